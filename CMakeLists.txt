@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.22)
+project(Kerntune VERSION 0.1.0 LANGUAGES C)
+
+option(KT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KT_WITH_LLVM "Generate CPU code; without it, only GPU targets compile" ON)
+option(KT_WERROR "Treat warnings as errors" OFF)
+set(KT_PYTHON "" CACHE FILEPATH "A Python with numpy, onnx and pytest; given, the tests are built")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_GNU_SOURCE KT_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers -ffp-contract=off)
+if(KT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(KT_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+
+find_package(PkgConfig REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(Threads REQUIRED)
+
+# A static library of every C file that matches the patterns after `name`.
+function(kt_library name)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${name} STATIC ${sources})
+endfunction()
+
+kt_library(kt_base base/*.c)
+target_link_libraries(kt_base PUBLIC m)
+
+kt_library(kt_ir ir/*.c)
+target_link_libraries(kt_ir PUBLIC kt_base)
+
+kt_library(kt_graph compiler/graph/*.c)
+target_link_libraries(kt_graph PUBLIC kt_ir)
+
+add_subdirectory(compiler/onnx)
+
+if(KT_PYTHON)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

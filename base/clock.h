@@ -1,0 +1,11 @@
+/* Time, and the summary of timing samples. */
+#ifndef KT_BASE_CLOCK_H
+#define KT_BASE_CLOCK_H
+
+/* Seconds on a monotonic clock. */
+double kt_now(void);
+
+/* Sorts `values` and returns their median; `count` is at least 1. */
+double kt_sort_for_median(double *values, int count);
+
+#endif

@@ -1,0 +1,140 @@
+/* Whole-file input and atomic output. */
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool kt_write_all(int descriptor, const void *bytes, size_t size) {
+  for (size_t done = 0; done < size;) {
+    ssize_t written = write(descriptor, (const char *)bytes + done, size - done);
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) done += (size_t)written;
+  }
+  return true;
+}
+
+int64_t kt_read_all(int descriptor, void *bytes, size_t size) {
+  size_t done = 0;
+  while (done < size) {
+    ssize_t got = read(descriptor, (char *)bytes + done, size - done);
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) return -1;
+    if (got > 0) done += (size_t)got;
+  }
+  return (int64_t)done;
+}
+
+static kt_status read_to_end(kt_arena *arena, int descriptor, const char *path, kt_bytes *result) {
+  const size_t longest_stream = (size_t)1 << 31;
+  struct stat facts;
+  if (fstat(descriptor, &facts) != 0) return kt_fail_errno("cannot read %s", path);
+  size_t capacity = S_ISREG(facts.st_mode) ? (size_t)facts.st_size + 1 : 1 << 16;
+  for (*result = (kt_bytes){0};; capacity *= 2) {
+    char *data = kt_allocate(arena, capacity + 1, 1);
+    if (result->size) memcpy(data, result->data, result->size);
+    int64_t got = kt_read_all(descriptor, data + result->size, capacity - result->size);
+    if (got < 0) return kt_fail_errno("cannot read %s", path);
+    *result = (kt_bytes){data, result->size + (size_t)got};
+    if (result->size < capacity) return NULL;
+    if (capacity >= longest_stream) {
+      return kt_fail(KT_INVALID, "%s has not ended after 2 GiB; give a regular file", path);
+    }
+  }
+}
+
+kt_status kt_read_file(kt_arena *arena, const char *path, kt_bytes *contents) {
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return kt_fail_errno("cannot open %s", path);
+  kt_status status = read_to_end(arena, descriptor, path, contents);
+  close(descriptor);
+  return status;
+}
+
+struct kt_draft {
+  const char *path;        /* as the user spelled it */
+  const char *destination; /* with symbolic links followed, so that they survive the rename */
+  const char *temporary;   /* NULL when writing directly, and after the commit */
+  int descriptor;
+};
+
+static void discard(void *resource) {
+  kt_draft *draft = resource;
+  if (draft->descriptor >= 0) close(draft->descriptor);
+  if (draft->temporary) unlink(draft->temporary);
+}
+
+static void open_temporary(kt_arena *arena, kt_draft *draft) {
+  char *resolved = realpath(draft->path, NULL);
+  kt_arena_defer(arena, free, resolved);
+  draft->destination = resolved ? resolved : draft->path;
+  const char *slash = strrchr(draft->destination, '/');
+  int folder_length = slash ? (int)(slash - draft->destination) + 1 : 0;
+  for (int attempt = 0; attempt < 1000; attempt++) {
+    const char *name = kt_format(arena, "%.*s.kerntune-%d-%d.part", folder_length,
+                                 draft->destination, (int)getpid(), attempt);
+    draft->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (draft->descriptor >= 0) draft->temporary = name;
+    if (draft->descriptor >= 0 || errno != EEXIST) return;
+  }
+}
+
+kt_status kt_draft_open(kt_arena *arena, const char *path, kt_draft **draft) {
+  *draft = KT_NEW(arena, kt_draft, 1);
+  **draft = (kt_draft){.path = path, .descriptor = -1};
+  kt_arena_defer(arena, discard, *draft);
+  struct stat facts;
+  if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
+    (*draft)->descriptor = open(path, O_WRONLY | O_CLOEXEC);
+  } else {
+    open_temporary(arena, *draft);
+  }
+  return (*draft)->descriptor < 0 ? kt_fail_errno("cannot write %s", path) : NULL;
+}
+
+kt_status kt_draft_write(kt_draft *draft, const void *bytes, size_t size) {
+  if (kt_write_all(draft->descriptor, bytes, size)) return NULL;
+  return kt_fail_errno("cannot write %s", draft->path);
+}
+
+kt_status kt_draft_commit(kt_draft *draft) {
+  bool closed = close(draft->descriptor) == 0;
+  draft->descriptor = -1;
+  if (!closed || (draft->temporary && rename(draft->temporary, draft->destination) != 0)) {
+    return kt_fail_errno("cannot write %s", draft->path);
+  }
+  draft->temporary = NULL;
+  return NULL;
+}
+
+kt_status kt_write_file(kt_arena *arena, const char *path, kt_bytes contents) {
+  kt_draft *draft;
+  KT_TRY(kt_draft_open(arena, path, &draft));
+  KT_TRY(kt_draft_write(draft, contents.data, contents.size));
+  return kt_draft_commit(draft);
+}
+
+kt_status kt_make_directories(kt_arena *arena, const char *path) {
+  size_t length = strlen(path);
+  for (size_t end = 1; end <= length; end++) {
+    if (end < length && path[end] != '/') continue;
+    const char *folder = kt_string_of(arena, path, end);
+    struct stat facts;
+    if (mkdir(folder, 0777) == 0) continue;
+    int cause = errno;
+    if (stat(folder, &facts) == 0 && S_ISDIR(facts.st_mode)) continue;
+    errno = cause == EEXIST ? ENOTDIR : cause;
+    return kt_fail_errno("cannot make the folder %s", folder);
+  }
+  return NULL;
+}
+
+bool kt_same_file(const char *a, const char *b) {
+  struct stat first, second;
+  return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}

@@ -1,0 +1,33 @@
+/* Reading whole files, and writing them so that no one ever sees half of one. */
+#ifndef KT_BASE_FILE_H
+#define KT_BASE_FILE_H
+
+#include "base/text.h"
+
+/* The contents, followed by a zero byte that `size` does not count. Pipes work too. */
+kt_status kt_read_file(kt_arena *arena, const char *path, kt_bytes *contents);
+
+/* A file that takes its name only once it is complete. Until then it is a temporary file beside
+ * the destination, which is removed when the arena dies. A device or a pipe is written directly. */
+typedef struct kt_draft kt_draft;
+
+kt_status kt_draft_open(kt_arena *arena, const char *path, kt_draft **draft);
+kt_status kt_draft_write(kt_draft *draft, const void *bytes, size_t size);
+kt_status kt_draft_commit(kt_draft *draft);
+
+/* The three calls above in one. */
+kt_status kt_write_file(kt_arena *arena, const char *path, kt_bytes contents);
+
+/* Like `mkdir -p`. */
+kt_status kt_make_directories(kt_arena *arena, const char *path);
+
+/* Writes all the bytes, across short writes and signals. False with errno set. */
+bool kt_write_all(int descriptor, const void *bytes, size_t size);
+
+/* Reads up to `size` bytes, fewer only at the end of the input. -1 with errno set. */
+int64_t kt_read_all(int descriptor, void *bytes, size_t size);
+
+/* Whether both paths name one existing file. */
+bool kt_same_file(const char *a, const char *b);
+
+#endif

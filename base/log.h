@@ -1,0 +1,22 @@
+/* Libraries never print: they hand notes and warnings to a listener that the program supplies. */
+#ifndef KT_BASE_LOG_H
+#define KT_BASE_LOG_H
+
+#include "base/status.h"
+
+typedef enum kt_severity {
+  KT_DETAIL, /* shown with -v */
+  KT_NOTE,
+  KT_WARNING,
+} kt_severity;
+
+/* Zeroed, it discards everything. `message` is one line, valid during the call. */
+typedef struct kt_listener {
+  void (*hear)(void *context, kt_severity severity, const char *message);
+  void *context;
+} kt_listener;
+
+void kt_tell(const kt_listener *listener, kt_severity severity, const char *format, ...)
+    KT_PRINTF(3);
+
+#endif

@@ -1,0 +1,34 @@
+/* Arithmetic on shapes, and the limit on a tensor's size. */
+#ifndef KT_BASE_SHAPE_H
+#define KT_BASE_SHAPE_H
+
+#include <stdbool.h>
+
+#include "base/numbers.h"
+#include "kerntune/tensor.h"
+
+/* Kernels may index any tensor with 32-bit integers. */
+#define KT_MAX_ELEMENTS ((int64_t)INT32_MAX)
+
+/* Whether the rank, each dimension and the product of the non-zero ones are within the limits. */
+bool kt_shape_is_valid(const kt_shape *shape);
+
+/* For a valid shape. */
+int64_t kt_shape_elements(const kt_shape *shape);
+size_t kt_tensor_bytes(kt_dtype dtype, const kt_shape *shape);
+
+bool kt_shape_equal(const kt_shape *a, const kt_shape *b);
+
+/* "1x3x224x224", or "scalar". Use as `kt_shape_text(&shape).text` within one expression. */
+typedef struct kt_shape_string {
+  char text[KT_MAX_RANK * 21 + 1];
+} kt_shape_string;
+kt_shape_string kt_shape_text(const kt_shape *shape);
+
+/* Reads what kt_shape_text writes. False if it is malformed or not valid. */
+bool kt_shape_parse(const char *text, kt_shape *shape);
+
+/* Random elements: floats in [-1, 1), and integers 0 or 1, which suit any index or mask. */
+void kt_fill_random(kt_random *random, kt_dtype dtype, int64_t count, void *elements);
+
+#endif

@@ -1,0 +1,19 @@
+/* The tensor files that `run` and `bench` read and write: NumPy's .npy and ONNX's TensorProto. */
+#ifndef KT_CLI_TENSOR_FILE_H
+#define KT_CLI_TENSOR_FILE_H
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/shape.h"
+
+/* Reads a .npy or .pb file, told apart by content, into row-major elements in `arena`. The file
+ * must hold a tensor of this shape and type; float64 is converted to float32, with a note. */
+kt_status kt_read_tensor_file(kt_arena *arena, const char *path, kt_dtype dtype,
+                              const kt_shape *shape, const kt_listener *listener,
+                              const void **elements);
+
+/* Writes a .npy file into `draft`, which the caller commits. */
+kt_status kt_write_npy(kt_draft *draft, kt_dtype dtype, const kt_shape *shape,
+                       const void *elements);
+
+#endif

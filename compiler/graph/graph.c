@@ -1,0 +1,95 @@
+/* Building a graph, with constants folded as it grows. */
+#include "compiler/graph/graph.h"
+
+#include "ir/evaluate.h"
+#include "ir/rewrite.h"
+
+kt_graph *kt_graph_create(kt_arena *arena) {
+  kt_graph *graph = KT_NEW(arena, kt_graph, 1);
+  graph->arena = arena;
+  graph->pool = kt_pool_create(arena);
+  return graph;
+}
+
+int kt_graph_add(kt_graph *graph, const kt_tensor *tensor, const char *origin) {
+  KT_PUSH(graph->arena, graph->tensors, *tensor);
+  KT_PUSH(graph->arena, graph->origins, origin);
+  return graph->tensors.count - 1;
+}
+
+const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *const *indices) {
+  const kt_tensor *source = &graph->tensors.items[tensor];
+  return kt_load(graph->pool, tensor, source->dtype, source->shape.rank, indices);
+}
+
+static const kt_expr *load_as_literal(kt_pool *pool, const kt_expr *load, void *context) {
+  const kt_tensor *source = &((const kt_graph *)context)->tensors.items[load->number];
+  int64_t position = 0;
+  bool fixed = source->role == KT_WEIGHT;
+  for (int i = 0; i < load->count; i++) {
+    const kt_expr *index = load->operands[i];
+    int64_t extent = source->shape.dims[i];
+    if (extent == 0 || index->most < 0 || index->least >= extent) return kt_zero(pool, load->type);
+    fixed = fixed && index->op == KT_CONSTANT;
+    if (fixed) position = position * extent + index->number;
+  }
+  if (!fixed) return load;
+  switch (source->dtype) {
+    case KT_FLOAT32: return kt_float(pool, ((const float *)source->data)[position]);
+    case KT_INT32: return kt_int(pool, ((const int32_t *)source->data)[position]);
+    case KT_INT64: return kt_int(pool, ((const int64_t *)source->data)[position]);
+    case KT_BOOL: return kt_bool(pool, ((const uint8_t *)source->data)[position]);
+  }
+  return load;
+}
+
+static bool loads_only_weights(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage) {
+  kt_expr_list loads = {0};
+  kt_collect(arena, stage->value, KT_LOAD, &loads);
+  kt_collect(arena, stage->guard, KT_LOAD, &loads);
+  for (int i = 0; i < loads.count; i++) {
+    if (graph->tensors.items[loads.items[i]->number].role != KT_WEIGHT) return false;
+  }
+  return true;
+}
+
+/* A reduction of no terms is its identity, and one of a single term is that term. */
+static void drop_trivial_reduction(kt_pool *pool, kt_tensor *stage) {
+  if (stage->guard && kt_is(stage->guard, true)) stage->guard = NULL;
+  if (!stage->reducer) return;
+  int64_t terms = stage->guard && kt_is(stage->guard, false) ? 0 : kt_shape_elements(&stage->reduction);
+  if (terms > 1) return;
+  const kt_expr *identity = kt_reducer_identity(pool, stage->reducer, stage->dtype);
+  if (terms == 0) {
+    stage->value = identity;
+  } else if (stage->guard) {
+    stage->value = kt_select(pool, stage->guard, stage->value, identity);
+  }
+  stage->reducer = KT_NO_REDUCER;
+  stage->reduction = (kt_shape){0};
+  stage->guard = NULL;
+}
+
+static kt_status settle(kt_arena *scratch, kt_graph *graph, int position) {
+  kt_tensor *stage = &graph->tensors.items[position];
+  KT_TRY(kt_verify_tensor(scratch, graph->tensors.items, position));
+  stage->value = kt_rewrite(graph->pool, stage->value, KT_LOAD, load_as_literal, graph);
+  stage->guard = kt_rewrite(graph->pool, stage->guard, KT_LOAD, load_as_literal, graph);
+  drop_trivial_reduction(graph->pool, stage);
+
+  int64_t elements = kt_shape_elements(&stage->shape);
+  if (elements > 0 && !loads_only_weights(scratch, graph, stage)) return NULL;
+  void *data = kt_allocate(graph->arena, (size_t)elements, kt_dtype_size(stage->dtype));
+  KT_TRY(kt_evaluate(scratch, graph->tensors.items, position, 0, elements, data));
+  *stage = (kt_tensor){KT_WEIGHT, stage->dtype, stage->shape, data};
+  return NULL;
+}
+
+kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char *origin,
+                             int *position) {
+  *position = kt_graph_add(graph, stage, origin);
+  kt_arena *scratch = kt_arena_child(graph->arena);
+  kt_status status = settle(scratch, graph, *position);
+  kt_arena_destroy(scratch);
+  return status;
+}

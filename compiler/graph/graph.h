@@ -1,0 +1,36 @@
+/* The graph: a model as a list of tensors, each an index expression over earlier ones. */
+#ifndef KT_COMPILER_GRAPH_GRAPH_H
+#define KT_COMPILER_GRAPH_GRAPH_H
+
+#include "ir/tensor.h"
+
+typedef struct kt_port {
+  const char *name;
+  int tensor;
+} kt_port;
+
+/* Everything in it lives in `arena`. A tensor is named by its position, and pointers into
+ * `tensors` do not survive an addition. An output may be any tensor, and may be listed twice. */
+typedef struct kt_graph {
+  kt_arena *arena;
+  kt_pool *pool;
+  KT_LIST(kt_tensor) tensors;
+  KT_LIST(const char *) origins; /* for each tensor: the model's node that made it, for messages */
+  KT_LIST(kt_port) inputs;
+  KT_LIST(kt_port) outputs;
+} kt_graph;
+
+kt_graph *kt_graph_create(kt_arena *arena);
+
+/* Appends `tensor` as it is and returns its position. */
+int kt_graph_add(kt_graph *graph, const kt_tensor *tensor, const char *origin);
+
+/* Verifies and appends a stage. One that is empty or loads only weights is computed here and
+ * becomes a weight, so that a later operator can take a shape from it. Loads of one fixed element
+ * of a weight become literals. */
+kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char *origin,
+                             int *position);
+
+const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *const *indices);
+
+#endif

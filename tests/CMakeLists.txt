@@ -1,0 +1,24 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Each tests/FOLDER/test_NAME.c is a cmocka program, linked with the helpers in support/.
+kt_library(kt_test_support support/*.c)
+target_link_libraries(kt_test_support PUBLIC kt_graph PkgConfig::CMOCKA)
+
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+foreach(source ${programs})
+  string(REGEX REPLACE "test_|\\.c$" "" name ${source})
+  string(MAKE_C_IDENTIFIER test_${name} program)
+  add_executable(${program} ${source})
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${program} PRIVATE kt_test_support)
+  add_test(NAME ${name} COMMAND ${program})
+endforeach()
+
+# Each tests/FOLDER/test_NAME.py drives the built programs under pytest.
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(script ${scripts})
+  string(REPLACE "test_" "" name ${script})
+  add_test(NAME ${name} COMMAND ${KT_PYTHON} -B -m pytest -q -p no:cacheprovider ${script}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT KERNTUNE_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
