@@ -57,7 +57,8 @@ static bool loads_only_weights(kt_arena *arena, const kt_graph *graph, const kt_
 static void drop_trivial_reduction(kt_pool *pool, kt_tensor *stage) {
   if (stage->guard && kt_is(stage->guard, true)) stage->guard = NULL;
   if (!stage->reducer) return;
-  int64_t terms = stage->guard && kt_is(stage->guard, false) ? 0 : kt_shape_elements(&stage->reduction);
+  int64_t terms =
+      stage->guard && kt_is(stage->guard, false) ? 0 : kt_shape_elements(&stage->reduction);
   if (terms > 1) return;
   const kt_expr *identity = kt_reducer_identity(pool, stage->reducer, stage->dtype);
   if (terms == 0) {

@@ -25,7 +25,8 @@ static kt_status run_suite(kt_arena *arena, void *context) {
   suite *all = context;
   struct CMUnitTest *tests = KT_NEW(arena, struct CMUnitTest, all->count);
   for (int i = 0; i < all->count; i++) {
-    tests[i] = (struct CMUnitTest){all->tests[i].name, all->tests[i].test_func, enter, leave, arena};
+    tests[i] =
+        (struct CMUnitTest){all->tests[i].name, all->tests[i].test_func, enter, leave, arena};
   }
   all->failures = _cmocka_run_group_tests("kerntune", tests, (size_t)all->count, NULL, NULL);
   return NULL;
