@@ -41,6 +41,9 @@ endfunction()
 kt_library(kt_base base/*.c)
 target_link_libraries(kt_base PUBLIC m)
 
+kt_library(kt_runtime runtime/*.c runtime/*/*.c)
+target_link_libraries(kt_runtime PUBLIC kt_base OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS})
+
 kt_library(kt_ir ir/*.c)
 target_link_libraries(kt_ir PUBLIC kt_base)
 

@@ -1,0 +1,34 @@
+/* What the runtime finds out about a device, and what the compiler needs to know of one. */
+#ifndef KT_BASE_DEVICE_H
+#define KT_BASE_DEVICE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum kt_backend { KT_CPU, KT_CUDA, KT_OPENCL, KT_BACKEND_COUNT } kt_backend;
+
+typedef struct kt_device_facts {
+  kt_backend backend;
+  /* What code for it may use. CPU: "x86-64", "x86-64-v2" to "x86-64-v4", or "armv8-a".
+   * CUDA: such as "sm_80". OpenCL: "opencl-1.2". */
+  char architecture[32];
+  char model[128];      /* the maker's name for it; "" if it is not a particular device */
+  int64_t cores;        /* CPU: those that this process may use; GPU: its multiprocessors */
+  int64_t caches[3];    /* CPU: bytes of data cache that a core sees at levels 1 to 3; 0: none */
+  int64_t block_limit;  /* GPU: threads in a block */
+  int64_t shared_bytes; /* GPU: statically declared shared memory in a block */
+} kt_device_facts;
+
+/* "cpu", "cuda" or "opencl". */
+const char *kt_backend_name(kt_backend backend);
+
+/* The --target that means this machine's device: "host", "cuda" or "opencl". */
+const char *kt_backend_target(kt_backend backend);
+
+/* Reads "cpu", "cuda", "cuda:1" and the like; the index defaults to 0. */
+bool kt_parse_device_name(const char *name, kt_backend *backend, int *index);
+
+/* Sets `model` to `name`, cut to fit, without outer spaces, quotes or unprintable bytes. */
+void kt_set_device_model(kt_device_facts *facts, const char *name);
+
+#endif

@@ -1,0 +1,64 @@
+/* Loading a compiled model (.ktm) and running it.
+ *
+ * A model holds the code and the weights and never changes. A context holds what one inference
+ * needs: give each thread its own. Nothing here prints or exits, and a run allocates nothing. */
+#ifndef KERNTUNE_RUNTIME_H
+#define KERNTUNE_RUNTIME_H
+
+#include "kerntune/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kt_model kt_model;
+typedef struct kt_context kt_context;
+
+/* An input or an output. The model owns it; later releases may add members at the end. */
+typedef struct kt_tensor_info {
+  const char *name;
+  kt_dtype dtype;
+  kt_shape shape;
+  size_t bytes;
+} kt_tensor_info;
+
+/* `device` is "cpu", "cuda:N" or "opencl:N", or NULL for the first of the kind that the model was
+ * compiled for. A .ktm file holds native code: trust it as you would a shared library. */
+KT_API kt_status kt_model_load_file(const char *path, const char *device, kt_model **model);
+
+/* The bytes are copied. */
+KT_API kt_status kt_model_load_memory(const void *bytes, size_t size, const char *device,
+                                      kt_model **model);
+
+/* Free its contexts first. NULL is allowed. */
+KT_API void kt_model_free(kt_model *model);
+
+KT_API int kt_model_input_count(const kt_model *model);
+KT_API int kt_model_output_count(const kt_model *model);
+
+/* In the graph's order; NULL if `index` is out of range. */
+KT_API const kt_tensor_info *kt_model_input(const kt_model *model, int index);
+KT_API const kt_tensor_info *kt_model_output(const kt_model *model, int index);
+
+KT_API kt_status kt_context_create(const kt_model *model, kt_context **context);
+KT_API void kt_context_free(kt_context *context);
+
+/* CPU threads. The default, which 0 restores, is the number that the model was compiled for, or
+ * the cores that this process may use if they are fewer. */
+KT_API kt_status kt_context_set_threads(kt_context *context, int threads);
+KT_API int kt_context_threads(const kt_context *context);
+
+/* Binds row-major host memory of exactly the tensor's size, aligned to its element, until it is
+ * bound again. The CPU uses it in place; other devices copy it in each run. An output must not
+ * overlap any other bound memory. */
+KT_API kt_status kt_context_bind_input(kt_context *context, int index, const void *data,
+                                       size_t bytes);
+KT_API kt_status kt_context_bind_output(kt_context *context, int index, void *data, size_t bytes);
+
+/* One inference, once every input and output is bound. */
+KT_API kt_status kt_context_run(kt_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

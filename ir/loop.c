@@ -1,0 +1,188 @@
+/* The builder of loop nests, and the questions that back ends ask of them. */
+#include "ir/loop.h"
+
+#include "ir/rewrite.h"
+
+struct kt_open_block {
+  kt_statement *statement; /* NULL: it left no statement of its own */
+  kt_block *block;         /* where statements go now */
+  kt_block *other_side;    /* where they go after kt_else */
+};
+
+kt_builder *kt_builder_create(kt_pool *pool) {
+  kt_arena *arena = kt_pool_arena(pool);
+  kt_builder *b = KT_NEW(arena, kt_builder, 1);
+  *b = (kt_builder){pool, KT_NEW(arena, kt_routine, 1), .next_name = KT_FIRST_LOOP_NAME};
+  b->routine->pool = pool;
+  return b;
+}
+
+int kt_add_buffer(kt_builder *b, const kt_buffer *buffer) {
+  KT_PUSH(kt_pool_arena(b->pool), b->routine->buffers, *buffer);
+  return b->routine->buffers.count - 1;
+}
+
+int kt_routine_argument_count(const kt_routine *routine) {
+  int count = 0;
+  while (count < routine->buffers.count && routine->buffers.items[count].storage != KT_SHARED) {
+    count++;
+  }
+  return count;
+}
+
+size_t kt_shared_offset(const kt_routine *routine, int buffer) {
+  int64_t offset = 0;
+  for (int i = kt_routine_argument_count(routine); i < buffer; i++) {
+    const kt_buffer *before = &routine->buffers.items[i];
+    offset += kt_round_up(before->elements * (int64_t)kt_dtype_size(before->dtype), 64);
+  }
+  return (size_t)offset;
+}
+
+static void open_block(kt_builder *b, struct kt_open_block block) {
+  KT_PUSH(kt_pool_arena(b->pool), b->open, block);
+}
+
+static struct kt_open_block *innermost(const kt_builder *b) {
+  return &b->open.items[b->open.count - 1];
+}
+
+/* A block that belongs to no kernel, for statements that can never run. */
+static kt_block *nowhere(const kt_builder *b) {
+  return KT_NEW(kt_pool_arena(b->pool), kt_block, 1);
+}
+
+static const kt_expr *new_variable(kt_builder *b, int64_t least, int64_t most) {
+  return kt_variable(b->pool, b->next_name++, least, most);
+}
+
+kt_kernel *kt_begin_kernel(kt_builder *b, int64_t tasks, int block_threads, int lanes) {
+  kt_arena *arena = kt_pool_arena(b->pool);
+  b->kernel = KT_NEW(arena, kt_kernel, 1);
+  *b->kernel = (kt_kernel){tasks, block_threads, lanes, new_variable(b, 0, tasks - 1)};
+  b->kernel->thread = new_variable(b, 0, block_threads - 1);
+  KT_PUSH(arena, b->routine->kernels, b->kernel);
+  b->open.count = 0;
+  open_block(b, (struct kt_open_block){.block = &b->kernel->body});
+  return b->kernel;
+}
+
+static kt_statement *emit(kt_builder *b, kt_statement model) {
+  kt_statement *statement = kt_duplicate(kt_pool_arena(b->pool), &model, sizeof model);
+  kt_block *block = innermost(b)->block;
+  *(block->last ? &block->last->next : &block->first) = statement;
+  return block->last = statement;
+}
+
+static void open_statement(kt_builder *b, kt_statement model) {
+  kt_statement *statement = emit(b, model);
+  open_block(b, (struct kt_open_block){statement, &statement->body, &statement->otherwise});
+}
+
+const kt_expr *kt_for(kt_builder *b, const kt_expr *begin, const kt_expr *end) {
+  const kt_expr *variable = new_variable(b, begin->least, end->most - 1);
+  if (variable->op == KT_CONSTANT) {
+    kt_if(b, kt_binary(b->pool, KT_LESS, begin, end));
+  } else {
+    open_statement(b, (kt_statement){KT_FOR, variable, begin, end});
+  }
+  return variable;
+}
+
+const kt_expr *kt_for_range(kt_builder *b, int64_t begin, int64_t end) {
+  return kt_for(b, kt_int(b->pool, begin), kt_int(b->pool, end));
+}
+
+void kt_unroll(kt_builder *b, int factor) {
+  if (innermost(b)->statement) innermost(b)->statement->unroll = factor;
+}
+
+void kt_if(kt_builder *b, const kt_expr *condition) {
+  if (condition->op != KT_CONSTANT) {
+    open_statement(b, (kt_statement){KT_IF, .value = condition});
+    return;
+  }
+  kt_block *here = innermost(b)->block;
+  open_block(b, (struct kt_open_block){NULL, condition->number ? here : nowhere(b),
+                                       condition->number ? nowhere(b) : here});
+}
+
+void kt_else(kt_builder *b) {
+  innermost(b)->block = innermost(b)->other_side;
+}
+
+void kt_end(kt_builder *b) {
+  b->open.count--;
+}
+
+const kt_expr *kt_let(kt_builder *b, const kt_expr *value, int64_t least, int64_t most) {
+  least = kt_greater(least, value->least), most = kt_lesser(most, value->most);
+  bool nothing_new = value->op == KT_VARIABLE && least == value->least && most == value->most;
+  const kt_expr *variable = nothing_new ? value : new_variable(b, least, most);
+  if (nothing_new || variable->op == KT_CONSTANT) {
+    open_block(b, (struct kt_open_block){.block = innermost(b)->block});
+  } else {
+    open_statement(b, (kt_statement){KT_LET, variable, .value = value});
+  }
+  return variable;
+}
+
+const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies) {
+  const kt_expr *local =
+      kt_make(b->pool, &(kt_expr){KT_LOCAL, initial->type, .number = b->next_name++,
+                                  .flags = varies && b->kernel->lanes > 1 ? KT_VARIES : 0});
+  KT_PUSH(kt_pool_arena(b->pool), b->kernel->locals, local);
+  kt_assign(b, local, initial);
+  return local;
+}
+
+void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value) {
+  emit(b, (kt_statement){KT_ASSIGN, local, .value = value});
+}
+
+const kt_expr *kt_lane(kt_builder *b, int64_t active) {
+  if (active <= 1) return kt_int(b->pool, 0);
+  return kt_make(b->pool, &(kt_expr){KT_LANE, KT_INT64, .most = active - 1});
+}
+
+const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *wanted) {
+  const kt_buffer *source = &b->routine->buffers.items[buffer];
+  const kt_expr *operands[] = {index, wanted ? wanted : kt_bool(b->pool, true)};
+  return kt_make(b->pool,
+                 &(kt_expr){KT_READ, kt_value_type(source->dtype), .number = buffer, .count = 2,
+                            .operands = operands, .flags = source->is_written ? KT_CHANGES : 0});
+}
+
+void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value) {
+  emit(b, (kt_statement){KT_STORE, .index = index, .value = value, .buffer = buffer});
+}
+
+void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint) {
+  emit(b, (kt_statement){KT_PREFETCH, .index = index, .buffer = buffer, .hint = hint});
+}
+
+void kt_barrier(kt_builder *b) {
+  emit(b, (kt_statement){KT_BARRIER});
+}
+
+int kt_active_lanes(const kt_expr *e) {
+  if (e->op == KT_LANE) return (int)e->most + 1;
+  int fewest = 0;
+  for (int i = 0; (e->flags & KT_VARIES) && i < e->count; i++) {
+    int active = kt_active_lanes(e->operands[i]);
+    if (active && (!fewest || active < fewest)) fewest = active;
+  }
+  return fewest;
+}
+
+kt_lane_walk kt_walk_lanes(kt_pool *pool, const kt_expr *index) {
+  kt_lane_walk walk = {kt_active_lanes(index), true, index->op == KT_LANE, index};
+  if (index->op == KT_LANE) walk.first = kt_int(pool, 0);
+  for (int i = 0; index->op == KT_SUM && i < index->count; i++) {
+    if (index->operands[i]->op != KT_LANE) continue;
+    walk.stride += index->factors[i];
+    walk.first = kt_step(pool, index->operands[i], -index->factors[i], walk.first);
+  }
+  walk.is_regular = !(walk.first->flags & KT_VARIES);
+  return walk;
+}

@@ -1,0 +1,146 @@
+/* The loop IR: what a template builds and a back end turns into code.
+ *
+ * Statements hold the expressions of ir/expr.h, with memory reached by KT_READ at a flat index.
+ * Vectors are implicit: an expression that holds a KT_LANE, or a local declared as varying, has a
+ * value in each of the kernel's `lanes`. A lane expression whose range is shorter than that makes a
+ * partial vector, whose other lanes touch no memory. A read whose index steps by one from lane to
+ * lane is a vector load, one that does not vary is a broadcast, and any other is a gather.
+ * Control flow never varies between lanes. */
+#ifndef KT_IR_LOOP_H
+#define KT_IR_LOOP_H
+
+#include "ir/packing.h"
+#include "ir/tensor.h"
+
+typedef enum kt_storage {
+  KT_OPERAND,   /* a tensor of the workload */
+  KT_TEMPORARY, /* passes data between the routine's kernels */
+  KT_SHARED,    /* GPU: a block's shared memory. CPU: a thread's scratch */
+} kt_storage;
+
+typedef struct kt_buffer {
+  kt_storage storage;
+  kt_dtype dtype;
+  int64_t elements;
+  int tensor;         /* of an operand: its position in the workload */
+  kt_packing packing; /* of a weight */
+  bool is_written;    /* by the routine */
+} kt_buffer;
+
+typedef enum kt_statement_kind {
+  KT_FOR,      /* for subject in [index, value): body */
+  KT_LET,      /* subject is value within body */
+  KT_IF,       /* if value: body, else otherwise */
+  KT_ASSIGN,   /* local subject = value */
+  KT_STORE,    /* buffer[index] = value */
+  KT_PREFETCH, /* CPU: a hint for buffer[index], which may lie outside it */
+  KT_BARRIER,  /* GPU: the block's threads meet, and see each other's shared stores */
+} kt_statement_kind;
+
+typedef enum kt_prefetch { KT_TO_LEVEL_1, KT_TO_LEVEL_2, KT_FOR_WRITING } kt_prefetch;
+
+typedef struct kt_statement kt_statement;
+typedef struct kt_block {
+  kt_statement *first, *last;
+} kt_block;
+
+struct kt_statement {
+  kt_statement_kind kind;
+  const kt_expr *subject, *index, *value;
+  int buffer;
+  kt_prefetch hint;
+  int unroll; /* GPU: a request to the device's compiler; 0 leaves it free */
+  kt_block body, otherwise;
+  kt_statement *next;
+};
+
+/* The body runs once for each `task`, in any order and in parallel. On a GPU a task is a block,
+ * and the body runs on each of its threads. */
+typedef struct kt_kernel {
+  int64_t tasks;
+  int block_threads; /* 0 on the CPU */
+  int lanes;
+  const kt_expr *task, *thread;
+  KT_LIST(const kt_expr *) locals;
+  kt_block body;
+} kt_kernel;
+
+/* A lowered workload: kernels that run in order. The buffers that are not KT_SHARED come first,
+ * and are the arguments of every kernel. */
+typedef struct kt_routine {
+  kt_pool *pool;
+  KT_LIST(kt_buffer) buffers;
+  KT_LIST(kt_kernel *) kernels;
+} kt_routine;
+
+int kt_routine_argument_count(const kt_routine *routine);
+
+/* Where shared buffer `buffer` starts when they are laid end to end, each aligned to 64 bytes;
+ * for `buffers.count`, the size of them all. */
+size_t kt_shared_offset(const kt_routine *routine, int buffer);
+
+/* Checks types, the scopes of variables, and that no control flow varies between lanes. */
+kt_status kt_verify_routine(const kt_routine *routine);
+
+/* Building. Statements go to the innermost open block of the latest kernel. */
+typedef struct kt_builder {
+  kt_pool *pool;
+  kt_routine *routine;
+  kt_kernel *kernel;
+  int next_name;
+  KT_LIST(struct kt_open_block) open;
+} kt_builder;
+
+/* Loop variables and locals are named from here on, after the axes of stages and nests. */
+enum { KT_FIRST_LOOP_NAME = 64 };
+
+kt_builder *kt_builder_create(kt_pool *pool);
+int kt_add_buffer(kt_builder *b, const kt_buffer *buffer);
+kt_kernel *kt_begin_kernel(kt_builder *b, int64_t tasks, int block_threads, int lanes);
+
+/* Opens a loop over [begin, end) and returns its variable, which is a constant if there is just
+ * one round. Close it with kt_end. */
+const kt_expr *kt_for(kt_builder *b, const kt_expr *begin, const kt_expr *end);
+const kt_expr *kt_for_range(kt_builder *b, int64_t begin, int64_t end);
+
+/* Asks that the innermost open loop be unrolled `factor` times. */
+void kt_unroll(kt_builder *b, int factor);
+
+/* Open a conditional, switch to its other side, and close it or a loop. A side that can never run
+ * is dropped. */
+void kt_if(kt_builder *b, const kt_expr *condition);
+void kt_else(kt_builder *b);
+void kt_end(kt_builder *b);
+
+/* A variable that equals `value`, which the caller knows to lie in [least, most] here, until the
+ * matching kt_end. The simplifier then treats it as a plain index with that range. */
+const kt_expr *kt_let(kt_builder *b, const kt_expr *value, int64_t least, int64_t most);
+
+/* A new mutable local, visible in the whole kernel, that is given `initial` here. */
+const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies);
+void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value);
+
+/* The lane of a vector with `active` lanes in use; 0 if that is one. */
+const kt_expr *kt_lane(kt_builder *b, int64_t active);
+
+/* `wanted` may be NULL for always. */
+const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *wanted);
+
+/* If `index` does not vary and `value` does, lane 0 is stored. */
+void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value);
+void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint);
+void kt_barrier(kt_builder *b);
+
+/* For back ends: how an index moves across lanes. */
+typedef struct kt_lane_walk {
+  int active;           /* the lanes in use; 0 if the index holds no lane */
+  bool is_regular;      /* lane i is at first + i * stride */
+  int64_t stride;       /* 0 if it does not vary */
+  const kt_expr *first; /* does not vary */
+} kt_lane_walk;
+kt_lane_walk kt_walk_lanes(kt_pool *pool, const kt_expr *index);
+
+/* The lanes in use in `e`: the fewest of any lane in it, or 0 if it holds none. */
+int kt_active_lanes(const kt_expr *e);
+
+#endif

@@ -1,0 +1,31 @@
+/* Weight packing: a weight copied, at compile time, into the order in which a kernel reads it. */
+#ifndef KT_IR_PACKING_H
+#define KT_IR_PACKING_H
+
+#include "base/shape.h"
+
+enum { KT_MAX_PACKED_RANK = 40 };
+
+typedef struct kt_packed_axis {
+  int64_t extent;
+  int64_t stride; /* in the source, in elements */
+  int64_t column; /* how far a step moves along the one axis that is padded */
+} kt_packed_axis;
+
+/* The packed array is row-major over `axes`. Its element at a point comes from the source at
+ * `offset` plus each coordinate times its stride, or is zero where the coordinates times their
+ * `column` steps reach `columns`. A rank of 0 means that the weight is used as it is. */
+typedef struct kt_packing {
+  int rank;
+  kt_packed_axis axes[KT_MAX_PACKED_RANK];
+  int64_t offset, columns;
+} kt_packing;
+
+int64_t kt_packed_elements(const kt_packing *packing);
+bool kt_packing_equal(const kt_packing *a, const kt_packing *b);
+
+/* Packs float32 elements. A position outside the source gives zero. */
+void kt_pack(const kt_packing *packing, const float *source, int64_t source_elements,
+             float *packed);
+
+#endif

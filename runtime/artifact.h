@@ -1,0 +1,83 @@
+/* The .ktm file, and its contents in memory. Integers and strings are those of base/wire.h.
+ *
+ *   offset 0    the 8 bytes 89 'K' 'T' 'M' 0d 0a 1a 0a
+ *          8    format version
+ *          16   the file's size
+ *          24   XXH3-64 of everything from offset 32 on
+ *          32   the number of sections; then for each: tag (string), required (0 or 1), offset,
+ * size
+ *
+ *   target   back end, architecture, target string, threads, the compiler's version
+ *   ports    inputs, then outputs: a count, and for each: name, element type, rank, dimensions
+ *   code     a count, and each unit (see runtime/driver.h)
+ *   plan     arena bytes, the number of steps, the number of operands in all; then for each step:
+ *            unit, entry, tasks, block threads, scratch bytes, note, the number of operands,
+ *            and for each operand: region, index, offset
+ *   notes    a count, and for each workload: text, label, layouts, schedule, origin, FLOPs
+ *   weights  packed as the kernels read them; starts at a multiple of 4096
+ *
+ * A reader skips an unknown section unless it is required, and ignores bytes after the fields that
+ * it knows at a section's end. Additions of those two kinds keep the version; any other change
+ * raises it, and the readers of all older versions stay. */
+#ifndef KT_RUNTIME_ARTIFACT_H
+#define KT_RUNTIME_ARTIFACT_H
+
+#include "base/wire.h"
+#include "kerntune/runtime.h"
+#include "runtime/driver.h"
+
+#define KT_ARTIFACT_MAGIC "\x89KTM\r\n\x1a\n"
+enum { KT_ARTIFACT_VERSION = 1, KT_ARTIFACT_HEADER_BYTES = 32, KT_MOST_THREADS = 4096 };
+
+/* Stored: never renumber. */
+typedef enum kt_region { KT_IN_INPUT, KT_IN_OUTPUT, KT_IN_ARENA, KT_IN_WEIGHTS } kt_region;
+
+typedef struct kt_place {
+  kt_region region;
+  int index; /* of the input or output */
+  size_t offset;
+} kt_place;
+
+typedef struct kt_plan_step {
+  kt_kernel_entry kernel;
+  int note;
+  int first_operand, operand_count; /* in the artifact's `operands` */
+} kt_plan_step;
+
+/* For people: what a step computes, and where its schedule came from. */
+typedef struct kt_note {
+  const char *text, *label, *layouts, *schedule;
+  const char *origin; /* "exact", "similar", "default", or "fixed" when there are no knobs */
+  double flops;
+} kt_note;
+
+typedef struct kt_artifact {
+  int format_version;
+  kt_backend backend;
+  const char *architecture, *target, *compiler_version;
+  int threads;
+  KT_LIST(kt_tensor_info) inputs, outputs;
+  KT_LIST(kt_bytes) units;
+  size_t arena_bytes;
+  KT_LIST(kt_plan_step) steps;
+  KT_LIST(kt_place) operands;
+  KT_LIST(kt_note) notes;
+  kt_bytes weights;
+
+  kt_memory file; /* of a decoded artifact: the bytes that all of the above point into */
+} kt_artifact;
+
+/* The file's bytes, in `arena`. */
+kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact);
+
+/* Check and decode a file, whatever device it is for. Whether or not they succeed, release the
+ * artifact afterwards. `name` is for messages. */
+kt_status kt_artifact_read_file(const char *path, kt_artifact *artifact);
+kt_status kt_artifact_read_bytes(kt_bytes bytes, const char *name, kt_artifact *artifact);
+void kt_artifact_release(kt_artifact *artifact);
+
+/* The worker protocol spells a kernel as the plan does. */
+void kt_put_kernel_entry(kt_text *out, const kt_kernel_entry *kernel);
+kt_kernel_entry kt_get_kernel_entry(kt_reader *in, int unit_count);
+
+#endif

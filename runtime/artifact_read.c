@@ -1,0 +1,233 @@
+/* Checking and decoding an artifact. runtime/artifact.h describes the format. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/shape.h"
+#include "runtime/artifact.h"
+#include "runtime/cpu/host.h"
+
+static const int64_t most_bytes = (int64_t)1 << 46;
+
+/* Reads a list's length and allocates its items; NULL only when memory runs out. */
+static void *get_list(kt_reader *in, int *count, size_t item_size) {
+  *count = kt_get_count(in);
+  return calloc((size_t)*count + 1, item_size);
+}
+
+static kt_status get_target(kt_reader *in, kt_artifact *artifact) {
+  const char *backend = kt_get_string(in);
+  artifact->architecture = kt_get_string(in);
+  artifact->target = kt_get_string(in);
+  artifact->threads = (int)kt_get_integer(in, 1, KT_MOST_THREADS);
+  artifact->compiler_version = kt_get_string(in);
+  int index;
+  if (in->failed || kt_parse_device_name(backend, &artifact->backend, &index)) return NULL;
+  return kt_fail(KT_UNSUPPORTED, "it is for the back end '%s'; upgrade Kerntune", backend);
+}
+
+static kt_status get_tensors(kt_reader *in, kt_tensor_info **tensors, int *count) {
+  *tensors = get_list(in, count, sizeof **tensors);
+  if (!*tensors) return kt_out_of_memory();
+  for (int i = 0; i < *count && !in->failed; i++) {
+    kt_tensor_info *tensor = &(*tensors)[i];
+    tensor->name = kt_get_string(in);
+    tensor->dtype = (kt_dtype)kt_get_integer(in, KT_FLOAT32, INT32_MAX);
+    tensor->shape.rank = (int)kt_get_integer(in, 0, KT_MAX_RANK);
+    for (int j = 0; j < tensor->shape.rank; j++) {
+      tensor->shape.dims[j] = kt_get_integer(in, 0, KT_MAX_ELEMENTS);
+    }
+    if (!kt_dtype_name(tensor->dtype)) {
+      return kt_fail(KT_UNSUPPORTED, "'%s' has the element type %d; upgrade Kerntune", tensor->name,
+                     tensor->dtype);
+    }
+    in->failed |= !kt_shape_is_valid(&tensor->shape);
+    if (!in->failed) tensor->bytes = kt_tensor_bytes(tensor->dtype, &tensor->shape);
+  }
+  return NULL;
+}
+
+static kt_status get_ports(kt_reader *in, kt_artifact *artifact) {
+  KT_TRY(get_tensors(in, &artifact->inputs.items, &artifact->inputs.count));
+  return get_tensors(in, &artifact->outputs.items, &artifact->outputs.count);
+}
+
+static kt_status get_code(kt_reader *in, kt_artifact *artifact) {
+  artifact->units.items = get_list(in, &artifact->units.count, sizeof(kt_bytes));
+  if (!artifact->units.items) return kt_out_of_memory();
+  for (int i = 0; i < artifact->units.count; i++) artifact->units.items[i] = kt_get_bytes(in);
+  return NULL;
+}
+
+static kt_status get_notes(kt_reader *in, kt_artifact *artifact) {
+  artifact->notes.items = get_list(in, &artifact->notes.count, sizeof(kt_note));
+  if (!artifact->notes.items) return kt_out_of_memory();
+  for (int i = 0; i < artifact->notes.count; i++) {
+    kt_note *note = &artifact->notes.items[i];
+    note->text = kt_get_string(in);
+    note->label = kt_get_string(in);
+    note->layouts = kt_get_string(in);
+    note->schedule = kt_get_string(in);
+    note->origin = kt_get_string(in);
+    note->flops = kt_get_real(in);
+  }
+  return NULL;
+}
+
+static kt_status get_weights(kt_reader *in, kt_artifact *artifact) {
+  artifact->weights = (kt_bytes){in->at, in->left};
+  in->failed |= (uintptr_t)in->at % 4096 != 0;
+  return NULL;
+}
+
+kt_kernel_entry kt_get_kernel_entry(kt_reader *in, int unit_count) {
+  kt_kernel_entry kernel;
+  kernel.unit = (int)kt_get_integer(in, 0, unit_count - 1);
+  kernel.entry = (int)kt_get_integer(in, 0, INT32_MAX);
+  kernel.tasks = kt_get_integer(in, 1, INT32_MAX);
+  kernel.block_threads = (int)kt_get_integer(in, 0, INT32_MAX);
+  kernel.scratch_bytes = (size_t)kt_get_integer(in, 0, INT32_MAX);
+  return kernel;
+}
+
+static kt_place get_place(kt_reader *in, const kt_artifact *artifact) {
+  kt_place place = {(kt_region)kt_get_integer(in, KT_IN_INPUT, KT_IN_WEIGHTS)};
+  int count = place.region == KT_IN_INPUT    ? artifact->inputs.count
+              : place.region == KT_IN_OUTPUT ? artifact->outputs.count
+                                             : 1;
+  place.index = (int)kt_get_integer(in, 0, count - 1);
+  size_t size = place.region == KT_IN_INPUT    ? artifact->inputs.items[place.index].bytes
+                : place.region == KT_IN_OUTPUT ? artifact->outputs.items[place.index].bytes
+                : place.region == KT_IN_ARENA  ? artifact->arena_bytes
+                                               : artifact->weights.size;
+  place.offset = (size_t)kt_get_integer(in, 0, (int64_t)size);
+  return place;
+}
+
+static kt_status get_plan(kt_reader *in, kt_artifact *artifact) {
+  artifact->arena_bytes = (size_t)kt_get_integer(in, 0, most_bytes);
+  artifact->steps.items = get_list(in, &artifact->steps.count, sizeof(kt_plan_step));
+  artifact->operands.items = get_list(in, &artifact->operands.count, sizeof(kt_place));
+  if (!artifact->steps.items || !artifact->operands.items) return kt_out_of_memory();
+  int used = 0;
+  for (int i = 0; i < artifact->steps.count; i++) {
+    kt_plan_step *step = &artifact->steps.items[i];
+    step->kernel = kt_get_kernel_entry(in, artifact->units.count);
+    step->note = (int)kt_get_integer(in, 0, artifact->notes.count - 1);
+    step->first_operand = used;
+    step->operand_count = (int)kt_get_integer(in, 0, artifact->operands.count - used);
+    for (int j = 0; j < step->operand_count; j++) {
+      artifact->operands.items[used++] = get_place(in, artifact);
+    }
+  }
+  return NULL;
+}
+
+/* In the order of decoding: the plan is checked against the others. */
+static const struct section_kind {
+  const char *tag;
+  kt_status (*get)(kt_reader *in, kt_artifact *artifact);
+} sections[] = {
+    {"target", get_target}, {"ports", get_ports},     {"code", get_code},
+    {"notes", get_notes},   {"weights", get_weights}, {"plan", get_plan},
+};
+
+static kt_status check_header(kt_bytes file, kt_artifact *artifact) {
+  if (file.size == 0) return kt_fail(KT_INVALID, "it is empty; make it with 'kerntune compile'");
+  if (memcmp(file.data, KT_ARTIFACT_MAGIC, (size_t)kt_lesser(8, (int64_t)file.size)) != 0) {
+    return kt_fail(KT_INVALID, "it is not a compiled model; make one with 'kerntune compile'");
+  }
+  kt_reader in = kt_reader_of(file);
+  kt_get_integer(&in, INT64_MIN, INT64_MAX);
+  int64_t version = kt_get_integer(&in, 1, INT64_MAX);
+  if (version > KT_ARTIFACT_VERSION) {
+    return kt_fail(KT_UNSUPPORTED,
+                   "it has format version %" PRId64
+                   ", and this release reads up to version %d; upgrade Kerntune",
+                   version, KT_ARTIFACT_VERSION);
+  }
+  artifact->format_version = (int)version;
+  int64_t size = kt_get_integer(&in, 0, INT64_MAX);
+  uint64_t checksum = (uint64_t)kt_get_integer(&in, INT64_MIN, INT64_MAX);
+  if (file.size < KT_ARTIFACT_HEADER_BYTES || file.size < (size_t)size) {
+    return kt_fail(KT_INVALID, "it is cut short at %zu bytes; copy or compile it again", file.size);
+  }
+  if (in.failed || file.size != (size_t)size || kt_hash(in.at, in.left) != checksum) {
+    return kt_fail(KT_INVALID, "it fails its checksum; copy or compile it again");
+  }
+  return NULL;
+}
+
+static kt_status decode(kt_artifact *artifact) {
+  const char *file = artifact->file.handle;
+  int64_t size = (int64_t)artifact->file.size;
+  KT_TRY(check_header((kt_bytes){file, (size_t)size}, artifact));
+
+  kt_reader table = {file + KT_ARTIFACT_HEADER_BYTES, (size_t)size - KT_ARTIFACT_HEADER_BYTES};
+  kt_reader readers[KT_COUNT(sections)] = {0};
+  for (int left = kt_get_count(&table); left > 0 && !table.failed; left--) {
+    const char *tag = kt_get_string(&table);
+    bool required = kt_get_integer(&table, 0, 1);
+    int64_t offset = kt_get_integer(&table, 0, size);
+    kt_reader contents = {file + offset, (size_t)kt_get_integer(&table, 0, size - offset)};
+    int kind = 0;
+    while (kind < KT_COUNT(sections) && strcmp(sections[kind].tag, tag) != 0) kind++;
+    if (kind < KT_COUNT(sections)) {
+      readers[kind] = contents;
+    } else if (required) {
+      return kt_fail(KT_UNSUPPORTED, "it needs support for '%s'; upgrade Kerntune", tag);
+    }
+  }
+  for (int kind = 0; kind < KT_COUNT(sections); kind++) {
+    if (readers[kind].at) KT_TRY(sections[kind].get(&readers[kind], artifact));
+    if (table.failed || !readers[kind].at || readers[kind].failed) {
+      return kt_fail(KT_INVALID, "its '%s' section is malformed; compile it again",
+                     sections[kind].tag);
+    }
+  }
+  return NULL;
+}
+
+kt_status kt_artifact_read_bytes(kt_bytes bytes, const char *name, kt_artifact *artifact) {
+  *artifact = (kt_artifact){0};
+  KT_TRY(kt_host_allocate(bytes.size, &artifact->file));
+  if (bytes.size) memcpy(artifact->file.handle, bytes.data, bytes.size);
+  return kt_annotate(decode(artifact), "cannot load %s", name);
+}
+
+/* Read, not mapped: the weights get huge pages, and replacing the file cannot harm a run. */
+static kt_status read_whole(int descriptor, const char *path, kt_memory *file) {
+  struct stat facts;
+  if (fstat(descriptor, &facts) != 0) return kt_fail_errno("cannot read %s", path);
+  if (!S_ISREG(facts.st_mode)) {
+    return kt_fail(KT_INVALID, "%s is not a regular file; give the .ktm file", path);
+  }
+  KT_TRY(kt_host_allocate((size_t)facts.st_size, file));
+  if (kt_read_all(descriptor, file->handle, file->size) >= 0) return NULL;
+  return kt_fail_errno("cannot read %s", path);
+}
+
+kt_status kt_artifact_read_file(const char *path, kt_artifact *artifact) {
+  *artifact = (kt_artifact){0};
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return kt_fail_errno("cannot open %s", path);
+  kt_status status = read_whole(descriptor, path, &artifact->file);
+  close(descriptor);
+  return status ? status : kt_annotate(decode(artifact), "cannot load %s", path);
+}
+
+void kt_artifact_release(kt_artifact *artifact) {
+  free(artifact->inputs.items);
+  free(artifact->outputs.items);
+  free(artifact->units.items);
+  free(artifact->steps.items);
+  free(artifact->operands.items);
+  free(artifact->notes.items);
+  kt_host_release(&artifact->file);
+  *artifact = (kt_artifact){0};
+}

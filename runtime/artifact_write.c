@@ -1,0 +1,113 @@
+/* Encoding an artifact. runtime/artifact.h describes the format. */
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "runtime/artifact.h"
+
+static void put_target(kt_text *out, const kt_artifact *artifact) {
+  kt_put_string(out, kt_backend_name(artifact->backend));
+  kt_put_string(out, artifact->architecture);
+  kt_put_string(out, artifact->target);
+  kt_put_integer(out, artifact->threads);
+  kt_put_string(out, artifact->compiler_version);
+}
+
+static void put_tensors(kt_text *out, const kt_tensor_info *tensors, int count) {
+  kt_put_integer(out, count);
+  for (int i = 0; i < count; i++) {
+    kt_put_string(out, tensors[i].name);
+    kt_put_integer(out, tensors[i].dtype);
+    kt_put_integer(out, tensors[i].shape.rank);
+    for (int j = 0; j < tensors[i].shape.rank; j++) kt_put_integer(out, tensors[i].shape.dims[j]);
+  }
+}
+
+static void put_ports(kt_text *out, const kt_artifact *artifact) {
+  put_tensors(out, artifact->inputs.items, artifact->inputs.count);
+  put_tensors(out, artifact->outputs.items, artifact->outputs.count);
+}
+
+static void put_code(kt_text *out, const kt_artifact *artifact) {
+  kt_put_integer(out, artifact->units.count);
+  for (int i = 0; i < artifact->units.count; i++) kt_put_bytes(out, artifact->units.items[i]);
+}
+
+void kt_put_kernel_entry(kt_text *out, const kt_kernel_entry *kernel) {
+  kt_put_integer(out, kernel->unit);
+  kt_put_integer(out, kernel->entry);
+  kt_put_integer(out, kernel->tasks);
+  kt_put_integer(out, kernel->block_threads);
+  kt_put_integer(out, (int64_t)kernel->scratch_bytes);
+}
+
+static void put_plan(kt_text *out, const kt_artifact *artifact) {
+  kt_put_integer(out, (int64_t)artifact->arena_bytes);
+  kt_put_integer(out, artifact->steps.count);
+  kt_put_integer(out, artifact->operands.count);
+  for (int i = 0; i < artifact->steps.count; i++) {
+    const kt_plan_step *step = &artifact->steps.items[i];
+    kt_put_kernel_entry(out, &step->kernel);
+    kt_put_integer(out, step->note);
+    kt_put_integer(out, step->operand_count);
+    for (int j = 0; j < step->operand_count; j++) {
+      const kt_place *place = &artifact->operands.items[step->first_operand + j];
+      kt_put_integer(out, place->region);
+      kt_put_integer(out, place->index);
+      kt_put_integer(out, (int64_t)place->offset);
+    }
+  }
+}
+
+static void put_notes(kt_text *out, const kt_artifact *artifact) {
+  kt_put_integer(out, artifact->notes.count);
+  for (int i = 0; i < artifact->notes.count; i++) {
+    const kt_note *note = &artifact->notes.items[i];
+    kt_put_string(out, note->text);
+    kt_put_string(out, note->label);
+    kt_put_string(out, note->layouts);
+    kt_put_string(out, note->schedule);
+    kt_put_string(out, note->origin);
+    kt_put_real(out, note->flops);
+  }
+}
+
+static const struct section_kind {
+  const char *tag;
+  void (*put)(kt_text *out, const kt_artifact *artifact); /* NULL for the weights */
+} sections[] = {
+    {"target", put_target}, {"ports", put_ports}, {"code", put_code},
+    {"notes", put_notes},   {"plan", put_plan},   {"weights", NULL},
+};
+
+kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
+  enum { ROOM_FOR_TABLE = 512 };
+  kt_text table = {arena};
+  kt_bytes contents[KT_COUNT(sections)];
+  int64_t offsets[KT_COUNT(sections)], size = ROOM_FOR_TABLE;
+  kt_put_integer(&table, KT_COUNT(sections));
+  for (int i = 0; i < KT_COUNT(sections); i++) {
+    kt_text text = {arena};
+    if (sections[i].put) sections[i].put(&text, artifact);
+    contents[i] = sections[i].put ? (kt_bytes){text.data, text.size} : artifact->weights;
+    offsets[i] = kt_round_up(size, sections[i].put ? 8 : 4096);
+    size = offsets[i] + (int64_t)contents[i].size;
+    kt_put_string(&table, sections[i].tag);
+    kt_put_integer(&table, true);
+    kt_put_integer(&table, offsets[i]);
+    kt_put_integer(&table, (int64_t)contents[i].size);
+  }
+
+  char *file = kt_allocate(arena, (size_t)size, 1), *body = file + KT_ARTIFACT_HEADER_BYTES;
+  memcpy(body, table.data, table.size);
+  for (int i = 0; i < KT_COUNT(sections); i++) {
+    if (contents[i].size) memcpy(file + offsets[i], contents[i].data, contents[i].size);
+  }
+  kt_text header = {arena};
+  kt_append_bytes(&header, KT_ARTIFACT_MAGIC, 8);
+  kt_put_integer(&header, KT_ARTIFACT_VERSION);
+  kt_put_integer(&header, size);
+  kt_put_integer(&header, (int64_t)kt_hash(body, (size_t)size - KT_ARTIFACT_HEADER_BYTES));
+  memcpy(file, header.data, header.size);
+  return (kt_bytes){file, (size_t)size};
+}

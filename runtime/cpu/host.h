@@ -1,0 +1,23 @@
+/* This machine's CPU: its facts, and memory suited to it. */
+#ifndef KT_RUNTIME_CPU_HOST_H
+#define KT_RUNTIME_CPU_HOST_H
+
+#include "runtime/driver.h"
+
+void kt_probe_cpu(kt_device_facts *facts);
+
+/* KT_WRONG_DEVICE, naming what is missing, unless code for `architecture` runs here. */
+kt_status kt_cpu_accepts(const char *architecture);
+
+/* The cores in the affinity mask, or fewer under a cgroup quota. */
+int kt_usable_cores(void);
+
+/* The whole cores that the cgroups of a process allow, or 0 for no limit. `membership` is its
+ * /proc/PID/cgroup file and `root` is where cgroups are mounted; versions 1 and 2 are read. */
+int kt_cgroup_core_limit(const char *membership, const char *root);
+
+/* Zeroed, page-aligned memory, on huge pages when it is large enough to gain from them. */
+kt_status kt_host_allocate(size_t size, kt_memory *memory);
+void kt_host_release(kt_memory *memory);
+
+#endif

@@ -1,0 +1,108 @@
+/* A driver runs compiled kernels on one kind of device. The executor and the tuning worker both go
+ * through this table, so what is measured is what ships.
+ *
+ * Code comes in units, and a kernel is an entry in a unit, numbered from 0:
+ *
+ *   cpu     A flat position-independent image that starts with a 32-bit offset for each entry:
+ *             int32_t entry(void *const *buffers, int64_t begin, int64_t end, void *scratch)
+ *           It does tasks [begin, end), and returns non-zero if an index was out of range.
+ *   cuda    Two byte strings of base/wire.h: a cubin, and PTX for the GPUs that cannot load it.
+ *             extern "C" __global__ void k<entry>(T *buffer, ..., int *failed)
+ *   opencl  OpenCL C 1.2 source. Each buffer is two parameters, so no sub-buffers are needed:
+ *             __kernel void k<entry>(__global T *base, ulong byte_offset, ..., __global int
+ * *failed)
+ *
+ * A GPU kernel runs as `tasks` blocks of `block_threads` threads, both one-dimensional. It stores 1
+ * in `failed` if an index was out of range.
+ *
+ * Threads may share a device, its memory and its code, but not a sequence. */
+#ifndef KT_RUNTIME_DRIVER_H
+#define KT_RUNTIME_DRIVER_H
+
+#include "base/device.h"
+#include "base/text.h"
+
+/* Each driver gives these its own contents, under its own type names. */
+typedef void kt_device_handle, kt_code_handle, kt_sequence_handle;
+
+typedef struct kt_memory {
+  void *handle; /* NULL: none. On the CPU it is the address, and may change between runs. */
+  size_t size;
+} kt_memory;
+
+typedef struct kt_argument {
+  const kt_memory *memory;
+  size_t offset;
+} kt_argument;
+
+typedef struct kt_kernel_entry {
+  int unit, entry;
+  int64_t tasks;
+  int block_threads;    /* GPU */
+  size_t scratch_bytes; /* CPU: private to each thread */
+} kt_kernel_entry;
+
+typedef struct kt_launch {
+  kt_code_handle *code;
+  kt_kernel_entry kernel;
+  int argument_count;
+  const kt_argument *arguments;
+} kt_launch;
+
+/* Times in seconds, on the device's clock. */
+typedef struct kt_timing {
+  double total;
+  double *launches; /* if not NULL, gets the time of each launch, at some cost to the total */
+} kt_timing;
+
+typedef struct kt_driver {
+  bool uses_host_memory; /* any host address serves as a kt_memory's handle */
+
+  /* KT_UNAVAILABLE, with the cause and the remedy, if the back end cannot be used here at all;
+   * KT_NOT_FOUND, listing the devices, if there is none at `index`. */
+  kt_status (*open)(int index, kt_device_facts *facts, kt_device_handle **device);
+  void (*close)(kt_device_handle *device);
+
+  /* KT_WRONG_DEVICE, with just the reason, unless code for `architecture` runs on this device. */
+  kt_status (*accept)(kt_device_handle *device, const char *architecture);
+
+  /* Memory is aligned to at least 64 bytes; a size of 0 is allowed. Copies are complete when they
+   * return. Releasing a zeroed kt_memory, and unloading or discarding NULL, does nothing. */
+  kt_status (*allocate)(kt_device_handle *device, size_t size, kt_memory *memory);
+  void (*release)(kt_device_handle *device, kt_memory *memory);
+  kt_status (*upload)(kt_device_handle *device, const kt_memory *to, kt_bytes from);
+  kt_status (*download)(kt_device_handle *device, const kt_memory *from, void *to, size_t size);
+
+  /* `unit` is not needed after the call. */
+  kt_status (*load)(kt_device_handle *device, kt_bytes unit, kt_code_handle **code);
+  void (*unload)(kt_device_handle *device, kt_code_handle *code);
+
+  /* Readies `count` launches, possibly none, to be run in order many times. They, and what they
+   * point to, must outlive the sequence. `threads` is for the CPU. */
+  kt_status (*prepare)(kt_device_handle *device, const kt_launch *launches, int count, int threads,
+                       kt_sequence_handle **sequence);
+  void (*discard)(kt_sequence_handle *sequence);
+
+  /* Runs to completion, allocating nothing. `timing` may be NULL. A kernel's failure is
+   * kt_index_failure(), and the sequence stays usable; after KT_DEVICE_FAILED nothing may be. */
+  kt_status (*run)(kt_sequence_handle *sequence, kt_timing *timing);
+} kt_driver;
+
+extern const kt_driver kt_cpu_driver;
+
+/* An open device. */
+typedef struct kt_device {
+  const kt_driver *driver; /* NULL when closed */
+  kt_device_handle *handle;
+  kt_device_facts facts;
+} kt_device;
+
+kt_status kt_device_open(kt_backend backend, int index, kt_device *device);
+void kt_device_close(kt_device *device);
+
+/* The facts of a device that is opened just for this. */
+kt_status kt_device_probe(kt_backend backend, int index, kt_device_facts *facts);
+
+kt_status kt_index_failure(void);
+
+#endif

@@ -1,0 +1,107 @@
+/* Loading: checks that an artifact suits the device, and puts its code and weights there. */
+#include "runtime/model.h"
+
+#include <stdlib.h>
+
+static kt_status open_device(kt_model *model, const char *name, const char *device_name) {
+  const kt_artifact *artifact = &model->artifact;
+  const char *built_for = kt_backend_name(artifact->backend);
+  const char *asked = device_name ? device_name : built_for;
+  kt_backend backend;
+  int index;
+  if (!kt_parse_device_name(asked, &backend, &index)) {
+    return kt_fail(KT_INVALID, "'%s' is not a device; use cpu, cuda:N or opencl:N", asked);
+  }
+  if (backend != artifact->backend) {
+    return kt_fail(KT_WRONG_DEVICE,
+                   "%s was compiled for %s (%s), not %s; compile it with --target %s", name,
+                   built_for, artifact->architecture, asked, kt_backend_target(backend));
+  }
+  KT_TRY(kt_annotate(kt_device_open(backend, index, &model->device),
+                     "%s was compiled for %s (%s), and cannot run here", name, built_for,
+                     artifact->architecture));
+  kt_status reason = model->device.driver->accept(model->device.handle, artifact->architecture);
+  if (!reason) return NULL;
+  kt_status status =
+      kt_fail(KT_WRONG_DEVICE,
+              "%s was compiled for %s (%s), not %s: %s; compile it with --target \"%s=%s\"", name,
+              built_for, artifact->architecture, asked, kt_status_message(reason),
+              backend == KT_CPU    ? "llvm -mcpu"
+              : backend == KT_CUDA ? "cuda -arch"
+                                   : "opencl -arch",
+              model->device.facts.architecture);
+  kt_status_free(reason);
+  return status;
+}
+
+static kt_status install(kt_model *model, const char *name, const char *device_name) {
+  KT_TRY(open_device(model, name, device_name));
+  const kt_artifact *artifact = &model->artifact;
+  const kt_driver *driver = model->device.driver;
+  model->units = calloc((size_t)artifact->units.count + 1, sizeof *model->units);
+  if (!model->units) return kt_out_of_memory();
+  for (int i = 0; i < artifact->units.count; i++) {
+    KT_TRY(driver->load(model->device.handle, artifact->units.items[i], &model->units[i]));
+  }
+  if (driver->uses_host_memory) {
+    model->weights = (kt_memory){(void *)artifact->weights.data, artifact->weights.size};
+    return NULL;
+  }
+  KT_TRY(driver->allocate(model->device.handle, artifact->weights.size, &model->weights));
+  return driver->upload(model->device.handle, &model->weights, artifact->weights);
+}
+
+static kt_status finish(kt_status status, const char *name, const char *device, kt_model **model) {
+  if (!status) status = install(*model, name, device);
+  if (status) {
+    kt_model_free(*model);
+    *model = NULL;
+  }
+  return status;
+}
+
+kt_status kt_model_load_file(const char *path, const char *device, kt_model **model) {
+  *model = calloc(1, sizeof **model);
+  if (!*model) return kt_out_of_memory();
+  return finish(kt_artifact_read_file(path, &(*model)->artifact), path, device, model);
+}
+
+kt_status kt_model_load_memory(const void *bytes, size_t size, const char *device,
+                               kt_model **model) {
+  const char *name = "the model";
+  *model = calloc(1, sizeof **model);
+  if (!*model) return kt_out_of_memory();
+  kt_status status = kt_artifact_read_bytes((kt_bytes){bytes, size}, name, &(*model)->artifact);
+  return finish(status, name, device, model);
+}
+
+void kt_model_free(kt_model *model) {
+  if (!model) return;
+  const kt_driver *driver = model->device.driver;
+  for (int i = 0; model->units && i < model->artifact.units.count; i++) {
+    driver->unload(model->device.handle, model->units[i]);
+  }
+  if (driver && !driver->uses_host_memory) driver->release(model->device.handle, &model->weights);
+  kt_device_close(&model->device);
+  kt_artifact_release(&model->artifact);
+  free(model->units);
+  free(model);
+}
+
+int kt_model_input_count(const kt_model *model) {
+  return model->artifact.inputs.count;
+}
+
+int kt_model_output_count(const kt_model *model) {
+  return model->artifact.outputs.count;
+}
+
+const kt_tensor_info *kt_model_input(const kt_model *model, int index) {
+  bool exists = index >= 0 && index < model->artifact.inputs.count;
+  return exists ? &model->artifact.inputs.items[index] : NULL;
+}
+
+const kt_tensor_info *kt_model_output(const kt_model *model, int index) {
+  bool exists = index >= 0 && index < model->artifact.outputs.count;
+  return exists ? &model->artifact.outputs.items[index] : NULL;
+}
