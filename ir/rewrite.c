@@ -45,7 +45,7 @@ static const kt_expr *rebuild(rewriting *job, const kt_expr *e) {
   kt_expr model = *e;
   model.operands = operands;
   const kt_expr *node = kt_make(job->pool, &model);
-  if (e->op == job->op && node->op == job->op) node = job->rewriter(job->pool, node, job->context);
+  if (e->op == job->op) node = job->rewriter(job->pool, node, job->context);
   return remember(&job->seen, e, node);
 }
 

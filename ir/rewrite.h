@@ -5,7 +5,8 @@
 #include "ir/expr.h"
 
 /* Gets a node, already rebuilt in `pool` from rewritten operands, whose original had the op that
- * the rewrite asked for. Returns it or its replacement. */
+ * the rewrite asked for. Returns it or its replacement. Only the kinds that simplification keeps
+ * are of use here: variables, loads and locals. */
 typedef const kt_expr *(*kt_rewriter)(kt_pool *pool, const kt_expr *node, void *context);
 
 /* Rebuilds `e`, which may belong to another pool, in `pool` from the leaves up, passing each node

@@ -1,0 +1,45 @@
+/* The graph passes. Each keeps what the outputs hold, up to rounding. A pass leaves unused tensors
+ * where they are, and may append weights after the stages that read them. */
+#ifndef KT_COMPILER_GRAPH_PASSES_H
+#define KT_COMPILER_GRAPH_PASSES_H
+
+#include "compiler/graph/graph.h"
+#include "ir/rewrite.h"
+
+/* What each -O level adds to the one before. At 0, every stage is a kernel. */
+enum { KT_LEVEL_INLINE = 1, KT_LEVEL_EPILOGUES = 2, KT_LEVEL_FOLD_SCALES = 3 };
+
+/* Makes every output a stage of its own, by copying one that is an input, a weight or a repeat. */
+void kt_separate_outputs(kt_graph *graph);
+
+/* Substitutes views (reshapes, transposes, slices) into all their readers, and an element-wise
+ * stage into its only reader. Needs separate outputs. */
+void kt_inline_stages(kt_graph *graph);
+
+/* Turns (sum(x * w) + a) * b + c, as a batch normalisation leaves it, into sum(x * w') + c'.
+ * Needs the element-wise stages inlined. */
+kt_status kt_fold_scales(kt_graph *graph);
+
+/* Who reads a tensor. One that no output depends on is dead. */
+typedef struct kt_usage {
+  bool is_live, is_output;
+  int readers; /* live stages */
+  int reader;  /* the last of them */
+} kt_usage;
+
+/* For each tensor, in `arena`. */
+kt_usage *kt_find_usage(kt_arena *arena, const kt_graph *graph);
+
+/* Whether `reduction` serves only one element-wise stage, which reads it at its own position and
+ * so can be its epilogue. */
+bool kt_has_epilogue(kt_arena *arena, const kt_graph *graph, const kt_usage *usage, int reduction);
+
+kt_expr_list kt_loads_of(kt_arena *arena, const kt_tensor *stage);
+
+/* Whether every load of `source` in `reader` is at the reader's own position. */
+bool kt_reads_in_place(kt_arena *arena, const kt_graph *graph, int reader, int source);
+
+/* The live tensors, one to a line. */
+const char *kt_print_graph(kt_arena *arena, const kt_graph *graph);
+
+#endif

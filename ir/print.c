@@ -1,0 +1,201 @@
+/* Printers. Parentheses are written only where the parser needs them. */
+#include "ir/print.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *kt_reducer_word(kt_reducer reducer) {
+  static const char *const words[] = {NULL, "sum", "product", "greatest", "least"};
+  return words[reducer];
+}
+
+const char *kt_dtype_word(kt_dtype dtype) {
+  switch (dtype) {
+    case KT_FLOAT32: return "f32";
+    case KT_INT32: return "i32";
+    case KT_INT64: return "i64";
+    case KT_BOOL: return "bool";
+  }
+  return NULL;
+}
+
+static void print_tensor_name(kt_text *out, int64_t index) {
+  if (index < 26) {
+    kt_append(out, "%c", (char)('A' + index));
+  } else {
+    kt_append(out, "T%" PRId64, index);
+  }
+}
+
+static void print_variable(kt_text *out, int64_t name) {
+  if (name < KT_AXIS_NAMES) {
+    kt_append(out, "%c", "ijklmnoprstuvwxy"[name]);
+  } else {
+    kt_append(out, "v%" PRId64, name);
+  }
+}
+
+/* The fewest digits that read back exactly, and always with a point or an exponent. */
+static void print_real(kt_text *out, float real) {
+  char digits[32];
+  for (int precision = 6; precision <= 9; precision++) {
+    snprintf(digits, sizeof digits, "%.*g", precision, (double)real);
+    if (strtof(digits, NULL) == real) break;
+  }
+  kt_append(out, "%s%s", digits, isfinite(real) && !strpbrk(digits, ".e") ? ".0" : "");
+}
+
+static void print_expr(kt_text *out, const kt_expr *e, int context);
+
+static void print_operands(kt_text *out, const kt_expr *e, const char *brackets) {
+  kt_append(out, "%c", brackets[0]);
+  for (int i = 0; i < e->count; i++) {
+    if (i) kt_append(out, ",");
+    print_expr(out, e->operands[i], 0);
+  }
+  kt_append(out, "%c", brackets[1]);
+}
+
+static void print_sum(kt_text *out, const kt_expr *e) {
+  int above_products = kt_op_facts_of(KT_MUL)->precedence + 1;
+  for (int i = 0; i < e->count; i++) {
+    int64_t factor = e->factors[i];
+    kt_append(out, "%s", factor < 0 ? "-" : i ? "+" : "");
+    uint64_t size = factor < 0 ? 0 - (uint64_t)factor : (uint64_t)factor;
+    if (size != 1) kt_append(out, "%" PRIu64 "*", size);
+    print_expr(out, e->operands[i], factor == 1 ? above_products - 1 : above_products);
+  }
+  if (e->number) kt_append(out, "%+" PRId64, e->number);
+}
+
+static void print_constant(kt_text *out, const kt_expr *e) {
+  if (e->type == KT_FLOAT32) {
+    print_real(out, e->real);
+  } else if (e->type == KT_BOOL) {
+    kt_append(out, e->number ? "true" : "false");
+  } else {
+    kt_append(out, "%" PRId64, e->number);
+  }
+}
+
+/* `context` is the least precedence that needs no parentheses here. */
+static void print_expr(kt_text *out, const kt_expr *e, int context) {
+  const kt_op_facts *facts = kt_op_facts_of(e->op);
+  bool enclosed = facts->precedence && facts->precedence < context;
+  if (enclosed) kt_append(out, "(");
+  switch (e->op) {
+    case KT_CONSTANT: print_constant(out, e); break;
+    case KT_VARIABLE: print_variable(out, e->number); break;
+    case KT_SUM: print_sum(out, e); break;
+    case KT_LANE: kt_append(out, "lane%" PRId64, e->most + 1); break;
+    case KT_LOCAL: kt_append(out, "local%" PRId64, e->number); break;
+    case KT_LOAD:
+      print_tensor_name(out, e->number);
+      print_operands(out, e, "[]");
+      break;
+    case KT_READ:
+      kt_append(out, "buffer%" PRId64 "[", e->number);
+      print_expr(out, e->operands[0], 0);
+      if (!kt_is(e->operands[1], true))
+        kt_append(out, " if %s", kt_print_expr(out->arena, e->operands[1]));
+      kt_append(out, "]");
+      break;
+    default:
+      if (facts->precedence) print_expr(out, e->operands[0], facts->precedence);
+      kt_append(out, "%s", facts->name);
+      if (facts->precedence) {
+        print_expr(out, e->operands[1], facts->precedence + 1);
+      } else {
+        print_operands(out, e, "()");
+      }
+  }
+  if (enclosed) kt_append(out, ")");
+}
+
+const char *kt_print_expr(kt_arena *arena, const kt_expr *e) {
+  kt_text text = {arena};
+  print_expr(&text, e, 0);
+  return text.data;
+}
+
+/* `first_name` is -1 for a shape whose axes have no names. */
+static void print_shape(kt_text *out, const kt_shape *shape, int first_name) {
+  kt_append(out, "[");
+  for (int i = 0; i < shape->rank; i++) {
+    if (i) kt_append(out, ",");
+    if (first_name >= 0) print_variable(out, first_name + i);
+    kt_append(out, "%s%" PRId64, first_name >= 0 ? ":" : "", shape->dims[i]);
+  }
+  kt_append(out, "]");
+}
+
+void kt_print_tensor(kt_text *out, const kt_tensor *tensors, int index) {
+  const kt_tensor *tensor = &tensors[index];
+  print_tensor_name(out, index);
+  kt_append(out, ":%s%s", tensor->role == KT_WEIGHT ? "const " : "", kt_dtype_word(tensor->dtype));
+  print_shape(out, &tensor->shape, tensor->role == KT_STAGE ? 0 : -1);
+  if (tensor->role != KT_STAGE) return;
+  kt_append(out, "=");
+  if (tensor->reducer) {
+    kt_append(out, "%s", kt_reducer_word(tensor->reducer));
+    print_shape(out, &tensor->reduction, KT_FIRST_REDUCTION);
+    kt_append(out, " ");
+  }
+  print_expr(out, tensor->value, 0);
+  if (tensor->guard) kt_append(out, " if %s", kt_print_expr(out->arena, tensor->guard));
+}
+
+const char *kt_print_tensors(kt_arena *arena, const kt_tensor *tensors, int count) {
+  kt_text text = {arena};
+  for (int i = 0; i < count; i++) {
+    if (i) kt_append(&text, "; ");
+    kt_print_tensor(&text, tensors, i);
+  }
+  return kt_text_string(&text);
+}
+
+static void print_block(kt_text *out, const kt_block *block, int depth) {
+  for (const kt_statement *s = block->first; s; s = s->next) {
+    const char *subject = s->subject ? kt_print_expr(out->arena, s->subject) : "";
+    const char *index = s->index ? kt_print_expr(out->arena, s->index) : "";
+    const char *value = s->value ? kt_print_expr(out->arena, s->value) : "";
+    kt_append(out, "%*s", 2 * depth, "");
+    switch (s->kind) {
+      case KT_FOR: kt_append(out, "for %s in %s .. %s:\n", subject, index, value); break;
+      case KT_LET: kt_append(out, "let %s = %s:\n", subject, value); break;
+      case KT_IF: kt_append(out, "if %s:\n", value); break;
+      case KT_ASSIGN: kt_append(out, "%s = %s\n", subject, value); break;
+      case KT_STORE: kt_append(out, "buffer%d[%s] = %s\n", s->buffer, index, value); break;
+      case KT_PREFETCH: kt_append(out, "prefetch buffer%d[%s]\n", s->buffer, index); break;
+      case KT_BARRIER: kt_append(out, "barrier\n"); break;
+    }
+    print_block(out, &s->body, depth + 1);
+    if (s->otherwise.first) kt_append(out, "%*selse:\n", 2 * depth, "");
+    print_block(out, &s->otherwise, depth + 1);
+  }
+}
+
+const char *kt_print_routine(kt_arena *arena, const kt_routine *routine) {
+  static const char *const storages[] = {"operand", "temporary", "shared"};
+  kt_text text = {arena};
+  for (int i = 0; i < routine->buffers.count; i++) {
+    const kt_buffer *buffer = &routine->buffers.items[i];
+    kt_append(&text, "buffer%d: %s%s %s[%" PRId64 "]\n", i, buffer->packing.rank ? "packed " : "",
+              storages[buffer->storage], kt_dtype_word(buffer->dtype), buffer->elements);
+  }
+  for (int i = 0; i < routine->kernels.count; i++) {
+    const kt_kernel *kernel = routine->kernels.items[i];
+    kt_append(&text, "kernel of %d lanes, task %s of %" PRId64, kernel->lanes,
+              kt_print_expr(arena, kernel->task), kernel->tasks);
+    if (kernel->block_threads) {
+      kt_append(&text, ", thread %s of %d", kt_print_expr(arena, kernel->thread),
+                kernel->block_threads);
+    }
+    kt_append(&text, ":\n");
+    print_block(&text, &kernel->body, 1);
+  }
+  return kt_text_string(&text);
+}

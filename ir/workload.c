@@ -1,0 +1,119 @@
+/* Cutting a workload out of a list of tensors, in canonical form. */
+#include "ir/workload.h"
+
+#include "base/hash.h"
+#include "ir/print.h"
+#include "ir/rewrite.h"
+
+typedef struct renumbering {
+  int *sources;
+  int count;
+} renumbering;
+
+static int position_of(const renumbering *operands, int64_t source) {
+  int at = 0;
+  while (at < operands->count && operands->sources[at] != source) at++;
+  return at;
+}
+
+/* The anchor is not among the operands, and so gets the position just after them. */
+static const kt_expr *renumber(kt_pool *pool, const kt_expr *load, void *context) {
+  return kt_load(pool, position_of(context, load->number), load->type, load->count, load->operands);
+}
+
+static kt_status find_operands(kt_arena *arena, const kt_tensor *stage, int anchor,
+                               renumbering *operands) {
+  kt_expr_list loads = {0};
+  kt_collect(arena, stage->value, KT_LOAD, &loads);
+  kt_collect(arena, stage->guard, KT_LOAD, &loads);
+  for (int i = 0; i < loads.count; i++) {
+    int source = (int)loads.items[i]->number;
+    if (source == anchor || position_of(operands, source) < operands->count) continue;
+    if (operands->count == KT_MOST_OPERANDS) {
+      return kt_fail(KT_UNSUPPORTED, "a kernel may read at most %d tensors", KT_MOST_OPERANDS);
+    }
+    operands->sources[operands->count++] = source;
+  }
+  return NULL;
+}
+
+static double count_flops(kt_arena *arena, const kt_tensor *stage) {
+  kt_expr_list nodes = {0};
+  kt_collect(arena, stage->value, KT_OP_COUNT, &nodes);
+  double each = stage->reducer != KT_NO_REDUCER;
+  for (int i = 0; i < nodes.count; i++) {
+    const kt_expr *e = nodes.items[i];
+    each += e->type == KT_FLOAT32 && e->op >= KT_ADD && e->op <= KT_POW;
+  }
+  return each * (double)kt_shape_elements(&stage->shape) *
+         (double)kt_shape_elements(&stage->reduction);
+}
+
+kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int anchor, int output,
+                              int *sources, const kt_workload **workload) {
+  kt_arena *arena = kt_pool_arena(pool);
+  const int stages[] = {anchor, output};
+  renumbering operands = {sources, 0};
+  for (int i = anchor < 0; i < 2; i++) {
+    KT_TRY(find_operands(arena, &tensors[stages[i]], anchor, &operands));
+  }
+
+  kt_workload *made = KT_NEW(arena, kt_workload, 1);
+  kt_tensor *own = KT_NEW(arena, kt_tensor, operands.count + 2);
+  *made = (kt_workload){own, operands.count, operands.count};
+  for (int i = 0; i < operands.count; i++) {
+    const kt_tensor *source = &tensors[sources[i]];
+    own[i] =
+        (kt_tensor){source->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT, source->dtype, source->shape};
+  }
+  for (int i = anchor < 0; i < 2; i++) {
+    kt_tensor *stage = &own[made->count++];
+    *stage = tensors[stages[i]];
+    stage->value = kt_rewrite(pool, stage->value, KT_LOAD, renumber, &operands);
+    stage->guard = kt_rewrite(pool, stage->guard, KT_LOAD, renumber, &operands);
+    made->flops += count_flops(arena, stage);
+  }
+  made->text = kt_print_tensors(arena, own, made->count);
+  made->family = made->key = kt_hash_string(made->text);
+  made->label = kt_workload_label(arena, made);
+  *workload = made;
+  if (anchor < 0) return NULL;
+
+  const kt_workload *alone;
+  int ignored[KT_MOST_OPERANDS];
+  KT_TRY(kt_workload_extract(pool, tensors, -1, anchor, ignored, &alone));
+  made->family = alone->key;
+  return NULL;
+}
+
+const kt_tensor *kt_workload_anchor(const kt_workload *workload) {
+  const kt_tensor *first = &workload->tensors[workload->operand_count];
+  return first->reducer ? first : NULL;
+}
+
+const kt_tensor *kt_workload_output(const kt_workload *workload) {
+  return &workload->tensors[workload->count - 1];
+}
+
+bool kt_is_own_position(const kt_tensor *stage, const kt_tensor *source, const kt_expr *load) {
+  if (!kt_shape_equal(&stage->shape, &source->shape)) return false;
+  for (int i = 0; i < load->count; i++) {
+    const kt_expr *index = load->operands[i];
+    bool is_axis = index->op == KT_VARIABLE && index->number == i;
+    if (!is_axis && !(stage->shape.dims[i] == 1 && kt_is(index, 0))) return false;
+  }
+  return true;
+}
+
+int kt_window_axis(kt_arena *arena, const kt_tensor *stage, int axis) {
+  kt_expr_list sums = {0};
+  kt_collect(arena, stage->value, KT_SUM, &sums);
+  for (int i = 0; i < sums.count; i++) {
+    const kt_expr *first = sums.items[i]->operands[0]; /* output axes sort first */
+    if (first->op == KT_VARIABLE && first->number < KT_FIRST_REDUCTION &&
+        kt_uses(sums.items[i], KT_FIRST_REDUCTION + axis)) {
+      return (int)first->number;
+    }
+  }
+  return -1;
+}

@@ -1,0 +1,53 @@
+/* A workload: what one fused kernel computes, with static shapes and without the weights' values.
+ *
+ * Its canonical text is its identity, in logs too. A padded convolution with a bias and a ReLU:
+ *
+ *   A:f32[1,8,9,9]; B:const f32[4,8,3,3]; C:const f32[4];
+ *   D:f32[i:1,j:4,k:9,l:9]=sum[r:8,s:3,t:3] A[0,r,k+s-1,l+t-1]*B[j,r,s,t]
+ *     if inside(k+s-1,9)&inside(l+t-1,9);
+ *   E:f32[i:1,j:4,k:9,l:9]=max(D[0,j,k,l]+C[j],0.0)
+ *
+ * docs/formats.md gives the grammar. */
+#ifndef KT_IR_WORKLOAD_H
+#define KT_IR_WORKLOAD_H
+
+#include "ir/layout.h"
+#include "ir/tensor.h"
+
+enum { KT_MOST_OPERANDS = 62, KT_MOST_TENSORS = KT_MOST_OPERANDS + 2 };
+
+/* The operands come first, in the order of their first use. Then come the stages, of which the
+ * last is the output: an anchor (a reduction), an element-wise stage, or an anchor and then an
+ * epilogue that reads it at its own position. */
+typedef struct kt_workload {
+  const kt_tensor *tensors;
+  int count, operand_count;
+  const char *text;
+  uint64_t key;      /* XXH3-64 of the text */
+  uint64_t family;   /* likewise, of the anchor alone: the same under any epilogue */
+  const char *label; /* a few words for tables; not unique */
+  double flops;
+} kt_workload;
+
+/* The workload that computes stage `tensors[output]`, and with it the reduction `tensors[anchor]`
+ * unless that is -1. `sources`, with room for KT_MOST_OPERANDS, gets each operand's position in
+ * `tensors`. The workload lives in the pool's arena. */
+kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int anchor, int output,
+                              int *sources, const kt_workload **workload);
+
+/* Reads a workload's text, with any names and spacing. */
+kt_status kt_workload_parse(kt_arena *arena, const char *text, const kt_workload **workload);
+
+/* The reduction stage, or NULL. */
+const kt_tensor *kt_workload_anchor(const kt_workload *workload);
+const kt_tensor *kt_workload_output(const kt_workload *workload);
+
+/* Whether `load` reads its tensor, of the same shape as `stage`, at the stage's own position. */
+bool kt_is_own_position(const kt_tensor *stage, const kt_tensor *source, const kt_expr *load);
+
+/* The output axis along which reduction axis `axis` of `stage` slides as a window, or -1. */
+int kt_window_axis(kt_arena *arena, const kt_tensor *stage, int axis);
+
+const char *kt_workload_label(kt_arena *arena, const kt_workload *workload);
+
+#endif
