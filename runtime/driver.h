@@ -9,8 +9,8 @@
  *   cuda    Two byte strings of base/wire.h: a cubin, and PTX for the GPUs that cannot load it.
  *             extern "C" __global__ void k<entry>(T *buffer, ..., int *failed)
  *   opencl  OpenCL C 1.2 source. Each buffer is two parameters, so no sub-buffers are needed:
- *             __kernel void k<entry>(__global T *base, ulong byte_offset, ..., __global int
- * *failed)
+ *             __kernel void k<entry>(__global T *base, ulong byte_offset, ...,
+ *                                    __global int *failed)
  *
  * A GPU kernel runs as `tasks` blocks of `block_threads` threads, both one-dimensional. It stores 1
  * in `failed` if an index was out of range.
@@ -55,6 +55,10 @@ typedef struct kt_timing {
   double *launches; /* if not NULL, gets the time of each launch, at some cost to the total */
 } kt_timing;
 
+/* Whether a unit is likely to be loaded again, so that a driver which compiles it should cache the
+ * result. A model's are; a tuning candidate's are not. */
+typedef enum kt_reuse { KT_LOADED_ONCE, KT_LOADED_OFTEN } kt_reuse;
+
 typedef struct kt_driver {
   bool uses_host_memory; /* any host address serves as a kt_memory's handle */
 
@@ -74,7 +78,7 @@ typedef struct kt_driver {
   kt_status (*download)(kt_device_handle *device, const kt_memory *from, void *to, size_t size);
 
   /* `unit` is not needed after the call. */
-  kt_status (*load)(kt_device_handle *device, kt_bytes unit, kt_code_handle **code);
+  kt_status (*load)(kt_device_handle *device, kt_bytes unit, kt_reuse reuse, kt_code_handle **code);
   void (*unload)(kt_device_handle *device, kt_code_handle *code);
 
   /* Readies `count` launches, possibly none, to be run in order many times. They, and what they

@@ -41,7 +41,8 @@ static kt_status install(kt_model *model, const char *name, const char *device_n
   model->units = calloc((size_t)artifact->units.count + 1, sizeof *model->units);
   if (!model->units) return kt_out_of_memory();
   for (int i = 0; i < artifact->units.count; i++) {
-    KT_TRY(driver->load(model->device.handle, artifact->units.items[i], &model->units[i]));
+    KT_TRY(driver->load(model->device.handle, artifact->units.items[i], KT_LOADED_OFTEN,
+                        &model->units[i]));
   }
   if (driver->uses_host_memory) {
     model->weights = (kt_memory){(void *)artifact->weights.data, artifact->weights.size};

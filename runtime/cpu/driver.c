@@ -81,7 +81,9 @@ static void unload(kt_device_handle *device, kt_code_handle *code) {
   free(code);
 }
 
-static kt_status load(kt_device_handle *device, kt_bytes unit, kt_code_handle **code) {
+static kt_status load(kt_device_handle *device, kt_bytes unit, kt_reuse reuse,
+                      kt_code_handle **code) {
+  (void)reuse;
   kt_memory *image = calloc(1, sizeof *image);
   kt_status status = image ? kt_host_allocate(unit.size, image) : kt_out_of_memory();
   if (!status) {
