@@ -21,6 +21,7 @@ typedef struct kt_import_options {
   KT_LIST(kt_fixed_shape) shapes;
   KT_LIST(kt_fixed_dimension) dimensions;
   kt_listener listener;
+  int64_t folding_limit; /* the steps that computing constants may take; 0 for the usual limit */
 } kt_import_options;
 
 /* Reads the model at `path`, and any external weights beside it, into a graph in `arena`.

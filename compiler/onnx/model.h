@@ -1,0 +1,42 @@
+/* Within compiler/onnx/: a decoded model, and the steps that turn it into a graph. */
+#ifndef KT_COMPILER_ONNX_MODEL_H
+#define KT_COMPILER_ONNX_MODEL_H
+
+#include "base/map.h"
+#include "compiler/onnx/decode.h"
+#include "compiler/onnx/import.h"
+#include "compiler/ops/operators.h"
+
+/* Nodes count once for each call of their function. Nesting is of branches and calls. */
+enum { KT_MOST_NODES = 200000, KT_DEEPEST_NESTING = 32 };
+
+typedef struct kt_onnx_model {
+  kt_arena *scratch; /* dies when the import ends */
+  const Kt__Onnx__Model *proto;
+  const char *folder;
+  kt_map functions;
+} kt_onnx_model;
+
+void kt_index_functions(kt_onnx_model *model);
+
+/* The local function that `node` calls, or NULL. */
+const Kt__Onnx__Function *kt_function_of(const kt_onnx_model *model, const Kt__Onnx__Node *node);
+
+/* The row for `node`, or NULL. */
+const kt_operator *kt_operator_of(const kt_onnx_model *model, const Kt__Onnx__Node *node);
+
+bool kt_is_branching(const Kt__Onnx__Node *node);
+
+/* Fails with a list of every unsupported operator and type in the model, if there is one. Without
+ * `in_branches` it skips the branches of If nodes, since those that are not taken do not matter. */
+kt_status kt_survey(const kt_onnx_model *model, bool in_branches);
+
+/* Adds the model's inputs to the graph, with their shapes fixed. `declarations` gets theirs. */
+kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *options,
+                        kt_graph *graph, const Kt__Onnx__Declaration ***declarations);
+
+/* Adds the nodes and the outputs to a graph that has its inputs. */
+kt_status kt_add_nodes(const kt_onnx_model *model, kt_builder *builder,
+                       const Kt__Onnx__Declaration *const *inputs);
+
+#endif

@@ -1,0 +1,363 @@
+/* Building the nodes, in the file's order except that each follows what it reads. A call of a local
+ * function, or the branch that an If takes, is built in place, in a scope of its own. */
+#include <inttypes.h>
+
+#include "compiler/onnx/model.h"
+#include "compiler/onnx/tensor.h"
+
+typedef struct task {
+  const Kt__Onnx__Node *node;
+  enum { WAITING, STARTED, BUILT } state;
+  size_t inputs_seen;
+  struct task *needed_by;
+} task;
+
+/* What a name stands for. With no value and no source of one, it is an omitted argument. */
+typedef struct binding {
+  const kt_value *value;
+  const Kt__Onnx__Tensor *initializer;
+  task *producer;
+  const Kt__Onnx__Declaration *declaration;
+} binding;
+
+typedef struct scope {
+  struct scope *outer; /* whose names a branch sees */
+  int opset;
+  kt_map names;
+  const kt_map *arguments; /* within a function: from a name to the caller's attribute */
+} scope;
+
+typedef struct importer {
+  const kt_onnx_model *model;
+  kt_arena *arena;
+  kt_builder *builder;
+  size_t nodes;
+  int depth;
+} importer;
+
+static kt_status build_task(importer *im, scope *in, task *wanted);
+
+static kt_status read_opset(size_t count, Kt__Onnx__Opset *const *opsets, int *opset) {
+  for (size_t i = 0; i < count; i++) {
+    if (opsets[i]->domain.len && !kt_name_is(opsets[i]->domain, "ai.onnx")) continue;
+    if (opsets[i]->version < 1 || opsets[i]->version > KT_NEWEST_OPSET) {
+      return kt_fail(KT_UNSUPPORTED,
+                     "opset %" PRId64 " is unknown; export the model at opset 7 to %d",
+                     opsets[i]->version, KT_NEWEST_OPSET);
+    }
+    *opset = (int)opsets[i]->version;
+  }
+  return NULL;
+}
+
+static binding *own_binding(const scope *in, kt_name name) {
+  return name.len ? kt_map_get(&in->names, name.data, name.len) : NULL;
+}
+
+static kt_status define(importer *im, scope *in, kt_name name, binding meaning) {
+  if (name.len == 0) return NULL;
+  if (own_binding(in, name)) {
+    return kt_fail(KT_INVALID, "the tensor '%s' is defined twice; export the model again",
+                   kt_name_text(im->arena, name));
+  }
+  kt_map_put(&in->names, name.data, name.len, kt_duplicate(im->arena, &meaning, sizeof meaning));
+  return NULL;
+}
+
+static kt_status add_weight(importer *im, const Kt__Onnx__Tensor *tensor, const kt_value **value) {
+  kt_graph *graph = im->builder->graph;
+  const char *name = kt_name_text(graph->arena, tensor->name);
+  if (!kt_is_dtype(tensor->dtype)) {
+    return kt_fail(KT_UNSUPPORTED,
+                   "the tensor '%s' is %s; convert it to float32, int64, int32 or bool", name,
+                   kt_onnx_type_name(tensor->dtype));
+  }
+  kt_tensor weight = {KT_WEIGHT, tensor->dtype};
+  KT_TRY(kt_annotate(
+      kt_tensor_elements(graph->arena, tensor, im->model->folder, &weight.shape, &weight.data),
+      "the tensor '%s'", name));
+  *value = kt_value_of(graph, kt_graph_add(graph, &weight, name));
+  return NULL;
+}
+
+/* NULL for an omitted input. `reader` names who asks, for the message. */
+static kt_status look_up(importer *im, scope *in, kt_name name, const char *reader,
+                         const kt_value **value) {
+  *value = NULL;
+  if (name.len == 0) return NULL;
+  while (in->outer && !own_binding(in, name)) in = in->outer;
+  binding *found = own_binding(in, name);
+  if (!found) {
+    return kt_fail(KT_INVALID, "%s reads '%s', which nothing defines; export the model again",
+                   reader, kt_name_text(im->arena, name));
+  }
+  if (!found->value && found->initializer)
+    KT_TRY(add_weight(im, found->initializer, &found->value));
+  if (!found->value && found->producer) KT_TRY(build_task(im, in, found->producer));
+  *value = found->value;
+  return NULL;
+}
+
+static kt_status look_up_result(importer *im, scope *in, kt_name name, const kt_value **value) {
+  KT_TRY(look_up(im, in, name, "an output", value));
+  if (*value) return NULL;
+  return kt_fail(KT_INVALID, "the output '%s' has no value; export the model again",
+                 kt_name_text(im->arena, name));
+}
+
+/* Follows a reference to the caller's attribute; NULL if the caller has none. */
+static const Kt__Onnx__Attribute *resolve(const scope *in, const Kt__Onnx__Attribute *attribute) {
+  if (!attribute || attribute->reference.len == 0) return attribute;
+  if (!in->arguments) return NULL;
+  return kt_map_get(in->arguments, attribute->reference.data, attribute->reference.len);
+}
+
+/* Old files leave the kind to be told from the field that is set. */
+static kt_attribute_kind kind_of(const Kt__Onnx__Attribute *attribute) {
+  if (attribute->kind) return attribute->kind;
+  if (attribute->has_real) return KT_REAL_ATTRIBUTE;
+  if (attribute->has_integer) return KT_INTEGER_ATTRIBUTE;
+  if (attribute->has_text) return KT_TEXT_ATTRIBUTE;
+  if (attribute->tensor) return KT_TENSOR_ATTRIBUTE;
+  return attribute->n_reals ? KT_REALS_ATTRIBUTE : KT_INTEGERS_ATTRIBUTE;
+}
+
+static kt_status read_attribute(importer *im, const Kt__Onnx__Attribute *given, kt_attribute *out) {
+  out->kind = kind_of(given);
+  switch (out->kind) {
+    case KT_REAL_ATTRIBUTE: out->reals = (kt_reals){&given->real, 1}; break;
+    case KT_INTEGER_ATTRIBUTE: out->integers = (kt_integers){&given->integer, 1}; break;
+    case KT_TEXT_ATTRIBUTE: out->text = kt_name_text(im->arena, given->text); break;
+    case KT_REALS_ATTRIBUTE: out->reals = (kt_reals){given->reals, (int)given->n_reals}; break;
+    case KT_INTEGERS_ATTRIBUTE:
+      out->integers = (kt_integers){given->integers, (int)given->n_integers};
+      break;
+    case KT_TENSOR_ATTRIBUTE:
+      if (given->tensor) return add_weight(im, given->tensor, &out->tensor);
+      return kt_fail(KT_INVALID, "the attribute '%s' holds no tensor", out->name);
+  }
+  return NULL;
+}
+
+/* An extent that the file leaves open is -1. */
+static const kt_shape *declared_shape(importer *im, const binding *output) {
+  const Kt__Onnx__Type *type = output && output->declaration ? output->declaration->type : NULL;
+  const Kt__Onnx__Shape *declared = type && type->tensor ? type->tensor->shape : NULL;
+  if (!declared || declared->n_dims > KT_MAX_RANK) return NULL;
+  kt_shape *shape = KT_NEW(im->arena, kt_shape, 1);
+  for (size_t axis = 0; axis < declared->n_dims; axis++) {
+    int64_t extent = declared->dims[axis]->extent;
+    shape->dims[shape->rank++] = extent > 0 && extent <= KT_MAX_ELEMENTS ? extent : -1;
+  }
+  return shape;
+}
+
+/* `node` has all but its attributes and the facts about its outputs. */
+static kt_status apply_operator(importer *im, scope *in, const Kt__Onnx__Node *proto,
+                                kt_node *node) {
+  node->attributes = KT_NEW(im->arena, kt_attribute, proto->n_attributes);
+  for (size_t i = 0; i < proto->n_attributes; i++) {
+    const Kt__Onnx__Attribute *given = resolve(in, proto->attributes[i]);
+    if (!given) continue;
+    kt_attribute *attribute = &node->attributes[node->attribute_count++];
+    attribute->name = kt_name_text(im->arena, proto->attributes[i]->name);
+    KT_TRY(kt_annotate(read_attribute(im, given, attribute), "%s", node->origin));
+  }
+  bool *wanted = KT_NEW(im->arena, bool, proto->n_outputs);
+  for (size_t i = 0; i < proto->n_outputs; i++) wanted[i] = proto->outputs[i].len > 0;
+  node->wanted = wanted;
+  if (proto->n_outputs) node->declared = declared_shape(im, own_binding(in, proto->outputs[0]));
+  return kt_apply_operator(node);
+}
+
+static kt_status plan_nodes(importer *im, scope *in, size_t count, Kt__Onnx__Node *const *nodes,
+                            task **tasks) {
+  im->nodes += count;
+  if (im->nodes > KT_MOST_NODES) {
+    return kt_fail(KT_UNSUPPORTED, "the model is past the limit of %d nodes; split it",
+                   KT_MOST_NODES);
+  }
+  *tasks = KT_NEW(im->arena, task, count);
+  for (size_t i = 0; i < count; i++) {
+    (*tasks)[i].node = nodes[i];
+    for (size_t k = 0; k < nodes[i]->n_outputs; k++) {
+      KT_TRY(define(im, in, nodes[i]->outputs[k], (binding){.producer = &(*tasks)[i]}));
+    }
+  }
+  return NULL;
+}
+
+static void note_declarations(scope *in, size_t count, Kt__Onnx__Declaration *const *declarations) {
+  for (size_t i = 0; i < count; i++) {
+    binding *found = own_binding(in, declarations[i]->name);
+    if (found) found->declaration = declarations[i];
+  }
+}
+
+static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *graph,
+                             const kt_value **results) {
+  for (size_t i = 0; i < graph->n_initializers; i++) {
+    const Kt__Onnx__Tensor *tensor = graph->initializers[i];
+    KT_TRY(define(im, in, tensor->name, (binding){.initializer = tensor}));
+  }
+  task *tasks = NULL;
+  KT_TRY(plan_nodes(im, in, graph->n_nodes, graph->nodes, &tasks));
+  note_declarations(in, graph->n_declarations, graph->declarations);
+  note_declarations(in, graph->n_outputs, graph->outputs);
+  for (size_t i = 0; i < graph->n_nodes; i++) KT_TRY(build_task(im, in, &tasks[i]));
+  for (size_t i = 0; i < graph->n_outputs; i++) {
+    KT_TRY(look_up_result(im, in, graph->outputs[i]->name, &results[i]));
+  }
+  return NULL;
+}
+
+static kt_status take_branch(importer *im, scope *in, const Kt__Onnx__Node *proto, kt_node *node) {
+  const kt_value *condition = node->input_count == 1 ? node->inputs[0] : NULL;
+  if (!condition || condition->dtype != KT_BOOL || kt_shape_elements(&condition->shape) != 1) {
+    return kt_fail(KT_INVALID, "%s: its one input must be a single bool", node->origin);
+  }
+  if (!condition->data) {
+    return kt_fail(KT_UNSUPPORTED,
+                   "%s: its condition is known only at run time; export the model "
+                   "with one branch, or with Where",
+                   node->origin);
+  }
+  const char *name = *(const uint8_t *)condition->data ? "then_branch" : "else_branch";
+  const Kt__Onnx__Attribute *branch = kt_attribute_named(proto, name);
+  if (!branch || !branch->graph || branch->graph->n_outputs != proto->n_outputs ||
+      proto->n_attributes != 2) {
+    return kt_fail(KT_INVALID,
+                   "%s: it needs just 'then_branch' and 'else_branch', each a graph of "
+                   "%zu outputs",
+                   node->origin, proto->n_outputs);
+  }
+  scope inner = {in, in->opset, {im->arena}, in->arguments};
+  return build_graph(im, &inner, branch->graph, node->outputs);
+}
+
+static void pass_attributes(kt_map *arguments, const scope *caller, size_t count,
+                            Kt__Onnx__Attribute *const *attributes) {
+  for (size_t i = 0; i < count; i++) {
+    const Kt__Onnx__Attribute *given = resolve(caller, attributes[i]);
+    kt_name name = attributes[i]->name;
+    if (given && name.len) kt_map_put(arguments, name.data, name.len, (void *)given);
+  }
+}
+
+static kt_status call_function(importer *im, scope *caller, const Kt__Onnx__Function *function,
+                               const Kt__Onnx__Node *proto, kt_node *node) {
+  if (proto->n_inputs > function->n_inputs || proto->n_outputs > function->n_outputs) {
+    return kt_fail(KT_INVALID, "%s: its function has only %zu inputs and %zu outputs", node->origin,
+                   function->n_inputs, function->n_outputs);
+  }
+  kt_map arguments = {im->arena};
+  scope inner = {NULL, caller->opset, {im->arena}};
+  pass_attributes(&arguments, &inner, function->n_attribute_defaults, function->attribute_defaults);
+  pass_attributes(&arguments, caller, proto->n_attributes, proto->attributes);
+  inner.arguments = &arguments;
+  KT_TRY(read_opset(function->n_opsets, function->opsets, &inner.opset));
+  for (size_t i = 0; i < function->n_inputs; i++) {
+    KT_TRY(define(im, &inner, function->inputs[i], (binding){kt_input(node, (int)i)}));
+  }
+  task *tasks = NULL;
+  KT_TRY(plan_nodes(im, &inner, function->n_nodes, function->nodes, &tasks));
+  for (size_t i = 0; i < function->n_nodes; i++) KT_TRY(build_task(im, &inner, &tasks[i]));
+  for (size_t i = 0; i < proto->n_outputs; i++) {
+    if (proto->outputs[i].len)
+      KT_TRY(look_up_result(im, &inner, function->outputs[i], &node->outputs[i]));
+  }
+  return NULL;
+}
+
+static kt_status build_nested(importer *im, scope *in, const Kt__Onnx__Node *proto, kt_node *node) {
+  const Kt__Onnx__Function *function = kt_function_of(im->model, proto);
+  /* Only a branch can hold an unknown operator, since the rest has been surveyed. */
+  if (!function && !kt_is_branching(proto)) return kt_survey(im->model, true);
+  if (im->depth == KT_DEEPEST_NESTING) {
+    return kt_fail(KT_UNSUPPORTED,
+                   "%s: functions and branches nest past the limit of %d, or a "
+                   "function calls itself",
+                   node->origin, KT_DEEPEST_NESTING);
+  }
+  im->depth++;
+  kt_status status =
+      function ? call_function(im, in, function, proto, node) : take_branch(im, in, proto, node);
+  im->depth--;
+  return status;
+}
+
+static kt_status build_node(importer *im, scope *in, const Kt__Onnx__Node *proto) {
+  const kt_value **inputs = KT_NEW(im->arena, const kt_value *, proto->n_inputs);
+  kt_node node = {.builder = im->builder,
+                  .row = kt_operator_of(im->model, proto),
+                  .origin =
+                      kt_format(im->builder->graph->arena, "%s", kt_node_text(im->arena, proto)),
+                  .opset = in->opset,
+                  .input_count = (int)proto->n_inputs,
+                  .output_count = (int)proto->n_outputs,
+                  .inputs = inputs,
+                  .outputs = KT_NEW(im->arena, const kt_value *, proto->n_outputs)};
+  for (size_t i = 0; i < proto->n_inputs; i++) {
+    KT_TRY(look_up(im, in, proto->inputs[i], node.origin, &inputs[i]));
+  }
+  KT_TRY(node.row ? apply_operator(im, in, proto, &node) : build_nested(im, in, proto, &node));
+  for (size_t i = 0; i < proto->n_outputs; i++) {
+    binding *output = own_binding(in, proto->outputs[i]);
+    if (output) output->value = node.outputs[i];
+  }
+  return NULL;
+}
+
+static kt_status start(importer *im, task *next, task *needed_by) {
+  if (next->state == STARTED) {
+    return kt_fail(KT_INVALID, "%s depends on its own result: the graph has a cycle",
+                   kt_node_text(im->arena, next->node));
+  }
+  next->state = STARTED;
+  next->needed_by = needed_by;
+  return NULL;
+}
+
+/* A depth-first walk without recursion, since a chain may be as long as the model. */
+static kt_status build_task(importer *im, scope *in, task *wanted) {
+  if (wanted->state == BUILT) return NULL;
+  KT_TRY(start(im, wanted, NULL));
+  for (task *top = wanted; top;) {
+    if (top->inputs_seen == top->node->n_inputs) {
+      KT_TRY(build_node(im, in, top->node));
+      top->state = BUILT;
+      top = top->needed_by;
+      continue;
+    }
+    const binding *input = own_binding(in, top->node->inputs[top->inputs_seen++]);
+    if (!input || !input->producer || input->producer->state == BUILT) continue;
+    KT_TRY(start(im, input->producer, top));
+    top = input->producer;
+  }
+  return NULL;
+}
+
+kt_status kt_add_nodes(const kt_onnx_model *model, kt_builder *builder,
+                       const Kt__Onnx__Declaration *const *inputs) {
+  const Kt__Onnx__Graph *proto = model->proto->graph;
+  kt_graph *graph = builder->graph;
+  importer im = {model, model->scratch, builder};
+  scope top = {.opset = 1, .names = {im.arena}};
+  if (model->proto->n_opsets == 0) {
+    return kt_fail(KT_INVALID,
+                   "it names no opset, so it may be truncated; export or download it again");
+  }
+  if (proto->n_outputs == 0) return kt_fail(KT_INVALID, "it has no outputs; export it again");
+  KT_TRY(read_opset(model->proto->n_opsets, model->proto->opsets, &top.opset));
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const kt_value *value = kt_value_of(graph, graph->inputs.items[i].tensor);
+    KT_TRY(define(&im, &top, inputs[i]->name, (binding){value}));
+  }
+  const kt_value **results = KT_NEW(im.arena, const kt_value *, proto->n_outputs);
+  KT_TRY(build_graph(&im, &top, proto, results));
+  for (size_t i = 0; i < proto->n_outputs; i++) {
+    const char *name = kt_name_text(graph->arena, proto->outputs[i]->name);
+    KT_PUSH(graph->arena, graph->outputs, (kt_port){name, results[i]->tensor});
+  }
+  return NULL;
+}

@@ -1,0 +1,153 @@
+/* Activation functions. */
+#include <math.h>
+
+#include "compiler/ops/stage.h"
+
+static const kt_expr *parameter(kt_node *node, const char *name, float otherwise) {
+  return kt_float(node->pool, kt_real_attribute(node, name, otherwise));
+}
+
+static const kt_expr *plus(kt_pool *pool, const kt_expr *x, float term) {
+  return kt_add(pool, x, kt_float(pool, term));
+}
+
+static const kt_expr *times(kt_pool *pool, const kt_expr *x, float factor) {
+  return kt_mul(pool, x, kt_float(pool, factor));
+}
+
+/* `below` where x < 0, and x elsewhere. */
+static const kt_expr *if_negative(kt_pool *pool, const kt_expr *x, const kt_expr *below) {
+  return kt_select(pool, kt_binary(pool, KT_LESS, x, kt_zero(pool, x->type)), below, x);
+}
+
+static const kt_expr *between(kt_pool *pool, const kt_expr *x, const kt_expr *low,
+                              const kt_expr *high) {
+  if (low) x = kt_binary(pool, KT_MAX, x, low);
+  return high ? kt_binary(pool, KT_MIN, x, high) : x;
+}
+
+static const kt_expr *relu(kt_node *node, const kt_expr *const *x) {
+  return between(node->pool, x[0], kt_zero(node->pool, x[0]->type), NULL);
+}
+
+/* From dy and the Relu's input or output. */
+static const kt_expr *relu_grad(kt_node *node, const kt_expr *const *x) {
+  const kt_expr *zero = kt_float(node->pool, 0);
+  return kt_select(node->pool, kt_binary(node->pool, KT_LESS, zero, x[1]), x[0], zero);
+}
+
+static const kt_expr *leaky_relu(kt_node *node, const kt_expr *const *x) {
+  return if_negative(node->pool, x[0], kt_mul(node->pool, x[0], parameter(node, "alpha", 0.01F)));
+}
+
+static const kt_value *prelu(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  kt_indices i = kt_axes(node, &x->shape);
+  const kt_expr *element = kt_at(node, x, i);
+  const kt_expr *slope = kt_broadcast_at(node, node->inputs[1], &x->shape, i);
+  return kt_compute(node, x->dtype, &x->shape,
+                    if_negative(node->pool, element, kt_mul(node->pool, element, slope)));
+}
+
+/* NULL if there is none. */
+static const kt_expr *clip_bound(kt_node *node, const char *name, int input) {
+  const kt_value *bound = kt_input(node, input);
+  if (node->opset < 11 && !bound) {
+    if (!kt_find_attribute(node, name, KT_REAL_ATTRIBUTE)) return NULL;
+    return kt_cast(node->pool, parameter(node, name, 0), kt_value_type(node->inputs[0]->dtype));
+  }
+  if (!bound) return NULL;
+  kt_need_scalar(node, "a bound", bound);
+  return kt_broadcast_at(node, bound, &bound->shape, (kt_indices){0});
+}
+
+static const kt_value *clip(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  const kt_expr *low = clip_bound(node, "min", 1), *high = clip_bound(node, "max", 2);
+  if (!low && !high) return x;
+  const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
+  return kt_compute(node, x->dtype, &x->shape, between(node->pool, element, low, high));
+}
+
+static const kt_expr *sigmoid(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  const kt_expr *decay = kt_unary(pool, KT_EXP, kt_unary(pool, KT_NEG, x[0]));
+  return kt_binary(pool, KT_DIV, kt_float(pool, 1), plus(pool, decay, 1));
+}
+
+static const kt_expr *ramp(kt_pool *pool, const kt_expr *x, float alpha, float beta) {
+  return between(pool, plus(pool, times(pool, x, alpha), beta), kt_float(pool, 0),
+                 kt_float(pool, 1));
+}
+
+static const kt_expr *hard_sigmoid(kt_node *node, const kt_expr *const *x) {
+  return ramp(node->pool, x[0], kt_real_attribute(node, "alpha", 0.2F),
+              kt_real_attribute(node, "beta", 0.5F));
+}
+
+static const kt_expr *hard_swish(kt_node *node, const kt_expr *const *x) {
+  return kt_mul(node->pool, x[0], ramp(node->pool, x[0], 1.0F / 6, 0.5F));
+}
+
+static const kt_expr *gelu(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  const kt_expr *curve;
+  if (kt_choice_attribute(node, "approximate", "none, tanh")) {
+    const kt_expr *cube = kt_mul(pool, kt_mul(pool, x[0], x[0]), x[0]);
+    const kt_expr *cubic = kt_add(pool, x[0], times(pool, cube, 0.044715F));
+    curve = kt_unary(pool, KT_TANH, times(pool, cubic, (float)sqrt(M_2_PI)));
+  } else {
+    curve = kt_unary(pool, KT_ERF, times(pool, x[0], (float)M_SQRT1_2));
+  }
+  return kt_mul(pool, times(pool, x[0], 0.5F), plus(pool, curve, 1));
+}
+
+static const kt_expr *exponential_unit(kt_pool *pool, const kt_expr *x, const kt_expr *alpha) {
+  return if_negative(pool, x, kt_mul(pool, plus(pool, kt_unary(pool, KT_EXP, x), -1), alpha));
+}
+
+static const kt_expr *elu(kt_node *node, const kt_expr *const *x) {
+  return exponential_unit(node->pool, x[0], parameter(node, "alpha", 1));
+}
+
+static const kt_expr *selu(kt_node *node, const kt_expr *const *x) {
+  const kt_expr *unit = exponential_unit(node->pool, x[0], parameter(node, "alpha", 1.6732632F));
+  return kt_mul(node->pool, unit, parameter(node, "gamma", 1.050701F));
+}
+
+/* max(x, 0) + log(1 + e), where e = exp(-|x|). Adding 1 would lose a small e, so there the
+ * logarithm is its series. */
+static const kt_expr *softplus(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  const kt_expr *e = kt_unary(pool, KT_EXP, kt_unary(pool, KT_NEG, kt_unary(pool, KT_ABS, x[0])));
+  const kt_expr *series =
+      kt_mul(pool, e, plus(pool, kt_mul(pool, e, plus(pool, times(pool, e, 1.0F / 3), -0.5F)), 1));
+  const kt_expr *is_small = kt_binary(pool, KT_LESS, e, kt_float(pool, 0.02F));
+  return kt_add(pool, relu(node, x),
+                kt_select(pool, is_small, series, kt_unary(pool, KT_LOG, plus(pool, e, 1))));
+}
+
+/* tanh(softplus(x)) is n / (n + 2), where n = e * (e + 2) and e = exp(x). Past 20 it is 1. */
+static const kt_expr *mish(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  const kt_expr *e = kt_unary(pool, KT_EXP, between(pool, x[0], NULL, kt_float(pool, 20)));
+  const kt_expr *n = kt_mul(pool, e, plus(pool, e, 2));
+  return kt_mul(pool, x[0], kt_binary(pool, KT_DIV, n, plus(pool, n, 2)));
+}
+
+const kt_operator kt_activation_operators[] = {
+    {"Relu", 6, "n", .formula = relu},
+    {"ReluGrad", 1, "ff", .formula = relu_grad},
+    {"LeakyRelu", 6, "f", .formula = leaky_relu},
+    {"PRelu", 7, "ns", prelu},
+    {"Clip", 6, "n|ss", clip},
+    {"Sigmoid", 6, "f", .formula = sigmoid},
+    {"HardSigmoid", 6, "f", .formula = hard_sigmoid},
+    {"HardSwish", 1, "f", .formula = hard_swish},
+    {"Gelu", 1, "f", .formula = gelu},
+    {"Elu", 6, "f", .formula = elu},
+    {"Selu", 6, "f", .formula = selu},
+    {"Softplus", 1, "f", .formula = softplus},
+    {"Mish", 1, "f", .formula = mish},
+    {0},
+};

@@ -1,0 +1,112 @@
+/* Operators whose results are known at compile time, and those that pass their input on. */
+#include <math.h>
+#include <string.h>
+
+#include "compiler/ops/stage.h"
+
+static const kt_value *constant_of(kt_node *node, kt_dtype dtype, kt_shape shape,
+                                   const void *items) {
+  void *elements;
+  const kt_value *value = kt_new_constant(node, dtype, &shape, &elements);
+  size_t size = kt_tensor_bytes(dtype, &shape);
+  if (size) memcpy(elements, items, size);
+  return value;
+}
+
+static const kt_value *constant(kt_node *node) {
+  const kt_attribute *given = kt_find_attribute(node, "value", KT_TENSOR_ATTRIBUTE);
+  if (given) return given->tensor;
+  given = kt_find_attribute(node, "value_float", KT_REAL_ATTRIBUTE);
+  if (given) return constant_of(node, KT_FLOAT32, (kt_shape){0}, given->reals.items);
+  given = kt_find_attribute(node, "value_floats", KT_REALS_ATTRIBUTE);
+  if (given)
+    return constant_of(node, KT_FLOAT32, (kt_shape){1, {given->reals.count}}, given->reals.items);
+  given = kt_find_attribute(node, "value_int", KT_INTEGER_ATTRIBUTE);
+  if (given) return constant_of(node, KT_INT64, (kt_shape){0}, given->integers.items);
+  given = kt_find_attribute(node, "value_ints", KT_INTEGERS_ATTRIBUTE);
+  if (!given) kt_unsupported(node, "it needs a dense tensor of numbers in the attribute 'value'");
+  return constant_of(node, KT_INT64, (kt_shape){1, {given->integers.count}}, given->integers.items);
+}
+
+/* The one element of `x`. */
+static const kt_expr *scalar_of(kt_node *node, const char *role, const kt_value *x) {
+  kt_need_scalar(node, role, x);
+  return kt_broadcast_at(node, x, &x->shape, (kt_indices){0});
+}
+
+static const kt_value *constant_of_shape(kt_node *node) {
+  const kt_attribute *given = kt_find_attribute(node, "value", KT_TENSOR_ATTRIBUTE);
+  const kt_value *fill = given ? given->tensor : kt_scalar(node, 0);
+  kt_shape shape = kt_shape_from(node, kt_constant_integers(node, 0));
+  return kt_compute(node, fill->dtype, &shape, scalar_of(node, "the attribute 'value'", fill));
+}
+
+static int clamped_axis(int64_t axis, int rank) {
+  return (int)kt_lesser(kt_greater(axis < 0 ? axis + rank : axis, 0), rank);
+}
+
+static const kt_value *shape_of(kt_node *node) {
+  const kt_shape *shape = &node->inputs[0]->shape;
+  int first = clamped_axis(kt_integer_attribute(node, "start", 0), shape->rank);
+  int end = clamped_axis(kt_integer_attribute(node, "end", shape->rank), shape->rank);
+  return constant_of(node, KT_INT64, (kt_shape){1, {kt_greater(end - first, 0)}},
+                     shape->dims + first);
+}
+
+static const kt_value *size_of(kt_node *node) {
+  int64_t size = kt_shape_elements(&node->inputs[0]->shape);
+  return constant_of(node, KT_INT64, (kt_shape){0}, &size);
+}
+
+static long double range_parameter(kt_node *node, int input) {
+  kt_need_scalar(node, "each input", node->inputs[input]);
+  if (node->inputs[input]->dtype == KT_FLOAT32) return kt_constant_reals(node, input).items[0];
+  return (long double)kt_constant_integers(node, input).items[0];
+}
+
+static const kt_value *range(kt_node *node) {
+  kt_pool *pool = node->pool;
+  kt_dtype dtype = node->inputs[0]->dtype;
+  long double start = range_parameter(node, 0), limit = range_parameter(node, 1);
+  long double steps = (limit - start) / range_parameter(node, 2);
+  if (!isfinite(steps)) kt_invalid(node, "its step is 0, or an input is not finite");
+  /* In finer arithmetic than the model's, 0.3 / 0.1 would be a little over 3. */
+  if (dtype == KT_FLOAT32) steps = (float)steps;
+  kt_shape shape = {1, {(int64_t)fminl(fmaxl(ceill(steps), 0), 0x1p62L)}};
+  const kt_expr *i = kt_cast(pool, kt_axes(node, &shape).at[0], kt_value_type(dtype));
+  const kt_expr *distance = kt_mul(pool, i, scalar_of(node, "the step", node->inputs[2]));
+  return kt_compute(node, dtype, &shape,
+                    kt_add(pool, scalar_of(node, "the start", node->inputs[0]), distance));
+}
+
+static const kt_value *identity(kt_node *node) {
+  return node->inputs[0];
+}
+
+static bool is_constant_zero(kt_node *node, const kt_value *x) {
+  const kt_expr *element = scalar_of(node, "each of the ratio and the training mode", x);
+  return element == kt_zero(node->pool, x->dtype);
+}
+
+static const kt_value *dropout(kt_node *node) {
+  const kt_value *x = node->inputs[0], *ratio = kt_input(node, 1), *training = kt_input(node, 2);
+  /* These bear only on training. */
+  kt_integer_attribute(node, "seed", 0);
+  if (node->opset < 12) kt_real_attribute(node, "ratio", 0);
+  if (training && !is_constant_zero(node, training) && !(ratio && is_constant_zero(node, ratio))) {
+    kt_unsupported(node, "training mode drops elements at random; export the model for inference");
+  }
+  if (kt_wants(node, 1)) {
+    kt_dtype dtype = node->opset < 10 ? x->dtype : KT_BOOL;
+    const kt_expr *kept = kt_cast(node->pool, kt_bool(node->pool, true), dtype);
+    node->outputs[1] = kt_compute(node, dtype, &x->shape, kept);
+  }
+  return x;
+}
+
+const kt_operator kt_constant_operators[] = {
+    {"Constant", 1, "", constant},   {"ConstantOfShape", 1, "i", constant_of_shape},
+    {"Shape", 1, "a", shape_of},     {"Size", 1, "a", size_of},
+    {"Range", 1, "nss", range},      {"Identity", 1, "a", identity},
+    {"Dropout", 7, "f|fb", dropout}, {0},
+};

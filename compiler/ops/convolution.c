@@ -1,0 +1,215 @@
+/* Convolution, its transpose and its gradients. */
+#include <inttypes.h>
+
+#include "compiler/ops/window.h"
+
+static int64_t read_groups(kt_node *node, const kt_value *w) {
+  int64_t groups = kt_integer_attribute(node, "group", 1);
+  if (groups >= 1 && groups <= w->shape.dims[0] && w->shape.dims[0] % groups == 0) return groups;
+  kt_invalid(node, "weights of shape %s do not divide into %" PRId64 " groups",
+             kt_shape_text(&w->shape).text, groups);
+}
+
+static void need_channels(kt_node *node, const kt_value *x, const kt_value *w, int64_t channels) {
+  if (x->shape.dims[1] == channels) return;
+  kt_invalid(node, "the input has the shape %s, but weights of shape %s need %" PRId64 " channels",
+             kt_shape_text(&x->shape).text, kt_shape_text(&w->shape).text, channels);
+}
+
+/* Channel `c` of the group to which `k` belongs, on the other side of the convolution. */
+static const kt_expr *group_channel(kt_pool *pool, const kt_expr *k, int64_t own_group_size,
+                                    const kt_expr *c, int64_t other_group_size) {
+  return kt_step(pool, kt_quotient(pool, k, own_group_size), other_group_size, c);
+}
+
+static kt_shape convolved_shape(kt_node *node, kt_window *window, const kt_value *x,
+                                const kt_value *w, int64_t groups) {
+  need_channels(node, x, w, w->shape.dims[1] * groups);
+  kt_shape shape = kt_slide(node, window, &x->shape, false);
+  shape.dims[1] = w->shape.dims[0];
+  return shape;
+}
+
+/* y[n, k, o] = the sum over c and t of x[n, c, o * stride + t * dilation - pad] * w[k, c, t] */
+static const kt_value *conv(kt_node *node) {
+  const kt_value *x = node->inputs[0], *w = node->inputs[1];
+  kt_window window = kt_read_window(node, x, w);
+  int64_t groups = read_groups(node, w);
+  kt_shape shape = convolved_shape(node, &window, x, w, groups);
+  kt_shape reduction = kt_shape_part(&w->shape, 1, w->shape.rank);
+  kt_indices i = kt_axes(node, &shape), r = kt_reduction_axes(node, &reduction);
+
+  kt_indices source = {{i.at[0], group_channel(node->pool, i.at[1], shape.dims[1] / groups, r.at[0],
+                                               reduction.dims[0])}};
+  const kt_expr *inside = kt_window_tap(node, &window, &x->shape, i.at + 2, r.at + 1, &source);
+  kt_indices tap = {{i.at[1], r.at[0], r.at[1], r.at[2], r.at[3]}};
+  const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, w, tap));
+  const kt_value *y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
+  return kt_per_channel(node, KT_ADD, y, kt_input(node, 2));
+}
+
+/* A transposed convolution adds x[i] * w[t] to y[i * stride + t * dilation - pad]. The outputs for
+ * which (o + pad) % stride is the same form a phase. They use the same taps, so each phase is an
+ * ordinary convolution of stride 1, and no zeros are spread between the inputs. */
+typedef struct phases {
+  kt_shape counts;  /* of the phases, along each spatial axis whose stride is above 1 */
+  kt_window window; /* of each phase's convolution */
+  kt_shape places;  /* the outputs of one phase */
+  int64_t offset[KT_MAX_SPATIAL]; /* output o is place (o + offset) / stride of its phase */
+} phases;
+
+static phases split_into_phases(kt_node *node, const kt_window *window, const kt_shape *shape) {
+  phases split = {.window = {window->rank, .stride = {1, 1, 1}}};
+  for (int axis = 0; axis < window->rank; axis++) {
+    int64_t stride = window->stride[axis], pad = window->before[axis];
+    int64_t step = stride == 1 ? window->dilation[axis] : 1;
+    int64_t taps = (kt_window_span(window, axis) - 1) / (stride * step) + 1;
+    if (stride > 1) kt_append_axis(node, &split.counts, stride);
+    kt_append_axis(node, &split.window.kernel, taps);
+    split.window.dilation[axis] = step;
+    split.window.before[axis] = (taps - 1) * step - kt_floor_quotient(pad, stride);
+    split.offset[axis] = kt_floor_remainder(pad, stride);
+    int64_t extent = shape->dims[KT_FIRST_SPATIAL + axis] + split.offset[axis];
+    kt_append_axis(node, &split.places, kt_ceil_quotient(extent, stride));
+  }
+  return split;
+}
+
+/* From w[c, k, t] to [k, phase, c, t], mirrored, with zeros where a phase has fewer taps. */
+static const kt_value *phase_weights(kt_node *node, const kt_window *window, const phases *split,
+                                     const kt_value *w, int64_t groups) {
+  kt_pool *pool = node->pool;
+  int64_t inputs = w->shape.dims[0] / groups, outputs = w->shape.dims[1];
+  kt_shape shape = kt_join_shapes(node, (kt_shape){1, {outputs * groups}}, split->counts);
+  kt_append_axis(node, &shape, inputs);
+  shape = kt_join_shapes(node, shape, split->window.kernel);
+  kt_indices i = kt_axes(node, &shape);
+  const kt_expr **phase = i.at + 1, **c = phase + split->counts.rank, **taps = c + 1;
+
+  kt_indices source = {
+      {group_channel(pool, i.at[0], outputs, *c, inputs), kt_remainder(pool, i.at[0], outputs)}};
+  const kt_expr *zero = kt_int(pool, 0), *exists = kt_bool(pool, true);
+  for (int axis = 0; axis < window->rank; axis++) {
+    int64_t stride = window->stride[axis], dilation = window->dilation[axis];
+    const kt_expr *last = kt_int(pool, split->window.kernel.dims[axis] - 1);
+    const kt_expr *reach =
+        kt_step(pool, kt_sub(pool, last, taps[axis]), stride * split->window.dilation[axis],
+                stride > 1 ? *phase++ : zero);
+    source.at[KT_FIRST_SPATIAL + axis] = kt_quotient(pool, reach, dilation);
+    exists = kt_and(pool, exists, kt_inside(pool, reach, kt_window_span(window, axis)));
+    exists =
+        kt_and(pool, exists, kt_binary(pool, KT_EQUAL, kt_remainder(pool, reach, dilation), zero));
+  }
+  return kt_compute(node, KT_FLOAT32, &shape,
+                    kt_select(pool, exists, kt_at(node, w, source), kt_float(pool, 0)));
+}
+
+/* y[n, k, phase, place] */
+static const kt_value *convolve_phases(kt_node *node, const phases *split, const kt_value *x,
+                                       const kt_value *w, int64_t groups) {
+  int outer = 1 + split->counts.rank;
+  kt_shape shape = {2, {x->shape.dims[0], w->shape.dims[0]}};
+  shape = kt_join_shapes(node, kt_join_shapes(node, shape, split->counts), split->places);
+  kt_shape reduction = kt_shape_part(&w->shape, outer, w->shape.rank);
+  kt_indices i = kt_axes(node, &shape), r = kt_reduction_axes(node, &reduction), tap = {0};
+
+  kt_indices source = {{i.at[0], group_channel(node->pool, i.at[1], shape.dims[1] / groups, r.at[0],
+                                               reduction.dims[0])}};
+  const kt_expr *inside =
+      kt_window_tap(node, &split->window, &x->shape, i.at + 1 + outer, r.at + 1, &source);
+  for (int axis = 0; axis < w->shape.rank; axis++) {
+    tap.at[axis] = axis < outer ? i.at[1 + axis] : r.at[axis - outer];
+  }
+  const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, w, tap));
+  return kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
+}
+
+static const kt_value *convolve_transposed(kt_node *node, const kt_window *window,
+                                           const kt_value *x, const kt_value *w, int64_t groups,
+                                           const kt_shape *shape) {
+  kt_indices i = kt_axes(node, shape), source = {{i.at[0], i.at[1]}};
+  phases split = split_into_phases(node, window, shape);
+  const kt_value *weights = phase_weights(node, window, &split, w, groups);
+  const kt_value *y = convolve_phases(node, &split, x, weights, groups);
+
+  const kt_expr **phase = source.at + KT_FIRST_SPATIAL, **places = phase + split.counts.rank;
+  for (int axis = 0; axis < window->rank; axis++) {
+    const kt_expr *o = kt_offset(node->pool, i.at[KT_FIRST_SPATIAL + axis], split.offset[axis]);
+    if (window->stride[axis] > 1) *phase++ = kt_remainder(node->pool, o, window->stride[axis]);
+    places[axis] = kt_quotient(node->pool, o, window->stride[axis]);
+  }
+  return kt_view(node, y, shape, source);
+}
+
+/* Settles the padding, which an output shape or `auto_pad` decides if there is one. */
+static kt_shape transposed_shape(kt_node *node, kt_window *window, const kt_value *x) {
+  kt_shape shape = x->shape;
+  int64_t extra[KT_MAX_SPATIAL] = {0}, *extents = shape.dims + KT_FIRST_SPATIAL;
+  kt_read_extents(node, "output_padding", window->rank, 0, extra);
+  int64_t stated[KT_MAX_RANK] = {0};
+  int skipped =
+      kt_integers_attribute(node, "output_shape").count == shape.rank ? KT_FIRST_SPATIAL : 0;
+  bool is_stated = kt_read_extents(node, "output_shape", skipped + window->rank, 1, stated);
+  bool same = window->padding == KT_PAD_SAME_UPPER || window->padding == KT_PAD_SAME_LOWER;
+
+  for (int axis = 0; axis < window->rank; axis++) {
+    int64_t stride = window->stride[axis];
+    int64_t full = (extents[axis] - 1) * stride + kt_window_span(window, axis) + extra[axis];
+    if (is_stated || same) {
+      extents[axis] = is_stated ? stated[skipped + axis] : extents[axis] * stride;
+      int64_t total = kt_greater(full - extents[axis], 0);
+      window->before[axis] = (total + (window->padding != KT_PAD_SAME_UPPER)) / 2;
+    } else {
+      extents[axis] = full - window->before[axis] - window->after[axis];
+    }
+  }
+  return shape;
+}
+
+static const kt_value *conv_transpose(kt_node *node) {
+  const kt_value *x = node->inputs[0], *w = node->inputs[1];
+  kt_window window = kt_read_window(node, x, w);
+  int64_t groups = read_groups(node, w);
+  need_channels(node, x, w, w->shape.dims[0]);
+  kt_shape shape = transposed_shape(node, &window, x);
+  shape.dims[1] = w->shape.dims[1] * groups;
+  const kt_value *y = convolve_transposed(node, &window, x, w, groups, &shape);
+  return kt_per_channel(node, KT_ADD, y, kt_input(node, 2));
+}
+
+/* dw[k, c, t] = the sum over n and o of x[n, c, o * stride + t * dilation - pad] * dy[n, k, o] */
+static const kt_value *weight_gradient(kt_node *node, const kt_window *window, const kt_value *dy,
+                                       const kt_value *x, const kt_shape *shape, int64_t groups) {
+  kt_shape reduction = kt_shape_part(&dy->shape, 1, dy->shape.rank);
+  reduction.dims[0] = dy->shape.dims[0];
+  kt_indices i = kt_axes(node, shape), r = kt_reduction_axes(node, &reduction);
+  kt_indices source = {{r.at[0], group_channel(node->pool, i.at[0], shape->dims[0] / groups,
+                                               i.at[1], shape->dims[1])}};
+  const kt_expr *inside = kt_window_tap(node, window, &x->shape, r.at + 1, i.at + 2, &source);
+  kt_indices place = {{r.at[0], i.at[0], r.at[1], r.at[2], r.at[3]}};
+  const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, dy, place));
+  return kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, shape, &reduction, term, inside);
+}
+
+/* From dy, x and w to whichever are wanted of dx, dw and the bias's gradient. */
+static const kt_value *conv_grad(kt_node *node) {
+  const kt_value *dy = node->inputs[0], *x = node->inputs[1], *w = node->inputs[2];
+  kt_window window = kt_read_window(node, x, w);
+  int64_t groups = read_groups(node, w);
+  kt_shape shape = convolved_shape(node, &window, x, w, groups);
+  kt_need_shape(node, "the gradient", dy, &shape);
+  if (kt_wants(node, 1))
+    node->outputs[1] = weight_gradient(node, &window, dy, x, &w->shape, groups);
+  if (kt_wants(node, 2)) {
+    kt_axis_set others = kt_axis_range(0, shape.rank) & ~kt_axis_range(1, 2);
+    node->outputs[2] = kt_reduce_axes(node, KT_REDUCE_SUM, dy, others, false);
+  }
+  return kt_wants(node, 0) ? convolve_transposed(node, &window, dy, w, groups, &x->shape) : NULL;
+}
+
+const kt_operator kt_convolution_operators[] = {
+    {"Conv", 1, "ff|f", conv},
+    {"ConvTranspose", 1, "ff|f", conv_transpose},
+    {"ConvGrad", 1, "fff", conv_grad},
+    {0},
+};

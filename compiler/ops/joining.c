@@ -1,0 +1,134 @@
+/* Operators that choose each element from among several sources by its position. */
+#include <inttypes.h>
+
+#include "compiler/ops/stage.h"
+
+enum { PARTS_IN_A_STAGE = 12 };
+
+static int concat_axis(kt_node *node) {
+  int64_t axis = kt_required_integer(node, "axis", INT64_MIN, INT64_MAX);
+  return kt_axis(node, axis, node->inputs[0]->shape.rank);
+}
+
+static const kt_value *concat_group(kt_node *node, int count, const kt_value *const *parts) {
+  kt_pool *pool = node->pool;
+  int axis = concat_axis(node);
+  kt_shape shape = parts[0]->shape;
+  for (int k = 1; k < count; k++) shape.dims[axis] += parts[k]->shape.dims[axis];
+  kt_indices i = kt_axes(node, &shape), source = i;
+  const kt_expr *element = NULL;
+  for (int64_t k = count - 1, end = shape.dims[axis]; k >= 0; k--) {
+    const kt_expr *is_before_end = kt_binary(pool, KT_LESS, i.at[axis], kt_int(pool, end));
+    end -= parts[k]->shape.dims[axis];
+    source.at[axis] = kt_offset(pool, i.at[axis], -end);
+    const kt_expr *own = kt_at(node, parts[k], source);
+    element = element ? kt_select(pool, is_before_end, own, element) : own;
+  }
+  return kt_compute(node, parts[0]->dtype, &shape, element);
+}
+
+static const kt_value *concat(kt_node *node) {
+  int axis = concat_axis(node), count = 0;
+  const kt_value **parts = KT_NEW(node->scratch, const kt_value *, node->input_count);
+  for (int k = 0; k < node->input_count; k++) {
+    const kt_value *part = node->inputs[k];
+    kt_shape expected = node->inputs[0]->shape;
+    expected.dims[axis] = part->shape.dims[axis];
+    kt_need_shape(node, "an input", part, &expected);
+    if (expected.dims[axis]) parts[count++] = part;
+  }
+  if (count == 0) return node->inputs[0];
+  return kt_join_in_groups(node, concat_group, PARTS_IN_A_STAGE, count, parts);
+}
+
+typedef enum pad_mode { CONSTANT, REFLECT, EDGE, WRAP } pad_mode;
+
+/* Brings an index that lies outside [0, extent) back in. */
+static const kt_expr *fold_back(kt_pool *pool, pad_mode mode, const kt_expr *index,
+                                int64_t extent) {
+  if (mode == EDGE || extent == 1) return kt_clamp(pool, index, 0, extent - 1);
+  if (mode == WRAP) return kt_remainder(pool, index, extent);
+  if (index->least >= 0 && index->most < extent) return index;
+  int64_t period = 2 * (extent - 1);
+  bool reflects_once = index->least > -extent && index->most <= period;
+  index = reflects_once ? kt_binary(pool, KT_MAX, index, kt_unary(pool, KT_NEG, index))
+                        : kt_remainder(pool, index, period);
+  return kt_binary(pool, KT_MIN, index, kt_sub(pool, kt_int(pool, period), index));
+}
+
+static void read_pads(kt_node *node, int rank, int64_t *before, int64_t *after) {
+  kt_integers pads = kt_moved_integers(node, "pads", 11, 1), axes = kt_constant_integers(node, 3);
+  kt_axis_set_of(node, axes, rank);
+  int count = kt_input(node, 3) ? axes.count : rank;
+  if (pads.count != 2 * count)
+    kt_invalid(node, "it has %d pads, but needs %d", pads.count, 2 * count);
+  for (int k = 0; k < pads.count; k++) {
+    int64_t pad = pads.items[k];
+    if (pad < -KT_MAX_ELEMENTS || pad > KT_MAX_ELEMENTS) {
+      kt_unsupported(node, "the pad %" PRId64 " is past the limit of %" PRId64, pad,
+                     KT_MAX_ELEMENTS);
+    }
+    int axis = axes.count ? kt_axis(node, axes.items[k % count], rank) : k % count;
+    (k < count ? before : after)[axis] = pad;
+  }
+}
+
+static const kt_expr *pad_value(kt_node *node, kt_dtype dtype) {
+  const kt_value *given = kt_input(node, 2);
+  if (given && kt_shape_elements(&given->shape) > 0) {
+    kt_need_scalar(node, "the value", given);
+    return kt_broadcast_at(node, given, &given->shape, (kt_indices){0});
+  }
+  float value = node->opset < 11 ? kt_real_attribute(node, "value", 0) : 0;
+  return kt_cast(node->pool, kt_float(node->pool, value), dtype);
+}
+
+/* A negative pad crops, before anything is reflected or wrapped. */
+static const kt_value *pad(kt_node *node) {
+  kt_pool *pool = node->pool;
+  const kt_value *x = node->inputs[0];
+  pad_mode mode = kt_choice_attribute(node, "mode", "constant, reflect, edge, wrap");
+  const kt_expr *value = pad_value(node, x->dtype), *inside = kt_bool(pool, true);
+  int64_t before[KT_MAX_RANK] = {0}, after[KT_MAX_RANK] = {0};
+  kt_shape shape = x->shape;
+  read_pads(node, shape.rank, before, after);
+  for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] += before[axis] + after[axis];
+
+  kt_indices source = kt_axes(node, &shape);
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const kt_expr *index = kt_offset(pool, source.at[axis], -before[axis]);
+    if (mode == CONSTANT) {
+      inside = kt_and(pool, inside, kt_inside(pool, index, x->shape.dims[axis]));
+    } else if (shape.dims[axis] > 0) {
+      int64_t first = kt_greater(-before[axis], 0);
+      int64_t kept = x->shape.dims[axis] - first + kt_lesser(after[axis], 0);
+      if (kept <= 0) kt_invalid(node, "axis %d has no elements to pad with", axis);
+      index = kt_offset(pool, fold_back(pool, mode, kt_offset(pool, index, -first), kept), first);
+    }
+    source.at[axis] = index;
+  }
+  if (kt_is(inside, true)) return kt_view(node, x, &shape, source);
+  return kt_compute(node, x->dtype, &shape, kt_select(pool, inside, kt_at(node, x, source), value));
+}
+
+static const kt_value *trilu(kt_node *node) {
+  kt_pool *pool = node->pool;
+  const kt_value *x = node->inputs[0], *k = kt_input(node, 1);
+  kt_need_rank(node, x, 2, KT_MAX_RANK);
+  if (k) kt_need_scalar(node, "the diagonal", k);
+  kt_indices i = kt_axes(node, &x->shape);
+  const kt_expr *edge = k ? kt_broadcast_at(node, k, &k->shape, i) : kt_int(pool, 0);
+  const kt_expr *diagonal = kt_sub(pool, i.at[x->shape.rank - 1], i.at[x->shape.rank - 2]);
+  const kt_expr *kept = kt_flag_attribute(node, "upper", true)
+                            ? kt_binary(pool, KT_LESS_EQUAL, edge, diagonal)
+                            : kt_binary(pool, KT_LESS_EQUAL, diagonal, edge);
+  return kt_compute(node, x->dtype, &x->shape,
+                    kt_select(pool, kept, kt_at(node, x, i), kt_zero(pool, x->dtype)));
+}
+
+const kt_operator kt_joining_operators[] = {
+    {"Concat", 4, "a|s*", concat},
+    {"Pad", 2, "a|isi", pad},
+    {"Trilu", 1, "a|i", trilu},
+    {0},
+};

@@ -1,0 +1,136 @@
+/* A node as its operator sees it: inputs, attributes and outputs, with no protobuf in sight.
+ *
+ * An operator checks as it goes and needs no error paths: a refusal, its own or a helper's, leaves
+ * through kt_apply_operator, which returns it as a status. All memory belongs to the arenas. */
+#ifndef KT_COMPILER_OPS_NODE_H
+#define KT_COMPILER_OPS_NODE_H
+
+#include <setjmp.h>
+
+#include "base/log.h"
+#include "compiler/graph/graph.h"
+
+/* A tensor of the graph. Unlike the graph's own entry, it never moves. */
+typedef struct kt_value {
+  int tensor;
+  kt_dtype dtype;
+  kt_shape shape;
+  const void *data; /* NULL unless it is a constant */
+} kt_value;
+
+const kt_value *kt_value_of(kt_graph *graph, int tensor);
+
+typedef struct kt_integers {
+  const int64_t *items;
+  int count;
+} kt_integers;
+
+typedef struct kt_reals {
+  const float *items;
+  int count;
+} kt_reals;
+
+/* Numbered as in ONNX's AttributeProto.AttributeType. */
+typedef enum kt_attribute_kind {
+  KT_REAL_ATTRIBUTE = 1,
+  KT_INTEGER_ATTRIBUTE = 2,
+  KT_TEXT_ATTRIBUTE = 3,
+  KT_TENSOR_ATTRIBUTE = 4,
+  KT_REALS_ATTRIBUTE = 6,
+  KT_INTEGERS_ATTRIBUTE = 7,
+} kt_attribute_kind;
+
+typedef struct kt_attribute {
+  const char *name;
+  kt_attribute_kind kind;
+  kt_integers integers; /* a single number is a list of one */
+  kt_reals reals;
+  const char *text;
+  const kt_value *tensor;
+  bool was_read; /* one that the operator never reads is refused */
+} kt_attribute;
+
+/* What the nodes of one model share. */
+typedef struct kt_builder {
+  kt_graph *graph;
+  kt_listener listener;
+  int64_t folding_limit, folding_steps;
+} kt_builder;
+
+/* A step is one node of an expression computed once, or one byte stored. */
+#define KT_FOLDING_LIMIT ((int64_t)1 << 32)
+
+typedef struct kt_operator kt_operator;
+
+typedef struct kt_node {
+  kt_builder *builder;
+  const kt_operator *row;
+  const char *origin; /* for messages; it lives as long as the graph */
+  int opset;
+  int input_count, output_count, attribute_count;
+  const kt_value *const *inputs; /* NULL where one is omitted */
+  kt_attribute *attributes;
+  const bool *wanted;       /* for each output: whether it has a name */
+  const kt_value **outputs; /* filled by the operator */
+  const kt_shape
+      *declared; /* what the file says of the first output, which may be stale; or NULL */
+
+  /* Set by kt_apply_operator. */
+  kt_pool *pool;
+  kt_arena *scratch;
+  kt_status refusal;
+  jmp_buf escape;
+} kt_node;
+
+/* Leave the operator: the node is wrong, or is right but beyond this release. */
+_Noreturn void kt_invalid(kt_node *node, const char *format, ...) KT_PRINTF(2);
+_Noreturn void kt_unsupported(kt_node *node, const char *format, ...) KT_PRINTF(2);
+
+/* Leaves the operator if `status` is a failure. */
+void kt_insist(kt_node *node, kt_status status);
+
+/* NULL if it is omitted. */
+const kt_value *kt_input(const kt_node *node, int index);
+bool kt_wants(const kt_node *node, int output);
+
+/* NULL if it is absent. An empty list counts as absent, except here. */
+const kt_attribute *kt_find_attribute(kt_node *node, const char *name, kt_attribute_kind kind);
+
+int64_t kt_integer_attribute(kt_node *node, const char *name, int64_t otherwise);
+int64_t kt_required_integer(kt_node *node, const char *name, int64_t least, int64_t most);
+bool kt_flag_attribute(kt_node *node, const char *name, bool otherwise);
+float kt_real_attribute(kt_node *node, const char *name, float otherwise);
+kt_integers kt_integers_attribute(kt_node *node, const char *name);
+
+/* The position of a text attribute among `choices`, such as "edge, wrap". The first is the
+ * default. */
+int kt_choice_attribute(kt_node *node, const char *name, const char *choices);
+
+/* The elements of an input that must be known at compile time; none if it is omitted. */
+kt_integers kt_constant_integers(kt_node *node, int input);
+kt_reals kt_constant_reals(kt_node *node, int input);
+
+/* A list that is the attribute `name` before opset `moved`, and an input from then on. */
+kt_integers kt_moved_integers(kt_node *node, const char *name, int moved, int input);
+
+/* `axis`, which may count from the end, within [0, rank). */
+int kt_axis(kt_node *node, int64_t axis, int rank);
+
+/* Bit i stands for axis i. */
+typedef unsigned kt_axis_set;
+
+/* Refuses an axis that is listed twice. */
+kt_axis_set kt_axis_set_of(kt_node *node, kt_integers axes, int rank);
+
+/* The axes from `first` up to, but without, `end`. */
+kt_axis_set kt_axis_range(int first, int end);
+
+void kt_need_rank(kt_node *node, const kt_value *x, int least, int most);
+
+/* `role` names the tensor in the message: "the bias". */
+void kt_need_shape(kt_node *node, const char *role, const kt_value *x, const kt_shape *shape);
+
+/* Refuses a tensor that has more or fewer elements than one. */
+void kt_need_scalar(kt_node *node, const char *role, const kt_value *x);
+
+#endif

@@ -1,0 +1,93 @@
+/* Finding an operator, and the checks that all of them share. */
+#include "compiler/ops/operators.h"
+
+#include <string.h>
+
+#include "compiler/ops/stage.h"
+
+static const kt_operator *const families[] = {
+    kt_activation_operators,  kt_arithmetic_operators, kt_constant_operators,
+    kt_convolution_operators, kt_joining_operators,    kt_normalization_operators,
+    kt_pooling_operators,     kt_product_operators,    kt_reduction_operators,
+    kt_view_operators,
+};
+
+const kt_operator *kt_find_operator(const char *domain, const char *name) {
+  /* ONNX Runtime has put its gradients in its own domain and in ONNX's, varying by release. */
+  if (*domain && (strcmp(domain, "com.microsoft") != 0 || !strstr(name, "Grad"))) return NULL;
+  for (int i = 0; i < KT_COUNT(families); i++) {
+    for (const kt_operator *row = families[i]; row->name; row++) {
+      if (strcmp(row->name, name) == 0) return row;
+    }
+  }
+  return NULL;
+}
+
+/* NULL if `dtype` suits the letter of a signature; otherwise what would. */
+static const char *type_needed(char letter, kt_dtype dtype, kt_dtype first) {
+  switch (letter) {
+    case 'f': return dtype == KT_FLOAT32 ? NULL : "float32";
+    case 'i': return kt_value_type(dtype) == KT_INT64 ? NULL : "int32 or int64";
+    case 'n': return dtype != KT_BOOL ? NULL : "a number";
+    case 'b': return dtype == KT_BOOL ? NULL : "bool";
+    case 's': return dtype == first ? NULL : kt_dtype_name(first);
+    default: return NULL;
+  }
+}
+
+static void check_inputs(kt_node *node) {
+  const char *letter = node->row->signature;
+  bool optional = false;
+  for (int i = 0; i < node->input_count || (!optional && *letter); i++) {
+    if (*letter == '|') optional = true, letter++;
+    bool repeats = *letter && letter[1] == '*';
+    const kt_value *x = kt_input(node, i);
+    if (x && !*letter) kt_invalid(node, "it has %d inputs, which is too many", node->input_count);
+    if (!x && (!optional || (repeats && i < node->input_count))) {
+      kt_invalid(node, "input %d is missing", i + 1);
+    }
+    const char *needed = x ? type_needed(*letter, x->dtype, node->inputs[0]->dtype) : NULL;
+    if (needed) {
+      kt_invalid(node, "input %d is %s, but must be %s; add a Cast", i + 1, kt_dtype_name(x->dtype),
+                 needed);
+    }
+    if (*letter && !repeats) letter++;
+  }
+}
+
+static void check_nothing_is_left(kt_node *node) {
+  for (int i = 0; i < node->attribute_count; i++) {
+    if (node->attributes[i].was_read) continue;
+    kt_unsupported(node, "the attribute '%s' is repeated, or unknown at opset %d; remove it",
+                   node->attributes[i].name, node->opset);
+  }
+  for (int i = 0; i < node->output_count; i++) {
+    if (!node->wanted[i] || node->outputs[i]) continue;
+    kt_unsupported(node, "output %d is not supported; export the model for inference, without it",
+                   i + 1);
+  }
+}
+
+static void run(kt_node *node) {
+  if (setjmp(node->escape)) return;
+  const kt_operator *row = node->row;
+  if (node->opset < row->since) {
+    kt_unsupported(node, "opset %d is too old; convert the model to opset %d or later", node->opset,
+                   (int)kt_greater(row->since, 7));
+  }
+  if (node->output_count == 0) kt_invalid(node, "it has no output");
+  check_inputs(node);
+  node->outputs[0] = row->build
+                         ? row->build(node)
+                         : kt_map_elements(node, row->formula, node->input_count, node->inputs);
+  check_nothing_is_left(node);
+}
+
+kt_status kt_apply_operator(kt_node *node) {
+  node->pool = node->builder->graph->pool;
+  node->scratch = kt_arena_child(node->builder->graph->arena);
+  node->refusal = NULL;
+  run(node);
+  kt_arena_destroy(node->scratch);
+  return kt_annotate(node->refusal, "%s", node->origin);
+}

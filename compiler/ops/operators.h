@@ -1,0 +1,39 @@
+/* The table of operators. Each family's file holds its functions and its rows. */
+#ifndef KT_COMPILER_OPS_OPERATORS_H
+#define KT_COMPILER_OPS_OPERATORS_H
+
+#include "compiler/ops/node.h"
+
+enum { KT_NEWEST_OPSET = 26 };
+
+/* An element of the result, from the inputs' elements; NULL stands for an omitted input. */
+typedef const kt_expr *kt_formula(kt_node *node, const kt_expr *const *x);
+
+struct kt_operator {
+  const char *name;
+  int since; /* the oldest opset whose definition is followed */
+
+  /* A letter for each input: f float32, i integer, n either, b bool, a any type, s the same as the
+   * first. Those after `|` are optional, and a final `*` repeats the last any number of times. */
+  const char *signature;
+
+  /* Returns the first output, and stores any others. An element-wise operator has a formula
+   * instead, and its inputs broadcast. */
+  const kt_value *(*build)(kt_node *node);
+  kt_formula *formula;
+  int variant; /* tells apart the rows that share a function */
+};
+
+/* Each ends with a row of zeros. */
+extern const kt_operator kt_activation_operators[], kt_arithmetic_operators[],
+    kt_constant_operators[], kt_convolution_operators[], kt_joining_operators[],
+    kt_normalization_operators[], kt_pooling_operators[], kt_product_operators[],
+    kt_reduction_operators[], kt_view_operators[];
+
+/* NULL if there is none. ONNX's own domain is "". */
+const kt_operator *kt_find_operator(const char *domain, const char *name);
+
+/* Appends the node's stages to the graph and fills the outputs that are wanted. */
+kt_status kt_apply_operator(kt_node *node);
+
+#endif

@@ -1,0 +1,78 @@
+/* Matrix products. */
+#include "compiler/ops/stage.h"
+
+static _Noreturn void refuse_depths(kt_node *node, const kt_value *a, const kt_value *b) {
+  kt_invalid(node, "the shapes %s and %s cannot be multiplied; check the input shapes",
+             kt_shape_text(&a->shape).text, kt_shape_text(&b->shape).text);
+}
+
+/* alpha * a * b + beta * c */
+static const kt_value *gemm(kt_node *node) {
+  const kt_value *a = node->inputs[0], *b = node->inputs[1], *c = kt_input(node, 2);
+  kt_need_rank(node, a, 2, 2);
+  kt_need_rank(node, b, 2, 2);
+  int rows = kt_integer_attribute(node, "transA", 0) != 0;
+  int columns = kt_integer_attribute(node, "transB", 0) == 0;
+  kt_shape shape = {2, {a->shape.dims[rows], b->shape.dims[columns]}};
+  kt_shape depth = {1, {a->shape.dims[1 - rows]}};
+  if (b->shape.dims[1 - columns] != depth.dims[0]) refuse_depths(node, a, b);
+
+  kt_indices i = kt_axes(node, &shape);
+  const kt_expr *k = kt_reduction_axes(node, &depth).at[0];
+  kt_indices left = {{k, k}}, right = {{k, k}};
+  left.at[rows] = i.at[0];
+  right.at[columns] = i.at[1];
+  const kt_expr *term = kt_mul(node->pool, kt_at(node, a, left), kt_at(node, b, right));
+  const kt_value *y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &depth, term, NULL);
+
+  y = kt_times(node, y, kt_real_attribute(node, "alpha", 1));
+  float beta = kt_real_attribute(node, "beta", 1);
+  if (!c || beta == 0) return y;
+  const kt_expr *bias = kt_broadcast_at(node, kt_times(node, c, beta), &shape, i);
+  return kt_compute(node, KT_FLOAT32, &shape, kt_add(node->pool, kt_at(node, y, i), bias));
+}
+
+/* Element [row, column] of the matrix of `x` that broadcasts to the batch at `i`. */
+static const kt_expr *matrix_at(kt_node *node, const kt_value *x, int batch_rank, kt_indices i,
+                                const kt_expr *row, const kt_expr *column) {
+  int own = x->shape.rank - 2;
+  kt_indices source = {0};
+  for (int axis = 0; axis < own; axis++) {
+    bool repeated = x->shape.dims[axis] == 1;
+    source.at[axis] = repeated ? kt_int(node->pool, 0) : i.at[batch_rank - own + axis];
+  }
+  source.at[own] = row;
+  source.at[own + 1] = column;
+  return kt_at(node, x, source);
+}
+
+/* As NumPy's: the leading axes broadcast, and a vector has no axis in the result. */
+static const kt_value *matmul(kt_node *node) {
+  const kt_value *a = node->inputs[0], *b = node->inputs[1];
+  kt_need_rank(node, a, 1, KT_MAX_RANK);
+  kt_need_rank(node, b, 1, KT_MAX_RANK);
+  int a_rank = a->shape.rank, b_rank = b->shape.rank;
+  kt_shape depth = {1, {a->shape.dims[a_rank - 1]}};
+  if (b->shape.dims[b_rank > 1 ? b_rank - 2 : 0] != depth.dims[0]) refuse_depths(node, a, b);
+
+  kt_shape a_batch = kt_shape_part(&a->shape, 0, a_rank - 2);
+  kt_shape b_batch = kt_shape_part(&b->shape, 0, b_rank - 2);
+  kt_shape shape = kt_broadcast_shapes(node, &a_batch, &b_batch);
+  int batch = shape.rank;
+  if (a_rank > 1) kt_append_axis(node, &shape, a->shape.dims[a_rank - 2]);
+  if (b_rank > 1) kt_append_axis(node, &shape, b->shape.dims[b_rank - 1]);
+
+  kt_indices i = kt_axes(node, &shape), k = kt_reduction_axes(node, &depth);
+  const kt_expr *left =
+      a_rank > 1 ? matrix_at(node, a, batch, i, i.at[batch], k.at[0]) : kt_at(node, a, k);
+  const kt_expr *right =
+      b_rank > 1 ? matrix_at(node, b, batch, i, k.at[0], i.at[shape.rank - 1]) : kt_at(node, b, k);
+  const kt_expr *term = kt_mul(node->pool, left, right);
+  return kt_reduce(node, KT_REDUCE_SUM, a->dtype, &shape, &depth, term, NULL);
+}
+
+const kt_operator kt_product_operators[] = {
+    {"Gemm", 7, "ff|f", gemm},
+    {"MatMul", 1, "ns", matmul},
+    {0},
+};

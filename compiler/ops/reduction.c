@@ -1,0 +1,96 @@
+/* Reductions along axes. */
+#include "compiler/ops/stage.h"
+
+static kt_axis_set reduced_axes(kt_node *node) {
+  int rank = node->inputs[0]->shape.rank, moved = node->row->variant == KT_REDUCE_SUM ? 13 : 18;
+  kt_axis_set axes = kt_axis_set_of(node, kt_moved_integers(node, "axes", moved, 1), rank);
+  bool empty_means_none = kt_flag_attribute(node, "noop_with_empty_axes", false);
+  return axes || empty_means_none ? axes : kt_axis_range(0, rank);
+}
+
+static bool keeps_axes(kt_node *node) {
+  return kt_flag_attribute(node, "keepdims", true);
+}
+
+static const kt_value *reduce(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  kt_reducer reducer = node->row->variant;
+  kt_axis_set axes = reduced_axes(node);
+  if (x->dtype != KT_BOOL) return kt_reduce_axes(node, reducer, x, axes, keeps_axes(node));
+
+  /* Bools reduce as 0 and 1. The maximum of none is negative, and must come out false. */
+  const kt_value *y =
+      kt_reduce_axes(node, reducer, kt_convert(node, x, KT_INT32), axes, keeps_axes(node));
+  const kt_expr *element = kt_at(node, y, kt_axes(node, &y->shape));
+  return kt_compute(node, KT_BOOL, &y->shape,
+                    kt_binary(node->pool, KT_LESS, kt_int(node->pool, 0), element));
+}
+
+static const kt_value *reduce_mean(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  kt_axis_set axes = reduced_axes(node);
+  if (x->dtype == KT_FLOAT32) return kt_mean(node, x, axes, keeps_axes(node));
+  const kt_value *sum =
+      kt_reduce_axes(node, KT_REDUCE_SUM, kt_convert(node, x, KT_INT64), axes, keeps_axes(node));
+  const kt_expr *total = kt_at(node, sum, kt_axes(node, &sum->shape));
+  const kt_expr *count = kt_int(node->pool, kt_extent_of(&x->shape, axes));
+  return kt_compute(node, x->dtype, &sum->shape, kt_truncated_quotient(node->pool, total, count));
+}
+
+static const kt_value *reduce_l2(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  kt_axis_set axes = reduced_axes(node);
+  const kt_value *sum =
+      kt_sum_squares(node, kt_convert(node, x, KT_FLOAT32), axes, keeps_axes(node));
+  return kt_convert(node, kt_apply(node, KT_SQRT, sum), x->dtype);
+}
+
+/* The extreme, then the first or last position that reaches it. A NaN counts as reaching it, so
+ * there is always one. */
+static const kt_value *arg_extreme(kt_node *node) {
+  kt_pool *pool = node->pool;
+  const kt_value *x = node->inputs[0];
+  int axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), x->shape.rank);
+  if (x->shape.dims[axis] == 0) kt_invalid(node, "the axis %d is empty", axis);
+  bool keep = keeps_axes(node), last = kt_flag_attribute(node, "select_last_index", false);
+  const kt_value *extremes = kt_reduce_axes(node, node->row->variant, x, 1U << axis, keep);
+
+  kt_sweep sweep = kt_sweep_over(node, &x->shape, 1U << axis, keep);
+  const kt_expr *element = kt_at(node, x, sweep.source);
+  const kt_expr *extreme = kt_at(node, extremes, kt_axes(node, &sweep.kept));
+  const kt_expr *falls_short = node->row->variant == KT_REDUCE_MAX
+                                   ? kt_binary(pool, KT_LESS, element, extreme)
+                                   : kt_binary(pool, KT_LESS, extreme, element);
+  return kt_reduce(node, last ? KT_REDUCE_MAX : KT_REDUCE_MIN, KT_INT64, &sweep.kept, &sweep.swept,
+                   sweep.source.at[axis], kt_unary(pool, KT_NOT, falls_short));
+}
+
+/* Each element is a sum of its own, since a stage cannot read its earlier results. */
+static const kt_value *cumulative_sum(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  kt_need_scalar(node, "the axis", node->inputs[1]);
+  int axis = kt_axis(node, kt_constant_integers(node, 1).items[0], x->shape.rank);
+  kt_shape terms = {1, {x->shape.dims[axis]}};
+  kt_indices source = kt_axes(node, &x->shape);
+  const kt_expr *i = source.at[axis], *r = kt_reduction_axes(node, &terms).at[0];
+  source.at[axis] = r;
+  kt_op before = kt_flag_attribute(node, "exclusive", false) ? KT_LESS : KT_LESS_EQUAL;
+  const kt_expr *counts = kt_flag_attribute(node, "reverse", false)
+                              ? kt_binary(node->pool, before, i, r)
+                              : kt_binary(node->pool, before, r, i);
+  return kt_reduce(node, KT_REDUCE_SUM, x->dtype, &x->shape, &terms, kt_at(node, x, source),
+                   counts);
+}
+
+const kt_operator kt_reduction_operators[] = {
+    {"ReduceSum", 1, "n|i", reduce, .variant = KT_REDUCE_SUM},
+    {"ReduceProd", 1, "n|i", reduce, .variant = KT_REDUCE_PRODUCT},
+    {"ReduceMax", 1, "a|i", reduce, .variant = KT_REDUCE_MAX},
+    {"ReduceMin", 1, "a|i", reduce, .variant = KT_REDUCE_MIN},
+    {"ReduceMean", 1, "n|i", reduce_mean},
+    {"ReduceL2", 1, "n|i", reduce_l2},
+    {"ArgMax", 1, "n", arg_extreme, .variant = KT_REDUCE_MAX},
+    {"ArgMin", 1, "n", arg_extreme, .variant = KT_REDUCE_MIN},
+    {"CumSum", 1, "ni", cumulative_sum},
+    {0},
+};

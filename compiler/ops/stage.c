@@ -1,0 +1,330 @@
+/* Shapes, stages and the whole-tensor steps that operators share. */
+#include "compiler/ops/stage.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/rewrite.h"
+
+enum { MOST_TENSORS = 1000000 };
+
+void kt_check_shape(kt_node *node, const kt_shape *shape) {
+  if (kt_shape_is_valid(shape)) return;
+  for (int i = 0; i < shape->rank; i++) {
+    if (shape->dims[i] >= 0) continue;
+    kt_invalid(node, "the shape %s has a negative extent", kt_shape_text(shape).text);
+  }
+  kt_unsupported(node, "the shape %s is past the limit of %" PRId64 " elements",
+                 kt_shape_text(shape).text, KT_MAX_ELEMENTS);
+}
+
+void kt_append_axis(kt_node *node, kt_shape *shape, int64_t extent) {
+  if (shape->rank == KT_MAX_RANK) {
+    kt_unsupported(node, "it needs a tensor past the limit of %d axes", KT_MAX_RANK);
+  }
+  shape->dims[shape->rank++] = extent;
+}
+
+kt_shape kt_shape_from(kt_node *node, kt_integers dims) {
+  kt_shape shape = {0};
+  for (int i = 0; i < dims.count; i++) kt_append_axis(node, &shape, dims.items[i]);
+  kt_check_shape(node, &shape);
+  return shape;
+}
+
+kt_shape kt_shape_part(const kt_shape *shape, int first, int end) {
+  kt_shape part = {0};
+  for (int i = first; i < end; i++) part.dims[part.rank++] = shape->dims[i];
+  return part;
+}
+
+kt_shape kt_join_shapes(kt_node *node, kt_shape a, kt_shape b) {
+  for (int i = 0; i < b.rank; i++) kt_append_axis(node, &a, b.dims[i]);
+  return a;
+}
+
+static _Noreturn void refuse_broadcast(kt_node *node, const kt_shape *a, const kt_shape *b) {
+  kt_invalid(node, "the shape %s does not broadcast to %s; check the input shapes",
+             kt_shape_text(a).text, kt_shape_text(b).text);
+}
+
+kt_shape kt_broadcast_shapes(kt_node *node, const kt_shape *a, const kt_shape *b) {
+  const kt_shape *shorter = a->rank < b->rank ? a : b;
+  kt_shape shape = shorter == a ? *b : *a;
+  for (int i = 0; i < shorter->rank; i++) {
+    int64_t *extent = &shape.dims[shape.rank - shorter->rank + i];
+    if (*extent == 1) *extent = shorter->dims[i];
+    if (shorter->dims[i] != 1 && shorter->dims[i] != *extent) refuse_broadcast(node, b, a);
+  }
+  return shape;
+}
+
+int64_t kt_extent_of(const kt_shape *shape, kt_axis_set axes) {
+  int64_t extent = 1;
+  for (int i = 0; i < shape->rank; i++) extent *= axes >> i & 1 ? shape->dims[i] : 1;
+  return extent;
+}
+
+static kt_indices axes_from(kt_node *node, const kt_shape *shape, int first_name) {
+  kt_indices axes = {0};
+  kt_check_shape(node, shape);
+  kt_axes_of(node->pool, shape, first_name, axes.at);
+  return axes;
+}
+
+kt_indices kt_axes(kt_node *node, const kt_shape *shape) {
+  return axes_from(node, shape, 0);
+}
+
+kt_indices kt_reduction_axes(kt_node *node, const kt_shape *shape) {
+  return axes_from(node, shape, KT_FIRST_REDUCTION);
+}
+
+const kt_expr *kt_at(kt_node *node, const kt_value *x, kt_indices i) {
+  return kt_load(node->pool, x->tensor, x->dtype, x->shape.rank, i.at);
+}
+
+static const kt_expr *first_element(kt_pool *pool, const kt_value *x) {
+  switch (x->dtype) {
+    case KT_FLOAT32: return kt_float(pool, *(const float *)x->data);
+    case KT_INT32: return kt_int(pool, *(const int32_t *)x->data);
+    case KT_INT64: return kt_int(pool, *(const int64_t *)x->data);
+    case KT_BOOL: break;
+  }
+  return kt_bool(pool, *(const uint8_t *)x->data);
+}
+
+const kt_expr *kt_broadcast_at(kt_node *node, const kt_value *x, const kt_shape *shape,
+                               kt_indices i) {
+  kt_indices source = {0};
+  for (int axis = 0, outer = shape->rank - x->shape.rank; axis < x->shape.rank; axis++) {
+    int64_t extent = x->shape.dims[axis];
+    if (outer < 0 || (extent != 1 && extent != shape->dims[outer + axis])) {
+      refuse_broadcast(node, &x->shape, shape);
+    }
+    source.at[axis] = extent == 1 ? kt_int(node->pool, 0) : i.at[outer + axis];
+  }
+  /* A formula can then choose a cheaper form, as for x ^ 2. */
+  if (x->data && kt_shape_elements(&x->shape) == 1) return first_element(node->pool, x);
+  return kt_at(node, x, source);
+}
+
+const kt_expr *kt_literal_like(kt_pool *pool, const kt_expr *like, float value) {
+  return kt_cast(pool, kt_float(pool, value), like->type);
+}
+
+const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int64_t most) {
+  const kt_expr *raised = kt_binary(pool, KT_MAX, index, kt_int(pool, least));
+  return kt_binary(pool, KT_MIN, raised, kt_int(pool, most));
+}
+
+const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_expr *b) {
+  const kt_expr *zero = kt_int(pool, 0), *floored = kt_binary(pool, KT_DIV, a, b);
+  const kt_expr *exact = kt_binary(pool, KT_EQUAL, kt_binary(pool, KT_MOD, a, b), zero);
+  const kt_expr *is_right =
+      kt_binary(pool, KT_OR, exact, kt_binary(pool, KT_LESS_EQUAL, zero, floored));
+  return kt_select(pool, is_right, floored, kt_offset(pool, floored, 1));
+}
+
+static void spend_folding(kt_node *node, double steps) {
+  kt_builder *builder = node->builder;
+  if (steps > (double)(builder->folding_limit - builder->folding_steps)) {
+    kt_unsupported(node,
+                   "computing the model's constants is past the limit of %" PRId64
+                   " steps; store the large ones as initializers",
+                   builder->folding_limit);
+  }
+  builder->folding_steps += (int64_t)steps;
+}
+
+/* Whether the graph will compute the stage at once. */
+static bool folds(kt_node *node, const kt_tensor *stage) {
+  if (kt_shape_elements(&stage->reduction) == 0 || (stage->guard && kt_is(stage->guard, false))) {
+    return true;
+  }
+  kt_expr_list loads = {0};
+  kt_collect(node->scratch, stage->value, KT_LOAD, &loads);
+  kt_collect(node->scratch, stage->guard, KT_LOAD, &loads);
+  const kt_tensor *tensors = node->builder->graph->tensors.items;
+  for (int i = 0; i < loads.count; i++) {
+    const kt_expr *load = loads.items[i];
+    const kt_tensor *source = &tensors[load->number];
+    bool needed = source->role != KT_WEIGHT;
+    for (int axis = 0; axis < load->count; axis++) {
+      const kt_expr *index = load->operands[axis];
+      needed &= index->most >= 0 && kt_greater(index->least, 0) < source->shape.dims[axis];
+    }
+    if (needed) return false;
+  }
+  return true;
+}
+
+static const kt_value *add_stage(kt_node *node, const kt_tensor *stage) {
+  kt_graph *graph = node->builder->graph;
+  kt_check_shape(node, &stage->shape);
+  kt_check_shape(node, &stage->reduction);
+  if (graph->tensors.count >= MOST_TENSORS) {
+    kt_unsupported(node, "the model is past the limit of %d tensors; split it", MOST_TENSORS);
+  }
+  if (folds(node, stage)) {
+    double size = (double)stage->value->size + (stage->guard ? stage->guard->size : 0);
+    double each = size * (double)kt_shape_elements(&stage->reduction);
+    spend_folding(node, (double)kt_shape_elements(&stage->shape) *
+                            (each + (double)kt_dtype_size(stage->dtype)));
+  }
+  int position;
+  kt_insist(node, kt_graph_add_stage(graph, stage, node->origin, &position));
+  return kt_value_of(graph, position);
+}
+
+const kt_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                           const kt_expr *element) {
+  return add_stage(node, &(kt_tensor){KT_STAGE, dtype, *shape, .value = element});
+}
+
+const kt_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype, const kt_shape *shape,
+                          const kt_shape *reduction, const kt_expr *term, const kt_expr *guard) {
+  kt_tensor stage = {KT_STAGE, dtype, *shape, NULL, reducer, *reduction, term, guard};
+  return add_stage(node, &stage);
+}
+
+const kt_value *kt_view(kt_node *node, const kt_value *x, const kt_shape *shape,
+                        kt_indices source) {
+  const kt_expr *element = kt_at(node, x, source);
+  if (kt_shape_equal(shape, &x->shape) && element == kt_at(node, x, kt_axes(node, shape))) return x;
+  return kt_compute(node, x->dtype, shape, element);
+}
+
+static const kt_value *add_weight(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                  const void *data) {
+  kt_graph *graph = node->builder->graph;
+  kt_tensor weight = {KT_WEIGHT, dtype, *shape, data};
+  return kt_value_of(graph, kt_graph_add(graph, &weight, node->origin));
+}
+
+const kt_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                void **elements) {
+  kt_check_shape(node, shape);
+  size_t bytes = kt_tensor_bytes(dtype, shape);
+  spend_folding(node, 2 * (double)bytes);
+  *elements = kt_allocate(node->builder->graph->arena, bytes, 1);
+  return add_weight(node, dtype, shape, *elements);
+}
+
+const kt_value *kt_scalar(kt_node *node, float value) {
+  void *element;
+  const kt_value *scalar = kt_new_constant(node, KT_FLOAT32, &(kt_shape){0}, &element);
+  memcpy(element, &value, sizeof value);
+  return scalar;
+}
+
+const kt_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
+                                const kt_value *const *inputs) {
+  enum { OPTIONAL_INPUTS = 2 };
+  kt_shape shape = {0};
+  for (int k = 0; k < count; k++) {
+    if (inputs[k]) shape = kt_broadcast_shapes(node, &shape, &inputs[k]->shape);
+  }
+  kt_indices i = kt_axes(node, &shape);
+  const kt_expr **x = KT_NEW(node->scratch, const kt_expr *, count + OPTIONAL_INPUTS);
+  for (int k = 0; k < count; k++) {
+    if (inputs[k]) x[k] = kt_broadcast_at(node, inputs[k], &shape, i);
+  }
+  const kt_expr *element = formula(node, x);
+  if (element == x[0] && kt_shape_equal(&shape, &inputs[0]->shape)) return inputs[0];
+
+  /* Integers keep the width of the first input that has one. */
+  kt_dtype dtype = element->type;
+  for (int k = count - 1; k >= 0; k--) {
+    if (x[k] && x[k]->type == element->type) dtype = inputs[k]->dtype;
+  }
+  return kt_compute(node, dtype, &shape, element);
+}
+
+const kt_value *kt_apply(kt_node *node, kt_op op, const kt_value *x) {
+  const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
+  return kt_compute(node, x->dtype, &x->shape, kt_unary(node->pool, op, element));
+}
+
+const kt_value *kt_combine(kt_node *node, kt_op op, const kt_value *a, const kt_value *b) {
+  kt_shape shape = kt_broadcast_shapes(node, &a->shape, &b->shape);
+  kt_indices i = kt_axes(node, &shape);
+  const kt_expr *left = kt_broadcast_at(node, a, &shape, i);
+  const kt_expr *right = kt_broadcast_at(node, b, &shape, i);
+  return kt_compute(node, a->dtype, &shape, kt_binary(node->pool, op, left, right));
+}
+
+const kt_value *kt_times(kt_node *node, const kt_value *x, float factor) {
+  return factor == 1 ? x : kt_combine(node, KT_MUL, x, kt_scalar(node, factor));
+}
+
+const kt_value *kt_convert(kt_node *node, const kt_value *x, kt_dtype dtype) {
+  if (x->dtype == dtype) return x;
+  const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
+  return kt_compute(node, dtype, &x->shape, kt_cast(node->pool, element, dtype));
+}
+
+const kt_value *kt_reshape(kt_node *node, const kt_value *x, const kt_shape *shape) {
+  kt_indices i = kt_axes(node, shape), source = {0};
+  if (kt_shape_elements(shape) != kt_shape_elements(&x->shape)) {
+    kt_invalid(node, "a tensor of shape %s cannot become %s; check the input shapes",
+               kt_shape_text(&x->shape).text, kt_shape_text(shape).text);
+  }
+  if (kt_shape_equal(shape, &x->shape)) return x;
+  if (x->data) return add_weight(node, x->dtype, shape, x->data);
+  const kt_expr *position = kt_flatten(node->pool, shape->rank, shape->dims, i.at);
+  kt_unflatten(node->pool, position, x->shape.rank, x->shape.dims, source.at);
+  return kt_view(node, x, shape, source);
+}
+
+const kt_value *kt_per_channel(kt_node *node, kt_op op, const kt_value *x,
+                               const kt_value *operand) {
+  if (!operand) return x;
+  kt_need_shape(node, "a per-channel input", operand, &(kt_shape){1, {x->shape.dims[1]}});
+  kt_indices i = kt_axes(node, &x->shape);
+  const kt_expr *channel = kt_at(node, operand, (kt_indices){{i.at[1]}});
+  return kt_compute(node, x->dtype, &x->shape,
+                    kt_binary(node->pool, op, kt_at(node, x, i), channel));
+}
+
+const kt_value *kt_join_in_groups(kt_node *node, kt_joiner *join, int most, int count,
+                                  const kt_value *const *parts) {
+  if (count == 1) return parts[0];
+  int groups = (int)kt_ceil_quotient(count, most);
+  const kt_value **joined = KT_NEW(node->scratch, const kt_value *, groups);
+  for (int group = 0, first = 0; group < groups; group++, first += most) {
+    int size = (int)kt_lesser(most, count - first);
+    joined[group] = size == 1 ? parts[first] : join(node, size, parts + first);
+  }
+  return kt_join_in_groups(node, join, most, groups, joined);
+}
+
+kt_sweep kt_sweep_over(kt_node *node, const kt_shape *shape, kt_axis_set axes, bool keep) {
+  kt_sweep sweep = {0};
+  for (int axis = 0; axis < shape->rank; axis++) {
+    bool reduced = axes >> axis & 1;
+    kt_shape *owner = reduced ? &sweep.swept : &sweep.kept;
+    int name = (reduced ? KT_FIRST_REDUCTION : 0) + owner->rank;
+    sweep.source.at[axis] = kt_variable(node->pool, name, 0, shape->dims[axis] - 1);
+    kt_append_axis(node, owner, shape->dims[axis]);
+    if (reduced && keep) kt_append_axis(node, &sweep.kept, 1);
+  }
+  return sweep;
+}
+
+const kt_value *kt_reduce_axes(kt_node *node, kt_reducer reducer, const kt_value *x,
+                               kt_axis_set axes, bool keep) {
+  if (!axes) return x;
+  kt_sweep sweep = kt_sweep_over(node, &x->shape, axes, keep);
+  const kt_expr *term = kt_at(node, x, sweep.source);
+  return kt_reduce(node, reducer, x->dtype, &sweep.kept, &sweep.swept, term, NULL);
+}
+
+const kt_value *kt_sum_squares(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep) {
+  return kt_reduce_axes(node, KT_REDUCE_SUM, kt_combine(node, KT_MUL, x, x), axes, keep);
+}
+
+const kt_value *kt_mean(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep) {
+  const kt_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, x, axes, keep);
+  return kt_times(node, sum, 1 / (float)kt_extent_of(&x->shape, axes));
+}

@@ -1,0 +1,87 @@
+/* What operators are written with: stages over index expressions, and whole-tensor steps made of
+ * them. Each refuses, through the node, whatever is past the limits. */
+#ifndef KT_COMPILER_OPS_STAGE_H
+#define KT_COMPILER_OPS_STAGE_H
+
+#include "compiler/ops/operators.h"
+
+typedef struct kt_indices {
+  const kt_expr *at[KT_MAX_RANK];
+} kt_indices;
+
+/* Shapes. */
+void kt_check_shape(kt_node *node, const kt_shape *shape);
+void kt_append_axis(kt_node *node, kt_shape *shape, int64_t extent);
+kt_shape kt_shape_from(kt_node *node, kt_integers dims);
+kt_shape kt_shape_part(const kt_shape *shape, int first, int end);
+kt_shape kt_join_shapes(kt_node *node, kt_shape a, kt_shape b);
+kt_shape kt_broadcast_shapes(kt_node *node, const kt_shape *a, const kt_shape *b);
+
+/* The product of the extents of `axes`. */
+int64_t kt_extent_of(const kt_shape *shape, kt_axis_set axes);
+
+/* The variables of a stage of this shape, and of a reduction over it. */
+kt_indices kt_axes(kt_node *node, const kt_shape *shape);
+kt_indices kt_reduction_axes(kt_node *node, const kt_shape *shape);
+
+const kt_expr *kt_at(kt_node *node, const kt_value *x, kt_indices i);
+
+/* The element of `x` that broadcasts to point `i` of `shape`; refuses an `x` that does not. */
+const kt_expr *kt_broadcast_at(kt_node *node, const kt_value *x, const kt_shape *shape,
+                               kt_indices i);
+
+/* `value` as a literal of the type of `like`. */
+const kt_expr *kt_literal_like(kt_pool *pool, const kt_expr *like, float value);
+
+const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int64_t most);
+
+/* Integer division that rounds towards zero, as C's does. */
+const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_expr *b);
+
+/* Stages. `guard` may be NULL. */
+const kt_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                           const kt_expr *element);
+const kt_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype, const kt_shape *shape,
+                          const kt_shape *reduction, const kt_expr *term, const kt_expr *guard);
+
+/* A stage of one load, or `x` itself if that would copy it. */
+const kt_value *kt_view(kt_node *node, const kt_value *x, const kt_shape *shape, kt_indices source);
+
+/* A constant of zeros, for the caller to fill through `*elements`. */
+const kt_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                void **elements);
+const kt_value *kt_scalar(kt_node *node, float value);
+
+/* Whole tensors. Operands broadcast. */
+const kt_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
+                                const kt_value *const *inputs);
+const kt_value *kt_apply(kt_node *node, kt_op op, const kt_value *x);
+const kt_value *kt_combine(kt_node *node, kt_op op, const kt_value *a, const kt_value *b);
+const kt_value *kt_times(kt_node *node, const kt_value *x, float factor);
+const kt_value *kt_convert(kt_node *node, const kt_value *x, kt_dtype dtype);
+const kt_value *kt_reshape(kt_node *node, const kt_value *x, const kt_shape *shape);
+
+/* x[n, c, ...] `op` operand[c]. A NULL operand gives `x`. */
+const kt_value *kt_per_channel(kt_node *node, kt_op op, const kt_value *x, const kt_value *operand);
+
+/* Joins any number of tensors with `join`, which never gets more than `most` at once. */
+typedef const kt_value *kt_joiner(kt_node *node, int count, const kt_value *const *parts);
+const kt_value *kt_join_in_groups(kt_node *node, kt_joiner *join, int most, int count,
+                                  const kt_value *const *parts);
+
+/* A reduction over some axes of a tensor. */
+typedef struct kt_sweep {
+  kt_shape kept, swept; /* the result's shape and the reduction's */
+  kt_indices source;    /* where the term lies in the tensor */
+} kt_sweep;
+
+/* With `keep`, the reduced axes stay, with an extent of 1. */
+kt_sweep kt_sweep_over(kt_node *node, const kt_shape *shape, kt_axis_set axes, bool keep);
+const kt_value *kt_reduce_axes(kt_node *node, kt_reducer reducer, const kt_value *x,
+                               kt_axis_set axes, bool keep);
+const kt_value *kt_sum_squares(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep);
+
+/* For floats. */
+const kt_value *kt_mean(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep);
+
+#endif
