@@ -1,0 +1,1 @@
+"""Kerntune's benchmarks: `./dev bench [SUITE] [options]`."""

@@ -1,0 +1,104 @@
+"""Drives the `kerntune` program through its public command line."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.accuracy import Tensor
+from bench.errors import BenchError
+from bench.networks import Model
+
+Argument = str | int | Path
+
+
+@dataclass(frozen=True)
+class Compilation:
+    seconds: float
+    peak_megabytes: float
+    schedules: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    trials: int
+    failed: int
+    seconds: float
+
+
+def execute(command: Sequence[Argument], show_progress: bool = False) -> str:
+    """Returns the standard output. Standard error shows with `show_progress`, or on failure."""
+    words = [str(word) for word in command]
+    stderr = None if show_progress else subprocess.PIPE
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=stderr, text=True, check=False)
+    if done.returncode != 0:
+        message = f"`{shlex.join(words)}` ended with status {done.returncode}\n{done.stderr or ''}"
+        raise BenchError(message.rstrip())
+    return done.stdout
+
+
+def execute_json(command: Sequence[Argument], show_progress: bool = False) -> Any:
+    output = execute([*command, "--json"], show_progress)
+    try:
+        return json.loads(output)
+    except json.JSONDecodeError as error:
+        raise BenchError(f"`{shlex.join(map(str, command))} --json` printed {output!r}") from error
+
+
+def input_options(model: Model) -> list[str]:
+    return [word for name, path in model.inputs.items() for word in ("--input", f"{name}={path}")]
+
+
+def remove_log(log: Path) -> None:
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        log.with_name(log.name + suffix).unlink(missing_ok=True)
+
+
+class Kerntune:
+    """Each method's `options` go to the command as they are: `"--threads", 2`."""
+
+    def __init__(self, program: str) -> None:
+        found = shutil.which(program)
+        if found is None:
+            raise BenchError(f"{program} is not a program; run ./dev build, or pass --kerntune")
+        self.program = found
+
+    def version(self) -> str:
+        return execute([self.program, "--version"]).strip()
+
+    def tune(self, model: Model, *options: Argument) -> Tuning:
+        reply = execute_json([self.program, "tune", model.path, *options], show_progress=True)
+        return Tuning(reply["trials"], reply["failed"], reply["seconds"])
+
+    def compile(self, model: Model, artifact: Path, *options: Argument) -> Compilation:
+        # A child's peak memory starts at its parent's, so a small parent has to measure it.
+        with tempfile.NamedTemporaryFile("r") as kibibytes:
+            measured = ["time", "--format=%M", f"--output={kibibytes.name}", self.program]
+            start = time.perf_counter()
+            reply = execute_json([*measured, "compile", model.path, "-o", artifact, *options])
+            seconds = time.perf_counter() - start
+            return Compilation(seconds, int(kibibytes.read()) * 1024 / 1e6, reply["schedules"])
+
+    def run(self, model: Model, artifact: Path, *options: Argument) -> list[Tensor]:
+        with tempfile.TemporaryDirectory() as folder:
+            files = [*input_options(model), "--output-dir", folder]
+            execute([self.program, "run", artifact, *files, *options])
+            count = len(list(Path(folder).glob("output_*.npy")))
+            return [np.load(Path(folder) / f"output_{index}.npy") for index in range(count)]
+
+    def median_ms(self, model: Model, artifact: Path, threads: int, runs: int) -> float:
+        options: list[Argument] = [*input_options(model), "--threads", threads, "--runs", runs]
+        reply = execute_json([self.program, "bench", artifact, *options])
+        if reply["threads"] != threads:
+            raise BenchError(
+                f"kerntune ran on {reply['threads']} threads, not {threads}; lower --threads"
+            )
+        return float(reply["median_ms"])
