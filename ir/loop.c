@@ -140,6 +140,13 @@ void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value) {
   emit(b, (kt_statement){KT_ASSIGN, local, .value = value});
 }
 
+const kt_expr *kt_fold_lanes(kt_builder *b, kt_reducer reducer, const kt_expr *vector) {
+  if (b->kernel->lanes == 1) return kt_local(b, vector, false);
+  const kt_expr *local = kt_local(b, kt_zero(b->pool, vector->type), false);
+  emit(b, (kt_statement){KT_FOLD, local, .value = vector, .reducer = reducer});
+  return local;
+}
+
 const kt_expr *kt_lane(kt_builder *b, int64_t active) {
   if (active <= 1) return kt_int(b->pool, 0);
   return kt_make(b->pool, &(kt_expr){KT_LANE, KT_INT64, .most = active - 1});

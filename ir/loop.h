@@ -32,6 +32,7 @@ typedef enum kt_statement_kind {
   KT_LET,      /* subject is value within body */
   KT_IF,       /* if value: body, else otherwise */
   KT_ASSIGN,   /* local subject = value */
+  KT_FOLD,     /* CPU: local subject, which does not vary, = all the lanes of value, reduced */
   KT_STORE,    /* buffer[index] = value */
   KT_PREFETCH, /* CPU: a hint for buffer[index], which may lie outside it */
   KT_BARRIER,  /* GPU: the block's threads meet, and see each other's shared stores */
@@ -49,6 +50,7 @@ struct kt_statement {
   const kt_expr *subject, *index, *value;
   int buffer;
   kt_prefetch hint;
+  kt_reducer reducer;
   int unroll; /* GPU: a request to the device's compiler; 0 leaves it free */
   kt_block body, otherwise;
   kt_statement *next;
@@ -119,6 +121,9 @@ const kt_expr *kt_let(kt_builder *b, const kt_expr *value, int64_t least, int64_
 /* A new mutable local, visible in the whole kernel, that is given `initial` here. */
 const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies);
 void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value);
+
+/* A new local that holds `vector` reduced over all of the kernel's lanes, in any order. */
+const kt_expr *kt_fold_lanes(kt_builder *b, kt_reducer reducer, const kt_expr *vector);
 
 /* The lane of a vector with `active` lanes in use; 0 if that is one. */
 const kt_expr *kt_lane(kt_builder *b, int64_t active);

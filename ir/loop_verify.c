@@ -49,6 +49,9 @@ static kt_status verify_statement(const verifier *v, const kt_statement *s) {
       return require(s->subject->type == s->value->type &&
                          (varies(s->subject) || !varies(s->value)),
                      "a local is given a value of another type");
+    case KT_FOLD:
+      return require(varies(s->value) && v->kernel->block_threads == 0,
+                     "lanes are folded on a GPU, or there are none");
     case KT_STORE: {
       const kt_buffer *buffer = &v->routine->buffers.items[s->buffer];
       return require(buffer->is_written && kt_value_type(buffer->dtype) == s->value->type,

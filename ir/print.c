@@ -168,6 +168,9 @@ static void print_block(kt_text *out, const kt_block *block, int depth) {
       case KT_LET: kt_append(out, "let %s = %s:\n", subject, value); break;
       case KT_IF: kt_append(out, "if %s:\n", value); break;
       case KT_ASSIGN: kt_append(out, "%s = %s\n", subject, value); break;
+      case KT_FOLD:
+        kt_append(out, "%s = %s of the lanes of %s\n", subject, kt_reducer_word(s->reducer), value);
+        break;
       case KT_STORE: kt_append(out, "buffer%d[%s] = %s\n", s->buffer, index, value); break;
       case KT_PREFETCH: kt_append(out, "prefetch buffer%d[%s]\n", s->buffer, index); break;
       case KT_BARRIER: kt_append(out, "barrier\n"); break;

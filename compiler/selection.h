@@ -1,0 +1,57 @@
+/* Lookup: the layouts and the schedules that a program will be compiled with. */
+#ifndef KT_COMPILER_SELECTION_H
+#define KT_COMPILER_SELECTION_H
+
+#include "compiler/arrangement.h"
+#include "db/log.h"
+
+/* What is tuned or compiled for, and what is known of it. */
+typedef struct kt_setting {
+  const kt_target *target;
+  int threads; /* 1 on a GPU */
+  kt_log *log; /* NULL: none */
+  kt_listener listener;
+} kt_setting;
+
+/* Where a schedule came from; the later, the less is known of it. */
+typedef enum kt_origin {
+  KT_FIXED, /* there are no knobs, and so nothing to tune */
+  KT_EXACT,
+  KT_SIMILAR,
+  KT_DEFAULT,
+  KT_ORIGIN_COUNT,
+} kt_origin;
+
+/* "fixed", "exact", "similar" or "default". */
+const char *kt_origin_name(kt_origin origin);
+
+typedef struct kt_choice {
+  kt_schedule schedule;
+  kt_origin origin;
+  double seconds; /* of one call: measured if it is exact, otherwise estimated */
+  int64_t trials; /* in the log, for exactly this case */
+} kt_choice;
+
+typedef struct kt_selection {
+  const kt_arrangement *arrangement;
+  const kt_choice *choices;    /* for each of its cases */
+  const kt_choice *workloads;  /* for each of the program's workloads: its least known case's */
+  int counts[KT_ORIGIN_COUNT]; /* of those workloads */
+  double seconds;              /* of a whole run */
+  double fallback_seconds;     /* the part of that in similar and default schedules */
+} kt_selection;
+
+/* Records that cannot be used are skipped, with a warning to the listener. Falling back is not
+ * warned about here: the caller knows the command that would tune. */
+kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                              const kt_selection **selection);
+
+/* The same, within one arrangement. */
+kt_status kt_select_in(kt_arena *arena, const kt_program *program,
+                       const kt_arrangement *arrangement, const kt_setting *setting,
+                       const kt_selection **selection);
+
+/* What the trials of a case are stored under. */
+kt_subject kt_subject_of(kt_arena *arena, const kt_case *c);
+
+#endif

@@ -1,0 +1,104 @@
+/* The log: every trial ever measured, in SQLite files that only grow. It holds text and numbers,
+ * and knows nothing of what they mean. docs/formats.md gives the schema. */
+#ifndef KT_DB_LOG_H
+#define KT_DB_LOG_H
+
+#include "base/log.h"
+#include "base/text.h"
+
+/* What a trial measured. Times compete only within one subject. */
+typedef struct kt_subject {
+  const char *workload; /* its canonical text, whose XXH3-64 is its key */
+  uint64_t family;      /* shared by the workloads that differ only in their epilogues */
+  const char *device;   /* as kt_target_identity spells it */
+  int threads;
+  const char *layouts; /* such as "last,last->last" */
+} kt_subject;
+
+/* Stored by name. */
+typedef enum kt_outcome {
+  KT_TRIAL_OK,         /* "ok" */
+  KT_TRIAL_UNBUILT,    /* "build-failed": also a GPU kernel that spills registers */
+  KT_TRIAL_UNLAUNCHED, /* "launch-failed" */
+  KT_TRIAL_CRASHED,    /* "crashed" */
+  KT_TRIAL_HUNG,       /* "timed-out" */
+  KT_TRIAL_WRONG,      /* "wrong" */
+  KT_OUTCOME_COUNT,
+} kt_outcome;
+const char *kt_outcome_name(kt_outcome outcome);
+
+typedef struct kt_trial {
+  kt_subject subject;
+  const char *schedule; /* the template's name and its knobs */
+  int template_version;
+  kt_outcome outcome;
+  const char *message; /* why it failed; "" if it did not */
+
+  const int64_t *samples; /* nanoseconds; at least one if it is ok */
+  int sample_count;
+  const char *caches; /* where the weights were before each sample: "warm", "shared" or "memory" */
+
+  /* A confirmed trial was timed in a contest: in turns with the default schedule of the day, which
+   * took `baseline`. The trials of one contest have the same date and baseline. */
+  bool is_confirmed;
+  bool is_default;
+  int64_t baseline; /* nanoseconds; 0 if it is not known */
+
+  bool is_emulated; /* such a time never stands for the device */
+  const char *compiler_version;
+  int64_t date; /* microseconds since 1970, UTC */
+} kt_trial;
+
+typedef KT_LIST(kt_trial) kt_trial_list;
+
+/* The median sample of a trial that is ok. */
+double kt_trial_seconds(const kt_trial *trial);
+
+/* What all the trials of one schedule come to. */
+typedef struct kt_record {
+  const char *schedule;
+  int template_version;
+  bool is_confirmed;
+  double ratio; /* to the default's time; 1 if that is not known */
+  double seconds;
+} kt_record;
+
+typedef KT_LIST(kt_record) kt_record_list;
+
+/* Ranks the schedules in the trials of one subject, the best first and whatever the trials' order.
+ * Confirmed ones come before the rest. Emulated trials do not count, and a schedule that ever gave
+ * a wrong answer or crashed is left out. */
+kt_record_list kt_rank_trials(kt_arena *arena, const kt_trial *trials, int count);
+
+typedef struct kt_standing {
+  kt_subject subject;
+  int64_t trials;
+  kt_record_list records; /* the first few of its ranking; none if every trial failed */
+} kt_standing;
+
+typedef KT_LIST(kt_standing) kt_standing_list;
+
+/* A stack of log files, read as their union. It is closed when its arena dies. */
+typedef struct kt_log kt_log;
+
+typedef enum kt_log_mode {
+  KT_LOG_READ,  /* no file is created or changed, and an absent one counts as empty */
+  KT_LOG_WRITE, /* the first file is created if it is absent, and takes what is appended */
+} kt_log_mode;
+
+kt_status kt_log_open(kt_arena *arena, const char *const *paths, int count, kt_log_mode mode,
+                      const kt_listener *listener, kt_log **log);
+
+/* All or nothing, and safe from a kill once it returns. A trial that is there already is skipped.
+ */
+kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count);
+
+/* The results of queries live in `arena`, in an order that depends on the trials alone. */
+kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
+                        kt_trial_list *trials);
+
+/* Each subject of the family, on any device. Its cost does not grow with the unconfirmed trials. */
+kt_status kt_log_standings(kt_log *log, kt_arena *arena, uint64_t family,
+                           kt_standing_list *standings);
+
+#endif

@@ -1,0 +1,86 @@
+/* A nest: a workload in given layouts, as one perfect loop nest over flat memory. Templates start
+ * from it, and so know nothing of operators or layouts.
+ *
+ *   for each point of the spatial axes:
+ *     total = the reducer's identity
+ *     for each point of the reduction axes where `guard` holds: total = reduce(total, term)
+ *     output[position] = result
+ *
+ * An axis is split where that removes a division (a group, a channel block), and axes are merged
+ * where memory runs straight through them, so most indices are affine. No axis has an extent of 1.
+ * Operand i of the workload is buffer i, and the output is the buffer after them. Each KT_READ
+ * carries its own bounds check, made of the same conditions as the guard. */
+#ifndef KT_SCHEDULES_NEST_H
+#define KT_SCHEDULES_NEST_H
+
+#include "ir/loop.h"
+#include "ir/rewrite.h"
+#include "ir/target.h"
+#include "ir/workload.h"
+
+/* All that a schedule depends on. */
+typedef struct kt_problem {
+  const kt_workload *workload;
+  const kt_layout *layouts; /* of each operand, then of the output; each fits its tensor */
+  const kt_target *target;
+  int threads; /* 1 on a GPU */
+} kt_problem;
+
+enum { KT_MOST_AXES = 32 };
+
+/* Axis i is the variable named i. The spatial axes come first, by falling stride in the output.
+ * The reduction axes follow in the order that suits memory: the windows come just before the axis
+ * with the least stride, or last if all others are outer ones. */
+typedef struct kt_nest {
+  kt_problem problem;
+  int spatial_count, axis_count;
+  int64_t extents[KT_MOST_AXES];
+  bool is_window[KT_MOST_AXES]; /* a reduction axis that slides along a spatial one */
+  int output;                   /* its buffer */
+
+  kt_reducer reducer; /* without one, the next four are NULL */
+  const kt_expr *identity, *term;
+  const kt_expr *guard; /* `true` if there is none */
+  const kt_expr *total; /* a KT_LOCAL, which stands for the reduction's value in `result` */
+  const kt_expr *result, *position;
+} kt_nest;
+
+/* The nest, and the pool of its expressions, live in `arena`. */
+const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem);
+
+/* The product of the extents of axes [first, end). */
+int64_t kt_nest_points(const kt_nest *nest, int first, int end);
+
+/* Whether the nest is a float sum of a product, and so may use KT_FMA. */
+bool kt_nest_is_product(const kt_nest *nest);
+
+/* The distinct KT_READs in `e`. */
+kt_expr_list kt_reads_of(kt_arena *arena, const kt_expr *e);
+
+/* Whether `read` is the nest's only read of a float weight, at an affine index that needs no check,
+ * so that a template may pack the weight as it likes. */
+bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read);
+
+/* Adds the operands and the output to an empty routine, unpacked. */
+void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest);
+
+/* A value for each axis, in a builder's pool; NULL leaves that axis's variable. */
+typedef struct kt_point {
+  const kt_expr *at[KT_MOST_AXES];
+} kt_point;
+
+/* The nest's expression `e` at `point`, in the builder's pool. */
+const kt_expr *kt_at_point(kt_builder *b, const kt_expr *e, const kt_point *point);
+
+/* Emits the store of the result at `point`. `total` is ignored if there is no reducer. */
+void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
+                     const kt_expr *total);
+
+/* reduce(total, term), as a KT_FMA where that applies. */
+const kt_expr *kt_accumulate(kt_pool *pool, const kt_nest *nest, const kt_expr *total,
+                             const kt_expr *term);
+
+/* `e` where `condition` is known to hold. Both may belong to another pool. */
+const kt_expr *kt_assume(kt_pool *pool, const kt_expr *e, const kt_expr *condition);
+
+#endif
