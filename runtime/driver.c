@@ -3,15 +3,13 @@
 
 static const kt_driver *const drivers[KT_BACKEND_COUNT] = {
     [KT_CPU] = &kt_cpu_driver,
+    [KT_CUDA] = &kt_cuda_driver,
+    [KT_OPENCL] = &kt_opencl_driver,
 };
 
 kt_status kt_device_open(kt_backend backend, int index, kt_device *device) {
   *device = (kt_device){.facts.backend = backend};
   const kt_driver *driver = drivers[backend];
-  if (!driver) {
-    return kt_fail(KT_UNAVAILABLE, "this build has no %s back end; use the CPU",
-                   kt_backend_name(backend));
-  }
   KT_TRY(driver->open(index, &device->facts, &device->handle));
   device->driver = driver;
   return NULL;
@@ -33,4 +31,12 @@ kt_status kt_device_probe(kt_backend backend, int index, kt_device_facts *facts)
 kt_status kt_index_failure(void) {
   return kt_fail(KT_INVALID, "an index that the model computed or was given is out of range for "
                              "the tensor that it selects from; check the input values");
+}
+
+kt_status kt_block_failure(const kt_kernel_entry *kernel, int64_t limit, kt_backend backend) {
+  return kt_fail(KT_WRONG_DEVICE,
+                 "kernel %d has blocks of %d threads, but this device runs it with at most %d; "
+                 "compile the model with --target \"%s -max_num_threads=%d\"",
+                 kernel->entry, kernel->block_threads, (int)limit, kt_backend_name(backend),
+                 (int)limit);
 }

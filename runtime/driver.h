@@ -92,7 +92,7 @@ typedef struct kt_driver {
   kt_status (*run)(kt_sequence_handle *sequence, kt_timing *timing);
 } kt_driver;
 
-extern const kt_driver kt_cpu_driver;
+extern const kt_driver kt_cpu_driver, kt_cuda_driver, kt_opencl_driver;
 
 /* An open device. */
 typedef struct kt_device {
@@ -108,5 +108,8 @@ void kt_device_close(kt_device *device);
 kt_status kt_device_probe(kt_backend backend, int index, kt_device_facts *facts);
 
 kt_status kt_index_failure(void);
+
+/* KT_WRONG_DEVICE: a GPU kernel's block has more threads than the `limit` that it may have here. */
+kt_status kt_block_failure(const kt_kernel_entry *kernel, int64_t limit, kt_backend backend);
 
 #endif

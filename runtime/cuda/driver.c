@@ -1,0 +1,125 @@
+/* The CUDA driver's memory and code, and its table of functions. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/wire.h"
+#include "runtime/cuda/device.h"
+
+static kt_status allocate(kt_device_handle *handle, size_t size, kt_memory *memory) {
+  const kt_cuda_device *device = handle;
+  kt_cu_address address = 0;
+  kt_cu_result result = kt_cuda_enter(device);
+  if (!result) {
+    result = device->api.cuMemAlloc_v2(&address, size ? size : 1);
+    kt_cuda_leave(device);
+  }
+  *memory = result ? (kt_memory){0} : (kt_memory){(void *)(uintptr_t)address, size};
+  return kt_annotate(kt_cuda_check(&device->api, result, "allocate them"),
+                     "%zu bytes are needed on the GPU", size);
+}
+
+static void release(kt_device_handle *handle, kt_memory *memory) {
+  const kt_cuda_device *device = handle;
+  if (memory->handle && !kt_cuda_enter(device)) {
+    device->api.cuMemFree_v2((uintptr_t)memory->handle);
+    kt_cuda_leave(device);
+  }
+  *memory = (kt_memory){0};
+}
+
+/* Even a "synchronous" copy from pageable memory may return before its data has arrived, so each
+ * copy goes to the calling thread's own stream, and is waited for. */
+static kt_status upload(kt_device_handle *handle, const kt_memory *to, kt_bytes from) {
+  const kt_cuda_device *device = handle;
+  const kt_cuda_api *api = &device->api;
+  if (!from.size) return NULL;
+  kt_cu_result result = kt_cuda_enter(device);
+  if (!result) {
+    result = api->cuMemcpyHtoDAsync_v2((uintptr_t)to->handle, from.data, from.size,
+                                       KT_CU_STREAM_PER_THREAD);
+    if (!result) result = api->cuStreamSynchronize(KT_CU_STREAM_PER_THREAD);
+    kt_cuda_leave(device);
+  }
+  return kt_cuda_check(api, result, "copy to the GPU");
+}
+
+static kt_status download(kt_device_handle *handle, const kt_memory *from, void *to, size_t size) {
+  const kt_cuda_device *device = handle;
+  const kt_cuda_api *api = &device->api;
+  if (!size) return NULL;
+  kt_cu_result result = kt_cuda_enter(device);
+  if (!result) {
+    result = api->cuMemcpyDtoHAsync_v2(to, (uintptr_t)from->handle, size, KT_CU_STREAM_PER_THREAD);
+    if (!result) result = api->cuStreamSynchronize(KT_CU_STREAM_PER_THREAD);
+    kt_cuda_leave(device);
+  }
+  return kt_cuda_check(api, result, "copy from the GPU");
+}
+
+/* The driver reads a cubin's ELF structures in place, so it gets an aligned copy. */
+static kt_cu_result load_cubin(const kt_cuda_api *api, kt_bytes cubin, kt_cu_module *module) {
+  if (!cubin.size) return KT_CUDA_ERROR_NO_BINARY_FOR_GPU;
+  void *aligned = malloc(cubin.size + 1);
+  if (!aligned) return KT_CUDA_ERROR_OUT_OF_MEMORY;
+  kt_cu_result result = api->cuModuleLoadData(module, memcpy(aligned, cubin.data, cubin.size + 1));
+  free(aligned);
+  return result;
+}
+
+static kt_status explain_load(const kt_cuda_api *api, kt_cu_result result) {
+  int version = 0;
+  if (result == KT_CUDA_ERROR_UNSUPPORTED_PTX_VERSION && !api->cuDriverGetVersion(&version)) {
+    return kt_fail(KT_UNAVAILABLE,
+                   "the code was built by a newer CUDA than this driver's %d.%d; update the NVIDIA "
+                   "driver, or compile again with CUDA_HOME naming an older toolkit",
+                   version / 1000, version % 1000 / 10);
+  }
+  if (result == KT_CUDA_ERROR_INVALID_IMAGE || result == KT_CUDA_ERROR_INVALID_PTX) {
+    return kt_fail(KT_INVALID, "the CUDA driver rejects the code; compile the model again");
+  }
+  return kt_cuda_check(api, result, "load the code");
+}
+
+static kt_status load(kt_device_handle *handle, kt_bytes unit, kt_reuse reuse,
+                      kt_code_handle **code) {
+  (void)reuse; /* NVIDIA's driver has its own cache for the PTX that it compiles. */
+  const kt_cuda_device *device = handle;
+  *code = NULL;
+  kt_reader in = kt_reader_of(unit);
+  kt_bytes cubin = kt_get_bytes(&in), ptx = kt_get_bytes(&in);
+  if (in.failed) return kt_fail(KT_INVALID, "the CUDA code is damaged; compile the model again");
+
+  kt_cu_module module = NULL;
+  kt_cu_result result = kt_cuda_enter(device);
+  if (!result) {
+    result = load_cubin(&device->api, cubin, &module);
+    if (result == KT_CUDA_ERROR_NO_BINARY_FOR_GPU || result == KT_CUDA_ERROR_INVALID_IMAGE) {
+      result = device->api.cuModuleLoadData(&module, ptx.data);
+    }
+    kt_cuda_leave(device);
+  }
+  if (!result) *code = module;
+  return explain_load(&device->api, result);
+}
+
+static void unload(kt_device_handle *handle, kt_code_handle *code) {
+  const kt_cuda_device *device = handle;
+  if (!code || kt_cuda_enter(device)) return;
+  device->api.cuModuleUnload(code);
+  kt_cuda_leave(device);
+}
+
+const kt_driver kt_cuda_driver = {
+    .open = kt_cuda_open,
+    .close = kt_cuda_close,
+    .accept = kt_cuda_accept,
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .load = load,
+    .unload = unload,
+    .prepare = kt_cuda_prepare,
+    .discard = kt_cuda_discard,
+    .run = kt_cuda_run,
+};
