@@ -31,8 +31,8 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
   }
   const Kt__Onnx__Declaration **inputs;
   KT_TRY(kt_add_inputs(model, options, graph, &inputs));
-  kt_builder builder = {graph, options->listener,
-                        options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
+  kt_assembly builder = {graph, options->listener,
+                         options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
   return kt_add_nodes(model, &builder, inputs);
 }
 

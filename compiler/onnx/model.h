@@ -36,7 +36,7 @@ kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *opt
                         kt_graph *graph, const Kt__Onnx__Declaration ***declarations);
 
 /* Adds the nodes and the outputs to a graph that has its inputs. */
-kt_status kt_add_nodes(const kt_onnx_model *model, kt_builder *builder,
+kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
                        const Kt__Onnx__Declaration *const *inputs);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct scope {
 typedef struct importer {
   const kt_onnx_model *model;
   kt_arena *arena;
-  kt_builder *builder;
+  kt_assembly *builder;
   size_t nodes;
   int depth;
 } importer;
@@ -337,7 +337,7 @@ static kt_status build_task(importer *im, scope *in, task *wanted) {
   return NULL;
 }
 
-kt_status kt_add_nodes(const kt_onnx_model *model, kt_builder *builder,
+kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
                        const Kt__Onnx__Declaration *const *inputs) {
   const Kt__Onnx__Graph *proto = model->proto->graph;
   kt_graph *graph = builder->graph;

@@ -51,11 +51,11 @@ typedef struct kt_attribute {
 } kt_attribute;
 
 /* What the nodes of one model share. */
-typedef struct kt_builder {
+typedef struct kt_assembly {
   kt_graph *graph;
   kt_listener listener;
   int64_t folding_limit, folding_steps;
-} kt_builder;
+} kt_assembly;
 
 /* A step is one node of an expression computed once, or one byte stored. */
 #define KT_FOLDING_LIMIT ((int64_t)1 << 32)
@@ -63,7 +63,7 @@ typedef struct kt_builder {
 typedef struct kt_operator kt_operator;
 
 typedef struct kt_node {
-  kt_builder *builder;
+  kt_assembly *builder;
   const kt_operator *row;
   const char *origin; /* for messages; it lives as long as the graph */
   int opset;

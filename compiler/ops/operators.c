@@ -6,9 +6,10 @@
 #include "compiler/ops/stage.h"
 
 static const kt_operator *const families[] = {
-    kt_activation_operators,  kt_arithmetic_operators, kt_constant_operators,
-    kt_convolution_operators, kt_joining_operators,    kt_normalization_operators,
-    kt_pooling_operators,     kt_product_operators,    kt_reduction_operators,
+    kt_activation_operators,  kt_arithmetic_operators,    kt_constant_operators,
+    kt_convolution_operators, kt_einsum_operators,        kt_gather_operators,
+    kt_joining_operators,     kt_normalization_operators, kt_pooling_operators,
+    kt_product_operators,     kt_reduction_operators,     kt_resize_operators,
     kt_view_operators,
 };
 

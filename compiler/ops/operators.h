@@ -26,9 +26,10 @@ struct kt_operator {
 
 /* Each ends with a row of zeros. */
 extern const kt_operator kt_activation_operators[], kt_arithmetic_operators[],
-    kt_constant_operators[], kt_convolution_operators[], kt_joining_operators[],
-    kt_normalization_operators[], kt_pooling_operators[], kt_product_operators[],
-    kt_reduction_operators[], kt_view_operators[];
+    kt_constant_operators[], kt_convolution_operators[], kt_einsum_operators[],
+    kt_gather_operators[], kt_joining_operators[], kt_normalization_operators[],
+    kt_pooling_operators[], kt_product_operators[], kt_reduction_operators[], kt_resize_operators[],
+    kt_view_operators[];
 
 /* NULL if there is none. ONNX's own domain is "". */
 const kt_operator *kt_find_operator(const char *domain, const char *name);

@@ -35,7 +35,7 @@ typedef struct layer {
   const struct layer_kind *kind;
   kt_shape shapes[2], numbers[OPTION_COUNT];
   bool has[OPTION_COUNT];
-  kt_builder builder;
+  kt_assembly builder;
   kt_random random;
   int attribute_count; /* for the next node */
   kt_attribute attributes[MOST_ATTRIBUTES];

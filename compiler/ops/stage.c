@@ -118,6 +118,22 @@ const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int6
   return kt_binary(pool, KT_MIN, raised, kt_int(pool, most));
 }
 
+const kt_expr *kt_look_up_index(kt_node *node, const kt_value *table, kt_indices i,
+                                int64_t extent) {
+  kt_pool *pool = node->pool;
+  const int32_t *entries = table->data;
+  int64_t count = kt_shape_elements(&table->shape), run = 1;
+  if (count == 0) return kt_int(pool, 0);
+  while (run < count && entries[run] == entries[0]) run++;
+  int64_t step = run < count ? entries[run] - entries[0] : 0;
+  for (int64_t k = 0; k < count; k++) {
+    if (entries[k] == entries[0] + k / run * step) continue;
+    return kt_clamp(pool, kt_at(node, table, i), 0, extent - 1);
+  }
+  const kt_expr *k = kt_flatten(pool, table->shape.rank, table->shape.dims, i.at);
+  return kt_step(pool, kt_quotient(pool, k, run), step, kt_int(pool, entries[0]));
+}
+
 const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_expr *b) {
   const kt_expr *zero = kt_int(pool, 0), *floored = kt_binary(pool, KT_DIV, a, b);
   const kt_expr *exact = kt_binary(pool, KT_EQUAL, kt_binary(pool, KT_MOD, a, b), zero);
@@ -127,7 +143,7 @@ const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_e
 }
 
 static void spend_folding(kt_node *node, double steps) {
-  kt_builder *builder = node->builder;
+  kt_assembly *builder = node->builder;
   if (steps > (double)(builder->folding_limit - builder->folding_steps)) {
     kt_unsupported(node,
                    "computing the model's constants is past the limit of %" PRId64

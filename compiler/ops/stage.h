@@ -35,6 +35,10 @@ const kt_expr *kt_literal_like(kt_pool *pool, const kt_expr *like, float value);
 
 const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int64_t most);
 
+/* Element `i` of `table`, an int32 constant of indices into an axis of `extent`. Entries that are
+ * evenly spaced, each repeated equally often, become arithmetic on `i`. */
+const kt_expr *kt_look_up_index(kt_node *node, const kt_value *table, kt_indices i, int64_t extent);
+
 /* Integer division that rounds towards zero, as C's does. */
 const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_expr *b);
 

@@ -1,0 +1,190 @@
+/* Operators that take their indices from a tensor. Constant indices are checked here, and any
+ * others as the model runs. */
+#include <inttypes.h>
+
+#include "compiler/ops/stage.h"
+
+/* `index`, which may count from the end, within [0, extent). */
+static int64_t constant_index(kt_node *node, int64_t index, int64_t extent) {
+  if (index >= -extent && index < extent) return index < 0 ? index + extent : index;
+  kt_invalid(node, "the index %" PRId64 " is out of range for an axis of %" PRId64, index, extent);
+}
+
+/* The node's indices. They address `count` axes of the data in turn, from `first` on; if they are
+ * constant, the result holds no negative ones. */
+static const kt_value *read_indices(kt_node *node, int first, int count) {
+  const kt_value *indices = node->inputs[1];
+  const int64_t *extents = node->inputs[0]->shape.dims + first;
+  for (int k = 0; k < count && kt_shape_elements(&indices->shape) > 0; k++) {
+    if (extents[k] == 0) kt_invalid(node, "it indexes axis %d, which is empty", first + k);
+  }
+  if (!indices->data) return indices;
+  kt_integers given = kt_constant_integers(node, 1);
+  void *elements;
+  const kt_value *table = kt_new_constant(node, KT_INT32, &indices->shape, &elements);
+  for (int k = 0; k < given.count; k++) {
+    ((int32_t *)elements)[k] = (int32_t)constant_index(node, given.items[k], extents[k % count]);
+  }
+  return table;
+}
+
+static const kt_expr *index_at(kt_node *node, const kt_value *indices, kt_indices i,
+                               int64_t extent) {
+  kt_pool *pool = node->pool;
+  const kt_expr *index = kt_at(node, indices, i);
+  if (indices->data) return kt_clamp(pool, index, 0, extent - 1);
+  const kt_expr *from_end = kt_offset(pool, index, extent);
+  index = kt_select(pool, kt_inside(pool, from_end, extent), from_end, index);
+  return kt_binary(pool, KT_CHECKED, index, kt_int(pool, extent));
+}
+
+static const kt_value *gather(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  int rank = x->shape.rank, axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), rank);
+  const kt_value *indices = read_indices(node, axis, 1);
+  int own = indices->shape.rank;
+  kt_shape shape = kt_join_shapes(node, kt_shape_part(&x->shape, 0, axis), indices->shape);
+  shape = kt_join_shapes(node, shape, kt_shape_part(&x->shape, axis + 1, rank));
+
+  kt_indices i = kt_axes(node, &shape), source = i, place = {0};
+  for (int k = 0; k < own; k++) place.at[k] = i.at[axis + k];
+  for (int k = axis + 1; k < rank; k++) source.at[k] = i.at[k + own - 1];
+  source.at[axis] = indices->data ? kt_look_up_index(node, indices, place, x->shape.dims[axis])
+                                  : index_at(node, indices, place, x->shape.dims[axis]);
+  return kt_view(node, x, &shape, source);
+}
+
+static const kt_value *gather_elements(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  int rank = x->shape.rank, axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), rank);
+  const kt_value *indices = read_indices(node, axis, 1);
+  kt_need_rank(node, indices, rank, rank);
+  for (int k = 0; k < rank; k++) {
+    if (k == axis || indices->shape.dims[k] <= x->shape.dims[k]) continue;
+    kt_invalid(node, "indices of shape %s reach past data of shape %s along axis %d",
+               kt_shape_text(&indices->shape).text, kt_shape_text(&x->shape).text, k);
+  }
+  kt_indices source = kt_axes(node, &indices->shape);
+  source.at[axis] = index_at(node, indices, source, x->shape.dims[axis]);
+  return kt_view(node, x, &indices->shape, source);
+}
+
+/* GatherND and ScatterND: the last axis of the indices holds tuples, each naming a slice. */
+typedef struct tuples {
+  const kt_value *indices;
+  int length;
+  kt_shape list;   /* how the tuples are arranged */
+  kt_shape slices; /* of everything that they name */
+} tuples;
+
+static tuples read_tuples(kt_node *node, int batch) {
+  const kt_shape *data = &node->inputs[0]->shape, *given = &node->inputs[1]->shape;
+  kt_need_rank(node, node->inputs[1], batch + 1, KT_MAX_RANK);
+  int64_t length = given->dims[given->rank - 1];
+  bool fits = length >= 1 && batch + length <= data->rank;
+  for (int k = 0; fits && k < batch; k++) fits = given->dims[k] == data->dims[k];
+  if (!fits) {
+    kt_invalid(node, "indices of shape %s do not fit data of shape %s", kt_shape_text(given).text,
+               kt_shape_text(data).text);
+  }
+  tuples t = {read_indices(node, batch, (int)length), (int)length,
+              kt_shape_part(given, 0, given->rank - 1)};
+  t.slices = kt_join_shapes(node, t.list, kt_shape_part(data, batch + t.length, data->rank));
+  return t;
+}
+
+/* Fills `point` with the tuple at `place`, as indices into axes of these extents. */
+static void tuple_at(kt_node *node, const tuples *t, kt_indices place, const int64_t *extents,
+                     const kt_expr **point) {
+  for (int k = 0; k < t->length; k++) {
+    place.at[t->list.rank] = kt_int(node->pool, k);
+    point[k] = index_at(node, t->indices, place, extents[k]);
+  }
+}
+
+static const kt_value *gather_nd(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  bool batched = kt_find_attribute(node, "batch_dims", KT_INTEGER_ATTRIBUTE);
+  int batch = batched ? (int)kt_required_integer(node, "batch_dims", 0, KT_MAX_RANK - 1) : 0;
+  tuples t = read_tuples(node, batch);
+  kt_indices i = kt_axes(node, &t.slices), source = i;
+  tuple_at(node, &t, i, x->shape.dims + batch, source.at + batch);
+  for (int k = t.list.rank; k < t.slices.rank; k++) {
+    source.at[batch + t.length + k - t.list.rank] = i.at[k];
+  }
+  return kt_view(node, x, &t.slices, source);
+}
+
+/* A stage computes each of its elements, so a scatter is turned around: a slice of the data asks
+ * which updates are its own. For each update, this is the number of its slice. */
+static const kt_value *scatter_targets(kt_node *node, const tuples *t) {
+  const int64_t *extents = node->inputs[0]->shape.dims;
+  kt_indices point = {0};
+  tuple_at(node, t, kt_axes(node, &t->list), extents, point.at);
+  const kt_value *targets =
+      kt_compute(node, KT_INT32, &t->list, kt_flatten(node->pool, t->length, extents, point.at));
+  return kt_reshape(node, targets, &(kt_shape){1, {kt_shape_elements(&t->list)}});
+}
+
+/* For each slice, one more than the number of its last update, or 0. */
+static const kt_value *last_updates(kt_node *node, const kt_value *targets, int64_t slices) {
+  kt_pool *pool = node->pool;
+  kt_shape shape = {1, {slices}};
+  if (targets->data) {
+    void *elements;
+    const kt_value *table = kt_new_constant(node, KT_INT32, &shape, &elements);
+    for (int32_t k = 0; k < targets->shape.dims[0]; k++) {
+      ((int32_t *)elements)[((const int32_t *)targets->data)[k]] = k + 1;
+    }
+    return table;
+  }
+  kt_indices update = kt_reduction_axes(node, &targets->shape);
+  const kt_expr *is_own =
+      kt_binary(pool, KT_EQUAL, kt_at(node, targets, update), kt_axes(node, &shape).at[0]);
+  return kt_reduce(node, KT_REDUCE_MAX, KT_INT32, &shape, &targets->shape,
+                   kt_select(pool, is_own, kt_offset(pool, update.at[0], 1), kt_int(pool, 0)),
+                   NULL);
+}
+
+static const kt_value *scatter_nd(kt_node *node) {
+  static const kt_reducer reducers[] = {KT_NO_REDUCER, KT_REDUCE_SUM, KT_REDUCE_PRODUCT,
+                                        KT_REDUCE_MAX, KT_REDUCE_MIN};
+  kt_pool *pool = node->pool;
+  const kt_value *x = node->inputs[0];
+  kt_reducer reducer = reducers[kt_choice_attribute(node, "reduction", "none, add, mul, max, min")];
+  if (reducer && x->dtype == KT_BOOL) kt_unsupported(node, "it reduces bools; add a Cast");
+  tuples t = read_tuples(node, 0);
+  kt_need_shape(node, "the tensor of updates", node->inputs[2], &t.slices);
+  if (kt_shape_elements(&t.slices) == 0) return x;
+
+  const kt_value *targets = scatter_targets(node, &t);
+  kt_shape listed =
+      kt_join_shapes(node, targets->shape, kt_shape_part(&x->shape, t.length, x->shape.rank));
+  const kt_value *updates = kt_reshape(node, node->inputs[2], &listed);
+  kt_indices i = kt_axes(node, &x->shape), source = {0};
+  for (int k = 1; k < listed.rank; k++) source.at[k] = i.at[t.length + k - 1];
+  const kt_expr *slice = kt_flatten(pool, t.length, x->shape.dims, i.at);
+
+  if (reducer) {
+    source.at[0] = kt_reduction_axes(node, &targets->shape).at[0];
+    const kt_expr *is_own = kt_binary(pool, KT_EQUAL, kt_at(node, targets, source), slice);
+    const kt_value *change = kt_reduce(node, reducer, x->dtype, &x->shape, &targets->shape,
+                                       kt_at(node, updates, source), is_own);
+    return kt_combine(node, kt_reducer_op(reducer), x, change);
+  }
+  const kt_value *last =
+      last_updates(node, targets, kt_extent_of(&x->shape, kt_axis_range(0, t.length)));
+  const kt_expr *update = kt_offset(pool, kt_at(node, last, (kt_indices){{slice}}), -1);
+  source.at[0] = kt_clamp(pool, update, 0, listed.dims[0] - 1);
+  const kt_expr *is_kept = kt_binary(pool, KT_LESS, update, kt_int(pool, 0));
+  return kt_compute(node, x->dtype, &x->shape,
+                    kt_select(pool, is_kept, kt_at(node, x, i), kt_at(node, updates, source)));
+}
+
+const kt_operator kt_gather_operators[] = {
+    {"Gather", 1, "ai", gather},
+    {"GatherElements", 1, "ai", gather_elements},
+    {"GatherND", 1, "ai", gather_nd},
+    {"ScatterND", 1, "ais", scatter_nd},
+    {0},
+};

@@ -1,0 +1,199 @@
+/* Resize and Upsample, an axis at a time. Indices and weights come from small tables over that axis
+ * alone, so every channel of a pixel shares them and the channels vectorise. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "compiler/ops/sampling.h"
+#include "compiler/ops/stage.h"
+
+enum { UPSAMPLE = 1, MOST_UNROLLED_TAPS = 4 };
+enum { STRETCH, NOT_LARGER, NOT_SMALLER };
+
+typedef struct resizing {
+  int count, listed[KT_MAX_RANK]; /* the axes that the scales, sizes and crop speak of */
+  kt_sampling axes[KT_MAX_RANK];
+} resizing;
+
+static kt_sampling read_method(kt_node *node, bool is_old) {
+  if (is_old) {
+    bool linear = kt_choice_attribute(node, "mode", "nearest, linear, bilinear");
+    return (kt_sampling){linear ? KT_LINEAR : KT_NEAREST, KT_ASYMMETRIC, KT_DOWN};
+  }
+  kt_sampling method = {kt_choice_attribute(node, "mode", "nearest, linear, cubic")};
+  method.alignment =
+      kt_choice_attribute(node, "coordinate_transformation_mode",
+                          "half_pixel, half_pixel_symmetric, pytorch_half_pixel, align_corners, "
+                          "asymmetric, tf_crop_and_resize, tf_half_pixel_for_nn");
+  method.rounding = kt_choice_attribute(node, "nearest_mode",
+                                        "round_prefer_floor, round_prefer_ceil, floor, ceil");
+  method.antialias = kt_flag_attribute(node, "antialias", false);
+  method.excludes_outside = kt_flag_attribute(node, "exclude_outside", false);
+  method.cubic_coefficient = kt_real_attribute(node, "cubic_coeff_a", -0.75F);
+  return method;
+}
+
+static resizing start(kt_node *node, kt_sampling method) {
+  const kt_shape *shape = &node->inputs[0]->shape;
+  kt_integers listed = kt_integers_attribute(node, "axes");
+  kt_axis_set_of(node, listed, shape->rank);
+  resizing r = {listed.count ? listed.count : shape->rank};
+  for (int k = 0; k < r.count; k++) {
+    r.listed[k] = listed.count ? kt_axis(node, listed.items[k], shape->rank) : k;
+  }
+  for (int axis = 0; axis < shape->rank; axis++) {
+    method.inputs = method.outputs = shape->dims[axis];
+    method.length = (double)method.inputs;
+    method.crop_to = 1;
+    r.axes[axis] = method;
+  }
+  return r;
+}
+
+static void need_count(kt_node *node, const char *what, int count, int needed) {
+  if (count != needed) kt_invalid(node, "it has %d %s, but needs %d", count, what, needed);
+}
+
+static int64_t extent_from(double length) {
+  return (int64_t)fmin(length, 0x1p62);
+}
+
+static void take_scales(kt_node *node, resizing *r, kt_reals scales) {
+  need_count(node, "scales", scales.count, r->count);
+  for (int k = 0; k < r->count; k++) {
+    kt_sampling *axis = &r->axes[r->listed[k]];
+    float scale = scales.items[k];
+    if (!(scale > 0) || isinf(scale)) kt_invalid(node, "a scale is %g; it must be above 0", scale);
+    axis->length *= scale;
+    /* Rounded as a float32 product, so that 10 * 0.7 is 7. */
+    axis->outputs = extent_from(axis->length < 0x1p24 ? (float)axis->length : axis->length);
+  }
+}
+
+static void take_sizes(kt_node *node, resizing *r, kt_integers sizes, int policy) {
+  need_count(node, "sizes", sizes.count, r->count);
+  kt_shape_from(node, sizes);
+  double common = policy == NOT_LARGER ? INFINITY : 0;
+  for (int k = 0; k < r->count; k++) {
+    double scale = (double)sizes.items[k] / (double)kt_greater(r->axes[r->listed[k]].inputs, 1);
+    common = policy == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
+  }
+  for (int k = 0; k < r->count; k++) {
+    kt_sampling *axis = &r->axes[r->listed[k]];
+    axis->length = policy == STRETCH ? (double)sizes.items[k] : axis->length * common;
+    axis->outputs = extent_from(axis->length + 0.5);
+  }
+}
+
+static resizing read_old(kt_node *node) {
+  resizing r = start(node, read_method(node, true));
+  const kt_attribute *scales =
+      node->opset < 9 ? kt_find_attribute(node, "scales", KT_REALS_ATTRIBUTE) : NULL;
+  take_scales(node, &r, scales ? scales->reals : kt_constant_reals(node, 1));
+  for (int k = 0; k < r.count; k++) {
+    if (r.axes[k].length < (double)r.axes[k].inputs) r.axes[k].rounding = KT_UP;
+  }
+  return r;
+}
+
+static resizing read_current(kt_node *node) {
+  kt_sampling method = read_method(node, false);
+  resizing r = start(node, method);
+  int policy =
+      kt_choice_attribute(node, "keep_aspect_ratio_policy", "stretch, not_larger, not_smaller");
+  kt_reals scales = kt_constant_reals(node, 2);
+  kt_integers sizes = kt_constant_integers(node, 3);
+  if (!scales.count == !sizes.count) kt_invalid(node, "it needs either scales or sizes");
+  if (scales.count) take_scales(node, &r, scales);
+  if (sizes.count) take_sizes(node, &r, sizes, policy);
+  if (method.alignment != KT_CROP) return r;
+
+  kt_reals crop = kt_constant_reals(node, 1);
+  need_count(node, "values in 'roi'", crop.count, 2 * r.count);
+  for (int k = 0; k < r.count; k++) {
+    r.axes[r.listed[k]].crop_from = crop.items[k];
+    r.axes[r.listed[k]].crop_to = crop.items[r.count + k];
+  }
+  return r;
+}
+
+static bool is_unchanged(const kt_sampling *s) {
+  bool shifts = s->alignment == KT_PIXEL_CENTRE && s->filter != KT_NEAREST;
+  return s->length == (double)s->inputs && s->crop_from == 0 && s->crop_to == 1 &&
+         (!shifts || s->inputs == 1);
+}
+
+static const kt_value *resize_axis(kt_node *node, const kt_value *x, int axis,
+                                   const kt_sampling *s) {
+  kt_pool *pool = node->pool;
+  int64_t taps = kt_sampling_taps(s);
+  kt_shape shape = x->shape, table = {2, {s->outputs, taps}}, window = {1, {taps}};
+  shape.dims[axis] = s->outputs;
+  kt_indices source = kt_axes(node, &shape), entry = {{source.at[axis], kt_int(pool, 0)}};
+  void *index_data, *weight_data;
+  const kt_value *indices = kt_new_constant(node, KT_INT32, &table, &index_data);
+  const kt_value *weights = kt_new_constant(node, KT_FLOAT32, &table, &weight_data);
+  for (int64_t place = 0; place < s->outputs; place++) {
+    kt_sample(s, place, (int32_t *)index_data + place * taps, (float *)weight_data + place * taps);
+  }
+  if (s->filter == KT_NEAREST) {
+    source.at[axis] = kt_look_up_index(node, indices, entry, s->inputs);
+    return kt_view(node, x, &shape, source);
+  }
+
+  bool unrolled = taps <= MOST_UNROLLED_TAPS;
+  const kt_expr *sum = NULL;
+  for (int k = 0; k < (unrolled ? taps : 1); k++) {
+    entry.at[1] = unrolled ? kt_int(pool, k) : kt_reduction_axes(node, &window).at[0];
+    source.at[axis] = kt_clamp(pool, kt_at(node, indices, entry), 0, s->inputs - 1);
+    const kt_expr *term = kt_mul(pool, kt_at(node, x, source), kt_at(node, weights, entry));
+    sum = sum ? kt_add(pool, sum, term) : term;
+  }
+  return unrolled ? kt_compute(node, KT_FLOAT32, &shape, sum)
+                  : kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &window, sum, NULL);
+}
+
+/* The places inside a crop are consecutive, since coordinates are linear. */
+static const kt_value *extrapolate(kt_node *node, const resizing *r, const kt_value *y,
+                                   float value) {
+  kt_pool *pool = node->pool;
+  kt_indices i = kt_axes(node, &y->shape);
+  const kt_expr *inside = kt_bool(pool, true);
+  for (int axis = 0; axis < y->shape.rank; axis++) {
+    int64_t first = 0, end = y->shape.dims[axis];
+    while (first < end && kt_is_extrapolated(&r->axes[axis], first)) first++;
+    while (first < end && kt_is_extrapolated(&r->axes[axis], end - 1)) end--;
+    inside =
+        kt_and(pool, inside, kt_inside(pool, kt_offset(pool, i.at[axis], -first), end - first));
+  }
+  if (kt_is(inside, true)) return y;
+  const kt_expr *outside = kt_cast(pool, kt_float(pool, value), y->dtype);
+  return kt_compute(node, y->dtype, &y->shape, kt_select(pool, inside, kt_at(node, y, i), outside));
+}
+
+static const kt_value *resize(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  kt_need_rank(node, x, 1, KT_MAX_RANK);
+  bool is_old = node->row->variant == UPSAMPLE || node->opset < 11;
+  resizing r = is_old ? read_old(node) : read_current(node);
+  float outside = kt_real_attribute(node, "extrapolation_value", 0);
+  if (x->dtype != KT_FLOAT32 && r.axes[0].filter != KT_NEAREST) {
+    kt_unsupported(node, "it interpolates %s; add a Cast to float32", kt_dtype_name(x->dtype));
+  }
+  kt_shape shape = x->shape;
+  for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = r.axes[axis].outputs;
+  kt_check_shape(node, &shape);
+  if (kt_shape_elements(&shape) == 0) {
+    return kt_compute(node, x->dtype, &shape, kt_zero(node->pool, x->dtype));
+  }
+  if (kt_shape_elements(&x->shape) == 0) kt_invalid(node, "its input is empty");
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (!is_unchanged(&r.axes[axis])) x = resize_axis(node, x, axis, &r.axes[axis]);
+  }
+  return extrapolate(node, &r, x, outside);
+}
+
+const kt_operator kt_resize_operators[] = {
+    {"Resize", 10, "a|ffi", resize},
+    {"Upsample", 7, "a|f", resize, .variant = UPSAMPLE},
+    {0},
+};
