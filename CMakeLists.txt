@@ -47,6 +47,9 @@ target_link_libraries(kt_runtime PUBLIC kt_base OpenMP::OpenMP_C Threads::Thread
 kt_library(kt_ir ir/*.c)
 target_link_libraries(kt_ir PUBLIC kt_base)
 
+kt_library(kt_schedules schedules/*.c schedules/*/*.c)
+target_link_libraries(kt_schedules PUBLIC kt_ir)
+
 kt_library(kt_graph compiler/graph/*.c)
 target_link_libraries(kt_graph PUBLIC kt_ir)
 

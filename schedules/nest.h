@@ -29,8 +29,8 @@ typedef struct kt_problem {
 enum { KT_MOST_AXES = 32 };
 
 /* Axis i is the variable named i. The spatial axes come first, by falling stride in the output.
- * The reduction axes follow in the order that suits memory: the windows come just before the axis
- * with the least stride, or last if all others are outer ones. */
+ * The reduction axes follow, by falling stride in the term's first input, except that the windows
+ * come just before the last of the others. */
 typedef struct kt_nest {
   kt_problem problem;
   int spatial_count, axis_count;
@@ -53,6 +53,9 @@ int64_t kt_nest_points(const kt_nest *nest, int first, int end);
 
 /* Whether the nest is a float sum of a product, and so may use KT_FMA. */
 bool kt_nest_is_product(const kt_nest *nest);
+
+/* How far the index `e` moves when `axis` goes from 0 to 1; INT32_MAX if that depends on data. */
+int64_t kt_first_stride(kt_arena *arena, const kt_expr *e, int axis);
 
 /* The distinct KT_READs in `e`. */
 kt_expr_list kt_reads_of(kt_arena *arena, const kt_expr *e);

@@ -1,0 +1,214 @@
+/* Deriving a nest: split axes, apply the layouts, split again, merge, and sort. */
+#include <stdlib.h>
+
+#include "schedules/nest.h"
+
+enum { TERM, GUARD, RESULT, POSITION, PART_COUNT };
+
+typedef struct axis {
+  int64_t extent; /* 1 or less: the name is free */
+  bool reduces, is_window;
+} axis;
+
+typedef struct draft {
+  kt_arena *arena;
+  kt_pool *pool;
+  const kt_problem *problem;
+  axis axes[KT_MOST_AXES];
+  const kt_expr *parts[PART_COUNT];
+  const kt_expr *total;
+} draft;
+
+static const kt_expr *variable_of(const draft *d, int name) {
+  return kt_variable(d->pool, name, 0, d->axes[name].extent - 1);
+}
+
+static void substitute(draft *d, const kt_point *point) {
+  for (int i = 0; i < PART_COUNT; i++) {
+    d->parts[i] = kt_substitute(d->pool, d->parts[i], KT_MOST_AXES, point->at);
+  }
+}
+
+/* The divisions and remainders in parts [first, end). */
+static kt_expr_list divisions_in(const draft *d, int first, int end) {
+  kt_expr_list nodes = {0}, found = {0};
+  for (int i = first; i < end; i++) kt_collect(d->arena, d->parts[i], KT_OP_COUNT, &nodes);
+  for (int i = 0; i < nodes.count; i++) {
+    const kt_expr *e = nodes.items[i];
+    if (e->type == KT_INT64 && (e->op == KT_DIV || e->op == KT_MOD)) KT_PUSH(d->arena, found, e);
+  }
+  return found;
+}
+
+/* Whether some operand of a product is the same all along a spatial axis. A register tile spans
+ * several channel blocks of such an axis, so it stays whole. */
+static bool is_reused_along(const draft *d, int name) {
+  const kt_expr *term = d->parts[TERM];
+  if (!term || term->op != KT_MUL || d->axes[name].reduces) return false;
+  return kt_uses(term->operands[0], name) != kt_uses(term->operands[1], name);
+}
+
+static bool split_one(draft *d, int first_part, int end_part, bool spares_reused) {
+  int free_name = 0;
+  while (free_name < KT_MOST_AXES && d->axes[free_name].extent > 1) free_name++;
+  kt_expr_list divisions = divisions_in(d, first_part, end_part);
+  for (int i = 0; i < divisions.count && free_name < KT_MOST_AXES; i++) {
+    const kt_expr *whole = divisions.items[i]->operands[0], *by = divisions.items[i]->operands[1];
+    if (whole->op != KT_VARIABLE || by->op != KT_CONSTANT || by->number < 2) continue;
+    int name = (int)whole->number;
+    if (d->axes[name].extent % by->number || (spares_reused && is_reused_along(d, name))) continue;
+    d->axes[free_name] = d->axes[name];
+    d->axes[free_name].extent = by->number;
+    d->axes[name].extent /= by->number;
+    kt_point point = {0};
+    point.at[name] = kt_step(d->pool, variable_of(d, name), by->number, variable_of(d, free_name));
+    substitute(d, &point);
+    return true;
+  }
+  return false;
+}
+
+static bool merge(draft *d, int outer, int inner) {
+  draft merged = *d;
+  int64_t extent = d->axes[inner].extent;
+  merged.axes[outer].extent *= extent;
+  merged.axes[outer].is_window &= d->axes[inner].is_window;
+  merged.axes[inner].extent = 1;
+  kt_point point = {0};
+  point.at[outer] = kt_quotient(d->pool, variable_of(&merged, outer), extent);
+  point.at[inner] = kt_remainder(d->pool, variable_of(&merged, outer), extent);
+  substitute(&merged, &point);
+  kt_expr_list divisions = divisions_in(&merged, 0, PART_COUNT);
+  for (int i = 0; i < divisions.count; i++) {
+    if (kt_uses(divisions.items[i], outer)) return false;
+  }
+  *d = merged;
+  return true;
+}
+
+static bool merge_one(draft *d) {
+  for (int outer = 0; outer < KT_MOST_AXES; outer++) {
+    for (int inner = 0; inner < KT_MOST_AXES && d->axes[outer].extent > 1; inner++) {
+      if (inner == outer || d->axes[inner].extent <= 1) continue;
+      if (d->axes[inner].reduces == d->axes[outer].reduces && merge(d, outer, inner)) return true;
+    }
+  }
+  return false;
+}
+
+/* The output stands as a load of the tensor after the workload's last. */
+static const kt_expr *apply_layout(kt_pool *pool, const kt_expr *load, void *context) {
+  const draft *d = context;
+  const kt_workload *workload = d->problem->workload;
+  bool is_output = load->number == workload->count;
+  const kt_tensor *tensor = &workload->tensors[load->number - is_output];
+  if (load->number >= workload->operand_count && !is_output) {
+    return kt_cast(pool, d->total, tensor->dtype);
+  }
+  kt_layout layout = d->problem->layouts[kt_lesser(load->number, workload->operand_count)];
+  const kt_expr *parts[] = {kt_layout_position(pool, layout, &tensor->shape, load->operands),
+                            kt_bool(pool, true)};
+  if (is_output) return parts[0];
+  for (int i = 0; i < load->count; i++) {
+    parts[1] = kt_and(pool, parts[1], kt_inside(pool, load->operands[i], tensor->shape.dims[i]));
+  }
+  return kt_make(
+      pool, &(kt_expr){KT_READ, load->type, .number = load->number, .count = 2, .operands = parts});
+}
+
+static void start(draft *d) {
+  const kt_workload *workload = d->problem->workload;
+  const kt_tensor *anchor = kt_workload_anchor(workload), *output = kt_workload_output(workload);
+  const kt_expr *axes[KT_MAX_RANK];
+  kt_axes_of(d->pool, &output->shape, 0, axes);
+  for (int i = 0; i < output->shape.rank; i++) d->axes[i].extent = output->shape.dims[i];
+  d->parts[POSITION] = kt_load(d->pool, workload->count, output->dtype, output->shape.rank, axes);
+  d->parts[RESULT] = output->value;
+  if (anchor) {
+    for (int i = 0; i < anchor->reduction.rank; i++) {
+      d->axes[KT_FIRST_REDUCTION + i] =
+          (axis){anchor->reduction.dims[i], true, kt_window_axis(d->arena, anchor, i) >= 0};
+    }
+    d->total = kt_make(d->pool, &(kt_expr){KT_LOCAL, kt_value_type(anchor->dtype)});
+    d->parts[TERM] = anchor->value;
+    d->parts[GUARD] = anchor->guard ? anchor->guard : kt_bool(d->pool, true);
+    if (anchor == output) d->parts[RESULT] = d->total;
+  }
+  substitute(d, &(kt_point){0});
+}
+
+typedef struct ranked_axis {
+  int name;
+  int group; /* spatial, outer reduction, window, last reduction */
+  int64_t stride;
+} ranked_axis;
+
+static int compare_axes(const void *left, const void *right) {
+  const ranked_axis *a = left, *b = right;
+  if (a->group != b->group) return a->group - b->group;
+  if (a->stride != b->stride) return a->stride > b->stride ? -1 : 1;
+  return a->name - b->name;
+}
+
+static const kt_expr *first_input_index(const draft *d) {
+  kt_expr_list reads = kt_reads_of(d->arena, d->parts[TERM]);
+  for (int i = 0; i < reads.count; i++) {
+    const kt_tensor *source = &d->problem->workload->tensors[reads.items[i]->number];
+    if (source->role != KT_WEIGHT) return reads.items[i]->operands[0];
+  }
+  return kt_int(d->pool, 0);
+}
+
+static void sort_axes(draft *d, kt_nest *nest) {
+  ranked_axis ranked[KT_MOST_AXES];
+  const kt_expr *input = first_input_index(d);
+  for (int name = 0; name < KT_MOST_AXES; name++) {
+    const axis *a = &d->axes[name];
+    if (a->extent <= 1) continue;
+    int64_t stride = kt_first_stride(d->arena, a->reduces ? input : d->parts[POSITION], name);
+    ranked[nest->axis_count++] = (ranked_axis){name, a->reduces + a->is_window, llabs(stride)};
+    nest->spatial_count += !a->reduces;
+  }
+  qsort(ranked, (size_t)nest->axis_count, sizeof *ranked, compare_axes);
+  int last = nest->axis_count - 1;
+  while (last >= 0 && ranked[last].group > 1) last--;
+  if (last >= nest->spatial_count) ranked[last].group = 3;
+  qsort(ranked, (size_t)nest->axis_count, sizeof *ranked, compare_axes);
+
+  kt_point point = {0};
+  for (int i = 0; i < nest->axis_count; i++) {
+    nest->extents[i] = d->axes[ranked[i].name].extent;
+    nest->is_window[i] = d->axes[ranked[i].name].is_window;
+    point.at[ranked[i].name] = kt_variable(d->pool, i, 0, nest->extents[i] - 1);
+  }
+  substitute(d, &point);
+}
+
+const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
+  kt_arena *scratch = kt_arena_child(arena);
+  draft d = {scratch, kt_pool_create(scratch), problem};
+  start(&d);
+  while (split_one(&d, 0, PART_COUNT, false)) continue;
+  for (int i = 0; i < PART_COUNT; i++) {
+    d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_LOAD, apply_layout, &d);
+  }
+  while (split_one(&d, TERM, RESULT, false) || split_one(&d, RESULT, PART_COUNT, true)) continue;
+  while (merge_one(&d)) continue;
+
+  kt_nest *nest = KT_NEW(arena, kt_nest, 1);
+  sort_axes(&d, nest);
+  d.pool = kt_pool_create(arena);
+  substitute(&d, &(kt_point){0});
+  nest->problem = *problem;
+  nest->output = problem->workload->operand_count;
+  nest->term = d.parts[TERM], nest->guard = d.parts[GUARD];
+  nest->result = d.parts[RESULT], nest->position = d.parts[POSITION];
+  const kt_tensor *anchor = kt_workload_anchor(problem->workload);
+  if (anchor) {
+    nest->reducer = anchor->reducer;
+    nest->identity = kt_reducer_identity(d.pool, anchor->reducer, anchor->dtype);
+    nest->total = kt_make(d.pool, d.total);
+  }
+  kt_arena_destroy(scratch);
+  return nest;
+}

@@ -1,0 +1,87 @@
+/* What every template asks of a nest, and the pieces that all of them build. */
+#include "schedules/nest.h"
+
+int64_t kt_nest_points(const kt_nest *nest, int first, int end) {
+  int64_t points = 1;
+  for (int i = first; i < end; i++) points *= nest->extents[i];
+  return points;
+}
+
+bool kt_nest_is_product(const kt_nest *nest) {
+  return nest->reducer == KT_REDUCE_SUM && nest->term->type == KT_FLOAT32 &&
+         nest->term->op == KT_MUL;
+}
+
+int64_t kt_first_stride(kt_arena *arena, const kt_expr *e, int axis) {
+  int64_t stride;
+  if (kt_stride_of(e, axis, &stride)) return stride;
+  kt_pool *pool = kt_pool_create(arena);
+  kt_point point;
+  for (int i = 0; i < KT_MOST_AXES; i++) point.at[i] = kt_int(pool, 0);
+  const kt_expr *first = kt_substitute(pool, e, KT_MOST_AXES, point.at);
+  point.at[axis] = kt_int(pool, 1);
+  const kt_expr *step = kt_sub(pool, kt_substitute(pool, e, KT_MOST_AXES, point.at), first);
+  return step->op == KT_CONSTANT ? step->number : INT32_MAX;
+}
+
+kt_expr_list kt_reads_of(kt_arena *arena, const kt_expr *e) {
+  kt_expr_list reads = {0};
+  kt_collect(arena, e, KT_READ, &reads);
+  return reads;
+}
+
+bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read) {
+  if (read->op != KT_READ || read->type != KT_FLOAT32) return false;
+  if (nest->problem.workload->tensors[read->number].role != KT_WEIGHT) return false;
+  kt_expr_list reads = kt_reads_of(arena, nest->term);
+  kt_collect(arena, nest->guard, KT_READ, &reads);
+  kt_collect(arena, nest->result, KT_READ, &reads);
+  for (int i = 0; i < reads.count; i++) {
+    if (reads.items[i] != read && reads.items[i]->number == read->number) return false;
+  }
+  return kt_is_affine(read->operands[0]) && kt_is(read->operands[1], true);
+}
+
+void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest) {
+  const kt_workload *workload = nest->problem.workload;
+  for (int i = 0; i <= nest->output; i++) {
+    int at = i == nest->output ? workload->count - 1 : i;
+    const kt_tensor *tensor = &workload->tensors[at];
+    kt_add_buffer(b, &(kt_buffer){KT_OPERAND, tensor->dtype, kt_shape_elements(&tensor->shape), at,
+                                  .is_written = i == nest->output});
+  }
+}
+
+const kt_expr *kt_at_point(kt_builder *b, const kt_expr *e, const kt_point *point) {
+  return kt_substitute(b->pool, e, KT_MOST_AXES, point->at);
+}
+
+static const kt_expr *the_total(kt_pool *pool, const kt_expr *placeholder, void *total) {
+  (void)pool;
+  return placeholder->number < KT_FIRST_LOOP_NAME ? total : placeholder;
+}
+
+void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
+                     const kt_expr *total) {
+  const kt_expr *value = kt_at_point(b, nest->result, point);
+  if (nest->reducer) value = kt_rewrite(b->pool, value, KT_LOCAL, the_total, (void *)total);
+  kt_store(b, nest->output, kt_at_point(b, nest->position, point), value);
+}
+
+const kt_expr *kt_accumulate(kt_pool *pool, const kt_nest *nest, const kt_expr *total,
+                             const kt_expr *term) {
+  if (nest->reducer != KT_REDUCE_SUM || term->type != KT_FLOAT32 || term->op != KT_MUL) {
+    return kt_binary(pool, kt_reducer_op(nest->reducer), total, term);
+  }
+  const kt_expr *operands[] = {term->operands[0], term->operands[1], total};
+  return kt_make(pool, &(kt_expr){KT_FMA, .count = 3, .operands = operands});
+}
+
+const kt_expr *kt_assume(kt_pool *pool, const kt_expr *e, const kt_expr *condition) {
+  kt_expr_list known = {0};
+  kt_collect_conjuncts(kt_pool_arena(pool), kt_substitute(pool, condition, 0, NULL), &known);
+  e = kt_substitute(pool, e, 0, NULL);
+  for (int i = 0; i < known.count; i++)
+    e = kt_replace(pool, e, known.items[i], kt_bool(pool, true));
+  return e;
+}

@@ -1,0 +1,145 @@
+/* Spaces of schedules: making one, moving within it, and lowering a point of it. */
+#include <math.h>
+#include <string.h>
+
+#include "schedules/schedule.h"
+
+void kt_offer(kt_choices *choices, int64_t value) {
+  int at = 0;
+  while (at < choices->count && choices->values[at] < value) at++;
+  if (at < choices->count && choices->values[at] == value) return;
+  if (choices->count == KT_MOST_CHOICES || value > INT32_MAX) return;
+  for (int i = choices->count++; i > at; i--) choices->values[i] = choices->values[i - 1];
+  choices->values[at] = (int)value;
+}
+
+int kt_divisor_up_to(int64_t extent, int64_t limit) {
+  int64_t best = 1;
+  for (int64_t small = 1; small * small <= extent && small <= limit; small++) {
+    if (extent % small) continue;
+    if (extent / small <= limit) return (int)(extent / small);
+    best = small;
+  }
+  return (int)best;
+}
+
+static bool fit(kt_schedule *schedule) {
+  return schedule->variant->template->fit(schedule->variant->study, schedule->values);
+}
+
+static kt_schedule first_choices(const kt_variant *variant) {
+  kt_schedule schedule = {variant};
+  for (int i = 0; i < variant->template->knob_count; i++) {
+    schedule.values[i] = variant->choices[i].values[0];
+  }
+  return schedule;
+}
+
+kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_space **space) {
+  kt_space *made = KT_NEW(arena, kt_space, 1);
+  made->nest = kt_nest_derive(arena, problem);
+  kt_backend backend = problem->target->device.backend;
+  for (const kt_template *const *template = kt_templates_of(backend); *template; template ++) {
+    kt_variant variant = {*template};
+    variant.study = (*template)->study(arena, made->nest, variant.choices);
+    if (!variant.study) continue;
+    kt_schedule first = first_choices(&variant);
+    if (fit(&first)) KT_PUSH(arena, made->variants, kt_duplicate(arena, &variant, sizeof variant));
+  }
+  *space = made;
+  if (made->variants.count) return NULL;
+  return kt_fail(KT_UNSUPPORTED, "there is no %s schedule for %s", kt_backend_name(backend),
+                 problem->workload->label);
+}
+
+bool kt_space_has_knobs(const kt_space *space) {
+  return space->variants.count > 1 || space->variants.items[0]->template->knob_count > 0;
+}
+
+bool kt_set_knob(kt_schedule *schedule, int knob, int value) {
+  kt_schedule changed = *schedule;
+  changed.values[knob] = value;
+  if (!fit(&changed)) return false;
+  *schedule = changed;
+  return true;
+}
+
+bool kt_schedule_equal(const kt_schedule *a, const kt_schedule *b) {
+  return a->variant == b->variant && memcmp(a->values, b->values, sizeof a->values) == 0;
+}
+
+double kt_estimate(const kt_schedule *schedule) {
+  return schedule->variant->template->estimate(schedule->variant->study, schedule->values);
+}
+
+kt_schedule kt_descend(kt_schedule schedule, int kept_knobs) {
+  enum { MOST_ROUNDS = 4 };
+  const kt_variant *variant = schedule.variant;
+  double least = kt_estimate(&schedule), before = INFINITY;
+  for (int round = 0; round < MOST_ROUNDS && least < before; round++) {
+    before = least;
+    for (int knob = kept_knobs; knob < variant->template->knob_count; knob++) {
+      for (int i = 0; i < variant->choices[knob].count; i++) {
+        kt_schedule next = schedule;
+        if (!kt_set_knob(&next, knob, variant->choices[knob].values[i])) continue;
+        double seconds = kt_estimate(&next);
+        if (seconds < least) least = seconds, schedule = next;
+      }
+    }
+  }
+  return schedule;
+}
+
+typedef struct leader {
+  kt_schedule schedule;
+  double seconds;
+} leader;
+
+/* Descends from every combination of the leading knobs from `knob` on. */
+static void seek(kt_schedule start, int knob, leader *best) {
+  const kt_variant *variant = start.variant;
+  if (knob < variant->template->leading_knobs) {
+    for (int i = 0; i < variant->choices[knob].count; i++) {
+      start.values[knob] = variant->choices[knob].values[i];
+      seek(start, knob + 1, best);
+    }
+    return;
+  }
+  if (!fit(&start)) return;
+  start = kt_descend(start, knob);
+  double seconds = kt_estimate(&start);
+  if (!best->schedule.variant || seconds < best->seconds) *best = (leader){start, seconds};
+}
+
+kt_schedule kt_default_schedule(const kt_space *space) {
+  leader best = {0};
+  for (int i = 0; i < space->variants.count; i++) {
+    seek(first_choices(space->variants.items[i]), 0, &best);
+  }
+  return best.schedule;
+}
+
+kt_schedule kt_random_schedule(const kt_space *space, kt_random *random) {
+  enum { ATTEMPTS = 64 };
+  const kt_variant *variant = space->variants.items[kt_random_below(random, space->variants.count)];
+  kt_schedule schedule = {variant};
+  for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+    for (int i = 0; i < variant->template->knob_count; i++) {
+      const kt_choices *choices = &variant->choices[i];
+      schedule.values[i] = choices->values[kt_random_below(random, choices->count)];
+    }
+    if (fit(&schedule)) return schedule;
+  }
+  schedule = first_choices(variant);
+  fit(&schedule);
+  return schedule;
+}
+
+kt_status kt_lower(kt_arena *arena, const kt_space *space, const kt_schedule *schedule,
+                   const kt_routine **routine) {
+  kt_builder *b = kt_builder_create(kt_pool_create(arena));
+  kt_nest_add_buffers(b, space->nest);
+  schedule->variant->template->build(b, schedule->variant->study, schedule->values);
+  *routine = b->routine;
+  return kt_verify_routine(b->routine);
+}
