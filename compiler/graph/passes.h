@@ -1,5 +1,5 @@
-/* The graph passes. Each keeps what the outputs hold, up to rounding. A pass leaves unused tensors
- * where they are, and may append weights after the stages that read them. */
+/* The graph passes. Each keeps what the outputs hold, up to rounding. A pass may leave unused
+ * tensors behind, and may append weights after the stages that read them. */
 #ifndef KT_COMPILER_GRAPH_PASSES_H
 #define KT_COMPILER_GRAPH_PASSES_H
 
@@ -12,8 +12,12 @@ enum { KT_LEVEL_INLINE = 1, KT_LEVEL_EPILOGUES = 2, KT_LEVEL_FOLD_SCALES = 3 };
 /* Makes every output a stage of its own, by copying one that is an input, a weight or a repeat. */
 void kt_separate_outputs(kt_graph *graph);
 
-/* Substitutes views (reshapes, transposes, slices) into all their readers, and an element-wise
- * stage into its only reader. Needs separate outputs. */
+/* Merges equal stages, joins views of views, moves element-wise work ahead of a view where it can
+ * then be an epilogue, and drops what is dead. It renumbers the tensors, and may join outputs. */
+void kt_simplify_graph(kt_graph *graph);
+
+/* Runs the two passes above. Then substitutes views (reshapes, transposes, slices, paddings) into
+ * all their readers, and an element-wise stage wherever that saves a pass over memory. */
 void kt_inline_stages(kt_graph *graph);
 
 /* Turns (sum(x * w) + a) * b + c, as a batch normalisation leaves it, into sum(x * w') + c'.
@@ -23,8 +27,9 @@ kt_status kt_fold_scales(kt_graph *graph);
 /* Who reads a tensor. One that no output depends on is dead. */
 typedef struct kt_usage {
   bool is_live, is_output;
-  int readers; /* live stages */
-  int reader;  /* the last of them */
+  bool is_reduced; /* a reduction reads it */
+  int readers;     /* live stages */
+  int reader;      /* the last of them */
 } kt_usage;
 
 /* For each tensor, in `arena`. */

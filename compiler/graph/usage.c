@@ -24,6 +24,7 @@ kt_usage *kt_find_usage(kt_arena *arena, const kt_graph *graph) {
       if (usage[source].readers && latest_reader[source] == reader) continue;
       if (usage[source].readers++ == 0) usage[source].reader = reader;
       usage[source].is_live = true;
+      usage[source].is_reduced |= graph->tensors.items[reader].reducer != KT_NO_REDUCER;
       latest_reader[source] = reader;
     }
   }
