@@ -74,8 +74,11 @@ static const kt_expr *modulo(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
   bool as_in_c = kt_flag_attribute(node, "fmod", false);
   if (x[0]->type == KT_FLOAT32) {
-    if (!as_in_c) kt_invalid(node, "on floats the attribute 'fmod' must be 1");
-    return real_remainder(pool, x[0], x[1]);
+    const kt_expr *rest = real_remainder(pool, x[0], x[1]);
+    if (as_in_c) return rest;
+    if (node->opset < 28) kt_invalid(node, "on floats the attribute 'fmod' must be 1");
+    const kt_expr *opposed = is_negative(pool, kt_mul(pool, rest, sign(node, &x[1])));
+    return kt_add(pool, rest, kt_select(pool, opposed, x[1], kt_float(pool, 0)));
   }
   if (!as_in_c) return kt_binary(pool, KT_MOD, x[0], x[1]);
   return kt_sub(pool, x[0], kt_mul(pool, kt_truncated_quotient(pool, x[0], x[1]), x[1]));

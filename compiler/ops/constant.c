@@ -67,6 +67,7 @@ static long double range_parameter(kt_node *node, int input) {
 static const kt_value *range(kt_node *node) {
   kt_pool *pool = node->pool;
   kt_dtype dtype = node->inputs[0]->dtype;
+  kt_integer_attribute(node, "stash_type", 0); /* It bears only on 16-bit floats. */
   long double start = range_parameter(node, 0), limit = range_parameter(node, 1);
   long double steps = (limit - start) / range_parameter(node, 2);
   if (!isfinite(steps)) kt_invalid(node, "its step is 0, or an input is not finite");

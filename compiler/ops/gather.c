@@ -22,7 +22,7 @@ static const kt_value *read_indices(kt_node *node, int first, int count) {
   kt_integers given = kt_constant_integers(node, 1);
   void *elements;
   const kt_value *table = kt_new_constant(node, KT_INT32, &indices->shape, &elements);
-  for (int k = 0; k < given.count; k++) {
+  for (int k = 0; count > 0 && k < given.count; k++) {
     ((int32_t *)elements)[k] = (int32_t)constant_index(node, given.items[k], extents[k % count]);
   }
   return table;
@@ -81,7 +81,7 @@ static tuples read_tuples(kt_node *node, int batch) {
   const kt_shape *data = &node->inputs[0]->shape, *given = &node->inputs[1]->shape;
   kt_need_rank(node, node->inputs[1], batch + 1, KT_MAX_RANK);
   int64_t length = given->dims[given->rank - 1];
-  bool fits = length >= 1 && batch + length <= data->rank;
+  bool fits = batch + length <= data->rank;
   for (int k = 0; fits && k < batch; k++) fits = given->dims[k] == data->dims[k];
   if (!fits) {
     kt_invalid(node, "indices of shape %s do not fit data of shape %s", kt_shape_text(given).text,
@@ -146,13 +146,20 @@ static const kt_value *last_updates(kt_node *node, const kt_value *targets, int6
                    NULL);
 }
 
+/* From a total, and the number of updates in it beside the data's own element. */
+static const kt_expr *mean_of(kt_node *node, const kt_expr *const *x) {
+  const kt_expr *terms = kt_cast(node->pool, kt_offset(node->pool, x[1], 1), x[0]->type);
+  return kt_binary(node->pool, KT_DIV, x[0], terms);
+}
+
 static const kt_value *scatter_nd(kt_node *node) {
+  enum { MEAN = 5 };
   static const kt_reducer reducers[] = {KT_NO_REDUCER, KT_REDUCE_SUM, KT_REDUCE_PRODUCT,
-                                        KT_REDUCE_MAX, KT_REDUCE_MIN};
+                                        KT_REDUCE_MAX, KT_REDUCE_MIN, KT_REDUCE_SUM};
   kt_pool *pool = node->pool;
   const kt_value *x = node->inputs[0];
-  kt_reducer reducer = reducers[kt_choice_attribute(node, "reduction", "none, add, mul, max, min")];
-  if (reducer && x->dtype == KT_BOOL) kt_unsupported(node, "it reduces bools; add a Cast");
+  int mode = kt_choice_attribute(node, "reduction", "none, add, mul, max, min, mean");
+  if (mode && x->dtype == KT_BOOL) kt_unsupported(node, "it reduces bools; add a Cast");
   tuples t = read_tuples(node, 0);
   kt_need_shape(node, "the tensor of updates", node->inputs[2], &t.slices);
   if (kt_shape_elements(&t.slices) == 0) return x;
@@ -165,12 +172,16 @@ static const kt_value *scatter_nd(kt_node *node) {
   for (int k = 1; k < listed.rank; k++) source.at[k] = i.at[t.length + k - 1];
   const kt_expr *slice = kt_flatten(pool, t.length, x->shape.dims, i.at);
 
-  if (reducer) {
+  if (mode) {
     source.at[0] = kt_reduction_axes(node, &targets->shape).at[0];
     const kt_expr *is_own = kt_binary(pool, KT_EQUAL, kt_at(node, targets, source), slice);
-    const kt_value *change = kt_reduce(node, reducer, x->dtype, &x->shape, &targets->shape,
+    const kt_value *change = kt_reduce(node, reducers[mode], x->dtype, &x->shape, &targets->shape,
                                        kt_at(node, updates, source), is_own);
-    return kt_combine(node, kt_reducer_op(reducer), x, change);
+    const kt_value *y = kt_combine(node, kt_reducer_op(reducers[mode]), x, change);
+    if (mode != MEAN) return y;
+    const kt_value *counts = kt_reduce(node, KT_REDUCE_SUM, KT_INT32, &x->shape, &targets->shape,
+                                       kt_int(pool, 1), is_own);
+    return kt_map_elements(node, mean_of, 2, (const kt_value *[]){y, counts});
   }
   const kt_value *last =
       last_updates(node, targets, kt_extent_of(&x->shape, kt_axis_range(0, t.length)));

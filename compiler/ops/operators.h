@@ -4,7 +4,7 @@
 
 #include "compiler/ops/node.h"
 
-enum { KT_NEWEST_OPSET = 26 };
+enum { KT_NEWEST_OPSET = 29 };
 
 /* An element of the result, from the inputs' elements; NULL stands for an omitted input. */
 typedef const kt_expr *kt_formula(kt_node *node, const kt_expr *const *x);

@@ -9,19 +9,22 @@ static _Noreturn void refuse_depths(kt_node *node, const kt_value *a, const kt_v
 /* alpha * a * b + beta * c */
 static const kt_value *gemm(kt_node *node) {
   const kt_value *a = node->inputs[0], *b = node->inputs[1], *c = kt_input(node, 2);
-  kt_need_rank(node, a, 2, 2);
+  kt_need_rank(node, a, node->opset < 29 ? 2 : 1, node->opset < 29 ? 2 : KT_MAX_RANK);
   kt_need_rank(node, b, 2, 2);
-  int rows = kt_integer_attribute(node, "transA", 0) != 0;
+  int last = a->shape.rank - 1;
+  int inner = kt_integer_attribute(node, "transA", 0) && last > 0 ? last - 1 : last;
   int columns = kt_integer_attribute(node, "transB", 0) == 0;
-  kt_shape shape = {2, {a->shape.dims[rows], b->shape.dims[columns]}};
-  kt_shape depth = {1, {a->shape.dims[1 - rows]}};
+  kt_shape shape = a->shape, depth = {1, {a->shape.dims[inner]}};
+  shape.dims[inner] = shape.dims[last];
+  shape.dims[last] = b->shape.dims[columns];
   if (b->shape.dims[1 - columns] != depth.dims[0]) refuse_depths(node, a, b);
 
-  kt_indices i = kt_axes(node, &shape);
+  kt_indices i = kt_axes(node, &shape), left = i;
   const kt_expr *k = kt_reduction_axes(node, &depth).at[0];
-  kt_indices left = {{k, k}}, right = {{k, k}};
-  left.at[rows] = i.at[0];
-  right.at[columns] = i.at[1];
+  kt_indices right = {{k, k}};
+  left.at[last] = i.at[inner];
+  left.at[inner] = k;
+  right.at[columns] = i.at[last];
   const kt_expr *term = kt_mul(node->pool, kt_at(node, a, left), kt_at(node, b, right));
   const kt_value *y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &depth, term, NULL);
 
