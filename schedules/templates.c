@@ -1,7 +1,8 @@
 /* The table of templates. */
-#include "schedules/schedule.h"
+#include "schedules/cpu/templates.h"
 
-static const kt_template *const cpu_templates[] = {NULL};
+static const kt_template *const cpu_templates[] = {&kt_contraction_template, &kt_window_template,
+                                                   &kt_across_template, &kt_map_template, NULL};
 
 static const kt_template *const gpu_templates[] = {NULL};
 

@@ -1,0 +1,156 @@
+/* Vectors that run along the reduction, for when memory does: a softmax's or a normalisation's
+ * rows, a global pool of plain maps, a product with few outputs.
+ *
+ *   for each task, for each of its outputs:
+ *     for each point of the other reduction axes:
+ *       for each group of `totals` vectors along the vector axis: total[i] = reduce(total[i], term)
+ *     output = the epilogue of the totals, folded across their lanes */
+#include <math.h>
+
+#include "schedules/cpu/core.h"
+#include "schedules/cpu/roles.h"
+#include "schedules/cpu/templates.h"
+
+enum { LANES, TOTALS, THREADED, KNOB_COUNT };
+enum { MOST_TOTALS = 8 };
+
+static const kt_knob knobs[KNOB_COUNT] = {{"lanes"}, {"totals"}, {"threaded"}};
+
+typedef struct study {
+  const kt_nest *nest;
+  int axis;
+  kt_axis_list outputs;
+  kt_work term, result;
+  double bytes;
+} study;
+
+static double cycles_per_point(const kt_nest *nest, int axis, kt_work term) {
+  int64_t extent = nest->extents[axis];
+  double vectors = (double)kt_ceil_quotient(extent, nest->problem.target->lanes);
+  return (term.loads + term.arithmetic + 0.5) * vectors / (double)extent;
+}
+
+/* Whether a tiling fills its vectors from contiguous memory, which this template cannot beat. */
+static bool suits_a_tiling(kt_arena *arena, const kt_nest *nest) {
+  const kt_roles *roles = kt_assign_roles(arena, nest);
+  bool reuses_panel = roles->is_contraction && roles->rows * roles->lines.points >= 8;
+  double loads = roles->term_work.loads + (reuses_panel ? 0 : roles->panel_work.loads);
+  return roles->columns * 2 >= nest->problem.target->lanes &&
+         loads <= 0.5 * kt_reads_of(arena, nest->term).count;
+}
+
+static const void *study_across(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+  if (nest->axis_count == nest->spatial_count) return NULL;
+  kt_arena *scratch = kt_arena_child(arena);
+  study s = {
+      nest, -1, {nest->spatial_count, .points = kt_nest_points(nest, 0, nest->spatial_count)}};
+  for (int axis = 0; axis < nest->spatial_count; axis++) s.outputs.axes[axis] = axis;
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    kt_work term = kt_work_along(scratch, nest, nest->term, axis);
+    if (s.axis < 0 ||
+        cycles_per_point(nest, axis, term) <= cycles_per_point(nest, s.axis, s.term)) {
+      s.axis = axis, s.term = term;
+    }
+  }
+  s.result = kt_result_work_along(scratch, nest, -1);
+  s.bytes = kt_bytes_read(scratch, nest, nest->term);
+  bool applies = !suits_a_tiling(scratch, nest);
+  kt_arena_destroy(scratch);
+  if (!applies) return NULL;
+
+  for (int lanes = 4; lanes <= nest->problem.target->lanes; lanes *= 2)
+    kt_offer(&choices[LANES], lanes);
+  for (int totals = 1; totals <= MOST_TOTALS; totals += 1 + totals / 4)
+    kt_offer(&choices[TOTALS], totals);
+  kt_offer(&choices[THREADED], 0);
+  kt_offer(&choices[THREADED], nest->problem.threads > 1);
+  return kt_duplicate(arena, &s, sizeof s);
+}
+
+static bool fit(const void *given, int *values) {
+  const study *s = given;
+  int64_t extent = s->nest->extents[s->axis];
+  int lanes = s->nest->problem.target->lanes;
+  while (lanes > 4 && (lanes > values[LANES] || lanes / 2 >= extent)) lanes /= 2;
+  values[LANES] = lanes;
+  int64_t most = kt_lesser(MOST_TOTALS, kt_ceil_quotient(extent, lanes));
+  values[TOTALS] = (int)kt_greater(1, kt_lesser(values[TOTALS], most));
+  values[THREADED] = values[THREADED] && s->nest->problem.threads > 1 && s->outputs.points > 1;
+  return true;
+}
+
+static double estimate(const void *given, const int *values) {
+  const study *s = given;
+  const kt_nest *nest = s->nest;
+  int64_t extent = nest->extents[s->axis];
+  int64_t runs = kt_nest_points(nest, nest->spatial_count, nest->axis_count) / extent;
+  double step =
+      fmax(s->term.loads + s->term.arithmetic + 0.5, KT_ARITHMETIC_LATENCY / values[TOTALS]);
+  double output = (double)runs * (3 + step * (double)kt_ceil_quotient(extent, values[LANES]));
+  output += values[TOTALS] + 2 * log2(values[LANES]) + s->result.loads + s->result.arithmetic;
+  int threads = values[THREADED] ? nest->problem.threads : 1;
+  double own = (double)kt_ceil_quotient(s->outputs.points, threads);
+  double bytes = s->bytes * own / (double)s->outputs.points;
+  double rate =
+      bytes > (double)nest->problem.target->device.caches[1] ? KT_SHARED_RATE : KT_LEVEL_2_RATE;
+  double cycles = own * output + bytes / rate + (threads > 1 ? KT_BARRIER_CYCLES : 0);
+  return cycles / KT_CYCLES_PER_SECOND;
+}
+
+/* Adds the `active` terms that start at `first` along the vector axis. */
+static void update(kt_builder *b, const study *s, kt_point *point, const kt_expr *total,
+                   const kt_expr *first, int64_t active) {
+  int lanes = b->kernel->lanes;
+  point->at[s->axis] = kt_add(b->pool, first, kt_lane(b, active));
+  const kt_expr *next =
+      kt_accumulate(b->pool, s->nest, total, kt_at_point(b, s->nest->term, point));
+  const kt_expr *wanted = kt_and(b->pool, kt_inside(b->pool, kt_lane(b, lanes), active),
+                                 kt_at_point(b, s->nest->guard, point));
+  kt_assign(b, total, kt_select(b->pool, wanted, next, total));
+}
+
+static void reduce_run(kt_builder *b, const study *s, kt_point *point, const kt_expr **totals,
+                       int count) {
+  int64_t lanes = b->kernel->lanes, extent = s->nest->extents[s->axis], width = lanes * count;
+  int64_t whole = extent / width;
+  if (whole > 0) {
+    const kt_expr *group = kt_for_range(b, 0, whole);
+    for (int i = 0; i < count; i++) {
+      update(b, s, point, totals[i], kt_step(b->pool, group, width, kt_int(b->pool, i * lanes)),
+             lanes);
+    }
+    kt_end(b);
+  }
+  for (int64_t first = whole * width, i = 0; first < extent; first += lanes, i++) {
+    update(b, s, point, totals[i], kt_int(b->pool, first), kt_lesser(lanes, extent - first));
+  }
+}
+
+static void build(kt_builder *b, const void *given, const int *values) {
+  const study *s = given;
+  const kt_nest *nest = s->nest;
+  bool is_alone = !values[THREADED] && nest->problem.threads > 1;
+  kt_kernel *kernel = kt_begin_kernel(b, is_alone ? 1 : s->outputs.points, 0, values[LANES]);
+  const kt_expr *output =
+      kt_add(b->pool, kernel->task, kt_for_range(b, 0, is_alone ? s->outputs.points : 1));
+  kt_point point = {0};
+  kt_place_axes(b->pool, nest, &s->outputs, output, &point);
+
+  const kt_expr *totals[MOST_TOTALS], *identity = kt_at_point(b, nest->identity, &point);
+  for (int i = 0; i < values[TOTALS]; i++) totals[i] = kt_local(b, identity, true);
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    if (axis != s->axis) point.at[axis] = kt_for_range(b, 0, nest->extents[axis]);
+  }
+  reduce_run(b, s, &point, totals, values[TOTALS]);
+  for (int axis = nest->spatial_count + 1; axis < nest->axis_count; axis++) kt_end(b);
+
+  const kt_expr *all = identity;
+  for (int i = 0; i < values[TOTALS]; i++) {
+    all = i ? kt_binary(b->pool, kt_reducer_op(nest->reducer), all, totals[i]) : totals[0];
+  }
+  kt_store_result(b, nest, &point, kt_fold_lanes(b, nest->reducer, all));
+  kt_end(b);
+}
+
+const kt_template kt_across_template = {"across",     1,   knobs,    KNOB_COUNT, 1,
+                                        study_across, fit, estimate, build};

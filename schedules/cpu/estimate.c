@@ -1,0 +1,206 @@
+/* The analytic model of a tiling: the busiest thread's arithmetic, plus its waits for data. Weights
+ * are taken to start in memory, as they do in any large model. */
+#include <math.h>
+
+#include "schedules/cpu/core.h"
+#include "schedules/cpu/tiling.h"
+
+static const kt_target *target_of(const kt_tiling *t) {
+  return t->roles->nest->problem.target;
+}
+
+/* The part of a working set that has to be fetched again each time round. */
+static double miss_rate(double bytes, int64_t cache) {
+  double load = bytes / (double)cache;
+  return load < 0.55 ? 0 : load > 1.05 ? 1 : (load - 0.55) * 2;
+}
+
+static double larger(double a, double b) {
+  return a > b ? a : b;
+}
+
+/* Two things that overlap, though never perfectly. */
+static double overlapped(double a, double b) {
+  return a > b ? a + 0.15 * b : b + 0.15 * a;
+}
+
+/* Sizes in bytes, for one block and one chunk. */
+typedef struct footprint {
+  double rows, columns; /* tiles in the block */
+  double panel, tile_input, block_input, tile_output;
+} footprint;
+
+static footprint footprint_of(const kt_tiling *t) {
+  const kt_roles *roles = t->roles;
+  footprint f = {(double)t->row_tiles / (double)t->row_blocks,
+                 (double)t->column_tiles / (double)t->column_blocks};
+  double share = (double)(t->row_tiles * t->chunks * roles->batches.points);
+  if (!roles->is_contraction) share *= (double)t->column_tiles;
+  f.panel = roles->panel ? 4.0 * (double)t->steps * t->width : 0;
+  f.tile_input = roles->input_bytes / share;
+  f.block_input = f.tile_input * f.rows;
+  f.tile_output = 4.0 * t->knobs[KT_ROWS] * t->width;
+  return f;
+}
+
+/* Rows a multiple of 4 KiB apart compete for one set of the first cache. */
+static double conflict_factor(const kt_tiling *t, double rows) {
+  int64_t stride = t->roles->row_stride;
+  double sets = stride == 0 || stride % 256 ? 64 : stride % 512 ? 4 : stride % 1024 ? 2 : 1;
+  double ways = (double)target_of(t)->device.caches[0] / 4096;
+  return 1 + 0.3 * larger(0, rows / sets - (ways - 3));
+}
+
+static double step_cycles(const kt_tiling *t, const footprint *f, double rows, double vectors) {
+  const kt_roles *roles = t->roles;
+  const kt_target *target = target_of(t);
+  double totals = rows * vectors, unroll = t->knobs[KT_UNROLL];
+  double terms = roles->is_contraction ? rows : totals;
+  bool slides =
+      !roles->is_contraction && unroll > 1 && roles->nest->is_window[roles->nest->axis_count - 1];
+  double loads =
+      roles->term_work.loads * (slides ? vectors * (rows * 1.3 + unroll) / unroll : terms);
+  double arithmetic =
+      totals * (roles->panel && !target->has_fma ? 1 : 0.5) + terms * roles->term_work.arithmetic;
+  if (t->knobs[KT_PACKING] == KT_PACK_NOTHING) {
+    loads += vectors * roles->panel_work.loads * 1.5;
+    arithmetic += vectors * roles->panel_work.arithmetic;
+  } else {
+    loads += vectors * 0.5;
+  }
+  if (slides && totals + vectors * (unroll + 2) > target->registers) loads += totals * 0.5;
+  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD) loads += vectors * 0.5;
+  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) loads += 0.5 / unroll;
+
+  double issue = (2 * arithmetic + 2 * loads + 3 / unroll) / 4;
+  double cycles = larger(larger(arithmetic, issue), larger(loads, KT_ARITHMETIC_LATENCY * 1.15));
+  cycles += 0.12 * loads + 0.3 / unroll + 0.004 * unroll * totals;
+
+  bool keeps_panel = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
+  double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
+  double missed = miss_rate(resident, target->device.caches[0]);
+  double bytes = roles->panel ? 4 * vectors * t->knobs[KT_LANES] * larger(missed, 1 / f->rows) : 0;
+  double shared = keeps_panel || !roles->is_contraction ? 1 : f->columns;
+  bytes += 2 * f->tile_input / (double)t->steps / shared;
+  return overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
+}
+
+static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors) {
+  const kt_roles *roles = t->roles;
+  const kt_nest *nest = roles->nest;
+  double rows = (double)roles->rows / (double)t->line_tiles, totals = rows * vectors;
+  double chunks = (double)t->chunks, steps = nest->reducer ? (double)t->steps * chunks : 0;
+  int64_t innermost = nest->axis_count > nest->spatial_count ? t->extents[nest->axis_count - 1] : 1;
+  double loop_ends = innermost == t->knobs[KT_UNROLL]       ? 1
+                     : innermost / t->knobs[KT_UNROLL] > 64 ? 12
+                                                            : 3;
+  double cycles = steps * (step_cycles(t, f, rows, vectors) + loop_ends / (double)innermost);
+  cycles += chunks * 14 + (chunks - 1) * totals * 2.5;
+  cycles += totals * (roles->result_work.loads + roles->result_work.arithmetic);
+  return cycles + (t->knobs[KT_PREFETCH_OUTPUT] ? totals : 0);
+}
+
+static double arithmetic_cycles(const kt_tiling *t, const footprint *f) {
+  const kt_roles *roles = t->roles;
+  int vectors = t->knobs[KT_VECTORS];
+  int64_t all = kt_ceil_quotient(roles->columns, t->knobs[KT_LANES]), whole = all / vectors;
+  double across = (double)whole * tile_cycles(t, f, vectors);
+  if (all % vectors) across += tile_cycles(t, f, (double)(all % vectors));
+  double cycles = across * (double)t->row_tiles;
+  if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
+    double copies = (double)(all * t->steps * t->chunks * t->row_blocks);
+    cycles += copies * (roles->panel_work.loads + roles->panel_work.arithmetic + 2);
+  }
+  return cycles * (double)roles->batches.points;
+}
+
+/* What the busiest thread has of all the work, of the row tiles, and of the column tiles. */
+typedef struct shares {
+  double work, rows, columns;
+} shares;
+
+static double busiest_share(int64_t outer, int64_t tiles, int64_t blocks, int64_t inner,
+                            int threads) {
+  int64_t tasks = outer * blocks * inner, own = kt_ceil_quotient(tasks, threads);
+  double share = (double)own / (double)tasks;
+  return own % inner ? share
+                     : ceil(share * (double)(outer * tiles) - 1e-9) / (double)(outer * tiles);
+}
+
+static shares shares_of(const kt_tiling *t) {
+  int threads = t->roles->nest->problem.threads;
+  int64_t batches = t->roles->batches.points, strips = batches * t->column_blocks;
+  if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE) return (shares){1, 1, 1};
+  if (t->knobs[KT_SPLIT] == KT_SPLIT_ROWS) {
+    double work = busiest_share(1, t->row_tiles, t->row_blocks, strips, threads);
+    double rows = larger(work, 1 / (double)t->row_blocks);
+    return (shares){work, rows, work / rows};
+  }
+  double work = busiest_share(batches, t->column_tiles, t->column_blocks, t->row_blocks, threads);
+  double columns = larger(work, 1 / (double)strips);
+  return (shares){work, work / columns, columns};
+}
+
+/* The cycles that weights take to arrive, beyond those that arithmetic hides. */
+static double weight_wait(const kt_tiling *t, const footprint *f, const shares *share,
+                          double busy) {
+  const kt_roles *roles = t->roles;
+  double bytes = roles->panel_bytes * share->columns,
+         visits = larger(1, (double)t->row_blocks * share->rows);
+  double block = f->panel * f->columns, inputs = f->block_input * (double)t->chunks;
+  double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? block * (double)t->chunks : bytes;
+  int64_t cache = target_of(t)->device.caches[1];
+  double again = (visits - 1) * miss_rate(between + inputs, cache);
+  double near = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER ? f->panel : block;
+  double thrash = visits * (f->rows - 1) * miss_rate(near, cache);
+  double first = bytes / (roles->can_pack ? KT_MEMORY_RATE : KT_SHARED_RATE);
+  double later = bytes * (again + thrash) / KT_SHARED_RATE;
+  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) {
+    double unfetched = f->panel / KT_MEMORY_RATE;
+    return overlapped(busy, first + later) - busy + unfetched + bytes * thrash / KT_SHARED_RATE;
+  }
+  double tile = busy / (visits * f->rows) * (1 + again + thrash);
+  double slowness = t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD ? 1 : 1.15;
+  return overlapped(tile, (first + later) * slowness) - tile;
+}
+
+/* The cycles that activations take to come from, and go to, beyond the core's own caches. */
+static double activation_traffic(const kt_tiling *t, const footprint *f, const shares *share) {
+  const kt_roles *roles = t->roles;
+  int64_t cache = target_of(t)->device.caches[1];
+  bool keeps_panel = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
+  bool splits_input = !roles->is_contraction || roles->batches.points > 1;
+  double input = roles->input_bytes * (splits_input ? share->work : share->rows);
+  double results = roles->result_bytes * share->work;
+  double far = miss_rate(input + results, cache);
+  double bytes = results * far * (t->knobs[KT_PREFETCH_OUTPUT] ? 0.8 : 1) + input * far;
+  if (t->knobs[KT_SPLIT] != KT_SPLIT_ROWS && roles->nest->problem.threads > 1) bytes += input / 2;
+  double block = f->block_input * (double)t->chunks + f->rows * f->tile_output;
+  if (roles->is_contraction) {
+    double passes = keeps_panel ? f->columns - 1 : 0;
+    double blocks = larger(1, (double)t->column_blocks * share->columns) - 1;
+    double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? input : block;
+    bytes += input * (blocks + 1) * passes * miss_rate(block + f->panel * (double)t->chunks, cache);
+    bytes += input * blocks * miss_rate(between + f->panel * f->columns * (double)t->chunks, cache);
+    double partial = f->rows * f->tile_output * (keeps_panel ? 1 : f->columns);
+    bytes += results * (double)(t->chunks - 1) * miss_rate(partial + f->block_input, cache);
+  }
+  /* A pass that takes a narrow strip of each row defeats the hardware's prefetching. */
+  bool is_strided =
+      t->column_tiles > 1 && (keeps_panel || t->column_blocks > 1) && roles->row_stride > t->width;
+  double spread = is_strided ? 0.1 + miss_rate(block * f->columns, cache / 8) : 0;
+  return bytes / KT_SHARED_RATE * (1 + 0.5 * spread) +
+         (results + (roles->is_contraction ? 0 : input)) / KT_LEVEL_2_RATE * (1 + 0.5 * spread);
+}
+
+double kt_estimate_tiling(const kt_tiling *t) {
+  footprint f = footprint_of(t);
+  shares share = shares_of(t);
+  double busy = arithmetic_cycles(t, &f) * share.work;
+  double traffic = activation_traffic(t, &f, &share);
+  double cycles = larger(busy, traffic) + 0.4 * (busy < traffic ? busy : traffic);
+  if (t->roles->panel) cycles += weight_wait(t, &f, &share, busy);
+  cycles += 20 * share.work * (double)(t->row_blocks * t->column_blocks * t->roles->batches.points);
+  if (share.work < 1) cycles += KT_BARRIER_CYCLES;
+  return cycles / KT_CYCLES_PER_SECOND;
+}

@@ -1,0 +1,149 @@
+/* The loops of a tiling, around its register tile. Tiles of another size, or near the padding, get
+ * code of their own, so that each piece of code knows its tile's size and edges. */
+#include "schedules/cpu/tile.h"
+
+/* More tiles than this at one edge share masked code. */
+enum { MOST_EDGE_TILES = 2 };
+
+typedef struct span {
+  const kt_expr *begin, *end;
+} span;
+
+typedef struct walk {
+  kt_tile tile;
+  span rows, columns; /* the task's tiles */
+} walk;
+
+typedef void level(walk w);
+
+/* The tiles of a line that have all their rows; the others have one fewer. */
+static int64_t full_tiles(const kt_tiling *t) {
+  return t->roles->rows - t->line_tiles * (t->knobs[KT_ROWS] - 1);
+}
+
+static int64_t tile_of_row(const kt_tiling *t, int64_t row) {
+  int64_t size = t->knobs[KT_ROWS], full = full_tiles(t);
+  row = kt_greater(0, kt_lesser(row, t->roles->rows));
+  if (row == t->roles->rows) return t->line_tiles;
+  return row < full * size ? row / size : full + (row - full * size) / (size - 1);
+}
+
+/* The end of the run of like tiles that starts at tile `first` of a line. */
+static int64_t end_of_run(const kt_tiling *t, int64_t first) {
+  const kt_roles *roles = t->roles;
+  int64_t left = roles->inner_begin > 0 ? tile_of_row(t, roles->inner_begin - 1) + 1 : 0;
+  int64_t right = tile_of_row(t, roles->inner_end), end = t->line_tiles;
+  if (first < left) {
+    end = left <= MOST_EDGE_TILES ? first + 1 : kt_lesser(left, end);
+  } else if (first < right) {
+    end = right;
+  } else if (t->line_tiles - right <= MOST_EDGE_TILES) {
+    end = first + 1;
+  }
+  return first < full_tiles(t) ? kt_lesser(end, full_tiles(t)) : end;
+}
+
+static const kt_expr *is_below(kt_pool *pool, const kt_expr *a, int64_t limit) {
+  return kt_binary(pool, KT_LESS, a, kt_int(pool, limit));
+}
+
+static void row_tiles_from(walk w, const kt_expr *number, int64_t first, level *inner) {
+  kt_builder *b = w.tile.b;
+  const kt_tiling *t = w.tile.tiling;
+  int64_t end = end_of_run(t, first);
+  bool is_full = first < full_tiles(t);
+  kt_if(b, is_below(b->pool, number, end));
+  w.tile.rows = t->knobs[KT_ROWS] - !is_full;
+  w.tile.first_row = kt_step(b->pool, kt_let(b, number, first, end - 1), w.tile.rows,
+                             kt_int(b->pool, is_full ? 0 : full_tiles(t)));
+  inner(w);
+  kt_end(b);
+  kt_else(b);
+  if (end < t->line_tiles) row_tiles_from(w, number, end, inner);
+  kt_end(b);
+}
+
+static void for_row_tiles(walk w, level *inner) {
+  kt_builder *b = w.tile.b;
+  const kt_tiling *t = w.tile.tiling;
+  const kt_expr *number = kt_for(b, w.rows.begin, w.rows.end);
+  w.tile.turn = kt_sub(b->pool, number, w.rows.begin);
+  const kt_expr *line = kt_let(b, kt_quotient(b->pool, number, t->line_tiles), 0, INT32_MAX);
+  kt_place_axes(b->pool, t->roles->nest, &t->roles->lines, line, &w.tile.point);
+  row_tiles_from(w, kt_remainder(b->pool, number, t->line_tiles), 0, inner);
+  kt_end(b);
+  kt_end(b);
+}
+
+static void for_column_tiles(walk w, level *inner) {
+  kt_builder *b = w.tile.b;
+  const kt_tiling *t = w.tile.tiling;
+  const kt_expr *whole = kt_int(b->pool, t->roles->columns / t->width);
+  if (whole->number > 0) {
+    w.tile.column_tile =
+        kt_for(b, w.columns.begin, kt_binary(b->pool, KT_MIN, w.columns.end, whole));
+    w.tile.columns = t->width;
+    inner(w);
+    kt_end(b);
+  }
+  if (whole->number < t->column_tiles) {
+    kt_if(b, kt_binary(b->pool, KT_LESS, whole, w.columns.end));
+    w.tile.column_tile = whole;
+    w.tile.columns = (int)(t->roles->columns % t->width);
+    inner(w);
+    kt_end(b);
+  }
+}
+
+static void the_tile(walk w) {
+  kt_build_tile(&w.tile);
+}
+
+static void chunks_then_rows(walk w) {
+  w.tile.chunk = kt_for_range(w.tile.b, 0, w.tile.tiling->chunks);
+  if (w.tile.scratch >= 0) kt_copy_panel(&w.tile);
+  for_row_tiles(w, the_tile);
+  kt_end(w.tile.b);
+}
+
+static void then_columns(walk w) {
+  for_column_tiles(w, the_tile);
+}
+
+/* Block number `block` of `blocks` nearly equal ones. */
+static span block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles) {
+  const kt_expr *before = kt_scale(pool, block, tiles);
+  return (span){kt_quotient(pool, before, blocks),
+                kt_quotient(pool, kt_offset(pool, before, tiles), blocks)};
+}
+
+void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
+  const kt_roles *roles = t->roles;
+  walk w = {{b, t, kt_prepare_panel(b, t)}};
+  int64_t strips = roles->batches.points * t->column_blocks, blocks = strips * t->row_blocks;
+  bool is_alone = t->knobs[KT_SPLIT] == KT_SPLIT_NONE;
+  bool by_rows = t->knobs[KT_SPLIT] != KT_SPLIT_COLUMNS;
+  kt_kernel *kernel = kt_begin_kernel(b, is_alone ? 1 : blocks, 0, t->knobs[KT_LANES]);
+  const kt_expr *block = kt_add(b->pool, kernel->task, kt_for_range(b, 0, is_alone ? blocks : 1));
+
+  int64_t inner = by_rows ? strips : t->row_blocks;
+  const kt_expr *major = kt_quotient(b->pool, block, inner),
+                *minor = kt_remainder(b->pool, block, inner);
+  const kt_expr *strip = kt_let(b, by_rows ? minor : major, 0, strips - 1);
+  w.rows = block_of(b->pool, by_rows ? major : minor, t->row_blocks, t->row_tiles);
+  w.columns = block_of(b->pool, kt_remainder(b->pool, strip, t->column_blocks), t->column_blocks,
+                       t->column_tiles);
+  w.tile.batch = kt_let(b, kt_quotient(b->pool, strip, t->column_blocks), 0, INT32_MAX);
+  kt_place_axes(b->pool, roles->nest, &roles->batches, w.tile.batch, &w.tile.point);
+
+  if (t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER) {
+    for_column_tiles(w, chunks_then_rows);
+  } else {
+    w.tile.chunk = kt_for_range(b, 0, t->chunks);
+    for_row_tiles(w, then_columns);
+    kt_end(b);
+  }
+  kt_end(b);
+  kt_end(b);
+  kt_end(b);
+}

@@ -1,0 +1,127 @@
+/* The panel of a tiling: how it is packed, read and prefetched. */
+#include "schedules/cpu/tile.h"
+
+enum { LINE = 16, AHEAD = 512 }; /* in floats */
+
+static void add_packed_axis(kt_packing *packing, int64_t extent, int64_t stride, int64_t column) {
+  packing->axes[packing->rank++] = (kt_packed_axis){extent, stride, column};
+}
+
+static int64_t source_stride(const kt_roles *roles, int axis) {
+  int64_t stride;
+  kt_stride_of(roles->panel->operands[0], axis, &stride);
+  return stride;
+}
+
+/* The columns that lie together at each step. */
+static int strip_width(const kt_tiling *t) {
+  return t->knobs[KT_PACKING] == KT_PACK_VECTORS ? t->knobs[KT_LANES] : t->width;
+}
+
+static kt_packing packing_of(const kt_tiling *t) {
+  const kt_roles *roles = t->roles;
+  const kt_nest *nest = roles->nest;
+  kt_packing packing = {.offset = kt_constant_term(roles->panel->operands[0]),
+                        .columns = roles->columns};
+  for (int i = 0; i < roles->batches.count; i++) {
+    int axis = roles->batches.axes[i];
+    add_packed_axis(&packing, nest->extents[axis], source_stride(roles, axis), 0);
+  }
+  int64_t width = strip_width(t), across = source_stride(roles, roles->column);
+  add_packed_axis(&packing, kt_ceil_quotient(roles->columns, width), width * across, width);
+  if (t->chunks > 1) {
+    int64_t stride = t->extents[roles->chunked] * source_stride(roles, roles->chunked);
+    add_packed_axis(&packing, t->chunks, stride, 0);
+  }
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    add_packed_axis(&packing, t->extents[axis], source_stride(roles, axis), 0);
+  }
+  add_packed_axis(&packing, width, across, 1);
+  return packing;
+}
+
+int kt_prepare_panel(kt_builder *b, const kt_tiling *t) {
+  if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
+    return kt_add_buffer(
+        b, &(kt_buffer){KT_SHARED, KT_FLOAT32, t->steps * t->width, .is_written = true});
+  }
+  if (t->knobs[KT_PACKING] != KT_PACK_NOTHING) {
+    kt_buffer *weight = &b->routine->buffers.items[t->roles->panel->number];
+    weight->packing = packing_of(t);
+    weight->elements = kt_packed_elements(&weight->packing);
+  }
+  return -1;
+}
+
+/* Where a packed vector starts. */
+static const kt_expr *packed_index(const kt_tile *tile, const kt_expr *step, int vector) {
+  kt_pool *pool = tile->b->pool;
+  const kt_tiling *t = tile->tiling;
+  int width = strip_width(t), column = vector * t->knobs[KT_LANES];
+  if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
+    return kt_step(pool, step, width, kt_int(pool, column));
+  }
+  const kt_expr *strip =
+      kt_step(pool, tile->column_tile, t->width / width, kt_int(pool, column / width));
+  const int64_t extents[] = {0, kt_ceil_quotient(t->roles->columns, width), t->chunks, t->steps,
+                             width};
+  const kt_expr *place[] = {tile->batch, strip, tile->chunk, step, kt_int(pool, column % width)};
+  return kt_flatten(pool, KT_COUNT(extents), extents, place);
+}
+
+static const kt_expr *whole_vector(const kt_tile *tile, const kt_expr *first) {
+  return kt_add(tile->b->pool, first, kt_lane(tile->b, tile->tiling->knobs[KT_LANES]));
+}
+
+static const kt_expr *unpacked(const kt_tile *tile, int vector) {
+  kt_point point = kt_tile_point(tile, 0, vector);
+  return kt_at_point(tile->b, tile->tiling->roles->panel, &point);
+}
+
+const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector) {
+  const kt_tiling *t = tile->tiling;
+  if (t->knobs[KT_PACKING] == KT_PACK_NOTHING) return unpacked(tile, vector);
+  int buffer = t->roles->can_pack ? (int)t->roles->panel->number : tile->scratch;
+  return kt_read(tile->b, buffer, whole_vector(tile, packed_index(tile, step, vector)), NULL);
+}
+
+void kt_copy_panel(const kt_tile *given) {
+  kt_tile tile = *given;
+  kt_builder *b = tile.b;
+  const kt_tiling *t = tile.tiling;
+  const kt_nest *nest = t->roles->nest;
+  const kt_expr *step = kt_int(b->pool, 0);
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    step = kt_advance(&tile, axis, kt_for_range(b, 0, t->extents[axis]), step);
+  }
+  for (int vector = 0; vector * t->knobs[KT_LANES] < tile.columns; vector++) {
+    kt_store(b, tile.scratch, whole_vector(&tile, packed_index(&tile, step, vector)),
+             unpacked(&tile, vector));
+  }
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) kt_end(b);
+}
+
+static void prefetch_run(const kt_tile *tile, const kt_expr *first, int64_t floats,
+                         kt_prefetch hint) {
+  for (int64_t offset = 0; offset < floats; offset += LINE) {
+    kt_prefetch_at(tile->b, (int)tile->tiling->roles->panel->number,
+                   kt_offset(tile->b->pool, first, offset), hint);
+  }
+}
+
+void kt_prefetch_panel(const kt_tile *tile, const kt_expr *step, int count) {
+  kt_pool *pool = tile->b->pool;
+  const kt_tiling *t = tile->tiling;
+  int width = strip_width(t), lanes = t->knobs[KT_LANES];
+  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD) {
+    for (int column = 0; column < tile->columns; column += width) {
+      const kt_expr *here = packed_index(tile, step, column / lanes);
+      prefetch_run(tile, kt_offset(pool, here, AHEAD), (int64_t)count * width, KT_TO_LEVEL_1);
+    }
+  } else if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) {
+    int64_t pace = kt_ceil_quotient(width, t->row_tiles / t->row_blocks);
+    const kt_expr *next = packed_index(tile, kt_int(pool, t->steps), 0);
+    const kt_expr *progress = kt_step(pool, tile->turn, t->steps, step);
+    prefetch_run(tile, kt_step(pool, progress, pace, next), count * pace, KT_TO_LEVEL_2);
+  }
+}

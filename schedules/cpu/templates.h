@@ -1,0 +1,10 @@
+/* The CPU's templates. */
+#ifndef KT_SCHEDULES_CPU_TEMPLATES_H
+#define KT_SCHEDULES_CPU_TEMPLATES_H
+
+#include "schedules/schedule.h"
+
+extern const kt_template kt_contraction_template, kt_window_template, kt_map_template,
+    kt_across_template;
+
+#endif

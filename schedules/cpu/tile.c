@@ -1,0 +1,261 @@
+/* The register tile: rows x vectors totals, and the reduction's loops around their update.
+ *
+ * Padding costs nothing in the inner loop. A condition that is the same all over the tile shortens
+ * its window's loop. One that differs between rows cuts the loop into runs of taps, within each of
+ * which it is known for every row. Only what is left becomes a mask. */
+#include "schedules/cpu/tile.h"
+
+enum { MOST_RUNS = 8, MOST_EXAMINED_TAPS = 64 };
+
+typedef struct tile_state {
+  kt_tile tile;
+  int vectors;
+  const kt_expr *totals[KT_MOST_TILE]; /* row after row */
+} tile_state;
+
+kt_point kt_tile_point(const kt_tile *tile, int row, int vector) {
+  kt_pool *pool = tile->b->pool;
+  const kt_roles *roles = tile->tiling->roles;
+  int lanes = tile->tiling->knobs[KT_LANES], column = vector * lanes;
+  kt_point point = tile->point;
+  if (roles->row >= 0 && tile->first_row)
+    point.at[roles->row] = kt_offset(pool, tile->first_row, row);
+  if (roles->column >= 0) {
+    const kt_expr *lane = kt_lane(tile->b, kt_lesser(lanes, tile->columns - column));
+    point.at[roles->column] =
+        kt_step(pool, tile->column_tile, tile->tiling->width, kt_offset(pool, lane, column));
+  }
+  return point;
+}
+
+const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const kt_expr *step) {
+  kt_pool *pool = tile->b->pool;
+  int64_t extent = tile->tiling->extents[axis];
+  bool is_chunked = axis == tile->tiling->roles->chunked;
+  tile->point.at[axis] = is_chunked ? kt_step(pool, tile->chunk, extent, offset) : offset;
+  return kt_step(pool, step, extent, offset);
+}
+
+static const kt_expr *varying_guard(const kt_tile *tile, const kt_point *point) {
+  const kt_expr_list *conditions = &tile->tiling->roles->varying;
+  const kt_expr *all = kt_bool(tile->b->pool, true);
+  for (int i = 0; i < conditions->count; i++) {
+    all = kt_and(tile->b->pool, all, kt_at_point(tile->b, conditions->items[i], point));
+  }
+  return all;
+}
+
+/* One step. The shorter side of the tile is innermost, and so is the one held in registers. */
+static void update(const tile_state *s, const kt_expr *step) {
+  const kt_tile *tile = &s->tile;
+  kt_builder *b = tile->b;
+  const kt_roles *roles = tile->tiling->roles;
+  const kt_expr *panel[KT_MOST_TILE];
+  for (int v = 0; roles->panel && v < s->vectors; v++) panel[v] = kt_panel_at(tile, step, v);
+  bool by_rows = s->vectors <= tile->rows;
+  for (int i = 0; i < tile->rows * s->vectors; i++) {
+    int row = by_rows ? i / s->vectors : i % tile->rows;
+    int vector = by_rows ? i % s->vectors : i / tile->rows;
+    kt_point point = kt_tile_point(tile, row, vector);
+    const kt_expr *wanted = varying_guard(tile, &point),
+                  *total = s->totals[row * s->vectors + vector];
+    if (kt_is(wanted, false)) continue;
+    const kt_expr *term =
+        kt_at_point(b, kt_is(wanted, true) ? roles->bare_term : roles->checked_term, &point);
+    if (roles->panel) term = kt_mul(b->pool, term, panel[vector]);
+    const kt_expr *next = kt_accumulate(b->pool, roles->nest, total, term);
+    kt_assign(b, total, kt_select(b->pool, wanted, next, total));
+  }
+}
+
+/* The last reduction axis that `condition` uses, or the one before the first. */
+static int level_of(const kt_nest *nest, const kt_expr *condition) {
+  int axis = nest->axis_count - 1;
+  while (axis >= nest->spatial_count && !kt_uses(condition, axis)) axis--;
+  return axis;
+}
+
+/* Shortens [*begin, *end) to where `condition` holds; false if it is not of a form that can. */
+static bool shorten(const kt_tile *tile, int axis, const kt_expr *condition, const kt_expr **begin,
+                    const kt_expr **end) {
+  kt_pool *pool = tile->b->pool;
+  int64_t stride;
+  if (condition->op != KT_INSIDE || axis == tile->tiling->roles->chunked) return false;
+  const kt_expr *index = condition->operands[0];
+  if (!kt_stride_of(index, axis, &stride) || index->least < INT32_MIN || index->most > INT32_MAX) {
+    return false;
+  }
+  kt_point origin = tile->point;
+  origin.at[axis] = kt_int(pool, 0);
+  const kt_expr *before = kt_at_point(tile->b, index, &origin);
+  const kt_expr *after = kt_sub(pool, kt_int(pool, condition->operands[1]->number - 1), before);
+  const kt_expr *behind = stride > 0 ? before : after, *ahead = stride > 0 ? after : before;
+  if (stride < 0) stride = -stride;
+  *begin = kt_binary(pool, KT_MAX, *begin, kt_scale(pool, kt_quotient(pool, behind, stride), -1));
+  *end = kt_binary(pool, KT_MIN, *end, kt_offset(pool, kt_quotient(pool, ahead, stride), 1));
+  return true;
+}
+
+static void reduce_from(const tile_state *outer, int axis, const kt_expr *step);
+
+/* The rest of the loops, within the uniform conditions of `axis`. If the loop over it has been
+ * shortened, then within those that shortening could not serve. */
+static void reduce_within(const tile_state *s, int axis, const kt_expr *step, bool is_shortened) {
+  kt_builder *b = s->tile.b;
+  const kt_roles *roles = s->tile.tiling->roles;
+  const kt_expr *all = kt_bool(b->pool, true), *unused = kt_int(b->pool, 0);
+  for (int i = 0; i < roles->uniform.count; i++) {
+    const kt_expr *condition = roles->uniform.items[i];
+    if (level_of(roles->nest, condition) != axis) continue;
+    if (is_shortened && shorten(&s->tile, axis, condition, &unused, &unused)) continue;
+    all = kt_and(b->pool, all, kt_at_point(b, condition, &s->tile.point));
+  }
+  kt_if(b, all);
+  reduce_from(s, axis + 1, step);
+  kt_end(b);
+}
+
+static bool is_last(const kt_tile *tile, int axis) {
+  return axis == tile->tiling->roles->nest->axis_count - 1;
+}
+
+static void loop_over_run(tile_state s, int axis, const kt_expr *step, int64_t first,
+                          int64_t limit) {
+  kt_builder *b = s.tile.b;
+  const kt_roles *roles = s.tile.tiling->roles;
+  const kt_expr *begin = kt_int(b->pool, first), *end = kt_int(b->pool, limit);
+  for (int i = 0; i < roles->uniform.count; i++) {
+    const kt_expr *condition = roles->uniform.items[i];
+    if (level_of(roles->nest, condition) == axis) shorten(&s.tile, axis, condition, &begin, &end);
+  }
+  step = kt_advance(&s.tile, axis, kt_for(b, begin, end), step);
+  if (is_last(&s.tile, axis)) kt_prefetch_panel(&s.tile, step, 1);
+  reduce_within(&s, axis, step, true);
+  kt_end(b);
+}
+
+static void loop_unrolled(tile_state s, int axis, const kt_expr *outer_step, int factor) {
+  kt_builder *b = s.tile.b;
+  const kt_expr *round = kt_for_range(b, 0, s.tile.tiling->extents[axis] / factor);
+  for (int i = 0; i < factor; i++) {
+    const kt_expr *offset = kt_step(b->pool, round, factor, kt_int(b->pool, i));
+    const kt_expr *step = kt_advance(&s.tile, axis, offset, outer_step);
+    if (i == 0) kt_prefetch_panel(&s.tile, step, factor);
+    reduce_within(&s, axis, step, false);
+  }
+  kt_end(b);
+}
+
+/* For each row, two bits: whether the guard is known to hold at this tap, and known not to. */
+static uint64_t pattern_at(kt_tile tile, int axis, int64_t tap) {
+  kt_pool *pool = tile.b->pool;
+  const kt_expr_list *conditions = &tile.tiling->roles->varying;
+  uint64_t pattern = 0;
+  kt_advance(&tile, axis, kt_int(pool, tap), kt_int(pool, 0));
+  for (int row = 0; row < tile.rows; row++) {
+    kt_point point = kt_tile_point(&tile, row, 0);
+    const kt_expr *all = kt_bool(pool, true);
+    for (int i = 0; i < conditions->count; i++) {
+      if (!kt_uses(conditions->items[i], axis)) continue;
+      all = kt_and(pool, all, kt_at_point(tile.b, conditions->items[i], &point));
+    }
+    pattern = pattern << 2 | (uint64_t)kt_is(all, true) << 1 | kt_is(all, false);
+  }
+  return pattern;
+}
+
+/* Fills `cuts` with the first tap of each run and then the extent, and returns the runs' number. */
+static int find_runs(const kt_tile *tile, int axis, int64_t *cuts) {
+  int64_t extent = tile->tiling->extents[axis];
+  bool matters = false;
+  for (int i = 0; i < tile->tiling->roles->varying.count; i++) {
+    matters |= kt_uses(tile->tiling->roles->varying.items[i], axis);
+  }
+  int count = 0;
+  uint64_t previous = 0;
+  for (int64_t tap = 0; matters && extent <= MOST_EXAMINED_TAPS && tap < extent; tap++) {
+    uint64_t pattern = pattern_at(*tile, axis, tap);
+    if (tap == 0 || pattern != previous) cuts[count++] = tap;
+    previous = pattern;
+  }
+  if (count == 0 || count > MOST_RUNS) count = 1;
+  cuts[0] = 0, cuts[count] = extent;
+  return count;
+}
+
+static void reduce_from(const tile_state *outer, int axis, const kt_expr *step) {
+  const kt_tiling *t = outer->tile.tiling;
+  if (axis == t->roles->nest->axis_count) {
+    update(outer, step);
+    return;
+  }
+  int64_t cuts[MOST_EXAMINED_TAPS + 1];
+  int runs = find_runs(&outer->tile, axis, cuts);
+  int factor = is_last(&outer->tile, axis) ? t->knobs[KT_UNROLL] : 1;
+  if (factor > 1 && (runs == 1 || factor == t->extents[axis])) {
+    loop_unrolled(*outer, axis, step, factor);
+    return;
+  }
+  for (int i = 0; i < runs; i++) loop_over_run(*outer, axis, step, cuts[i], cuts[i + 1]);
+}
+
+static const kt_expr *position_of(const tile_state *s, int i) {
+  kt_point point = kt_tile_point(&s->tile, i / s->vectors, i % s->vectors);
+  return kt_at_point(s->tile.b, s->tile.tiling->roles->nest->position, &point);
+}
+
+/* Asks for the lines that the epilogue will read and write, so that they come during the sum. */
+static void prefetch_results(const tile_state *s) {
+  kt_builder *b = s->tile.b;
+  const kt_roles *roles = s->tile.tiling->roles;
+  kt_expr_list reads = kt_reads_of(kt_pool_arena(b->pool), roles->nest->result);
+  int vectors_in_line = (int)kt_ceil_quotient(16, s->tile.tiling->knobs[KT_LANES]);
+  for (int i = 0; i < s->tile.rows * s->vectors; i++) {
+    if (i % s->vectors % vectors_in_line) continue;
+    kt_point point = kt_tile_point(&s->tile, i / s->vectors, i % s->vectors);
+    kt_lane_walk walk = kt_walk_lanes(b->pool, position_of(s, i));
+    if (walk.is_regular) kt_prefetch_at(b, roles->nest->output, walk.first, KT_FOR_WRITING);
+    for (int j = 0; j < reads.count; j++) {
+      const kt_expr *index = reads.items[j]->operands[0];
+      if (roles->row < 0 || !kt_uses(index, roles->row) || (index->flags & KT_READS)) continue;
+      walk = kt_walk_lanes(b->pool, kt_at_point(b, index, &point));
+      if (walk.is_regular)
+        kt_prefetch_at(b, (int)reads.items[j]->number, walk.first, KT_TO_LEVEL_1);
+    }
+  }
+}
+
+void kt_build_tile(const kt_tile *tile) {
+  kt_builder *b = tile->b;
+  const kt_tiling *t = tile->tiling;
+  const kt_nest *nest = t->roles->nest;
+  tile_state s = {*tile, (int)kt_ceil_quotient(tile->columns, t->knobs[KT_LANES])};
+  int size = tile->rows * s.vectors;
+  const kt_expr *is_final =
+      kt_binary(b->pool, KT_EQUAL, tile->chunk, kt_int(b->pool, t->chunks - 1));
+  if (t->knobs[KT_PREFETCH_OUTPUT]) {
+    kt_if(b, is_final);
+    prefetch_results(&s);
+    kt_end(b);
+  }
+  if (nest->reducer) {
+    const kt_expr *identity = kt_at_point(b, nest->identity, &tile->point);
+    for (int i = 0; i < size; i++) s.totals[i] = kt_local(b, identity, true);
+    kt_if(b, kt_binary(b->pool, KT_LESS, kt_int(b->pool, 0), tile->chunk));
+    for (int i = 0; i < size && t->chunks > 1; i++) {
+      kt_assign(b, s.totals[i], kt_read(b, nest->output, position_of(&s, i), NULL));
+    }
+    kt_end(b);
+    reduce_within(&s, nest->spatial_count - 1, kt_int(b->pool, 0), false);
+  }
+  kt_if(b, is_final);
+  for (int i = 0; i < size; i++) {
+    kt_point point = kt_tile_point(tile, i / s.vectors, i % s.vectors);
+    kt_store_result(b, nest, &point, s.totals[i]);
+  }
+  kt_else(b);
+  for (int i = 0; i < size && t->chunks > 1; i++) {
+    kt_store(b, nest->output, position_of(&s, i), s.totals[i]);
+  }
+  kt_end(b);
+}

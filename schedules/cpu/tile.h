@@ -1,0 +1,41 @@
+/* One register tile, as the loops of a tiling place it. */
+#ifndef KT_SCHEDULES_CPU_TILE_H
+#define KT_SCHEDULES_CPU_TILE_H
+
+#include "schedules/cpu/tiling.h"
+
+typedef struct kt_tile {
+  kt_builder *b;
+  const kt_tiling *tiling;
+  int scratch; /* the buffer of KT_PACK_SCRATCH */
+
+  kt_point point; /* the batch, the line, and the reduction axes so far */
+  const kt_expr *batch, *chunk;
+  const kt_expr *column_tile, *first_row;
+  const kt_expr *turn; /* the number of this row tile within its block */
+  int rows, columns;
+} kt_tile;
+
+/* Computes the tile's chunk: from the partial sums if it is not the first, and through the epilogue
+ * if it is the last. */
+void kt_build_tile(const kt_tile *tile);
+
+/* The tile's point at one of its rows and vectors. */
+kt_point kt_tile_point(const kt_tile *tile, int row, int vector);
+
+/* Sets the packing of the panel's weight, or adds the scratch buffer and returns it. */
+int kt_prepare_panel(kt_builder *b, const kt_tiling *tiling);
+
+/* For KT_PACK_SCRATCH: copies the panel of the tile's columns and chunk. */
+void kt_copy_panel(const kt_tile *tile);
+
+/* A vector of the panel, at step number `step` of the chunk and the tile's point. */
+const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector);
+
+/* The prefetches that go with `count` steps from `step` on. */
+void kt_prefetch_panel(const kt_tile *tile, const kt_expr *step, int count);
+
+/* Sets reduction axis `axis` to `offset` within the chunk, and returns the step number so far. */
+const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const kt_expr *step);
+
+#endif

@@ -1,0 +1,98 @@
+/* The three templates that are tilings, told apart by what a tile can reuse.
+ *
+ *   contraction  convolutions and matrix products: each input serves a row of totals, and each
+ *                weight a column
+ *   window       depthwise convolutions, pools and any other reduction
+ *   map          element-wise stages and copies, which memory bounds, so they have no knobs */
+#include "schedules/cpu/templates.h"
+#include "schedules/cpu/tiling.h"
+
+typedef struct study {
+  const kt_roles *roles;
+  int knob_count;
+} study;
+
+static const study *study_tilings(kt_arena *arena, const kt_nest *nest, bool contracts,
+                                  kt_choices *choices) {
+  if (!nest->reducer) return NULL;
+  study made = {kt_assign_roles(arena, nest), contracts ? KT_TILING_KNOBS : KT_WINDOW_KNOBS};
+  if (made.roles->is_contraction != contracts) return NULL;
+  kt_offer_tilings(made.roles, made.knob_count, choices);
+  return kt_duplicate(arena, &made, sizeof made);
+}
+
+static const void *study_contraction(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+  return study_tilings(arena, nest, true, choices);
+}
+
+static const void *study_window(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+  return study_tilings(arena, nest, false, choices);
+}
+
+static bool fit(const void *given, int *values) {
+  const study *s = given;
+  kt_tiling tiling;
+  return kt_fit_tiling(s->roles, values, s->knob_count, &tiling);
+}
+
+static double estimate(const void *given, const int *values) {
+  const study *s = given;
+  kt_tiling tiling = kt_tiling_of(s->roles, values, s->knob_count);
+  return kt_estimate_tiling(&tiling);
+}
+
+static void build(kt_builder *b, const void *given, const int *values) {
+  const study *s = given;
+  kt_tiling tiling = kt_tiling_of(s->roles, values, s->knob_count);
+  kt_build_tiling(b, &tiling);
+}
+
+const kt_template kt_contraction_template = {
+    "contraction", 1,    kt_tiling_knobs, KT_TILING_KNOBS, KT_ORDER + 1, study_contraction, fit,
+    estimate,      build};
+
+const kt_template kt_window_template = {
+    "window", 1,    kt_tiling_knobs, KT_WINDOW_KNOBS, KT_ORDER + 1, study_window, fit,
+    estimate, build};
+
+/* A map's study is its one tiling. A transposition goes down the rows, so that it uses up the cache
+ * lines that it gathers from. */
+static const void *study_map(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+  (void)choices;
+  if (nest->reducer) return NULL;
+  const kt_roles *roles = kt_assign_roles(arena, nest);
+  bool is_large = nest->result->size > 64 || (nest->result->flags & KT_IS_COSTLY);
+  bool transposes = roles->row_stride == 1;
+  kt_tiling *best = KT_NEW(arena, kt_tiling, 1);
+  for (int split = KT_SPLIT_ROWS; split <= KT_SPLIT_NONE; split++) {
+    const int values[KT_WINDOW_KNOBS] = {
+        [KT_LANES] = nest->problem.target->lanes,
+        [KT_ROWS] = 1,
+        [KT_VECTORS] = is_large || transposes ? 1 : 4,
+        [KT_ORDER] = transposes ? KT_WEIGHTS_OUTER : KT_INPUTS_OUTER,
+        [KT_SPLIT] = split,
+        [KT_BLOCK_ROWS] = transposes ? 256 : 0,
+    };
+    kt_tiling tiling = kt_tiling_of(roles, values, KT_WINDOW_KNOBS);
+    if (!best->roles || kt_estimate_tiling(&tiling) < kt_estimate_tiling(best)) *best = tiling;
+  }
+  return best;
+}
+
+static bool fit_map(const void *tiling, int *values) { // NOLINT(readability-non-const-parameter)
+  (void)tiling, (void)values;
+  return true;
+}
+
+static double estimate_map(const void *tiling, const int *values) {
+  (void)values;
+  return kt_estimate_tiling(tiling);
+}
+
+static void build_map(kt_builder *b, const void *tiling, const int *values) {
+  (void)values;
+  kt_build_tiling(b, tiling);
+}
+
+const kt_template kt_map_template = {"map",     1,       NULL,         0,        0,
+                                     study_map, fit_map, estimate_map, build_map};

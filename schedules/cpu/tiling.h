@@ -1,0 +1,81 @@
+/* A tiling: the loops around one register tile, which serve convolutions, matrix products, pools
+ * and element-wise stages alike.
+ *
+ *   for each task: a batch, a block of row tiles and a block of column tiles
+ *     order=weights                        order=inputs
+ *     for each column tile                 for each chunk of the reduction
+ *       for each chunk of the reduction      for each row tile
+ *         for each row tile                    for each column tile
+ *           the tile                             the tile
+ *
+ * The first keeps a small panel of weights near while a block of inputs passes it, and reads the
+ * weights in the order in which they are packed. The second keeps a few rows of inputs near, and
+ * writes the output in order. */
+#ifndef KT_SCHEDULES_CPU_TILING_H
+#define KT_SCHEDULES_CPU_TILING_H
+
+#include "schedules/cpu/roles.h"
+#include "schedules/schedule.h"
+
+enum { KT_MOST_TILE = 32 };
+
+/* The knobs. A template that has only the first few leaves the others at 0. */
+enum {
+  KT_LANES,
+  KT_ROWS,    /* of a tile; a line is cut into tiles of this many rows or one fewer */
+  KT_VECTORS, /* across a tile */
+  KT_ORDER,
+  KT_SPLIT,         /* which blocks are outermost, and so divide the work among threads */
+  KT_BLOCK_ROWS,    /* in elements; 0: all, or a thread's share */
+  KT_BLOCK_COLUMNS, /* likewise */
+  KT_UNROLL,        /* of the innermost reduction loop */
+  KT_PREFETCH_OUTPUT,
+  KT_WINDOW_KNOBS,
+
+  KT_DEPTH = KT_WINDOW_KNOBS, /* of a chunk, not counting the window; 0: all */
+  KT_PACKING,
+  KT_PREFETCH_WEIGHTS,
+  KT_TILING_KNOBS,
+};
+extern const kt_knob kt_tiling_knobs[KT_TILING_KNOBS];
+
+enum { KT_WEIGHTS_OUTER, KT_INPUTS_OUTER };
+enum { KT_SPLIT_ROWS, KT_SPLIT_COLUMNS, KT_SPLIT_NONE };
+enum {
+  KT_PACK_PANELS,  /* at compile time: [batch][column tile][chunk][step][a tile's columns] */
+  KT_PACK_VECTORS, /* at compile time: [batch][vector][chunk][step][lanes] */
+  KT_PACK_SCRATCH, /* at run time, each panel before its first row tile: [step][a tile's columns] */
+  KT_PACK_NOTHING,
+};
+enum {
+  KT_FETCH_NOTHING,
+  KT_FETCH_NEXT_PANEL, /* spread evenly over the row tiles that use this one */
+  KT_FETCH_AHEAD,      /* a fixed distance ahead */
+};
+
+typedef struct kt_tiling {
+  const kt_roles *roles;
+  int knobs[KT_TILING_KNOBS];
+
+  int width;          /* of a tile, in elements */
+  int64_t line_tiles; /* in a line */
+  int64_t row_tiles, column_tiles;
+  int64_t row_blocks, column_blocks;
+  int64_t chunks, steps;         /* a step is one point of the reduction; `steps` are a chunk's */
+  int64_t extents[KT_MOST_AXES]; /* of each reduction axis within a chunk */
+} kt_tiling;
+
+/* Fits the first `count` knobs, in place, and works out the rest. False if the tile is too large
+ * for the registers. */
+bool kt_fit_tiling(const kt_roles *roles, int *values, int count, kt_tiling *tiling);
+
+/* The same for knobs that are already fitted. */
+kt_tiling kt_tiling_of(const kt_roles *roles, const int *values, int count);
+
+/* Fills the choices of the first `count` knobs. */
+void kt_offer_tilings(const kt_roles *roles, int count, kt_choices *choices);
+
+double kt_estimate_tiling(const kt_tiling *tiling);
+void kt_build_tiling(kt_builder *b, const kt_tiling *tiling);
+
+#endif
