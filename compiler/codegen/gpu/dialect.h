@@ -1,0 +1,33 @@
+/* How CUDA and OpenCL C spell the same kernel. */
+#ifndef KT_COMPILER_CODEGEN_GPU_DIALECT_H
+#define KT_COMPILER_CODEGEN_GPU_DIALECT_H
+
+#include "ir/loop.h"
+
+typedef struct kt_dialect {
+  /* Defines the types i64 and u64, the qualifiers GLOBAL and HELPER, float_of_bits, fma1, and with
+   * vector arithmetic fma2 and fma4. After it, no other operations may be fused. */
+  const char *definitions;
+
+  const char *kernel_before, *kernel_after; /* around the threads in a block */
+  const char *task, *thread, *barrier;
+  const char *shared_declaration; /* aligns to 16 bytes */
+  const char *shared_pointer, *restricted;
+  const char *math_suffix;                  /* of the float32 functions */
+  const char *vector_before, *vector_after; /* around the type, to make a vector of its lanes */
+  bool has_offsets;                         /* a buffer is a base and a byte offset */
+  bool has_vector_arithmetic;
+  bool has_unaligned_vectors; /* vloadN and vstoreN */
+} kt_dialect;
+
+extern const kt_dialect kt_cuda_dialect, kt_opencl_dialect;
+
+/* Appends what a source file needs once, before any kernels. */
+void kt_print_prelude(kt_text *out, const kt_dialect *dialect);
+
+/* Appends the routine's kernels, named k<first_entry> and onward, as runtime/driver.h describes
+ * them. Each argument must be aligned to 16 bytes, and none that is written may overlap another. */
+void kt_print_kernels(kt_text *out, const kt_dialect *dialect, const kt_routine *routine,
+                      int first_entry);
+
+#endif

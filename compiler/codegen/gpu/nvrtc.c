@@ -1,0 +1,91 @@
+/* Finding an NVRTC that knows the architecture. */
+#include "compiler/codegen/gpu/nvrtc.h"
+
+#include <stdlib.h>
+
+#include "base/library.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+static const kt_symbol symbols[] = {
+    KT_SYMBOL(kt_nvrtc_api, nvrtcVersion),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetNumSupportedArchs),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetSupportedArchs),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetErrorString),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcCreateProgram),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcCompileProgram),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcDestroyProgram),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetProgramLogSize),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetProgramLog),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetCUBINSize),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetCUBIN),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetPTXSize),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetPTX),
+};
+_Static_assert(KT_COUNT(symbols) * sizeof(void *) == sizeof(kt_nvrtc_api), "a symbol has no row");
+
+enum { NEWEST_CUDA = 13, OLDEST_CUDA = 12, OLDEST_OF_CUDA_12 = 50 };
+
+static kt_status check_architecture(kt_arena *arena, const kt_nvrtc *nvrtc, int capability) {
+  int count = 0;
+  nvrtc->api.nvrtcGetNumSupportedArchs(&count);
+  int *known = KT_NEW(arena, int, count + 1);
+  nvrtc->api.nvrtcGetSupportedArchs(known);
+  kt_text list = {arena};
+  for (int i = 0; i < count; i++) {
+    if (known[i] == capability) return NULL;
+    kt_append(&list, "%ssm_%d", i ? ", " : "", known[i]);
+  }
+  if (capability < known[0] && capability >= OLDEST_OF_CUDA_12) {
+    return kt_fail(KT_UNSUPPORTED,
+                   "sm_%d needs CUDA 12, and this NVRTC is %d.%d, which starts at sm_%d; set "
+                   "CUDA_HOME to a CUDA 12 toolkit, or KERNTUNE_NVRTC to its libnvrtc.so.12",
+                   capability, nvrtc->major, nvrtc->minor, known[0]);
+  }
+  return kt_fail(
+      KT_UNSUPPORTED,
+      "NVRTC %d.%d does not know sm_%d; use a toolkit that does, or give -arch one of %s",
+      nvrtc->major, nvrtc->minor, capability, kt_text_string(&list));
+}
+
+static kt_status try_library(kt_arena *arena, const char *path, int capability, kt_nvrtc *nvrtc) {
+  KT_TRY(kt_load_library(path, symbols, KT_COUNT(symbols), &nvrtc->api));
+  nvrtc->api.nvrtcVersion(&nvrtc->major, &nvrtc->minor);
+  return check_architecture(arena, nvrtc, capability);
+}
+
+static const char *toolkit_folder(kt_arena *arena, const char *variable) {
+  const char *root = secure_getenv(variable);
+  return root && *root ? kt_format(arena, "%s/lib64/", root) : NULL;
+}
+
+kt_status kt_nvrtc_load(kt_arena *arena, int capability, kt_nvrtc *nvrtc) {
+  const char *named = secure_getenv("KERNTUNE_NVRTC");
+  if (named && *named)
+    return kt_annotate(try_library(arena, named, capability, nvrtc), "KERNTUNE_NVRTC");
+
+  const char *folders[] = {toolkit_folder(arena, "CUDA_HOME"), toolkit_folder(arena, "CUDA_PATH"),
+                           "", "/usr/local/cuda/lib64/"};
+  kt_status refusal = NULL; /* by the first library that loaded */
+  for (int i = 0; i < KT_COUNT(folders); i++) {
+    for (int major = NEWEST_CUDA; folders[i] && major >= OLDEST_CUDA; major--) {
+      kt_status status = try_library(arena, kt_format(arena, "%slibnvrtc.so.%d", folders[i], major),
+                                     capability, nvrtc);
+      if (!status) {
+        kt_status_free(refusal);
+        return NULL;
+      }
+      if (!refusal && kt_status_code(status) == KT_UNSUPPORTED) {
+        refusal = status;
+      } else {
+        kt_status_free(status);
+      }
+    }
+  }
+  return refusal
+             ? refusal
+             : kt_fail(
+                   KT_UNAVAILABLE,
+                   "compiling for CUDA needs NVRTC, which is not here; install the CUDA Toolkit 12 "
+                   "or 13 and set CUDA_HOME, or set KERNTUNE_NVRTC to a libnvrtc.so");
+}

@@ -1,0 +1,73 @@
+/* Within the GPU printer: values, the scopes that they are named in, and memory accesses.
+ *
+ * Each operation gets a name once. One that depends only on indices is named in the outermost scope
+ * that has them all, which takes it out of loops. A varying float is a float2 or a float4 where it
+ * is loaded, stored or kept in a local; everything else is computed lane by lane. */
+#ifndef KT_COMPILER_CODEGEN_GPU_PRINTER_H
+#define KT_COMPILER_CODEGEN_GPU_PRINTER_H
+
+#include "base/map.h"
+#include "compiler/codegen/gpu/dialect.h"
+
+/* A scope's text joins its parent's when it closes, so a line added to the parent meanwhile comes
+ * before it. */
+typedef struct kt_scope {
+  struct kt_scope *outer;
+  int depth;
+  bool is_closed;
+  kt_text text;
+} kt_scope;
+
+typedef struct kt_value {
+  const char *text; /* a name, a literal, or something in parentheses */
+  kt_scope *home;
+} kt_value;
+
+typedef struct kt_printer {
+  kt_arena *arena;
+  const kt_dialect *dialect;
+  const kt_routine *routine;
+  kt_pool *pool;
+  int lanes;
+  kt_scope *body, *scope; /* the outermost and the innermost */
+  kt_map values;
+  int names, statements; /* so far */
+  bool *uses_buffer;
+} kt_printer;
+
+/* Adds a line to the innermost scope. */
+void kt_print_line(kt_printer *p, const char *format, ...) KT_PRINTF(2);
+
+/* The type that holds `e` in one lane: an integer is an int wherever its range allows. */
+const char *kt_scalar_type(const kt_expr *e);
+const char *kt_element_type(kt_dtype dtype);
+
+/* Makes `variable` known in the innermost scope, and returns its name. */
+const char *kt_bind_variable(kt_printer *p, const kt_expr *variable);
+
+/* The value of `e` in one lane, and of a float in all lanes. */
+kt_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane);
+const char *kt_print_vector(kt_printer *p, const kt_expr *e);
+
+/* `type` = `definition`, named in `home`. */
+kt_value kt_name_value(kt_printer *p, kt_scope *home, const char *type, const char *definition);
+
+/* An integer from KT_SUM, KT_MUL, KT_DIV or KT_MOD. */
+kt_value kt_print_integer_arithmetic(kt_printer *p, const kt_expr *e, int lane);
+const char *kt_integer_literal(kt_arena *arena, int64_t number);
+
+static inline kt_scope *kt_inner_scope(kt_scope *a, kt_scope *b) {
+  return a->depth > b->depth ? a : b;
+}
+
+/* The lanes that `e` has a value in. */
+int kt_lanes_of(const kt_printer *p, const kt_expr *e);
+
+/* Whether a KT_READ is one vector load; and the text of that, or of its element in one lane. */
+bool kt_is_vector_read(kt_printer *p, const kt_expr *read);
+const char *kt_print_vector_read(kt_printer *p, const kt_expr *read);
+const char *kt_print_scalar_read(kt_printer *p, const kt_expr *read, int lane);
+
+void kt_print_store(kt_printer *p, const kt_statement *store);
+
+#endif
