@@ -2,6 +2,7 @@
 #include "compiler/codegen/gpu/nvrtc.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/library.h"
 #include "base/numbers.h"
@@ -48,9 +49,19 @@ static kt_status check_architecture(kt_arena *arena, const kt_nvrtc *nvrtc, int 
       nvrtc->major, nvrtc->minor, capability, kt_text_string(&list));
 }
 
+/* NVRTC opens its built-in functions by name, which finds them beside it only once they are in. */
+static void load_builtins(kt_arena *arena, const char *path, const kt_nvrtc *nvrtc) {
+  const char *slash = strrchr(path, '/');
+  if (!slash) return;
+  const char *beside = kt_format(arena, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - path),
+                                 path, nvrtc->major, nvrtc->minor);
+  kt_status_free(kt_load_library(beside, NULL, 0, NULL));
+}
+
 static kt_status try_library(kt_arena *arena, const char *path, int capability, kt_nvrtc *nvrtc) {
   KT_TRY(kt_load_library(path, symbols, KT_COUNT(symbols), &nvrtc->api));
   nvrtc->api.nvrtcVersion(&nvrtc->major, &nvrtc->minor);
+  load_builtins(arena, path, nvrtc);
   return check_architecture(arena, nvrtc, capability);
 }
 
