@@ -1,10 +1,12 @@
 /* The table of templates. */
 #include "schedules/cpu/templates.h"
+#include "schedules/gpu/common.h"
 
 static const kt_template *const cpu_templates[] = {&kt_contraction_template, &kt_window_template,
                                                    &kt_across_template, &kt_map_template, NULL};
 
-static const kt_template *const gpu_templates[] = {NULL};
+static const kt_template *const gpu_templates[] = {&kt_gpu_elementwise, &kt_gpu_direct,
+                                                   &kt_gpu_cooperative, &kt_gpu_contraction, NULL};
 
 const kt_template *const *kt_templates_of(kt_backend backend) {
   return backend == KT_CPU ? cpu_templates : gpu_templates;

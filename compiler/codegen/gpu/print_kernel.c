@@ -51,7 +51,7 @@ static void print_loop(kt_printer *p, const kt_statement *s) {
   const char *body = nested_text(p, &s->body, s->subject);
   bool is_small =
       s->index->least >= INT32_MIN && kt_greater(s->index->most, s->value->most) <= INT32_MAX;
-  const char *name = kt_format(p->arena, "i%" PRId64, s->subject->number);
+  const char *name = kt_format(p->arena, "x%" PRId64, s->subject->number);
   if (s->unroll) kt_print_line(p, "#pragma unroll %d", s->unroll);
   kt_print_line(p, "for (%s %s = %s; %s < %s; %s++) {\n%s}", is_small ? "int" : "i64", name, begin,
                 name, end, name, body);
@@ -99,6 +99,7 @@ static void print_block(kt_printer *p, const kt_block *block) {
       case KT_ASSIGN: print_assignment(p, s); break;
       case KT_STORE: kt_print_store(p, s); break;
       case KT_BARRIER: kt_print_line(p, "%s;", p->dialect->barrier); break;
+      case KT_FOLD: /* The verifier keeps it to the CPU. */
       case KT_PREFETCH: break;
     }
   }

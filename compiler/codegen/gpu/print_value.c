@@ -27,7 +27,7 @@ static kt_value remember(kt_printer *p, const kt_expr *e, int lane, kt_value val
 }
 
 const char *kt_bind_variable(kt_printer *p, const kt_expr *variable) {
-  const char *name = kt_format(p->arena, "i%" PRId64, variable->number);
+  const char *name = kt_format(p->arena, "x%" PRId64, variable->number);
   return remember(p, variable, 0, (kt_value){name, p->scope}).text;
 }
 

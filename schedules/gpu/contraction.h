@@ -1,0 +1,75 @@
+/* A sum of products as a batch of matrix products, tiled for blocks and for threads. The axes that
+ * only one factor has are its side's: the rows, or the columns, which hold the output's innermost
+ * axis. Those that both have are the batch, and the reduction axes are the depth. So this is also a
+ * convolution's implicit matrix product, and a group is a batch.
+ *
+ *   block (batch, part of the depth, tile of rows, tile of columns), thread:
+ *     for each slab of `depth` steps:
+ *       the block copies the slab of each side to shared memory, unless staging is `none`
+ *       for each step: the thread's rows x columns totals += row factor * column factor
+ *     store the results, or this part's totals
+ *
+ * With `double` staging the next slab is read into registers before this one is used, and stored in
+ * a second buffer after it. */
+#ifndef KT_SCHEDULES_GPU_CONTRACTION_H
+#define KT_SCHEDULES_GPU_CONTRACTION_H
+
+#include "schedules/gpu/common.h"
+
+/* The first four are in pairs, indexed by side. */
+enum {
+  KT_THREAD_TILE,                        /* rows and columns of a thread */
+  KT_BLOCK_THREADS = KT_THREAD_TILE + 2, /* threads along each */
+  KT_SPLIT = KT_BLOCK_THREADS + 2,
+  KT_VECTOR,
+  KT_DEPTH,
+  KT_STAGING,
+  KT_PADDING, /* elements after each step in shared memory, to spread it over the banks */
+  KT_UNROLL,
+  KT_WEIGHTS,
+  KT_ORDER, /* the side along which consecutive blocks lie */
+  KT_CONTRACTION_KNOBS,
+};
+
+enum { KT_ROWS, KT_COLUMNS };
+enum { KT_DOUBLE_STAGING, KT_SINGLE_STAGING, KT_NO_STAGING };
+enum { KT_PACKED_WEIGHTS, KT_GIVEN_WEIGHTS };
+enum { KT_MOST_THREAD_TILE = 32, KT_MOST_TOTALS = 128, KT_MOST_ROUNDS = 8 };
+
+typedef struct kt_side {
+  kt_run run;
+  const kt_expr *factor;
+  kt_expr_list conditions; /* of the guard: where one fails, the factor counts as 0 */
+  bool can_pack;
+  int64_t stride, depth_stride; /* of its main read, along the end of its run and of the depth */
+  double instructions;          /* for an element, beside reading it */
+} kt_side;
+
+typedef struct kt_contraction {
+  const kt_nest *nest;
+  kt_side sides[2];
+  kt_run batch, depth;
+  double result_instructions, footprint;
+} kt_contraction;
+
+/* What follows from the knobs, for one side. */
+typedef struct kt_tiling {
+  int tile, threads, block_tile;
+  int64_t tiles;
+  int group; /* a thread's elements come in groups of this many neighbours */
+  bool is_packed;
+
+  /* Staging: adjacent threads copy vectors of `width` along the depth or along the side. */
+  bool copies_along_depth;
+  int width, vectors, rounds;
+  int pitch; /* of a step in shared memory */
+} kt_tiling;
+
+kt_tiling kt_tiling_of(const kt_contraction *c, const int *values, int side);
+
+/* The slabs in one part of the depth. */
+int64_t kt_slabs_of(const kt_contraction *c, const int *values);
+
+void kt_build_contraction(kt_builder *b, const void *study, const int *values);
+
+#endif

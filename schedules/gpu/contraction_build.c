@@ -1,0 +1,336 @@
+/* The contraction's loop nest; see contraction.h. */
+#include "schedules/gpu/contraction.h"
+
+typedef struct operand {
+  const kt_side *side;
+  kt_tiling tiling;
+  const kt_expr *tile, *thread; /* this block's and this thread's number along the side */
+  int shared;
+  const kt_expr *fetched[KT_MOST_ROUNDS]; /* locals that hold the next slab */
+} operand;
+
+typedef struct builder {
+  kt_builder *b;
+  const kt_contraction *c;
+  const int *values;
+  operand operands[2];
+  const kt_expr *batch, *part;
+  int64_t slabs;
+  int vectors;                           /* in a thread's row */
+  const kt_expr *totals[KT_MOST_TOTALS]; /* by row, then by vector */
+} builder;
+
+/* `width` neighbouring positions from `width * vector` on. */
+typedef struct span {
+  const kt_expr *vector;
+  int width;
+} span;
+
+/* A weight with one axis on its side is packed in panels of a block's tile, padded with zeros. */
+static bool has_panels(const operand *o) {
+  return o->tiling.is_packed && o->side->run.count == 1;
+}
+
+static void pack_run(kt_packing *packing, const kt_expr *index, const kt_run *run) {
+  for (int i = 0; i < run->count; i++) {
+    kt_packed_axis *axis = &packing->axes[packing->rank++];
+    axis->extent = run->extents[i];
+    kt_stride_of(index, run->axes[i], &axis->stride);
+  }
+}
+
+/* As batch, panel, depth, position in the panel; without panels, the whole side is one. */
+static void pack(const builder *job, const operand *o) {
+  const kt_expr *index = o->side->factor->operands[0];
+  kt_packing packing = {.offset = kt_constant_term(index), .columns = o->side->run.points};
+  int64_t stride, panel = o->tiling.block_tile;
+  kt_stride_of(index, kt_last_axis(&o->side->run), &stride);
+  pack_run(&packing, index, &job->c->batch);
+  if (has_panels(o))
+    packing.axes[packing.rank++] = (kt_packed_axis){o->tiling.tiles, panel * stride, panel};
+  pack_run(&packing, index, &job->c->depth);
+  if (has_panels(o)) {
+    packing.axes[packing.rank++] = (kt_packed_axis){panel, stride, 1};
+  } else {
+    pack_run(&packing, index, &o->side->run);
+  }
+  kt_buffer *weight = &job->b->routine->buffers.items[o->side->factor->number];
+  weight->packing = packing;
+  weight->elements = kt_packed_elements(&packing);
+}
+
+/* The positions of `within`, a span of the block's tile, along the whole side. */
+static const kt_expr *side_position(const builder *job, const operand *o, span within) {
+  const kt_expr *vector =
+      kt_step(job->b->pool, o->tile, o->tiling.block_tile / within.width, within.vector);
+  return kt_spread_within(job->b, vector, within.width, o->side->run.points);
+}
+
+static const kt_expr *packed_index(const builder *job, const operand *o, span within,
+                                   const kt_expr *step) {
+  kt_pool *pool = job->b->pool;
+  int64_t depth = job->c->depth.points;
+  if (!has_panels(o)) {
+    return kt_step(pool, kt_step(pool, job->batch, depth, step), o->side->run.points,
+                   side_position(job, o, within));
+  }
+  const kt_expr *panel = kt_step(pool, job->batch, o->tiling.tiles, o->tile);
+  return kt_step(pool, kt_step(pool, panel, depth, step), o->tiling.block_tile,
+                 kt_spread(job->b, within.vector, within.width));
+}
+
+/* `wanted`, and those of the side's conditions that `checked` does not hold already. */
+static const kt_expr *add_conditions(kt_builder *b, const kt_side *side, const kt_point *point,
+                                     const kt_expr *checked, const kt_expr *wanted) {
+  kt_expr_list known = {0};
+  kt_collect_conjuncts(kt_pool_arena(b->pool), checked, &known);
+  for (int i = 0; i < side->conditions.count; i++) {
+    bool is_known = false;
+    for (int j = 0; j < known.count; j++) is_known |= known.items[j] == side->conditions.items[i];
+    if (!is_known)
+      wanted = kt_and(b->pool, wanted, kt_at_point(b, side->conditions.items[i], point));
+  }
+  return wanted;
+}
+
+/* The factor at `within` the block's tile and at `steps` of slab number `slab` of this part. It is
+ * 0 past the depth; past the side it repeats the last element, whose totals are never stored. */
+static const kt_expr *factor_at(const builder *job, const operand *o, span within,
+                                const kt_expr *slab, span steps) {
+  kt_builder *b = job->b;
+  kt_pool *pool = b->pool;
+  const kt_expr *factor = o->side->factor;
+  int64_t depth = job->c->depth.points;
+  const kt_expr *vector = kt_step(pool, kt_step(pool, job->part, job->slabs, slab),
+                                  job->values[KT_DEPTH] / steps.width, steps.vector);
+  const kt_expr *wanted = kt_below(b, vector, depth / steps.width);
+  const kt_expr *step = kt_spread_within(b, vector, steps.width, depth);
+  kt_point point = {0};
+  kt_locate(b, &job->c->batch, job->batch, &point);
+  kt_locate(b, &o->side->run, side_position(job, o, within), &point);
+  kt_locate(b, &job->c->depth, step, &point);
+  if (factor->op != KT_READ) {
+    return kt_select(pool, add_conditions(b, o->side, &point, NULL, wanted),
+                     kt_at_point(b, factor, &point), kt_float(pool, 0));
+  }
+  wanted = kt_and(pool, wanted, kt_at_point(b, factor->operands[1], &point));
+  const kt_expr *index = o->tiling.is_packed ? packed_index(job, o, within, step)
+                                             : kt_at_point(b, factor->operands[0], &point);
+  return kt_read(b, (int)factor->number, index,
+                 add_conditions(b, o->side, &point, factor->operands[1], wanted));
+}
+
+/* What a thread copies in one round of staging. */
+typedef struct copy {
+  const kt_expr *is_due;
+  span within, steps;
+} copy;
+
+static copy copy_of(const builder *job, const operand *o, const kt_expr *round) {
+  kt_builder *b = job->b;
+  const kt_tiling *t = &o->tiling;
+  const kt_expr *number = kt_step(b->pool, round, b->kernel->block_threads, b->kernel->thread);
+  const kt_expr *valid = kt_spread_within(b, number, 1, t->vectors);
+  int adjacent = (t->copies_along_depth ? job->values[KT_DEPTH] : t->block_tile) / t->width;
+  span near = {kt_remainder(b->pool, valid, adjacent), t->width},
+       far = {kt_quotient(b->pool, valid, adjacent), 1};
+  return (copy){kt_below(b, number, t->vectors), t->copies_along_depth ? far : near,
+                t->copies_along_depth ? near : far};
+}
+
+/* In shared memory a slab is by step, then by position, and slabs take turns in the buffers. */
+static const kt_expr *shared_index(const builder *job, const operand *o, span within,
+                                   const kt_expr *slab, span steps) {
+  kt_builder *b = job->b;
+  const kt_expr *turn =
+      kt_remainder(b->pool, slab, job->values[KT_STAGING] == KT_DOUBLE_STAGING ? 2 : 1);
+  const kt_expr *step =
+      kt_step(b->pool, turn, job->values[KT_DEPTH], kt_spread(b, steps.vector, steps.width));
+  return kt_step(b->pool, step, o->tiling.pitch, kt_spread(b, within.vector, within.width));
+}
+
+static void deposit(const builder *job, const operand *o, const copy *what, const kt_expr *slab,
+                    const kt_expr *value) {
+  kt_if(job->b, what->is_due);
+  kt_store(job->b, o->shared, shared_index(job, o, what->within, slab, what->steps), value);
+  kt_end(job->b);
+}
+
+static bool fits_registers(const operand *o) {
+  return o->tiling.rounds <= KT_MOST_ROUNDS;
+}
+
+/* Starts every read of a slab before any is needed. */
+static void fetch_slab(builder *job, const kt_expr *slab) {
+  for (operand *o = job->operands; o < job->operands + 2; o++) {
+    for (int round = 0; fits_registers(o) && round < o->tiling.rounds; round++) {
+      copy what = copy_of(job, o, kt_int(job->b->pool, round));
+      const kt_expr *value = factor_at(job, o, what.within, slab, what.steps);
+      if (o->fetched[round]) {
+        kt_assign(job->b, o->fetched[round], value);
+      } else {
+        o->fetched[round] = kt_local(job->b, value, o->tiling.width > 1);
+      }
+    }
+  }
+}
+
+static void stage_slab(const builder *job, const kt_expr *slab) {
+  for (const operand *o = job->operands; o < job->operands + 2; o++) {
+    for (int round = 0; fits_registers(o) && round < o->tiling.rounds; round++) {
+      copy what = copy_of(job, o, kt_int(job->b->pool, round));
+      deposit(job, o, &what, slab, o->fetched[round]);
+    }
+    if (fits_registers(o)) continue;
+    copy what = copy_of(job, o, kt_for_range(job->b, 0, o->tiling.rounds));
+    kt_unroll(job->b, 4);
+    deposit(job, o, &what, slab, factor_at(job, o, what.within, slab, what.steps));
+    kt_end(job->b);
+  }
+}
+
+/* A thread's groups are interleaved with the other threads', so that a warp's are neighbours. */
+static span row_of(const builder *job, int row) {
+  const operand *o = &job->operands[KT_ROWS];
+  int group = o->tiling.group;
+  const kt_expr *number =
+      kt_offset(job->b->pool, o->thread, (int64_t)(row / group) * o->tiling.threads);
+  return (span){kt_offset(job->b->pool, kt_scale(job->b->pool, number, group), row % group), 1};
+}
+
+static span columns_of(const builder *job, int vector) {
+  const operand *o = &job->operands[KT_COLUMNS];
+  return (span){kt_offset(job->b->pool, o->thread, (int64_t)vector * o->tiling.threads),
+                o->tiling.group};
+}
+
+static const kt_expr *take(const builder *job, int side, span within, const kt_expr *slab,
+                           span step) {
+  const operand *o = &job->operands[side];
+  const kt_expr *value =
+      job->values[KT_STAGING] == KT_NO_STAGING
+          ? factor_at(job, o, within, slab, step)
+          : kt_read(job->b, o->shared, shared_index(job, o, within, slab, step), NULL);
+  return kt_local(job->b, value, within.width > 1);
+}
+
+static void multiply_slab(const builder *job, const kt_expr *slab) {
+  kt_builder *b = job->b;
+  span step = {kt_for_range(b, 0, job->values[KT_DEPTH]), 1};
+  kt_unroll(b, job->values[KT_UNROLL]);
+  const kt_expr *columns[KT_MOST_THREAD_TILE];
+  for (int vector = 0; vector < job->vectors; vector++)
+    columns[vector] = take(job, KT_COLUMNS, columns_of(job, vector), slab, step);
+  for (int row = 0; row < job->values[KT_THREAD_TILE + KT_ROWS]; row++) {
+    const kt_expr *element = take(job, KT_ROWS, row_of(job, row), slab, step);
+    for (int vector = 0; vector < job->vectors; vector++) {
+      const kt_expr *total = job->totals[row * job->vectors + vector],
+                    *operands[] = {element, columns[vector], total};
+      kt_assign(b, total, kt_make(b->pool, &(kt_expr){KT_FMA, .count = 3, .operands = operands}));
+    }
+  }
+  kt_end(b);
+}
+
+static void multiply(builder *job) {
+  kt_builder *b = job->b;
+  int staging = job->values[KT_STAGING];
+  if (staging == KT_DOUBLE_STAGING) {
+    fetch_slab(job, kt_int(b->pool, 0));
+    stage_slab(job, kt_int(b->pool, 0));
+    kt_barrier(b);
+  }
+  const kt_expr *slab = kt_for_range(b, 0, job->slabs), *next = kt_offset(b->pool, slab, 1);
+  kt_unroll(b, 1);
+  if (staging == KT_DOUBLE_STAGING) {
+    /* The last slab is fetched twice, which keeps the loop free of branches. */
+    fetch_slab(job, kt_spread_within(b, next, 1, job->slabs));
+    multiply_slab(job, slab);
+    stage_slab(job, next);
+  } else if (staging == KT_SINGLE_STAGING) {
+    fetch_slab(job, slab);
+    stage_slab(job, slab);
+    kt_barrier(b);
+    multiply_slab(job, slab);
+  } else {
+    multiply_slab(job, slab);
+  }
+  if (staging != KT_NO_STAGING) kt_barrier(b);
+  kt_end(b);
+}
+
+/* Stores `lanes` totals in each row, from the thread's vector number `vector`. */
+static void store_columns(const builder *job, const kt_split *split, int vector,
+                          const kt_expr *first, int lanes) {
+  kt_builder *b = job->b;
+  const operand *rows = &job->operands[KT_ROWS];
+  kt_point point = {0};
+  kt_locate(b, &job->c->batch, job->batch, &point);
+  kt_locate(b, &job->c->sides[KT_COLUMNS].run, kt_add(b->pool, first, kt_lane(b, lanes)), &point);
+  for (int row = 0; row < rows->tiling.tile; row++) {
+    const kt_expr *position =
+        kt_step(b->pool, rows->tile, rows->tiling.block_tile, row_of(job, row).vector);
+    kt_if(b, kt_below(b, position, rows->side->run.points));
+    kt_locate(b, &rows->side->run, position, &point);
+    kt_store_part(b, split, job->part, &point, job->totals[row * job->vectors + vector]);
+    kt_end(b);
+  }
+}
+
+static void store_totals(const builder *job, const kt_split *split) {
+  kt_builder *b = job->b;
+  const operand *columns = &job->operands[KT_COLUMNS];
+  int width = columns->tiling.group, left_over = (int)(columns->side->run.points % width);
+  int64_t whole = columns->side->run.points / width;
+  for (int vector = 0; vector < job->vectors; vector++) {
+    const kt_expr *number = kt_step(b->pool, columns->tile, columns->tiling.block_tile / width,
+                                    columns_of(job, vector).vector);
+    kt_if(b, kt_below(b, number, whole));
+    store_columns(job, split, vector, kt_scale(b->pool, number, width), width);
+    kt_end(b);
+    if (!left_over ||
+        whole % (columns->tiling.block_tile / width) / columns->tiling.threads != vector)
+      continue;
+    kt_if(b, kt_binary(b->pool, KT_EQUAL, number, kt_int(b->pool, whole)));
+    store_columns(job, split, vector, kt_int(b->pool, whole * width), left_over);
+    kt_end(b);
+  }
+}
+
+static void begin_kernel(builder *job) {
+  kt_builder *b = job->b;
+  const int *values = job->values;
+  operand *near = &job->operands[values[KT_ORDER]], *far = &job->operands[!values[KT_ORDER]];
+  const int64_t grid[] = {job->c->batch.points, values[KT_SPLIT], far->tiling.tiles,
+                          near->tiling.tiles};
+  const int64_t block[] = {values[KT_BLOCK_THREADS + KT_ROWS],
+                           values[KT_BLOCK_THREADS + KT_COLUMNS]};
+  const kt_kernel *kernel = kt_begin_kernel(b, grid[0] * grid[1] * grid[2] * grid[3],
+                                            (int)(block[0] * block[1]), values[KT_VECTOR]);
+  const kt_expr *place[4];
+  kt_unflatten(b->pool, kernel->task, 4, grid, place);
+  job->batch = place[0], job->part = place[1], far->tile = place[2], near->tile = place[3];
+  kt_unflatten(b->pool, kernel->thread, 2, block, place);
+  for (int side = 0; side < 2; side++) job->operands[side].thread = place[side];
+}
+
+void kt_build_contraction(kt_builder *b, const void *study, const int *values) {
+  const kt_contraction *c = study;
+  builder job = {b, c, values, .slabs = kt_slabs_of(c, values),
+                 .vectors = values[KT_THREAD_TILE + KT_COLUMNS] / values[KT_VECTOR]};
+  kt_split split = kt_begin_split(b, c->nest, values[KT_SPLIT]);
+  for (int side = 0; side < 2; side++) {
+    operand *o = &job.operands[side];
+    *o = (operand){&c->sides[side], kt_tiling_of(c, values, side)};
+    if (o->tiling.is_packed) pack(&job, o);
+    if (values[KT_STAGING] == KT_NO_STAGING) continue;
+    int64_t steps = (int64_t)values[KT_DEPTH] * (values[KT_STAGING] == KT_DOUBLE_STAGING ? 2 : 1);
+    o->shared = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, steps * o->tiling.pitch);
+  }
+  begin_kernel(&job);
+  for (int i = 0; i < values[KT_THREAD_TILE + KT_ROWS] * job.vectors; i++)
+    job.totals[i] = kt_local(b, kt_float(b->pool, 0), true);
+  multiply(&job);
+  store_totals(&job, &split);
+  kt_join_parts(b, &split);
+}

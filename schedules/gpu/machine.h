@@ -1,0 +1,40 @@
+/* The analytic model of a GPU: a kernel takes as long as its busiest resource, or as its threads'
+ * chain of waits if too few of them are resident to hide those. The target gives the number of
+ * multiprocessors; the rates are typical of NVIDIA's since Turing. */
+#ifndef KT_SCHEDULES_GPU_MACHINE_H
+#define KT_SCHEDULES_GPU_MACHINE_H
+
+#include "schedules/nest.h"
+
+enum { KT_WARP = 32, KT_BLOCK_REGISTERS = 65536 };
+
+typedef struct kt_gpu_work {
+  int64_t blocks, shared_bytes;
+  int threads, registers;
+  double instructions; /* of a thread */
+  double waits;        /* of a thread: round trips to memory, one after another */
+  double accesses;     /* of a warp: 128-byte transactions with shared memory or the first cache */
+  double cache_bytes;  /* of a block: to and from the second cache */
+  double memory_bytes; /* of the kernel: the distinct ones */
+} kt_gpu_work;
+
+/* Includes the launch. */
+double kt_gpu_seconds(const kt_target *target, const kt_gpu_work *work);
+
+/* The threads that a block may have. */
+int kt_gpu_block_limit(const kt_target *target);
+
+/* The bytes of the operands and the output. */
+double kt_gpu_footprint(const kt_nest *nest);
+
+/* Roughly the instructions that `e`, which may be NULL, takes beside its reads and their indices.
+ */
+double kt_gpu_instructions(kt_arena *arena, const kt_expr *e);
+
+/* How far a read moves when `axis` advances by one, in elements, up to a limit; 0 for axis -1. */
+int64_t kt_gpu_stride(kt_arena *arena, const kt_expr *read, int axis);
+
+/* The 128-byte lines that `count` elements touch, `stride` apart. */
+double kt_gpu_lines(double count, int64_t stride);
+
+#endif
