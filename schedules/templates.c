@@ -5,8 +5,9 @@
 static const kt_template *const cpu_templates[] = {&kt_contraction_template, &kt_window_template,
                                                    &kt_across_template, &kt_map_template, NULL};
 
-static const kt_template *const gpu_templates[] = {&kt_gpu_elementwise, &kt_gpu_direct,
-                                                   &kt_gpu_cooperative, &kt_gpu_contraction, NULL};
+static const kt_template *const gpu_templates[] = {
+    &kt_gpu_elementwise_template, &kt_gpu_direct_template, &kt_gpu_cooperative_template,
+    &kt_gpu_contraction_template, NULL};
 
 const kt_template *const *kt_templates_of(kt_backend backend) {
   return backend == KT_CPU ? cpu_templates : gpu_templates;

@@ -6,7 +6,8 @@
 #include "schedules/gpu/machine.h"
 #include "schedules/schedule.h"
 
-extern const kt_template kt_gpu_elementwise, kt_gpu_direct, kt_gpu_cooperative, kt_gpu_contraction;
+extern const kt_template kt_gpu_elementwise_template, kt_gpu_direct_template,
+    kt_gpu_cooperative_template, kt_gpu_contraction_template;
 
 /* Some axes of a nest, walked in row-major order as if they were one. */
 typedef struct kt_run {

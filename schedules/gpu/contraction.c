@@ -31,14 +31,14 @@ static bool uses_run(const kt_expr *e, const kt_run *run) {
   return false;
 }
 
-static void sort_axes(kt_contraction *c) {
+static void sort_axes(kt_gpu_contraction *c) {
   const kt_nest *nest = c->nest;
   const kt_expr *const *factors = nest->term->operands;
   int last = nest->spatial_count - 1;
   while (last > 0 && kt_uses(factors[0], last) == kt_uses(factors[1], last)) last--;
   bool swaps = kt_uses(factors[0], last);
-  c->sides[KT_ROWS] = (kt_side){{.points = 1}, factors[swaps]};
-  c->sides[KT_COLUMNS] = (kt_side){{.points = 1}, factors[!swaps]};
+  c->sides[KT_ROWS] = (kt_gpu_side){{.points = 1}, factors[swaps]};
+  c->sides[KT_COLUMNS] = (kt_gpu_side){{.points = 1}, factors[!swaps]};
   for (int axis = 0; axis < nest->spatial_count; axis++) {
     bool in_rows = kt_uses(c->sides[KT_ROWS].factor, axis),
          in_columns = kt_uses(c->sides[KT_COLUMNS].factor, axis);
@@ -47,7 +47,7 @@ static void sort_axes(kt_contraction *c) {
 }
 
 /* False if a condition ties rows to columns. */
-static bool share_guard(kt_arena *arena, kt_contraction *c) {
+static bool share_guard(kt_arena *arena, kt_gpu_contraction *c) {
   kt_expr_list conditions = {0};
   kt_collect_conjuncts(arena, c->nest->guard, &conditions);
   for (int i = 0; i < conditions.count; i++) {
@@ -63,7 +63,7 @@ static bool share_guard(kt_arena *arena, kt_contraction *c) {
   return conditions.count == 0 || !(c->nest->term->flags & KT_MAY_FAIL);
 }
 
-static void study_side(kt_arena *arena, const kt_contraction *c, kt_side *side) {
+static void study_side(kt_arena *arena, const kt_gpu_contraction *c, kt_gpu_side *side) {
   kt_expr_list reads = kt_reads_of(arena, side->factor);
   for (int i = 0; i < reads.count; i++) {
     side->stride =
@@ -76,7 +76,7 @@ static void study_side(kt_arena *arena, const kt_contraction *c, kt_side *side) 
   side->instructions = kt_gpu_instructions(arena, side->factor) + 2 * (reads.count - 1);
 }
 
-static void offer_choices(const kt_contraction *c, kt_choices *choices) {
+static void offer_choices(const kt_gpu_contraction *c, kt_choices *choices) {
   for (int side = 0; side < 2; side++) {
     int64_t points = c->sides[side].run.points;
     kt_offer_powers(&choices[KT_THREAD_TILE + side], kt_lesser(16, kt_power_from(points)));
@@ -102,10 +102,10 @@ static void offer_choices(const kt_contraction *c, kt_choices *choices) {
 
 static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
   if (!nest->reducer || !kt_nest_is_product(nest) || nest->spatial_count == 0) return NULL;
-  kt_contraction *c = KT_NEW(arena, kt_contraction, 1);
-  *c = (kt_contraction){nest, .batch.points = 1,
-                        .depth = kt_run_of(nest, nest->spatial_count, nest->axis_count),
-                        kt_gpu_instructions(arena, nest->result), kt_gpu_footprint(nest)};
+  kt_gpu_contraction *c = KT_NEW(arena, kt_gpu_contraction, 1);
+  *c = (kt_gpu_contraction){nest, .batch.points = 1,
+                            .depth = kt_run_of(nest, nest->spatial_count, nest->axis_count),
+                            kt_gpu_instructions(arena, nest->result), kt_gpu_footprint(nest)};
   sort_axes(c);
   /* A depthwise convolution has a batch and just one side, and so nothing to share. */
   bool has_rows = c->sides[KT_ROWS].run.count > 0, has_columns = c->sides[KT_COLUMNS].run.count > 0;
@@ -117,9 +117,9 @@ static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *
   return c;
 }
 
-kt_tiling kt_tiling_of(const kt_contraction *c, const int *values, int side) {
-  const kt_side *s = &c->sides[side];
-  kt_tiling t = {values[KT_THREAD_TILE + side], values[KT_BLOCK_THREADS + side]};
+kt_gpu_tiling kt_gpu_tiling_of(const kt_gpu_contraction *c, const int *values, int side) {
+  const kt_gpu_side *s = &c->sides[side];
+  kt_gpu_tiling t = {values[KT_THREAD_TILE + side], values[KT_BLOCK_THREADS + side]};
   int vector = values[KT_VECTOR];
   t.block_tile = t.tile * t.threads;
   t.tiles = kt_ceil_quotient(s->run.points, t.block_tile);
@@ -143,11 +143,11 @@ kt_tiling kt_tiling_of(const kt_contraction *c, const int *values, int side) {
   return t;
 }
 
-int64_t kt_slabs_of(const kt_contraction *c, const int *values) {
+int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values) {
   return kt_ceil_quotient(c->depth.points, (int64_t)values[KT_DEPTH] * values[KT_SPLIT]);
 }
 
-static int64_t shared_bytes(const int *values, const kt_tiling t[2]) {
+static int64_t shared_bytes(const int *values, const kt_gpu_tiling t[2]) {
   int buffers = values[KT_STAGING] == KT_NO_STAGING       ? 0
                 : values[KT_STAGING] == KT_DOUBLE_STAGING ? 2
                                                           : 1;
@@ -157,7 +157,7 @@ static int64_t shared_bytes(const int *values, const kt_tiling t[2]) {
   return bytes;
 }
 
-static int registers(const int *values, const kt_tiling t[2]) {
+static int registers(const int *values, const kt_gpu_tiling t[2]) {
   int count = 28 + t[0].tile * t[1].tile;
   for (int side = 0; side < 2; side++) {
     bool is_staged = values[KT_STAGING] != KT_NO_STAGING;
@@ -168,7 +168,7 @@ static int registers(const int *values, const kt_tiling t[2]) {
   return count;
 }
 
-static void fit_tiles(const kt_contraction *c, int *values) {
+static void fit_tiles(const kt_gpu_contraction *c, int *values) {
   int *tile = &values[KT_THREAD_TILE], *threads = &values[KT_BLOCK_THREADS];
   for (int side = 0; side < 2; side++) {
     tile[side] = kt_within(
@@ -183,9 +183,9 @@ static void fit_tiles(const kt_contraction *c, int *values) {
 }
 
 /* One move towards the device's limits. Every move lowers a number or simplifies the staging. */
-static void approach_limits(const kt_contraction *c, int *values) {
+static void approach_limits(const kt_gpu_contraction *c, int *values) {
   const kt_target *target = c->nest->problem.target;
-  kt_tiling t[] = {kt_tiling_of(c, values, 0), kt_tiling_of(c, values, 1)};
+  kt_gpu_tiling t[] = {kt_gpu_tiling_of(c, values, 0), kt_gpu_tiling_of(c, values, 1)};
   int *threads = &values[KT_BLOCK_THREADS], all = threads[0] * threads[1];
   bool fits_registers =
       kt_round_up(all, 4L * KT_WARP) * kt_lesser(registers(values, t), target->registers) <=
@@ -194,7 +194,7 @@ static void approach_limits(const kt_contraction *c, int *values) {
     threads[threads[1] > threads[0]] /= 2;
   } else if (values[KT_STAGING] == KT_DOUBLE_STAGING &&
              (kt_greater(t[0].rounds, t[1].rounds) > KT_MOST_ROUNDS ||
-              kt_slabs_of(c, values) < 2)) {
+              kt_gpu_slabs_of(c, values) < 2)) {
     values[KT_STAGING] = KT_SINGLE_STAGING;
   } else if (shared_bytes(values, t) > target->device.shared_bytes) {
     if (values[KT_DEPTH] == 1) values[KT_STAGING]++;
@@ -203,7 +203,7 @@ static void approach_limits(const kt_contraction *c, int *values) {
 }
 
 static bool fit(const void *study, int *values) {
-  const kt_contraction *c = study;
+  const kt_gpu_contraction *c = study;
   fit_tiles(c, values);
   if (!c->sides[0].can_pack && !c->sides[1].can_pack) values[KT_WEIGHTS] = KT_PACKED_WEIGHTS;
   values[KT_DEPTH] = kt_within(values[KT_DEPTH], kt_lesser(MOST_DEPTH, c->depth.points));
@@ -214,11 +214,11 @@ static bool fit(const void *study, int *values) {
   do {
     memcpy(before, values, sizeof before);
     values[KT_SPLIT] =
-        (int)kt_ceil_quotient(c->depth.points, kt_slabs_of(c, values) * values[KT_DEPTH]);
+        (int)kt_ceil_quotient(c->depth.points, kt_gpu_slabs_of(c, values) * values[KT_DEPTH]);
     approach_limits(c, values);
   } while (memcmp(before, values, sizeof before) != 0);
 
-  kt_tiling t[] = {kt_tiling_of(c, values, 0), kt_tiling_of(c, values, 1)};
+  kt_gpu_tiling t[] = {kt_gpu_tiling_of(c, values, 0), kt_gpu_tiling_of(c, values, 1)};
   values[KT_UNROLL] =
       kt_within(values[KT_UNROLL],
                 kt_lesser(values[KT_DEPTH], MOST_UNROLLED_PRODUCTS / (t[0].tile * t[1].tile)));
@@ -229,16 +229,16 @@ static bool fit(const void *study, int *values) {
 }
 
 /* The cache lines that a warp touches when it reads `along_side` by `along_depth` elements. */
-static double lines_of(const kt_side *side, const kt_tiling *t, double along_side,
+static double lines_of(const kt_gpu_side *side, const kt_gpu_tiling *t, double along_side,
                        double along_depth) {
   if (t->is_packed) return fmax(1, along_side * along_depth / 32);
   return kt_gpu_lines(along_side, side->stride) * kt_gpu_lines(along_depth, side->depth_stride);
 }
 
 /* Adds what one side of one slab costs. */
-static void add_slab(const kt_contraction *c, const int *values, int side, const kt_tiling *t,
-                     kt_gpu_work *work) {
-  const kt_side *s = &c->sides[side];
+static void add_slab(const kt_gpu_contraction *c, const int *values, int side,
+                     const kt_gpu_tiling *t, kt_gpu_work *work) {
+  const kt_gpu_side *s = &c->sides[side];
   double depth = values[KT_DEPTH],
          columns_in_warp = fmin(KT_WARP, values[KT_BLOCK_THREADS + KT_COLUMNS]);
   double in_warp =
@@ -267,10 +267,10 @@ static void add_slab(const kt_contraction *c, const int *values, int side, const
 }
 
 static double estimate(const void *study, const int *values) {
-  const kt_contraction *c = study;
-  kt_tiling t[] = {kt_tiling_of(c, values, 0), kt_tiling_of(c, values, 1)};
+  const kt_gpu_contraction *c = study;
+  kt_gpu_tiling t[] = {kt_gpu_tiling_of(c, values, 0), kt_gpu_tiling_of(c, values, 1)};
   int staging = values[KT_STAGING], totals = t[0].tile * t[1].tile, needed = registers(values, t);
-  double depth = values[KT_DEPTH], slabs = (double)kt_slabs_of(c, values),
+  double depth = values[KT_DEPTH], slabs = (double)kt_gpu_slabs_of(c, values),
          batches = depth / values[KT_UNROLL];
   kt_gpu_work work = {c->batch.points * t[0].tiles * t[1].tiles * values[KT_SPLIT],
                       shared_bytes(values, t),
@@ -299,5 +299,6 @@ static double estimate(const void *study, const int *values) {
          kt_joining_seconds(c->nest, values[KT_SPLIT]);
 }
 
-const kt_template kt_gpu_contraction = {"contraction", 1,   knobs,    KT_CONTRACTION_KNOBS, 3,
-                                        study_nest,    fit, estimate, kt_build_contraction};
+const kt_template kt_gpu_contraction_template = {
+    "contraction", 1,   knobs,    KT_CONTRACTION_KNOBS,    3,
+    study_nest,    fit, estimate, kt_gpu_build_contraction};

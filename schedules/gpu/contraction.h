@@ -36,24 +36,24 @@ enum { KT_DOUBLE_STAGING, KT_SINGLE_STAGING, KT_NO_STAGING };
 enum { KT_PACKED_WEIGHTS, KT_GIVEN_WEIGHTS };
 enum { KT_MOST_THREAD_TILE = 32, KT_MOST_TOTALS = 128, KT_MOST_ROUNDS = 8 };
 
-typedef struct kt_side {
+typedef struct kt_gpu_side {
   kt_run run;
   const kt_expr *factor;
   kt_expr_list conditions; /* of the guard: where one fails, the factor counts as 0 */
   bool can_pack;
   int64_t stride, depth_stride; /* of its main read, along the end of its run and of the depth */
   double instructions;          /* for an element, beside reading it */
-} kt_side;
+} kt_gpu_side;
 
-typedef struct kt_contraction {
+typedef struct kt_gpu_contraction {
   const kt_nest *nest;
-  kt_side sides[2];
+  kt_gpu_side sides[2];
   kt_run batch, depth;
   double result_instructions, footprint;
-} kt_contraction;
+} kt_gpu_contraction;
 
 /* What follows from the knobs, for one side. */
-typedef struct kt_tiling {
+typedef struct kt_gpu_tiling {
   int tile, threads, block_tile;
   int64_t tiles;
   int group; /* a thread's elements come in groups of this many neighbours */
@@ -63,13 +63,13 @@ typedef struct kt_tiling {
   bool copies_along_depth;
   int width, vectors, rounds;
   int pitch; /* of a step in shared memory */
-} kt_tiling;
+} kt_gpu_tiling;
 
-kt_tiling kt_tiling_of(const kt_contraction *c, const int *values, int side);
+kt_gpu_tiling kt_gpu_tiling_of(const kt_gpu_contraction *c, const int *values, int side);
 
 /* The slabs in one part of the depth. */
-int64_t kt_slabs_of(const kt_contraction *c, const int *values);
+int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values);
 
-void kt_build_contraction(kt_builder *b, const void *study, const int *values);
+void kt_gpu_build_contraction(kt_builder *b, const void *study, const int *values);
 
 #endif

@@ -2,8 +2,8 @@
 #include "schedules/gpu/contraction.h"
 
 typedef struct operand {
-  const kt_side *side;
-  kt_tiling tiling;
+  const kt_gpu_side *side;
+  kt_gpu_tiling tiling;
   const kt_expr *tile, *thread; /* this block's and this thread's number along the side */
   int shared;
   const kt_expr *fetched[KT_MOST_ROUNDS]; /* locals that hold the next slab */
@@ -11,7 +11,7 @@ typedef struct operand {
 
 typedef struct builder {
   kt_builder *b;
-  const kt_contraction *c;
+  const kt_gpu_contraction *c;
   const int *values;
   operand operands[2];
   const kt_expr *batch, *part;
@@ -80,7 +80,7 @@ static const kt_expr *packed_index(const builder *job, const operand *o, span wi
 }
 
 /* `wanted`, and those of the side's conditions that `checked` does not hold already. */
-static const kt_expr *add_conditions(kt_builder *b, const kt_side *side, const kt_point *point,
+static const kt_expr *add_conditions(kt_builder *b, const kt_gpu_side *side, const kt_point *point,
                                      const kt_expr *checked, const kt_expr *wanted) {
   kt_expr_list known = {0};
   kt_collect_conjuncts(kt_pool_arena(b->pool), checked, &known);
@@ -128,7 +128,7 @@ typedef struct copy {
 
 static copy copy_of(const builder *job, const operand *o, const kt_expr *round) {
   kt_builder *b = job->b;
-  const kt_tiling *t = &o->tiling;
+  const kt_gpu_tiling *t = &o->tiling;
   const kt_expr *number = kt_step(b->pool, round, b->kernel->block_threads, b->kernel->thread);
   const kt_expr *valid = kt_spread_within(b, number, 1, t->vectors);
   int adjacent = (t->copies_along_depth ? job->values[KT_DEPTH] : t->block_tile) / t->width;
@@ -314,14 +314,14 @@ static void begin_kernel(builder *job) {
   for (int side = 0; side < 2; side++) job->operands[side].thread = place[side];
 }
 
-void kt_build_contraction(kt_builder *b, const void *study, const int *values) {
-  const kt_contraction *c = study;
-  builder job = {b, c, values, .slabs = kt_slabs_of(c, values),
+void kt_gpu_build_contraction(kt_builder *b, const void *study, const int *values) {
+  const kt_gpu_contraction *c = study;
+  builder job = {b, c, values, .slabs = kt_gpu_slabs_of(c, values),
                  .vectors = values[KT_THREAD_TILE + KT_COLUMNS] / values[KT_VECTOR]};
   kt_split split = kt_begin_split(b, c->nest, values[KT_SPLIT]);
   for (int side = 0; side < 2; side++) {
     operand *o = &job.operands[side];
-    *o = (operand){&c->sides[side], kt_tiling_of(c, values, side)};
+    *o = (operand){&c->sides[side], kt_gpu_tiling_of(c, values, side)};
     if (o->tiling.is_packed) pack(&job, o);
     if (values[KT_STAGING] == KT_NO_STAGING) continue;
     int64_t steps = (int64_t)values[KT_DEPTH] * (values[KT_STAGING] == KT_DOUBLE_STAGING ? 2 : 1);

@@ -199,5 +199,5 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_join_parts(b, &split);
 }
 
-const kt_template kt_gpu_cooperative = {
+const kt_template kt_gpu_cooperative_template = {
     "cooperative", 1, knobs, KT_COUNT(knobs), 5, study_nest, fit, estimate, build};

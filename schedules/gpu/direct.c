@@ -176,5 +176,5 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_end(b);
 }
 
-const kt_template kt_gpu_direct = {"direct", 1,        knobs, KT_COUNT(knobs), 4, study_nest,
-                                   fit,      estimate, build};
+const kt_template kt_gpu_direct_template = {
+    "direct", 1, knobs, KT_COUNT(knobs), 4, study_nest, fit, estimate, build};

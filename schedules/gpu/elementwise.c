@@ -85,5 +85,5 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_end(b);
 }
 
-const kt_template kt_gpu_elementwise = {
+const kt_template kt_gpu_elementwise_template = {
     "elementwise", 1, knobs, KT_COUNT(knobs), 3, study_nest, fit, estimate, build};
