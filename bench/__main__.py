@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import cpu
+from bench import correctness, cpu
 from bench.command import Kerntune
 from bench.errors import BenchError
 
@@ -24,6 +24,9 @@ class Suite:
 
 SUITES = {
     "cpu": Suite("Whole networks on this CPU against ONNX Runtime.", cpu.add_options, cpu.run),
+    "networks": Suite(
+        "Every network's error on the CPU and on OpenCL.", correctness.add_options, correctness.run
+    ),
 }
 DEFAULT_SUITE = "cpu"
 

@@ -57,6 +57,12 @@ def input_options(model: Model) -> list[str]:
     return [word for name, path in model.inputs.items() for word in ("--input", f"{name}={path}")]
 
 
+def model_arguments(model: Model) -> list[Argument]:
+    """The file, and its samples' shapes for any dimensions that it leaves open."""
+    shapes = (f"{name}={'x'.join(map(str, x.shape))}" for name, x in model.load_inputs().items())
+    return [model.path, *(word for shape in shapes for word in ("--shape", shape))]
+
+
 def remove_log(log: Path) -> None:
     for suffix in ("", "-wal", "-shm", "-journal"):
         log.with_name(log.name + suffix).unlink(missing_ok=True)
@@ -75,15 +81,17 @@ class Kerntune:
         return execute([self.program, "--version"]).strip()
 
     def tune(self, model: Model, *options: Argument) -> Tuning:
-        reply = execute_json([self.program, "tune", model.path, *options], show_progress=True)
+        command = [self.program, "tune", *model_arguments(model), *options]
+        reply = execute_json(command, show_progress=True)
         return Tuning(reply["trials"], reply["failed"], reply["seconds"])
 
     def compile(self, model: Model, artifact: Path, *options: Argument) -> Compilation:
         # A child's peak memory starts at its parent's, so a small parent has to measure it.
         with tempfile.NamedTemporaryFile("r") as kibibytes:
             measured = ["time", "--format=%M", f"--output={kibibytes.name}", self.program]
+            command = [*measured, "compile", *model_arguments(model), "-o", artifact, *options]
             start = time.perf_counter()
-            reply = execute_json([*measured, "compile", model.path, "-o", artifact, *options])
+            reply = execute_json(command)
             seconds = time.perf_counter() - start
             return Compilation(seconds, int(kibibytes.read()) * 1024 / 1e6, reply["schedules"])
 

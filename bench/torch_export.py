@@ -10,7 +10,8 @@ from pathlib import Path
 import torch
 import torchvision
 
-from bench.accuracy import Tensor, relative_error
+from bench import architectures
+from bench.accuracy import Tensor, worst_error
 from bench.errors import BenchError
 
 SEED = 0
@@ -42,23 +43,30 @@ def calibrate(network: torch.nn.Module, shape: tuple[int, ...]) -> None:
     network.eval()
 
 
-def check_sensitivity(network: torch.nn.Module, sample: torch.Tensor, name: str) -> None:
-    other = random_images(len(sample), tuple(sample.shape))
-    sensitivity = relative_error(network(other).numpy(), network(sample).numpy())
+def outputs_of(network: torch.nn.Module, sample: torch.Tensor) -> list[Tensor]:
+    with torch.no_grad():
+        result = network(sample)
+    return [output.numpy() for output in (result if isinstance(result, tuple) else [result])]
+
+
+def prepare(network: torch.nn.Module, shape: tuple[int, ...], name: str) -> torch.Tensor:
+    """Calibrates the network, checks that its input matters, and returns a sample of that."""
+    sample = random_images(shape[0], shape)
+    with torch.no_grad():
+        calibrate(network, shape)
+    other = random_images(shape[0], shape)
+    sensitivity = worst_error(outputs_of(network, other), outputs_of(network, sample))
     if not MINIMUM_SENSITIVITY <= sensitivity < float("inf"):
         raise BenchError(
             f"two inputs move the output of {name} by {sensitivity:.1e}; "
             "comparing such outputs would show nothing"
         )
+    return sample
 
 
-def export_torchvision(architecture: str, shape: tuple[int, ...], path: Path) -> dict[str, Tensor]:
-    torch.manual_seed(SEED)
-    network = torchvision.models.get_model(architecture, weights=None)
-    sample = random_images(shape[0], shape)
-    with torch.no_grad():
-        calibrate(network, shape)
-        check_sensitivity(network, sample, architecture)
+def export(
+    network: torch.nn.Module, sample: torch.Tensor, path: Path, dynamo: bool = False
+) -> dict[str, Tensor]:
     with warnings.catch_warnings():
         # The TorchScript exporter is deprecated, but it wrote most of the files in circulation.
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -68,7 +76,23 @@ def export_torchvision(architecture: str, shape: tuple[int, ...], path: Path) ->
             str(path),
             input_names=["input"],
             output_names=["output"],
-            opset_version=OPSET,
-            dynamo=False,
+            opset_version=None if dynamo else OPSET,
+            dynamo=dynamo,
+            external_data=False,
+            verbose=False,
         )
     return {"input": sample.numpy()}
+
+
+def create(architecture: str) -> torch.nn.Module:
+    if architecture in architectures.BUILDERS:
+        return architectures.BUILDERS[architecture]()
+    return torchvision.models.get_model(architecture, weights=None)
+
+
+def export_random(
+    path: Path, architecture: str, size: int = 224, dynamo: bool = False
+) -> dict[str, Tensor]:
+    torch.manual_seed(SEED)
+    network = create(architecture)
+    return export(network, prepare(network, (1, 3, size, size), architecture), path, dynamo)
