@@ -31,6 +31,8 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 # A static library of every C file that matches the patterns after `name`.
 function(kt_library name)
@@ -49,6 +51,9 @@ target_link_libraries(kt_ir PUBLIC kt_base)
 
 kt_library(kt_schedules schedules/*.c schedules/*/*.c)
 target_link_libraries(kt_schedules PUBLIC kt_ir)
+
+kt_library(kt_db db/*.c)
+target_link_libraries(kt_db PUBLIC kt_base PkgConfig::SQLITE PkgConfig::JANSSON)
 
 kt_library(kt_graph compiler/graph/*.c)
 target_link_libraries(kt_graph PUBLIC kt_ir)

@@ -97,8 +97,12 @@ kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count);
 kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
                         kt_trial_list *trials);
 
-/* Each subject of the family, on any device. Its cost does not grow with the unconfirmed trials. */
+/* Each subject of the family, on any device. Its cost does not grow with the unconfirmed trials,
+ * and so a trial that is in several files counts once for each. */
 kt_status kt_log_standings(kt_log *log, kt_arena *arena, uint64_t family,
                            kt_standing_list *standings);
+
+/* Every subject, with each trial counted once. */
+kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_standing_list *standings);
 
 #endif

@@ -1,0 +1,97 @@
+/* What tuning and compiling ask of the log. */
+#include "db/log.h"
+
+#include "base/file.h"
+#include "db/stack.h"
+
+kt_status kt_log_open(kt_arena *arena, const char *const *paths, int count, kt_log_mode mode,
+                      const kt_listener *listener, kt_log **log) {
+  *log = KT_NEW(arena, kt_log, 1);
+  (*log)->arena = arena;
+  kt_store **stores = KT_NEW(arena, kt_store *, count);
+  /* Backwards, so that no file is created if another is refused. */
+  for (int i = count - 1; i >= 0; i--) {
+    bool is_repeat = false;
+    for (int j = 0; j < i; j++) is_repeat |= kt_same_file(paths[i], paths[j]);
+    if (is_repeat) continue;
+    KT_TRY(kt_store_open(arena, paths[i], i == 0 ? mode : KT_LOG_READ, listener, &stores[i]));
+  }
+  for (int i = 0; i < count; i++) {
+    if (stores[i]) KT_PUSH(arena, (*log)->stores, stores[i]);
+  }
+  return NULL;
+}
+
+kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count) {
+  kt_store *store;
+  KT_TRY(kt_writable_store(log, &store));
+  if (count == 0) return NULL;
+  kt_arena *scratch = kt_arena_child(log->arena);
+  kt_writer writer = {store, scratch};
+  kt_store_begin(store, KT_LOG_WRITE);
+  for (int i = 0; i < count; i++) {
+    kt_trial trial = trials[i];
+    trial.message = kt_printable(scratch, trial.message ? trial.message : "");
+    if (!trial.caches) trial.caches = "";
+    if (!trial.compiler_version) trial.compiler_version = "";
+    const char *flaw = kt_subject_flaw(scratch, &trial.subject);
+    if (!flaw) flaw = kt_trial_flaw(scratch, &trial);
+    if (flaw) {
+      kt_store_fail(store, kt_fail(KT_INVALID, "a trial cannot be logged: %s", flaw));
+    } else {
+      kt_write_trial(&writer, &trial);
+    }
+  }
+  kt_flush_writer(&writer);
+  kt_arena_destroy(scratch);
+  return kt_store_end(store);
+}
+
+kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
+                        kt_trial_list *trials) {
+  kt_subject_rows found = {0};
+  kt_begin_reading(log);
+  for (int i = 0; i < log->stores.count; i++) {
+    kt_subject_row row = kt_find_subject(log->stores.items[i], subject);
+    if (row.id) KT_PUSH(arena, found, row);
+  }
+  kt_trial_rows rows = kt_read_trials(arena, (kt_holding){found.items, found.count});
+  *trials = (kt_trial_list){0};
+  for (int i = 0; i < rows.count; i++) KT_PUSH(arena, *trials, rows.items[i].trial);
+  return kt_end_reading(log);
+}
+
+kt_status kt_log_standings(kt_log *log, kt_arena *arena, uint64_t family,
+                           kt_standing_list *standings) {
+  *standings = (kt_standing_list){0};
+  kt_begin_reading(log);
+  kt_holding_list holdings = kt_read_holdings(log, arena, &family);
+  for (int i = 0; i < holdings.count; i++) {
+    KT_PUSH(arena, *standings, kt_read_standing(arena, holdings.items[i]));
+  }
+  return kt_end_reading(log);
+}
+
+static int64_t count_distinct(kt_arena *arena, kt_holding holding) {
+  if (holding.count == 1) {
+    kt_store *store = holding.rows[0].store;
+    return kt_step_integer(store, kt_query(store, "SELECT count(*) FROM trials WHERE subject = ?",
+                                           "l", holding.rows[0].id));
+  }
+  kt_arena *scratch = kt_arena_child(arena);
+  int count = kt_read_trials(scratch, holding).count;
+  kt_arena_destroy(scratch);
+  return count;
+}
+
+kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_standing_list *standings) {
+  *standings = (kt_standing_list){0};
+  kt_begin_reading(log);
+  kt_holding_list holdings = kt_read_holdings(log, arena, NULL);
+  for (int i = 0; i < holdings.count; i++) {
+    kt_standing standing = kt_read_standing(arena, holdings.items[i]);
+    standing.trials = count_distinct(arena, holdings.items[i]);
+    if (standing.trials) KT_PUSH(arena, *standings, standing);
+  }
+  return kt_end_reading(log);
+}

@@ -1,0 +1,218 @@
+/* The SQL that reads and writes subjects and trials. */
+#include "db/rows.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/numbers.h"
+
+static const char *text_at(kt_arena *arena, sqlite3_stmt *row, int column) {
+  const unsigned char *text = sqlite3_column_text(row, column);
+  return text ? kt_string_of(arena, text, (size_t)sqlite3_column_bytes(row, column)) : "";
+}
+
+static void skip(kt_store *store, const char *table, int64_t id, const char *flaw) {
+  if (store->skipped++ == 0) {
+    kt_tell(&store->listener, KT_WARNING,
+            "%s has records that were edited or damaged, which are skipped; `kerntune db check` "
+            "lists them",
+            store->path);
+  }
+  kt_tell(&store->listener, KT_DETAIL, "%s: row %" PRId64 " of %s: %s", store->path, id, table,
+          flaw);
+}
+
+#define FROM_SUBJECTS                                                                              \
+  " FROM workloads w CROSS JOIN subjects s ON s.workload = w.id"                                   \
+  " CROSS JOIN devices d ON d.id = s.device"
+#define SELECT_SUBJECTS                                                                            \
+  "SELECT s.id, s.trials, w.text, w.family, d.target, s.threads, s.layouts" FROM_SUBJECTS
+
+void kt_read_subjects(kt_store *store, kt_arena *arena, const uint64_t *family,
+                      kt_subject_rows *rows) {
+  sqlite3_stmt *row =
+      family ? kt_query(store, SELECT_SUBJECTS " WHERE w.family = ?", "l", (int64_t)*family)
+             : kt_query(store, SELECT_SUBJECTS, "");
+  while (kt_step(store, row)) {
+    int64_t id = sqlite3_column_int64(row, 0);
+    int64_t trials = kt_greater(0, kt_lesser(sqlite3_column_int64(row, 1), INT32_MAX));
+    kt_subject subject = {text_at(arena, row, 2), (uint64_t)sqlite3_column_int64(row, 3),
+                          text_at(arena, row, 4), sqlite3_column_int(row, 5),
+                          text_at(arena, row, 6)};
+    const char *flaw = kt_subject_flaw(arena, &subject);
+    if (flaw) {
+      skip(store, "subjects", id, flaw);
+    } else {
+      KT_PUSH(arena, *rows, (kt_subject_row){subject, store, id, trials});
+    }
+  }
+}
+
+kt_subject_row kt_find_subject(kt_store *store, const kt_subject *subject) {
+  sqlite3_stmt *row =
+      kt_query(store,
+               "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ? AND d.target = ?"
+               " AND s.threads = ? AND s.layouts = ?",
+               "lssis", (int64_t)subject->family, subject->workload, subject->device,
+               subject->threads, subject->layouts);
+  return (kt_subject_row){*subject, store, kt_step_integer(store, row)};
+}
+
+#define TRIAL_COLUMNS                                                                              \
+  "hash, schedule, template_version, outcome, message, samples, time, caches, confirmed,"          \
+  " is_default, baseline, emulated, compiler_version, date"
+#define SELECT_TRIALS "SELECT " TRIAL_COLUMNS ", id FROM trials WHERE subject = ?"
+enum {
+  HASH,
+  SCHEDULE,
+  TEMPLATE_VERSION,
+  OUTCOME,
+  MESSAGE,
+  SAMPLES,
+  TIME,
+  CACHES,
+  CONFIRMED,
+  IS_DEFAULT,
+  BASELINE,
+  EMULATED,
+  COMPILER_VERSION,
+  DATE,
+  ID,
+};
+
+kt_cursor kt_open_cursor(kt_arena *arena, const kt_subject_row *subject, kt_trial_set set) {
+  static const char *const queries[] = {
+      [KT_ALL_TRIALS] = SELECT_TRIALS,
+      [KT_DECISIVE_TRIALS] = SELECT_TRIALS " AND " KT_SQL_DECISIVE,
+      [KT_UNCONFIRMED_TRIALS] = SELECT_TRIALS " AND " KT_SQL_UNCONFIRMED " ORDER BY " KT_SQL_RATIO
+                                              ", time, schedule, template_version, hash",
+  };
+  return (kt_cursor){*subject,
+                     kt_subject_identity(arena, &subject->subject),
+                     kt_query(subject->store, queries[set], "l", subject->id),
+                     {arena}};
+}
+
+/* Reads "[12,34]". Other text gives other numbers, which the hash then rejects. */
+static void read_samples(kt_arena *arena, const char *text, kt_trial *trial) {
+  KT_LIST(int64_t) samples = {0};
+  while (text && *(text += strcspn(text, "0123456789"))) {
+    uint64_t value = 0;
+    for (; *text >= '0' && *text <= '9'; text++) value = value * 10 + (uint64_t)(*text - '0');
+    KT_PUSH(arena, samples, (int64_t)value);
+  }
+  trial->samples = samples.items;
+  trial->sample_count = samples.count;
+}
+
+/* Returns the row's flaw, or NULL. */
+static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *result) {
+  sqlite3_stmt *row = cursor->statement;
+  kt_trial *trial = &result->trial;
+  result->id = sqlite3_column_int64(row, ID);
+  *trial = (kt_trial){
+      .subject = cursor->subject.subject,
+      .schedule = text_at(arena, row, SCHEDULE),
+      .template_version = sqlite3_column_int(row, TEMPLATE_VERSION),
+      .outcome = kt_outcome_named(text_at(arena, row, OUTCOME)),
+      .message = text_at(arena, row, MESSAGE),
+      .caches = text_at(arena, row, CACHES),
+      .is_confirmed = sqlite3_column_double(row, CONFIRMED) != 0,
+      .is_default = sqlite3_column_double(row, IS_DEFAULT) != 0,
+      .baseline = sqlite3_column_int64(row, BASELINE),
+      .is_emulated = sqlite3_column_double(row, EMULATED) != 0,
+      .compiler_version = text_at(arena, row, COMPILER_VERSION),
+      .date = sqlite3_column_int64(row, DATE),
+  };
+  read_samples(arena, (const char *)sqlite3_column_text(row, SAMPLES), trial);
+  const char *flaw = kt_trial_flaw(arena, trial);
+  if (flaw) return flaw;
+  if (sqlite3_column_int64(row, TIME) != kt_trial_nanoseconds(trial)) {
+    return "its time is not the median of its samples";
+  }
+  result->identity = kt_trial_identity(&cursor->scratch, &cursor->identity, trial);
+  const void *hash = sqlite3_column_blob(row, HASH);
+  bool matches = hash && sqlite3_column_bytes(row, HASH) == sizeof result->identity &&
+                 memcmp(hash, &result->identity, sizeof result->identity) == 0;
+  return matches ? NULL : "its hash does not match its contents";
+}
+
+bool kt_next_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *row) {
+  while (kt_step(cursor->subject.store, cursor->statement)) {
+    const char *flaw = read_trial(cursor, arena, row);
+    if (!flaw) return true;
+    skip(cursor->subject.store, "trials", row->id, flaw);
+  }
+  return false;
+}
+
+static kt_subject_row add_subject(kt_store *store, const kt_subject *s) {
+  kt_step(store,
+          kt_query(store, "INSERT OR IGNORE INTO workloads (key, family, text) VALUES (?,?,?)",
+                   "lls", (int64_t)kt_hash_string(s->workload), (int64_t)s->family, s->workload));
+  kt_step(store,
+          kt_query(store, "INSERT OR IGNORE INTO devices (target) VALUES (?)", "s", s->device));
+  kt_step(store,
+          kt_query(store,
+                   "INSERT INTO subjects (workload, device, threads, layouts)"
+                   " SELECT w.id, d.id, ?, ? FROM workloads w, devices d"
+                   " WHERE w.family = ? AND w.text = ? AND d.target = ?",
+                   "islss", s->threads, s->layouts, (int64_t)s->family, s->workload, s->device));
+  return kt_find_subject(store, s);
+}
+
+void kt_flush_writer(kt_writer *writer) {
+  if (writer->current && writer->subject.trials) {
+    kt_step(writer->store,
+            kt_query(writer->store, "UPDATE subjects SET trials = trials + ? WHERE id = ?", "ll",
+                     writer->subject.trials, writer->subject.id));
+  }
+  kt_arena_destroy(writer->current);
+  writer->current = NULL;
+}
+
+static void turn_to(kt_writer *writer, const kt_subject *subject) {
+  if (writer->current && kt_compare_subjects(subject, &writer->subject.subject) == 0) return;
+  kt_flush_writer(writer);
+  kt_arena *arena = writer->current = kt_arena_child(writer->arena);
+  kt_subject copy = {kt_format(arena, "%s", subject->workload), subject->family,
+                     kt_format(arena, "%s", subject->device), subject->threads,
+                     kt_format(arena, "%s", subject->layouts)};
+  writer->subject = kt_find_subject(writer->store, &copy);
+  if (!writer->subject.id) writer->subject = add_subject(writer->store, &copy);
+  writer->identity = kt_subject_identity(arena, subject);
+  writer->scratch = (kt_text){arena};
+}
+
+static const char *samples_text(kt_text *text, const kt_trial *trial) {
+  text->size = 0;
+  kt_append_bytes(text, "[", 1);
+  for (int i = 0; i < trial->sample_count; i++) {
+    char digits[24];
+    int size = snprintf(digits, sizeof digits, "%s%" PRId64, i ? "," : "", trial->samples[i]);
+    kt_append_bytes(text, digits, (size_t)size);
+  }
+  kt_append_bytes(text, "]", 1);
+  return text->data;
+}
+
+void kt_write_trial(kt_writer *writer, const kt_trial *t) {
+  kt_store *store = writer->store;
+  turn_to(writer, &t->subject);
+  kt_identity identity = kt_trial_identity(&writer->scratch, &writer->identity, t);
+  kt_step(store, kt_query(store,
+                          "INSERT OR IGNORE INTO trials (subject, " TRIAL_COLUMNS ")"
+                          " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                          "lhsissslsiilisl", writer->subject.id, identity.bytes, t->schedule,
+                          t->template_version, kt_outcome_name(t->outcome), t->message,
+                          samples_text(&writer->scratch, t), kt_trial_nanoseconds(t), t->caches,
+                          t->is_confirmed, t->is_default, t->baseline, t->is_emulated,
+                          t->compiler_version, t->date));
+  if (store->failure) return;
+  int added = sqlite3_changes(store->connection);
+  writer->subject.trials += added;
+  writer->added += added;
+  writer->known += !added;
+}

@@ -1,0 +1,139 @@
+/* Reading a stack of files as their union. */
+#include "db/stack.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/numbers.h"
+
+void kt_begin_reading(kt_log *log) {
+  for (int i = 0; i < log->stores.count; i++) kt_store_begin(log->stores.items[i], KT_LOG_READ);
+}
+
+kt_status kt_end_reading(kt_log *log) {
+  kt_status first = NULL;
+  for (int i = 0; i < log->stores.count; i++) {
+    kt_status status = kt_store_end(log->stores.items[i]);
+    if (first) {
+      kt_status_free(status);
+    } else {
+      first = status;
+    }
+  }
+  return first;
+}
+
+kt_status kt_writable_store(kt_log *log, kt_store **store) {
+  *store = log->stores.count ? log->stores.items[0] : NULL;
+  if (*store && (*store)->mode == KT_LOG_WRITE) return NULL;
+  return kt_fail(KT_INTERNAL, "the log is not open for writing");
+}
+
+static int compare_subject_rows(const void *a, const void *b) {
+  return kt_compare_subjects(&((const kt_subject_row *)a)->subject,
+                             &((const kt_subject_row *)b)->subject);
+}
+
+kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const uint64_t *family) {
+  kt_subject_rows rows = {0};
+  for (int i = 0; i < log->stores.count; i++) {
+    kt_read_subjects(log->stores.items[i], arena, family, &rows);
+  }
+  if (rows.count) qsort(rows.items, (size_t)rows.count, sizeof *rows.items, compare_subject_rows);
+  kt_holding_list holdings = {0};
+  for (int first = 0, end = 0; first < rows.count; first = end) {
+    while (end < rows.count && !compare_subject_rows(&rows.items[first], &rows.items[end])) end++;
+    KT_PUSH(arena, holdings, (kt_holding){&rows.items[first], end - first});
+  }
+  return holdings;
+}
+
+static int compare_trial_rows(const void *first, const void *second) {
+  const kt_trial_row *a = first, *b = second;
+  int order = KT_ORDER(a->trial.date, b->trial.date);
+  if (!order) order = kt_compare_schedules(&a->trial, &b->trial);
+  return order ? order : memcmp(&a->identity, &b->identity, sizeof a->identity);
+}
+
+void kt_sort_trials(kt_trial_rows *rows) {
+  if (rows->count == 0) return;
+  qsort(rows->items, (size_t)rows->count, sizeof *rows->items, compare_trial_rows);
+  int kept = 1;
+  for (int i = 1; i < rows->count; i++) {
+    if (compare_trial_rows(&rows->items[kept - 1], &rows->items[i]) != 0) {
+      rows->items[kept++] = rows->items[i];
+    }
+  }
+  rows->count = kept;
+}
+
+static kt_trial_rows read_set(kt_arena *arena, kt_holding holding, kt_trial_set set) {
+  kt_trial_rows rows = {0};
+  for (int i = 0; i < holding.count; i++) {
+    kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], set);
+    for (kt_trial_row row; kt_next_trial(&cursor, arena, &row);) KT_PUSH(arena, rows, row);
+  }
+  return rows;
+}
+
+kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding) {
+  kt_trial_rows rows = read_set(arena, holding, KT_ALL_TRIALS);
+  kt_sort_trials(&rows);
+  return rows;
+}
+
+static kt_record_list rank(kt_arena *arena, kt_trial_rows rows) {
+  kt_trial *trials = KT_NEW(arena, kt_trial, rows.count);
+  for (int i = 0; i < rows.count; i++) trials[i] = rows.items[i].trial;
+  return kt_rank_trials(arena, trials, rows.count);
+}
+
+/* Marks the trial's schedule with `mark`, and returns the mark that it had. */
+static const void *mark_schedule(kt_map *marks, const kt_trial *trial, void *mark) {
+  const char *key = kt_format(marks->arena, "%d %s", trial->template_version, trial->schedule);
+  void *earlier = kt_map_get(marks, key, strlen(key));
+  if (earlier != marks) kt_map_put(marks, key, strlen(key), mark);
+  return earlier;
+}
+
+kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
+  kt_trial_rows rows = read_set(arena, holding, KT_DECISIVE_TRIALS);
+  int wanted = KT_LEADING_RECORDS - rank(arena, rows).count;
+
+  /* A schedule is marked with the map itself once its place is settled, and otherwise with the
+   * last file in which it was met. */
+  kt_map marks = {arena};
+  for (int i = 0; wanted > 0 && i < rows.count; i++) {
+    const kt_trial *trial = &rows.items[i].trial;
+    if (kt_trial_disqualifies(trial) || (!trial->is_emulated && trial->outcome == KT_TRIAL_OK)) {
+      mark_schedule(&marks, trial, &marks);
+    }
+  }
+  for (int i = 0; wanted > 0 && i < holding.count; i++) {
+    kt_store *file = holding.rows[i].store;
+    kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], KT_UNCONFIRMED_TRIALS);
+    kt_trial_row row;
+    for (int found = 0; found < wanted && kt_next_trial(&cursor, arena, &row);) {
+      const void *earlier = mark_schedule(&marks, &row.trial, file);
+      if (earlier == &marks || earlier == file) continue;
+      KT_PUSH(arena, rows, row);
+      found++;
+    }
+  }
+  kt_sort_trials(&rows);
+  return rows;
+}
+
+kt_standing kt_read_standing(kt_arena *arena, kt_holding holding) {
+  kt_standing standing = {holding.rows[0].subject};
+  for (int i = 0; i < holding.count; i++) standing.trials += holding.rows[i].trials;
+  kt_arena *scratch = kt_arena_child(arena);
+  kt_record_list records = rank(scratch, kt_read_leading_trials(scratch, holding));
+  for (int i = 0; i < kt_lesser(records.count, KT_LEADING_RECORDS); i++) {
+    records.items[i].schedule = kt_format(arena, "%s", records.items[i].schedule);
+    KT_PUSH(arena, standing.records, records.items[i]);
+  }
+  kt_arena_destroy(scratch);
+  return standing;
+}

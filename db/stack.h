@@ -1,0 +1,44 @@
+/* The files of a log, and what is read from all of them at once. */
+#ifndef KT_DB_STACK_H
+#define KT_DB_STACK_H
+
+#include "db/rows.h"
+
+/* The records in a standing. */
+enum { KT_LEADING_RECORDS = 5 };
+
+struct kt_log {
+  kt_arena *arena;
+  KT_LIST(kt_store *) stores;
+};
+
+/* One subject's row in each file that has it. */
+typedef struct kt_holding {
+  const kt_subject_row *rows;
+  int count;
+} kt_holding;
+
+typedef KT_LIST(kt_holding) kt_holding_list;
+
+/* Starts a read transaction on every file, or ends them. The rest of this header needs one. */
+void kt_begin_reading(kt_log *log);
+kt_status kt_end_reading(kt_log *log);
+
+/* The subjects of the family, or all if `family` is NULL, in the order of kt_compare_subjects. */
+kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const uint64_t *family);
+
+/* Every trial once, the oldest first. */
+kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding);
+
+/* Just the trials that decide the first KT_LEADING_RECORDS of the ranking, in the same order. */
+kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding);
+
+kt_standing kt_read_standing(kt_arena *arena, kt_holding holding);
+
+/* Sorts by date, and drops repeats. */
+void kt_sort_trials(kt_trial_rows *rows);
+
+/* The file that takes what is written. */
+kt_status kt_writable_store(kt_log *log, kt_store **store);
+
+#endif
