@@ -60,6 +60,10 @@ target_link_libraries(kt_graph PUBLIC kt_ir)
 
 add_subdirectory(compiler/onnx)
 
+if(TARGET kt_tuner)
+  add_subdirectory(cli)
+endif()
+
 if(KT_PYTHON)
   enable_testing()
   add_subdirectory(tests)

@@ -25,7 +25,7 @@ void kt_append_bytes(kt_text *text, const void *bytes, size_t size) {
   text->size += size;
 }
 
-static void append_list(kt_text *text, const char *format, va_list arguments) {
+void kt_append_list(kt_text *text, const char *format, va_list arguments) {
   va_list again;
   va_copy(again, arguments);
   size_t size = (size_t)kt_greater(vsnprintf(NULL, 0, format, again), 0);
@@ -37,7 +37,7 @@ static void append_list(kt_text *text, const char *format, va_list arguments) {
 void kt_append(kt_text *text, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  append_list(text, format, arguments);
+  kt_append_list(text, format, arguments);
   va_end(arguments);
 }
 
@@ -49,7 +49,7 @@ char *kt_format(kt_arena *arena, const char *format, ...) {
   kt_text text = {arena};
   va_list arguments;
   va_start(arguments, format);
-  append_list(&text, format, arguments);
+  kt_append_list(&text, format, arguments);
   va_end(arguments);
   return text.data;
 }

@@ -22,6 +22,7 @@ typedef struct kt_text {
 
 void kt_append_bytes(kt_text *text, const void *bytes, size_t size);
 void kt_append(kt_text *text, const char *format, ...) KT_PRINTF(2);
+void kt_append_list(kt_text *text, const char *format, va_list arguments);
 
 /* The contents; "" when there are none. */
 const char *kt_text_string(const kt_text *text);

@@ -1,0 +1,108 @@
+/* The `kerntune` program: finds the command, runs it, and turns its status into an exit status. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "cli/command.h"
+#include "cli/suggestion.h"
+
+const kt_command *const kt_commands[] = {
+    &kt_workloads_command, &kt_tune_command,    &kt_compile_command,
+    &kt_run_command,       &kt_bench_command,   &kt_inspect_command,
+    &kt_devices_command,   &kt_db_list_command, NULL,
+};
+
+typedef struct process {
+  char *const *words;
+  kt_invocation call;
+} process;
+
+static bool is_word(const char *word, const char *expected) {
+  return word && strcmp(word, expected) == 0;
+}
+
+static kt_status find_command(const char *name, const kt_command **found) {
+  kt_suggestion suggestion = {name};
+  for (const kt_command *const *command = kt_commands; *command; command++) {
+    *found = *command;
+    if (strcmp(name, (*command)->name) == 0) return NULL;
+    kt_suggest(&suggestion, (*command)->name);
+  }
+  if (!suggestion.nearest) {
+    return kt_fail(KT_INVALID, "there is no command '%s'; see kerntune --help", name);
+  }
+  return kt_fail(KT_INVALID, "there is no command '%s'; did you mean '%s'?", name,
+                 suggestion.nearest);
+}
+
+static kt_status check_usage(kt_invocation *call, const kt_command *command, char *const *words) {
+  kt_arguments *arguments = &call->arguments;
+  KT_TRY(kt_parse_arguments(call->arena, command->options, words, arguments));
+  if (arguments->help) return NULL;
+  if (arguments->operands.count > command->most_operands) {
+    return kt_fail(KT_INVALID, "'%s' is one argument too many",
+                   arguments->operands.items[command->most_operands]);
+  }
+  if (arguments->operands.count < command->least_operands ||
+      (command->required && !kt_is_given(arguments, command->required))) {
+    return kt_fail(KT_INVALID, "`%s` needs %s", command->name, command->synopsis);
+  }
+  return NULL;
+}
+
+static kt_status run_command(kt_invocation *call, const kt_command *command, char *const *words) {
+  kt_status status = check_usage(call, command, words);
+  call->is_misuse = status != NULL;
+  call->console.is_verbose = call->arguments.verbose;
+  call->arguments.import.listener = call->listener;
+  /* A worker that dies must not take this process with it. */
+  if (command == &kt_tune_command || call->arguments.runner) signal(SIGPIPE, SIG_IGN);
+  if (!status && call->arguments.help) {
+    kt_print_help(call->arena, command);
+  } else if (!status) {
+    status = command->run(call);
+  }
+  if (!call->is_misuse) return status;
+  kt_status advice =
+      kt_fail(KT_INVALID, "%s; see kerntune %s --help", kt_status_message(status), command->name);
+  kt_status_free(status);
+  return advice;
+}
+
+static kt_status dispatch(kt_arena *arena, void *context) {
+  kt_invocation *call = &((process *)context)->call;
+  char *const *words = ((process *)context)->words;
+  call->arena = arena;
+  if (is_word(*words, "--version")) {
+    printf("kerntune %s\n", kt_version());
+    return NULL;
+  }
+  bool wants_help = is_word(*words, "help");
+  words += wants_help;
+  const char *prefix = is_word(*words, "db") ? "db " : "";
+  words += *prefix != 0;
+  if ((wants_help && !*words) || is_word(*words, "--help") || is_word(*words, "-h")) {
+    kt_print_overview(prefix);
+    return NULL;
+  }
+  call->is_misuse = true;
+  if (!*words) return kt_fail(KT_INVALID, "name a command; see kerntune %s--help", prefix);
+  const kt_command *command;
+  KT_TRY(find_command(kt_format(arena, "%s%s", prefix, *words), &command));
+  return run_command(call, command, wants_help ? (char *[]){"--help", NULL} : words + 1);
+}
+
+int main(int count, char **words) {
+  process p = {words + (count > 0), {.started = kt_now()}};
+  p.call.listener = kt_console_open(&p.call.console);
+  kt_status status = kt_arena_run(dispatch, &p);
+  kt_erase_progress(&p.call.console);
+  if ((fflush(stdout) != 0 || ferror(stdout)) && !status) {
+    status = kt_fail_errno("cannot write to standard output");
+  }
+  kt_code code = kt_status_code(status);
+  if (status) fprintf(stderr, "error: %s\n", kt_status_message(status));
+  kt_status_free(status);
+  if (code == KT_OK) return 0;
+  return code == KT_INTERRUPTED ? KT_EXIT_INTERRUPTED : p.call.is_misuse ? 2 : 1;
+}

@@ -1,0 +1,67 @@
+/* Tables and numbers on standard output. */
+#include "cli/table.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+void kt_cell(kt_table *table, const char *format, ...) {
+  kt_text text = {table->arena};
+  va_list arguments;
+  va_start(arguments, format);
+  kt_append_list(&text, format, arguments);
+  va_end(arguments);
+  KT_PUSH(table->arena, table->cells, kt_printable(table->arena, text.data));
+}
+
+void kt_cells(kt_table *table, const char *texts) {
+  do {
+    int length = (int)strcspn(texts, "|");
+    kt_cell(table, "%.*s", length, texts);
+    texts += length;
+  } while (*texts++);
+}
+
+static int width_of(const char *text) {
+  int characters = 0;
+  for (; *text; text++) characters += (*text & 0xc0) != 0x80;
+  return characters;
+}
+
+void kt_print_table(const kt_table *table) {
+  int columns = (int)strlen(table->alignments);
+  int *widths = KT_NEW(table->arena, int, columns);
+  for (int i = 0; i < table->cells.count; i++) {
+    widths[i % columns] = (int)kt_greater(widths[i % columns], width_of(table->cells.items[i]));
+  }
+  /* Spaces wait for the next text, so that no line ends in them. */
+  for (int i = 0, spaces = 0; i < table->cells.count; i++) {
+    const char *cell = table->cells.items[i];
+    int column = i % columns, slack = widths[column] - width_of(cell);
+    bool is_right = table->alignments[column] == 'r';
+    if (is_right) spaces += slack;
+    if (*cell) printf("%*s%s", spaces, "", cell);
+    spaces = (*cell ? 0 : spaces) + (is_right ? 0 : slack) + 2;
+    if (column == columns - 1) {
+      putchar('\n');
+      spaces = 0;
+    }
+  }
+}
+
+const char *kt_milliseconds(kt_arena *arena, double seconds) {
+  int decimals = seconds >= 1e-4 ? 3 : seconds >= 1e-5 ? 4 : 5;
+  return kt_format(arena, "%.*f", decimals, seconds * 1e3);
+}
+
+const char *kt_size_text(kt_arena *arena, size_t bytes) {
+  if (bytes < 1000) return kt_format(arena, "%zu B", bytes);
+  if (bytes < 999950) return kt_format(arena, "%.1f kB", (double)bytes / 1e3);
+  return kt_format(arena, "%.1f MB", (double)bytes / 1e6);
+}
+
+const char *kt_counted(kt_arena *arena, int64_t count, const char *noun) {
+  return kt_format(arena, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
+}

@@ -1,0 +1,30 @@
+/* Results for people: aligned tables, and numbers with their units. */
+#ifndef KT_CLI_TABLE_H
+#define KT_CLI_TABLE_H
+
+#include "base/text.h"
+
+typedef struct kt_table {
+  kt_arena *arena;
+  const char *alignments; /* 'l' or 'r' for each column */
+  KT_LIST(const char *) cells;
+} kt_table;
+
+/* Adds the next cell, row by row. Whatever it holds is shown as printable text. */
+void kt_cell(kt_table *table, const char *format, ...) KT_PRINTF(2);
+
+/* Adds a cell for each of the words between '|' in `texts`. */
+void kt_cells(kt_table *table, const char *texts);
+
+void kt_print_table(const kt_table *table);
+
+/* Milliseconds, without the unit, with more decimals for a short time. */
+const char *kt_milliseconds(kt_arena *arena, double seconds);
+
+/* Such as "46.8 MB". */
+const char *kt_size_text(kt_arena *arena, size_t bytes);
+
+/* Such as "1 trial" or "2 trials". */
+const char *kt_counted(kt_arena *arena, int64_t count, const char *noun);
+
+#endif

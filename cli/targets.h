@@ -1,0 +1,15 @@
+/* What --target can name: a device at hand, a named target, a target file or a string. */
+#ifndef KT_CLI_TARGETS_H
+#define KT_CLI_TARGETS_H
+
+#include "cli/command.h"
+#include "ir/target.h"
+
+/* With --runner, the devices at hand are the worker's. Unless `needs_device`, `cuda` or `opencl`
+ * without such a device means a typical one, with a note. */
+kt_status kt_resolve_target(const kt_invocation *call, bool needs_device, kt_target *target);
+
+/* The names of the targets in configs/targets. */
+kt_words kt_target_names(kt_arena *arena);
+
+#endif
