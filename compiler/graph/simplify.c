@@ -4,7 +4,11 @@
  * - A view of a view is one view, so that transposes cancel; and a load that falls within one part
  *   of a concatenation reads that part.
  * - Element-wise work moves ahead of a view where it can then be a reduction's epilogue:
- *   relu(transpose(conv)) becomes transpose(relu(conv)). */
+ *   relu(transpose(conv)) becomes transpose(relu(conv)).
+ * - A factor that is the same for all the terms of a product becomes its epilogue, as attention's
+ *   scales and its softmax's division do: sum((x / s) * w) becomes sum(x * w) / s. */
+#include <math.h>
+
 #include "base/map.h"
 #include "compiler/graph/views.h"
 #include "ir/workload.h"
@@ -134,12 +138,57 @@ static bool shows_most(const walk *w, const kt_tensor *view) {
   return own <= all && all < 2 * own && kt_stays_inside(w->graph, view->value);
 }
 
+/* If `operand` of a product's term loads x * f or x / f, where f is the same for all the terms and
+ * is not already free as an epilogue: that operation at the operand's indices. Otherwise NULL. */
+static const kt_expr *scaling_of(const walk *w, const kt_expr *operand) {
+  const kt_tensor *source = operand->op == KT_LOAD ? tensor_at(w, operand->number) : NULL;
+  if (!source || source->role != KT_STAGE || source->reducer) return NULL;
+  const kt_expr *e = source->value;
+  if (e->op != KT_MUL && e->op != KT_DIV) return NULL;
+  const kt_expr *x = e->operands[0], *factor = e->operands[1];
+  if (x->op != KT_LOAD || !reads_own_position(w, source, x) || w->is_open.items[x->number]) {
+    return NULL;
+  }
+  factor = kt_substitute(w->graph->pool, factor, operand->count, operand->operands);
+  bool is_safe = factor->op == KT_LOAD
+                     ? kt_stays_inside(w->graph, factor) && !(factor->flags & KT_MAY_FAIL)
+                     : factor->op == KT_CONSTANT && isnormal(factor->real);
+  for (int axis = KT_FIRST_REDUCTION; axis < KT_AXIS_NAMES; axis++)
+    is_safe &= !kt_uses(factor, axis);
+  if (!is_safe) return NULL;
+  const kt_expr *parts[] = {kt_graph_load(w->graph, (int)x->number, operand->operands), factor};
+  return kt_binary(w->graph->pool, e->op, parts[0], parts[1]);
+}
+
+static int add_reduction(walk *w, kt_tensor stage, const char *origin, bool stays_open) {
+  kt_pool *pool = w->graph->pool;
+  const kt_expr *term = stage.value, *scalings[2] = {0}, *operands[2], *axes[KT_MAX_RANK];
+  /* A sum of squares is left alone: it may be scaled so as not to overflow. */
+  if (stage.reducer == KT_REDUCE_SUM && stage.dtype == KT_FLOAT32 && term->op == KT_MUL &&
+      term->operands[0] != term->operands[1]) {
+    for (int i = 0; i < 2; i++) {
+      scalings[i] = scaling_of(w, term->operands[i]);
+      operands[i] = scalings[i] ? scalings[i]->operands[0] : term->operands[i];
+    }
+  }
+  if (!scalings[0] && !scalings[1]) return add_stage(w, &stage, origin, stays_open);
+  stage.value = kt_mul(pool, operands[0], operands[1]);
+  kt_axes_of(pool, &stage.shape, 0, axes);
+  kt_tensor scaled = {KT_STAGE, KT_FLOAT32, stage.shape};
+  scaled.value = kt_graph_load(w->graph, add_stage(w, &stage, origin, true), axes);
+  for (int i = 0; i < 2; i++) {
+    if (!scalings[i]) continue;
+    scaled.value = kt_binary(pool, scalings[i]->op, scaled.value, scalings[i]->operands[1]);
+  }
+  return add_stage(w, &scaled, origin, stays_open);
+}
+
 static int visit_stage(kt_arena *arena, walk *w, kt_tensor stage, const char *origin,
                        bool stays_open, bool is_only_reader) {
   kt_pool *pool = w->graph->pool;
   stage.value = kt_rewrite(pool, stage.value, KT_LOAD, renumber, w);
   stage.guard = kt_rewrite(pool, stage.guard, KT_LOAD, renumber, w);
-  if (stage.reducer) return add_stage(w, &stage, origin, stays_open);
+  if (stage.reducer) return add_reduction(w, stage, origin, stays_open);
   if (kt_is_view(w->graph, &stage)) {
     bool is_open = is_only_reader && w->is_open.items[stage.value->number] &&
                    !kt_is_view(w->graph, tensor_at(w, stage.value->number)) &&

@@ -121,6 +121,7 @@ kt_tensor kt_substitute_stage(kt_arena *arena, kt_graph *graph, int source,
   result.guard = kt_rewrite(graph->pool, reader->guard, KT_LOAD, value_at, &job);
   kt_collect_conjuncts(arena, result.guard, &job.given);
   result.value = kt_rewrite(graph->pool, reader->value, KT_LOAD, value_at, &job);
+  result.value = kt_prune_choices(arena, graph->pool, result.value);
   if (result.reducer) absorb_padding(arena, graph, job.given, &result);
   return result;
 }

@@ -23,6 +23,9 @@ bool kt_stays_inside(const kt_graph *graph, const kt_expr *load);
  * source's position does not tell it. */
 void kt_invert_view(kt_graph *graph, const kt_tensor *view, const kt_expr **inverse);
 
+/* `e` without the choices by position that an enclosing choice decides. */
+const kt_expr *kt_prune_choices(kt_arena *arena, kt_pool *pool, const kt_expr *e);
+
 /* `reader`, with the element-wise stage `source` computed in place of each load of it. Where
  * `reader` is a reduction, any padding that this brings into its term moves to its guard. */
 kt_tensor kt_substitute_stage(kt_arena *arena, kt_graph *graph, int source,
