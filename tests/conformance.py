@@ -131,6 +131,7 @@ def judge(model, data, options, folder):
     for index in range(len(model.graph.output)):
         expected = numpy_helper.to_array(onnx.load_tensor(data / f"output_{index}.pb"))
         if data.parent.name in OUTDATED_NANS:
+            print(f"note: {data.parent.name}: expecting 0 where the case has NaN", flush=True)
             expected = np.nan_to_num(expected)
         if detail := difference(np.load(folder / f"output_{index}.npy"), expected):
             return "wrong", f"output {index} has {detail}"

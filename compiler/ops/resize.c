@@ -66,6 +66,15 @@ static void take_scales(kt_node *node, resizing *r, kt_reals scales) {
     axis->length *= scale;
     /* Rounded as a float32 product, so that 10 * 0.7 is 7. */
     axis->outputs = extent_from(axis->length < 0x1p24 ? (float)axis->length : axis->length);
+    /* ONNX's published cases divide by the fractional length here, and its present definition by
+     * the whole one. */
+    if (axis->alignment == KT_ALIGN_CORNERS && scale < 1 && axis->outputs > 1 &&
+        (float)axis->length != (float)axis->outputs) {
+      kt_unsupported(node,
+                     "it shrinks an axis to %g with align_corners, on which ONNX's releases "
+                     "disagree; export it with a size rather than a scale",
+                     axis->length);
+    }
   }
 }
 

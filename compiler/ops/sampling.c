@@ -4,7 +4,7 @@
 #include <math.h>
 
 static double coordinate(const kt_sampling *s, int64_t place) {
-  double x = (double)place, inputs = (double)s->inputs;
+  double x = (double)place, inputs = (double)s->inputs, last = (double)s->outputs - 1;
   /* Multiplying first keeps a tie exact when the scale is a ratio of sizes. */
   double centred = (x + 0.5) * inputs / s->length;
   switch (s->alignment) {
@@ -12,10 +12,10 @@ static double coordinate(const kt_sampling *s, int64_t place) {
     case KT_HALF_PIXEL_SYMMETRIC:
       return inputs / 2 * (1 - (double)s->outputs / s->length) + centred - 0.5;
     case KT_PYTORCH_HALF_PIXEL: return s->outputs > 1 ? centred - 0.5 : 0;
-    case KT_ALIGN_CORNERS: return s->outputs > 1 ? x * (inputs - 1) / (s->length - 1) : 0;
+    case KT_ALIGN_CORNERS: return s->outputs > 1 ? x * (inputs - 1) / last : 0;
     case KT_ASYMMETRIC: return x * inputs / s->length;
     case KT_CROP: {
-      double share = s->outputs > 1 ? x / (s->length - 1) : 0.5;
+      double share = s->outputs > 1 ? x / last : 0.5;
       return (s->crop_from + share * (s->crop_to - s->crop_from)) * (inputs - 1);
     }
     case KT_PIXEL_CENTRE: return centred;
