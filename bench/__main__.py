@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import correctness, cpu
+from bench import correctness, cpu, scaling
 from bench.command import Kerntune
 from bench.errors import BenchError
 
@@ -27,6 +27,7 @@ SUITES = {
     "networks": Suite(
         "Every network's error on the CPU and on OpenCL.", correctness.add_options, correctness.run
     ),
+    "scaling": Suite("Compile time and memory as a graph grows.", scaling.add_options, scaling.run),
 }
 DEFAULT_SUITE = "cpu"
 

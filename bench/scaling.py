@@ -1,0 +1,97 @@
+"""The `scaling` suite: compile time and memory against the number of nodes, for several forms."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from bench.command import Kerntune
+from bench.graph_builder import GraphBuilder
+from bench.networks import Model
+from bench.options import positive
+from bench.table import markdown_table
+
+CHANNELS = 16
+
+# Adds about so many nodes after the input, and returns the outputs.
+Form = Callable[[GraphBuilder, str, int], list[str]]
+
+
+def residual_blocks(g: GraphBuilder, x: str, nodes: int) -> list[str]:
+    random = np.random.default_rng(0)
+    for _ in range(nodes // 4):
+        y = g("Conv", x, random.normal(0, 0.1, (CHANNELS, CHANNELS, 3, 3)), pads=[1] * 4)
+        y = g("BatchNormalization", y, *random.uniform(0.5, 1, (4, CHANNELS)))
+        x = g("Relu", g("Add", x, y))
+    return [x]
+
+
+def element_wise_chain(g: GraphBuilder, x: str, nodes: int) -> list[str]:
+    """Each step reads its input twice, so fusing them all would double the work each time."""
+    for _ in range(nodes // 2):
+        x = g("Add", x, g("Tanh", x))
+    return [x]
+
+
+def view_chain(g: GraphBuilder, x: str, nodes: int) -> list[str]:
+    for _ in range(nodes // 2):
+        x = g("Reshape", g("Transpose", x, perm=[0, 3, 1, 2]), [1, CHANNELS, 6, 10])
+    return [x]
+
+
+def parallel_branches(g: GraphBuilder, x: str, nodes: int) -> list[str]:
+    """Every tensor is alive at once."""
+    filters = np.random.default_rng(0).normal(0, 0.1, (nodes // 2, CHANNELS, CHANNELS, 1, 1))
+    return [g("Sum", *(g("Relu", g("Conv", x, w)) for w in filters))]
+
+
+def distinct_kernels(g: GraphBuilder, x: str, nodes: int) -> list[str]:
+    """No two layers share their code, since each has its own slope."""
+    for index in range(nodes // 10):
+        x = g("LeakyRelu", g("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4), alpha=index / nodes)
+        for _ in range(4):
+            x = g("Neg", g("Abs", x))
+    return [x]
+
+
+FORMS: list[Form] = [
+    residual_blocks,
+    element_wise_chain,
+    view_chain,
+    parallel_branches,
+    distinct_kernels,
+]
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--nodes", type=positive, nargs="+", default=[1000, 10000], help="default: %(default)s")
+    add("--target", default="host", help="default: %(default)s")
+
+
+def measure(kerntune: Kerntune, folder: Path, form: Form, nodes: int, target: str) -> str:
+    print(form.__name__, nodes, file=sys.stderr)
+    g = GraphBuilder()
+    x = g.input(np.zeros((1, CHANNELS, 6, 10), np.float32))
+    model = Model(form.__name__, folder / f"{form.__name__}_{nodes}.onnx", {})
+    onnx.save(g.model(*form(g, x, nodes)), model.path)
+    untuned = ["--db", str(folder / "absent.db"), "--no-packs"]
+    cost = kerntune.compile(model, folder / "graph.ktm", "--target", target, *untuned)
+    return f"{cost.seconds:.2f} s, {cost.peak_megabytes:.0f} MB"
+
+
+def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
+    rows = [
+        {"Graph": form.__name__.replace("_", " ")}
+        | {
+            f"{n:,} nodes": measure(kerntune, folder, form, n, options.target)
+            for n in options.nodes
+        }
+        for form in FORMS
+    ]
+    report = f"{markdown_table(rows)}\n\nThe time and peak memory of `kerntune compile`.\n"
+    (folder / "results.md").write_text(report)
+    print(report, end="")
