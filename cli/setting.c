@@ -2,6 +2,7 @@
 #include "cli/setting.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "cli/installation.h"
@@ -20,6 +21,13 @@ kt_status kt_open_logs(const kt_invocation *call, kt_log_mode mode, bool with_pa
   kt_words paths = kt_log_paths(call), packs = kt_shipped_files(call->arena, "packs", ".jsonl");
   for (int i = 0; with_packs && i < packs.count; i++) KT_PUSH(call->arena, paths, packs.items[i]);
   return kt_log_open(call->arena, paths.items, paths.count, mode, &call->listener, log);
+}
+
+kt_status kt_require_files(kt_words paths) {
+  for (int i = 0; i < paths.count; i++) {
+    if (access(paths.items[i], F_OK) != 0) return kt_fail_errno("cannot open %s", paths.items[i]);
+  }
+  return NULL;
 }
 
 static int threads_for(const kt_invocation *call, const kt_device_facts *device) {

@@ -11,6 +11,9 @@ kt_words kt_log_paths(const kt_invocation *call);
 /* Those files, and then the packs if `with_packs`. */
 kt_status kt_open_logs(const kt_invocation *call, kt_log_mode mode, bool with_packs, kt_log **log);
 
+/* Fails unless each of the files exists. */
+kt_status kt_require_files(kt_words paths);
+
 /* The target, the threads and the log. Opening it to write means tuning, which needs the device. */
 kt_status kt_open_setting(const kt_invocation *call, kt_log_mode mode, kt_setting *setting);
 

@@ -73,12 +73,13 @@ kt_record_list kt_rank_trials(kt_arena *arena, const kt_trial *trials, int count
 typedef struct kt_standing {
   kt_subject subject;
   int64_t trials;
-  kt_record_list records; /* the first few of its ranking; none if every trial failed */
+  kt_record_list records; /* the start of its ranking; none if every trial failed */
 } kt_standing;
 
 typedef KT_LIST(kt_standing) kt_standing_list;
 
-/* A stack of log files, read as their union. It is closed when its arena dies. */
+/* A stack of log files, read as their union. One that is only read may be an export. It is closed
+ * when its arena dies. */
 typedef struct kt_log kt_log;
 
 typedef enum kt_log_mode {

@@ -85,6 +85,7 @@ enum {
 kt_cursor kt_open_cursor(kt_arena *arena, const kt_subject_row *subject, kt_trial_set set) {
   static const char *const queries[] = {
       [KT_ALL_TRIALS] = SELECT_TRIALS,
+      [KT_DEFAULT_TRIALS] = SELECT_TRIALS " AND is_default",
       [KT_DECISIVE_TRIALS] = SELECT_TRIALS " AND " KT_SQL_DECISIVE,
       [KT_UNCONFIRMED_TRIALS] = SELECT_TRIALS " AND " KT_SQL_UNCONFIRMED " ORDER BY " KT_SQL_RATIO
                                               ", time, schedule, template_version, hash",

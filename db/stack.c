@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/map.h"
-#include "base/numbers.h"
 
 void kt_begin_reading(kt_log *log) {
   for (int i = 0; i < log->stores.count; i++) kt_store_begin(log->stores.items[i], KT_LOG_READ);
@@ -68,17 +67,16 @@ void kt_sort_trials(kt_trial_rows *rows) {
   rows->count = kept;
 }
 
-static kt_trial_rows read_set(kt_arena *arena, kt_holding holding, kt_trial_set set) {
-  kt_trial_rows rows = {0};
+void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial_rows *rows) {
   for (int i = 0; i < holding.count; i++) {
     kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], set);
-    for (kt_trial_row row; kt_next_trial(&cursor, arena, &row);) KT_PUSH(arena, rows, row);
+    for (kt_trial_row row; kt_next_trial(&cursor, arena, &row);) KT_PUSH(arena, *rows, row);
   }
-  return rows;
 }
 
 kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding) {
-  kt_trial_rows rows = read_set(arena, holding, KT_ALL_TRIALS);
+  kt_trial_rows rows = {0};
+  kt_read_set(arena, holding, KT_ALL_TRIALS, &rows);
   kt_sort_trials(&rows);
   return rows;
 }
@@ -98,7 +96,8 @@ static const void *mark_schedule(kt_map *marks, const kt_trial *trial, void *mar
 }
 
 kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
-  kt_trial_rows rows = read_set(arena, holding, KT_DECISIVE_TRIALS);
+  kt_trial_rows rows = {0};
+  kt_read_set(arena, holding, KT_DECISIVE_TRIALS, &rows);
   int wanted = KT_LEADING_RECORDS - rank(arena, rows).count;
 
   /* A schedule is marked with the map itself once its place is settled, and otherwise with the
@@ -130,7 +129,9 @@ kt_standing kt_read_standing(kt_arena *arena, kt_holding holding) {
   for (int i = 0; i < holding.count; i++) standing.trials += holding.rows[i].trials;
   kt_arena *scratch = kt_arena_child(arena);
   kt_record_list records = rank(scratch, kt_read_leading_trials(scratch, holding));
-  for (int i = 0; i < kt_lesser(records.count, KT_LEADING_RECORDS); i++) {
+  /* Every confirmed one: those from an older template must not crowd out the ones that work. */
+  for (int i = 0; i < records.count; i++) {
+    if (i >= KT_LEADING_RECORDS && !records.items[i].is_confirmed) break;
     records.items[i].schedule = kt_format(arena, "%s", records.items[i].schedule);
     KT_PUSH(arena, standing.records, records.items[i]);
   }

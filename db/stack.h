@@ -4,7 +4,7 @@
 
 #include "db/rows.h"
 
-/* The records in a standing. */
+/* Unconfirmed records fill a standing up to this many. */
 enum { KT_LEADING_RECORDS = 5 };
 
 struct kt_log {
@@ -27,10 +27,13 @@ kt_status kt_end_reading(kt_log *log);
 /* The subjects of the family, or all if `family` is NULL, in the order of kt_compare_subjects. */
 kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const uint64_t *family);
 
+/* Appends the trials of the set in each file. */
+void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial_rows *rows);
+
 /* Every trial once, the oldest first. */
 kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding);
 
-/* Just the trials that decide the first KT_LEADING_RECORDS of the ranking, in the same order. */
+/* Just the trials that decide the standing, in the same order. */
 kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding);
 
 kt_standing kt_read_standing(kt_arena *arena, kt_holding holding);

@@ -11,10 +11,16 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "db/export.h"
 
 enum { LONGEST_WAIT_SECONDS = 120 };
 
+static bool is_interrupted(const kt_store *store) {
+  return store->interrupted && *store->interrupted;
+}
+
 static kt_status failure_of(const kt_store *store, int code) {
+  if (is_interrupted(store)) return kt_fail(KT_INTERRUPTED, "interrupted; nothing was changed");
   const char *path = store->path, *cause = sqlite3_errmsg(store->connection);
   int number = sqlite3_system_errno(store->connection);
   switch (code & 0xff) {
@@ -92,7 +98,7 @@ sqlite3_stmt *kt_query(kt_store *store, const char *sql, const char *types, ...)
 
 bool kt_step(kt_store *store, sqlite3_stmt *statement) {
   if (!is_usable(store)) return false;
-  int code = sqlite3_step(statement);
+  int code = is_interrupted(store) ? SQLITE_INTERRUPT : sqlite3_step(statement);
   if (code != SQLITE_ROW && code != SQLITE_DONE) succeeds(store, code);
   return code == SQLITE_ROW;
 }
@@ -108,7 +114,7 @@ static int wait_for_lock(void *context, int attempts) {
   kt_store *store = context;
   if (attempts == 0) store->waiting_since = kt_now();
   usleep(500 + (unsigned)(getpid() + attempts) * 2654435761U % 4000);
-  return kt_now() - store->waiting_since < LONGEST_WAIT_SECONDS;
+  return !is_interrupted(store) && kt_now() - store->waiting_since < LONGEST_WAIT_SECONDS;
 }
 
 static void disconnect(kt_store *store) {
@@ -201,14 +207,16 @@ void kt_store_begin(kt_store *store, kt_log_mode mode) {
   }
 }
 
+static bool is_in_transaction(const kt_store *store) {
+  return store->connection && !sqlite3_get_autocommit(store->connection);
+}
+
 kt_status kt_store_end(kt_store *store) {
   for (int i = 0; i < store->statements.count; i++) {
     sqlite3_reset(store->statements.items[i].prepared);
   }
-  kt_execute(store, "COMMIT");
-  if (store->connection && !sqlite3_get_autocommit(store->connection)) {
-    sqlite3_exec(store->connection, "ROLLBACK", NULL, NULL, NULL);
-  }
+  if (is_in_transaction(store)) kt_execute(store, "COMMIT");
+  if (is_in_transaction(store)) sqlite3_exec(store->connection, "ROLLBACK", NULL, NULL, NULL);
   kt_status status = store->failure;
   store->failure = NULL;
   return status;
@@ -219,27 +227,38 @@ static kt_status not_a_log(const char *path) {
                  path);
 }
 
-/* SQLite would take a one-byte file for an empty database, and may leave files beside another
- * program's, so it only gets to see what has a log's header. */
-static kt_status examine(const char *path, bool *has_contents) {
+kt_status kt_examine(const char *path, kt_contents *contents) {
   struct stat facts;
-  *has_contents = false;
+  *contents = KT_HOLDS_NOTHING;
   if (stat(path, &facts) != 0) {
     return errno == ENOENT ? NULL : kt_fail_errno("cannot open the log %s", path);
   }
-  if (!S_ISREG(facts.st_mode)) return not_a_log(path);
+  *contents = KT_HOLDS_OTHER;
+  if (!S_ISREG(facts.st_mode)) return NULL;
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return kt_fail_errno("cannot open the log %s", path);
-  char header[72] = {0};
-  int64_t size = kt_read_all(descriptor, header, sizeof header);
+  char start[4096] = {0};
+  int64_t size = kt_read_all(descriptor, start, sizeof start - 1);
   kt_status status = size < 0 ? kt_fail_errno("cannot read the log %s", path) : NULL;
   close(descriptor);
-  *has_contents = size > 0;
-  if (size > 0 &&
-      (memcmp(header, "SQLite format 3", 16) != 0 || memcmp(header + 68, "KTLG", 4) != 0)) {
-    return not_a_log(path);
+  if (size == 0) {
+    *contents = KT_HOLDS_NOTHING;
+  } else if (memcmp(start, "SQLite format 3", 16) == 0) {
+    *contents = memcmp(start + 68, "KTLG", 4) == 0 ? KT_HOLDS_LOG : KT_HOLDS_DATABASE;
+  } else if (kt_looks_like_export(start)) {
+    *contents = KT_HOLDS_EXPORT;
   }
   return status;
+}
+
+static kt_status load_export(kt_store *store) {
+  connect_to(store, "memory", SQLITE_OPEN_READWRITE | SQLITE_OPEN_MEMORY);
+  kt_writer writer = {store, store->arena};
+  kt_store_begin(store, KT_LOG_WRITE);
+  kt_migrate(store, 0);
+  kt_read_export(&writer, store->path);
+  kt_flush_writer(&writer);
+  return kt_store_end(store);
 }
 
 static kt_status read_version(kt_store *store, kt_log_mode mode, int64_t *version) {
@@ -265,10 +284,15 @@ kt_status kt_store_open(kt_arena *arena, const char *path, kt_log_mode mode,
   *store = (kt_store){arena, kt_format(arena, "%s", path), .mode = mode};
   if (listener) store->listener = *listener;
   kt_arena_defer(arena, close_store, store);
-  bool has_contents;
   if (mode == KT_LOG_READ && kt_same_file(path, "/dev/null")) return NULL;
-  KT_TRY(examine(path, &has_contents));
-  if (mode == KT_LOG_READ && !has_contents) return NULL;
+
+  /* SQLite would take a one-byte file for an empty database, and may leave files beside another
+   * program's, so it only gets to see what has a log's header. */
+  kt_contents contents;
+  KT_TRY(kt_examine(path, &contents));
+  if (mode == KT_LOG_READ && contents == KT_HOLDS_NOTHING) return NULL;
+  if (mode == KT_LOG_READ && contents == KT_HOLDS_EXPORT) return load_export(store);
+  if (contents != KT_HOLDS_NOTHING && contents != KT_HOLDS_LOG) return not_a_log(path);
 
   connect_to(store, path,
              mode == KT_LOG_READ ? SQLITE_OPEN_READONLY

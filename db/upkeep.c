@@ -1,0 +1,169 @@
+/* Merging, exporting, pruning and checking, a subject at a time. */
+#include "db/upkeep.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "db/export.h"
+#include "db/stack.h"
+
+void kt_log_watch(kt_log *log, const volatile sig_atomic_t *flag) {
+  for (int i = 0; i < log->stores.count; i++) log->stores.items[i]->interrupted = flag;
+}
+
+/* Reads each sound trial of a file, and writes it unless `writer` is NULL. Returns how many. */
+static int64_t scan(kt_arena *arena, kt_store *store, kt_writer *writer) {
+  enum { BATCH = 64 };
+  kt_subject_rows subjects = {0};
+  kt_read_subjects(store, arena, NULL, &subjects);
+  int64_t count = 0;
+  for (int i = 0; i < subjects.count && !(writer && writer->store->failure); i++) {
+    kt_arena *subject = kt_arena_child(arena), *batch = kt_arena_child(subject);
+    kt_cursor cursor = kt_open_cursor(subject, &subjects.items[i], KT_ALL_TRIALS);
+    for (kt_trial_row row; kt_next_trial(&cursor, batch, &row);) {
+      if (writer) kt_write_trial(writer, &row.trial);
+      if (++count % BATCH) continue;
+      kt_arena_destroy(batch);
+      batch = kt_arena_child(subject);
+    }
+    kt_arena_destroy(subject);
+  }
+  return count;
+}
+
+static kt_status merge_file(kt_arena *arena, kt_writer *writer, const char *path,
+                            kt_merger *merger) {
+  struct stat facts;
+  if (stat(path, &facts) != 0) return kt_fail_errno("cannot open %s", path);
+  if (kt_same_file(path, writer->store->path)) return NULL;
+  kt_contents contents = KT_HOLDS_EXPORT; /* all that can come through a pipe */
+  if (S_ISREG(facts.st_mode)) KT_TRY(kt_examine(path, &contents));
+  if (contents == KT_HOLDS_EXPORT || contents == KT_HOLDS_OTHER) {
+    kt_read_export(writer, path);
+    return NULL;
+  }
+  kt_store *source;
+  KT_TRY(kt_store_open(arena, path, KT_LOG_READ, &writer->store->listener, &source));
+  kt_store_begin(source, KT_LOG_READ);
+  scan(arena, source, writer);
+  merger->skipped += source->skipped;
+  return kt_store_end(source);
+}
+
+kt_status kt_log_merge(kt_log *log, const char *const *sources, int count, kt_merger *merger) {
+  *merger = (kt_merger){0};
+  kt_writer writer = {.arena = log->arena};
+  KT_TRY(kt_writable_store(log, &writer.store));
+  kt_store_begin(writer.store, KT_LOG_WRITE);
+  for (int i = 0; i < count && !writer.store->failure; i++) {
+    kt_arena *scratch = kt_arena_child(log->arena);
+    kt_store_fail(writer.store, merge_file(scratch, &writer, sources[i], merger));
+    kt_arena_destroy(scratch);
+  }
+  kt_flush_writer(&writer);
+  merger->added = writer.added;
+  merger->known = writer.known;
+  return kt_store_end(writer.store);
+}
+
+static kt_trial_rows read_best(kt_arena *arena, kt_holding holding) {
+  kt_trial_rows rows = kt_read_leading_trials(arena, holding);
+  kt_read_set(arena, holding, KT_DEFAULT_TRIALS, &rows);
+  kt_sort_trials(&rows);
+  return rows;
+}
+
+static kt_status export_rows(kt_arena *arena, kt_trial_rows rows, kt_draft *draft) {
+  kt_text lines = {arena};
+  for (int i = 0; i < rows.count; i++) {
+    KT_TRY(kt_print_trial(&lines, &rows.items[i].trial));
+    if (lines.size < 1 << 16 && i + 1 < rows.count) continue;
+    KT_TRY(kt_draft_write(draft, lines.data, lines.size));
+    lines.size = 0;
+  }
+  return NULL;
+}
+
+kt_status kt_log_export(kt_log *log, bool best_only, kt_draft *draft, int64_t *trials) {
+  *trials = 0;
+  kt_begin_reading(log);
+  kt_holding_list holdings = kt_read_holdings(log, log->arena, NULL);
+  for (int i = 0; i < holdings.count && !log->stores.items[0]->failure; i++) {
+    kt_arena *scratch = kt_arena_child(log->arena);
+    kt_trial_rows rows = (best_only ? read_best : kt_read_trials)(scratch, holdings.items[i]);
+    kt_store_fail(log->stores.items[0], export_rows(scratch, rows, draft));
+    *trials += rows.count;
+    kt_arena_destroy(scratch);
+  }
+  return kt_end_reading(log);
+}
+
+static int64_t count_trials(kt_store *store) {
+  return kt_step_integer(store, kt_query(store, "SELECT count(*) FROM trials", ""));
+}
+
+kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
+  kt_store *store;
+  KT_TRY(kt_writable_store(log, &store));
+  kt_store_begin(store, KT_LOG_WRITE);
+  int64_t before = count_trials(store);
+  kt_execute(store, "CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY)");
+  kt_subject_rows subjects = {0};
+  kt_read_subjects(store, log->arena, NULL, &subjects);
+  for (int s = 0; s < subjects.count; s++) {
+    kt_arena *scratch = kt_arena_child(log->arena);
+    kt_trial_rows rows = read_best(scratch, (kt_holding){&subjects.items[s], 1});
+    for (int i = 0; i < rows.count; i++) {
+      kt_step(store, kt_query(store, "INSERT INTO kept VALUES (?)", "l", rows.items[i].id));
+    }
+    kt_arena_destroy(scratch);
+  }
+  kt_execute(store,
+             "DELETE FROM trials WHERE id NOT IN kept; DROP TABLE kept;"
+             "UPDATE subjects SET trials = (SELECT count(*) FROM trials WHERE subject = subjects.id);"
+             "DELETE FROM subjects WHERE trials = 0;"
+             "DELETE FROM workloads WHERE id NOT IN (SELECT workload FROM subjects);"
+             "DELETE FROM devices WHERE id NOT IN (SELECT device FROM subjects)");
+  pruning->kept = count_trials(store);
+  pruning->removed = before - pruning->kept;
+  KT_TRY(kt_store_end(store));
+  kt_execute(store, "VACUUM");
+  return kt_annotate(kt_store_end(store), "the trials were pruned, but the file has not shrunk");
+}
+
+typedef struct inspection {
+  kt_arena *arena;
+  kt_findings *findings;
+} inspection;
+
+static void note_problem(void *context, kt_severity severity, const char *message) {
+  const inspection *i = context;
+  if (severity != KT_DETAIL) return;
+  KT_PUSH(i->arena, i->findings->problems, kt_printable(i->arena, message));
+}
+
+/* Each row of the query describes a problem. */
+static void report_rows(kt_store *store, const char *sql) {
+  for (sqlite3_stmt *row = kt_query(store, sql, ""); kt_step(store, row);) {
+    const char *problem = (const char *)sqlite3_column_text(row, 0);
+    if (!problem || strcmp(problem, "ok") == 0) continue;
+    kt_tell(&store->listener, KT_DETAIL, "%s: %s", store->path, problem);
+  }
+}
+
+kt_status kt_log_check(kt_log *log, kt_arena *arena, kt_findings *findings) {
+  *findings = (kt_findings){0};
+  inspection context = {arena, findings};
+  kt_begin_reading(log);
+  for (int i = 0; i < log->stores.count; i++) {
+    kt_store *store = log->stores.items[i];
+    kt_listener usual = store->listener;
+    store->listener = (kt_listener){note_problem, &context};
+    report_rows(store, "PRAGMA integrity_check");
+    report_rows(store, "SELECT 'row ' || rowid || ' of ' || \"table\" || ': its row in ' || parent"
+                       " || ' is gone' FROM pragma_foreign_key_check");
+    findings->trials += scan(arena, store, NULL);
+    store->listener = usual;
+  }
+  return kt_end_reading(log);
+}

@@ -1,0 +1,41 @@
+/* Whole logs: merging, exporting, pruning and checking them. */
+#ifndef KT_DB_UPKEEP_H
+#define KT_DB_UPKEEP_H
+
+#include <signal.h>
+
+#include "base/file.h"
+#include "db/log.h"
+
+/* Once `*flag` is set, the work in hand is undone and fails with KT_INTERRUPTED. */
+void kt_log_watch(kt_log *log, const volatile sig_atomic_t *flag);
+
+typedef struct kt_merger {
+  int64_t added, known; /* trials that were new, and that were there already */
+  int64_t skipped;      /* rows of the sources that were edited or damaged */
+} kt_merger;
+
+/* Adds the trials of logs and exports, told apart by content, to the log's first file: all or
+ * nothing. It needs the same memory for any number of trials. */
+kt_status kt_log_merge(kt_log *log, const char *const *sources, int count, kt_merger *merger);
+
+/* Writes the union of the log's files in an order that depends on the trials alone. With
+ * `best_only`, just what pruning would keep. */
+kt_status kt_log_export(kt_log *log, bool best_only, kt_draft *draft, int64_t *trials);
+
+typedef struct kt_pruning {
+  int64_t kept, removed;
+} kt_pruning;
+
+/* Shrinks the log's first file to the defaults' trials and those that decide its standings. */
+kt_status kt_log_prune(kt_log *log, kt_pruning *pruning);
+
+typedef struct kt_findings {
+  int64_t trials; /* that are sound, in each file */
+  KT_LIST(const char *) problems;
+} kt_findings;
+
+/* Reads every page and every row of each file. */
+kt_status kt_log_check(kt_log *log, kt_arena *arena, kt_findings *findings);
+
+#endif
