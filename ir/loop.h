@@ -65,6 +65,7 @@ typedef struct kt_kernel {
   const kt_expr *task, *thread;
   KT_LIST(const kt_expr *) locals;
   kt_block body;
+  int resident_blocks; /* GPU: asks for so few registers that this many fit a core; 0 for any */
 } kt_kernel;
 
 /* A lowered workload: kernels that run in order. The buffers that are not KT_SHARED come first,

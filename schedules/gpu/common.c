@@ -1,7 +1,12 @@
 /* The helpers of the GPU templates. */
 #include "schedules/gpu/common.h"
 
-enum { MOST_PARTS = 256, MOST_PARTIAL_TOTALS = 1 << 22, JOINING_THREADS = 128 };
+enum {
+  MOST_PARTS = 256,
+  MOST_PARTIAL_TOTALS = 1 << 22,
+  JOINING_THREADS = 128,
+  JOINED_AT_ONCE = 32
+};
 
 kt_run kt_run_of(const kt_nest *nest, int first, int end) {
   kt_run run = {.points = 1};
@@ -110,7 +115,7 @@ void kt_join_parts(kt_builder *b, const kt_split *split) {
   kt_locate(b, &outputs, position, &point);
   const kt_expr *total = kt_local(b, kt_read(b, split->buffer, position, NULL), false);
   const kt_expr *part = kt_for_range(b, 1, split->parts);
-  kt_unroll(b, 8);
+  kt_unroll(b, kt_within(split->parts - 1, JOINED_AT_ONCE));
   const kt_expr *partial =
       kt_read(b, split->buffer, kt_step(b->pool, part, outputs.points, position), NULL);
   kt_assign(b, total, kt_binary(b->pool, kt_reducer_op(nest->reducer), total, partial));
@@ -127,7 +132,7 @@ double kt_joining_seconds(const kt_nest *nest, int parts) {
                       threads,
                       32,
                       .instructions = 30 + 3 * parts,
-                      .waits = 2 + parts / 8.0,
+                      .waits = 2 + (double)parts / JOINED_AT_ONCE,
                       .accesses = parts + 1,
                       .cache_bytes = 4.0 * threads * (parts + 1)};
   return kt_gpu_seconds(nest->problem.target, &work);

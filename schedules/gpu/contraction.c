@@ -4,9 +4,10 @@
 #include <math.h>
 #include <string.h>
 
-static const char *const staging_words[] = {"double", "single", "none", NULL};
+static const char *const staging_words[] = {"early", "double", "single", "none", NULL};
 static const char *const weight_words[] = {"packed", "given", NULL};
 static const char *const order_words[] = {"rows", "columns", NULL};
+static const char *const warp_words[] = {"line", "patch", NULL};
 static const kt_knob knobs[KT_CONTRACTION_KNOBS] = {
     {"rows"},
     {"columns"},
@@ -20,9 +21,14 @@ static const kt_knob knobs[KT_CONTRACTION_KNOBS] = {
     {"unroll"},
     {"weights", weight_words},
     {"order", order_words},
+    {"warp", warp_words},
+    {"registers"},
 };
 
 enum { MOST_DEPTH = 64, MOST_PADDING = 8, MOST_SIDE_THREADS = 256, MOST_UNROLLED_PRODUCTS = 2048 };
+
+/* With these, a core holds 16 warps or 12. */
+static const int rations[] = {128, 168};
 
 static bool uses_run(const kt_expr *e, const kt_run *run) {
   for (int i = 0; i < run->count; i++) {
@@ -94,10 +100,16 @@ static void offer_choices(const kt_gpu_contraction *c, kt_choices *choices) {
   for (int staging = 0; staging_words[staging]; staging++) kt_offer(&choices[KT_STAGING], staging);
   kt_offer(&choices[KT_PADDING], 0);
   kt_offer(&choices[KT_PADDING], 4);
-  kt_offer_powers(&choices[KT_UNROLL], 16);
+  kt_offer_powers(&choices[KT_UNROLL], 32);
   kt_offer(&choices[KT_WEIGHTS], KT_PACKED_WEIGHTS);
   if (c->sides[0].can_pack || c->sides[1].can_pack)
     kt_offer(&choices[KT_WEIGHTS], KT_GIVEN_WEIGHTS);
+  for (int shape = 0; warp_words[shape]; shape++) kt_offer(&choices[KT_WARP_SHAPE], shape);
+  const kt_target *target = c->nest->problem.target;
+  kt_offer(&choices[KT_REGISTERS], target->registers);
+  for (int i = 0; kt_gpu_can_ration_registers(target) && i < KT_COUNT(rations); i++) {
+    kt_offer(&choices[KT_REGISTERS], rations[i]);
+  }
 }
 
 static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
@@ -147,10 +159,12 @@ int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values) {
   return kt_ceil_quotient(c->depth.points, (int64_t)values[KT_DEPTH] * values[KT_SPLIT]);
 }
 
+int kt_gpu_buffers_of(int staging) {
+  return staging == KT_NO_STAGING ? 0 : staging == KT_SINGLE_STAGING ? 1 : 2;
+}
+
 static int64_t shared_bytes(const int *values, const kt_gpu_tiling t[2]) {
-  int buffers = values[KT_STAGING] == KT_NO_STAGING       ? 0
-                : values[KT_STAGING] == KT_DOUBLE_STAGING ? 2
-                                                          : 1;
+  int buffers = kt_gpu_buffers_of(values[KT_STAGING]);
   int64_t bytes = 0;
   for (int side = 0; side < 2; side++)
     bytes += kt_round_up(4L * buffers * values[KT_DEPTH] * t[side].pitch, 64);
@@ -192,7 +206,7 @@ static void approach_limits(const kt_gpu_contraction *c, int *values) {
       KT_BLOCK_REGISTERS;
   if (all > kt_gpu_block_limit(target) || !fits_registers) {
     threads[threads[1] > threads[0]] /= 2;
-  } else if (values[KT_STAGING] == KT_DOUBLE_STAGING &&
+  } else if (kt_gpu_buffers_of(values[KT_STAGING]) == 2 &&
              (kt_greater(t[0].rounds, t[1].rounds) > KT_MOST_ROUNDS ||
               kt_gpu_slabs_of(c, values) < 2)) {
     values[KT_STAGING] = KT_SINGLE_STAGING;
@@ -200,6 +214,15 @@ static void approach_limits(const kt_gpu_contraction *c, int *values) {
     if (values[KT_DEPTH] == 1) values[KT_STAGING]++;
     values[KT_DEPTH] = kt_within(values[KT_DEPTH] / 2, MOST_DEPTH);
   }
+}
+
+/* A ration is kept only where the kernel may come near it, and can hope to live within it. */
+static int fit_ration(const kt_target *target, int wanted, int needed, int threads) {
+  for (int i = 0; kt_gpu_can_ration_registers(target) && i < KT_COUNT(rations); i++) {
+    bool binds = needed <= rations[i] && 3 * needed > 2 * rations[i];
+    if (wanted == rations[i] && binds && kt_gpu_resident_blocks(threads, wanted) > 1) return wanted;
+  }
+  return target->registers;
 }
 
 static bool fit(const void *study, int *values) {
@@ -225,6 +248,10 @@ static bool fit(const void *study, int *values) {
   if (values[KT_STAGING] == KT_NO_STAGING || !(t[0].copies_along_depth || t[1].copies_along_depth))
     values[KT_PADDING] = 0;
   if (t[0].tiles == 1 || t[1].tiles == 1) values[KT_ORDER] = KT_ROWS;
+  if (t[0].threads % KT_PATCH_ROWS || t[1].threads % KT_PATCH_COLUMNS)
+    values[KT_WARP_SHAPE] = KT_WARP_LINE;
+  values[KT_REGISTERS] = fit_ration(c->nest->problem.target, values[KT_REGISTERS],
+                                    registers(values, t), t[0].threads * t[1].threads);
   return true;
 }
 
@@ -239,8 +266,9 @@ static double lines_of(const kt_gpu_side *side, const kt_gpu_tiling *t, double a
 static void add_slab(const kt_gpu_contraction *c, const int *values, int side,
                      const kt_gpu_tiling *t, kt_gpu_work *work) {
   const kt_gpu_side *s = &c->sides[side];
-  double depth = values[KT_DEPTH],
-         columns_in_warp = fmin(KT_WARP, values[KT_BLOCK_THREADS + KT_COLUMNS]);
+  bool is_patch = values[KT_WARP_SHAPE] == KT_WARP_PATCH;
+  double depth = values[KT_DEPTH], columns_in_warp = fmin(is_patch ? KT_PATCH_COLUMNS : KT_WARP,
+                                                          values[KT_BLOCK_THREADS + KT_COLUMNS]);
   double in_warp =
       side == KT_COLUMNS ? columns_in_warp : fmin(t->threads, KT_WARP / columns_in_warp);
   double indexing = t->is_packed ? 1 : 2 + 4 * (c->depth.count - 1) + 2 * s->conditions.count;
@@ -259,7 +287,9 @@ static void add_slab(const kt_gpu_contraction *c, const int *values, int side,
         !t->copies_along_depth ? 1 : fmax(1, adjacent / t->width / (t->pitch % 8 ? 2 : 1));
     work->instructions +=
         reads + t->rounds * (2 + indexing + t->width * (s->instructions + t->copies_along_depth));
-    work->accesses += reads * fmax(t->group / 2.0, in_warp * t->group / 32) +
+    /* A vector read takes half the turns where neighbouring threads read the same one. */
+    bool is_paired = is_patch || (side == KT_ROWS) == (columns_in_warp > 1);
+    work->accesses += reads * fmax(1, t->group / (is_paired ? 2.0 : 1.0)) +
                       t->rounds * (lines + t->width * conflicts);
   }
   /* The second cache deals in sectors of 32 bytes. */
@@ -284,7 +314,7 @@ static double estimate(const void *study, const int *values) {
       staging == KT_NO_STAGING ? 0.3 * batches + 0.7 * fmax(1, depth / 8)
       : staging == KT_SINGLE_STAGING
           ? 0.2 + (double)kt_ceil_quotient(kt_greater(t[0].rounds, t[1].rounds), KT_MOST_ROUNDS)
-          : 0.1 + fmax(0, 1 - work.instructions / 300);
+          : (staging == KT_EARLY_STAGING ? 0.1 : 0.12) + fmax(0, 1 - work.instructions / 300);
   if (staging != KT_NO_STAGING) work.waits += 0.06 * batches;
   work.waits = work.waits * slabs + 3;
   work.instructions = work.instructions * slabs + 60 +
@@ -292,10 +322,12 @@ static double estimate(const void *study, const int *values) {
   work.accesses =
       work.accesses * slabs + totals * fmax(1, 32.0 / (t[1].threads * values[KT_VECTOR]));
   work.cache_bytes = work.cache_bytes * slabs + 4.0 * t[0].block_tile * t[1].block_tile;
-  /* The count of registers is rough, so the default stays well clear of a spill. */
+  /* The count of registers is rough, so the default stays well clear of a spill, and leaves it to
+   * measurement to pick a ration. */
   double spilling = fmax(1, needed / (0.62 * fmin(c->nest->problem.target->registers,
                                                   (double)KT_BLOCK_REGISTERS / work.threads)));
-  return kt_gpu_seconds(c->nest->problem.target, &work) * spilling * spilling +
+  if (values[KT_REGISTERS] < c->nest->problem.target->registers) spilling *= 1.005;
+  return kt_gpu_seconds(c->nest->problem.target, &work) * spilling +
          kt_joining_seconds(c->nest, values[KT_SPLIT]);
 }
 

@@ -9,8 +9,9 @@
  *       for each step: the thread's rows x columns totals += row factor * column factor
  *     store the results, or this part's totals
  *
- * With `double` staging the next slab is read into registers before this one is used, and stored in
- * a second buffer after it. */
+ * `early` and `double` staging read the next slab into registers before this one is used, and have
+ * two buffers. `double` stores it among the last products; `early` only in the next round, which
+ * gives the reads longer and needs fewer registers. */
 #ifndef KT_SCHEDULES_GPU_CONTRACTION_H
 #define KT_SCHEDULES_GPU_CONTRACTION_H
 
@@ -28,12 +29,19 @@ enum {
   KT_UNROLL,
   KT_WEIGHTS,
   KT_ORDER, /* the side along which consecutive blocks lie */
+  KT_WARP_SHAPE,
+  KT_REGISTERS, /* a thread's allowance: a smaller one lets more blocks be resident */
   KT_CONTRACTION_KNOBS,
 };
 
 enum { KT_ROWS, KT_COLUMNS };
-enum { KT_DOUBLE_STAGING, KT_SINGLE_STAGING, KT_NO_STAGING };
+enum { KT_EARLY_STAGING, KT_DOUBLE_STAGING, KT_SINGLE_STAGING, KT_NO_STAGING };
 enum { KT_PACKED_WEIGHTS, KT_GIVEN_WEIGHTS };
+
+/* A warp's threads lie in a line along the columns, or in a patch, which reads fewer factors. */
+enum { KT_WARP_LINE, KT_WARP_PATCH };
+enum { KT_PATCH_ROWS = 4, KT_PATCH_COLUMNS = 8 };
+
 enum { KT_MOST_THREAD_TILE = 32, KT_MOST_TOTALS = 128, KT_MOST_ROUNDS = 8 };
 
 typedef struct kt_gpu_side {
@@ -66,6 +74,9 @@ typedef struct kt_gpu_tiling {
 } kt_gpu_tiling;
 
 kt_gpu_tiling kt_gpu_tiling_of(const kt_gpu_contraction *c, const int *values, int side);
+
+/* The slabs that shared memory holds at once. */
+int kt_gpu_buffers_of(int staging);
 
 /* The slabs in one part of the depth. */
 int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values);

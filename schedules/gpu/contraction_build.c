@@ -142,8 +142,7 @@ static copy copy_of(const builder *job, const operand *o, const kt_expr *round) 
 static const kt_expr *shared_index(const builder *job, const operand *o, span within,
                                    const kt_expr *slab, span steps) {
   kt_builder *b = job->b;
-  const kt_expr *turn =
-      kt_remainder(b->pool, slab, job->values[KT_STAGING] == KT_DOUBLE_STAGING ? 2 : 1);
+  const kt_expr *turn = kt_remainder(b->pool, slab, kt_gpu_buffers_of(job->values[KT_STAGING]));
   const kt_expr *step =
       kt_step(b->pool, turn, job->values[KT_DEPTH], kt_spread(b, steps.vector, steps.width));
   return kt_step(b->pool, step, o->tiling.pitch, kt_spread(b, within.vector, within.width));
@@ -235,27 +234,39 @@ static void multiply_slab(const builder *job, const kt_expr *slab) {
 static void multiply(builder *job) {
   kt_builder *b = job->b;
   int staging = job->values[KT_STAGING];
+  if (kt_gpu_buffers_of(staging) == 2) fetch_slab(job, kt_int(b->pool, 0));
   if (staging == KT_DOUBLE_STAGING) {
-    fetch_slab(job, kt_int(b->pool, 0));
     stage_slab(job, kt_int(b->pool, 0));
     kt_barrier(b);
   }
   const kt_expr *slab = kt_for_range(b, 0, job->slabs), *next = kt_offset(b->pool, slab, 1);
   kt_unroll(b, 1);
-  if (staging == KT_DOUBLE_STAGING) {
-    /* The last slab is fetched twice, which keeps the loop free of branches. */
-    fetch_slab(job, kt_spread_within(b, next, 1, job->slabs));
-    multiply_slab(job, slab);
-    stage_slab(job, next);
-  } else if (staging == KT_SINGLE_STAGING) {
-    fetch_slab(job, slab);
-    stage_slab(job, slab);
-    kt_barrier(b);
-    multiply_slab(job, slab);
-  } else {
-    multiply_slab(job, slab);
+  switch (staging) {
+    case KT_EARLY_STAGING:
+      stage_slab(job, slab);
+      kt_if(b, kt_below(b, next, job->slabs));
+      fetch_slab(job, kt_let(b, next, 1, job->slabs - 1));
+      kt_end(b);
+      kt_end(b);
+      kt_barrier(b);
+      multiply_slab(job, slab);
+      break;
+    case KT_DOUBLE_STAGING:
+      /* The last slab is fetched twice: NVIDIA's compiler would move a branch past the products. */
+      fetch_slab(job, kt_spread_within(b, next, 1, job->slabs));
+      multiply_slab(job, slab);
+      stage_slab(job, next);
+      kt_barrier(b);
+      break;
+    case KT_SINGLE_STAGING:
+      fetch_slab(job, slab);
+      stage_slab(job, slab);
+      kt_barrier(b);
+      multiply_slab(job, slab);
+      kt_barrier(b);
+      break;
+    default: multiply_slab(job, slab);
   }
-  if (staging != KT_NO_STAGING) kt_barrier(b);
   kt_end(b);
 }
 
@@ -297,21 +308,42 @@ static void store_totals(const builder *job, const kt_split *split) {
   }
 }
 
+/* In a patch, threads 1 apart share their columns and threads 2 apart their rows, which is what
+ * lets shared memory serve a vector to both at once. */
+static void place_thread(builder *job) {
+  kt_pool *pool = job->b->pool;
+  operand *rows = &job->operands[KT_ROWS], *columns = &job->operands[KT_COLUMNS];
+  const kt_expr *thread = job->b->kernel->thread;
+  if (job->values[KT_WARP_SHAPE] == KT_WARP_LINE) {
+    rows->thread = kt_quotient(pool, thread, columns->tiling.threads);
+    columns->thread = kt_remainder(pool, thread, columns->tiling.threads);
+    return;
+  }
+  const int64_t digits[] = {rows->tiling.threads / KT_PATCH_ROWS,
+                            columns->tiling.threads / KT_PATCH_COLUMNS, KT_PATCH_ROWS / 2,
+                            KT_PATCH_COLUMNS, 2};
+  const kt_expr *at[KT_COUNT(digits)];
+  kt_unflatten(pool, thread, KT_COUNT(digits), digits, at);
+  rows->thread = kt_step(pool, at[0], KT_PATCH_ROWS, kt_step(pool, at[2], 2, at[4]));
+  columns->thread = kt_step(pool, at[1], KT_PATCH_COLUMNS, at[3]);
+}
+
 static void begin_kernel(builder *job) {
   kt_builder *b = job->b;
   const int *values = job->values;
   operand *near = &job->operands[values[KT_ORDER]], *far = &job->operands[!values[KT_ORDER]];
   const int64_t grid[] = {job->c->batch.points, values[KT_SPLIT], far->tiling.tiles,
                           near->tiling.tiles};
-  const int64_t block[] = {values[KT_BLOCK_THREADS + KT_ROWS],
-                           values[KT_BLOCK_THREADS + KT_COLUMNS]};
-  const kt_kernel *kernel = kt_begin_kernel(b, grid[0] * grid[1] * grid[2] * grid[3],
-                                            (int)(block[0] * block[1]), values[KT_VECTOR]);
+  int threads = near->tiling.threads * far->tiling.threads;
+  kt_kernel *kernel =
+      kt_begin_kernel(b, grid[0] * grid[1] * grid[2] * grid[3], threads, values[KT_VECTOR]);
+  if (values[KT_REGISTERS] < job->c->nest->problem.target->registers) {
+    kernel->resident_blocks = kt_gpu_resident_blocks(threads, values[KT_REGISTERS]);
+  }
   const kt_expr *place[4];
   kt_unflatten(b->pool, kernel->task, 4, grid, place);
   job->batch = place[0], job->part = place[1], far->tile = place[2], near->tile = place[3];
-  kt_unflatten(b->pool, kernel->thread, 2, block, place);
-  for (int side = 0; side < 2; side++) job->operands[side].thread = place[side];
+  place_thread(job);
 }
 
 void kt_gpu_build_contraction(kt_builder *b, const void *study, const int *values) {
@@ -324,7 +356,7 @@ void kt_gpu_build_contraction(kt_builder *b, const void *study, const int *value
     *o = (operand){&c->sides[side], kt_gpu_tiling_of(c, values, side)};
     if (o->tiling.is_packed) pack(&job, o);
     if (values[KT_STAGING] == KT_NO_STAGING) continue;
-    int64_t steps = (int64_t)values[KT_DEPTH] * (values[KT_STAGING] == KT_DOUBLE_STAGING ? 2 : 1);
+    int64_t steps = (int64_t)values[KT_DEPTH] * kt_gpu_buffers_of(values[KT_STAGING]);
     o->shared = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, steps * o->tiling.pitch);
   }
   begin_kernel(&job);

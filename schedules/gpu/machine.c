@@ -45,6 +45,15 @@ int kt_gpu_block_limit(const kt_target *target) {
   return (int)kt_lesser(target->device.block_limit, 1024);
 }
 
+bool kt_gpu_can_ration_registers(const kt_target *target) {
+  return target->device.backend == KT_CUDA;
+}
+
+int kt_gpu_resident_blocks(int threads, int registers) {
+  return (int)resident_blocks(&(kt_gpu_work){.registers = registers},
+                              kt_ceil_quotient(threads, KT_WARP));
+}
+
 double kt_gpu_footprint(const kt_nest *nest) {
   const kt_workload *workload = nest->problem.workload;
   const kt_tensor *output = kt_workload_output(workload);

@@ -9,7 +9,8 @@ const kt_dialect kt_cuda_dialect = {
                    "#define float_of_bits __uint_as_float\n"
                    "#define fma1 fmaf\n",
     .kernel_before = "extern \"C\" __global__ __launch_bounds__(",
-    .kernel_after = ", 1)",
+    .kernel_after = ")",
+    .bounds_residents = true,
     .task = "blockIdx.x",
     .thread = "threadIdx.x",
     .barrier = "__syncthreads()",

@@ -10,6 +10,7 @@ typedef struct kt_dialect {
   const char *definitions;
 
   const char *kernel_before, *kernel_after; /* around the threads in a block */
+  bool bounds_residents;                    /* the blocks that must fit a core follow the threads */
   const char *task, *thread, *barrier;
   const char *shared_declaration; /* aligns to 16 bytes */
   const char *shared_pointer, *restricted;

@@ -120,10 +120,12 @@ static const char *pointer_type(kt_arena *arena, const kt_buffer *buffer) {
                    kt_element_type(buffer->dtype));
 }
 
-static void print_signature(kt_text *out, const kt_printer *p, int threads, int entry) {
+static void print_signature(kt_text *out, const kt_printer *p, const kt_kernel *kernel, int entry) {
   const kt_dialect *dialect = p->dialect;
-  kt_append(out, "\n%s%d%s void k%d(\n", dialect->kernel_before, threads, dialect->kernel_after,
-            entry);
+  kt_append(out, "\n%s%d", dialect->kernel_before, kernel->block_threads);
+  if (dialect->bounds_residents)
+    kt_append(out, ", %d", (int)kt_greater(kernel->resident_blocks, 1));
+  kt_append(out, "%s void k%d(\n", dialect->kernel_after, entry);
   for (int i = 0; i < kt_routine_argument_count(p->routine); i++) {
     const char *type = pointer_type(p->arena, &p->routine->buffers.items[i]);
     kt_append(out, "    %s%s b%d,", type, dialect->restricted, i);
@@ -154,7 +156,7 @@ static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, i
   for (int i = 0; i < kernel->locals.count; i++) declare_local(p, kernel->locals.items[i]);
   print_block(p, &kernel->body);
 
-  print_signature(out, p, kernel->block_threads, entry);
+  print_signature(out, p, kernel, entry);
   for (int i = 0; i < p->routine->buffers.count; i++) {
     if (p->uses_buffer[i]) declare_buffer(out, p, i);
   }
