@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import correctness, cpu, scaling
+from bench import correctness, cpu, gpu, scaling
 from bench.command import Kerntune
 from bench.errors import BenchError
 
@@ -24,6 +24,7 @@ class Suite:
 
 SUITES = {
     "cpu": Suite("Whole networks on this CPU against ONNX Runtime.", cpu.add_options, cpu.run),
+    "gpu": Suite("OpenCL against CLBlast, and CUDA's register spills.", gpu.add_options, gpu.run),
     "networks": Suite(
         "Every network's error on the CPU and on OpenCL.", correctness.add_options, correctness.run
     ),

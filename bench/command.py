@@ -1,23 +1,17 @@
 """Drives the `kerntune` program through its public command line."""
 
-import json
-import shlex
 import shutil
-import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bench.accuracy import Tensor
 from bench.errors import BenchError
 from bench.networks import Model
-
-Argument = str | int | Path
+from bench.process import Argument, execute, execute_json
 
 
 @dataclass(frozen=True)
@@ -25,6 +19,7 @@ class Compilation:
     seconds: float
     peak_megabytes: float
     schedules: dict[str, int]
+    spilling_kernels: int
 
 
 @dataclass(frozen=True)
@@ -32,25 +27,6 @@ class Tuning:
     trials: int
     failed: int
     seconds: float
-
-
-def execute(command: Sequence[Argument], show_progress: bool = False) -> str:
-    """Returns the standard output. Standard error shows with `show_progress`, or on failure."""
-    words = [str(word) for word in command]
-    stderr = None if show_progress else subprocess.PIPE
-    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=stderr, text=True, check=False)
-    if done.returncode != 0:
-        message = f"`{shlex.join(words)}` ended with status {done.returncode}\n{done.stderr or ''}"
-        raise BenchError(message.rstrip())
-    return done.stdout
-
-
-def execute_json(command: Sequence[Argument], show_progress: bool = False) -> Any:
-    output = execute([*command, "--json"], show_progress)
-    try:
-        return json.loads(output)
-    except json.JSONDecodeError as error:
-        raise BenchError(f"`{shlex.join(map(str, command))} --json` printed {output!r}") from error
 
 
 def input_options(model: Model) -> list[str]:
@@ -93,7 +69,8 @@ class Kerntune:
             start = time.perf_counter()
             reply = execute_json(command)
             seconds = time.perf_counter() - start
-            return Compilation(seconds, int(kibibytes.read()) * 1024 / 1e6, reply["schedules"])
+            megabytes = int(kibibytes.read()) * 1024 / 1e6
+            return Compilation(seconds, megabytes, reply["schedules"], reply["spilling_kernels"])
 
     def run(self, model: Model, artifact: Path, *options: Argument) -> list[Tensor]:
         with tempfile.TemporaryDirectory() as folder:
@@ -110,3 +87,8 @@ class Kerntune:
                 f"kerntune ran on {reply['threads']} threads, not {threads}; lower --threads"
             )
         return float(reply["median_ms"])
+
+    def device_median_ms(self, artifact: Path, runs: int) -> float:
+        """On a GPU, without the copies to and from it."""
+        reply = execute_json([self.program, "bench", artifact, "--runs", runs])
+        return float(reply["device_median_ms"])

@@ -10,11 +10,12 @@ from statistics import geometric_mean
 
 from bench import machine
 from bench.accuracy import TOLERANCE, worst_error
-from bench.command import Argument, Compilation, Kerntune, Tuning, remove_log
+from bench.command import Compilation, Kerntune, Tuning, remove_log
 from bench.errors import BenchError
 from bench.networks import Model, get_model
 from bench.options import network_list, positive, thread_list
 from bench.peers import OnnxRuntime
+from bench.process import Argument
 from bench.table import markdown_table
 from bench.timing import Timer, Timing, alternate
 

@@ -1,0 +1,73 @@
+"""Writes float32 ONNX models and tensors with no package at all, for machines that lack `onnx`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+Shape = Sequence[int]
+
+FLOAT = 1
+INT, INTS = 2, 7
+IR_VERSION = 8
+OPSET = 17
+
+
+def varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def field(number: int, *values: int | str | bytes) -> bytes:
+    """A Protocol Buffers field, repeated for each value. Integers are not negative."""
+
+    def encode(value: int | str | bytes) -> bytes:
+        if isinstance(value, int):
+            return varint(number << 3) + varint(value)
+        data = value.encode() if isinstance(value, str) else value
+        return varint(number << 3 | 2) + varint(len(data)) + data
+
+    return b"".join(map(encode, values))
+
+
+def tensor(name: str, shape: Shape, data: bytes) -> bytes:
+    """A TensorProto, which is also the contents of a `.pb` file."""
+    return field(1, *shape) + field(2, FLOAT) + field(8, name) + field(9, data)
+
+
+def port(name: str, shape: Shape) -> bytes:
+    dimensions = field(1, *(field(1, size) for size in shape))
+    return field(1, name) + field(2, field(1, field(1, FLOAT) + field(2, dimensions)))
+
+
+def attribute(name: str, value: int | list[int]) -> bytes:
+    if isinstance(value, int):
+        return field(1, name) + field(3, value) + field(20, INT)
+    return field(1, name) + field(8, *value) + field(20, INTS)
+
+
+class Graph:
+    """Each method that adds something returns the name of its value."""
+
+    def __init__(self, inputs: Mapping[str, Shape]) -> None:
+        self._parts = [field(2, "graph"), field(11, *(port(*item) for item in inputs.items()))]
+
+    def weight(self, shape: Shape, data: bytes) -> str:
+        name = f"weight_{len(self._parts)}"
+        self._parts.append(field(5, tensor(name, shape, data)))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: int | list[int]) -> str:
+        name = f"value_{len(self._parts)}"
+        settings = field(5, *(attribute(*item) for item in attributes.items()))
+        self._parts.append(
+            field(1, field(1, *inputs) + field(2, name) + field(4, operator) + settings)
+        )
+        return name
+
+    def save(self, path: Path, output: str, shape: Shape) -> None:
+        graph = b"".join([*self._parts, field(12, port(output, shape))])
+        path.write_bytes(field(1, IR_VERSION) + field(7, graph) + field(8, field(2, OPSET)))
+
+
+def save_product(path: Path, rows: int, columns: int, depth: int) -> None:
+    """The product of the inputs `a` and `b`. As for a BLAS, neither can be packed beforehand."""
+    graph = Graph({"a": (rows, depth), "b": (depth, columns)})
+    graph.save(path, graph.node("MatMul", "a", "b"), (rows, columns))
