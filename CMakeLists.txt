@@ -41,7 +41,7 @@ function(kt_library name)
 endfunction()
 
 kt_library(kt_base base/*.c)
-target_link_libraries(kt_base PUBLIC m)
+target_link_libraries(kt_base PUBLIC m Threads::Threads)
 
 kt_library(kt_runtime runtime/*.c runtime/*/*.c)
 target_link_libraries(kt_runtime PUBLIC kt_base OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS})
@@ -59,6 +59,7 @@ kt_library(kt_graph compiler/graph/*.c)
 target_link_libraries(kt_graph PUBLIC kt_ir)
 
 add_subdirectory(compiler/onnx)
+add_subdirectory(compiler)
 
 if(TARGET kt_tuner)
   add_subdirectory(cli)

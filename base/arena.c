@@ -57,6 +57,22 @@ kt_status kt_arena_run(kt_status (*job)(kt_arena *arena, void *context), void *c
   return status;
 }
 
+static void set_escape(kt_arena *arena, jmp_buf *escape) {
+  arena->escape = escape;
+  for (kt_arena *child = arena->first_child; child; child = child->next_sibling) {
+    set_escape(child, escape);
+  }
+}
+
+kt_status kt_arena_lend(kt_arena *child, kt_status (*job)(kt_arena *arena, void *context),
+                        void *context) {
+  jmp_buf escape, *own = child->escape;
+  set_escape(child, &escape);
+  kt_status status = run_guarded(child, job, context);
+  set_escape(child, own);
+  return status;
+}
+
 kt_arena *kt_arena_child(kt_arena *parent) {
   kt_arena *child = malloc(sizeof *child);
   if (!child) longjmp(*parent->escape, 1);

@@ -19,6 +19,11 @@ kt_status kt_arena_run(kt_status (*job)(kt_arena *arena, void *context), void *c
 KT_NEVER_NULL kt_arena *kt_arena_child(kt_arena *parent);
 void kt_arena_destroy(kt_arena *child);
 
+/* Calls `job` with `child`, on any thread, and keeps what it allocates. If memory runs out, it
+ * is this call that returns KT_OUT_OF_MEMORY. */
+kt_status kt_arena_lend(kt_arena *child, kt_status (*job)(kt_arena *arena, void *context),
+                        void *context);
+
 /* Calls `release(resource)` when the arena dies, the latest first. */
 void kt_arena_defer(kt_arena *arena, void (*release)(void *resource), void *resource);
 

@@ -25,6 +25,10 @@ typedef struct kt_program {
 
   /* For each tensor, the one whose memory it is: itself, or what a reshape leaves in place. */
   const int *owners;
+
+  /* For each tensor: whether axis 1 holds its channels and its layout is free. The rest are plain.
+   */
+  const bool *is_feature_map;
 } kt_program;
 
 /* Runs the passes of -O<level> on `graph` and cuts it up. The program lives in the graph's arena.

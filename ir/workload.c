@@ -49,6 +49,18 @@ static double count_flops(kt_arena *arena, const kt_tensor *stage) {
          (double)kt_shape_elements(&stage->reduction);
 }
 
+/* The hash of such as "sum 2 64x3x7x7": the reducer, the anchor's operands, and its weights. */
+static uint64_t family_of(kt_arena *arena, const kt_workload *alone) {
+  kt_text text = {arena};
+  kt_append(&text, "%s %d", kt_reducer_word(kt_workload_anchor(alone)->reducer),
+            alone->operand_count);
+  for (int i = 0; i < alone->operand_count; i++) {
+    const kt_tensor *operand = &alone->tensors[i];
+    if (operand->role == KT_WEIGHT) kt_append(&text, " %s", kt_shape_text(&operand->shape).text);
+  }
+  return kt_hash_string(text.data);
+}
+
 kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int anchor, int output,
                               int *sources, const kt_workload **workload) {
   kt_arena *arena = kt_pool_arena(pool);
@@ -74,15 +86,19 @@ kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int ancho
     made->flops += count_flops(arena, stage);
   }
   made->text = kt_print_tensors(arena, own, made->count);
-  made->family = made->key = kt_hash_string(made->text);
+  made->family = made->anchor_key = made->key = kt_hash_string(made->text);
   made->label = kt_workload_label(arena, made);
   *workload = made;
-  if (anchor < 0) return NULL;
+  if (anchor < 0) {
+    if (kt_workload_anchor(made)) made->family = family_of(arena, made);
+    return NULL;
+  }
 
   const kt_workload *alone;
   int ignored[KT_MOST_OPERANDS];
   KT_TRY(kt_workload_extract(pool, tensors, -1, anchor, ignored, &alone));
-  made->family = alone->key;
+  made->anchor_key = alone->key;
+  made->family = alone->family;
   return NULL;
 }
 

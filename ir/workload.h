@@ -23,9 +23,10 @@ typedef struct kt_workload {
   const kt_tensor *tensors;
   int count, operand_count;
   const char *text;
-  uint64_t key;      /* XXH3-64 of the text */
-  uint64_t family;   /* likewise, of the anchor alone: the same under any epilogue */
-  const char *label; /* a few words for tables; not unique */
+  uint64_t key;        /* XXH3-64 of the text */
+  uint64_t anchor_key; /* likewise, of the anchor alone: the same under any epilogue */
+  uint64_t family;     /* the same at any batch or resolution too; logs store it */
+  const char *label;   /* a few words for tables; not unique */
   double flops;
 } kt_workload;
 

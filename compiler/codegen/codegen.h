@@ -26,8 +26,8 @@ typedef struct kt_generator {
   kt_status (*compile)(kt_arena *arena, void *toolchain, const kt_routine *routine, int first_entry,
                        bool wants_listings, kt_object *object);
 
-  /* Joins objects whose kernels are k0 to k<entries - 1> into one unit. NULL if each object is a
-   * unit as it is; `first_entry` is then 0 for all. */
+  /* Joins objects whose kernels are among k0 to k<entries - 1> into one unit. NULL if each object
+   * is a unit as it is; `first_entry` is then 0 for all. */
   kt_status (*link)(kt_arena *arena, void *toolchain, const kt_bytes *objects, int count,
                     int entries, kt_bytes *unit);
 } kt_generator;

@@ -1,0 +1,59 @@
+/* Child processes through posix_spawn, which is safe beside threads. */
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+kt_status kt_start_program(const char *const *command, const int streams[3], pid_t *child) {
+  posix_spawn_file_actions_t actions;
+  posix_spawnattr_t attributes;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawnattr_init(&attributes);
+  int error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  for (int i = 0; i < 3 && !error; i++) {
+    if (streams[i] >= 0) error = posix_spawn_file_actions_adddup2(&actions, streams[i], i);
+  }
+  if (!error)
+    error = posix_spawnp(child, command[0], &actions, &attributes, (char *const *)command, environ);
+  posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
+  errno = error;
+  return error ? kt_fail_errno("cannot start %s", command[0]) : NULL;
+}
+
+bool kt_wait_for_program(pid_t child, kt_ending *ending) {
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (WIFSIGNALED(status)) {
+    snprintf(ending->text, sizeof ending->text, "was killed by signal %d (%s)", WTERMSIG(status),
+             strsignal(WTERMSIG(status)));
+  } else {
+    snprintf(ending->text, sizeof ending->text, "exited with status %d", WEXITSTATUS(status));
+  }
+  return status == 0;
+}
+
+kt_status kt_run_program(const char *const *command) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return kt_fail_errno("cannot start %s", command[0]);
+  pid_t child = 0;
+  kt_status status = kt_start_program(command, (int[]){-1, ends[1], ends[1]}, &child);
+  close(ends[1]);
+  char start[400] = {0}, rest[4096];
+  if (kt_read_all(ends[0], start, sizeof start - 1) > 0) {
+    while (kt_read_all(ends[0], rest, sizeof rest) > 0) continue;
+  }
+  close(ends[0]);
+  kt_ending ending;
+  if (status || kt_wait_for_program(child, &ending)) return status;
+  start[strcspn(start, "\n")] = '\0';
+  return kt_fail(KT_IO, "%s %s: %s", command[0], ending.text, start);
+}

@@ -1,0 +1,14 @@
+/* An artifact's plan and weights: where every operand of every kernel lies. */
+#ifndef KT_COMPILER_ASSEMBLE_H
+#define KT_COMPILER_ASSEMBLE_H
+
+#include "compiler/arrangement.h"
+#include "compiler/build.h"
+#include "runtime/artifact.h"
+
+/* Fills the artifact's steps, operands, arena size and weights. There is a build for each case of
+ * the arrangement, and each case's note is to have the same number. */
+kt_status kt_assemble(kt_arena *arena, const kt_program *program, const kt_arrangement *arrangement,
+                      const kt_build *builds, kt_artifact *artifact);
+
+#endif

@@ -1,0 +1,81 @@
+/* Within the LLVM back end: the state of one kernel's translation.
+ *
+ * A value that does not vary between lanes is a scalar, and any other a vector of the kernel's
+ * lanes. Scalar integers have 64 bits; vectors of them have 32 where their range allows. */
+#ifndef KT_COMPILER_CODEGEN_LLVM_EMITTER_H
+#define KT_COMPILER_CODEGEN_LLVM_EMITTER_H
+
+#include <llvm-c/Core.h>
+
+#include "ir/loop.h"
+#include "ir/target.h"
+
+enum { KT_MOST_LANES = 16 };
+
+typedef struct kt_emitter {
+  kt_arena *arena;
+  const kt_target *target;
+  const kt_routine *routine;
+  LLVMContextRef context;
+  LLVMModuleRef module;
+  LLVMBuilderRef builder;
+  LLVMTypeRef bit, byte, int32, int64, real, pointer;
+
+  unsigned lanes;
+  LLVMValueRef function;
+  LLVMValueRef *buffers;
+  LLVMValueRef failed; /* the address of the kernel's result */
+
+  /* By expression id: its value where the code now is, and the address of a local. `computed` lists
+   * the ids that have a value, in order, so that leaving a scope can forget them. */
+  KT_LIST(LLVMValueRef) values, slots;
+  KT_LIST(int) computed, changing;
+} kt_emitter;
+
+/* Adds the routine's kernels to the module, as functions k<first_entry> and onward. */
+void kt_emit_kernels(kt_emitter *e, int first_entry);
+
+/* The value of `x`, computed here unless it is at hand. */
+LLVMValueRef kt_emit(kt_emitter *e, const kt_expr *x);
+
+/* The same, converted to `type`: broadcast, and for an integer widened or cut. */
+LLVMValueRef kt_emit_as(kt_emitter *e, const kt_expr *x, LLVMTypeRef type);
+LLVMValueRef kt_convert(kt_emitter *e, LLVMValueRef value, LLVMTypeRef type);
+
+/* The type of the value of `x`. */
+LLVMTypeRef kt_type_of(const kt_emitter *e, const kt_expr *x);
+
+void kt_remember(kt_emitter *e, const kt_expr *x, LLVMValueRef value);
+
+/* `element`, or a vector of it as long as `model` if that is a vector. */
+LLVMTypeRef kt_shaped_like(LLVMTypeRef element, LLVMTypeRef model);
+bool kt_is_vector(LLVMTypeRef type);
+
+/* Constants of a scalar or a vector type. */
+LLVMValueRef kt_integer_constant(LLVMTypeRef type, int64_t value);
+LLVMValueRef kt_real_constant(LLVMTypeRef type, double value);
+
+/* first, first + step, ..., in a vector type. */
+LLVMValueRef kt_ramp(LLVMTypeRef type, int64_t first, int64_t step);
+
+/* True in the first `active` lanes; in all if that is 0. */
+LLVMValueRef kt_lane_mask(const kt_emitter *e, int active);
+
+/* Calls an intrinsic that is overloaded on `types`. */
+LLVMValueRef kt_call_overloaded(kt_emitter *e, const char *name, LLVMTypeRef *types, int type_count,
+                                LLVMValueRef *arguments, int count);
+
+/* The same, for one that is overloaded on its first argument's type. */
+LLVMValueRef kt_call_intrinsic(kt_emitter *e, const char *name, LLVMValueRef *arguments, int count);
+
+/* KT_MIN or KT_MAX of floats. */
+LLVMValueRef kt_emit_extreme(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b);
+
+/* An operation from KT_ABS to KT_POW, as inline code. */
+LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b);
+
+LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read);
+void kt_emit_store(kt_emitter *e, const kt_statement *store);
+void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch);
+
+#endif

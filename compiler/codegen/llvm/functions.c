@@ -1,0 +1,217 @@
+/* Elementary functions as inline code on scalars or vectors, since a kernel calls nothing. Each is
+ * good to a few units in the last place. Polynomials list their lowest power first; those that are
+ * not Taylor series are minimax fits of the relative error. */
+#include <math.h>
+
+#include "compiler/codegen/llvm/emitter.h"
+
+typedef LLVMValueRef value;
+
+static value like(value model, double constant) {
+  return kt_real_constant(LLVMTypeOf(model), constant);
+}
+
+static value bits_like(value model, int64_t constant) {
+  return kt_integer_constant(LLVMTypeOf(model), constant);
+}
+
+static value apply(kt_emitter *e, LLVMOpcode op, value a, value b) {
+  return LLVMBuildBinOp(e->builder, op, a, b, "");
+}
+
+static value plus(kt_emitter *e, value a, double b) {
+  return apply(e, LLVMFAdd, a, like(a, b));
+}
+
+static value times(kt_emitter *e, value a, double b) {
+  return apply(e, LLVMFMul, a, like(a, b));
+}
+
+static value multiply_add(kt_emitter *e, value a, value b, value c) {
+  return kt_call_intrinsic(e, "llvm.fmuladd", (value[]){a, b, c}, 3);
+}
+
+static value test(kt_emitter *e, value a, LLVMRealPredicate predicate, double b) {
+  return LLVMBuildFCmp(e->builder, predicate, a, like(a, b), "");
+}
+
+static value choose(kt_emitter *e, value condition, value a, value b) {
+  return LLVMBuildSelect(e->builder, condition, a, b, "");
+}
+
+static value magnitude(kt_emitter *e, value a) {
+  return kt_call_intrinsic(e, "llvm.fabs", &a, 1);
+}
+
+static value with_sign(kt_emitter *e, value size, value sign) {
+  return kt_call_intrinsic(e, "llvm.copysign", (value[]){size, sign}, 2);
+}
+
+static value clamp(kt_emitter *e, value a, double least, double most) {
+  return kt_emit_extreme(e, KT_MIN, kt_emit_extreme(e, KT_MAX, a, like(a, least)), like(a, most));
+}
+
+static value reinterpret(kt_emitter *e, value a, LLVMTypeRef element) {
+  return LLVMBuildBitCast(e->builder, a, kt_shaped_like(element, LLVMTypeOf(a)), "");
+}
+
+static value to_precision(kt_emitter *e, value a, LLVMTypeRef element) {
+  return LLVMBuildFPCast(e->builder, a, kt_shaped_like(element, LLVMTypeOf(a)), "");
+}
+
+static value polynomial(kt_emitter *e, value x, const double *coefficients, int count) {
+  value sum = like(x, coefficients[count - 1]);
+  for (int i = count - 2; i >= 0; i--) sum = multiply_add(e, sum, x, like(x, coefficients[i]));
+  return sum;
+}
+
+/* `unit` is the power of two from which every number of a's type is whole: adding it rounds. */
+static value round_with(kt_emitter *e, value a, double unit) {
+  value size = magnitude(e, a), whole = plus(e, plus(e, size, unit), -unit);
+  return choose(e, test(e, size, LLVMRealOLT, unit), with_sign(e, whole, a), a);
+}
+
+static value floor_of(kt_emitter *e, value a) {
+  value nearest = round_with(e, a, 0x1p23);
+  return choose(e, LLVMBuildFCmp(e->builder, LLVMRealOGT, nearest, a, ""), plus(e, nearest, -1),
+                nearest);
+}
+
+/* 2^n e^r. The sum that rounds n leaves the exponent of 2^(n-1) in its low bits, and the series is
+ * doubled, so that n may be 128. Results under 2e-38 are 0, which spares the core its slow path. */
+static value exp_of(kt_emitter *e, value a) {
+  static const double doubled[] = {2,           1.999999414,  0.99998299,
+                                   0.333352724, 0.0837958606, 0.0165806293};
+  const double least = -86.9, rounder = 0x1.8p23 + 126, ln2_high = 0x1.62ep-1;
+  value x = clamp(e, a, least, 89);
+  value shifted = multiply_add(e, x, like(x, M_LOG2E), like(x, rounder)),
+        n = plus(e, shifted, -rounder);
+  value r =
+      multiply_add(e, n, like(x, ln2_high - M_LN2), multiply_add(e, n, like(x, -ln2_high), x));
+  value bits = reinterpret(e, shifted, e->int32);
+  value power = reinterpret(e, apply(e, LLVMShl, bits, bits_like(bits, 23)), e->real);
+  value result = apply(e, LLVMFMul, polynomial(e, r, doubled, KT_COUNT(doubled)), power);
+  return choose(e, test(e, a, LLVMRealOLT, least), like(a, 0), result);
+}
+
+/* The logarithm of float `a`, worked out in `precision`: n ln 2 + 2 atanh((m - 1) / (m + 1)), with
+ * m within a factor of sqrt(2) of 1. */
+static value log_in(kt_emitter *e, value a, LLVMTypeRef precision) {
+  static const double series[] = {2,       2.0 / 3,  2.0 / 5,  2.0 / 7,
+                                  2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15};
+  const int64_t root_of_half = 0x3f3504f3;
+  value is_tiny = test(e, a, LLVMRealOLT, 0x1p-126);
+  value bits = reinterpret(e, choose(e, is_tiny, times(e, a, 0x1p23), a), e->int32);
+  value n = apply(e, LLVMAShr, apply(e, LLVMSub, bits, bits_like(bits, root_of_half)),
+                  bits_like(bits, 23));
+  bits = apply(e, LLVMSub, bits, apply(e, LLVMShl, n, bits_like(n, 23)));
+  value m = to_precision(e, reinterpret(e, bits, e->real), precision);
+  n = apply(e, LLVMSub, n, choose(e, is_tiny, bits_like(n, 23), bits_like(n, 0)));
+
+  value s = apply(e, LLVMFDiv, plus(e, m, -1), plus(e, m, 1));
+  value sum =
+      polynomial(e, apply(e, LLVMFMul, s, s), series, precision == e->real ? 5 : KT_COUNT(series));
+  value result = multiply_add(e, LLVMBuildSIToFP(e->builder, n, LLVMTypeOf(m), ""), like(m, M_LN2),
+                              apply(e, LLVMFMul, s, sum));
+  result = choose(e, test(e, a, LLVMRealOEQ, INFINITY), like(m, INFINITY), result);
+  result = choose(e, test(e, a, LLVMRealOEQ, 0), like(m, -INFINITY), result);
+  return choose(e, test(e, a, LLVMRealULT, 0), like(m, NAN), result);
+}
+
+/* x P(x^2) / Q(x^2), for an odd function that rounds to 1 from `limit` on. */
+static value saturating(kt_emitter *e, value a, const double *p, const double *q, int count,
+                        double limit) {
+  value x = magnitude(e, a), square = apply(e, LLVMFMul, x, x), one = like(x, 1);
+  value ratio = apply(e, LLVMFDiv, apply(e, LLVMFMul, x, polynomial(e, square, p, count)),
+                      polynomial(e, square, q, count));
+  return with_sign(
+      e, choose(e, test(e, x, LLVMRealOGE, limit), one, kt_emit_extreme(e, KT_MIN, ratio, one)), a);
+}
+
+static value tanh_of(kt_emitter *e, value a) {
+  static const double p[] = {0.999999979, 0.133810269, 0.00349558962, 2.06091053e-05,
+                             1.33546901e-08};
+  static const double q[] = {1, 0.467143425, 0.025876988, 0.00032856372, 7.77657071e-07};
+  return saturating(e, a, p, q, KT_COUNT(p), 9);
+}
+
+static value erf_of(kt_emitter *e, value a) {
+  static const double p[] = {1.12837915,    0.189667555,    0.0526681809,
+                             0.00373837783, 0.000285062985, 2.06646861e-06};
+  static const double q[] = {1,           0.501421275,   0.113819261, 0.0149143406,
+                             0.001157384, 3.82700137e-05};
+  return saturating(e, a, p, q, KT_COUNT(p), 3.9);
+}
+
+static value fraction_of(kt_emitter *e, value a) {
+  return apply(e, LLVMFSub, a, round_with(e, a, 0x1p52));
+}
+
+/* sin(a + 2 pi * phase). A float times 28 bits of 1 / (2 pi) is exact in a double, so the whole
+ * turns drop out exactly, however large the angle. */
+static value sine_of(kt_emitter *e, value a, double phase) {
+  static const double turn[] = {0x28be60dp-28,  0xb939105p-56,  0x4a7f09dp-84, 0x5f47d4dp-112,
+                                0x377036dp-140, 0x8a5664fp-168, 0x10e4107p-196};
+  static const double series[] = {
+      1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800};
+  value x = to_precision(e, a, LLVMDoubleTypeInContext(e->context)), turns = like(x, phase);
+  for (int i = 0; i < KT_COUNT(turn); i++) {
+    turns = apply(e, LLVMFAdd, turns, fraction_of(e, times(e, x, turn[i])));
+  }
+  turns = fraction_of(e, turns);
+  value mirrored = apply(e, LLVMFSub, with_sign(e, like(x, 0.5), turns), turns);
+  x = times(e, choose(e, test(e, magnitude(e, turns), LLVMRealOGT, 0.25), mirrored, turns),
+            2 * M_PI);
+  value sum = polynomial(e, apply(e, LLVMFMul, x, x), series, KT_COUNT(series));
+  return to_precision(e, apply(e, LLVMFMul, x, sum), e->real);
+}
+
+/* |a|^b in double precision, so that a power that is a float comes out exactly. */
+static value positive_power(kt_emitter *e, value a, value b) {
+  static const double series[] = {1,         1,         1.0 / 2,    1.0 / 6,     1.0 / 24,
+                                  1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320, 1.0 / 362880};
+  const double rounder = 0x1.8p52 + 1023;
+  LLVMTypeRef wide = LLVMDoubleTypeInContext(e->context);
+  value x = clamp(e, apply(e, LLVMFMul, log_in(e, magnitude(e, a), wide), to_precision(e, b, wide)),
+                  -200, 200);
+  value shifted = multiply_add(e, x, like(x, M_LOG2E), like(x, rounder));
+  value r = multiply_add(e, plus(e, shifted, -rounder), like(x, -M_LN2), x);
+  value bits = reinterpret(e, shifted, e->int64);
+  value power = reinterpret(e, apply(e, LLVMShl, bits, bits_like(bits, 52)), wide);
+  return to_precision(e, apply(e, LLVMFMul, polynomial(e, r, series, KT_COUNT(series)), power),
+                      e->real);
+}
+
+static value is_whole(kt_emitter *e, value a) {
+  return LLVMBuildFCmp(e->builder, LLVMRealOEQ, round_with(e, a, 0x1p23), a, "");
+}
+
+static value pow_of(kt_emitter *e, value a, value b) {
+  value result = positive_power(e, a, b), whole = is_whole(e, b);
+  value is_one =
+      apply(e, LLVMOr, test(e, magnitude(e, a), LLVMRealOEQ, 1), test(e, b, LLVMRealOEQ, 0));
+  result = choose(e, is_one, like(a, 1), result);
+  value is_odd =
+      apply(e, LLVMAnd, whole, LLVMBuildNot(e->builder, is_whole(e, times(e, b, 0.5)), ""));
+  result = choose(e, is_odd, with_sign(e, result, a), result);
+  value is_negative =
+      apply(e, LLVMAnd, test(e, a, LLVMRealOLT, 0), test(e, a, LLVMRealOGT, -INFINITY));
+  return choose(e, apply(e, LLVMAnd, is_negative, LLVMBuildNot(e->builder, whole, "")),
+                like(a, NAN), result);
+}
+
+LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b) {
+  switch (op) {
+    case KT_ABS: return magnitude(e, a);
+    case KT_SQRT: return kt_call_intrinsic(e, "llvm.sqrt", &a, 1);
+    case KT_FLOOR: return floor_of(e, a);
+    case KT_ROUND: return round_with(e, a, 0x1p23);
+    case KT_EXP: return exp_of(e, a);
+    case KT_LOG: return log_in(e, a, e->real);
+    case KT_TANH: return tanh_of(e, a);
+    case KT_ERF: return erf_of(e, a);
+    case KT_SIN: return sine_of(e, a, 0);
+    case KT_COS: return sine_of(e, a, 0.25);
+    default: return pow_of(e, a, b);
+  }
+}

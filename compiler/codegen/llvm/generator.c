@@ -1,0 +1,120 @@
+/* The CPU's code generator. Templates have already tiled, vectorised and unrolled, so LLVM only
+ * tidies, selects instructions and allocates registers. */
+#include <llvm-c/Analysis.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <string.h>
+
+#include "compiler/codegen/codegen.h"
+#include "compiler/codegen/llvm/emitter.h"
+#include "compiler/codegen/llvm/link.h"
+
+#define PASSES "function(mem2reg,early-cse,simplifycfg,loop-mssa(licm))"
+
+typedef struct toolchain {
+  kt_target target;
+  LLVMTargetRef llvm;
+} toolchain;
+
+typedef struct job {
+  kt_emitter emitter;
+  LLVMTargetMachineRef machine;
+} job;
+
+static kt_status fail_with(const char *stage, char *message) {
+  kt_status status = kt_fail(KT_INTERNAL, "LLVM could not %s: %s", stage, message);
+  LLVMDisposeMessage(message);
+  return status;
+}
+
+static kt_status open_toolchain(kt_arena *arena, const kt_target *target, void **handle) {
+  LLVMInitializeX86TargetInfo(), LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC(), LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo(), LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC(), LLVMInitializeAArch64AsmPrinter();
+  toolchain *tools = *handle = KT_NEW(arena, toolchain, 1);
+  tools->target = *target;
+  char *message = NULL;
+  if (LLVMGetTargetFromTriple(target->triple, &tools->llvm, &message))
+    return fail_with("find the target", message);
+  return NULL;
+}
+
+static void end_job(void *resource) {
+  job *j = resource;
+  LLVMDisposeBuilder(j->emitter.builder);
+  LLVMContextDispose(j->emitter.context);
+  LLVMDisposeTargetMachine(j->machine);
+}
+
+static job *begin_job(kt_arena *arena, const toolchain *tools, const kt_routine *routine) {
+  const kt_target *target = &tools->target;
+  job *j = KT_NEW(arena, job, 1);
+  LLVMContextRef context = LLVMContextCreate();
+  j->emitter = (kt_emitter){arena,
+                            target,
+                            routine,
+                            context,
+                            LLVMModuleCreateWithNameInContext("kerntune", context),
+                            LLVMCreateBuilderInContext(context)};
+  j->machine = LLVMCreateTargetMachine(tools->llvm, target->triple, target->llvm_cpu, "",
+                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+  kt_arena_defer(arena, end_job, j);
+  LLVMSetTarget(j->emitter.module, target->triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(j->machine);
+  LLVMSetModuleDataLayout(j->emitter.module, layout);
+  LLVMDisposeTargetData(layout);
+  return j;
+}
+
+static kt_status optimise(const job *j) {
+  char *message = NULL;
+  if (LLVMVerifyModule(j->emitter.module, LLVMReturnStatusAction, &message)) {
+    return fail_with("verify the generated code", message);
+  }
+  LLVMDisposeMessage(message);
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(j->emitter.module, PASSES, j->machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (!error) return NULL;
+  message = LLVMGetErrorMessage(error);
+  kt_status status = kt_fail(KT_INTERNAL, "LLVM could not run its passes: %s", message);
+  LLVMDisposeErrorMessage(message);
+  return status;
+}
+
+static kt_status write_out(const job *j, LLVMModuleRef module, LLVMCodeGenFileType type,
+                           kt_bytes *bytes) {
+  char *message = NULL;
+  LLVMMemoryBufferRef buffer;
+  if (LLVMTargetMachineEmitToMemoryBuffer(j->machine, module, type, &message, &buffer)) {
+    return fail_with("generate code", message);
+  }
+  bytes->size = LLVMGetBufferSize(buffer);
+  bytes->data = kt_string_of(j->emitter.arena, LLVMGetBufferStart(buffer), bytes->size);
+  LLVMDisposeMemoryBuffer(buffer);
+  return NULL;
+}
+
+/* Generating code changes a module, so the assembly comes from a copy. */
+static kt_status list(const job *j, kt_object *object) {
+  char *source = LLVMPrintModuleToString(j->emitter.module);
+  object->source = kt_string_of(j->emitter.arena, source, strlen(source));
+  LLVMDisposeMessage(source);
+  kt_bytes assembly = {0};
+  KT_TRY(write_out(j, LLVMCloneModule(j->emitter.module), LLVMAssemblyFile, &assembly));
+  object->assembly = assembly.data;
+  return NULL;
+}
+
+static kt_status compile(kt_arena *arena, void *tools, const kt_routine *routine, int first_entry,
+                         bool wants_listings, kt_object *object) {
+  *object = (kt_object){0};
+  job *j = begin_job(arena, tools, routine);
+  kt_emit_kernels(&j->emitter, first_entry);
+  KT_TRY(optimise(j));
+  if (wants_listings) KT_TRY(list(j, object));
+  return write_out(j, j->emitter.module, LLVMObjectFile, &object->bytes);
+}
+
+const kt_generator kt_llvm_generator = {"ll", "s", open_toolchain, compile, kt_link_image};

@@ -1,0 +1,176 @@
+/* Statements and kernels as LLVM functions with the signature of runtime/driver.h. Locals are stack
+ * slots here, and the first pass makes registers of them. */
+#include <string.h>
+
+#include "compiler/codegen/llvm/emitter.h"
+
+static void emit_block(kt_emitter *e, const kt_block *block);
+
+static LLVMBasicBlockRef new_block(const kt_emitter *e, const char *name) {
+  return LLVMAppendBasicBlockInContext(e->context, e->function, name);
+}
+
+static void continue_at(const kt_emitter *e, LLVMBasicBlockRef block) {
+  LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(e->builder));
+  LLVMPositionBuilderAtEnd(e->builder, block);
+}
+
+/* Emits `block` with `variable`, if there is one, set to `value`. */
+static void emit_scope(kt_emitter *e, const kt_block *block, const kt_expr *variable,
+                       LLVMValueRef value) {
+  int before = e->computed.count;
+  if (variable && variable->op == KT_VARIABLE) kt_remember(e, variable, value);
+  emit_block(e, block);
+  while (e->computed.count > before) e->values.items[e->computed.items[--e->computed.count]] = NULL;
+}
+
+static void emit_loop(kt_emitter *e, const kt_expr *variable, LLVMValueRef begin, LLVMValueRef end,
+                      const kt_block *body) {
+  LLVMBuilderRef builder = e->builder;
+  LLVMBasicBlockRef from = LLVMGetInsertBlock(builder), loop = new_block(e, "loop"),
+                    after = new_block(e, "after");
+  LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), loop, after);
+  continue_at(e, loop);
+  LLVMValueRef counter = LLVMBuildPhi(builder, e->int64, "");
+  emit_scope(e, body, variable, counter);
+  LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, kt_integer_constant(e->int64, 1), "");
+  LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
+                  (LLVMBasicBlockRef[]){from, LLVMGetInsertBlock(builder)}, 2);
+  LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), loop, after);
+  continue_at(e, after);
+}
+
+static void emit_choice(kt_emitter *e, const kt_statement *s) {
+  LLVMBasicBlockRef sides[] = {new_block(e, "then"), new_block(e, "else")},
+                    after = new_block(e, "after");
+  LLVMBuildCondBr(e->builder, kt_emit(e, s->value), sides[0], sides[1]);
+  for (int i = 0; i < 2; i++) {
+    continue_at(e, sides[i]);
+    emit_scope(e, i ? &s->otherwise : &s->body, NULL, NULL);
+    LLVMBuildBr(e->builder, after);
+  }
+  continue_at(e, after);
+}
+
+static LLVMValueRef combine(kt_emitter *e, const kt_statement *fold, LLVMValueRef a,
+                            LLVMValueRef b) {
+  kt_op op = kt_reducer_op(fold->reducer);
+  bool is_real = fold->value->type == KT_FLOAT32;
+  if (op == KT_ADD) return LLVMBuildBinOp(e->builder, is_real ? LLVMFAdd : LLVMAdd, a, b, "");
+  if (op == KT_MUL) return LLVMBuildBinOp(e->builder, is_real ? LLVMFMul : LLVMMul, a, b, "");
+  if (is_real) return kt_emit_extreme(e, op, a, b);
+  return kt_call_intrinsic(e, op == KT_MIN ? "llvm.smin" : "llvm.smax", (LLVMValueRef[]){a, b}, 2);
+}
+
+static LLVMValueRef emit_fold(kt_emitter *e, const kt_statement *fold) {
+  LLVMValueRef all =
+      kt_emit_as(e, fold->value, LLVMVectorType(kt_type_of(e, fold->subject), e->lanes));
+  for (unsigned half = e->lanes / 2; half >= 1; half /= 2) {
+    LLVMTypeRef picks = LLVMVectorType(e->int32, half);
+    all = combine(e, fold, LLVMBuildShuffleVector(e->builder, all, all, kt_ramp(picks, 0, 1), ""),
+                  LLVMBuildShuffleVector(e->builder, all, all, kt_ramp(picks, half, 1), ""));
+  }
+  return LLVMBuildExtractElement(e->builder, all, LLVMConstNull(e->int32), "");
+}
+
+static void emit_statement(kt_emitter *e, const kt_statement *s) {
+  switch (s->kind) {
+    case KT_FOR: {
+      LLVMValueRef begin = kt_emit(e, s->index);
+      emit_loop(e, s->subject, begin, kt_emit(e, s->value), &s->body);
+      break;
+    }
+    case KT_LET: emit_scope(e, &s->body, s->subject, kt_emit(e, s->value)); break;
+    case KT_IF: emit_choice(e, s); break;
+    case KT_ASSIGN:
+      LLVMBuildStore(e->builder, kt_emit_as(e, s->value, kt_type_of(e, s->subject)),
+                     e->slots.items[s->subject->id]);
+      break;
+    case KT_FOLD:
+      LLVMBuildStore(e->builder, emit_fold(e, s), e->slots.items[s->subject->id]);
+      break;
+    case KT_STORE: kt_emit_store(e, s); break;
+    case KT_PREFETCH: kt_emit_prefetch(e, s); break;
+    case KT_BARRIER: break; /* the verifier allows none */
+  }
+}
+
+static void forget_changing(kt_emitter *e) {
+  while (e->changing.count) e->values.items[e->changing.items[--e->changing.count]] = NULL;
+}
+
+static void emit_block(kt_emitter *e, const kt_block *block) {
+  for (const kt_statement *s = block->first; s; s = s->next) {
+    forget_changing(e);
+    emit_statement(e, s);
+  }
+}
+
+static void set_attribute(const kt_emitter *e, const char *name, const char *setting) {
+  size_t length = strlen(name);
+  LLVMAttributeRef attribute =
+      setting
+          ? LLVMCreateStringAttribute(e->context, name, (unsigned)length, setting,
+                                      (unsigned)strlen(setting))
+          : LLVMCreateEnumAttribute(e->context, LLVMGetEnumAttributeKindForName(name, length), 0);
+  LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, attribute);
+}
+
+static void begin_function(kt_emitter *e, int entry) {
+  LLVMTypeRef parameters[] = {e->pointer, e->int64, e->int64, e->pointer};
+  e->function =
+      LLVMAddFunction(e->module, kt_format(e->arena, "k%d", entry),
+                      LLVMFunctionType(e->int32, parameters, KT_COUNT(parameters), false));
+  LLVMSetVisibility(e->function, LLVMHiddenVisibility);
+  /* Code then lies in the cache's lines in a model as it did when it was measured. */
+  LLVMSetAlignment(e->function, 64);
+  set_attribute(e, "nounwind", NULL);
+  set_attribute(e, "no-builtins", "");
+  set_attribute(e, "prefer-vector-width", "512");
+  set_attribute(e, "min-legal-vector-width", "512");
+  LLVMPositionBuilderAtEnd(e->builder, new_block(e, "entry"));
+}
+
+static void find_buffers(kt_emitter *e) {
+  int arguments = kt_routine_argument_count(e->routine);
+  for (int i = 0; i < e->routine->buffers.count; i++) {
+    bool is_argument = i < arguments;
+    LLVMValueRef offset =
+        kt_integer_constant(e->int64, is_argument ? i : (int64_t)kt_shared_offset(e->routine, i));
+    LLVMValueRef address =
+        LLVMBuildGEP2(e->builder, is_argument ? e->pointer : e->byte,
+                      LLVMGetParam(e->function, is_argument ? 0 : 3), &offset, 1, "");
+    e->buffers[i] = is_argument ? LLVMBuildLoad2(e->builder, e->pointer, address, "") : address;
+  }
+}
+
+static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, int entry) {
+  e->lanes = (unsigned)kernel->lanes;
+  begin_function(e, entry);
+  for (int i = 0; i < kernel->locals.count; i++) {
+    const kt_expr *local = kernel->locals.items[i];
+    while (e->slots.count <= local->id) KT_PUSH(e->arena, e->slots, NULL);
+    e->slots.items[local->id] = LLVMBuildAlloca(e->builder, kt_type_of(e, local), "");
+  }
+  e->failed = LLVMBuildAlloca(e->builder, e->bit, "failed");
+  LLVMBuildStore(e->builder, LLVMConstNull(e->bit), e->failed);
+  find_buffers(e);
+  emit_loop(e, kernel->task, LLVMGetParam(e->function, 1), LLVMGetParam(e->function, 2),
+            &kernel->body);
+  LLVMBuildRet(
+      e->builder,
+      LLVMBuildZExt(e->builder, LLVMBuildLoad2(e->builder, e->bit, e->failed, ""), e->int32, ""));
+}
+
+void kt_emit_kernels(kt_emitter *e, int first_entry) {
+  e->bit = LLVMInt1TypeInContext(e->context);
+  e->byte = LLVMInt8TypeInContext(e->context);
+  e->int32 = LLVMInt32TypeInContext(e->context);
+  e->int64 = LLVMInt64TypeInContext(e->context);
+  e->real = LLVMFloatTypeInContext(e->context);
+  e->pointer = LLVMPointerTypeInContext(e->context, 0);
+  e->buffers = KT_NEW(e->arena, LLVMValueRef, e->routine->buffers.count);
+  for (int i = 0; i < e->routine->kernels.count; i++) {
+    emit_kernel(e, e->routine->kernels.items[i], first_entry + i);
+  }
+}

@@ -1,0 +1,158 @@
+/* Reads, stores and prefetches. No lane that is unused or unwanted touches memory. */
+#include "compiler/codegen/llvm/emitter.h"
+#include "ir/rewrite.h"
+
+/* A read with a stride up to this takes whole vectors and shuffles them, rather than gathering. */
+enum { MOST_SHUFFLED_STRIDE = 4 };
+
+typedef struct access {
+  int buffer;
+  const kt_expr *index;
+  kt_lane_walk walk;
+  LLVMTypeRef element;
+  unsigned alignment;
+} access;
+
+static access access_of(const kt_emitter *e, int buffer, const kt_expr *index) {
+  kt_dtype dtype = e->routine->buffers.items[buffer].dtype;
+  unsigned size = (unsigned)kt_dtype_size(dtype);
+  LLVMTypeRef element = dtype == KT_FLOAT32 ? e->real : LLVMIntTypeInContext(e->context, 8 * size);
+  return (access){buffer, index, kt_walk_lanes(e->routine->pool, index), element, size};
+}
+
+/* The constant part is added last, so that neighbouring accesses share one pointer. */
+static LLVMValueRef address_of_first(kt_emitter *e, const access *a) {
+  int64_t constant = kt_constant_term(a->walk.first);
+  const kt_expr *varying =
+      kt_sub(e->routine->pool, a->walk.first, kt_int(e->routine->pool, constant));
+  LLVMValueRef address = e->buffers[a->buffer],
+               parts[] = {kt_emit(e, varying), kt_integer_constant(e->int64, constant)};
+  for (int i = 0; i < KT_COUNT(parts); i++) {
+    if (!LLVMIsNull(parts[i]))
+      address = LLVMBuildGEP2(e->builder, a->element, address, &parts[i], 1, "");
+  }
+  return address;
+}
+
+static LLVMValueRef addresses_of_all(kt_emitter *e, const access *a) {
+  bool is_near = a->walk.is_regular && a->walk.stride > INT32_MIN / KT_MOST_LANES &&
+                 a->walk.stride < INT32_MAX / KT_MOST_LANES;
+  LLVMValueRef base = is_near ? address_of_first(e, a) : e->buffers[a->buffer];
+  LLVMValueRef offsets = is_near ? kt_ramp(LLVMVectorType(e->int32, e->lanes), 0, a->walk.stride)
+                                 : kt_emit(e, a->index);
+  return LLVMBuildGEP2(e->builder, a->element, base, &offsets, 1, "");
+}
+
+static bool is_whole(const kt_emitter *e, const access *a) {
+  return a->walk.active == 0 || a->walk.active == (int)e->lanes;
+}
+
+/* `address` if `wanted` holds, and otherwise that of some zeros: a choice with no branch. */
+static LLVMValueRef address_if(kt_emitter *e, const kt_expr *wanted, LLVMValueRef address) {
+  if (kt_is(wanted, true)) return address;
+  LLVMValueRef zeros = LLVMGetNamedGlobal(e->module, "zeros");
+  if (!zeros) {
+    LLVMTypeRef type = LLVMArrayType2(e->int64, (uint64_t)KT_MOST_LANES * MOST_SHUFFLED_STRIDE);
+    zeros = LLVMAddGlobal(e->module, type, "zeros");
+    LLVMSetInitializer(zeros, LLVMConstNull(type));
+    LLVMSetGlobalConstant(zeros, true);
+    LLVMSetLinkage(zeros, LLVMPrivateLinkage);
+  }
+  return LLVMBuildSelect(e->builder, kt_emit(e, wanted), address, zeros, "");
+}
+
+static LLVMValueRef load(kt_emitter *e, const access *a, LLVMTypeRef type, LLVMValueRef address) {
+  LLVMValueRef value = LLVMBuildLoad2(e->builder, type, address, "");
+  LLVMSetAlignment(value, a->alignment);
+  return value;
+}
+
+static LLVMValueRef load_masked(kt_emitter *e, const access *a, LLVMValueRef address,
+                                LLVMValueRef mask) {
+  LLVMTypeRef types[] = {LLVMVectorType(a->element, e->lanes), LLVMTypeOf(address)};
+  LLVMValueRef arguments[] = {address, kt_integer_constant(e->int32, a->alignment), mask,
+                              LLVMConstNull(types[0])};
+  return kt_call_overloaded(e, kt_is_vector(types[1]) ? "llvm.masked.gather" : "llvm.masked.load",
+                            types, 2, arguments, 4);
+}
+
+/* `count` elements from `address` on. */
+static LLVMValueRef load_run(kt_emitter *e, const access *a, LLVMValueRef address, int64_t count) {
+  if (count >= e->lanes) return load(e, a, LLVMVectorType(a->element, e->lanes), address);
+  return load_masked(e, a, address, kt_lane_mask(e, (int)count));
+}
+
+static LLVMValueRef load_strided(kt_emitter *e, const access *a, LLVMValueRef address) {
+  int64_t lanes = e->lanes, stride = a->walk.stride, span = (a->walk.active - 1) * stride + 1;
+  LLVMValueRef result = NULL, picks[KT_MOST_LANES];
+  for (int64_t first = 0; first < span; first += lanes) {
+    LLVMValueRef offset = kt_integer_constant(e->int64, first);
+    LLVMValueRef part = load_run(
+        e, a, LLVMBuildGEP2(e->builder, a->element, address, &offset, 1, ""), span - first);
+    if (stride == 1) return part;
+    for (int64_t i = 0; i < lanes; i++) {
+      int64_t at = i * stride - first;
+      picks[i] = kt_integer_constant(e->int32, at >= 0 && at < lanes ? lanes + at : i);
+    }
+    result = LLVMBuildShuffleVector(e->builder, result ? result : part, part,
+                                    LLVMConstVector(picks, e->lanes), "");
+  }
+  return result;
+}
+
+static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
+  const kt_expr *wanted = read->operands[1];
+  access a = access_of(e, (int)read->number, read->operands[0]);
+  if (!(read->flags & KT_VARIES))
+    return load(e, &a, a.element, address_if(e, wanted, address_of_first(e, &a)));
+  bool is_dense = a.walk.is_regular && a.walk.stride >= 1 && a.walk.stride <= MOST_SHUFFLED_STRIDE;
+  if (is_dense && !(wanted->flags & KT_VARIES)) {
+    return load_strided(e, &a, address_if(e, wanted, address_of_first(e, &a)));
+  }
+  LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
+  mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
+  bool is_run = is_dense && a.walk.stride == 1;
+  return load_masked(e, &a, is_run ? address_of_first(e, &a) : addresses_of_all(e, &a), mask);
+}
+
+LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read) {
+  LLVMValueRef value = load_elements(e, read);
+  if (read->type != KT_BOOL) return kt_convert(e, value, kt_type_of(e, read));
+  return LLVMBuildICmp(e->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "");
+}
+
+void kt_emit_store(kt_emitter *e, const kt_statement *store) {
+  access a = access_of(e, store->buffer, store->index);
+  bool is_scalar = !(store->index->flags & KT_VARIES);
+  LLVMValueRef value = kt_emit(e, store->value);
+  if (is_scalar && (store->value->flags & KT_VARIES)) {
+    value = LLVMBuildExtractElement(e->builder, value, LLVMConstNull(e->int32), "");
+  }
+  if (store->value->type == KT_BOOL) {
+    value = LLVMBuildZExt(e->builder, value, kt_shaped_like(e->byte, LLVMTypeOf(value)), "");
+  }
+  value = kt_convert(e, value, is_scalar ? a.element : LLVMVectorType(a.element, e->lanes));
+
+  bool is_run = is_scalar || (a.walk.is_regular && a.walk.stride == 1);
+  LLVMValueRef address = is_run ? address_of_first(e, &a) : addresses_of_all(e, &a);
+  if (is_run && is_whole(e, &a)) {
+    LLVMSetAlignment(LLVMBuildStore(e->builder, value, address), a.alignment);
+    return;
+  }
+  LLVMTypeRef types[] = {LLVMTypeOf(value), LLVMTypeOf(address)};
+  LLVMValueRef arguments[] = {value, address, kt_integer_constant(e->int32, a.alignment),
+                              kt_lane_mask(e, a.walk.active)};
+  kt_call_overloaded(e, is_run ? "llvm.masked.store" : "llvm.masked.scatter", types, 2, arguments,
+                     4);
+}
+
+void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch) {
+  enum { KEEP_IN_LEVEL_2 = 2, KEEP_IN_LEVEL_1 = 3, DATA = 1 };
+  access a = access_of(e, prefetch->buffer, prefetch->index);
+  LLVMValueRef arguments[] = {
+      address_of_first(e, &a), kt_integer_constant(e->int32, prefetch->hint == KT_FOR_WRITING),
+      kt_integer_constant(e->int32,
+                          prefetch->hint == KT_TO_LEVEL_2 ? KEEP_IN_LEVEL_2 : KEEP_IN_LEVEL_1),
+      kt_integer_constant(e->int32, DATA)};
+  kt_call_intrinsic(e, "llvm.prefetch", arguments, KT_COUNT(arguments));
+}

@@ -1,0 +1,173 @@
+/* Matching a log's standings to cases. A record is data: it is read against today's knob space. */
+#include "compiler/lookup.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+
+typedef struct device {
+  const char *identity;
+  bool is_compatible; /* it runs the same code as the target */
+  bool is_named;      /* and the target may mean it */
+  int64_t subjects;
+} device;
+
+struct kt_lookup {
+  kt_arena *arena;
+  const kt_setting *setting;
+  kt_map families;  /* of kt_standing_list */
+  kt_map workloads; /* parsed, by their text */
+  KT_LIST(device) devices;
+  const char *own_device; /* whose records are exact */
+};
+
+static device *device_of(kt_lookup *lookup, const char *identity) {
+  for (int i = 0; i < lookup->devices.count; i++) {
+    if (strcmp(lookup->devices.items[i].identity, identity) == 0) return &lookup->devices.items[i];
+  }
+  const kt_device_facts *wanted = &lookup->setting->target->device;
+  device found = {identity};
+  kt_target other;
+  kt_status status = kt_target_parse(lookup->arena, identity, &other);
+  if (!status && other.device.backend == wanted->backend) {
+    bool is_same_code = strcmp(other.device.architecture, wanted->architecture) == 0;
+    found.is_compatible = is_same_code || wanted->backend != KT_CPU;
+    /* A target with the full name and the cores is one device, and other caches make another. */
+    bool is_particular =
+        wanted->cores > 0 && *wanted->model && strcmp(other.device.model, wanted->model) == 0;
+    found.is_named =
+        is_same_code && !is_particular && strcasestr(other.device.model, wanted->model);
+  }
+  kt_status_free(status);
+  KT_PUSH(lookup->arena, lookup->devices, found);
+  return &lookup->devices.items[lookup->devices.count - 1];
+}
+
+/* Times from different devices never compete, so a target that describes several takes one. */
+static void choose_device(kt_lookup *lookup) {
+  const device *best = NULL;
+  kt_text matches = {lookup->arena};
+  int count = 0;
+  lookup->own_device = kt_target_identity(lookup->arena, lookup->setting->target);
+  for (int i = 0; i < lookup->devices.count; i++) {
+    const device *d = &lookup->devices.items[i];
+    if (strcmp(d->identity, lookup->own_device) == 0) return;
+    if (!d->is_named) continue;
+    kt_append(&matches, "%s[%s]", count++ ? ", " : "", d->identity);
+    if (!best || d->subjects > best->subjects) best = d;
+  }
+  if (best) lookup->own_device = best->identity;
+  if (count > 1) {
+    kt_tell(&lookup->setting->listener, KT_NOTE,
+            "the log has %d devices that match the target: %s; using [%s], which has the most "
+            "records; give one as --target to choose",
+            count, matches.data, best->identity);
+  }
+}
+
+kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                           kt_lookup **lookup) {
+  kt_lookup *made = *lookup = KT_NEW(arena, kt_lookup, 1);
+  *made = (kt_lookup){arena, setting, {arena}, {arena}};
+  for (int i = 0; i < program->workloads.count; i++) {
+    const kt_workload *workload = program->workloads.items[i].workload;
+    if (kt_map_get(&made->families, &workload->family, sizeof workload->family)) continue;
+    kt_standing_list *standings = KT_NEW(arena, kt_standing_list, 1);
+    kt_map_put(&made->families, &workload->family, sizeof workload->family, standings);
+    if (setting->log) KT_TRY(kt_log_standings(setting->log, arena, workload->family, standings));
+    for (int j = 0; j < standings->count; j++)
+      device_of(made, standings->items[j].subject.device)->subjects++;
+  }
+  choose_device(made);
+  return NULL;
+}
+
+static const kt_standing_list *family_of(const kt_lookup *lookup, const kt_problem *problem) {
+  return kt_map_get(&lookup->families, &problem->workload->family,
+                    sizeof problem->workload->family);
+}
+
+static bool is_exact(const kt_lookup *lookup, const kt_case *c, const kt_subject *subject) {
+  const kt_problem *problem = &c->space->nest->problem;
+  return subject->threads == problem->threads && strcmp(subject->layouts, c->layouts) == 0 &&
+         strcmp(subject->device, lookup->own_device) == 0 &&
+         strcmp(subject->workload, problem->workload->text) == 0;
+}
+
+bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
+  const kt_problem *problem = &c->space->nest->problem;
+  const kt_standing_list *family = family_of(lookup, problem);
+  for (int i = 0; i < family->count; i++) {
+    const kt_standing *standing = &family->items[i];
+    if (!is_exact(lookup, c, &standing->subject)) continue;
+    choice->trials = standing->trials;
+    for (int j = 0; j < standing->records.count; j++) {
+      const kt_record *record = &standing->records.items[j];
+      kt_schedule schedule;
+      kt_reading reading =
+          kt_read_schedule(c->space, record->schedule, record->template_version, &schedule);
+      if (reading == KT_AS_WRITTEN) {
+        *choice = (kt_choice){schedule, KT_EXACT, record->seconds, standing->trials};
+        return true;
+      }
+      if (j > 0) continue;
+      kt_tell(&lookup->setting->listener, KT_WARNING,
+              "skipped the record '%.200s' of %s: %s; tune again to replace it", record->schedule,
+              problem->workload->label,
+              reading == KT_UNREADABLE ? "it is malformed or from another version"
+                                       : "its knobs are not legal for it");
+    }
+  }
+  return false;
+}
+
+static const kt_workload *workload_of(kt_lookup *lookup, const char *text) {
+  const kt_workload *workload = kt_map_get(&lookup->workloads, text, strlen(text));
+  if (workload) return workload;
+  kt_status status = kt_workload_parse(lookup->arena, text, &workload);
+  kt_status_free(status);
+  if (status) return NULL;
+  kt_map_put(&lookup->workloads, text, strlen(text), (void *)workload);
+  return workload;
+}
+
+/* Whether the first operands have one layout, and so do the outputs. */
+static bool has_like_layouts(const char *a, const char *b) {
+  const char *a_output = strrchr(a, '>'), *b_output = strrchr(b, '>');
+  return b_output && strcmp(a_output, b_output) == 0 && strncmp(a, b, strcspn(a, ",-")) == 0;
+}
+
+static int compare_relatives(const void *left, const void *right) {
+  const kt_relative *a = left, *b = right;
+  return (a->distance > b->distance) - (a->distance < b->distance);
+}
+
+kt_relative_list kt_find_relatives(kt_lookup *lookup, const kt_case *c) {
+  const kt_problem *problem = &c->space->nest->problem;
+  const kt_standing_list *family = family_of(lookup, problem);
+  kt_relative_list relatives = {0};
+  for (int i = 0; i < family->count; i++) {
+    const kt_subject *subject = &family->items[i].subject;
+    const kt_record *record = family->items[i].records.items;
+    if (!family->items[i].records.count || is_exact(lookup, c, subject)) continue;
+    if (!device_of(lookup, subject->device)->is_compatible) continue;
+    kt_relative relative = {0};
+    if (kt_read_schedule(c->space, record->schedule, record->template_version, &relative.schedule) >
+        KT_REFITTED)
+      continue;
+    const kt_workload *other = workload_of(lookup, subject->workload);
+    if (!other) continue;
+    relative.is_same_anchor = other->anchor_key == problem->workload->anchor_key;
+    relative.distance = fabs(log((1 + other->flops) / (1 + problem->workload->flops))) +
+                        2 * !relative.is_same_anchor +
+                        fabs(log((double)kt_greater(subject->threads, 1) / problem->threads)) +
+                        !has_like_layouts(c->layouts, subject->layouts) +
+                        0.5 * (strcmp(subject->device, lookup->own_device) != 0) + 1e-9 * i;
+    KT_PUSH(lookup->arena, relatives, relative);
+  }
+  if (relatives.count)
+    qsort(relatives.items, (size_t)relatives.count, sizeof(kt_relative), compare_relatives);
+  return relatives;
+}

@@ -1,0 +1,29 @@
+/* What a log knows of a program's cases: whose records stand for the target, and which are near. */
+#ifndef KT_COMPILER_LOOKUP_H
+#define KT_COMPILER_LOOKUP_H
+
+#include "compiler/selection.h"
+
+typedef struct kt_lookup kt_lookup;
+
+/* Reads the standings of all the program's families. */
+kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                           kt_lookup **lookup);
+
+/* The best usable record of exactly this case. If there is none, sets only the choice's `trials`.
+ */
+bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice);
+
+typedef struct kt_relative {
+  kt_schedule schedule; /* refitted */
+  double distance;
+  bool is_same_anchor;
+} kt_relative;
+
+typedef KT_LIST(kt_relative) kt_relative_list;
+
+/* The winners of the case's relatives, the nearest first: the same anchor with another epilogue,
+ * other layouts or threads, on a compatible device, or at another batch or resolution. */
+kt_relative_list kt_find_relatives(kt_lookup *lookup, const kt_case *c);
+
+#endif
