@@ -98,7 +98,8 @@ class MobileNetV3Yolo(nn.Module):  # type: ignore[misc]
 
     def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
         maps = [x := layer(x) for layer in self.backbone]
-        outputs, routed = [], []
+        outputs: list[torch.Tensor] = []
+        routed: list[torch.Tensor] = []
         for scale, (tap, _) in enumerate(self.TAPS):
             x = self.necks[scale](torch.cat([*routed, maps[tap]], 1))
             routed = [self.laterals[scale](x)]

@@ -39,9 +39,9 @@ def lazily(module: str, function: str, **options: object) -> Exporter:
     """PyTorch takes seconds to load, and a full cache has no use for it."""
 
     def export(path: Path) -> dict[str, Tensor]:
-        samples: dict[str, Tensor]
-        samples = getattr(importlib.import_module(f"bench.{module}"), function)(path, **options)
-        return samples
+        source = importlib.import_module(f"bench.{module}")
+        write: Callable[..., dict[str, Tensor]] = getattr(source, function)
+        return write(path, **options)
 
     return export
 
