@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Kerntune VERSION 0.1.0 LANGUAGES C)
 
 option(KT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KT_FUZZ "Build the fuzzers in tests/fuzz; needs clang and KT_PYTHON" OFF)
 option(KT_WITH_LLVM "Generate CPU code; without it, only GPU targets compile" ON)
 option(KT_WERROR "Treat warnings as errors" OFF)
 set(KT_PYTHON "" CACHE FILEPATH "A Python with numpy, onnx and pytest; given, the tests are built")
@@ -25,6 +26,10 @@ if(KT_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(KT_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_compile_definitions(__SANITIZE_ADDRESS__) # As GCC does by itself.
 endif()
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 

@@ -22,3 +22,5 @@ foreach(script ${scripts})
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT KERNTUNE_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+add_subdirectory(fuzz)

@@ -1,0 +1,14 @@
+# The libFuzzer program fuzz_NAME, from NAME.c and any further SOURCES and LIBRARIES.
+function(kt_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 fuzzer "" "" "SOURCES;LIBRARIES")
+  add_executable(fuzz_${name} ${name}.c fuzz.c ${fuzzer_SOURCES})
+  target_link_libraries(fuzz_${name} PRIVATE ${fuzzer_LIBRARIES})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  # Other builds only list them, for clang-tidy.
+  if(NOT KT_FUZZ)
+    set_target_properties(fuzz_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
+
+kt_fuzzer(importer LIBRARIES kt_compiler kt_onnx)
+kt_fuzzer(tensors SOURCES ${PROJECT_SOURCE_DIR}/cli/npy.c LIBRARIES kt_onnx)
