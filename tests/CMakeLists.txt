@@ -24,3 +24,4 @@ foreach(script ${scripts})
 endforeach()
 
 add_subdirectory(fuzz)
+include(gpu/devices.cmake)

@@ -1,0 +1,126 @@
+"""The `kerntune` command on PoCL and on the stand-in CUDA driver, and a small network for it."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+BUILD = Path(os.environ["KERNTUNE_BUILD"])
+GPU = BUILD / "tests" / "gpu"
+POCL = Path("/etc/OpenCL/vendors/pocl.icd")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """An environment to run programs in, from a folder that holds network.onnx and x.npy."""
+
+    target: str
+    folder: Path
+    environment: dict
+
+    def where(self, **variables):
+        return replace(self, environment={**self.environment, **variables})
+
+    def with_nvrtc(self, version):
+        library = GPU / f"nvrtc-{version}" / f"libnvrtc.so.{version}"
+        if not library.exists():
+            pytest.skip(f"NVRTC {version} is not installed")
+        return self.where(KERNTUNE_NVRTC=library)
+
+    def execute(self, program, *arguments, status=0):
+        environment = {name: str(value) for name, value in self.environment.items()}
+        done = subprocess.run(
+            [BUILD / program, *map(str, arguments)],
+            cwd=self.folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def __call__(self, *arguments):
+        return json.loads(self.execute("kerntune", *arguments, "--json").stdout)
+
+    def error(self, *arguments):
+        return self.execute("kerntune", *arguments, status=1).stderr
+
+    def compile(self, *options, target=None):
+        target = target or self.target
+        return self("compile", "network.onnx", "-o", "n.ktm", "--target", target, *options)
+
+    def check_answer(self, *options):
+        self("run", "n.ktm", "--input", "x=x.npy", "--output-dir", "out", *options)
+        expected = np.load(self.folder / "expected.npy")
+        np.testing.assert_allclose(np.load(self.folder / "out/output_0.npy"), expected, atol=1e-5)
+
+
+def write_network(folder):
+    random = np.random.default_rng(0)
+    shapes = {"w1": (8, 3, 3, 3), "b1": (8,), "w2": (8, 1, 3, 3), "w3": (8, 5)}
+    weights = [
+        numpy_helper.from_array(random.normal(0, 0.3, shape).astype(np.float32), name)
+        for name, shape in shapes.items()
+    ]
+    node = helper.make_node
+    graph = helper.make_graph(
+        [
+            node("Conv", ["x", "w1", "b1"], ["a"], pads=[1] * 4, strides=[2, 2]),
+            node("Relu", ["a"], ["b"]),
+            node("Conv", ["b", "w2"], ["c"], pads=[1] * 4, group=8),
+            node("Add", ["b", "c"], ["d"]),
+            node("GlobalAveragePool", ["d"], ["e"]),
+            node("Flatten", ["e"], ["f"]),
+            node("MatMul", ["f", "w3"], ["y"]),
+        ],
+        "small",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, (1, 3, 5, 7))],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, (1, 5))],
+        weights,
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    x = random.normal(size=(1, 3, 5, 7)).astype(np.float32)
+    onnx.save(model, folder / "network.onnx")
+    np.save(folder / "x.npy", x)
+    np.save(folder / "expected.npy", ReferenceEvaluator(model).run(None, {"x": x})[0])
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """A machine without any OpenCL platform."""
+    write_network(tmp_path)
+    (tmp_path / "vendors").mkdir()
+    environment = {
+        "PATH": os.environ["PATH"],
+        "XDG_CACHE_HOME": tmp_path / "cache",
+        "OCL_ICD_VENDORS": tmp_path / "vendors",
+        "LSAN_OPTIONS": f"print_suppressions=0:suppressions={Path(__file__).parent / 'leaks.txt'}",
+    }
+    return Machine("host", tmp_path, environment)
+
+
+@pytest.fixture
+def opencl(bare):
+    if not POCL.exists():
+        pytest.skip("PoCL is not installed")
+    return replace(bare, target="opencl").where(OCL_ICD_VENDORS=POCL, POCL_CACHE_DIR=GPU / "pocl")
+
+
+@pytest.fixture
+def cuda(bare):
+    if not (GPU / "standin" / "libcuda.so.1").exists():
+        pytest.skip("the stand-in driver needs NVIDIA's headers and NVRTC")
+    machine = replace(bare, target="cuda").where(LD_LIBRARY_PATH=GPU / "standin")
+    return machine.with_nvrtc(13 if (GPU / "nvrtc-13").exists() else 12)
+
+
+@pytest.fixture(params=["opencl", "cuda"])
+def gpu(request):
+    return request.getfixturevalue(request.param)

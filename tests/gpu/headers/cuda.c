@@ -1,0 +1,45 @@
+/* Compiles only if the project's declarations of the driver API agree with NVIDIA's. */
+#include <cuda.h>
+
+/* The header renames it to its second version, which takes the same arguments. */
+#undef cuEventElapsedTime
+extern __typeof__(cuEventElapsedTime_v2) cuEventElapsedTime;
+
+#include "runtime/cuda/api.h"
+#include "tests/gpu/headers/same.h"
+
+#define FUNCTIONS(X)                                                                               \
+  X(cuInit)                                                                                        \
+  X(cuDriverGetVersion)                                                                            \
+  X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName)      \
+      X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease_v2)          \
+          X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuMemAlloc_v2) X(cuMemFree_v2)            \
+              X(cuMemHostAlloc) X(cuMemHostGetDevicePointer_v2) X(cuMemFreeHost)                   \
+                  X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2) X(cuModuleLoadData)              \
+                      X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncGetAttribute)               \
+                          X(cuLaunchKernel) X(cuStreamCreate) X(cuStreamDestroy_v2)                \
+                              X(cuStreamSynchronize) X(cuStreamBeginCapture_v2)                    \
+                                  X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags)             \
+                                      X(cuGraphLaunch) X(cuGraphExecDestroy) X(cuGraphDestroy)     \
+                                          X(cuEventCreate) X(cuEventDestroy_v2) X(cuEventRecord)   \
+                                              X(cuEventElapsedTime)
+SAME_FUNCTIONS(kt_cuda_api, FUNCTIONS);
+
+SAME_CONSTANT(CUDA_ERROR_OUT_OF_MEMORY);
+SAME_CONSTANT(CUDA_ERROR_STUB_LIBRARY);
+SAME_CONSTANT(CUDA_ERROR_NO_DEVICE);
+SAME_CONSTANT(CUDA_ERROR_INVALID_IMAGE);
+SAME_CONSTANT(CUDA_ERROR_NO_BINARY_FOR_GPU);
+SAME_CONSTANT(CUDA_ERROR_INVALID_PTX);
+SAME_CONSTANT(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+SAME_CONSTANT(CUDA_ERROR_NOT_FOUND);
+SAME_CONSTANT(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+SAME_CONSTANT(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK);
+SAME_CONSTANT(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+SAME_CONSTANT(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+SAME_CONSTANT(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+SAME_CONSTANT(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+SAME_CONSTANT(CU_EVENT_DEFAULT);
+SAME_CONSTANT(CU_MEMHOSTALLOC_DEVICEMAP);
+SAME_CONSTANT(CU_STREAM_NON_BLOCKING);
+SAME_CONSTANT(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);

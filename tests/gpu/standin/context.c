@@ -1,0 +1,200 @@
+/* The stand-in's devices, context, memory and modules. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/gpu/standin/standin.h"
+
+enum { MOST_RANGES = 4096, MEMORY_BYTES = 1 << 30, MOST_SHARED_BYTES = 48 * 1024 };
+
+static struct CUctx_st {
+  int retained, objects, range_count;
+  CUresult ruin;
+  ptx_range ranges[MOST_RANGES];
+} context;
+static _Thread_local int pushed;
+
+CUresult standin_obstacle(void) {
+  return pushed ? context.ruin : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+void *standin_create(size_t size) {
+  void *object = calloc(1, size);
+  if (!object) abort();
+  context.objects++;
+  return object;
+}
+
+CUresult standin_destroy(void *object) {
+  if (!pushed) return CUDA_ERROR_INVALID_CONTEXT;
+  context.objects--;
+  free(object);
+  return CUDA_SUCCESS;
+}
+
+CUresult standin_execute(const ptx_launch *launch) {
+  static const CUresult results[] = {CUDA_SUCCESS, CUDA_ERROR_ILLEGAL_ADDRESS,
+                                     CUDA_ERROR_MISALIGNED_ADDRESS, CUDA_ERROR_LAUNCH_FAILED};
+  const char *ruin = getenv("KT_STANDIN_RUIN");
+  if (ruin && unlink(ruin) == 0) context.ruin = CUDA_ERROR_ILLEGAL_ADDRESS;
+  if (!context.ruin) context.ruin = results[ptx_run(launch, context.ranges, context.range_count)];
+  return context.ruin;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  const char *given = getenv("KT_STANDIN_DEVICES");
+  *count = given ? (int)strtol(given, NULL, 10) : 1;
+  return *count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuInit(unsigned flags) {
+  return flags ? CUDA_ERROR_INVALID_VALUE : cuDeviceGetCount(&(int){0});
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+  *name = error == CUDA_ERROR_ILLEGAL_ADDRESS      ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+          : error == CUDA_ERROR_MISALIGNED_ADDRESS ? "CUDA_ERROR_MISALIGNED_ADDRESS"
+                                                   : NULL;
+  return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text) {
+  CUresult result = cuGetErrorName(error, text);
+  if (!result) *text = "a kernel made a bad access";
+  return result;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  int count;
+  cuDeviceGetCount(&count);
+  *device = ordinal;
+  return ordinal >= 0 && ordinal < count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+  snprintf(name, (size_t)size, "Stand-in %d", device);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  (void)device;
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 108; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = 1024; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *value = MOST_SHARED_BYTES; break;
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *retained, CUdevice device) {
+  (void)device;
+  context.retained++;
+  *retained = &context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  (void)device;
+  if (--context.retained == 0 && !context.ruin && (context.objects || pushed)) {
+    fprintf(stderr, "the context was released with %d objects, %d deep\n", context.objects, pushed);
+    abort();
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext wanted) {
+  if (wanted != &context || !context.retained) return CUDA_ERROR_INVALID_CONTEXT;
+  pushed++;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *left) {
+  if (!pushed) return CUDA_ERROR_INVALID_CONTEXT;
+  pushed--;
+  *left = &context;
+  return CUDA_SUCCESS;
+}
+
+static void add_range(const void *start, size_t size) {
+  if (context.range_count == MOST_RANGES) abort();
+  context.ranges[context.range_count++] = (ptx_range){(uintptr_t)start, size};
+  context.objects++;
+}
+
+static CUresult remove_range(uintptr_t start, void *owner) {
+  for (int i = 0; i < context.range_count; i++) {
+    if (context.ranges[i].start != start) continue;
+    context.ranges[i] = context.ranges[--context.range_count];
+    return standin_destroy(owner);
+  }
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
+  STANDIN_ENTER();
+  if (size == 0 || flags != CU_MEMHOSTALLOC_DEVICEMAP) return CUDA_ERROR_INVALID_VALUE;
+  if (size > MEMORY_BYTES || posix_memalign(memory, 256, size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  add_range(memset(*memory, 0xFF, size), size);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *memory, unsigned flags) {
+  *address = (uintptr_t)memory;
+  return flags ? CUDA_ERROR_INVALID_VALUE : standin_obstacle();
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+  void *memory = NULL;
+  CUresult result = cuMemHostAlloc(&memory, size, CU_MEMHOSTALLOC_DEVICEMAP);
+  *address = (uintptr_t)memory;
+  return result;
+}
+
+CUresult cuMemFreeHost(void *memory) {
+  return remove_range((uintptr_t)memory, memory);
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return cuMemFreeHost((void *)(uintptr_t)address);
+}
+
+/* A cubin is machine code for no GPU that is here, so the caller falls back on its PTX. */
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  STANDIN_ENTER();
+  if (strncmp(image, "\177ELF", 4) == 0) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  ptx_module *parsed = ptx_parse(image);
+  if (!parsed) return CUDA_ERROR_INVALID_PTX;
+  add_range(parsed->constants, sizeof parsed->constants);
+  *module = (CUmodule)parsed;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  CUresult result = remove_range((uintptr_t)((ptx_module *)module)->constants, NULL);
+  if (!result) ptx_free((ptx_module *)module);
+  return result;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  STANDIN_ENTER();
+  ptx_kernel *kernel = ((ptx_module *)module)->kernels;
+  while (kernel && strcmp(kernel->name, name) != 0) kernel = kernel->next;
+  *function = (CUfunction)kernel;
+  if (!kernel) return CUDA_ERROR_NOT_FOUND;
+  return kernel->shared_bytes > MOST_SHARED_BYTES ? CUDA_ERROR_INVALID_PTX : CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
+  *value = ((const ptx_kernel *)function)->most_threads;
+  return attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? standin_obstacle()
+                                                              : CUDA_ERROR_INVALID_VALUE;
+}

@@ -1,0 +1,112 @@
+/* Opening the device under test, and putting memory and code on it. */
+#include "tests/support/rig.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "compiler/codegen/codegen.h"
+
+typedef struct resource {
+  kt_rig *rig;
+  kt_memory memory;
+  kt_code_handle *code;
+  kt_sequence_handle *sequence;
+} resource;
+
+static void release(void *held) {
+  resource *r = held;
+  r->rig->driver->discard(r->sequence);
+  r->rig->driver->unload(r->rig->device.handle, r->code);
+  r->rig->driver->release(r->rig->device.handle, &r->memory);
+}
+
+static resource *hold(kt_rig *rig) {
+  resource *r = kt_duplicate(rig->arena, &(resource){rig}, sizeof *r);
+  kt_arena_defer(rig->arena, release, r);
+  return r;
+}
+
+static void close_device(void *device) {
+  kt_device_close(device);
+}
+
+kt_rig *kt_rig_open(kt_arena *arena) {
+  const char *name = getenv("KT_TEST_TARGET");
+  kt_rig *rig = kt_duplicate(arena, &(kt_rig){arena}, sizeof *rig);
+  bool is_host = !name || strcmp(name, "host") == 0;
+  if (!is_host) assert_ok(kt_target_parse(arena, name, &rig->target));
+  assert_ok(kt_device_open(rig->target.device.backend, 0, &rig->device));
+  kt_arena_defer(arena, close_device, &rig->device);
+  rig->driver = rig->device.driver;
+  if (is_host || !strchr(name, ' '))
+    assert_ok(kt_target_from_device(&rig->device.facts, &rig->target));
+  return rig;
+}
+
+const kt_memory *kt_rig_memory(kt_rig *rig, const void *contents, size_t size) {
+  kt_memory *memory = &hold(rig)->memory;
+  assert_ok(rig->driver->allocate(rig->device.handle, size, memory));
+  if (contents)
+    assert_ok(rig->driver->upload(rig->device.handle, memory, (kt_bytes){contents, size}));
+  return memory;
+}
+
+const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout) {
+  kt_layout *layouts = KT_NEW(rig->arena, kt_layout, KT_MOST_TENSORS);
+  kt_problem problem = {NULL, layouts, &rig->target, 1};
+  assert_ok(kt_workload_parse(rig->arena, text, &problem.workload));
+  for (int i = 0; i <= problem.workload->operand_count; i++) {
+    const kt_tensor *tensor = &problem.workload->tensors[i];
+    if (tensor->role != KT_WEIGHT) layouts[i] = kt_layout_fit(layout, &tensor->shape);
+  }
+  const kt_space *space;
+  assert_ok(kt_space_create(rig->arena, &problem, &space));
+  return space;
+}
+
+kt_bytes kt_rig_compile(kt_rig *rig, const kt_routine *routine) {
+  const kt_generator *generator;
+  void *toolchain;
+  kt_object object;
+  assert_ok(kt_generator_for(rig->target.device.backend, &generator));
+  assert_ok(generator->open(rig->arena, &rig->target, &toolchain));
+  assert_ok(generator->compile(rig->arena, toolchain, routine, 0, false, &object));
+  kt_bytes unit = object.bytes;
+  if (generator->link) {
+    assert_ok(
+        generator->link(rig->arena, toolchain, &object.bytes, 1, routine->kernels.count, &unit));
+  }
+  return unit;
+}
+
+kt_code_handle *kt_rig_load(kt_rig *rig, kt_bytes unit) {
+  resource *r = hold(rig);
+  assert_ok(rig->driver->load(rig->device.handle, unit, KT_LOADED_ONCE, &r->code));
+  return r->code;
+}
+
+kt_launch kt_rig_launch(kt_rig *rig, const kt_routine *routine, int entry, kt_code_handle *code,
+                        const kt_argument *arguments) {
+  const kt_kernel *kernel = routine->kernels.items[entry];
+  int count = kt_routine_argument_count(routine);
+  size_t scratch = kernel->block_threads ? 0 : kt_shared_offset(routine, routine->buffers.count);
+  return (kt_launch){code,
+                     {0, entry, kernel->tasks, kernel->block_threads, scratch},
+                     count,
+                     kt_duplicate(rig->arena, arguments, (size_t)count * sizeof *arguments)};
+}
+
+kt_sequence_handle *kt_rig_prepare(kt_rig *rig, const kt_launch *launches, int count) {
+  const kt_launch *kept = kt_duplicate(rig->arena, launches, (size_t)count * sizeof *launches);
+  resource *r = hold(rig);
+  assert_ok(rig->driver->prepare(rig->device.handle, kept, count, 1, &r->sequence));
+  return r->sequence;
+}
+
+void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *arguments) {
+  kt_code_handle *code = kt_rig_load(rig, kt_rig_compile(rig, routine));
+  kt_launch *launches = KT_NEW(rig->arena, kt_launch, routine->kernels.count);
+  for (int i = 0; i < routine->kernels.count; i++)
+    launches[i] = kt_rig_launch(rig, routine, i, code, arguments);
+  assert_ok(rig->driver->run(kt_rig_prepare(rig, launches, routine->kernels.count), NULL));
+}

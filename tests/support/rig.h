@@ -1,0 +1,39 @@
+/* A device to test on, and kernels loaded onto it. Everything is released when the arena dies. */
+#ifndef KT_TESTS_SUPPORT_RIG_H
+#define KT_TESTS_SUPPORT_RIG_H
+
+#include "runtime/driver.h"
+#include "schedules/schedule.h"
+#include "tests/support/check.h"
+
+typedef struct kt_rig {
+  kt_arena *arena;
+  kt_target target;
+  const kt_driver *driver;
+  kt_device device;
+} kt_rig;
+
+/* The first device of the kind that $KT_TEST_TARGET names, or the CPU. "host", "cuda" and "opencl"
+ * take the target from the device. */
+kt_rig *kt_rig_open(kt_arena *arena);
+
+/* Device memory that holds `contents`, unless that is NULL. */
+const kt_memory *kt_rig_memory(kt_rig *rig, const void *contents, size_t size);
+
+/* The space of a workload, given as text, whose activations have `layout` where it fits. */
+const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout);
+
+kt_bytes kt_rig_compile(kt_rig *rig, const kt_routine *routine);
+kt_code_handle *kt_rig_load(kt_rig *rig, kt_bytes unit);
+
+/* A launch of one of the routine's kernels. The arguments are copied. */
+kt_launch kt_rig_launch(kt_rig *rig, const kt_routine *routine, int entry, kt_code_handle *code,
+                        const kt_argument *arguments);
+
+/* The launches are copied. */
+kt_sequence_handle *kt_rig_prepare(kt_rig *rig, const kt_launch *launches, int count);
+
+/* Compiles the routine and runs its kernels once. */
+void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *arguments);
+
+#endif
