@@ -12,6 +12,7 @@ typedef struct kt_invocation {
   kt_console console;
   kt_listener listener; /* prints to the console */
   double started;
+  int skipped_records; /* of the AutoTVM logs that were read */
   bool is_misuse; /* the failure is one of usage */
 } kt_invocation;
 

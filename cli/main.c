@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "cli/command.h"
-#include "cli/suggestion.h"
+#include "base/suggestion.h"
 
 const kt_command *const kt_commands[] = {
     &kt_workloads_command, &kt_tune_command,    &kt_compile_command,
@@ -21,18 +21,14 @@ static bool is_word(const char *word, const char *expected) {
   return word && strcmp(word, expected) == 0;
 }
 
-static kt_status find_command(const char *name, const kt_command **found) {
+static kt_status find_command(kt_arena *arena, const char *name, const kt_command **found) {
   kt_suggestion suggestion = {name};
   for (const kt_command *const *command = kt_commands; *command; command++) {
     *found = *command;
     if (strcmp(name, (*command)->name) == 0) return NULL;
     kt_suggest(&suggestion, (*command)->name);
   }
-  if (!suggestion.nearest) {
-    return kt_fail(KT_INVALID, "there is no command '%s'; see kerntune --help", name);
-  }
-  return kt_fail(KT_INVALID, "there is no command '%s'; did you mean '%s'?", name,
-                 suggestion.nearest);
+  return kt_fail(KT_INVALID, "there is no command '%s'%s; see kerntune --help", name, kt_did_you_mean(arena, &suggestion, ""));
 }
 
 static kt_status check_usage(kt_invocation *call, const kt_command *command, char *const *words) {
@@ -88,7 +84,7 @@ static kt_status dispatch(kt_arena *arena, void *context) {
   call->is_misuse = true;
   if (!*words) return kt_fail(KT_INVALID, "name a command; see kerntune %s--help", prefix);
   const kt_command *command;
-  KT_TRY(find_command(kt_format(arena, "%s%s", prefix, *words), &command));
+  KT_TRY(find_command(arena, kt_format(arena, "%s%s", prefix, *words), &command));
   return run_command(call, command, wants_help ? (char *[]){"--help", NULL} : words + 1);
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/shape.h"
-#include "cli/suggestion.h"
+#include "base/suggestion.h"
 #include "compiler/program.h"
 #include "runtime/artifact.h"
 
@@ -181,7 +181,7 @@ bool kt_is_given(const kt_arguments *arguments, kt_option_id id) {
   return *(const char *const *)((const char *)arguments + kt_options[id].offset) != NULL;
 }
 
-static kt_status find_option(const kt_option_id *accepted, const char *name,
+static kt_status find_option(kt_arena *arena, const kt_option_id *accepted, const char *name,
                              const kt_option **found) {
   kt_suggestion suggestion = {name};
   for (; *accepted; accepted++) {
@@ -189,8 +189,7 @@ static kt_status find_option(const kt_option_id *accepted, const char *name,
     if (name[1] == option->letter || (option->name && strcmp(name, option->name) == 0)) return NULL;
     if (option->name) kt_suggest(&suggestion, option->name);
   }
-  if (!suggestion.nearest) return kt_fail(KT_INVALID, "there is no option %s", name);
-  return kt_fail(KT_INVALID, "there is no option %s (did you mean %s?)", name, suggestion.nearest);
+  return kt_fail(KT_INVALID, "there is no option %s%s", name, kt_did_you_mean(arena, &suggestion, ""));
 }
 
 /* Reads `--name`, `--name=value`, `--name value`, `-x`, `-xvalue` or `-x value`. Leaves `*at` on
@@ -202,7 +201,7 @@ static kt_status read_option(kt_arena *arena, const kt_option_id *accepted, char
   const char *name = kt_string_of(arena, word, length);
   const char *value = word[length] ? word + length + (word[length] == '=') : NULL;
   const kt_option *option;
-  KT_TRY(find_option(accepted, name, &option));
+  KT_TRY(find_option(arena, accepted, name, &option));
   if (!option->placeholder && value) return kt_fail(KT_INVALID, "%s takes no value", name);
   if (option->placeholder) {
     const char *next = (*at)[1];

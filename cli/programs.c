@@ -2,13 +2,16 @@
 #include "cli/programs.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/map.h"
+#include "cli/autotvm.h"
 #include "cli/lines.h"
+#include "cli/table.h"
 
 kt_status kt_load_model(const kt_invocation *call, const char *path, const kt_program **program) {
   kt_graph *graph;
@@ -18,29 +21,71 @@ kt_status kt_load_model(const kt_invocation *call, const char *path, const kt_pr
 
 /* Distinct workloads, in the order in which they were met. */
 typedef struct collection {
-  kt_map seen;
+  kt_map seen; /* their texts, and the layers that they came from */
   KT_LIST(const kt_workload *) workloads;
 } collection;
 
+static bool is_new(collection *c, const char *key) {
+  if (kt_map_get(&c->seen, key, strlen(key))) return false;
+  kt_map_put(&c->seen, key, strlen(key), c);
+  return true;
+}
+
+static const char *key_of(kt_arena *arena, const kt_layer *layer) {
+  kt_text key = {arena};
+  kt_append(&key, "%s %s %s", layer->operator_name, kt_shape_text(&layer->input).text,
+            kt_shape_text(&layer->weights).text);
+  for (int i = 0; i < KT_MOST_LAYER_ATTRIBUTES; i++) {
+    const kt_layer_attribute *attribute = &layer->attributes[i];
+    for (int j = 0; j < KT_COUNT(attribute->values); j++) {
+      kt_append(&key, " %" PRId64, attribute->values[j]);
+    }
+  }
+  return key.data;
+}
+
+/* An AutoTVM log repeats each layer thousands of times: `*workload` is NULL after the first. */
+static kt_status read_layer(collection *c, const char *text, const kt_workload **workload) {
+  kt_arena *scratch = kt_arena_child(c->seen.arena);
+  kt_layer layer;
+  kt_status status = kt_read_autotvm(scratch, text, &layer);
+  if (!status && is_new(c, key_of(scratch, &layer))) {
+    status = kt_layer_workload(c->seen.arena, &layer, workload);
+  }
+  kt_arena_destroy(scratch);
+  return status;
+}
+
 static kt_status collect(collection *c, const char *text) {
   kt_arena *arena = c->seen.arena;
-  const kt_workload *workload;
-  KT_TRY(kt_workload_parse(arena, text, &workload));
-  if (kt_map_get(&c->seen, workload->text, strlen(workload->text))) return NULL;
-  kt_map_put(&c->seen, workload->text, strlen(workload->text), c);
-  KT_PUSH(arena, c->workloads, workload);
+  const kt_workload *workload = NULL;
+  KT_TRY(kt_is_autotvm(text) ? read_layer(c, text, &workload)
+                             : kt_workload_parse(arena, text, &workload));
+  if (workload && is_new(c, workload->text)) KT_PUSH(arena, c->workloads, workload);
   return NULL;
 }
 
-kt_status kt_load_list(const kt_invocation *call, const char *path, const kt_program **program) {
+kt_status kt_load_list(kt_invocation *call, const char *path, const kt_program **program) {
   kt_line_list lines;
   KT_TRY(kt_read_lines(call->arena, path, &lines));
   collection c = {{call->arena}};
-  for (int i = 0; i < lines.count; i++) {
-    KT_TRY(
-        kt_annotate(collect(&c, lines.items[i].text), "%s, line %d", path, lines.items[i].number));
+  int skipped = 0;
+  for (const kt_line *line = lines.items; line != lines.items + lines.count; line++) {
+    kt_status status = kt_annotate(collect(&c, line->text), "%s, line %d", path, line->number);
+    if (!status) continue;
+    if (kt_status_code(status) != KT_UNSUPPORTED || !kt_is_autotvm(line->text)) return status;
+    kt_tell(&call->listener, KT_DETAIL, "skipped %s", kt_status_message(status));
+    kt_status_free(status);
+    skipped++;
   }
-  if (!c.workloads.count) return kt_fail(KT_INVALID, "%s has no workloads; give one a line", path);
+  call->skipped_records += skipped;
+  const char *skips = kt_format(
+      call->arena, "skipped %s, as only float32 convolutions and dense layers are read%s",
+      kt_counted(call->arena, skipped, "AutoTVM record"), call->arguments.verbose ? "" : " (-v lists them)");
+  if (!c.workloads.count) {
+    return kt_fail(KT_INVALID, "%s has no workloads; %s", path, skipped ? skips : "give one a line");
+  }
+  if (skipped) kt_tell(&call->listener, KT_NOTE, "%s: %s", path, skips);
   *program = kt_program_of_workloads(call->arena, c.workloads.items, c.workloads.count);
   return NULL;
 }
@@ -70,6 +115,6 @@ static bool is_list(const char *path) {
   return strpbrk((const char *)start, "#[(") != NULL;
 }
 
-kt_status kt_load_program(const kt_invocation *call, const char *path, const kt_program **program) {
+kt_status kt_load_program(kt_invocation *call, const char *path, const kt_program **program) {
   return is_list(path) ? kt_load_list(call, path, program) : kt_load_model(call, path, program);
 }

@@ -8,11 +8,11 @@
 /* An ONNX model, at the invocation's shapes and level. */
 kt_status kt_load_model(const kt_invocation *call, const char *path, const kt_program **program);
 
-/* A file with a workload on each line. */
-kt_status kt_load_list(const kt_invocation *call, const char *path, const kt_program **program);
+/* A file with a workload on each line, in our spelling or AutoTVM's. */
+kt_status kt_load_list(kt_invocation *call, const char *path, const kt_program **program);
 
 /* Either of those, told apart by content. */
-kt_status kt_load_program(const kt_invocation *call, const char *path, const kt_program **program);
+kt_status kt_load_program(kt_invocation *call, const char *path, const kt_program **program);
 
 /* The --workload options. */
 kt_status kt_load_given_workloads(const kt_invocation *call, const kt_program **program);

@@ -7,7 +7,7 @@
 
 #include "cli/installation.h"
 #include "cli/lines.h"
-#include "cli/suggestion.h"
+#include "base/suggestion.h"
 #include "runtime/driver.h"
 #include "tuner/tune.h"
 
@@ -44,18 +44,41 @@ static kt_status read_text(kt_arena *arena, const char *path, const char **text)
   return NULL;
 }
 
-/* A -model that is a named target of the same kind supplies the facts that `text` leaves out. */
+/* The value of the last -mcpu in a target string, as it is written; "" if there is none. */
+static const char *processor_in(kt_arena *arena, const char *text) {
+  const char *value = "";
+  while ((text = strstr(text, "-mcpu"))) value = text += strlen("-mcpu");
+  value += strspn(value, "= '\"");
+  return kt_string_of(arena, value, strcspn(value, " \t\r\n'\""));
+}
+
+/* Whether `model` is that of the named target: rk3399 is both rk3399's and rk3399-mali's. */
+static bool is_model_of(const char *model, const char *name, const kt_target *named) {
+  size_t length = strlen(model);
+  bool is_gpu_of = named->device.backend != KT_CPU && strncasecmp(name, model, length) == 0 &&
+                   name[length] == '-';
+  return is_gpu_of || strcasecmp(model, name) == 0 || strcasecmp(model, named->device.model) == 0;
+}
+
+/* A string that gives a named target's -model, or else its -mcpu, is another spelling of it: the
+ * named target supplies whatever the string leaves out. */
 static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
   KT_TRY(kt_target_parse(arena, text, target));
-  const char *path = file_named(arena, target->device.model), *known;
-  if (!path) return NULL;
-  kt_target named;
-  KT_TRY(read_text(arena, path, &known));
-  KT_TRY(kt_annotate(kt_target_parse(arena, known, &named), "%s", path));
-  if (named.device.backend != target->device.backend) return NULL;
-  const char *options = text + strcspn(text, "-");
-  KT_TRY(kt_target_parse(arena, kt_format(arena, "%s %s", known, options), target));
-  kt_set_device_model(&target->device, named.device.model);
+  const char *model = target->device.model, *processor = processor_in(arena, text);
+  kt_words paths = kt_shipped_files(arena, "targets", suffix);
+  for (int i = 0; i < paths.count && (*model || *processor); i++) {
+    const char *known;
+    kt_target named;
+    KT_TRY(read_text(arena, paths.items[i], &known));
+    KT_TRY(kt_annotate(kt_target_parse(arena, known, &named), "%s", paths.items[i]));
+    bool is_same = *model ? is_model_of(model, name_of(arena, paths.items[i]), &named)
+                          : !*named.device.model && !strcmp(processor, processor_in(arena, known));
+    if (!is_same || named.device.backend != target->device.backend) continue;
+    const char *options = text + strcspn(text, "-");
+    KT_TRY(kt_target_parse(arena, kt_format(arena, "%s %s", known, options), target));
+    kt_set_device_model(&target->device, named.device.model);
+    break;
+  }
   return NULL;
 }
 
@@ -84,14 +107,10 @@ static kt_status unknown(kt_arena *arena, const char *given) {
   kt_words names = kt_target_names(arena);
   for (kt_backend b = 0; b < KT_BACKEND_COUNT; b++) kt_suggest(&suggestion, kt_backend_target(b));
   for (int i = 0; i < names.count; i++) kt_suggest(&suggestion, names.items[i]);
-  if (suggestion.nearest) {
-    return kt_fail(KT_NOT_FOUND, "there is no target or file '%s'; did you mean %s?", given,
-                   suggestion.nearest);
-  }
   return kt_fail(KT_NOT_FOUND,
-                 "there is no target or file '%s'; use host, cuda, opencl, a name that `kerntune "
+                 "there is no target or file '%s'%s; use host, cuda, opencl, a name that `kerntune "
                  "devices` lists, or a string such as 'llvm -mcpu=haswell'",
-                 given);
+                 given, kt_did_you_mean(arena, &suggestion, ""));
 }
 
 kt_status kt_resolve_target(const kt_invocation *call, bool needs_device, kt_target *target) {
@@ -105,8 +124,9 @@ kt_status kt_resolve_target(const kt_invocation *call, bool needs_device, kt_tar
   }
   if (strcmp(given, "llvm") == 0) return parse(arena, given, target);
   const char *path = file_named(arena, given), *text;
+  bool is_named = path != NULL;
   if (!path && access(given, F_OK) == 0) path = given;
   if (!path) return strpbrk(given, " =") ? parse(arena, given, target) : unknown(arena, given);
   KT_TRY(read_text(arena, path, &text));
-  return kt_annotate(parse(arena, text, target), "%s", path);
+  return kt_annotate((is_named ? kt_target_parse : parse)(arena, text, target), "%s", path);
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/suggestion.h"
 
 typedef struct instruction_set {
   const char *name;
@@ -56,6 +57,15 @@ static const instruction_set *instruction_set_of(const char *processor) {
   return NULL;
 }
 
+/* Suggests each of `words`, which are between spaces. */
+static void suggest_words(kt_arena *arena, kt_suggestion *suggestion, const char *words) {
+  while (*(words += strspn(words, " "))) {
+    size_t length = strcspn(words, " ");
+    kt_suggest(suggestion, kt_string_of(arena, words, length));
+    words += length;
+  }
+}
+
 static void fall_back(int64_t *value, int64_t typical) {
   if (*value <= 0) *value = typical;
 }
@@ -87,9 +97,7 @@ kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target
   if (device->backend != KT_CPU) return complete_gpu(target);
   const instruction_set *set = instruction_set_of(device->architecture);
   if (!set) {
-    return kt_fail(KT_UNSUPPORTED,
-                   "the CPU '%s' is unknown; give -mcpu=x86-64, x86-64-v2, x86-64-v3 (AVX2), "
-                   "x86-64-v4 (AVX-512) or armv8-a, or a processor such as haswell",
+    return kt_fail(KT_UNSUPPORTED, "the architecture '%s' is unknown; upgrade Kerntune",
                    device->architecture);
   }
   kt_device_facts facts = *device;
@@ -132,16 +140,35 @@ static char *next_word(kt_arena *arena, const char **text) {
       kt_append_bytes(&word, at, 1);
     }
   }
+  bool is_empty = !word.data && at > *text + strspn(*text, " \t\r\n");
   *text = at;
-  return word.data;
+  return is_empty ? kt_string_of(arena, "", 0) : word.data;
 }
 
 typedef struct spelling {
   kt_device_facts device;
   const char *triple, *features;
+  bool says_arm; /* -device=arm_cpu */
 } spelling;
 
-static kt_status read_option(spelling *given, const char *name, const char *value) {
+/* What TVM prints or people add, with no bearing on Kerntune's code. */
+static const char ignored_options[] =
+    " keys libs tag host runtime executor system-lib link-params unpacked-api interface-api"
+    " mfloat-abi mabi opt-level fast-math thread_warp_size max_threads_per_block"
+    " registers_per_block l2_cache_size_bytes max_function_args texture_spatial_limit"
+    " image_base_address_alignment ";
+
+static kt_status unknown_option(kt_arena *arena, const char *name, bool cpu) {
+  kt_suggestion suggestion = {name};
+  suggest_words(arena, &suggestion,
+                cpu ? "mcpu mtriple mattr model device num-cores"
+                    : "arch model device num-cores max_num_threads max_shared_memory_per_block");
+  return kt_fail(KT_INVALID, "-%s is not an option here%s; use %s, -model or -num-cores", name,
+                 kt_did_you_mean(arena, &suggestion, "-"),
+                 cpu ? "-mcpu, -mtriple, -mattr" : "-arch");
+}
+
+static kt_status read_option(kt_arena *arena, spelling *given, const char *name, const char *value) {
   kt_device_facts *device = &given->device;
   bool cpu = device->backend == KT_CPU;
   for (int i = 0; i < KT_COUNT(number_options); i++) {
@@ -151,17 +178,18 @@ static kt_status read_option(spelling *given, const char *name, const char *valu
     return kt_fail(KT_INVALID, "-%s takes a whole number from %" PRId64 ", not '%s'", name, least,
                    value);
   }
-  if (strcmp(name, cpu ? "mcpu" : "arch") == 0) {
+  if (strcmp(name, "mcpu") == 0 || (!cpu && strcmp(name, "arch") == 0)) {
     snprintf(device->architecture, sizeof device->architecture, "%s", value);
   } else if (strcmp(name, "model") == 0) {
-    kt_set_device_model(device, value);
+    if (strcmp(value, "unknown") != 0) kt_set_device_model(device, value); /* TVM's default */
   } else if (cpu && (strcmp(name, "mtriple") == 0 || strcmp(name, "target") == 0)) {
     given->triple = value;
   } else if (cpu && strcmp(name, "mattr") == 0) {
     given->features = value;
-  } else if (strcmp(name, "device") != 0 && strcmp(name, "keys") != 0) { /* TVM's own dispatch */
-    return kt_fail(KT_INVALID, "-%s is not an option here; use %s, -model or -num-cores", name,
-                   cpu ? "-mcpu, -mtriple, -mattr" : "-arch");
+  } else if (strcmp(name, "device") == 0) {
+    given->says_arm = strcmp(value, "arm_cpu") == 0;
+  } else {
+    return unknown_option(arena, name, cpu);
   }
   return NULL;
 }
@@ -170,8 +198,20 @@ static bool starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static kt_status unknown_processor(kt_arena *arena, const char *name) {
+  kt_suggestion suggestion = {name};
+  for (const instruction_set *set = instruction_sets; set <= arm; set++) {
+    kt_suggest(&suggestion, set->name);
+    suggest_words(arena, &suggestion, set->processors);
+  }
+  return kt_fail(KT_UNSUPPORTED,
+                 "'%s' is not a known 64-bit x86 or Arm CPU%s; -mcpu takes x86-64, x86-64-v2, "
+                 "x86-64-v3 (AVX2), x86-64-v4 (AVX-512), armv8-a or a processor such as haswell",
+                 name, kt_did_you_mean(arena, &suggestion, ""));
+}
+
 /* Settles the instruction set from -mcpu, -mtriple and -mattr together. */
-static kt_status settle_cpu(spelling *given) {
+static kt_status settle_cpu(kt_arena *arena, spelling *given) {
   char *name = given->device.architecture;
   const char *triple = given->triple ? given->triple : "";
   bool on_arm = starts_with(triple, "aarch64") || starts_with(triple, "arm64");
@@ -179,11 +219,15 @@ static kt_status settle_cpu(spelling *given) {
     return kt_fail(KT_UNSUPPORTED, "'%s' is not supported; Kerntune targets x86_64 and aarch64",
                    triple);
   }
+  if (strstr(triple, "apple") || strstr(triple, "darwin") || strstr(triple, "windows")) {
+    return kt_fail(KT_UNSUPPORTED, "'%s' is not supported; Kerntune targets Linux and Android",
+                   triple);
+  }
   bool unnamed = !*name || strcmp(name, "generic") == 0;
   const instruction_set *set = !unnamed ? instruction_set_of(name)
-                               : on_arm ? arm
-                                        : instruction_sets;
-  if (!set) return NULL;
+                               : on_arm || (!*triple && given->says_arm) ? arm
+ : &instruction_sets[strstr(triple, "android") != NULL]; /* its ABI has SSE4.2 */
+  if (!set) return unknown_processor(arena, name);
   if (*triple && (set == arm) != on_arm) {
     return kt_fail(KT_INVALID, "-mcpu=%s is not a processor for %s; drop one of them", name,
                    triple);
@@ -200,26 +244,36 @@ static kt_status settle_cpu(spelling *given) {
   return NULL;
 }
 
+static kt_status read_kind(kt_arena *arena, const char *kind, kt_backend *backend) {
+  static const char *const kinds[] = {[KT_CPU] = "llvm", [KT_CUDA] = "cuda", [KT_OPENCL] = "opencl"};
+  kt_suggestion suggestion = {kind};
+  for (*backend = 0; *backend < KT_BACKEND_COUNT; ++*backend) {
+    if (strcmp(kind, kinds[*backend]) == 0) return NULL;
+    kt_suggest(&suggestion, kinds[*backend]);
+  }
+  return kt_fail(KT_UNSUPPORTED,
+                 "'%s' is not a supported kind%s; start with llvm, cuda or opencl, as in 'llvm "
+                 "-mcpu=haswell' or 'cuda -arch=sm_80'",
+                 kind, kt_did_you_mean(arena, &suggestion, ""));
+}
+
+/* Reads -name=value, or -name and then its value, if any, from `*text`. */
+static kt_status read_word(kt_arena *arena, spelling *given, char *word, const char **text) {
+  if (word[0] != '-') return kt_fail(KT_INVALID, "'%s' is not of the form -option=value", word);
+  char *value = word + strspn(word, "-");
+  const char *name = strsep(&value, "=");
+  if (!value && (*text)[strspn(*text, " \t\r\n")] != '-') value = next_word(arena, text);
+  if (!strchr(name, ' ') && strstr(ignored_options, kt_format(arena, " %s ", name))) return NULL;
+  KT_TRY(read_option(arena, given, name, value ? value : ""));
+  return value ? NULL : kt_fail(KT_INVALID, "-%s needs a value, as in -%s=VALUE", name, name);
+}
+
 static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
   spelling given = {0};
   const char *kind = next_word(arena, &text);
-  if (kind && strcmp(kind, "cuda") == 0) {
-    given.device.backend = KT_CUDA;
-  } else if (kind && strcmp(kind, "opencl") == 0) {
-    given.device.backend = KT_OPENCL;
-  } else if (!kind || strcmp(kind, "llvm") != 0) {
-    return kt_fail(KT_INVALID, "use host, cuda, opencl, or a string such as 'llvm -mcpu=haswell' "
-                               "or 'cuda -arch=sm_80'");
-  }
-  for (char *word; (word = next_word(arena, &text));) {
-    char *equals = strchr(word, '=');
-    if (word[0] != '-' || !equals) {
-      return kt_fail(KT_INVALID, "'%s' is not of the form -option=value", word);
-    }
-    *equals = '\0';
-    KT_TRY(read_option(&given, word + strspn(word, "-"), equals + 1));
-  }
-  if (given.device.backend == KT_CPU) KT_TRY(settle_cpu(&given));
+  KT_TRY(read_kind(arena, kind ? kind : "", &given.device.backend));
+  for (char *word; (word = next_word(arena, &text));) KT_TRY(read_word(arena, &given, word, &text));
+  if (given.device.backend == KT_CPU) KT_TRY(settle_cpu(arena, &given));
   return kt_target_from_device(&given.device, target);
 }
 

@@ -24,7 +24,7 @@ typedef struct entry {
 
 typedef KT_LIST(entry) entry_list;
 
-static kt_status make_filter(const kt_invocation *call, filter *f) {
+static kt_status make_filter(kt_invocation *call, filter *f) {
   const kt_arguments *given = &call->arguments;
   *f = (filter){NULL, given->operator_name, given->model != NULL, {call->arena}};
   if (given->target) {

@@ -15,7 +15,7 @@ enum { USUAL_SECONDS = 120 };
 
 typedef KT_LIST(const kt_program *) program_list;
 
-static kt_status load_programs(const kt_invocation *call, program_list *programs) {
+static kt_status load_programs(kt_invocation *call, program_list *programs) {
   const kt_arguments *given = &call->arguments;
   const kt_program *program;
   for (int i = 0; i < given->operands.count; i++) {

@@ -6,8 +6,9 @@
 #include "cli/setting.h"
 #include "cli/table.h"
 
-static kt_status print_json(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+static kt_status print_json(const kt_invocation *call, const kt_program *program, const kt_setting *setting,
                             const kt_selection *selection) {
+  kt_arena *arena = call->arena;
   json_t *list = json_array();
   for (int i = 0; i < program->workloads.count; i++) {
     const kt_workload *workload = program->workloads.items[i].workload;
@@ -23,9 +24,9 @@ static kt_status print_json(kt_arena *arena, const kt_program *program, const kt
                                      "trials", (json_int_t)choice->trials, "best_ms", best));
     json_array_append_new(list, entry);
   }
-  return kt_print_json(json_pack("{so si so}", "target",
+  return kt_print_json(json_pack("{so si si so}", "target",
                                  kt_json_text(arena, kt_target_text(arena, setting->target)),
-                                 "threads", setting->threads, "workloads", list));
+                                 "threads", setting->threads, "skipped", call->skipped_records, "workloads", list));
 }
 
 static void print_table(const kt_invocation *call, const kt_program *program,
@@ -63,7 +64,7 @@ static kt_status workloads(kt_invocation *call) {
   KT_TRY(kt_load_program(call, call->arguments.operands.items[0], &program));
   KT_TRY(kt_open_setting(call, KT_LOG_READ, &setting));
   KT_TRY(kt_select_schedules(call->arena, program, &setting, &selection));
-  if (call->arguments.json) return print_json(call->arena, program, &setting, selection);
+  if (call->arguments.json) return print_json(call, program, &setting, selection);
   print_table(call, program, selection);
   return NULL;
 }

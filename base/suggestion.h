@@ -1,6 +1,6 @@
 /* "Did you mean": the valid name that is nearest to a mistyped one. */
-#ifndef KT_CLI_SUGGESTION_H
-#define KT_CLI_SUGGESTION_H
+#ifndef KT_BASE_SUGGESTION_H
+#define KT_BASE_SUGGESTION_H
 
 #include <string.h>
 
@@ -17,6 +17,13 @@ static inline void kt_suggest(kt_suggestion *suggestion, const char *name) {
   int distance = kt_edit_distance(suggestion->given, name);
   int limit = suggestion->nearest ? suggestion->distance : 2 + (int)strlen(name) / 3;
   if (distance < limit) *suggestion = (kt_suggestion){suggestion->given, name, distance};
+}
+
+/* " (did you mean <prefix><nearest>?)", or "" if nothing is near. */
+static inline const char *kt_did_you_mean(kt_arena *arena, const kt_suggestion *suggestion,
+                                          const char *prefix) {
+  if (!suggestion->nearest) return "";
+  return kt_format(arena, " (did you mean %s%s?)", prefix, suggestion->nearest);
 }
 
 #endif
