@@ -125,6 +125,12 @@ void *kt_allocate(kt_arena *arena, size_t count, size_t size) {
   return arena->free_space - bytes;
 }
 
+void *kt_allocate_lines(kt_arena *arena, size_t size) {
+  enum { LINE = 64 };
+  char *memory = kt_allocate(arena, size / LINE + 2, LINE);
+  return memory + (0 - (uintptr_t)memory) % LINE;
+}
+
 void *kt_duplicate(kt_arena *arena, const void *bytes, size_t size) {
   void *copy = kt_allocate(arena, size, 1);
   if (size) memcpy(copy, bytes, size);

@@ -31,6 +31,9 @@ void kt_arena_defer(kt_arena *arena, void (*release)(void *resource), void *reso
 KT_NEVER_NULL void *kt_allocate(kt_arena *arena, size_t count, size_t size);
 #define KT_NEW(arena, type, count) ((type *)kt_allocate(arena, (size_t)(count), sizeof(type)))
 
+/* Likewise on a cache line, so that a kernel's time does not depend on where the memory starts. */
+KT_NEVER_NULL void *kt_allocate_lines(kt_arena *arena, size_t size);
+
 KT_NEVER_NULL void *kt_duplicate(kt_arena *arena, const void *bytes, size_t size);
 
 /* A growing array. It starts zeroed, and its items move when it grows. */

@@ -1,0 +1,87 @@
+/* MODEL and INFER: running a compiled model for `run` and `bench` on another machine. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "tuner/worker/worker.h"
+
+static void free_model(void *model) {
+  kt_model_free(model);
+}
+
+static void free_context(void *context) {
+  kt_context_free(context);
+}
+
+static kt_status bind_ports(kt_session *session, kt_reader *in, kt_context *context) {
+  const kt_model *model = session->model;
+  kt_random random = {(uint64_t)kt_get_integer(in, 0, INT64_MAX)};
+  int inputs = kt_model_input_count(model), outputs = kt_model_output_count(model);
+  kt_get_integer(in, inputs, inputs);
+  for (int i = 0; i < inputs; i++) {
+    const kt_tensor_info *input = kt_model_input(model, i);
+    bool is_given = kt_get_integer(in, 0, 1);
+    kt_bytes given = kt_get_bytes(in);
+    in->failed |= is_given && given.size != input->bytes;
+    KT_TRY(kt_check_frame(in));
+    void *memory = kt_allocate_lines(session->arena, input->bytes);
+    if (is_given) {
+      memcpy(memory, given.data, given.size);
+    } else {
+      kt_fill_random(&random, input->dtype, kt_shape_elements(&input->shape), memory);
+    }
+    KT_TRY(kt_context_bind_input(context, i, memory, input->bytes));
+  }
+  session->outputs = KT_NEW(session->arena, void *, outputs);
+  for (int i = 0; i < outputs; i++) {
+    size_t size = kt_model_output(model, i)->bytes;
+    session->outputs[i] = kt_allocate_lines(session->arena, size);
+    KT_TRY(kt_context_bind_output(context, i, session->outputs[i], size));
+  }
+  return kt_check_frame(in);
+}
+
+kt_status kt_serve_model(kt_worker *worker, kt_exchange *exchange) {
+  kt_session *session = &worker->session;
+  kt_reader *in = &exchange->in;
+  kt_bytes artifact = kt_get_bytes(in);
+  int threads = (int)kt_get_integer(in, 0, KT_MOST_THREADS);
+  KT_TRY(kt_check_frame(in));
+  const char *device =
+      kt_format(exchange->arena, "%s:%d", kt_backend_name(worker->device.facts.backend),
+                worker->device_index);
+  kt_model *model;
+  kt_context *context;
+  session->context = NULL;
+  KT_TRY(kt_model_load_memory(artifact.data, artifact.size, device, &model));
+  kt_arena_defer(session->arena, free_model, model);
+  KT_TRY(kt_context_create(model, &context));
+  kt_arena_defer(session->arena, free_context, context);
+  KT_TRY(kt_context_set_threads(context, threads));
+  session->model = model;
+  KT_TRY(bind_ports(session, in, context));
+  session->context = context;
+  kt_put_integer(&exchange->out, kt_context_threads(context));
+  return NULL;
+}
+
+kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange) {
+  const kt_session *session = &worker->session;
+  kt_reader *in = &exchange->in;
+  int runs = (int)kt_get_integer(in, 1, KT_MOST_ROUNDS);
+  bool by_launch = kt_get_integer(in, 0, 1), with_outputs = kt_get_integer(in, 0, 1);
+  in->failed |= !session->context;
+  KT_TRY(kt_check_frame(in));
+  int steps = session->model->artifact.steps.count;
+  kt_timing timing = {0, by_launch ? KT_NEW(exchange->arena, double, steps) : NULL};
+  for (int run = 0; run < runs; run++) {
+    double start = kt_now();
+    KT_TRY(kt_context_run_timed(session->context, &timing));
+    kt_put_real(&exchange->out, kt_now() - start);
+    kt_put_timing(&exchange->out, &timing, steps);
+  }
+  for (int i = 0; with_outputs && i < kt_model_output_count(session->model); i++) {
+    kt_put_bytes(&exchange->out,
+                 (kt_bytes){session->outputs[i], kt_model_output(session->model, i)->bytes});
+  }
+  return NULL;
+}

@@ -1,0 +1,76 @@
+/* The structures that both ends of the protocol spell. */
+#include "tuner/worker/protocol.h"
+
+#include <stdio.h>
+
+void kt_put_facts(kt_text *out, const kt_device_facts *facts) {
+  kt_put_integer(out, facts->backend);
+  kt_put_string(out, facts->architecture);
+  kt_put_string(out, facts->model);
+  kt_put_integer(out, facts->cores);
+  for (int i = 0; i < KT_COUNT(facts->caches); i++) kt_put_integer(out, facts->caches[i]);
+  kt_put_integer(out, facts->block_limit);
+  kt_put_integer(out, facts->shared_bytes);
+}
+
+kt_device_facts kt_get_facts(kt_reader *in) {
+  kt_device_facts facts = {(kt_backend)kt_get_integer(in, 0, KT_BACKEND_COUNT - 1)};
+  snprintf(facts.architecture, sizeof facts.architecture, "%s", kt_get_string(in));
+  kt_set_device_model(&facts, kt_get_string(in));
+  facts.cores = kt_get_integer(in, 0, 1 << 20);
+  for (int i = 0; i < KT_COUNT(facts.caches); i++) {
+    facts.caches[i] = kt_get_integer(in, 0, KT_LARGEST_FRAME);
+  }
+  facts.block_limit = kt_get_integer(in, 0, INT32_MAX);
+  facts.shared_bytes = kt_get_integer(in, 0, INT32_MAX);
+  return facts;
+}
+
+void kt_put_buffer(kt_text *out, const kt_buffer *buffer) {
+  const kt_packing *packing = &buffer->packing;
+  kt_put_integer(out, buffer->storage);
+  kt_put_integer(out, buffer->dtype);
+  kt_put_integer(out, buffer->elements);
+  kt_put_integer(out, packing->rank);
+  for (int i = 0; i < packing->rank; i++) {
+    kt_put_integer(out, packing->axes[i].extent);
+    kt_put_integer(out, packing->axes[i].stride);
+    kt_put_integer(out, packing->axes[i].column);
+  }
+  kt_put_integer(out, packing->offset);
+  kt_put_integer(out, packing->columns);
+}
+
+kt_dtype kt_get_dtype(kt_reader *in) {
+  kt_dtype dtype = (kt_dtype)kt_get_integer(in, 0, UINT8_MAX);
+  if (kt_dtype_size(dtype)) return dtype;
+  in->failed = true;
+  return KT_FLOAT32;
+}
+
+kt_buffer kt_get_buffer(kt_reader *in) {
+  kt_buffer buffer = {(kt_storage)kt_get_integer(in, KT_OPERAND, KT_TEMPORARY)};
+  kt_packing *packing = &buffer.packing;
+  buffer.dtype = kt_get_dtype(in);
+  buffer.elements = kt_get_integer(in, 0, KT_MAX_ELEMENTS);
+  packing->rank = (int)kt_get_integer(in, 0, KT_MAX_PACKED_RANK);
+  int64_t elements = 1;
+  for (int i = 0; i < packing->rank; i++) {
+    packing->axes[i].extent = kt_get_integer(in, 1, KT_MAX_ELEMENTS / elements);
+    packing->axes[i].stride = kt_get_integer(in, INT32_MIN, INT32_MAX);
+    packing->axes[i].column = kt_get_integer(in, 0, INT32_MAX);
+    elements *= packing->axes[i].extent;
+  }
+  packing->offset = kt_get_integer(in, INT32_MIN, INT32_MAX);
+  packing->columns = kt_get_integer(in, 0, INT32_MAX);
+  if (packing->rank && (elements != buffer.elements || buffer.dtype != KT_FLOAT32)) {
+    in->failed = true;
+  }
+  return buffer;
+}
+
+kt_status kt_check_frame(const kt_reader *in) {
+  if (!in->failed) return NULL;
+  return kt_fail(KT_INVALID, "a message between tuner and worker is malformed; check that nothing "
+                             "else uses the worker's standard input or output");
+}

@@ -1,0 +1,63 @@
+/* What a tuner and a worker say to each other over the worker's standard input and output.
+ *
+ * The worker first writes KT_GREETING, and the tuner skips whatever came before it, such as a login
+ * banner. From then on each request gets one reply. Both are frames: a size, then that many bytes,
+ * in the integers, reals and strings of base/wire.h. A request starts with its kind. A reply starts
+ * with a kt_code, followed by a message unless that is 0. A list has its length first.
+ *
+ *   kind     request                                  reply
+ *   HELLO    protocol version, back end, device       release, emulated, the device's facts
+ *   PEAK     threads                                  FLOP/s, bytes/s; 0 if they are not known
+ *   RESET    whether to unload the units too, threads, the bytes of weights that a run reads
+ *   UNIT     code; units are numbered as they come
+ *   SUBJECT  a workload's text, its layouts
+ *   ENTER    buffers, kernels                         what is wrong ("" if nothing), seconds
+ *   PLAN     arena bytes, weight bytes, inputs (type and bytes), outputs (bytes), steps
+ *   TIME     rounds, by launch or not, contenders     for each round and contender: seconds, and
+ *                                                     if by launch, a list of them
+ *   MODEL    artifact, threads, seed, inputs (whether it is given, bytes)      threads
+ *   INFER    runs, by launch or not, with outputs or not
+ *                                                     for each run: seconds, and then as for TIME;
+ *                                                     then the outputs
+ *
+ * ENTER checks a candidate for the subject and PLAN lays out a whole model. Each makes a contender,
+ * if it succeeds, and they are numbered as they come. Any change raises KT_PROTOCOL_VERSION; the
+ * greeting, the frames and the start of HELLO never change. */
+#ifndef KT_TUNER_WORKER_PROTOCOL_H
+#define KT_TUNER_WORKER_PROTOCOL_H
+
+#include "base/device.h"
+#include "base/wire.h"
+#include "ir/loop.h"
+
+#define KT_GREETING "\nkerntune-worker\n"
+#define KT_LARGEST_FRAME ((int64_t)1 << 36)
+enum { KT_PROTOCOL_VERSION = 1, KT_MOST_ROUNDS = 100000 };
+
+typedef enum kt_request {
+  KT_HELLO,
+  KT_PEAK,
+  KT_RESET,
+  KT_UNIT,
+  KT_SUBJECT,
+  KT_ENTER,
+  KT_PLAN,
+  KT_TIME,
+  KT_MODEL,
+  KT_INFER,
+  KT_REQUEST_COUNT,
+} kt_request;
+
+void kt_put_facts(kt_text *out, const kt_device_facts *facts);
+kt_device_facts kt_get_facts(kt_reader *in);
+
+/* Without `tensor` and `is_written`. */
+void kt_put_buffer(kt_text *out, const kt_buffer *buffer);
+kt_buffer kt_get_buffer(kt_reader *in);
+
+kt_dtype kt_get_dtype(kt_reader *in);
+
+/* KT_INVALID if anything read from `in` was missing or out of range. */
+kt_status kt_check_frame(const kt_reader *in);
+
+#endif

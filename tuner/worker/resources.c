@@ -1,0 +1,91 @@
+/* What the worker holds on its device. */
+#include "tuner/worker/worker.h"
+
+enum { WEIGHT_ALIGNMENT = 256 };
+
+typedef struct holding {
+  const kt_device *device;
+  kt_memory memory;
+  kt_code_handle *code;
+  kt_sequence_handle *sequence;
+} holding;
+
+static void let_go(void *resource) {
+  holding *held = resource;
+  const kt_device *device = held->device;
+  device->driver->discard(held->sequence);
+  device->driver->unload(device->handle, held->code);
+  device->driver->release(device->handle, &held->memory);
+}
+
+static holding *hold(const kt_worker *worker, kt_arena *arena) {
+  holding *held = kt_duplicate(arena, &(holding){&worker->device}, sizeof *held);
+  kt_arena_defer(arena, let_go, held);
+  return held;
+}
+
+kt_status kt_hold_memory(kt_worker *worker, kt_arena *arena, const void *contents, size_t size,
+                         const kt_memory **memory) {
+  const kt_device *device = &worker->device;
+  holding *held = hold(worker, arena);
+  *memory = &held->memory;
+  KT_TRY(device->driver->allocate(device->handle, size, &held->memory));
+  if (!contents) return NULL;
+  return device->driver->upload(device->handle, *memory, (kt_bytes){contents, size});
+}
+
+kt_status kt_hold_code(kt_worker *worker, kt_arena *arena, kt_bytes unit, kt_code_handle **code) {
+  holding *held = hold(worker, arena);
+  KT_TRY(worker->device.driver->load(worker->device.handle, unit, KT_LOADED_ONCE, &held->code));
+  *code = held->code;
+  return NULL;
+}
+
+kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *launches, int count,
+                           kt_sequence_handle **sequence) {
+  holding *held = hold(worker, arena);
+  KT_TRY(worker->device.driver->prepare(worker->device.handle, launches, count,
+                                        worker->session.threads, &held->sequence));
+  *sequence = held->sequence;
+  return NULL;
+}
+
+kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes) {
+  enum { PATTERN = 4099 };
+  if (worker->reservoir.handle && bytes <= worker->reservoir.size) return NULL;
+  const kt_device *device = &worker->device;
+  size_t count = (bytes + bytes / 2) / sizeof(float) + PATTERN;
+  kt_memory larger;
+  KT_TRY(device->driver->allocate(device->handle, count * sizeof(float), &larger));
+  if (device->driver->uses_host_memory || !worker->session.contenders.count) {
+    device->driver->release(device->handle, &worker->reservoir);
+  } else {
+    /* A GPU's sequences hold the old address. */
+    hold(worker, worker->session.arena)->memory = worker->reservoir;
+  }
+  worker->reservoir = larger;
+
+  kt_arena *scratch = kt_arena_child(worker->arena);
+  float *values = device->driver->uses_host_memory ? larger.handle : KT_NEW(scratch, float, count);
+  kt_fill_random(&(kt_random){0}, KT_FLOAT32, PATTERN, values);
+  for (size_t i = 0; i < count; i++) values[i] = i < PATTERN ? values[i] / 16 : values[i - PATTERN];
+  kt_status status = NULL;
+  if (values != larger.handle) {
+    status = device->driver->upload(device->handle, &larger, (kt_bytes){values, larger.size});
+  }
+  kt_arena_destroy(scratch);
+  return status;
+}
+
+size_t kt_draw_from_reservoir(kt_worker *worker, size_t bytes) {
+  size_t start = worker->reservoir_position;
+  if (start >= worker->session.model_bytes || start + bytes > worker->reservoir.size) start = 0;
+  worker->reservoir_position = (size_t)kt_round_up((int64_t)(start + bytes), WEIGHT_ALIGNMENT);
+  return start;
+}
+
+kt_launch kt_get_launch(const kt_worker *worker, kt_reader *in) {
+  kt_launch launch = {NULL, kt_get_kernel_entry(in, worker->units.count)};
+  if (!in->failed) launch.code = worker->units.items[launch.kernel.unit];
+  return launch;
+}

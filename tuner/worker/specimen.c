@@ -1,0 +1,220 @@
+/* A sum's order is free, so each element is allowed what its epilogue makes of a slightly different
+ * sum. That is tight where the epilogue is smooth, and lets a division by nearly zero, or a
+ * comparison that is nearly a tie, pass. */
+#include "tuner/worker/specimen.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "ir/evaluate.h"
+#include "ir/rewrite.h"
+#include "runtime/cpu/host.h"
+
+enum { PART = 8192 };
+static const double sum_error = 1e-4, function_error = 2e-5;
+
+typedef struct evaluation {
+  const kt_tensor *tensors;
+  int stage;
+  void *result;
+} evaluation;
+
+static size_t bytes_of(const kt_tensor *tensor) {
+  return kt_tensor_bytes(tensor->dtype, &tensor->shape);
+}
+
+static kt_status evaluate_part(kt_arena *arena, int part, void *context) {
+  const evaluation *job = context;
+  int64_t begin = (int64_t)part * PART, all = kt_shape_elements(&job->tensors[job->stage].shape);
+  kt_arena *scratch = kt_arena_child(arena);
+  kt_status status = kt_evaluate(scratch, job->tensors, job->stage, begin,
+                                 kt_lesser(begin + PART, all), job->result);
+  kt_arena_destroy(scratch);
+  return status;
+}
+
+static kt_status evaluate_stages(kt_arena *arena, kt_tensor *tensors, int first, int end) {
+  for (int stage = first; stage < end; stage++) {
+    evaluation job = {tensors, stage, kt_allocate(arena, bytes_of(&tensors[stage]), 1)};
+    int parts = (int)kt_ceil_quotient(kt_shape_elements(&tensors[stage].shape), PART);
+    KT_TRY(kt_parallel_for(arena, parts, kt_usable_cores(), evaluate_part, &job));
+    tensors[stage].data = job.result;
+  }
+  return NULL;
+}
+
+/* A weight in a sum is scaled to keep the sum near 1, so that a clip or a sigmoid hides little. */
+static float scale_of(kt_arena *arena, const kt_workload *workload, int operand) {
+  if (workload->tensors[operand].role != KT_WEIGHT) return 1;
+  for (int i = workload->operand_count; i < workload->count; i++) {
+    const kt_tensor *stage = &workload->tensors[i];
+    kt_expr_list loads = {0};
+    if (stage->reducer == KT_REDUCE_SUM) kt_collect(arena, stage->value, KT_LOAD, &loads);
+    for (int j = 0; j < loads.count; j++) {
+      if (loads.items[j]->number != operand) continue;
+      return 3 / sqrtf(9 + (float)kt_shape_elements(&stage->reduction));
+    }
+  }
+  return 1;
+}
+
+/* Tame operands suit logarithms, roots and indices into an axis of one. */
+static void invent_operands(kt_arena *arena, const kt_workload *workload, uint64_t seed,
+                            bool are_tame, kt_tensor *tensors) {
+  kt_random random = {workload->key + seed};
+  for (int i = 0; i < workload->operand_count; i++) {
+    int64_t count = kt_shape_elements(&tensors[i].shape);
+    void *data = kt_allocate(arena, bytes_of(&tensors[i]), 1);
+    tensors[i].data = data;
+    bool is_real = tensors[i].dtype == KT_FLOAT32;
+    if (is_real || !are_tame) kt_fill_random(&random, tensors[i].dtype, count, data);
+    float *reals = data, scale = scale_of(arena, workload, i);
+    for (int64_t j = 0; is_real && j < count; j++) {
+      reals[j] = (are_tame ? 0.55F + 0.45F * reals[j] : reals[j]) * scale;
+    }
+  }
+}
+
+typedef struct survey {
+  double size; /* the root mean square of the finite elements */
+  int64_t finite;
+} survey;
+
+static survey survey_of(const kt_tensor *tensor) {
+  int64_t count = kt_shape_elements(&tensor->shape);
+  if (tensor->dtype != KT_FLOAT32) return (survey){0, count};
+  const float *reals = tensor->data;
+  survey s = {0};
+  for (int64_t i = 0; i < count; i++) {
+    if (isfinite(reals[i])) s.size += (double)reals[i] * reals[i], s.finite++;
+  }
+  s.size = sqrt(s.size / (double)kt_greater(s.finite, 1));
+  return s;
+}
+
+static double element_of(kt_dtype dtype, const void *data, int64_t at) {
+  switch (dtype) {
+    case KT_FLOAT32: return ((const float *)data)[at];
+    case KT_INT32: return ((const int32_t *)data)[at];
+    case KT_INT64: return (double)((const int64_t *)data)[at];
+    case KT_BOOL: break;
+  }
+  return ((const uint8_t *)data)[at];
+}
+
+/* Widens `slack` to what the output becomes when every element of the sum errs by `error`. */
+static kt_status allow_for(kt_arena *arena, const kt_tensor *exact, int count, int sum,
+                           double error, float *slack) {
+  kt_tensor *moved = kt_duplicate(arena, exact, (size_t)count * sizeof *exact);
+  float *sums = kt_duplicate(arena, exact[sum].data, bytes_of(&exact[sum]));
+  double size = survey_of(&exact[sum]).size;
+  int64_t elements = kt_shape_elements(&exact[sum].shape);
+  for (int64_t i = 0; i < elements; i++) sums[i] += (float)(error * (size + fabsf(sums[i])));
+  moved[sum].data = sums;
+  KT_TRY(evaluate_stages(arena, moved, sum + 1, count));
+  const kt_tensor *a = &exact[count - 1], *b = &moved[count - 1];
+  elements = kt_shape_elements(&a->shape);
+  for (int64_t i = 0; i < elements; i++) {
+    double change = fabs(element_of(a->dtype, a->data, i) - element_of(a->dtype, b->data, i));
+    if (!(change <= slack[i])) slack[i] = isnan(change) ? INFINITY : (float)change;
+  }
+  return NULL;
+}
+
+static kt_status find_slack(kt_arena *arena, const kt_tensor *tensors, int count, float *slack) {
+  int sum = count - 1;
+  while (sum >= 0 && tensors[sum].reducer != KT_REDUCE_SUM &&
+         tensors[sum].reducer != KT_REDUCE_PRODUCT) {
+    sum--;
+  }
+  if (sum >= 0 && tensors[sum].dtype == KT_FLOAT32) {
+    double terms = (double)kt_shape_elements(&tensors[sum].reduction);
+    double error = fmax(sum_error, 4e-7 * sqrt(terms));
+    KT_TRY(allow_for(arena, tensors, count, sum, error, slack));
+    if (sum < count - 1) KT_TRY(allow_for(arena, tensors, count, sum, -error, slack));
+  }
+  const kt_tensor *output = &tensors[count - 1];
+  const float *reals = output->data;
+  double size = survey_of(output).size;
+  int64_t elements = output->dtype == KT_FLOAT32 ? kt_shape_elements(&output->shape) : 0;
+  for (int64_t i = 0; i < elements; i++) {
+    slack[i] += isfinite(reals[i]) ? (float)(function_error * (size + fabsf(reals[i]))) : INFINITY;
+  }
+  return NULL;
+}
+
+kt_status kt_specimen_create(kt_arena *arena, const kt_workload *workload, uint64_t seed,
+                             const kt_specimen **specimen) {
+  int count = workload->count, operands = workload->operand_count;
+  kt_tensor *tensors = kt_duplicate(arena, workload->tensors, (size_t)count * sizeof *tensors);
+  kt_tensor *output = &tensors[count - 1];
+  int64_t elements = kt_shape_elements(&output->shape);
+  kt_arena *scratch = kt_arena_child(arena);
+  invent_operands(arena, workload, seed, false, tensors);
+  kt_status status = evaluate_stages(scratch, tensors, operands, count);
+  if (status || survey_of(output).finite * 2 < elements) {
+    kt_status_free(status);
+    invent_operands(arena, workload, seed, true, tensors);
+    KT_TRY(evaluate_stages(scratch, tensors, operands, count));
+  }
+  float *slack = KT_NEW(arena, float, elements);
+  KT_TRY(find_slack(scratch, tensors, count, slack));
+  output->data = kt_duplicate(arena, output->data, bytes_of(output));
+  for (int i = operands; i < count - 1; i++) tensors[i].data = NULL;
+  kt_arena_destroy(scratch);
+
+  kt_specimen made = {workload, tensors, slack, (size_t)elements * sizeof *slack};
+  for (int i = 0; i < count; i++) made.bytes += tensors[i].data ? bytes_of(&tensors[i]) : 0;
+  *specimen = kt_duplicate(arena, &made, sizeof made);
+  return NULL;
+}
+
+static const void *arranged(kt_arena *arena, kt_layout layout, const kt_shape *shape,
+                            kt_dtype dtype, const void *plain) {
+  if (layout == KT_PLAIN) return plain;
+  void *copy = kt_allocate(arena, kt_tensor_bytes(dtype, shape), 1);
+  kt_layout_arrange(layout, shape, kt_dtype_size(dtype), plain, copy);
+  return copy;
+}
+
+const kt_specimen *kt_specimen_arrange(kt_arena *arena, const kt_specimen *plain,
+                                       const kt_layout *layouts) {
+  int count = plain->workload->count, operands = plain->workload->operand_count;
+  kt_tensor *tensors = kt_duplicate(arena, plain->tensors, (size_t)count * sizeof *tensors);
+  for (int i = 0; i <= operands; i++) {
+    kt_tensor *tensor = &tensors[i < operands ? i : count - 1];
+    tensor->data = arranged(arena, layouts[i], &tensor->shape, tensor->dtype, tensor->data);
+  }
+  kt_specimen made = {
+      plain->workload, tensors,
+      arranged(arena, layouts[operands], &tensors[count - 1].shape, KT_FLOAT32, plain->slack),
+      plain->bytes};
+  return kt_duplicate(arena, &made, sizeof made);
+}
+
+static bool is_right(const kt_tensor *expected, const void *output, float slack, int64_t at) {
+  size_t size = kt_dtype_size(expected->dtype), offset = (size_t)at * size;
+  const uint8_t *bytes = (const uint8_t *)output + offset;
+  if (memcmp(bytes, (const char *)expected->data + offset, size) == 0) return true;
+  if (isinf(slack)) return bytes[0] != KT_POISON || bytes[size - 1] != KT_POISON;
+  return slack > 0 && fabs(element_of(expected->dtype, output, at) -
+                           element_of(expected->dtype, expected->data, at)) <= slack;
+}
+
+const char *kt_specimen_fault(kt_arena *arena, const kt_specimen *specimen, const void *output) {
+  const kt_tensor *expected = &specimen->tensors[specimen->workload->count - 1];
+  const float *got = output, *wanted = expected->data, *slack = specimen->slack;
+  int64_t count = kt_shape_elements(&expected->shape), wrong = 0, first = 0;
+  for (int64_t i = 0; i < count; i++) {
+    if (expected->dtype == KT_FLOAT32 && fabsf(got[i] - wanted[i]) <= slack[i]) continue;
+    if (!is_right(expected, output, slack[i], i) && !wrong++) first = i;
+  }
+  if (!wrong) return NULL;
+  return kt_format(arena,
+                   "%" PRId64 " of %" PRId64 " outputs are wrong; number %" PRId64
+                   " is %.8g, and should be %.8g",
+                   wrong, count, first, element_of(expected->dtype, output, first),
+                   element_of(expected->dtype, expected->data, first));
+}

@@ -1,0 +1,69 @@
+/* TIME: contenders take turns, so that whatever slows the machine slows them alike. */
+#include "tuner/worker/worker.h"
+
+enum { CACHE_LINE = 64 };
+
+void kt_put_timing(kt_text *out, const kt_timing *timing, int launches) {
+  kt_put_real(out, timing->total);
+  if (!timing->launches) return;
+  kt_put_integer(out, launches);
+  for (int i = 0; i < launches; i++) kt_put_real(out, timing->launches[i]);
+}
+
+/* In a model each thread has just written its part of the inputs, and holds that part alone. */
+static void rewrite_inputs(const kt_session *session) {
+  const kt_workload *workload = session->specimen->workload;
+#pragma omp parallel num_threads(session->threads) if (session->threads > 1)
+  for (int i = workload->operand_count - 1; i >= 0; i--) {
+    const kt_tensor *tensor = &workload->tensors[i];
+    if (tensor->role == KT_WEIGHT) continue;
+    volatile char *bytes = (char *)session->activations->handle + session->offsets[i];
+    size_t size = kt_tensor_bytes(tensor->dtype, &tensor->shape);
+#pragma omp for schedule(static) nowait
+    for (size_t at = 0; at < size; at += CACHE_LINE) bytes[at] = bytes[at];
+  }
+}
+
+static kt_status take_sample(kt_worker *worker, const kt_contender *contender, kt_timing *timing) {
+  const kt_session *session = &worker->session;
+  for (int i = 0; i < contender->weights.count; i++) {
+    const kt_roving_weight *weight = &contender->weights.items[i];
+    *weight->argument =
+        (kt_argument){&worker->reservoir, kt_draw_from_reservoir(worker, weight->bytes)};
+  }
+  if (session->specimen && worker->device.driver->uses_host_memory) rewrite_inputs(session);
+  kt_status status = worker->device.driver->run(contender->sequence, timing);
+  timing->total /= contender->repeats;
+  if (session->specimen || kt_status_code(status) != KT_INVALID) return status;
+  /* A plan's weights are not real, so an index among them may be out of range. */
+  kt_status_free(status);
+  return NULL;
+}
+
+kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
+  const kt_session *session = &worker->session;
+  kt_reader *in = &exchange->in;
+  int rounds = (int)kt_get_integer(in, 1, KT_MOST_ROUNDS);
+  bool by_launch = kt_get_integer(in, 0, 1);
+  int count = kt_get_count(in), *chosen = KT_NEW(exchange->arena, int, count);
+  for (int i = 0; i < count; i++) {
+    chosen[i] = (int)kt_get_integer(in, 0, session->contenders.count - 1);
+  }
+  KT_TRY(kt_check_frame(in));
+  kt_timing *timings = KT_NEW(exchange->arena, kt_timing, count);
+  for (int i = 0; by_launch && i < count; i++) {
+    timings[i].launches =
+        KT_NEW(exchange->arena, double, session->contenders.items[chosen[i]].launches);
+  }
+  for (int round = 0; round < rounds; round++) {
+    /* Each round starts one further on, so that no contender always goes first. */
+    for (int turn = 0; turn < count; turn++) {
+      int i = (turn + round) % count;
+      KT_TRY(take_sample(worker, &session->contenders.items[chosen[i]], &timings[i]));
+    }
+    for (int i = 0; i < count; i++) {
+      kt_put_timing(&exchange->out, &timings[i], session->contenders.items[chosen[i]].launches);
+    }
+  }
+  return NULL;
+}

@@ -1,0 +1,98 @@
+/* The worker's state, and its handlers of the requests in protocol.h. */
+#ifndef KT_TUNER_WORKER_WORKER_H
+#define KT_TUNER_WORKER_WORKER_H
+
+#include "base/map.h"
+#include "runtime/model.h"
+#include "tuner/worker/protocol.h"
+#include "tuner/worker/specimen.h"
+
+/* Something to time: a candidate or a whole model. */
+typedef struct kt_contender {
+  kt_sequence_handle *sequence;
+  int launches; /* in the sequence */
+  int repeats;  /* of the candidate within the sequence */
+
+  /* A CPU candidate's weights, which move through the reservoir from sample to sample. */
+  KT_LIST(struct kt_roving_weight) weights;
+} kt_contender;
+
+typedef struct kt_roving_weight {
+  kt_argument *argument;
+  size_t bytes;
+} kt_roving_weight;
+
+/* All that a RESET clears. */
+typedef struct kt_session {
+  kt_arena *arena;
+  int threads;
+  size_t model_bytes;
+  KT_LIST(kt_contender) contenders;
+
+  const kt_specimen *specimen;   /* of the subject, in its layouts */
+  const kt_memory *activations;  /* its inputs and output, or the arena of plans */
+  const size_t *offsets;         /* there, of each operand that is an input, and of the output */
+  KT_LIST(struct kt_port) ports; /* the inputs and outputs of plans */
+  KT_LIST(struct kt_packed_weight) packed;
+
+  kt_context *context; /* of a MODEL */
+  const kt_model *model;
+  void **outputs;
+} kt_session;
+
+typedef struct kt_worker {
+  kt_arena *arena;
+  bool is_emulated;
+  int device_index;
+  kt_device device;
+  kt_session session;
+
+  kt_arena *code_arena;
+  KT_LIST(kt_code_handle *) units;
+
+  kt_map specimens; /* by their workloads' text */
+  size_t specimen_bytes;
+
+  /* Small random floats that stand in for a model's weights. Candidates take theirs from it in
+   * turn, so a weight is as far from the core when it is read as it would be in the model. */
+  kt_memory reservoir;
+  size_t reservoir_position;
+} kt_worker;
+
+/* One request. Its frame and its reply live in `arena`, which dies after it. */
+typedef struct kt_exchange {
+  kt_arena *arena;
+  kt_reader in;
+  kt_text out;
+} kt_exchange;
+
+/* Answers requests from `input` on `output` until the input ends. */
+kt_status kt_serve(kt_arena *arena, int input, int output, bool is_emulated);
+
+kt_status kt_serve_subject(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_enter(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_plan(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_model(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange);
+
+/* Device resources that are released when `arena` dies. `contents` may be NULL. */
+kt_status kt_hold_memory(kt_worker *worker, kt_arena *arena, const void *contents, size_t size,
+                         const kt_memory **memory);
+kt_status kt_hold_code(kt_worker *worker, kt_arena *arena, kt_bytes unit, kt_code_handle **code);
+kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *launches, int count,
+                           kt_sequence_handle **sequence);
+
+/* Makes the reservoir at least so large. What points into it stays valid. */
+kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes);
+
+/* The next `bytes` of the reservoir, going round as many as the model has. */
+size_t kt_draw_from_reservoir(kt_worker *worker, size_t bytes);
+
+/* Reads a kernel, and finds its code. */
+kt_launch kt_get_launch(const kt_worker *worker, kt_reader *in);
+
+/* Seconds, and then those of `launches` launches if the timing has them. */
+void kt_put_timing(kt_text *out, const kt_timing *timing, int launches);
+
+#endif
