@@ -4,6 +4,7 @@ project(Kerntune VERSION 0.1.0 LANGUAGES C)
 option(KT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(KT_FUZZ "Build the fuzzers in tests/fuzz; needs clang and KT_PYTHON" OFF)
 option(KT_WITH_LLVM "Generate CPU code; without it, only GPU targets compile" ON)
+option(KT_RUNTIME_ONLY "Build just the runtime and the worker, which need no LLVM or SQLite" OFF)
 option(KT_WERROR "Treat warnings as errors" OFF)
 set(KT_PYTHON "" CACHE FILEPATH "A Python with numpy, onnx and pytest; given, the tests are built")
 
@@ -36,8 +37,6 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 # A static library of every C file that matches the patterns after `name`.
 function(kt_library name)
@@ -54,6 +53,14 @@ target_link_libraries(kt_runtime PUBLIC kt_base OpenMP::OpenMP_C Threads::Thread
 kt_library(kt_ir ir/*.c)
 target_link_libraries(kt_ir PUBLIC kt_base)
 
+add_subdirectory(tuner)
+if(KT_RUNTIME_ONLY)
+  return()
+endif()
+
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
 kt_library(kt_schedules schedules/*.c schedules/*/*.c)
 target_link_libraries(kt_schedules PUBLIC kt_ir)
 
@@ -65,10 +72,7 @@ target_link_libraries(kt_graph PUBLIC kt_ir)
 
 add_subdirectory(compiler/onnx)
 add_subdirectory(compiler)
-
-if(TARGET kt_tuner)
-  add_subdirectory(cli)
-endif()
+add_subdirectory(cli)
 
 if(KT_PYTHON)
   enable_testing()

@@ -13,12 +13,6 @@ static void free_context(void *context) {
   kt_context_free(context);
 }
 
-/* On a cache line, so that times do not depend on where the memory happens to start. */
-static void *memory_for(kt_arena *arena, const kt_tensor_info *tensor) {
-  char *memory = kt_allocate(arena, tensor->bytes + 64, 1);
-  return memory + (0 - (uintptr_t)memory) % 64;
-}
-
 static kt_status unknown_input(kt_arena *arena, const kt_model *model, const char *given) {
   kt_text names = {arena};
   for (int i = 0; i < kt_model_input_count(model); i++) {
@@ -76,7 +70,7 @@ static kt_status bind_inputs(const kt_invocation *call, bool invents, const kt_i
   kt_random random = {(uint64_t)call->arguments.seed};
   for (int i = 0; i < count; i++) {
     const kt_tensor_info *input = kt_model_input(to->model, i);
-    void *memory = memory_for(call->arena, input);
+    void *memory = kt_allocate_lines(call->arena, input->bytes);
     if (invents && !paths[i]) {
       kt_fill_random(&random, input->dtype, kt_shape_elements(&input->shape), memory);
     } else {
@@ -101,7 +95,7 @@ kt_status kt_prepare_inference(const kt_invocation *call, bool invents_inputs,
   inference->outputs = KT_NEW(call->arena, void *, count);
   for (int i = 0; i < count; i++) {
     const kt_tensor_info *output = kt_model_output(inference->model, i);
-    inference->outputs[i] = memory_for(call->arena, output);
+    inference->outputs[i] = kt_allocate_lines(call->arena, output->bytes);
     KT_TRY(kt_context_bind_output(inference->context, i, inference->outputs[i], output->bytes));
   }
   return NULL;

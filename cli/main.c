@@ -3,13 +3,17 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "cli/command.h"
 #include "base/suggestion.h"
+#include "cli/command.h"
 
 const kt_command *const kt_commands[] = {
-    &kt_workloads_command, &kt_tune_command,    &kt_compile_command,
-    &kt_run_command,       &kt_bench_command,   &kt_inspect_command,
-    &kt_devices_command,   &kt_db_list_command, &kt_db_check_command, &kt_db_prune_command, &kt_db_merge_command, &kt_db_import_command, &kt_db_export_command, NULL,
+    &kt_workloads_command, &kt_tune_command,
+    &kt_compile_command,   &kt_run_command,
+    &kt_bench_command,     &kt_inspect_command,
+    &kt_devices_command,   &kt_db_list_command,
+    &kt_db_check_command,  &kt_db_prune_command,
+    &kt_db_merge_command,  &kt_db_import_command,
+    &kt_db_export_command, NULL,
 };
 
 typedef struct process {
@@ -28,7 +32,8 @@ static kt_status find_command(kt_arena *arena, const char *name, const kt_comman
     if (strcmp(name, (*command)->name) == 0) return NULL;
     kt_suggest(&suggestion, (*command)->name);
   }
-  return kt_fail(KT_INVALID, "there is no command '%s'%s; see kerntune --help", name, kt_did_you_mean(arena, &suggestion, ""));
+  return kt_fail(KT_INVALID, "there is no command '%s'%s; see kerntune --help", name,
+                 kt_did_you_mean(arena, &suggestion, ""));
 }
 
 static kt_status check_usage(kt_invocation *call, const kt_command *command, char *const *words) {
@@ -52,7 +57,7 @@ static kt_status run_command(kt_invocation *call, const kt_command *command, cha
   call->console.is_verbose = call->arguments.verbose;
   call->arguments.import.listener = call->listener;
   /* A worker that dies must not take this process with it. */
-  if (command == &kt_tune_command || call->arguments.runner) signal(SIGPIPE, SIG_IGN);
+  if (command == &kt_tune_command || call->arguments.runners.count) signal(SIGPIPE, SIG_IGN);
   if (!status && call->arguments.help) {
     kt_print_help(call->arena, command);
   } else if (!status) {

@@ -133,17 +133,25 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
                          "same level",
                          INTO(read_number, level), 0, KT_HIGHEST_LEVEL},
     [KT_OPTION_TIME] = {"--time", 0, "TIME",
-                        "The whole run's ceiling, such as 90s, 10m or 1h; default: 2m, unless "
-                        "--trials is given",
+                        "The whole run's ceiling, such as 90s, 10m or 1h; default: the "
+                        "preset's 2m, unless --trials is given",
                         INTO(read_duration, seconds)},
     [KT_OPTION_TRIALS] = {"--trials", 0, "N", "The most candidates to try in the whole run",
                           INTO(read_number, trials), 1, INT32_MAX},
     [KT_OPTION_SEED] = {"--seed", 0, "N", "For the random choices; default: 0",
                         INTO(read_number, seed), 0, INT64_MAX},
+    [KT_OPTION_PRESET] = {"--preset", 0, "PRESET", "quick, default, thorough, or a JSON file",
+                          INTO(read_string, preset)},
+    [KT_OPTION_SEARCH] = {"--search", 0, "NAME",
+                          "guided (the default), or a baseline: random, grid or genetic",
+                          INTO(read_string, search)},
     [KT_OPTION_RUNNER] = {"--runner", 0, "COMMAND",
-                          "Measure through the worker that this shell command starts, such as 'ssh "
-                          "board kerntune-worker'; host then means the worker's machine",
-                          INTO(read_string, runner)},
+                          "Use the worker that this shell command starts, such as 'ssh board "
+                          "kerntune-worker'; host then means its machine. `tune` takes several",
+                          INTO(read_strings, runners)},
+    [KT_OPTION_TUNED_DEVICE] = {"--device", 0, "DEVICE",
+                                "cuda:N or opencl:N, where there are several; implies the target",
+                                INTO(read_string, device)},
     [KT_OPTION_SHARD] = {"--shard", 0, "I/N", "Tune part I of N of the workloads, I from 0",
                          INTO(read_shard, shard)},
     [KT_OPTION_REQUIRE_TUNED] = {"--require-tuned", 0, NULL,
@@ -189,7 +197,8 @@ static kt_status find_option(kt_arena *arena, const kt_option_id *accepted, cons
     if (name[1] == option->letter || (option->name && strcmp(name, option->name) == 0)) return NULL;
     if (option->name) kt_suggest(&suggestion, option->name);
   }
-  return kt_fail(KT_INVALID, "there is no option %s%s", name, kt_did_you_mean(arena, &suggestion, ""));
+  return kt_fail(KT_INVALID, "there is no option %s%s", name,
+                 kt_did_you_mean(arena, &suggestion, ""));
 }
 
 /* Reads `--name`, `--name=value`, `--name value`, `-x`, `-xvalue` or `-x value`. Leaves `*at` on

@@ -13,9 +13,10 @@ typedef struct kt_shard {
 /* A command line, parsed. What was not given is zero, except `level`. */
 typedef struct kt_arguments {
   kt_words operands;
-  kt_words logs, workloads, workload_files, inputs;
+  kt_words logs, runners, workloads, workload_files, inputs;
   kt_import_options import;
-  const char *target, *runner, *device, *output, *output_folder, *dump_folder, *export_file;
+  const char *target, *preset, *search, *device, *output, *output_folder, *dump_folder,
+      *export_file;
   const char *operator_name, *model;
   int64_t level, threads, trials, seed, runs;
   double seconds;
@@ -41,7 +42,10 @@ typedef enum kt_option_id {
   KT_OPTION_TIME,
   KT_OPTION_TRIALS,
   KT_OPTION_SEED,
+  KT_OPTION_PRESET,
+  KT_OPTION_SEARCH,
   KT_OPTION_RUNNER,
+  KT_OPTION_TUNED_DEVICE,
   KT_OPTION_SHARD,
   KT_OPTION_REQUIRE_TUNED,
   KT_OPTION_DUMP,

@@ -5,11 +5,11 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/suggestion.h"
 #include "cli/installation.h"
 #include "cli/lines.h"
-#include "base/suggestion.h"
 #include "runtime/driver.h"
-#include "tuner/tune.h"
+#include "tuner/link.h"
 
 static const char suffix[] = ".target";
 
@@ -82,16 +82,28 @@ static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
   return NULL;
 }
 
+kt_status kt_named_device(const kt_invocation *call, kt_backend *backend, int *index) {
+  const char *name = call->arguments.device;
+  *index = 0;
+  if (!name || kt_parse_device_name(name, backend, index)) return NULL;
+  return kt_fail(KT_INVALID, "'%s' is not a device; use cpu, cuda:N or opencl:N", name);
+}
+
 static kt_status probe(const kt_invocation *call, kt_backend backend, bool needs_device,
                        kt_target *target) {
   kt_device_facts facts;
-  if (call->arguments.runner) {
-    const char *const *worker;
-    KT_TRY(kt_worker_command(call->arena, call->arguments.runner, &worker));
-    KT_TRY(kt_probe_worker(call->arena, worker, backend, &facts));
+  kt_link_options link = {.backend = backend};
+  KT_TRY(kt_named_device(call, &link.backend, &link.device_index));
+  if (link.backend != backend) {
+    return kt_fail(KT_INVALID, "--device %s is not of the kind that --target names; drop one",
+                   call->arguments.device);
+  }
+  if (call->arguments.runners.count) {
+    KT_TRY(kt_worker_command(call->arena, call->arguments.runners.items[0], &link.command));
+    KT_TRY(kt_probe_worker(call->arena, &link, &facts));
     return kt_target_from_device(&facts, target);
   }
-  kt_status absence = kt_device_probe(backend, 0, &facts);
+  kt_status absence = kt_device_probe(backend, link.device_index, &facts);
   if (!absence) return kt_target_from_device(&facts, target);
   if (needs_device || backend == KT_CPU) return absence;
   kt_status_free(absence);
@@ -115,7 +127,10 @@ static kt_status unknown(kt_arena *arena, const char *given) {
 
 kt_status kt_resolve_target(const kt_invocation *call, bool needs_device, kt_target *target) {
   kt_arena *arena = call->arena;
-  const char *given = call->arguments.target ? call->arguments.target : "host";
+  kt_backend implied = KT_CPU;
+  int index;
+  KT_TRY(kt_named_device(call, &implied, &index));
+  const char *given = call->arguments.target ? call->arguments.target : kt_backend_target(implied);
   for (kt_backend backend = 0; backend < KT_BACKEND_COUNT; backend++) {
     if (strcmp(given, kt_backend_target(backend)) == 0 ||
         !strcmp(given, kt_backend_name(backend))) {

@@ -9,6 +9,9 @@
  * without such a device means a typical one, with a note. */
 kt_status kt_resolve_target(const kt_invocation *call, bool needs_device, kt_target *target);
 
+/* What --device names. Without it, `*backend` stays and the index is 0. */
+kt_status kt_named_device(const kt_invocation *call, kt_backend *backend, int *index);
+
 /* The names of the targets in configs/targets. */
 kt_words kt_target_names(kt_arena *arena);
 

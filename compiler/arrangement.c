@@ -1,20 +1,30 @@
-/* Each arrangement gives all the feature maps one layout, where it fits them. */
+/* From the layouts of tensors to the cases of calls. */
 #include "compiler/arrangement.h"
 
 #include <string.h>
 
 #include "base/map.h"
 
-typedef struct arranger {
+struct kt_arranger {
   kt_arena *arena;
   const kt_program *program;
   const kt_target *target;
   int threads;
-  kt_map spaces; /* by a workload's position and layouts, so that arrangements share them */
-} arranger;
+  kt_map spaces; /* by a workload's position and layouts */
+};
 
-static const char *spell_layouts(kt_arena *arena, const kt_workload *workload,
-                                 const kt_layout *layouts) {
+kt_layout kt_layout_choice(const kt_target *target, int choice) {
+  if (choice == 0) return KT_CHANNELS_LAST;
+  return target->device.backend == KT_CPU ? target->lanes : KT_PLAIN;
+}
+
+kt_layout kt_layout_of(const kt_program *program, int tensor, kt_layout wanted) {
+  if (!program->is_feature_map[tensor]) return KT_PLAIN;
+  return kt_layout_fit(wanted, &program->graph->tensors.items[tensor].shape);
+}
+
+const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
+                             const kt_layout *layouts) {
   kt_text text = {arena};
   for (int i = 0; i < workload->operand_count; i++) {
     if (workload->tensors[i].role == KT_WEIGHT) continue;
@@ -24,15 +34,17 @@ static const char *spell_layouts(kt_arena *arena, const kt_workload *workload,
   return text.data;
 }
 
-static kt_status add_call(arranger *a, kt_arrangement *made, kt_map *positions, const kt_call *call,
-                          int *position) {
+kt_arranger *kt_arranger_create(kt_arena *arena, const kt_program *program, const kt_target *target,
+                                int threads) {
+  kt_arranger made = {arena, program, target, threads, {arena}};
+  return kt_duplicate(arena, &made, sizeof made);
+}
+
+static kt_status add_call(kt_arranger *a, kt_arrangement *made, kt_map *positions,
+                          const kt_call *call, int *position) {
   const kt_workload *workload = a->program->workloads.items[call->workload].workload;
   int key[KT_MOST_OPERANDS + 2] = {call->workload};
-  for (int i = 0; i <= workload->operand_count; i++) {
-    int tensor = call->tensors[i];
-    kt_layout wanted = a->program->is_feature_map[tensor] ? made->activations : KT_PLAIN;
-    key[i + 1] = kt_layout_fit(wanted, &a->program->graph->tensors.items[tensor].shape);
-  }
+  for (int i = 0; i <= workload->operand_count; i++) key[i + 1] = made->layouts[call->tensors[i]];
   size_t size = (size_t)(workload->operand_count + 2) * sizeof *key;
   const int *known = kt_map_get(positions, key, size);
   *position = known ? *known : made->cases.count;
@@ -46,28 +58,44 @@ static kt_status add_call(arranger *a, kt_arrangement *made, kt_map *positions, 
     }
     kt_map_put(positions, key, size, position);
     KT_PUSH(a->arena, made->cases,
-            (kt_case){call->workload, 0, spell_layouts(a->arena, workload, key + 1), space});
+            (kt_case){call->workload, 0, kt_spell_layouts(a->arena, workload, key + 1), space});
   }
   made->cases.items[*position].count++;
   return NULL;
 }
 
-kt_status kt_arrange(kt_arena *arena, const kt_program *program, const kt_target *target,
-                     int threads, kt_arrangement_list *arrangements) {
-  const kt_layout layouts[] = {KT_CHANNELS_LAST,
-                               target->device.backend == KT_CPU ? target->lanes : KT_PLAIN};
-  arranger a = {arena, program, target, threads, {arena}};
+kt_status kt_arrange(kt_arranger *a, const kt_layout *wanted, const kt_arrangement **arrangement) {
+  const kt_program *program = a->program;
+  kt_layout *layouts = KT_NEW(a->arena, kt_layout, program->graph->tensors.count);
+  for (int i = 0; i < program->graph->tensors.count; i++) {
+    layouts[i] = kt_layout_of(program, i, wanted[i]);
+  }
+  int *case_of_call = KT_NEW(a->arena, int, program->calls.count);
+  kt_arrangement *made = KT_NEW(a->arena, kt_arrangement, 1);
+  *made = (kt_arrangement){layouts, .case_of_call = case_of_call};
+  *arrangement = made;
+  kt_map positions = {a->arena};
+  for (int call = 0; call < program->calls.count; call++) {
+    KT_TRY(add_call(a, made, &positions, &program->calls.items[call], &case_of_call[call]));
+  }
+  return NULL;
+}
+
+kt_status kt_arrange_uniformly(kt_arranger *a, kt_arrangement_list *arrangements) {
+  int count = a->program->graph->tensors.count;
+  kt_layout *wanted = KT_NEW(a->arena, kt_layout, count);
   *arrangements = (kt_arrangement_list){0};
-  for (int i = 0; i < KT_COUNT(layouts); i++) {
-    kt_arrangement *made = KT_NEW(arena, kt_arrangement, 1);
-    int *case_of_call = KT_NEW(arena, int, program->calls.count);
-    *made = (kt_arrangement){layouts[i], .case_of_call = case_of_call};
-    kt_map positions = {arena};
-    size_t spaces_before = a.spaces.count;
-    for (int call = 0; call < program->calls.count; call++) {
-      KT_TRY(add_call(&a, made, &positions, &program->calls.items[call], &case_of_call[call]));
+  for (int choice = 0; choice < KT_LAYOUT_CHOICES; choice++) {
+    for (int i = 0; i < count; i++) wanted[i] = kt_layout_choice(a->target, choice);
+    const kt_arrangement *made;
+    KT_TRY(kt_arrange(a, wanted, &made));
+    bool is_new = choice == 0;
+    for (int call = 0; !is_new && call < a->program->calls.count; call++) {
+      const kt_arrangement *first = arrangements->items[0];
+      is_new = first->cases.items[first->case_of_call[call]].space !=
+               made->cases.items[made->case_of_call[call]].space;
     }
-    if (i == 0 || a.spaces.count > spaces_before) KT_PUSH(arena, *arrangements, made);
+    if (is_new) KT_PUSH(a->arena, *arrangements, made);
   }
   return NULL;
 }

@@ -15,15 +15,34 @@ typedef struct kt_case {
 } kt_case;
 
 typedef struct kt_arrangement {
-  kt_layout activations; /* the layout of the feature maps between convolutions and pools */
+  const kt_layout *layouts; /* of each tensor */
   KT_LIST(kt_case) cases;
   const int *case_of_call;
 } kt_arrangement;
 
 typedef KT_LIST(const kt_arrangement *) kt_arrangement_list;
 
-/* The distinct arrangements worth trying on `target`; at least one. */
-kt_status kt_arrange(kt_arena *arena, const kt_program *program, const kt_target *target,
-                     int threads, kt_arrangement_list *arrangements);
+/* The layouts that a feature map may have on `target`. */
+enum { KT_LAYOUT_CHOICES = 2 };
+kt_layout kt_layout_choice(const kt_target *target, int choice);
+
+/* What tensor `tensor` takes when `wanted` is asked of it. */
+kt_layout kt_layout_of(const kt_program *program, int tensor, kt_layout wanted);
+
+/* As in a case. `layouts` has one for each operand and one for the output. */
+const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
+                             const kt_layout *layouts);
+
+/* Makes arrangements of one program, which share the spaces of the cases that they share. */
+typedef struct kt_arranger kt_arranger;
+kt_arranger *kt_arranger_create(kt_arena *arena, const kt_program *program, const kt_target *target,
+                                int threads);
+
+/* `wanted` has a layout for each tensor, of which those of the feature maps count. */
+kt_status kt_arrange(kt_arranger *arranger, const kt_layout *wanted,
+                     const kt_arrangement **arrangement);
+
+/* The distinct arrangements that ask one layout of all the feature maps; at least one. */
+kt_status kt_arrange_uniformly(kt_arranger *arranger, kt_arrangement_list *arrangements);
 
 #endif

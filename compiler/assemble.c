@@ -118,7 +118,7 @@ static kt_status pack_weight(kt_arena *arena, int index, void *context) {
   return NULL;
 }
 
-kt_status kt_assemble(kt_arena *arena, const kt_program *program, const kt_arrangement *arrangement,
+static assembler plan(kt_arena *arena, const kt_program *program, const kt_arrangement *arrangement,
                       const kt_build *builds, kt_artifact *artifact) {
   assembler a = {arena,
                  program,
@@ -130,6 +130,17 @@ kt_status kt_assemble(kt_arena *arena, const kt_program *program, const kt_arran
     add_call(&a, i, arrangement->case_of_call[i], &builds[arrangement->case_of_call[i]]);
   }
   artifact->arena_bytes = a.memory.size;
+  return a;
+}
+
+void kt_plan_calls(kt_arena *arena, const kt_program *program, const kt_arrangement *arrangement,
+                   const kt_build *builds, kt_artifact *artifact) {
+  plan(arena, program, arrangement, builds, artifact);
+}
+
+kt_status kt_assemble(kt_arena *arena, const kt_program *program, const kt_arrangement *arrangement,
+                      const kt_build *builds, kt_artifact *artifact) {
+  assembler a = plan(arena, program, arrangement, builds, artifact);
   artifact->weights.data = a.weight_bytes = kt_allocate(arena, artifact->weights.size, 1);
   return kt_parallel_for(arena, a.weights.count, kt_usable_cores(), pack_weight, &a);
 }

@@ -11,4 +11,8 @@
 kt_status kt_assemble(kt_arena *arena, const kt_program *program, const kt_arrangement *arrangement,
                       const kt_build *builds, kt_artifact *artifact);
 
+/* The same, but of the weights only their size. */
+void kt_plan_calls(kt_arena *arena, const kt_program *program, const kt_arrangement *arrangement,
+                   const kt_build *builds, kt_artifact *artifact);
+
 #endif

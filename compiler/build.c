@@ -31,6 +31,10 @@ static kt_status generate(kt_arena *arena, kt_arena *scratch, const job *j, int 
   if (routine->kernels.count > MOST_KERNELS) {
     return kt_fail(KT_INTERNAL, "a schedule made more than %d kernels", MOST_KERNELS);
   }
+  build->fingerprint = kt_routine_fingerprint(routine);
+  build->is_known =
+      build->known && kt_map_get(build->known, &build->fingerprint, sizeof build->fingerprint);
+  if (build->is_known) return NULL;
   if (j->batch->wants_listings) build->loops = keep(arena, kt_print_routine(scratch, routine));
   int first_entry = generator->link ? index * MOST_KERNELS : 0;
   kt_object made = {0};
@@ -59,6 +63,7 @@ static kt_status generate(kt_arena *arena, kt_arena *scratch, const job *j, int 
 static kt_status build_one(kt_arena *arena, int index, void *context) {
   const job *j = context;
   if (j->batch->deadline > 0 && kt_now() > j->batch->deadline) return NULL;
+  if (j->batch->interrupted && *j->batch->interrupted) return NULL;
   kt_arena *scratch = kt_arena_child(arena);
   kt_status status = generate(arena, scratch, j, index);
   kt_arena_destroy(scratch);
@@ -77,7 +82,8 @@ kt_status kt_build_batch(kt_arena *arena, const kt_toolchain *toolchain, kt_batc
   batch->builds.count = 0;
   for (int i = 0; i < asked; i++) {
     kt_build build = batch->builds.items[i];
-    if (build.failure || build.kernels.count) batch->builds.items[batch->builds.count++] = build;
+    if (build.failure || build.is_known || build.kernels.count)
+      batch->builds.items[batch->builds.count++] = build;
     if (!build.kernels.count) continue;
     for (int k = 0; k < build.kernels.count && !generator->link; k++)
       build.kernels.items[k].unit = batch->units.count;

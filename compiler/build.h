@@ -2,6 +2,9 @@
 #ifndef KT_COMPILER_BUILD_H
 #define KT_COMPILER_BUILD_H
 
+#include <signal.h>
+
+#include "base/map.h"
 #include "compiler/codegen/codegen.h"
 #include "schedules/schedule.h"
 
@@ -16,8 +19,11 @@ kt_status kt_toolchain_open(kt_arena *arena, const kt_target *target, kt_toolcha
 typedef struct kt_build {
   const kt_space *space;
   kt_schedule schedule;
+  const kt_map *known; /* fingerprints of code that is not wanted again; may be NULL */
 
   /* kt_build_batch fills the rest. */
+  uint64_t fingerprint;
+  bool is_known;       /* and so was not compiled */
   const char *failure; /* NULL if it was built */
   kt_code failure_code;
   KT_LIST(kt_buffer) arguments;     /* of every kernel: the operands, the output, temporaries */
@@ -30,6 +36,7 @@ typedef struct kt_batch {
   KT_LIST(kt_build) builds;
   bool wants_listings;
   double deadline; /* on kt_now()'s clock; 0: none. Builds not begun by then leave the list. */
+  const volatile sig_atomic_t *interrupted; /* likewise once this is set; may be NULL */
 
   KT_LIST(kt_bytes) units; /* filled by kt_build_batch */
 } kt_batch;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "compiler/lineup.h"
 
 typedef struct device {
   const char *identity;
@@ -19,8 +20,10 @@ struct kt_lookup {
   const kt_setting *setting;
   kt_map families;  /* of kt_standing_list */
   kt_map workloads; /* parsed, by their text */
+  kt_map skipped;   /* the records that have been warned about */
   KT_LIST(device) devices;
   const char *own_device; /* whose records are exact */
+  kt_record_list lineups;
 };
 
 static device *device_of(kt_lookup *lookup, const char *identity) {
@@ -67,10 +70,33 @@ static void choose_device(kt_lookup *lookup) {
   }
 }
 
+static bool is_own(const kt_lookup *lookup, const kt_subject *subject, const char *workload,
+                   const char *layouts) {
+  return subject->threads == lookup->setting->threads && strcmp(subject->layouts, layouts) == 0 &&
+         strcmp(subject->device, lookup->own_device) == 0 &&
+         strcmp(subject->workload, workload) == 0;
+}
+
+static kt_status read_lineups(kt_lookup *lookup, const kt_program *program) {
+  if (!lookup->setting->log || !kt_program_is_model(program)) return NULL;
+  kt_subject model = kt_model_subject(lookup->arena, program, lookup->setting);
+  kt_standing_list standings;
+  KT_TRY(kt_log_standings(lookup->setting->log, lookup->arena, model.family, &standings));
+  for (int i = 0; i < standings.count; i++) {
+    if (!is_own(lookup, &standings.items[i].subject, model.workload, model.layouts)) continue;
+    lookup->lineups = standings.items[i].records;
+  }
+  return NULL;
+}
+
+kt_record_list kt_find_lineups(const kt_lookup *lookup) {
+  return lookup->lineups;
+}
+
 kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            kt_lookup **lookup) {
   kt_lookup *made = *lookup = KT_NEW(arena, kt_lookup, 1);
-  *made = (kt_lookup){arena, setting, {arena}, {arena}};
+  *made = (kt_lookup){arena, setting, {arena}, {arena}, {arena}};
   for (int i = 0; i < program->workloads.count; i++) {
     const kt_workload *workload = program->workloads.items[i].workload;
     if (kt_map_get(&made->families, &workload->family, sizeof workload->family)) continue;
@@ -81,44 +107,65 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
       device_of(made, standings->items[j].subject.device)->subjects++;
   }
   choose_device(made);
-  return NULL;
+  return read_lineups(made, program);
 }
 
-static const kt_standing_list *family_of(const kt_lookup *lookup, const kt_problem *problem) {
-  return kt_map_get(&lookup->families, &problem->workload->family,
-                    sizeof problem->workload->family);
+static const kt_standing_list *family_of(const kt_lookup *lookup, const kt_workload *workload) {
+  return kt_map_get(&lookup->families, &workload->family, sizeof workload->family);
 }
 
-static bool is_exact(const kt_lookup *lookup, const kt_case *c, const kt_subject *subject) {
-  const kt_problem *problem = &c->space->nest->problem;
-  return subject->threads == problem->threads && strcmp(subject->layouts, c->layouts) == 0 &&
-         strcmp(subject->device, lookup->own_device) == 0 &&
-         strcmp(subject->workload, problem->workload->text) == 0;
+/* Empty if the log has nothing. */
+static kt_standing standing_of(const kt_lookup *lookup, const kt_workload *workload,
+                               const char *layouts) {
+  const kt_standing_list *family = family_of(lookup, workload);
+  for (int i = 0; i < family->count; i++) {
+    if (is_own(lookup, &family->items[i].subject, workload->text, layouts)) return family->items[i];
+  }
+  return (kt_standing){0};
+}
+
+double kt_recorded_seconds(const kt_lookup *lookup, const kt_workload *workload,
+                           const char *layouts) {
+  kt_record_list records = standing_of(lookup, workload, layouts).records;
+  return records.count ? records.items[0].seconds : INFINITY;
+}
+
+static kt_reading read_record(const kt_case *c, const kt_record *record, kt_choice *choice) {
+  kt_schedule schedule;
+  kt_reading reading =
+      kt_read_schedule(c->space, record->schedule, record->template_version, &schedule);
+  if (reading == KT_AS_WRITTEN) {
+    *choice = (kt_choice){schedule, KT_EXACT, record->seconds, choice->trials};
+  }
+  return reading;
 }
 
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
-  const kt_problem *problem = &c->space->nest->problem;
-  const kt_standing_list *family = family_of(lookup, problem);
-  for (int i = 0; i < family->count; i++) {
-    const kt_standing *standing = &family->items[i];
-    if (!is_exact(lookup, c, &standing->subject)) continue;
-    choice->trials = standing->trials;
-    for (int j = 0; j < standing->records.count; j++) {
-      const kt_record *record = &standing->records.items[j];
-      kt_schedule schedule;
-      kt_reading reading =
-          kt_read_schedule(c->space, record->schedule, record->template_version, &schedule);
-      if (reading == KT_AS_WRITTEN) {
-        *choice = (kt_choice){schedule, KT_EXACT, record->seconds, standing->trials};
-        return true;
-      }
-      if (j > 0) continue;
-      kt_tell(&lookup->setting->listener, KT_WARNING,
-              "skipped the record '%.200s' of %s: %s; tune again to replace it", record->schedule,
-              problem->workload->label,
-              reading == KT_UNREADABLE ? "it is malformed or from another version"
-                                       : "its knobs are not legal for it");
-    }
+  const kt_workload *workload = c->space->nest->problem.workload;
+  kt_standing standing = standing_of(lookup, workload, c->layouts);
+  choice->trials = standing.trials;
+  for (int i = 0; i < standing.records.count; i++) {
+    const kt_record *record = &standing.records.items[i];
+    kt_reading reading = read_record(c, record, choice);
+    if (reading == KT_AS_WRITTEN) return true;
+    if (i > 0 || kt_map_get(&lookup->skipped, &record, sizeof(const kt_record *))) continue;
+    kt_map_put(&lookup->skipped, &record, sizeof(const kt_record *), lookup);
+    kt_tell(&lookup->setting->listener, KT_WARNING,
+            "skipped the record '%.200s' of %s: %s; tune again to replace it", record->schedule,
+            workload->label,
+            reading == KT_UNREADABLE ? "it is malformed or from another version"
+                                     : "its knobs are not legal for it");
+  }
+  return false;
+}
+
+bool kt_find_confirmed(const kt_lookup *lookup, const kt_case *c, uint32_t hash,
+                       kt_choice *choice) {
+  kt_record_list records =
+      standing_of(lookup, c->space->nest->problem.workload, c->layouts).records;
+  for (const kt_record *record = records.items; record != records.items + records.count; record++) {
+    if (!record->is_confirmed || kt_casting_hash(record->schedule) != hash) continue;
+    if (read_record(c, record, choice) == KT_AS_WRITTEN) return true;
   }
   return false;
 }
@@ -146,12 +193,14 @@ static int compare_relatives(const void *left, const void *right) {
 
 kt_relative_list kt_find_relatives(kt_lookup *lookup, const kt_case *c) {
   const kt_problem *problem = &c->space->nest->problem;
-  const kt_standing_list *family = family_of(lookup, problem);
+  const kt_standing_list *family = family_of(lookup, problem->workload);
   kt_relative_list relatives = {0};
   for (int i = 0; i < family->count; i++) {
     const kt_subject *subject = &family->items[i].subject;
     const kt_record *record = family->items[i].records.items;
-    if (!family->items[i].records.count || is_exact(lookup, c, subject)) continue;
+    if (!family->items[i].records.count ||
+        is_own(lookup, subject, problem->workload->text, c->layouts))
+      continue;
     if (!device_of(lookup, subject->device)->is_compatible) continue;
     kt_relative relative = {0};
     if (kt_read_schedule(c->space, record->schedule, record->template_version, &relative.schedule) >

@@ -14,6 +14,16 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
  */
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice);
 
+/* The time of the best record of a workload in `layouts`, whatever its knobs; infinite if none. */
+double kt_recorded_seconds(const kt_lookup *lookup, const kt_workload *workload,
+                           const char *layouts);
+
+/* The confirmed record of exactly this case that has that kt_casting_hash. */
+bool kt_find_confirmed(const kt_lookup *lookup, const kt_case *c, uint32_t hash, kt_choice *choice);
+
+/* The records of the program as a whole, the best first. */
+kt_record_list kt_find_lineups(const kt_lookup *lookup);
+
 typedef struct kt_relative {
   kt_schedule schedule; /* refitted */
   double distance;

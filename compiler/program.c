@@ -151,6 +151,10 @@ const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *co
   return c.program;
 }
 
+bool kt_program_is_model(const kt_program *program) {
+  return program->graph->outputs.count > 0;
+}
+
 size_t kt_program_weight_bytes(const kt_program *program) {
   size_t bytes = 0;
   for (int i = 0; i < program->workloads.count; i++) {

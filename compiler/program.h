@@ -39,6 +39,9 @@ kt_status kt_program_create(kt_graph *graph, int level, const kt_program **progr
 const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *const *workloads,
                                           int count);
 
+/* Whether it came from a graph, and so can be run. */
+bool kt_program_is_model(const kt_program *program);
+
 /* The bytes of the weights that one run reads, before packing. */
 size_t kt_program_weight_bytes(const kt_program *program);
 

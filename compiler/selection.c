@@ -1,9 +1,13 @@
-/* For each case: an exact record, else a relative's, else the default. Then the best arrangement.
- */
+/* The fastest lineup, if the model was timed whole. Otherwise, for each case an exact record, else
+ * a relative's, else the default; and then the best arrangement. */
 #include "compiler/selection.h"
 
+#include <math.h>
+
 #include "base/parallel.h"
+#include "compiler/lineup.h"
 #include "compiler/lookup.h"
+#include "compiler/mixture.h"
 #include "runtime/cpu/host.h"
 
 const char *kt_origin_name(kt_origin origin) {
@@ -61,32 +65,80 @@ static void sum_up(kt_arena *arena, const kt_program *program, kt_selection *sel
   selection->workloads = workloads;
 }
 
-static kt_status select_with(kt_arena *arena, const kt_program *program,
-                             const kt_arrangement *arrangement, kt_lookup *lookup,
-                             const kt_selection **selection) {
-  const kt_case *cases = arrangement->cases.items;
-  kt_choice *choices = KT_NEW(arena, kt_choice, arrangement->cases.count);
+typedef struct selector {
+  kt_arena *arena;
+  const kt_program *program;
+  const kt_setting *setting;
+  kt_arranger *arranger;
+  kt_lookup *lookup;
+} selector;
+
+static kt_choice *find_exact_choices(const selector *s, const kt_arrangement *arrangement) {
+  kt_choice *choices = KT_NEW(s->arena, kt_choice, arrangement->cases.count);
   for (int i = 0; i < arrangement->cases.count; i++) {
-    if (kt_space_has_knobs(cases[i].space)) kt_find_exact(lookup, &cases[i], &choices[i]);
+    const kt_case *c = &arrangement->cases.items[i];
+    if (kt_space_has_knobs(c->space)) kt_find_exact(s->lookup, c, &choices[i]);
   }
-  KT_TRY(kt_parallel_for(arena, arrangement->cases.count, kt_usable_cores(), choose_default,
+  return choices;
+}
+
+static kt_status complete(const selector *s, const kt_arrangement *arrangement, kt_choice *choices,
+                          kt_selection **selection) {
+  KT_TRY(kt_parallel_for(s->arena, arrangement->cases.count, kt_usable_cores(), choose_default,
                          &(chooser){arrangement, choices}));
   for (int i = 0; i < arrangement->cases.count; i++) {
-    if (choices[i].origin == KT_DEFAULT) prefer_relative(lookup, &cases[i], &choices[i]);
+    if (choices[i].origin != KT_DEFAULT) continue;
+    prefer_relative(s->lookup, &arrangement->cases.items[i], &choices[i]);
   }
-  kt_selection *made = KT_NEW(arena, kt_selection, 1);
-  *made = (kt_selection){arrangement, choices};
-  sum_up(arena, program, made);
-  *selection = made;
+  *selection = kt_duplicate(s->arena, &(kt_selection){arrangement, choices}, sizeof **selection);
+  sum_up(s->arena, s->program, *selection);
   return NULL;
 }
 
-kt_status kt_select_in(kt_arena *arena, const kt_program *program,
-                       const kt_arrangement *arrangement, const kt_setting *setting,
-                       const kt_selection **selection) {
-  kt_lookup *lookup;
-  KT_TRY(kt_lookup_create(arena, program, setting, &lookup));
-  return select_with(arena, program, arrangement, lookup, selection);
+/* Puts the lineup's own picks in place. Returns the number of cases that have had a new best since,
+ * or -1 if one has no record at all. */
+static int cast(const selector *s, const kt_lineup *lineup, const kt_arrangement *arrangement,
+                kt_choice *choices) {
+  if (lineup->cases.count != arrangement->cases.count) return -1;
+  int outdated = 0;
+  for (int i = 0; i < arrangement->cases.count; i++) {
+    const kt_case *c = &arrangement->cases.items[i];
+    const kt_casting *casting = &lineup->cases.items[i];
+    if (!kt_space_has_knobs(c->space)) continue;
+    if (choices[i].origin != KT_EXACT) return -1;
+    bool stands =
+        kt_casting_hash(kt_schedule_text(s->arena, &choices[i].schedule)) == casting->best;
+    outdated += !stands || (casting->played != casting->best &&
+                            !kt_find_confirmed(s->lookup, c, casting->played, &choices[i]));
+  }
+  return outdated;
+}
+
+/* The fastest of the lineups that are most up to date; none if that is less than half. */
+static kt_status select_by_lineup(const selector *s, kt_selection **selection) {
+  kt_record_list records = kt_find_lineups(s->lookup);
+  const kt_record *best = NULL;
+  chooser chosen = {0};
+  int least = INT32_MAX;
+  for (int i = 0; i < records.count && least > 0; i++) {
+    const kt_record *record = &records.items[i];
+    kt_lineup lineup;
+    if (record->template_version != KT_LINEUP_VERSION ||
+        !kt_read_lineup(s->arena, s->program, s->setting->target, record->schedule, &lineup)) {
+      continue;
+    }
+    const kt_arrangement *arrangement;
+    KT_TRY(kt_arrange(s->arranger, lineup.layouts, &arrangement));
+    kt_choice *choices = find_exact_choices(s, arrangement);
+    int outdated = cast(s, &lineup, arrangement, choices);
+    if (outdated < 0 || outdated >= least || 2 * outdated > arrangement->cases.count) continue;
+    best = record, least = outdated, chosen = (chooser){arrangement, choices};
+  }
+  if (!best) return NULL;
+  KT_TRY(complete(s, chosen.arrangement, chosen.choices, selection));
+  (*selection)->is_rehearsed = least == 0;
+  if (least == 0) (*selection)->seconds = best->seconds;
+  return NULL;
 }
 
 /* Measured and estimated times do not compare well, so what is better known comes first. */
@@ -96,16 +148,46 @@ static bool is_better(const kt_selection *a, const kt_selection *b) {
   return a_fallbacks != b_fallbacks ? a_fallbacks < b_fallbacks : a->seconds < b->seconds;
 }
 
+static kt_status consider(const selector *s, const kt_arrangement *arrangement,
+                          kt_selection **best) {
+  kt_selection *candidate;
+  KT_TRY(complete(s, arrangement, find_exact_choices(s, arrangement), &candidate));
+  if (!*best || is_better(candidate, *best)) *best = candidate;
+  return NULL;
+}
+
+/* A call without a reduction has no records, and is estimated once the layouts are chosen. */
+static double appraise(void *context, int call, const char *layouts) {
+  const selector *s = context;
+  const kt_workload *workload =
+      s->program->workloads.items[s->program->calls.items[call].workload].workload;
+  return kt_workload_anchor(workload) ? kt_recorded_seconds(s->lookup, workload, layouts) : 0;
+}
+
+static kt_status select_by_cases(selector *s, kt_selection **best) {
+  kt_arrangement_list arrangements;
+  KT_TRY(kt_arrange_uniformly(s->arranger, &arrangements));
+  for (int i = 0; i < arrangements.count; i++) KT_TRY(consider(s, arrangements.items[i], best));
+  if (arrangements.count < 2 || !(*best)->counts[KT_EXACT] || !kt_program_is_model(s->program)) {
+    return NULL;
+  }
+  double seconds;
+  const kt_layout *layouts =
+      kt_cheapest_layouts(s->arena, s->program, s->setting->target, appraise, s, &seconds);
+  if (isinf(seconds)) return NULL;
+  const kt_arrangement *mixture;
+  KT_TRY(kt_arrange(s->arranger, layouts, &mixture));
+  return consider(s, mixture, best);
+}
+
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection) {
-  kt_arrangement_list arrangements;
-  kt_lookup *lookup;
-  KT_TRY(kt_arrange(arena, program, setting->target, setting->threads, &arrangements));
-  KT_TRY(kt_lookup_create(arena, program, setting, &lookup));
-  for (int i = 0; i < arrangements.count; i++) {
-    const kt_selection *candidate;
-    KT_TRY(select_with(arena, program, arrangements.items[i], lookup, &candidate));
-    if (i == 0 || is_better(candidate, *selection)) *selection = candidate;
-  }
+  selector s = {arena, program, setting,
+                kt_arranger_create(arena, program, setting->target, setting->threads)};
+  kt_selection *best = NULL;
+  KT_TRY(kt_lookup_create(arena, program, setting, &s.lookup));
+  KT_TRY(select_by_lineup(&s, &best));
+  if (!best) KT_TRY(select_by_cases(&s, &best));
+  *selection = best;
   return NULL;
 }

@@ -38,6 +38,7 @@ typedef struct kt_selection {
   const kt_choice *workloads;  /* for each of the program's workloads: its least known case's */
   int counts[KT_ORIGIN_COUNT]; /* of those workloads */
   double seconds;              /* of a whole run */
+  bool is_rehearsed;           /* that was measured on the whole model, as it is selected */
   double fallback_seconds;     /* the part of that in similar and default schedules */
 } kt_selection;
 
@@ -45,11 +46,6 @@ typedef struct kt_selection {
  * warned about here: the caller knows the command that would tune. */
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection);
-
-/* The same, within one arrangement. */
-kt_status kt_select_in(kt_arena *arena, const kt_program *program,
-                       const kt_arrangement *arrangement, const kt_setting *setting,
-                       const kt_selection **selection);
 
 /* What the trials of a case are stored under. */
 kt_subject kt_subject_of(kt_arena *arena, const kt_case *c);

@@ -82,6 +82,9 @@ int kt_routine_argument_count(const kt_routine *routine);
  * for `buffers.count`, the size of them all. */
 size_t kt_shared_offset(const kt_routine *routine, int buffer);
 
+/* The same for routines that give the same code on the same packed weights. Never 0. */
+uint64_t kt_routine_fingerprint(const kt_routine *routine);
+
 /* Checks types, the scopes of variables, and that no control flow varies between lanes. */
 kt_status kt_verify_routine(const kt_routine *routine);
 

@@ -110,6 +110,13 @@ kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target
   return NULL;
 }
 
+/* Within a family the levels sort as versions do: x86-64 and x86-64-v2, or sm_90 and sm_100. */
+bool kt_target_runs(const kt_target *device, const kt_target *code) {
+  const char *has = device->device.architecture, *needs = code->device.architecture;
+  if (device->device.backend != code->device.backend || strncmp(has, needs, 3) != 0) return false;
+  return strverscmp(has, needs) >= 0;
+}
+
 static const struct number_option {
   const char *name;
   size_t offset;
@@ -168,7 +175,8 @@ static kt_status unknown_option(kt_arena *arena, const char *name, bool cpu) {
                  cpu ? "-mcpu, -mtriple, -mattr" : "-arch");
 }
 
-static kt_status read_option(kt_arena *arena, spelling *given, const char *name, const char *value) {
+static kt_status read_option(kt_arena *arena, spelling *given, const char *name,
+                             const char *value) {
   kt_device_facts *device = &given->device;
   bool cpu = device->backend == KT_CPU;
   for (int i = 0; i < KT_COUNT(number_options); i++) {
@@ -224,9 +232,11 @@ static kt_status settle_cpu(kt_arena *arena, spelling *given) {
                    triple);
   }
   bool unnamed = !*name || strcmp(name, "generic") == 0;
-  const instruction_set *set = !unnamed ? instruction_set_of(name)
-                               : on_arm || (!*triple && given->says_arm) ? arm
- : &instruction_sets[strstr(triple, "android") != NULL]; /* its ABI has SSE4.2 */
+  const instruction_set *set =
+      !unnamed ? instruction_set_of(name)
+      : on_arm || (!*triple && given->says_arm)
+          ? arm
+          : &instruction_sets[strstr(triple, "android") != NULL]; /* its ABI has SSE4.2 */
   if (!set) return unknown_processor(arena, name);
   if (*triple && (set == arm) != on_arm) {
     return kt_fail(KT_INVALID, "-mcpu=%s is not a processor for %s; drop one of them", name,
@@ -245,7 +255,8 @@ static kt_status settle_cpu(kt_arena *arena, spelling *given) {
 }
 
 static kt_status read_kind(kt_arena *arena, const char *kind, kt_backend *backend) {
-  static const char *const kinds[] = {[KT_CPU] = "llvm", [KT_CUDA] = "cuda", [KT_OPENCL] = "opencl"};
+  static const char *const kinds[] = {
+      [KT_CPU] = "llvm", [KT_CUDA] = "cuda", [KT_OPENCL] = "opencl"};
   kt_suggestion suggestion = {kind};
   for (*backend = 0; *backend < KT_BACKEND_COUNT; ++*backend) {
     if (strcmp(kind, kinds[*backend]) == 0) return NULL;

@@ -31,6 +31,9 @@ kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target
 /* Reads a TVM-style string. A GPU target without -arch gets a widely supported one. */
 kt_status kt_target_parse(kt_arena *arena, const char *text, kt_target *target);
 
+/* Whether code for `code` runs on `device`, as far as their architectures go. */
+bool kt_target_runs(const kt_target *device, const kt_target *code);
+
 const char *kt_target_text(kt_arena *arena, const kt_target *target);
 
 /* The text without the cores that a CPU happens to have: what a log record belongs to. */

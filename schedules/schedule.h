@@ -68,12 +68,23 @@ typedef struct kt_schedule {
   int values[KT_MOST_KNOBS];
 } kt_schedule;
 
+typedef KT_LIST(kt_schedule) kt_schedule_list;
+
 kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_space **space);
 
 bool kt_space_has_knobs(const kt_space *space);
 
 /* The analytic model's pick, which depends on the problem alone. */
 kt_schedule kt_default_schedule(const kt_space *space);
+
+/* Up to `count` of its favourites that differ in their leading knobs; the first is the default. */
+kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, int count);
+
+/* The fewest operations that any schedule of the space needs. */
+double kt_least_flops(const kt_space *space);
+
+/* The nearest schedule in `space` to one of another space. False if there is none. */
+bool kt_refit_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule);
 
 kt_schedule kt_random_schedule(const kt_space *space, kt_random *random);
 

@@ -90,33 +90,89 @@ kt_schedule kt_descend(kt_schedule schedule, int kept_knobs) {
   return schedule;
 }
 
-typedef struct leader {
-  kt_schedule schedule;
-  double seconds;
-} leader;
+enum { SHORTLIST = 48 };
 
-/* Descends from every combination of the leading knobs from `knob` on. */
-static void seek(kt_schedule start, int knob, leader *best) {
+/* The best so far, in order. */
+typedef struct shortlist {
+  int count;
+  struct {
+    kt_schedule schedule;
+    double seconds;
+  } entries[SHORTLIST + 1];
+} shortlist;
+
+static void nominate(shortlist *list, const kt_schedule *schedule) {
+  double seconds = kt_estimate(schedule);
+  int at = list->count;
+  while (at > 0 && list->entries[at - 1].seconds > seconds) at--;
+  for (int i = at - 1; i >= 0 && list->entries[i].seconds == seconds; i--) {
+    if (kt_schedule_equal(&list->entries[i].schedule, schedule)) return;
+  }
+  memmove(&list->entries[at + 1], &list->entries[at],
+          (size_t)(list->count - at) * sizeof *list->entries);
+  list->entries[at].schedule = *schedule, list->entries[at].seconds = seconds;
+  list->count += list->count < SHORTLIST;
+}
+
+/* Nominates every combination of the leading knobs from `knob` on, with the others as in `start`.
+ */
+static void seek(kt_schedule start, int knob, shortlist *list) {
   const kt_variant *variant = start.variant;
-  if (knob < variant->template->leading_knobs) {
-    for (int i = 0; i < variant->choices[knob].count; i++) {
-      start.values[knob] = variant->choices[knob].values[i];
-      seek(start, knob + 1, best);
-    }
+  if (knob == variant->template->leading_knobs) {
+    if (fit(&start)) nominate(list, &start);
     return;
   }
-  if (!fit(&start)) return;
-  start = kt_descend(start, knob);
-  double seconds = kt_estimate(&start);
-  if (!best->schedule.variant || seconds < best->seconds) *best = (leader){start, seconds};
+  for (int i = 0; i < variant->choices[knob].count; i++) {
+    start.values[knob] = variant->choices[knob].values[i];
+    seek(start, knob + 1, list);
+  }
+}
+
+/* The other knobs are set by descent: first from one good point, to judge the leading knobs fairly,
+ * and then from each of the best of those. */
+static void find_leaders(const kt_space *space, shortlist *leaders) {
+  leaders->count = 0;
+  for (int v = 0; v < space->variants.count; v++) {
+    const kt_variant *variant = space->variants.items[v];
+    int leading = variant->template->leading_knobs;
+    shortlist starts = {0};
+    seek(first_choices(variant), 0, &starts);
+    seek(kt_descend(starts.entries[0].schedule, leading), 0, &starts);
+    for (int i = 0; i < starts.count; i++) {
+      kt_schedule descended = kt_descend(starts.entries[i].schedule, leading);
+      nominate(leaders, &descended);
+    }
+  }
 }
 
 kt_schedule kt_default_schedule(const kt_space *space) {
-  leader best = {0};
-  for (int i = 0; i < space->variants.count; i++) {
-    seek(first_choices(space->variants.items[i]), 0, &best);
+  shortlist leaders;
+  find_leaders(space, &leaders);
+  return leaders.entries[0].schedule;
+}
+
+kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, int count) {
+  shortlist leaders;
+  find_leaders(space, &leaders);
+  kt_schedule_list list = {0};
+  for (int i = 0; i < leaders.count && i < count; i++) {
+    KT_PUSH(arena, list, leaders.entries[i].schedule);
   }
-  return best.schedule;
+  return list;
+}
+
+double kt_least_flops(const kt_space *space) {
+  return space->nest->problem.workload->flops;
+}
+
+bool kt_refit_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule) {
+  for (int i = 0; i < space->variants.count; i++) {
+    if (space->variants.items[i]->template != other->variant->template) continue;
+    *schedule = *other;
+    schedule->variant = space->variants.items[i];
+    return fit(schedule);
+  }
+  return false;
 }
 
 kt_schedule kt_random_schedule(const kt_space *space, kt_random *random) {

@@ -5,18 +5,24 @@
 #include <signal.h>
 
 #include "compiler/selection.h"
+#include "tuner/preset.h"
 
 typedef struct kt_progress {
   double seconds; /* since the start */
   int64_t trials; /* candidates built, checked and timed, or found to fail; all are in the log */
   int64_t failed;
   double default_latency, latency; /* estimated: of one run of every program */
-  const char *label;               /* of the workload just worked on */
+  const char *label;               /* of what was just worked on */
 } kt_progress;
 
 typedef struct kt_tune_options {
-  /* The program and arguments that start a worker, ending in NULL. */
-  const char *const *worker;
+  /* For each worker, the program and arguments that start it, ending in NULL. They measure side by
+   * side, and must all reach the same kind of device. */
+  const char *const *const *workers;
+  int worker_count;
+  int device_index;
+
+  kt_preset preset;
   double started; /* kt_now() when the user's wait began */
   double seconds; /* the ceiling, from `started`; 0: none */
   int64_t trials; /* likewise; 0: none */
@@ -40,17 +46,23 @@ typedef struct kt_tuned_case {
   double default_seconds, seconds; /* of one call */
 } kt_tuned_case;
 
+/* A whole model, timed in turns with its untuned self. */
+typedef struct kt_timed_model {
+  int program;
+  double default_seconds, seconds;
+  int overruled; /* cases in which another schedule than the best alone is faster in this model */
+} kt_timed_model;
+
 typedef struct kt_tuning {
   kt_progress totals;
+  const kt_target *target; /* as the workers found it */
+  bool is_emulated, has_converged;
   KT_LIST(kt_tuned_case) cases; /* those with knobs that compiling would now use */
+  KT_LIST(kt_timed_model) models;
 } kt_tuning;
 
 /* The setting's log is open for writing. `tuning` is filled even if the run is interrupted. */
 kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
                   const kt_setting *setting, const kt_tune_options *options, kt_tuning *tuning);
-
-/* Starts a worker just to ask for the facts of its first device of the kind. */
-kt_status kt_probe_worker(kt_arena *arena, const char *const *worker, kt_backend backend,
-                          kt_device_facts *facts);
 
 #endif

@@ -9,6 +9,7 @@
 #include "cli/setting.h"
 #include "cli/table.h"
 #include "cli/targets.h"
+#include "compiler/lineup.h"
 
 typedef struct filter {
   const char *device, *word;
@@ -58,6 +59,7 @@ static entry_list apply(kt_arena *arena, const filter *f, kt_standing_list stand
   for (int i = 0; i < standings.count; i++) {
     const kt_standing *standing = &standings.items[i];
     const char *text = standing->subject.workload;
+    if (kt_is_model_subject(&standing->subject)) continue;
     if (f->device && strcmp(f->device, standing->subject.device) != 0) continue;
     if (f->has_model && !kt_map_get(&f->texts, text, strlen(text))) continue;
     entry e = {standing, label_of(arena, text), standing->records.items};
@@ -127,7 +129,7 @@ static kt_status list(kt_invocation *call) {
     }
     print_device(call, &entries.items[first], end - first);
   }
-  if (listed < trials) printf("%" PRId64 " of ", listed);
+  if (f.device || f.word || f.has_model) printf("%" PRId64 " of ", listed);
   puts(kt_counted(call->arena, trials, "trial"));
   return NULL;
 }

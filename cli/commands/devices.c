@@ -75,22 +75,10 @@ static kt_status list_devices(const kt_invocation *call) {
   return NULL;
 }
 
-static kt_status resolve(const kt_invocation *call, kt_target *target) {
-  const char *name = call->arguments.device;
-  if (!name) return kt_resolve_target(call, true, target);
-  kt_device_facts facts;
-  int index;
-  if (!kt_parse_device_name(name, &facts.backend, &index)) {
-    return kt_fail(KT_INVALID, "'%s' is not a device; use cpu, cuda:N or opencl:N", name);
-  }
-  KT_TRY(kt_device_probe(facts.backend, index, &facts));
-  return kt_target_from_device(&facts, target);
-}
-
 static kt_status describe_target(const kt_invocation *call) {
   kt_arena *arena = call->arena;
   kt_target target;
-  KT_TRY(resolve(call, &target));
+  KT_TRY(kt_resolve_target(call, true, &target));
   const char *text = kt_target_text(arena, &target), *path = call->arguments.export_file;
   if (path) {
     kt_text file = {arena};
@@ -110,11 +98,7 @@ static kt_status describe_target(const kt_invocation *call) {
 
 static kt_status devices(kt_invocation *call) {
   const kt_arguments *given = &call->arguments;
-  if (given->device && (given->target || given->runner)) {
-    call->is_misuse = true;
-    return kt_fail(KT_INVALID, "--device cannot go with --target or --runner");
-  }
-  bool names_one = given->export_file || given->target || given->runner || given->device;
+  bool names_one = given->export_file || given->target || given->runners.count || given->device;
   return names_one ? describe_target(call) : list_devices(call);
 }
 

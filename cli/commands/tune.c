@@ -10,8 +10,8 @@
 #include "cli/programs.h"
 #include "cli/setting.h"
 #include "cli/table.h"
-
-enum { USUAL_SECONDS = 120 };
+#include "cli/targets.h"
+#include "tuner/search/search.h"
 
 typedef KT_LIST(const kt_program *) program_list;
 
@@ -63,9 +63,18 @@ static void show_progress(void *context, const kt_progress *progress) {
   kt_arena_destroy(arena);
 }
 
-static kt_status print_json(kt_arena *arena, const kt_setting *setting, const kt_tuning *tuning,
+static kt_status print_json(const kt_invocation *call, int threads, const kt_tuning *tuning,
                             bool is_interrupted) {
-  json_t *list = json_array();
+  kt_arena *arena = call->arena;
+  json_t *list = json_array(), *models = json_array();
+  for (int i = 0; i < tuning->models.count; i++) {
+    const kt_timed_model *timed = &tuning->models.items[i];
+    json_array_append_new(
+        models, json_pack("{so sf sf si}", "model",
+                          kt_json_text(arena, call->arguments.operands.items[timed->program]),
+                          "default_ms", timed->default_seconds * 1e3, "tuned_ms",
+                          timed->seconds * 1e3, "overruled", timed->overruled));
+  }
   for (int i = 0; i < tuning->cases.count; i++) {
     const kt_tuned_case *c = &tuning->cases.items[i];
     json_array_append_new(
@@ -77,11 +86,12 @@ static kt_status print_json(kt_arena *arena, const kt_setting *setting, const kt
   }
   const kt_progress *totals = &tuning->totals;
   return kt_print_json(json_pack(
-      "{sI sI sf sb so si so so so}", "trials", (json_int_t)totals->trials, "failed",
+      "{sI sI sf sb sb sb so si so so so so}", "trials", (json_int_t)totals->trials, "failed",
       (json_int_t)totals->failed, "seconds", totals->seconds, "interrupted", is_interrupted,
-      "target", kt_json_text(arena, kt_target_text(arena, setting->target)), "threads",
-      setting->threads, "default_ms", kt_json_number(totals->default_latency * 1e3), "estimated_ms",
-      kt_json_number(totals->latency * 1e3), "workloads", list));
+      "converged", tuning->has_converged, "emulated", tuning->is_emulated, "target",
+      kt_json_text(arena, kt_target_text(arena, tuning->target)), "threads", threads, "default_ms",
+      kt_json_number(totals->default_latency * 1e3), "estimated_ms",
+      kt_json_number(totals->latency * 1e3), "models", models, "workloads", list));
 }
 
 static void add_times(kt_table *table, const char *mark, double before, double after) {
@@ -107,14 +117,34 @@ static void print_table(const kt_invocation *call, const kt_tuning *tuning) {
     kt_cell(&table, "%s", verbose ? c->schedule : "");
   }
   const kt_progress *totals = &tuning->totals;
-  kt_cells(&table, "One run, estimated|||");
+  kt_cells(&table, "Sum of the kernels|||");
   add_times(&table, "", totals->default_latency, totals->latency);
   kt_cells(&table, "");
+  for (int i = 0; i < tuning->models.count; i++) {
+    const kt_timed_model *timed = &tuning->models.items[i];
+    kt_cell(&table, "%s, timed whole", call->arguments.operands.items[timed->program]);
+    kt_cells(&table, "||");
+    add_times(&table, "", timed->default_seconds, timed->seconds);
+    kt_cells(&table, "");
+  }
   kt_print_table(&table);
   printf("\n%s (%" PRId64 " failed) in %.1f s, saved in %s\n",
          kt_counted(arena, totals->trials, "trial"), totals->failed, totals->seconds,
          kt_printable(arena, kt_log_paths(call).items[0]));
+  if (tuning->has_converged) puts("It stopped early: no workload was still getting faster");
   if (has_estimates) puts("~ is an estimate: this run did not measure that workload");
+}
+
+static kt_status find_workers(const kt_invocation *call, kt_tune_options *options) {
+  kt_words runners = call->arguments.runners;
+  options->worker_count = runners.count ? runners.count : 1;
+  const char *const **workers = KT_NEW(call->arena, const char *const *, options->worker_count);
+  options->workers = workers;
+  for (int i = 0; i < options->worker_count; i++) {
+    KT_TRY(kt_worker_command(call->arena, runners.count ? runners.items[i] : NULL, &workers[i]));
+  }
+  kt_backend backend;
+  return kt_named_device(call, &backend, &options->device_index);
 }
 
 static kt_status tune(kt_invocation *call) {
@@ -123,8 +153,12 @@ static kt_status tune(kt_invocation *call) {
     call->is_misuse = true;
     return kt_fail(KT_INVALID, "`tune` needs a MODEL, --workload or --workloads");
   }
-  if (!given->seconds && !given->trials) given->seconds = USUAL_SECONDS;
+  kt_preset preset;
+  KT_TRY(kt_load_preset(call->arena, given->preset, &preset));
+  if (given->search) KT_TRY(kt_find_strategy(given->search, &preset.strategy));
+  if (!given->seconds && !given->trials) given->seconds = preset.seconds;
   kt_tune_options options = {
+      .preset = preset,
       .started = call->started,
       .seconds = given->seconds,
       .trials = given->trials,
@@ -136,7 +170,7 @@ static kt_status tune(kt_invocation *call) {
   };
   program_list programs = {0};
   kt_setting setting;
-  KT_TRY(kt_worker_command(call->arena, given->runner, &options.worker));
+  KT_TRY(find_workers(call, &options));
   KT_TRY(load_programs(call, &programs));
   KT_TRY(kt_open_setting(call, KT_LOG_WRITE, &setting));
 
@@ -150,7 +184,7 @@ static kt_status tune(kt_invocation *call) {
     print_table(call, &tuning);
     return status;
   }
-  kt_status printing = print_json(call->arena, &setting, &tuning, status != NULL);
+  kt_status printing = print_json(call, setting.threads, &tuning, status != NULL);
   if (printing) kt_status_free(status);
   return printing ? printing : status;
 }
@@ -163,8 +197,8 @@ const kt_command kt_tune_command = {
                    "and another run continues from there. --workload or --workloads can stand in "
                    "for a model.",
     .most_operands = INT_MAX,
-    .options = {KT_OPTION_TIME, KT_OPTION_TRIALS, KT_OPTION_SEED, KT_OPTION_WORKLOAD,
-                KT_OPTION_WORKLOADS, KT_SETTING_OPTIONS, KT_OPTION_RUNNER, KT_OPTION_SHARD,
-                KT_COMMON_OPTIONS},
+    .options = {KT_OPTION_TIME, KT_OPTION_TRIALS, KT_OPTION_PRESET, KT_OPTION_SEARCH,
+                KT_OPTION_SEED, KT_OPTION_WORKLOAD, KT_OPTION_WORKLOADS, KT_SETTING_OPTIONS,
+                KT_OPTION_RUNNER, KT_OPTION_TUNED_DEVICE, KT_OPTION_SHARD, KT_COMMON_OPTIONS},
     .run = tune,
 };

@@ -14,7 +14,8 @@
  *   ENTER    buffers, kernels                         what is wrong ("" if nothing), seconds
  *   PLAN     arena bytes, weight bytes, inputs (type and bytes), outputs (bytes), steps
  *   TIME     rounds, by launch or not, contenders     for each round and contender: seconds, and
- *                                                     if by launch, a list of them
+ *                                                     if by launch, a list of them; then the
+ *                                                     share of its cores that the worker had
  *   MODEL    artifact, threads, seed, inputs (whether it is given, bytes)      threads
  *   INFER    runs, by launch or not, with outputs or not
  *                                                     for each run: seconds, and then as for TIME;

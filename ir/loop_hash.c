@@ -1,0 +1,33 @@
+/* The fingerprint of a routine. */
+#include "ir/loop.h"
+
+static void mix(uint64_t *hash, uint64_t value) {
+  *hash = kt_random_bits(&(kt_random){*hash ^ value}) + value;
+}
+
+static void mix_block(uint64_t *hash, const kt_block *block) {
+  for (const kt_statement *s = block->first; s; s = s->next) {
+    const int64_t facts[] = {s->kind, s->buffer, s->hint, s->reducer, s->unroll};
+    const kt_expr *parts[] = {s->subject, s->index, s->value};
+    for (int i = 0; i < KT_COUNT(facts); i++) mix(hash, (uint64_t)facts[i]);
+    for (int i = 0; i < KT_COUNT(parts); i++) mix(hash, parts[i] ? parts[i]->hash : 0);
+    mix_block(hash, &s->body);
+    mix_block(hash, &s->otherwise);
+  }
+  mix(hash, UINT64_MAX);
+}
+
+uint64_t kt_routine_fingerprint(const kt_routine *routine) {
+  uint64_t hash = 0;
+  for (int i = 0; i < routine->buffers.count; i++) {
+    mix(&hash, (uint64_t)routine->buffers.items[i].elements);
+  }
+  for (int k = 0; k < routine->kernels.count; k++) {
+    const kt_kernel *kernel = routine->kernels.items[k];
+    const int64_t facts[] = {kernel->tasks, kernel->block_threads, kernel->lanes,
+                             kernel->resident_blocks};
+    for (int i = 0; i < KT_COUNT(facts); i++) mix(&hash, (uint64_t)facts[i]);
+    mix_block(&hash, &kernel->body);
+  }
+  return hash | 1;
+}

@@ -1,0 +1,145 @@
+/* Whose turn it is. Every default is measured first. From then on a turn goes to the task that
+ * promises to take most off the models' latency for each second spent on it. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "tuner/campaign.h"
+
+enum { DEFAULTS_IN_A_ROUND = 12 };
+
+/* A task this near its roofline is finished; so is one that could gain this little of the total. */
+static const double near_roofline = 1.03, negligible_share = 2e-4;
+
+double kt_campaign_progress(const kt_campaign *campaign) {
+  const kt_tune_options *options = campaign->options;
+  double time = options->seconds ? (kt_now() - options->started) / options->seconds : 0;
+  return fmax(time, options->trials ? (double)campaign->trials / (double)options->trials : 0);
+}
+
+/* An arrangement that is behind may yet catch up, though less and less as the run goes on. */
+static double chance_of(const kt_prospect *prospect, const kt_prospect *leader, double progress) {
+  if (prospect == leader) return 1;
+  double gap = kt_prospect_seconds(prospect, false) / kt_prospect_seconds(leader, false) - 1;
+  return 0.7 * exp(-fmax(gap, 0) / (0.01 + 0.07 * pow(fmax(0, 1 - progress), 3)));
+}
+
+static void weigh_tasks(const kt_campaign *campaign) {
+  double progress = kt_campaign_progress(campaign);
+  for (int i = 0; i < campaign->tasks.count; i++) campaign->tasks.items[i]->weight = 0;
+  for (int e = 0; e < campaign->entries.count; e++) {
+    const kt_entry *entry = &campaign->entries.items[e];
+    const kt_prospect *leader = kt_leading_prospect(entry);
+    for (int p = 0; p < entry->prospects.count; p++) {
+      const kt_prospect *prospect = &entry->prospects.items[p];
+      double chance = chance_of(prospect, leader, progress);
+      for (int i = 0; i < prospect->arrangement->cases.count; i++) {
+        if (!prospect->tasks[i]) continue;
+        prospect->tasks[i]->weight += chance * prospect->arrangement->cases.items[i].count;
+      }
+    }
+  }
+}
+
+static bool lacks_default(const kt_task *task) {
+  return !task->is_finished && !task->is_measured && !task->has_no_default;
+}
+
+/* One arrangement of each model is covered before the next, the heaviest cases first. With few
+ * trials to spend, the others are left alone. */
+static kt_turn_list allot_defaults(const kt_campaign *campaign, kt_arena *arena, int64_t room) {
+  int64_t trials = campaign->options->trials;
+  bool can_compare = !trials || trials >= 3 * (int64_t)campaign->tasks.count;
+  kt_turn_list turns = {0};
+  kt_map taken = {arena};
+  for (int p = 0, has_more = 1; has_more && turns.count < room;) {
+    kt_task *heaviest = NULL;
+    has_more = 0;
+    for (int e = 0; e < campaign->entries.count; e++) {
+      const kt_entry *entry = &campaign->entries.items[e];
+      if (p >= entry->prospects.count) continue;
+      has_more = 1;
+      const kt_prospect *prospect = &entry->prospects.items[p];
+      for (int i = 0; i < prospect->arrangement->cases.count; i++) {
+        kt_task *task = prospect->tasks[i];
+        if (!task || !lacks_default(task) || kt_map_get(&taken, &task, sizeof(kt_task *))) continue;
+        if (!heaviest || task->weight * task->seconds > heaviest->weight * heaviest->seconds) {
+          heaviest = task;
+        }
+      }
+    }
+    if (heaviest) {
+      kt_map_put(&taken, &heaviest, sizeof(kt_task *), heaviest);
+      KT_PUSH(arena, turns, (kt_turn){heaviest, 0});
+    } else if (!can_compare || turns.count) {
+      break;
+    } else {
+      p++;
+    }
+  }
+  return turns;
+}
+
+/* The seconds that another heat is expected to take off one run of all the models. */
+static double expected_gain(const kt_task *task) {
+  double headroom = 1 - task->least_seconds / task->seconds;
+  double effort = (double)task->attempts.count / 12;
+  return task->weight * task->seconds * fmax(0.01, fmin(headroom, 0.5)) * 0.3 /
+         ((1 + effort) * (1 + 0.5 * task->idle_heats));
+}
+
+static bool has_converged(const kt_campaign *campaign, const kt_task *task, double total) {
+  int patience = campaign->options->preset.patience;
+  if (!patience || !task->is_confirmed || task->attempts.count < 2) return false;
+  double gain = task->weight * (task->seconds - task->least_seconds);
+  return task->idle_heats >= patience || task->seconds < task->least_seconds * near_roofline ||
+         gain < total * negligible_share;
+}
+
+typedef struct bid {
+  kt_task *task;
+  double cost, worth;
+} bid;
+
+static int compare_bids(const void *first, const void *second) {
+  const bid *a = first, *b = second;
+  return (a->worth < b->worth) - (a->worth > b->worth);
+}
+
+/* Of one candidate: the build, and a few runs of it and of those it is compared with. */
+static double cost_of(const kt_campaign *campaign, const kt_task *task) {
+  return campaign->build_seconds + fmax(2e-3, 8 * task->seconds);
+}
+
+kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double seconds) {
+  const kt_tune_options *options = campaign->options;
+  int64_t room = options->trials ? options->trials - campaign->trials : INT32_MAX;
+  weigh_tasks(campaign);
+  campaign->has_converged = false;
+  int64_t most_defaults = (int64_t)DEFAULTS_IN_A_ROUND * campaign->links.count;
+  kt_turn_list turns = allot_defaults(campaign, arena, kt_lesser(room, most_defaults));
+  if (turns.count) return turns;
+
+  double total = 0;
+  for (int i = 0; i < campaign->entries.count; i++) {
+    total += kt_prospect_seconds(kt_leading_prospect(&campaign->entries.items[i]), false);
+  }
+  KT_LIST(bid) bids = {0};
+  for (int i = 0; i < campaign->tasks.count; i++) {
+    kt_task *task = campaign->tasks.items[i];
+    if (task->is_finished || lacks_default(task) || has_converged(campaign, task, total)) continue;
+    double cost = cost_of(campaign, task);
+    KT_PUSH(arena, bids, (bid){task, cost, expected_gain(task) / cost});
+  }
+  campaign->has_converged = !bids.count;
+  if (bids.count) qsort(bids.items, (size_t)bids.count, sizeof(bid), compare_bids);
+  for (int i = 0; i < bids.count && room > 0 && turns.count < campaign->links.count; i++) {
+    /* The contest costs as much as a few candidates. */
+    double affordable = seconds / bids.items[i].cost - 3;
+    int candidates = (int)fmin((double)kt_lesser(room, options->preset.batch), affordable);
+    if (candidates < 1) continue;
+    KT_PUSH(arena, turns, (kt_turn){bids.items[i].task, candidates});
+    room -= candidates;
+  }
+  return turns;
+}

@@ -1,0 +1,154 @@
+/* The guided search. A batch takes, in this order: what has won on similar workloads, the analytic
+ * model's favourites, single changes to the best so far, and the fittest of a population that has
+ * evolved under the cost model. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "tuner/search/search.h"
+
+enum { PARENTS = 6, STRANGERS = 64, GENERATIONS = 3, BROOD = 160, SURVIVORS = 32 };
+
+typedef struct scored {
+  const kt_schedule *schedule;
+  double score;
+} scored;
+
+static int compare_scores(const void *first, const void *second) {
+  const scored *a = first, *b = second;
+  if (a->score != b->score) return a->score < b->score ? -1 : 1;
+  return (a->schedule > b->schedule) - (a->schedule < b->schedule);
+}
+
+/* The distinct untried ones among `schedules`, the most promising first. A little noise keeps a
+ * model that is sure and wrong from offering the same kind again and again. */
+static kt_status sort_by_promise(kt_search *search, const kt_proposal *proposal,
+                                 kt_schedule_list *schedules) {
+  kt_arena *arena = proposal->arena;
+  kt_schedule_list fresh = {0};
+  kt_map seen = {arena};
+  for (int i = 0; i < schedules->count; i++) {
+    kt_schedule *schedule = &schedules->items[i];
+    if (kt_task_has_tried(proposal->task, schedule)) continue;
+    if (kt_map_get(&seen, schedule, sizeof *schedule)) continue;
+    kt_map_put(&seen, schedule, sizeof *schedule, schedule);
+    KT_PUSH(arena, fresh, *schedule);
+  }
+  const float *scores;
+  KT_TRY(kt_cost_model_score(search->model, arena, proposal->task, fresh, &scores));
+  scored *order = KT_NEW(arena, scored, fresh.count);
+  for (int i = 0; i < fresh.count; i++) {
+    order[i] = (scored){&fresh.items[i], scores[i] + 0.02 * kt_random_unit(&search->random)};
+  }
+  qsort(order, (size_t)fresh.count, sizeof *order, compare_scores);
+  *schedules = (kt_schedule_list){0};
+  for (int i = 0; i < fresh.count; i++) KT_PUSH(arena, *schedules, *order[i].schedule);
+  return NULL;
+}
+
+static bool has_same_lead(const kt_schedule *a, const kt_schedule *b) {
+  for (int i = 0; a->variant == b->variant && i < a->variant->template->leading_knobs; i++) {
+    if (a->values[i] != b->values[i]) return false;
+  }
+  return a->variant == b->variant;
+}
+
+/* The first `count` that can be proposed, with at most `alike` that share their leading knobs. */
+static void take(kt_proposal *proposal, kt_schedule_list from, int count, int alike) {
+  int first = proposal->schedules.count;
+  for (int i = 0; i < from.count && proposal->schedules.count - first < count; i++) {
+    int same = 0;
+    for (int j = first; j < proposal->schedules.count; j++) {
+      same += has_same_lead(&from.items[i], &proposal->schedules.items[j]);
+    }
+    if (same < alike) kt_propose(proposal, &from.items[i]);
+  }
+}
+
+/* Its relatives' winners from the log, and then the winners of the run's other tasks. */
+static kt_status borrow(kt_search *search, kt_proposal *proposal, int count) {
+  const kt_task *task = proposal->task;
+  kt_schedule_list near = {0}, others = {0};
+  for (int i = 0; i < task->relatives.count; i++) {
+    KT_PUSH(proposal->arena, near, task->relatives.items[i].schedule);
+  }
+  for (int i = 0; i < search->tasks->count; i++) {
+    const kt_task *other = search->tasks->items[i];
+    kt_schedule schedule;
+    if (other == task || other->attempts.count < 2) continue;
+    if (!kt_refit_schedule(task->c->space, &other->best, &schedule)) continue;
+    if (other->subject.family == task->subject.family) KT_PUSH(proposal->arena, near, schedule);
+    KT_PUSH(proposal->arena, others, schedule);
+  }
+  int before = proposal->schedules.count;
+  take(proposal, near, count, count);
+  KT_TRY(sort_by_promise(search, proposal, &others));
+  take(proposal, others, count - (proposal->schedules.count - before), 1);
+  return NULL;
+}
+
+/* Coordinate descent: every other value of each knob, in the model's order. */
+static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
+  const kt_schedule *best = &proposal->task->best;
+  kt_schedule_list steps = {0};
+  for (int knob = 0; knob < best->variant->template->knob_count; knob++) {
+    const kt_choices *choices = &best->variant->choices[knob];
+    for (int i = 0; i < choices->count; i++) {
+      kt_schedule step = *best;
+      if (kt_set_knob(&step, knob, choices->values[i])) KT_PUSH(proposal->arena, steps, step);
+    }
+  }
+  KT_TRY(sort_by_promise(search, proposal, &steps));
+  take(proposal, steps, count, count);
+  return NULL;
+}
+
+static kt_status evolve(kt_search *search, kt_proposal *proposal) {
+  kt_arena *arena = proposal->arena;
+  kt_random *random = &search->random;
+  const kt_task *task = proposal->task;
+  kt_schedule_list parents = kt_fastest_attempts(arena, task, PARENTS), population = {0};
+  for (int i = 0; i < STRANGERS; i++) {
+    KT_PUSH(arena, population, kt_random_schedule(task->c->space, random));
+  }
+  for (int i = 0; search->preset->analytic_start && i < task->leaders.count; i++) {
+    KT_PUSH(arena, population, task->leaders.items[i]);
+  }
+  for (int generation = 0; generation < GENERATIONS && population.count; generation++) {
+    int founders = population.count;
+    for (int i = 0; i < BROOD; i++) {
+      kt_schedule pair[2];
+      for (int j = 0; j < 2; j++) {
+        pair[j] = parents.count && kt_random_below(random, 2)
+                      ? parents.items[kt_random_below(random, parents.count)]
+                      : population.items[kt_random_below(random, founders)];
+      }
+      kt_schedule child = i % 2 ? kt_cross(pair[0], &pair[1], random) : pair[0];
+      KT_PUSH(arena, population, i % 4 == 1 ? child : kt_mutate(child, random));
+    }
+    KT_TRY(sort_by_promise(search, proposal, &population));
+    if (generation < GENERATIONS - 1)
+      population.count = (int)kt_lesser(population.count, SURVIVORS);
+  }
+  take(proposal, population, proposal->wanted, 2);
+  return NULL;
+}
+
+static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
+  const kt_preset *preset = search->preset;
+  const kt_task *task = proposal->task;
+  int wanted = proposal->wanted;
+  bool is_first = task->attempts.count < 2;
+  if (preset->learning) KT_TRY(kt_cost_model_learn(search->model, search->tasks));
+  kt_propose_at_random(search, proposal,
+                       (int)(preset->exploration * wanted + kt_random_unit(&search->random)));
+  if (preset->transfer) KT_TRY(borrow(search, proposal, is_first ? wanted / 3 : wanted / 8));
+  if (preset->analytic_start && is_first) take(proposal, task->leaders, wanted / 2, 1);
+  if (preset->descent && !is_first) {
+    KT_TRY(descend(search, proposal, task->idle_heats % 2 ? wanted * 2 / 3 : wanted / 3));
+  }
+  KT_TRY(evolve(search, proposal));
+  kt_propose_at_random(search, proposal, wanted);
+  return NULL;
+}
+
+const kt_strategy kt_guided_strategy = {"guided", propose_guided};
