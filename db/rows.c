@@ -35,7 +35,7 @@ void kt_read_subjects(kt_store *store, kt_arena *arena, const uint64_t *family,
   sqlite3_stmt *row =
       family ? kt_query(store, SELECT_SUBJECTS " WHERE w.family = ?", "l", (int64_t)*family)
              : kt_query(store, SELECT_SUBJECTS, "");
-  while (kt_step(store, row)) {
+  while (kt_next_row(store, row)) {
     int64_t id = sqlite3_column_int64(row, 0);
     int64_t trials = kt_greater(0, kt_lesser(sqlite3_column_int64(row, 1), INT32_MAX));
     kt_subject subject = {text_at(arena, row, 2), (uint64_t)sqlite3_column_int64(row, 3),
@@ -141,7 +141,7 @@ static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *
 }
 
 bool kt_next_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *row) {
-  while (kt_step(cursor->subject.store, cursor->statement)) {
+  while (kt_next_row(cursor->subject.store, cursor->statement)) {
     const char *flaw = read_trial(cursor, arena, row);
     if (!flaw) return true;
     skip(cursor->subject.store, "trials", row->id, flaw);
@@ -150,25 +150,26 @@ bool kt_next_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *row) {
 }
 
 static kt_subject_row add_subject(kt_store *store, const kt_subject *s) {
-  kt_step(store,
-          kt_query(store, "INSERT OR IGNORE INTO workloads (key, family, text) VALUES (?,?,?)",
-                   "lls", (int64_t)kt_hash_string(s->workload), (int64_t)s->family, s->workload));
-  kt_step(store,
-          kt_query(store, "INSERT OR IGNORE INTO devices (target) VALUES (?)", "s", s->device));
-  kt_step(store,
-          kt_query(store,
-                   "INSERT INTO subjects (workload, device, threads, layouts)"
-                   " SELECT w.id, d.id, ?, ? FROM workloads w, devices d"
-                   " WHERE w.family = ? AND w.text = ? AND d.target = ?",
-                   "islss", s->threads, s->layouts, (int64_t)s->family, s->workload, s->device));
+  kt_next_row(store,
+              kt_query(store, "INSERT OR IGNORE INTO workloads (key, family, text) VALUES (?,?,?)",
+                       "lls", (int64_t)kt_hash_string(s->workload), (int64_t)s->family,
+                       s->workload));
+  kt_next_row(store,
+              kt_query(store, "INSERT OR IGNORE INTO devices (target) VALUES (?)", "s", s->device));
+  kt_next_row(store, kt_query(store,
+                              "INSERT INTO subjects (workload, device, threads, layouts)"
+                              " SELECT w.id, d.id, ?, ? FROM workloads w, devices d"
+                              " WHERE w.family = ? AND w.text = ? AND d.target = ?",
+                              "islss", s->threads, s->layouts, (int64_t)s->family, s->workload,
+                              s->device));
   return kt_find_subject(store, s);
 }
 
 void kt_flush_writer(kt_writer *writer) {
   if (writer->current && writer->subject.trials) {
-    kt_step(writer->store,
-            kt_query(writer->store, "UPDATE subjects SET trials = trials + ? WHERE id = ?", "ll",
-                     writer->subject.trials, writer->subject.id));
+    kt_next_row(writer->store,
+                kt_query(writer->store, "UPDATE subjects SET trials = trials + ? WHERE id = ?",
+                         "ll", writer->subject.trials, writer->subject.id));
   }
   kt_arena_destroy(writer->current);
   writer->current = NULL;
@@ -203,14 +204,14 @@ void kt_write_trial(kt_writer *writer, const kt_trial *t) {
   kt_store *store = writer->store;
   turn_to(writer, &t->subject);
   kt_identity identity = kt_trial_identity(&writer->scratch, &writer->identity, t);
-  kt_step(store, kt_query(store,
-                          "INSERT OR IGNORE INTO trials (subject, " TRIAL_COLUMNS ")"
-                          " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                          "lhsissslsiilisl", writer->subject.id, identity.bytes, t->schedule,
-                          t->template_version, kt_outcome_name(t->outcome), t->message,
-                          samples_text(&writer->scratch, t), kt_trial_nanoseconds(t), t->caches,
-                          t->is_confirmed, t->is_default, t->baseline, t->is_emulated,
-                          t->compiler_version, t->date));
+  kt_next_row(store, kt_query(store,
+                              "INSERT OR IGNORE INTO trials (subject, " TRIAL_COLUMNS ")"
+                              " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                              "lhsissslsiilisl", writer->subject.id, identity.bytes, t->schedule,
+                              t->template_version, kt_outcome_name(t->outcome), t->message,
+                              samples_text(&writer->scratch, t), kt_trial_nanoseconds(t), t->caches,
+                              t->is_confirmed, t->is_default, t->baseline, t->is_emulated,
+                              t->compiler_version, t->date));
   if (store->failure) return;
   int added = sqlite3_changes(store->connection);
   writer->subject.trials += added;

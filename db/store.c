@@ -96,7 +96,7 @@ sqlite3_stmt *kt_query(kt_store *store, const char *sql, const char *types, ...)
   return statement;
 }
 
-bool kt_step(kt_store *store, sqlite3_stmt *statement) {
+bool kt_next_row(kt_store *store, sqlite3_stmt *statement) {
   if (!is_usable(store)) return false;
   int code = is_interrupted(store) ? SQLITE_INTERRUPT : sqlite3_step(statement);
   if (code != SQLITE_ROW && code != SQLITE_DONE) succeeds(store, code);
@@ -104,7 +104,7 @@ bool kt_step(kt_store *store, sqlite3_stmt *statement) {
 }
 
 int64_t kt_step_integer(kt_store *store, sqlite3_stmt *statement) {
-  int64_t value = kt_step(store, statement) ? sqlite3_column_int64(statement, 0) : 0;
+  int64_t value = kt_next_row(store, statement) ? sqlite3_column_int64(statement, 0) : 0;
   sqlite3_reset(statement);
   return value;
 }

@@ -62,7 +62,7 @@ void kt_store_fail(kt_store *store, kt_status status);
 sqlite3_stmt *kt_query(kt_store *store, const char *sql, const char *types, ...);
 
 /* True if there is another row. */
-bool kt_step(kt_store *store, sqlite3_stmt *statement);
+bool kt_next_row(kt_store *store, sqlite3_stmt *statement);
 
 /* The first column of the first row, or 0. */
 int64_t kt_step_integer(kt_store *store, sqlite3_stmt *statement);

@@ -114,16 +114,17 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
     kt_arena *scratch = kt_arena_child(log->arena);
     kt_trial_rows rows = read_best(scratch, (kt_holding){&subjects.items[s], 1});
     for (int i = 0; i < rows.count; i++) {
-      kt_step(store, kt_query(store, "INSERT INTO kept VALUES (?)", "l", rows.items[i].id));
+      kt_next_row(store, kt_query(store, "INSERT INTO kept VALUES (?)", "l", rows.items[i].id));
     }
     kt_arena_destroy(scratch);
   }
-  kt_execute(store,
-             "DELETE FROM trials WHERE id NOT IN kept; DROP TABLE kept;"
-             "UPDATE subjects SET trials = (SELECT count(*) FROM trials WHERE subject = subjects.id);"
-             "DELETE FROM subjects WHERE trials = 0;"
-             "DELETE FROM workloads WHERE id NOT IN (SELECT workload FROM subjects);"
-             "DELETE FROM devices WHERE id NOT IN (SELECT device FROM subjects)");
+  kt_execute(
+      store,
+      "DELETE FROM trials WHERE id NOT IN kept; DROP TABLE kept;"
+      "UPDATE subjects SET trials = (SELECT count(*) FROM trials WHERE subject = subjects.id);"
+      "DELETE FROM subjects WHERE trials = 0;"
+      "DELETE FROM workloads WHERE id NOT IN (SELECT workload FROM subjects);"
+      "DELETE FROM devices WHERE id NOT IN (SELECT device FROM subjects)");
   pruning->kept = count_trials(store);
   pruning->removed = before - pruning->kept;
   KT_TRY(kt_store_end(store));
@@ -144,7 +145,7 @@ static void note_problem(void *context, kt_severity severity, const char *messag
 
 /* Each row of the query describes a problem. */
 static void report_rows(kt_store *store, const char *sql) {
-  for (sqlite3_stmt *row = kt_query(store, sql, ""); kt_step(store, row);) {
+  for (sqlite3_stmt *row = kt_query(store, sql, ""); kt_next_row(store, row);) {
     const char *problem = (const char *)sqlite3_column_text(row, 0);
     if (!problem || strcmp(problem, "ok") == 0) continue;
     kt_tell(&store->listener, KT_DETAIL, "%s: %s", store->path, problem);

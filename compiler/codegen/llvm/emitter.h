@@ -40,7 +40,7 @@ LLVMValueRef kt_emit(kt_emitter *e, const kt_expr *x);
 
 /* The same, converted to `type`: broadcast, and for an integer widened or cut. */
 LLVMValueRef kt_emit_as(kt_emitter *e, const kt_expr *x, LLVMTypeRef type);
-LLVMValueRef kt_convert(kt_emitter *e, LLVMValueRef value, LLVMTypeRef type);
+LLVMValueRef kt_emit_conversion(kt_emitter *e, LLVMValueRef value, LLVMTypeRef type);
 
 /* The type of the value of `x`. */
 LLVMTypeRef kt_type_of(const kt_emitter *e, const kt_expr *x);

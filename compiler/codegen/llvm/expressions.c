@@ -13,7 +13,7 @@ void kt_remember(kt_emitter *e, const kt_expr *x, LLVMValueRef value) {
 }
 
 LLVMValueRef kt_emit_as(kt_emitter *e, const kt_expr *x, LLVMTypeRef type) {
-  return kt_convert(e, kt_emit(e, x), type);
+  return kt_emit_conversion(e, kt_emit(e, x), type);
 }
 
 /* The type in which `x` is worked out: that of its last two operands, wide enough for all three. */
@@ -44,7 +44,7 @@ static LLVMValueRef add_terms(kt_emitter *e, const kt_expr *x, int varies, LLVMV
 /* Outer loops' terms come first, so that the partial sums can be hoisted. */
 static LLVMValueRef emit_sum(kt_emitter *e, const kt_expr *x) {
   LLVMValueRef total = add_terms(e, x, 0, kt_integer_constant(e->int64, x->number));
-  return add_terms(e, x, KT_VARIES, kt_convert(e, total, kt_type_of(e, x)));
+  return add_terms(e, x, KT_VARIES, kt_emit_conversion(e, total, kt_type_of(e, x)));
 }
 
 static LLVMValueRef compare_to(kt_emitter *e, LLVMIntPredicate predicate, LLVMValueRef a,
@@ -103,7 +103,7 @@ static LLVMValueRef emit_on_integers(kt_emitter *e, const kt_expr *x, LLVMValueR
     case KT_OR: return LLVMBuildOr(builder, a, b, "");
     case KT_NOT: return LLVMBuildNot(builder, a, "");
     case KT_TO_FLOAT: return LLVMBuildSIToFP(builder, a, kt_type_of(e, x), "");
-    case KT_WRAP32: return kt_convert(e, a, kt_shaped_like(e->int32, LLVMTypeOf(a)));
+    case KT_WRAP32: return kt_emit_conversion(e, a, kt_shaped_like(e->int32, LLVMTypeOf(a)));
     default: return emit_check(e, x, a, b);
   }
 }
@@ -168,7 +168,7 @@ static LLVMValueRef compute(kt_emitter *e, const kt_expr *x) {
     case KT_LOCAL: return LLVMBuildLoad2(e->builder, type, e->slots.items[x->id], "");
     case KT_SUM: return emit_sum(e, x);
     case KT_READ: return kt_emit_read(e, x);
-    default: return kt_convert(e, emit_operation(e, x), type);
+    default: return kt_emit_conversion(e, emit_operation(e, x), type);
   }
 }
 

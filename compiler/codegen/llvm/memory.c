@@ -117,7 +117,7 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
 
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read) {
   LLVMValueRef value = load_elements(e, read);
-  if (read->type != KT_BOOL) return kt_convert(e, value, kt_type_of(e, read));
+  if (read->type != KT_BOOL) return kt_emit_conversion(e, value, kt_type_of(e, read));
   return LLVMBuildICmp(e->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "");
 }
 
@@ -131,7 +131,7 @@ void kt_emit_store(kt_emitter *e, const kt_statement *store) {
   if (store->value->type == KT_BOOL) {
     value = LLVMBuildZExt(e->builder, value, kt_shaped_like(e->byte, LLVMTypeOf(value)), "");
   }
-  value = kt_convert(e, value, is_scalar ? a.element : LLVMVectorType(a.element, e->lanes));
+  value = kt_emit_conversion(e, value, is_scalar ? a.element : LLVMVectorType(a.element, e->lanes));
 
   bool is_run = is_scalar || (a.walk.is_regular && a.walk.stride == 1);
   LLVMValueRef address = is_run ? address_of_first(e, &a) : addresses_of_all(e, &a);

@@ -55,7 +55,7 @@ LLVMValueRef kt_lane_mask(const kt_emitter *e, int active) {
   return LLVMConstVector(lanes, e->lanes);
 }
 
-LLVMValueRef kt_convert(kt_emitter *e, LLVMValueRef value, LLVMTypeRef type) {
+LLVMValueRef kt_emit_conversion(kt_emitter *e, LLVMValueRef value, LLVMTypeRef type) {
   LLVMTypeRef given = LLVMTypeOf(value);
   if (element_of(given) != element_of(type)) {
     value = LLVMBuildIntCast2(e->builder, value, kt_shaped_like(element_of(type), given), true, "");
