@@ -103,7 +103,7 @@ def by_threads(results: list[Result]) -> dict[int, list[Result]]:
 
 
 def speed_table(results: list[Result]) -> str:
-    rows = []
+    rows: list[dict[str, str]] = []
     for threads, group in by_threads(results).items():
         means = {f"{name} speed": f"{speed:.2f}x" for name, speed in mean_speeds(group).items()}
         rows += map(speed_row, group)

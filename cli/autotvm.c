@@ -44,7 +44,8 @@ static kt_status read_argument(kt_arena *arena, const json_t *argument, task *t)
     return kt_fail(KT_UNSUPPORTED, "its argument '%s' is not supported", word);
   }
   if (dtype) {
-    if (strcmp(dtype, "float32") != 0) return kt_fail(KT_UNSUPPORTED, "it is %s, not float32", dtype);
+    if (strcmp(dtype, "float32") != 0)
+      return kt_fail(KT_UNSUPPORTED, "it is %s, not float32", dtype);
     bool is_read = json_is_array(nested) ? read_sizes(nested, json_array_size(nested), &sizes)
                                          : read_sizes(argument, count - 1, &sizes);
     if (!is_read || !kt_shape_is_valid(&sizes) || kt_shape_elements(&sizes) == 0) {
@@ -122,7 +123,8 @@ static kt_status read_task(kt_arena *arena, const char *name, const json_t *argu
                            kt_layer *layer) {
   task t = {name, strcasestr(name, "nhwc") != NULL};
   bool is_dense = strstr(name, "dense") && !strstr(name, "sparse");
-  if (!is_dense && (!strstr(name, "conv2d") || strstr(name, "deformable") || strstr(name, "hwcn"))) {
+  if (!is_dense &&
+      (!strstr(name, "conv2d") || strstr(name, "deformable") || strstr(name, "hwcn"))) {
     return kt_fail(KT_UNSUPPORTED, "it is not a 2-D convolution or a dense layer");
   }
   for (size_t i = first; i < json_array_size(arguments); i++) {
@@ -164,7 +166,8 @@ static const char *tuple_as_json(kt_arena *arena, const char *at) {
       kt_append(&json, "\"%.*s\"", length, at + 1);
       at += length + (at[length + 1] != 0);
     } else if (isalpha((unsigned char)*at)) { /* None, True or a symbolic size: nothing of use */
-      bool is_suffix = (*at == 'L' && isdigit((unsigned char)at[-1])) || (*at == 'u' && at[1] == '\'');
+      bool is_suffix =
+          (*at == 'L' && isdigit((unsigned char)at[-1])) || (*at == 'u' && at[1] == '\'');
       while (isalnum((unsigned char)at[1]) || at[1] == '_') at++;
       if (!is_suffix) kt_append(&json, "null");
     } else if (!isspace((unsigned char)*at)) {

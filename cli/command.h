@@ -13,7 +13,7 @@ typedef struct kt_invocation {
   kt_listener listener; /* prints to the console */
   double started;
   int skipped_records; /* of the AutoTVM logs that were read */
-  bool is_misuse; /* the failure is one of usage */
+  bool is_misuse;      /* the failure is one of usage */
 } kt_invocation;
 
 typedef struct kt_command {
@@ -35,7 +35,9 @@ typedef struct kt_command {
       KT_OPTION_DIM, KT_OPTION_LEVEL
 
 extern const kt_command kt_workloads_command, kt_tune_command, kt_compile_command, kt_run_command,
-    kt_bench_command, kt_inspect_command, kt_devices_command, kt_db_list_command, kt_db_check_command, kt_db_prune_command, kt_db_merge_command, kt_db_import_command, kt_db_export_command;
+    kt_bench_command, kt_inspect_command, kt_devices_command, kt_db_list_command,
+    kt_db_check_command, kt_db_prune_command, kt_db_merge_command, kt_db_import_command,
+    kt_db_export_command;
 
 /* In the order of the help, ending in NULL. */
 extern const kt_command *const kt_commands[];

@@ -79,11 +79,13 @@ kt_status kt_load_list(kt_invocation *call, const char *path, const kt_program *
     skipped++;
   }
   call->skipped_records += skipped;
-  const char *skips = kt_format(
-      call->arena, "skipped %s, as only float32 convolutions and dense layers are read%s",
-      kt_counted(call->arena, skipped, "AutoTVM record"), call->arguments.verbose ? "" : " (-v lists them)");
+  const char *skips =
+      kt_format(call->arena, "skipped %s, as only float32 convolutions and dense layers are read%s",
+                kt_counted(call->arena, skipped, "AutoTVM record"),
+                call->arguments.verbose ? "" : " (-v lists them)");
   if (!c.workloads.count) {
-    return kt_fail(KT_INVALID, "%s has no workloads; %s", path, skipped ? skips : "give one a line");
+    return kt_fail(KT_INVALID, "%s has no workloads; %s", path,
+                   skipped ? skips : "give one a line");
   }
   if (skipped) kt_tell(&call->listener, KT_NOTE, "%s: %s", path, skips);
   *program = kt_program_of_workloads(call->arena, c.workloads.items, c.workloads.count);

@@ -21,13 +21,14 @@ kt_status kt_print_trial(kt_text *out, const kt_trial *t) {
     json_array_append_new(samples, json_integer(t->samples[i]));
   }
   json_t *object = json_pack(
-      "{sI ss ss ss sI ss sI ss sI ss so sI sb sb sb ss ss ss}", "version", (json_int_t)KT_EXPORT_VERSION, "target", t->subject.device,
-      "workload", t->subject.workload, "family", family, "threads", (json_int_t)t->subject.threads,
-      "layouts", t->subject.layouts, "date_us", (json_int_t)t->date, "schedule", t->schedule,
-      "template_version", (json_int_t)t->template_version, "outcome", kt_outcome_name(t->outcome),
-      "samples_ns", samples, "baseline_ns", (json_int_t)t->baseline, "confirmed", t->is_confirmed,
-      "default", t->is_default, "emulated", t->is_emulated, "caches", t->caches, "message",
-      t->message, "compiler_version", t->compiler_version);
+      "{sI ss ss ss sI ss sI ss sI ss so sI sb sb sb ss ss ss}", "version",
+      (json_int_t)KT_EXPORT_VERSION, "target", t->subject.device, "workload", t->subject.workload,
+      "family", family, "threads", (json_int_t)t->subject.threads, "layouts", t->subject.layouts,
+      "date_us", (json_int_t)t->date, "schedule", t->schedule, "template_version",
+      (json_int_t)t->template_version, "outcome", kt_outcome_name(t->outcome), "samples_ns",
+      samples, "baseline_ns", (json_int_t)t->baseline, "confirmed", t->is_confirmed, "default",
+      t->is_default, "emulated", t->is_emulated, "caches", t->caches, "message", t->message,
+      "compiler_version", t->compiler_version);
   int failed = !object || json_dump_callback(object, append_piece, out, JSON_COMPACT);
   json_decref(object);
   kt_append_bytes(out, "\n", 1);

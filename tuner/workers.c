@@ -27,7 +27,7 @@ static kt_status adopt_device(kt_campaign *campaign, const kt_link *link) {
   memcpy(facts.architecture, wanted->architecture, sizeof facts.architecture);
   KT_TRY(kt_target_from_device(&facts, found));
   if (campaign->links.count && strcmp(kt_target_identity(arena, found),
-                                      kt_target_identity(arena, campaign->setting.target))) {
+                                      kt_target_identity(arena, campaign->setting.target)) != 0) {
     return kt_fail(KT_WRONG_DEVICE,
                    "the runners reach different devices, [%s] and [%s]; tune each kind in a run of "
                    "its own",

@@ -23,7 +23,8 @@ static kt_status merge(kt_invocation *call) {
   printf("%s: %s added, %" PRId64 " there already",
          kt_printable(call->arena, kt_log_paths(call).items[0]),
          kt_counted(call->arena, merger.added, "trial"), merger.known);
-  if (merger.skipped) printf(", %s skipped", kt_counted(call->arena, merger.skipped, "damaged row"));
+  if (merger.skipped)
+    printf(", %s skipped", kt_counted(call->arena, merger.skipped, "damaged row"));
   putchar('\n');
   return NULL;
 }

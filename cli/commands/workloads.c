@@ -6,8 +6,8 @@
 #include "cli/setting.h"
 #include "cli/table.h"
 
-static kt_status print_json(const kt_invocation *call, const kt_program *program, const kt_setting *setting,
-                            const kt_selection *selection) {
+static kt_status print_json(const kt_invocation *call, const kt_program *program,
+                            const kt_setting *setting, const kt_selection *selection) {
   kt_arena *arena = call->arena;
   json_t *list = json_array();
   for (int i = 0; i < program->workloads.count; i++) {
@@ -24,9 +24,9 @@ static kt_status print_json(const kt_invocation *call, const kt_program *program
                                      "trials", (json_int_t)choice->trials, "best_ms", best));
     json_array_append_new(list, entry);
   }
-  return kt_print_json(json_pack("{so si si so}", "target",
-                                 kt_json_text(arena, kt_target_text(arena, setting->target)),
-                                 "threads", setting->threads, "skipped", call->skipped_records, "workloads", list));
+  return kt_print_json(json_pack(
+      "{so si si so}", "target", kt_json_text(arena, kt_target_text(arena, setting->target)),
+      "threads", setting->threads, "skipped", call->skipped_records, "workloads", list));
 }
 
 static void print_table(const kt_invocation *call, const kt_program *program,

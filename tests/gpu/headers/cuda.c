@@ -8,21 +8,18 @@ extern __typeof__(cuEventElapsedTime_v2) cuEventElapsedTime;
 #include "runtime/cuda/api.h"
 #include "tests/gpu/headers/same.h"
 
-#define FUNCTIONS(X)                                                                               \
-  X(cuInit)                                                                                        \
-  X(cuDriverGetVersion)                                                                            \
-  X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName)      \
-      X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease_v2)          \
-          X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuMemAlloc_v2) X(cuMemFree_v2)            \
-              X(cuMemHostAlloc) X(cuMemHostGetDevicePointer_v2) X(cuMemFreeHost)                   \
-                  X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2) X(cuModuleLoadData)              \
-                      X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncGetAttribute)               \
-                          X(cuLaunchKernel) X(cuStreamCreate) X(cuStreamDestroy_v2)                \
-                              X(cuStreamSynchronize) X(cuStreamBeginCapture_v2)                    \
-                                  X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags)             \
-                                      X(cuGraphLaunch) X(cuGraphExecDestroy) X(cuGraphDestroy)     \
-                                          X(cuEventCreate) X(cuEventDestroy_v2) X(cuEventRecord)   \
-                                              X(cuEventElapsedTime)
+/* clang-format off */
+#define FUNCTIONS(X) \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGetCount) \
+  X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) \
+  X(cuDevicePrimaryCtxRelease_v2) X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuMemAlloc_v2) \
+  X(cuMemFree_v2) X(cuMemHostAlloc) X(cuMemHostGetDevicePointer_v2) X(cuMemFreeHost) \
+  X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2) X(cuModuleLoadData) X(cuModuleUnload) \
+  X(cuModuleGetFunction) X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuStreamCreate) \
+  X(cuStreamDestroy_v2) X(cuStreamSynchronize) X(cuStreamBeginCapture_v2) X(cuStreamEndCapture) \
+  X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphExecDestroy) X(cuGraphDestroy) \
+  X(cuEventCreate) X(cuEventDestroy_v2) X(cuEventRecord) X(cuEventElapsedTime)
+/* clang-format on */
 SAME_FUNCTIONS(kt_cuda_api, FUNCTIONS);
 
 SAME_CONSTANT(CUDA_ERROR_OUT_OF_MEMORY);

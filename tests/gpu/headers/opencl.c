@@ -5,16 +5,16 @@
 #include "runtime/opencl/api.h"
 #include "tests/gpu/headers/same.h"
 
-#define FUNCTIONS(X)                                                                               \
-  X(clGetPlatformIDs)                                                                              \
-  X(clGetDeviceIDs)                                                                                \
-  X(clGetDeviceInfo) X(clCreateContext) X(clReleaseContext) X(clCreateCommandQueue)                \
-      X(clReleaseCommandQueue) X(clFinish) X(clCreateBuffer) X(clReleaseMemObject)                 \
-          X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clCreateProgramWithSource)              \
-              X(clCreateProgramWithBinary) X(clBuildProgram) X(clGetProgramInfo)                   \
-                  X(clGetProgramBuildInfo) X(clReleaseProgram) X(clCreateKernel)                   \
-                      X(clGetKernelWorkGroupInfo) X(clSetKernelArg) X(clEnqueueNDRangeKernel)      \
-                          X(clReleaseKernel) X(clGetEventProfilingInfo) X(clReleaseEvent)
+/* clang-format off */
+#define FUNCTIONS(X) \
+  X(clGetPlatformIDs) X(clGetDeviceIDs) X(clGetDeviceInfo) X(clCreateContext) \
+  X(clReleaseContext) X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clFinish) \
+  X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) \
+  X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram) \
+  X(clGetProgramInfo) X(clGetProgramBuildInfo) X(clReleaseProgram) X(clCreateKernel) \
+  X(clGetKernelWorkGroupInfo) X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clReleaseKernel) \
+  X(clGetEventProfilingInfo) X(clReleaseEvent)
+/* clang-format on */
 SAME_FUNCTIONS(kt_opencl_api, FUNCTIONS);
 
 SAME_CONSTANT(CL_COMPILER_NOT_AVAILABLE);
