@@ -34,6 +34,10 @@ class Machine:
             pytest.skip(f"NVRTC {version} is not installed")
         return self.where(KERNTUNE_NVRTC=library)
 
+    def needs_llvm(self):
+        if "KT_WITH_LLVM:BOOL=OFF" in (BUILD / "CMakeCache.txt").read_text():
+            pytest.skip("this build generates no CPU code")
+
     def execute(self, program, *arguments, status=0):
         environment = {name: str(value) for name, value in self.environment.items()}
         done = subprocess.run(

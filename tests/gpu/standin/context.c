@@ -36,8 +36,10 @@ CUresult standin_destroy(void *object) {
 CUresult standin_execute(const ptx_launch *launch) {
   static const CUresult results[] = {CUDA_SUCCESS, CUDA_ERROR_ILLEGAL_ADDRESS,
                                      CUDA_ERROR_MISALIGNED_ADDRESS, CUDA_ERROR_LAUNCH_FAILED};
-  const char *ruin = getenv("KT_STANDIN_RUIN");
-  if (ruin && unlink(ruin) == 0) context.ruin = CUDA_ERROR_ILLEGAL_ADDRESS;
+  const char *ruin = getenv("KT_STANDIN_RUIN"), *block = getenv("KT_STANDIN_RUINOUS_BLOCK");
+  if ((ruin && unlink(ruin) == 0) || (block && strtoul(block, NULL, 10) == launch->threads)) {
+    context.ruin = CUDA_ERROR_ILLEGAL_ADDRESS;
+  }
   if (!context.ruin) context.ruin = results[ptx_run(launch, context.ranges, context.range_count)];
   return context.ruin;
 }

@@ -2,8 +2,9 @@
  * and holds its callers to the rules that the real driver documents: a call needs a current
  * context, work is done only when it is waited for, and a fault ruins the context for good.
  *
- *   KT_STANDIN_DEVICES   the number of GPUs; 1 by default. Each is an sm_80.
- *   KT_STANDIN_RUIN      a file. The launch that manages to delete it faults.
+ *   KT_STANDIN_DEVICES        the number of GPUs; 1 by default. Each is an sm_80.
+ *   KT_STANDIN_RUIN           a file. The launch that manages to delete it faults.
+ *   KT_STANDIN_RUINOUS_BLOCK  every launch with so many threads in a block faults.
  *
  * One thread at a time may call it. */
 #ifndef KT_TESTS_GPU_STANDIN_STANDIN_H
