@@ -90,7 +90,8 @@ static kt_status send_entrant(const steward *s, kt_entrant *entrant, int *entere
   return NULL;
 }
 
-/* A dropped link looks like a crash, and a crash bars a schedule for good, so it takes two. */
+/* A dropped link looks like a crash, and a GPU's context can be ruined by an earlier kernel or by
+ * its driver. A crash bars a schedule for good, so it takes two. */
 static kt_status enter(steward *s, kt_entrant *entrant, int *entered) {
   if (entrant->outcome != KT_TRIAL_OK) return NULL;
   kt_status status = send_entrant(s, entrant, entered);
@@ -99,7 +100,7 @@ static kt_status enter(steward *s, kt_entrant *entrant, int *entered) {
   const char *message = kt_status_message(status);
   if (code == KT_TIMED_OUT) {
     fail(s->arena, entrant, KT_TRIAL_HUNG, message);
-  } else if (code == KT_IO && !s->link->is_up) {
+  } else if ((code == KT_IO || code == KT_DEVICE_FAILED) && !s->link->is_up) {
     s->suspect = entrant;
     if (++entrant->deaths > 1) fail(s->arena, entrant, KT_TRIAL_CRASHED, message);
   } else if (!entrant->is_judged) {

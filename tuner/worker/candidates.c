@@ -6,8 +6,8 @@
 
 enum { FENCE = 256, MOST_REPEATS = 32, MOST_SPECIMEN_BYTES = 768 << 20 };
 
-/* A GPU's clock is too coarse for less. */
-static const double shortest_gpu_sample = 100e-6;
+/* A GPU's clock is too coarse for a shorter sample. A long run needs no repeats, nor warming up. */
+static const double shortest_gpu_sample = 100e-6, long_gpu_run = 5e-3;
 
 typedef struct kt_packed_weight {
   int operand;
@@ -191,10 +191,26 @@ static kt_status check(kt_worker *worker, kt_arena *arena, kt_sequence_handle *s
   return device->driver->upload(device->handle, memory, (kt_bytes){image, memory->size});
 }
 
+/* A sample includes the delay of one launch, whatever its repeats. So that all the contenders bear
+ * the same share of that, the first sets the repeats, by a run that is not its slow first. */
+static kt_status count_repeats(kt_worker *worker, bool is_long, kt_contender *made) {
+  kt_session *session = &worker->session;
+  if (is_long) return NULL;
+  if (!session->repeats) {
+    kt_timing timing = {0};
+    KT_TRY(worker->device.driver->run(made->sequence, &timing));
+    session->repeats =
+        (int)fmin(MOST_REPEATS, ceil(shortest_gpu_sample / fmax(timing.total, 1e-9)));
+  }
+  made->repeats = session->repeats;
+  return NULL;
+}
+
 /* A GPU's sequence fixes its addresses, so there each repeat has weights of its own. */
 static kt_status repeat(kt_worker *worker, const candidate *c, double seconds, kt_contender *made) {
   kt_arena *arena = worker->session.arena;
-  made->repeats = (int)fmin(MOST_REPEATS, ceil(shortest_gpu_sample / fmax(seconds, 1e-9)));
+  bool is_long = seconds > long_gpu_run;
+  KT_TRY(count_repeats(worker, is_long, made));
   KT_LIST(kt_launch) launches = {0};
   for (int round = 0; round < made->repeats; round++) {
     kt_argument *own = kt_duplicate(arena, c->arguments, (size_t)c->count * sizeof *own);
@@ -210,7 +226,7 @@ static kt_status repeat(kt_worker *worker, const candidate *c, double seconds, k
   }
   made->launches = launches.count;
   KT_TRY(kt_hold_sequence(worker, arena, launches.items, launches.count, &made->sequence));
-  return worker->device.driver->run(made->sequence, NULL);
+  return is_long ? NULL : worker->device.driver->run(made->sequence, NULL);
 }
 
 kt_status kt_serve_enter(kt_worker *worker, kt_exchange *exchange) {

@@ -28,6 +28,7 @@ typedef struct kt_session {
   int threads;
   size_t model_bytes;
   KT_LIST(kt_contender) contenders;
+  int repeats; /* of each short GPU candidate; 0 before the first */
 
   const kt_specimen *specimen;   /* of the subject, in its layouts */
   const kt_memory *activations;  /* its inputs and output, or the arena of plans */
