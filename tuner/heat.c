@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "base/clock.h"
+
 enum { MOST_CHALLENGERS = 2, MOST_UNEXPLAINED_LOSSES = 8 };
 
 /* Who goes on, as a ratio to the best: after the checked run, and after the first lap. */
@@ -94,7 +96,9 @@ static kt_status send_entrant(const steward *s, kt_entrant *entrant, int *entere
  * its driver. A crash bars a schedule for good, so it takes two. */
 static kt_status enter(steward *s, kt_entrant *entrant, int *entered) {
   if (entrant->outcome != KT_TRIAL_OK) return NULL;
+  double start = kt_now();
   kt_status status = send_entrant(s, entrant, entered);
+  entrant->entry_seconds = kt_now() - start;
   kt_code code = kt_status_code(status);
   if (!status || code == KT_INTERRUPTED) return status;
   const char *message = kt_status_message(status);
@@ -111,13 +115,31 @@ static kt_status enter(steward *s, kt_entrant *entrant, int *entered) {
   return NULL;
 }
 
+/* Whether entering one more would leave too little time to race those before it. */
+static bool is_too_late(const steward *s, int position) {
+  const kt_heat *heat = s->heat;
+  const kt_entrant *entrants = heat->entrants.items;
+  if (heat->deadline == 0 ||
+      position <= kt_greater(0, kt_greater(heat->standard, heat->incumbent)) ||
+      (s->suspect && s->suspect >= &entrants[position])) {
+    return false;
+  }
+  double needed = entrants[position - 1].entry_seconds + 20 * entrants[0].first_seconds;
+  for (int i = 0; i < position; i++) needed += 2 * entrants[i].first_seconds;
+  return kt_now() + needed > heat->deadline;
+}
+
 static kt_status enter_all(steward *s) {
   kt_heat *heat = s->heat;
   kt_entrant *first = s->suspect;
   int entered = 0;
   if (first) KT_TRY(enter(s, first, &entered));
   for (int i = 0; i < heat->entrants.count; i++) {
-    if (&heat->entrants.items[i] != first) KT_TRY(enter(s, &heat->entrants.items[i], &entered));
+    if (is_too_late(s, i)) {
+      heat->entrants.count = i;
+    } else if (&heat->entrants.items[i] != first) {
+      KT_TRY(enter(s, &heat->entrants.items[i], &entered));
+    }
   }
   return NULL;
 }

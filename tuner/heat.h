@@ -31,6 +31,7 @@ typedef struct kt_entrant {
   bool is_judged;       /* it has failed, or has a ratio */
   double ratio;         /* to the pacer's time */
   double first_seconds; /* of the run that was checked */
+  double entry_seconds; /* to load and check it, for which an OpenCL driver compiles it */
   kt_rival race, contest;
   int deaths; /* of workers, under it */
 } kt_entrant;
@@ -41,6 +42,7 @@ typedef struct kt_heat {
   KT_LIST(kt_entrant) entrants;
   int standard, incumbent; /* positions of the default and of the best so far; -1: none */
   bool needs_contest;      /* even without a challenger */
+  double deadline;         /* unless 0, the last entrants are dropped to finish by then */
 
   int pacer;     /* what the ratios are to: the incumbent if it ran; -1 if nothing did */
   bool is_sound; /* the contest, if there was one, was not spoilt by other work on the machine */

@@ -94,10 +94,16 @@ static void admit_build(kt_arena *arena, booking *b, const kt_batch *batch, cons
   admit(arena, b, entrant);
 }
 
+/* Then most of the time of a build is spent in the heat. */
+static bool is_built_on_device(const kt_campaign *campaign) {
+  return campaign->setting.target->device.backend == KT_OPENCL;
+}
+
 static void book(round *r, kt_arena *arena, kt_task *task, const kt_batch *batch) {
   booking b = {task,
                {&task->c->space->nest->problem, task->model_bytes, .standard = -1, .incumbent = -1,
                 .needs_contest = !task->is_confirmed}};
+  if (is_built_on_device(r->campaign)) b.heat.deadline = r->deadline;
   if (task->default_code && !task->has_no_default)
     admit(arena, &b, (kt_entrant){*task->default_code});
   if (task->best_code && b.heat.incumbent < 0) admit(arena, &b, (kt_entrant){*task->best_code});
@@ -221,6 +227,20 @@ static kt_status count_losses(round *r, kt_status status) {
   return status;
 }
 
+static double mean_entry_seconds(const round *r) {
+  double total = 0;
+  int count = 0;
+  for (int i = 0; i < r->bookings.count; i++) {
+    const kt_heat *heat = &r->bookings.items[i].heat;
+    for (int j = 0; j < heat->entrants.count; j++) {
+      const kt_entrant *entrant = &heat->entrants.items[j];
+      if (!entrant->is_new || entrant->first_seconds == 0) continue;
+      total += entrant->entry_seconds - entrant->first_seconds, count++;
+    }
+  }
+  return count ? total / count : 0;
+}
+
 kt_status kt_run_round(kt_campaign *campaign, kt_arena *arena, kt_turn_list turns,
                        double deadline) {
   kt_batch batch = {.deadline = deadline, .interrupted = campaign->options->interrupted};
@@ -228,13 +248,14 @@ kt_status kt_run_round(kt_campaign *campaign, kt_arena *arena, kt_turn_list turn
     KT_TRY(order_builds(campaign, arena, turns.items[i], &batch));
   double start = kt_now();
   KT_TRY(kt_build_batch(arena, &campaign->toolchain, &batch));
-  if (batch.builds.count) {
-    double each = (kt_now() - start) / batch.builds.count;
-    campaign->build_seconds += (each - campaign->build_seconds) * (campaign->trials ? 0.2 : 1);
-  }
+  double each = batch.builds.count ? (kt_now() - start) / batch.builds.count : 0;
   int links = campaign->links.count;
   round r = {campaign, .deadline = deadline, .failures = KT_NEW(arena, kt_status, links)};
   for (int i = 0; i < turns.count; i++) book(&r, arena, turns.items[i].task, &batch);
   kt_status status = kt_parallel_for(arena, links, links, work, &r);
+  if (batch.builds.count) {
+    if (is_built_on_device(campaign)) each += mean_entry_seconds(&r);
+    campaign->build_seconds += (each - campaign->build_seconds) * (campaign->trials ? 0.2 : 1);
+  }
   return count_losses(&r, status ? status : record(&r, arena));
 }
