@@ -14,6 +14,10 @@ static inline int64_t kt_greater(int64_t a, int64_t b) {
   return a > b ? a : b;
 }
 
+static inline int64_t kt_bounded(int64_t value, int64_t least, int64_t most) {
+  return kt_greater(least, kt_lesser(value, most));
+}
+
 /* Rounds towards minus infinity. Division by zero gives 0, and INT64_MIN / -1 wraps. */
 static inline int64_t kt_floor_quotient(int64_t a, int64_t b) {
   if (b == 0) return 0;

@@ -1,5 +1,8 @@
 """The engines that Kerntune is compared with, each set up for its lowest float32 latency."""
 
+import importlib
+import sys
+
 import onnxruntime
 
 from bench.accuracy import Tensor
@@ -33,3 +36,27 @@ class OnnxRuntime:
 
     def median_ms(self, runs: int) -> float:
         return time_calls(lambda: self._session.run_with_iobinding(self._binding), runs)
+
+
+class OpenVino:
+    name = "OpenVINO"
+
+    def __init__(self, model: Model, threads: int) -> None:
+        # Importing the model converter reports usage to its maker, and nothing here needs it.
+        sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+        openvino = importlib.import_module("openvino")
+        core = openvino.Core()
+        inputs = model.load_inputs()
+        network = core.read_model(model.path)
+        network.reshape({name: list(tensor.shape) for name, tensor in inputs.items()})
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        self._request = core.compile_model(network, "CPU", settings).create_infer_request()
+        self.outputs: list[Tensor] = list(self._request.infer(inputs).values())
+
+    def median_ms(self, runs: int) -> float:
+        # The inputs stay in the request from the first run, and the outputs are not copied.
+        return time_calls(lambda: self._request.infer(share_outputs=True), runs)

@@ -1,7 +1,11 @@
-/* The one weight packer, used by the compiler and the worker alike. */
+/* The one weight packer, for the compiler and the worker alike. */
 #include "ir/packing.h"
 
 #include <string.h>
+
+#include "ir/winograd.h"
+
+enum { TAPS = KT_WINOGRAD_TAPS, POINTS = KT_MOST_WINOGRAD_POINTS, GROUP = 16 };
 
 int64_t kt_packed_elements(const kt_packing *packing) {
   int64_t elements = 1;
@@ -11,31 +15,96 @@ int64_t kt_packed_elements(const kt_packing *packing) {
 
 bool kt_packing_equal(const kt_packing *a, const kt_packing *b) {
   return a->rank == b->rank && a->offset == b->offset && a->columns == b->columns &&
+         memcmp(&a->filter, &b->filter, sizeof a->filter) == 0 &&
          memcmp(a->axes, b->axes, (size_t)a->rank * sizeof *a->axes) == 0;
+}
+
+bool kt_filter_is_valid(const kt_packing *packing) {
+  const kt_filter_transform *filter = &packing->filter;
+  if (!filter->outputs[0]) return !filter->outputs[1];
+  for (int i = 0; i < 2; i++) {
+    if (filter->outputs[i] < 2 || filter->outputs[i] > KT_LARGEST_WINOGRAD) return false;
+  }
+  return filter->axis >= 0 && filter->axis < packing->rank - 1 &&
+         packing->axes[filter->axis].extent == (filter->outputs[0] + 2) * (filter->outputs[1] + 2);
 }
 
 typedef struct packer {
   const kt_packing *packing;
   const float *source;
   int64_t source_elements;
+  int64_t steps[KT_MAX_PACKED_RANK]; /* of each axis, in the packed array */
+  int points[2];
+  double rows[2][POINTS][TAPS];
 } packer;
 
-static float *pack_from(const packer *job, int depth, int64_t position, int64_t column, float *to) {
-  const kt_packed_axis *axis = &job->packing->axes[depth];
-  bool innermost = depth + 1 == job->packing->rank;
-  for (int64_t i = 0; i < axis->extent; i++, position += axis->stride, column += axis->column) {
-    if (innermost) {
-      bool real =
-          column < job->packing->columns && (uint64_t)position < (uint64_t)job->source_elements;
-      *to++ = real ? job->source[position] : 0;
-    } else {
-      to = pack_from(job, depth + 1, position, column, to);
+static float element(const packer *job, int64_t position, int64_t column) {
+  bool real = column < job->packing->columns && (uint64_t)position < (uint64_t)job->source_elements;
+  return real ? job->source[position] : 0;
+}
+
+/* Up to GROUP neighbours along the last axis at once, so that whole cache lines are written. */
+static void transform(const packer *job, int64_t position, int64_t column, int count, float *to) {
+  const kt_filter_transform *filter = &job->packing->filter;
+  const kt_packed_axis *last = &job->packing->axes[job->packing->rank - 1];
+  double taps[TAPS][TAPS][GROUP] = {0}, half[TAPS][GROUP];
+  for (int i = 0; i < count; i++, position += last->stride, column += last->column) {
+    for (int tap = 0; tap < TAPS * TAPS; tap++) {
+      int64_t at = position + tap / TAPS * filter->strides[0] + tap % TAPS * filter->strides[1];
+      taps[tap / TAPS][tap % TAPS][i] = element(job, at, column);
     }
   }
-  return to;
+  for (int y = 0; y < job->points[0]; y++) {
+    const double *down = job->rows[0][y];
+    for (int x = 0; x < TAPS; x++) {
+      for (int i = 0; i < GROUP; i++) {
+        half[x][i] = down[0] * taps[0][x][i] + down[1] * taps[1][x][i] + down[2] * taps[2][x][i];
+      }
+    }
+    for (int x = 0; x < job->points[1]; x++, to += job->steps[filter->axis]) {
+      const double *along = job->rows[1][x];
+      float values[GROUP];
+      for (int i = 0; i < GROUP; i++) {
+        values[i] = (float)(along[0] * half[0][i] + along[1] * half[1][i] + along[2] * half[2][i]);
+      }
+      memcpy(to, values, (size_t)count * sizeof *values);
+    }
+  }
+}
+
+static void pack_from(const packer *job, int depth, int64_t position, int64_t column, float *to) {
+  const kt_packed_axis *axis = &job->packing->axes[depth];
+  bool transforms = job->packing->filter.outputs[0] != 0;
+  if (depth + 1 < job->packing->rank) {
+    int64_t extent = transforms && depth == job->packing->filter.axis ? 1 : axis->extent;
+    for (int64_t i = 0; i < extent; i++) {
+      pack_from(job, depth + 1, position + i * axis->stride, column + i * axis->column,
+                to + i * job->steps[depth]);
+    }
+  } else if (transforms) {
+    for (int64_t i = 0; i < axis->extent; i += GROUP) {
+      transform(job, position + i * axis->stride, column + i * axis->column,
+                (int)kt_lesser(GROUP, axis->extent - i), to + i);
+    }
+  } else {
+    for (int64_t i = 0; i < axis->extent; i++) {
+      to[i] = element(job, position + i * axis->stride, column + i * axis->column);
+    }
+  }
 }
 
 void kt_pack(const kt_packing *packing, const float *source, int64_t source_elements,
              float *packed) {
-  pack_from(&(packer){packing, source, source_elements}, 0, packing->offset, 0, packed);
+  packer job = {packing, source, source_elements};
+  for (int64_t i = packing->rank - 1, step = 1; i >= 0; step *= packing->axes[i--].extent) {
+    job.steps[i] = step;
+  }
+  for (int side = 0; side < 2 && packing->filter.outputs[0]; side++) {
+    kt_winograd w = kt_winograd_of((int)packing->filter.outputs[side]);
+    job.points[side] = w.points;
+    for (int point = 0; point < w.points; point++) {
+      kt_winograd_filter_row(&w, point, job.rows[side][point]);
+    }
+  }
+  pack_from(&job, 0, packing->offset, 0, packed);
 }

@@ -12,6 +12,14 @@ typedef struct kt_packed_axis {
   int64_t column; /* how far a step moves along the one axis that is padded */
 } kt_packed_axis;
 
+/* Winograd's transform of 3x3 filters (see ir/winograd.h). The source position is that of a
+ * filter's first tap, and the packed array holds its value at each point along one of its axes. */
+typedef struct kt_filter_transform {
+  int64_t outputs[2]; /* down and along; 0: there is no transform */
+  int64_t strides[2]; /* of the taps, in the source */
+  int64_t axis;       /* not the last */
+} kt_filter_transform;
+
 /* The packed array is row-major over `axes`. Its element at a point comes from the source at
  * `offset` plus each coordinate times its stride, or is zero where the coordinates times their
  * `column` steps reach `columns`. A rank of 0 means that the weight is used as it is. */
@@ -19,10 +27,13 @@ typedef struct kt_packing {
   int rank;
   kt_packed_axis axes[KT_MAX_PACKED_RANK];
   int64_t offset, columns;
+  kt_filter_transform filter;
 } kt_packing;
 
 int64_t kt_packed_elements(const kt_packing *packing);
 bool kt_packing_equal(const kt_packing *a, const kt_packing *b);
+
+bool kt_filter_is_valid(const kt_packing *packing);
 
 /* Packs float32 elements. A position outside the source gives zero. */
 void kt_pack(const kt_packing *packing, const float *source, int64_t source_elements,

@@ -102,6 +102,39 @@ kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int ancho
   return NULL;
 }
 
+/* The part of a reduction's points at which `condition` holds, if it is a window's; otherwise 1. */
+static double share_inside(const kt_expr *condition) {
+  const kt_expr *index = condition->op == KT_INSIDE ? condition->operands[0] : condition;
+  if (index->op != KT_SUM || index->count != 2 || !kt_is_affine(index)) return 1;
+  int64_t pixels = index->operands[0]->most + 1, taps = index->operands[1]->most + 1, inside = 0;
+  if (pixels * taps > 1 << 16) return 1;
+  for (int64_t i = 0; i < pixels * taps; i++) {
+    int64_t at = index->number + i / taps * index->factors[0] + i % taps * index->factors[1];
+    inside += at >= 0 && at < condition->operands[1]->number;
+  }
+  return (double)inside / (double)(pixels * taps);
+}
+
+static double share_of(const kt_expr *guard) {
+  if (guard->op != KT_AND) return share_inside(guard);
+  return share_of(guard->operands[0]) * share_of(guard->operands[1]);
+}
+
+kt_effort kt_workload_effort(const kt_workload *workload) {
+  const kt_tensor *anchor = kt_workload_anchor(workload);
+  kt_effort effort = {workload->flops * (anchor && anchor->guard ? share_of(anchor->guard) : 1)};
+  /* A table that is looked up is not read whole. */
+  int64_t reads = kt_shape_elements(&kt_workload_output(workload)->shape);
+  for (int i = 0; i < workload->operand_count; i++) {
+    const kt_tensor *operand = &workload->tensors[i];
+    int64_t elements = kt_shape_elements(&operand->shape);
+    if (operand->role != KT_WEIGHT) continue;
+    effort.bytes += (double)(anchor ? elements : kt_lesser(elements, reads)) *
+                    (double)kt_dtype_size(operand->dtype);
+  }
+  return effort;
+}
+
 const kt_tensor *kt_workload_anchor(const kt_workload *workload) {
   const kt_tensor *first = &workload->tensors[workload->operand_count];
   return first->reducer ? first : NULL;

@@ -39,6 +39,15 @@ kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int ancho
 /* Reads a workload's text, with any names and spacing. */
 kt_status kt_workload_parse(kt_arena *arena, const char *text, const kt_workload **workload);
 
+/* What computing something takes at the least. */
+typedef struct kt_effort {
+  double flops;
+  double bytes; /* of the weights that it reads; activations may be in a core's own caches */
+} kt_effort;
+
+/* By the workload's own formula, leaving out the terms that a guard on a window excludes. */
+kt_effort kt_workload_effort(const kt_workload *workload);
+
 /* The reduction stage, or NULL. */
 const kt_tensor *kt_workload_anchor(const kt_workload *workload);
 const kt_tensor *kt_workload_output(const kt_workload *workload);

@@ -52,6 +52,20 @@ void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest) {
   }
 }
 
+void kt_add_axis(const kt_nest *nest, kt_axis_list *list, int axis) {
+  list->axes[list->count++] = axis;
+  list->points *= nest->extents[axis];
+}
+
+void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
+                   const kt_expr *position, kt_point *point) {
+  for (int i = list->count - 1; i >= 0; i--) {
+    int64_t extent = nest->extents[list->axes[i]];
+    point->at[list->axes[i]] = i ? kt_remainder(pool, position, extent) : position;
+    position = kt_quotient(pool, position, extent);
+  }
+}
+
 const kt_expr *kt_at_point(kt_builder *b, const kt_expr *e, const kt_point *point) {
   return kt_substitute(b->pool, e, KT_MOST_AXES, point->at);
 }
@@ -68,13 +82,16 @@ void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
   kt_store(b, nest->output, kt_at_point(b, nest->position, point), value);
 }
 
+const kt_expr *kt_fused(kt_pool *pool, const kt_expr *a, const kt_expr *b, const kt_expr *c) {
+  return kt_make(pool, &(kt_expr){KT_FMA, .count = 3, .operands = (const kt_expr *[]){a, b, c}});
+}
+
 const kt_expr *kt_accumulate(kt_pool *pool, const kt_nest *nest, const kt_expr *total,
                              const kt_expr *term) {
   if (nest->reducer != KT_REDUCE_SUM || term->type != KT_FLOAT32 || term->op != KT_MUL) {
     return kt_binary(pool, kt_reducer_op(nest->reducer), total, term);
   }
-  const kt_expr *operands[] = {term->operands[0], term->operands[1], total};
-  return kt_make(pool, &(kt_expr){KT_FMA, .count = 3, .operands = operands});
+  return kt_fused(pool, term->operands[0], term->operands[1], total);
 }
 
 const kt_expr *kt_assume(kt_pool *pool, const kt_expr *e, const kt_expr *condition) {

@@ -72,12 +72,28 @@ typedef struct kt_point {
   const kt_expr *at[KT_MOST_AXES];
 } kt_point;
 
+/* Starts as `{.points = 1}`. */
+typedef struct kt_axis_list {
+  int count;
+  int axes[KT_MOST_AXES];
+  int64_t points;
+} kt_axis_list;
+
+void kt_add_axis(const kt_nest *nest, kt_axis_list *list, int axis);
+
+/* Sets the axes of `list` to the coordinates of their point number `position`. */
+void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
+                   const kt_expr *position, kt_point *point);
+
 /* The nest's expression `e` at `point`, in the builder's pool. */
 const kt_expr *kt_at_point(kt_builder *b, const kt_expr *e, const kt_point *point);
 
 /* Emits the store of the result at `point`. `total` is ignored if there is no reducer. */
 void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
                      const kt_expr *total);
+
+/* a * b + c */
+const kt_expr *kt_fused(kt_pool *pool, const kt_expr *a, const kt_expr *b, const kt_expr *c);
 
 /* reduce(total, term), as a KT_FMA where that applies. */
 const kt_expr *kt_accumulate(kt_pool *pool, const kt_nest *nest, const kt_expr *total,

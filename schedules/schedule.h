@@ -47,6 +47,10 @@ typedef struct kt_template {
 
   /* Adds kernels to a routine that has the nest's buffers. It may pack those that can be. */
   void (*build)(kt_builder *b, const void *study, const int *values);
+
+  /* For a template that is another algorithm: its operations, and the bytes that it reads beyond
+   * the workload's operands. Otherwise NULL. */
+  kt_effort (*effort)(const void *study, const int *values);
 } kt_template;
 
 /* A template as it applies to one problem. */
@@ -80,8 +84,9 @@ kt_schedule kt_default_schedule(const kt_space *space);
 /* Up to `count` of its favourites that differ in their leading knobs; the first is the default. */
 kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, int count);
 
-/* The fewest operations that any schedule of the space needs. */
-double kt_least_flops(const kt_space *space);
+/* The time that the best algorithm of the space would take if it were held back only by a device's
+ * FLOP/s, or only by the bytes/s at which weights arrive. */
+double kt_roofline_seconds(const kt_space *space, double flops, double bytes);
 
 /* The nearest schedule in `space` to one of another space. False if there is none. */
 bool kt_refit_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule);

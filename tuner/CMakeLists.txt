@@ -1,5 +1,5 @@
 kt_library(kt_protocol worker/protocol.c)
-target_link_libraries(kt_protocol PUBLIC kt_base)
+target_link_libraries(kt_protocol PUBLIC kt_ir)
 
 file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.c)
 list(FILTER worker_sources EXCLUDE REGEX "/(main|protocol)\\.c$")

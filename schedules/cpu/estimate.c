@@ -9,19 +9,8 @@ static const kt_target *target_of(const kt_tiling *t) {
   return t->roles->nest->problem.target;
 }
 
-/* The part of a working set that has to be fetched again each time round. */
-static double miss_rate(double bytes, int64_t cache) {
-  double load = bytes / (double)cache;
-  return load < 0.55 ? 0 : load > 1.05 ? 1 : (load - 0.55) * 2;
-}
-
 static double larger(double a, double b) {
   return a > b ? a : b;
-}
-
-/* Two things that overlap, though never perfectly. */
-static double overlapped(double a, double b) {
-  return a > b ? a + 0.15 * b : b + 0.15 * a;
 }
 
 /* Sizes in bytes, for one block and one chunk. */
@@ -78,11 +67,11 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
 
   bool keeps_panel = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
   double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
-  double missed = miss_rate(resident, target->device.caches[0]);
+  double missed = kt_miss_rate(resident, target->device.caches[0]);
   double bytes = roles->panel ? 4 * vectors * t->knobs[KT_LANES] * larger(missed, 1 / f->rows) : 0;
   double shared = keeps_panel || !roles->is_contraction ? 1 : f->columns;
   bytes += 2 * f->tile_input / (double)t->steps / shared;
-  return overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
+  return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
 }
 
 static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors) {
@@ -150,18 +139,18 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
   double block = f->panel * f->columns, inputs = f->block_input * (double)t->chunks;
   double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? block * (double)t->chunks : bytes;
   int64_t cache = target_of(t)->device.caches[1];
-  double again = (visits - 1) * miss_rate(between + inputs, cache);
+  double again = (visits - 1) * kt_miss_rate(between + inputs, cache);
   double near = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER ? f->panel : block;
-  double thrash = visits * (f->rows - 1) * miss_rate(near, cache);
+  double thrash = visits * (f->rows - 1) * kt_miss_rate(near, cache);
   double first = bytes / (roles->can_pack ? KT_MEMORY_RATE : KT_SHARED_RATE);
   double later = bytes * (again + thrash) / KT_SHARED_RATE;
   if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) {
     double unfetched = f->panel / KT_MEMORY_RATE;
-    return overlapped(busy, first + later) - busy + unfetched + bytes * thrash / KT_SHARED_RATE;
+    return kt_overlapped(busy, first + later) - busy + unfetched + bytes * thrash / KT_SHARED_RATE;
   }
   double tile = busy / (visits * f->rows) * (1 + again + thrash);
   double slowness = t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD ? 1 : 1.15;
-  return overlapped(tile, (first + later) * slowness) - tile;
+  return kt_overlapped(tile, (first + later) * slowness) - tile;
 }
 
 /* The cycles that activations take to come from, and go to, beyond the core's own caches. */
@@ -172,7 +161,7 @@ static double activation_traffic(const kt_tiling *t, const footprint *f, const s
   bool splits_input = !roles->is_contraction || roles->batches.points > 1;
   double input = roles->input_bytes * (splits_input ? share->work : share->rows);
   double results = roles->result_bytes * share->work;
-  double far = miss_rate(input + results, cache);
+  double far = kt_miss_rate(input + results, cache);
   double bytes = results * far * (t->knobs[KT_PREFETCH_OUTPUT] ? 0.8 : 1) + input * far;
   if (t->knobs[KT_SPLIT] != KT_SPLIT_ROWS && roles->nest->problem.threads > 1) bytes += input / 2;
   double block = f->block_input * (double)t->chunks + f->rows * f->tile_output;
@@ -180,15 +169,17 @@ static double activation_traffic(const kt_tiling *t, const footprint *f, const s
     double passes = keeps_panel ? f->columns - 1 : 0;
     double blocks = larger(1, (double)t->column_blocks * share->columns) - 1;
     double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? input : block;
-    bytes += input * (blocks + 1) * passes * miss_rate(block + f->panel * (double)t->chunks, cache);
-    bytes += input * blocks * miss_rate(between + f->panel * f->columns * (double)t->chunks, cache);
+    bytes +=
+        input * (blocks + 1) * passes * kt_miss_rate(block + f->panel * (double)t->chunks, cache);
+    bytes +=
+        input * blocks * kt_miss_rate(between + f->panel * f->columns * (double)t->chunks, cache);
     double partial = f->rows * f->tile_output * (keeps_panel ? 1 : f->columns);
-    bytes += results * (double)(t->chunks - 1) * miss_rate(partial + f->block_input, cache);
+    bytes += results * (double)(t->chunks - 1) * kt_miss_rate(partial + f->block_input, cache);
   }
   /* A pass that takes a narrow strip of each row defeats the hardware's prefetching. */
   bool is_strided =
       t->column_tiles > 1 && (keeps_panel || t->column_blocks > 1) && roles->row_stride > t->width;
-  double spread = is_strided ? 0.1 + miss_rate(block * f->columns, cache / 8) : 0;
+  double spread = is_strided ? 0.1 + kt_miss_rate(block * f->columns, cache / 8) : 0;
   return bytes / KT_SHARED_RATE * (1 + 0.5 * spread) +
          (results + (roles->is_contraction ? 0 : input)) / KT_LEVEL_2_RATE * (1 + 0.5 * spread);
 }

@@ -5,13 +5,9 @@
 /* More tiles than this at one edge share masked code. */
 enum { MOST_EDGE_TILES = 2 };
 
-typedef struct span {
-  const kt_expr *begin, *end;
-} span;
-
 typedef struct walk {
   kt_tile tile;
-  span rows, columns; /* the task's tiles */
+  kt_span rows, columns; /* the task's tiles */
 } walk;
 
 typedef void level(walk w);
@@ -110,11 +106,10 @@ static void then_columns(walk w) {
   for_column_tiles(w, the_tile);
 }
 
-/* Block number `block` of `blocks` nearly equal ones. */
-static span block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles) {
+kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles) {
   const kt_expr *before = kt_scale(pool, block, tiles);
-  return (span){kt_quotient(pool, before, blocks),
-                kt_quotient(pool, kt_offset(pool, before, tiles), blocks)};
+  return (kt_span){kt_quotient(pool, before, blocks),
+                   kt_quotient(pool, kt_offset(pool, before, tiles), blocks)};
 }
 
 void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
@@ -130,9 +125,9 @@ void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
   const kt_expr *major = kt_quotient(b->pool, block, inner),
                 *minor = kt_remainder(b->pool, block, inner);
   const kt_expr *strip = kt_let(b, by_rows ? minor : major, 0, strips - 1);
-  w.rows = block_of(b->pool, by_rows ? major : minor, t->row_blocks, t->row_tiles);
-  w.columns = block_of(b->pool, kt_remainder(b->pool, strip, t->column_blocks), t->column_blocks,
-                       t->column_tiles);
+  w.rows = kt_block_of(b->pool, by_rows ? major : minor, t->row_blocks, t->row_tiles);
+  w.columns = kt_block_of(b->pool, kt_remainder(b->pool, strip, t->column_blocks), t->column_blocks,
+                          t->column_tiles);
   w.tile.batch = kt_let(b, kt_quotient(b->pool, strip, t->column_blocks), 0, INT32_MAX);
   kt_place_axes(b->pool, roles->nest, &roles->batches, w.tile.batch, &w.tile.point);
 

@@ -54,20 +54,6 @@ double kt_bytes_read(kt_arena *arena, const kt_nest *nest, const kt_expr *e) {
   return bytes;
 }
 
-static void add_axis(const kt_nest *nest, kt_axis_list *list, int axis) {
-  list->axes[list->count++] = axis;
-  list->points *= nest->extents[axis];
-}
-
-void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
-                   const kt_expr *position, kt_point *point) {
-  for (int i = list->count - 1; i >= 0; i--) {
-    int64_t extent = nest->extents[list->axes[i]];
-    point->at[list->axes[i]] = i ? kt_remainder(pool, position, extent) : position;
-    position = kt_quotient(pool, position, extent);
-  }
-}
-
 static bool uses_axis(const kt_expr *e, int axis) {
   return axis >= 0 && kt_uses(e, axis);
 }
@@ -108,7 +94,7 @@ static kt_roles cast(kt_arena *arena, const kt_nest *nest, int column) {
   }
   for (int axis = 0; axis < nest->spatial_count; axis++) {
     if (axis == column || axis == roles.row) continue;
-    add_axis(nest, kt_uses(roles.panel, axis) ? &roles.batches : &roles.lines, axis);
+    kt_add_axis(nest, kt_uses(roles.panel, axis) ? &roles.batches : &roles.lines, axis);
   }
   if (roles.row >= 0) roles.rows = nest->extents[roles.row];
   roles.term_work = kt_work_along(arena, nest, roles.checked_term, column);

@@ -9,12 +9,6 @@
 
 #include "schedules/nest.h"
 
-typedef struct kt_axis_list {
-  int count;
-  int axes[KT_MOST_AXES];
-  int64_t points;
-} kt_axis_list;
-
 /* What evaluating an expression once for a vector takes, in cycles of a core with two load and two
  * arithmetic ports. */
 typedef struct kt_work {
@@ -54,9 +48,5 @@ kt_work kt_result_work_along(kt_arena *arena, const kt_nest *nest, int axis);
 
 /* The size of the tensors that `e` reads. */
 double kt_bytes_read(kt_arena *arena, const kt_nest *nest, const kt_expr *e);
-
-/* Sets the axes of `list` to the coordinates of their point number `position`. */
-void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
-                   const kt_expr *position, kt_point *point);
 
 #endif

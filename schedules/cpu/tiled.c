@@ -61,7 +61,7 @@ static const void *study_map(kt_arena *arena, const kt_nest *nest, kt_choices *c
   (void)choices;
   if (nest->reducer) return NULL;
   const kt_roles *roles = kt_assign_roles(arena, nest);
-  bool is_large = nest->result->size > 64 || (nest->result->flags & KT_IS_COSTLY);
+  bool is_large = nest->result->size > 64;
   bool transposes = roles->row_stride == 1;
   kt_tiling *best = KT_NEW(arena, kt_tiling, 1);
   for (int split = KT_SPLIT_ROWS; split <= KT_SPLIT_NONE; split++) {

@@ -20,13 +20,13 @@ const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
     [KT_PREFETCH_WEIGHTS] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
 };
 
-static int clamp(int64_t value, int64_t least, int64_t most) {
-  return (int)kt_greater(least, kt_lesser(value, most));
+int64_t kt_balanced(int64_t total, int64_t size) {
+  return kt_ceil_quotient(total, kt_ceil_quotient(total, size));
 }
 
-/* The least size of part that needs no more parts than `size` does. */
-static int64_t balanced(int64_t total, int64_t size) {
-  return kt_ceil_quotient(total, kt_ceil_quotient(total, size));
+bool kt_tile_fits(const kt_target *target, int rows, int vectors) {
+  int operands = (int)kt_lesser(rows, vectors) + 1;
+  return rows * vectors + operands <= target->registers;
 }
 
 static bool fit_tile(kt_tiling *t) {
@@ -36,18 +36,16 @@ static bool fit_tile(kt_tiling *t) {
   while (lanes > 4 && (lanes > knobs[KT_LANES] || lanes / 2 >= roles->columns)) lanes /= 2;
   knobs[KT_LANES] = roles->column < 0 ? 1 : lanes;
   int64_t vectors = kt_ceil_quotient(roles->columns, knobs[KT_LANES]);
-  knobs[KT_VECTORS] = (int)balanced(vectors, clamp(knobs[KT_VECTORS], 1, KT_MOST_TILE));
-  knobs[KT_ROWS] = (int)balanced(roles->rows, clamp(knobs[KT_ROWS], 1, KT_MOST_TILE));
+  knobs[KT_VECTORS] = (int)kt_balanced(vectors, kt_bounded(knobs[KT_VECTORS], 1, KT_MOST_TILE));
+  knobs[KT_ROWS] = (int)kt_balanced(roles->rows, kt_bounded(knobs[KT_ROWS], 1, KT_MOST_TILE));
   t->width = knobs[KT_VECTORS] * knobs[KT_LANES];
   t->column_tiles = kt_ceil_quotient(vectors, knobs[KT_VECTORS]);
   t->line_tiles = kt_ceil_quotient(roles->rows, knobs[KT_ROWS]);
   t->row_tiles = t->line_tiles * roles->lines.points;
-  int64_t operands = kt_lesser(knobs[KT_ROWS], knobs[KT_VECTORS]) + 1;
-  return knobs[KT_ROWS] * knobs[KT_VECTORS] + operands <= target->registers;
+  return kt_tile_fits(target, knobs[KT_ROWS], knobs[KT_VECTORS]);
 }
 
-/* Returns the number of blocks, a multiple of `parts` if there are tiles enough. */
-static int64_t fit_block(int *block, int64_t tiles, int tile_size, int64_t parts) {
+int64_t kt_fit_block(int *block, int64_t tiles, int tile_size, int64_t parts) {
   int64_t wanted = *block ? kt_ceil_quotient(tiles, kt_ceil_quotient(*block, tile_size)) : 1;
   int64_t each = kt_ceil_quotient(tiles, kt_round_up(wanted, parts));
   int64_t blocks = kt_lesser(kt_round_up(kt_ceil_quotient(tiles, each), parts), tiles);
@@ -68,8 +66,9 @@ static void fit_blocks(kt_tiling *t) {
   bool batches_suffice = batches % threads == 0 || batches >= 8 * (int64_t)threads;
   int row_parts = knobs[KT_SPLIT] == KT_SPLIT_ROWS ? threads : 1;
   int column_parts = knobs[KT_SPLIT] == KT_SPLIT_COLUMNS && !batches_suffice ? threads : 1;
-  t->row_blocks = fit_block(&knobs[KT_BLOCK_ROWS], t->row_tiles, knobs[KT_ROWS], row_parts);
-  t->column_blocks = fit_block(&knobs[KT_BLOCK_COLUMNS], t->column_tiles, t->width, column_parts);
+  t->row_blocks = kt_fit_block(&knobs[KT_BLOCK_ROWS], t->row_tiles, knobs[KT_ROWS], row_parts);
+  t->column_blocks =
+      kt_fit_block(&knobs[KT_BLOCK_COLUMNS], t->column_tiles, t->width, column_parts);
   if (threads == 1 && (t->row_blocks == 1 || t->column_blocks * batches == 1)) {
     knobs[KT_SPLIT] = t->row_tiles == 1 ? KT_SPLIT_COLUMNS : KT_SPLIT_ROWS;
   }
@@ -167,10 +166,11 @@ void kt_offer_tilings(const kt_roles *roles, int count, kt_choices *choices) {
   for (int lanes = target->lanes; lanes >= 4 && lanes >= target->lanes / 2; lanes /= 2) {
     kt_offer(&choices[KT_LANES], lanes);
     int64_t vectors = kt_ceil_quotient(roles->columns, lanes);
-    for (int size = 1; size <= 12; size++) kt_offer(&choices[KT_VECTORS], balanced(vectors, size));
+    for (int size = 1; size <= 12; size++)
+      kt_offer(&choices[KT_VECTORS], kt_balanced(vectors, size));
   }
   for (int size = 1; size <= target->registers - 2; size += 1 + size / 16) {
-    kt_offer(&choices[KT_ROWS], balanced(roles->rows, size));
+    kt_offer(&choices[KT_ROWS], kt_balanced(roles->rows, size));
   }
   offer_range(&choices[KT_ORDER], KT_WEIGHTS_OUTER, KT_INPUTS_OUTER);
   offer_range(&choices[KT_SPLIT], 0, nest->problem.threads > 1 ? KT_SPLIT_NONE : KT_SPLIT_COLUMNS);

@@ -75,6 +75,23 @@ kt_tiling kt_tiling_of(const kt_roles *roles, const int *values, int count);
 /* Fills the choices of the first `count` knobs. */
 void kt_offer_tilings(const kt_roles *roles, int count, kt_choices *choices);
 
+/* The least size of part that needs no more parts than `size` does. */
+int64_t kt_balanced(int64_t total, int64_t size);
+
+/* Whether the totals and their operands fit the registers. */
+bool kt_tile_fits(const kt_target *target, int rows, int vectors);
+
+/* Fits a block's size in elements, where 0 means as large as can be, and returns the number of
+ * blocks: a multiple of `parts` if there are tiles enough. */
+int64_t kt_fit_block(int *block, int64_t tiles, int tile_size, int64_t parts);
+
+typedef struct kt_span {
+  const kt_expr *begin, *end;
+} kt_span;
+
+/* The tiles of block number `block` of `blocks` nearly equal ones. */
+kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles);
+
 double kt_estimate_tiling(const kt_tiling *tiling);
 void kt_build_tiling(kt_builder *b, const kt_tiling *tiling);
 

@@ -39,6 +39,11 @@ void kt_put_buffer(kt_text *out, const kt_buffer *buffer) {
   }
   kt_put_integer(out, packing->offset);
   kt_put_integer(out, packing->columns);
+  for (int side = 0; side < 2; side++) {
+    kt_put_integer(out, packing->filter.outputs[side]);
+    kt_put_integer(out, packing->filter.strides[side]);
+  }
+  kt_put_integer(out, packing->filter.axis);
 }
 
 kt_dtype kt_get_dtype(kt_reader *in) {
@@ -63,6 +68,12 @@ kt_buffer kt_get_buffer(kt_reader *in) {
   }
   packing->offset = kt_get_integer(in, INT32_MIN, INT32_MAX);
   packing->columns = kt_get_integer(in, 0, INT32_MAX);
+  for (int side = 0; side < 2; side++) {
+    packing->filter.outputs[side] = kt_get_integer(in, 0, INT32_MAX);
+    packing->filter.strides[side] = kt_get_integer(in, INT32_MIN, INT32_MAX);
+  }
+  packing->filter.axis = kt_get_integer(in, 0, KT_MAX_PACKED_RANK);
+  in->failed |= !kt_filter_is_valid(packing);
   if (packing->rank && (elements != buffer.elements || buffer.dtype != KT_FLOAT32)) {
     in->failed = true;
   }

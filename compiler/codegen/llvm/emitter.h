@@ -10,7 +10,7 @@
 #include "ir/loop.h"
 #include "ir/target.h"
 
-enum { KT_MOST_LANES = 16 };
+enum { KT_MOST_LANES = 16, KT_MOST_INTERLEAVED = 4 };
 
 typedef struct kt_emitter {
   kt_arena *arena;
@@ -33,6 +33,10 @@ typedef struct kt_emitter {
 } kt_emitter;
 
 /* Adds the routine's kernels to the module, as functions k<first_entry> and onward. */
+/* Computes ahead what the stores from `first` on gain by computing together, and returns how many
+ * statements that served; at least 1. */
+int kt_interleave_stores(kt_emitter *e, const kt_statement *first);
+
 void kt_emit_kernels(kt_emitter *e, int first_entry);
 
 /* The value of `x`, computed here unless it is at hand. */

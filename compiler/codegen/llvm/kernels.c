@@ -100,9 +100,11 @@ static void forget_changing(kt_emitter *e) {
 }
 
 static void emit_block(kt_emitter *e, const kt_block *block) {
-  for (const kt_statement *s = block->first; s; s = s->next) {
+  for (const kt_statement *s = block->first; s;) {
     forget_changing(e);
-    emit_statement(e, s);
+    for (int together = kt_interleave_stores(e, s); together > 0; together--, s = s->next) {
+      emit_statement(e, s);
+    }
   }
 }
 

@@ -27,8 +27,8 @@ LLVMTypeRef kt_type_of(const kt_emitter *e, const kt_expr *x) {
 
 static LLVMValueRef spread(LLVMTypeRef type, LLVMValueRef constant) {
   if (!kt_is_vector(type)) return constant;
-  LLVMValueRef lanes[KT_MOST_LANES];
-  for (int i = 0; i < KT_MOST_LANES; i++) lanes[i] = constant;
+  LLVMValueRef lanes[KT_MOST_LANES * KT_MOST_INTERLEAVED];
+  for (int i = 0; i < KT_COUNT(lanes); i++) lanes[i] = constant;
   return LLVMConstVector(lanes, LLVMGetVectorSize(type));
 }
 
@@ -41,7 +41,7 @@ LLVMValueRef kt_real_constant(LLVMTypeRef type, double value) {
 }
 
 LLVMValueRef kt_ramp(LLVMTypeRef type, int64_t first, int64_t step) {
-  LLVMValueRef lanes[KT_MOST_LANES];
+  LLVMValueRef lanes[KT_MOST_LANES * KT_MOST_INTERLEAVED];
   unsigned count = LLVMGetVectorSize(type);
   for (unsigned i = 0; i < count; i++)
     lanes[i] = kt_integer_constant(element_of(type), first + i * step);

@@ -1,0 +1,63 @@
+/* An elementary function is one long chain of dependent instructions, and a core looks too little
+ * ahead to overlap many of them. So those of neighbouring stores are computed as one wide vector,
+ * which LLVM cuts up again instruction by instruction. */
+#include "compiler/codegen/llvm/emitter.h"
+#include "ir/rewrite.h"
+
+static bool is_function(const kt_expr *x) {
+  return x->op >= KT_EXP && x->op < KT_POW && (x->flags & KT_VARIES);
+}
+
+/* False unless `s` stores vector functions of nothing that an earlier store could change. */
+static bool find_functions(const kt_emitter *e, const kt_statement *s, kt_expr_list *functions) {
+  if (!s || s->kind != KT_STORE || !(s->value->flags & KT_IS_COSTLY)) return false;
+  kt_expr_list nodes = {0};
+  kt_collect(e->arena, s->value, KT_OP_COUNT, &nodes);
+  kt_collect(e->arena, s->index, KT_READ, &nodes);
+  for (int i = 0; i < nodes.count; i++) {
+    const kt_expr *x = nodes.items[i];
+    if (x->op == KT_READ && e->routine->buffers.items[x->number].is_written) return false;
+    if (is_function(x)) KT_PUSH(e->arena, *functions, x);
+  }
+  return functions->count > 0;
+}
+
+static bool are_alike(const kt_expr_list *a, const kt_expr_list *b) {
+  for (int i = 0; i < a->count && a->count == b->count; i++) {
+    if (a->items[i]->op != b->items[i]->op) return false;
+  }
+  return a->count == b->count;
+}
+
+static LLVMValueRef pick(const kt_emitter *e, LLVMValueRef a, LLVMValueRef b, unsigned first,
+                         unsigned count) {
+  LLVMValueRef picks = kt_ramp(LLVMVectorType(e->int32, count), first, 1);
+  return LLVMBuildShuffleVector(e->builder, a, b, picks, "");
+}
+
+static void emit_widely(kt_emitter *e, const kt_expr_list *functions, unsigned count, int index) {
+  LLVMValueRef parts[KT_MOST_INTERLEAVED];
+  for (unsigned i = 0; i < count; i++)
+    parts[i] = kt_emit(e, functions[i].items[index]->operands[0]);
+  for (unsigned span = 1; span < count; span *= 2) {
+    for (unsigned i = 0; i < count; i += 2 * span) {
+      parts[i] = pick(e, parts[i], parts[i + span], 0, 2 * span * e->lanes);
+    }
+  }
+  LLVMValueRef all = kt_emit_function(e, functions[0].items[index]->op, parts[0], NULL);
+  for (unsigned i = 0; i < count; i++) {
+    kt_remember(e, functions[i].items[index], pick(e, all, all, i * e->lanes, e->lanes));
+  }
+}
+
+int kt_interleave_stores(kt_emitter *e, const kt_statement *first) {
+  kt_expr_list functions[KT_MOST_INTERLEAVED] = {0};
+  unsigned count = 0;
+  for (const kt_statement *s = first; count < KT_MOST_INTERLEAVED; s = s->next, count++) {
+    if (!find_functions(e, s, &functions[count]) || !are_alike(functions, &functions[count])) break;
+  }
+  if (count < 2) return 1;
+  if (count == 3) count = 2;
+  for (int index = 0; index < functions[0].count; index++) emit_widely(e, functions, count, index);
+  return (int)count;
+}

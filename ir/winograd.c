@@ -1,0 +1,41 @@
+/* The points, and Lagrange's weights, which go into the filter since it is transformed only once.
+ */
+#include "ir/winograd.h"
+
+kt_winograd kt_winograd_of(int outputs) {
+  /* Points near 1 and each other's reciprocals round least. All are exact in a float. */
+  static const double roots[][3] = {{1}, {0.5, 1.5}, {0.625, 1.5}, {0.375, 1, 2.125}, {0.5, 1, 2}};
+  const double *own = roots[outputs - 2];
+  return (kt_winograd){
+      outputs, outputs + 2, (outputs + 1) / 2, outputs % 2 == 0, {own[0], own[1], own[2]}};
+}
+
+int kt_winograd_polynomial(const kt_winograd *w, int skipped, double *coefficients) {
+  int count = 1;
+  coefficients[0] = 1;
+  for (int pair = 0; pair < w->pairs; pair++) {
+    if (pair == skipped) continue;
+    coefficients[count++] = 0;
+    for (int i = count - 1; i >= 0; i--) {
+      coefficients[i] =
+          (i ? coefficients[i - 1] : 0) - coefficients[i] * w->roots[pair] * w->roots[pair];
+    }
+  }
+  return count;
+}
+
+static double value_of(const kt_winograd *w, int point) {
+  return point >= 2 * w->pairs ? 0 : point % 2 ? -w->roots[point / 2] : w->roots[point / 2];
+}
+
+void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOGRAD_TAPS]) {
+  if (point == w->points - 1) {
+    row[0] = row[1] = 0, row[2] = 1;
+    return;
+  }
+  double at = value_of(w, point), distances = 1;
+  for (int other = 0; other < w->points - 1; other++) {
+    if (other != point) distances *= at - value_of(w, other);
+  }
+  row[0] = 1 / distances, row[1] = at / distances, row[2] = at * at / distances;
+}

@@ -1,0 +1,195 @@
+/* The Winograd template: its knobs and its analytic cost. */
+#include "schedules/cpu/winograd.h"
+
+#include <math.h>
+
+#include "schedules/cpu/core.h"
+#include "schedules/cpu/templates.h"
+#include "schedules/cpu/tiling.h"
+
+enum { HEIGHT, ROWS, VECTORS, WIDTH, BLOCK, SPLIT, UNROLL, PREFETCH, KNOB_COUNT };
+enum { FEWEST_CHANNELS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22, MOST_UNROLL = 8 };
+
+static const kt_knob knobs[KNOB_COUNT] = {
+    [HEIGHT] = {"patch_height"},
+    [ROWS] = {"rows"},
+    [VECTORS] = {"vectors"},
+    [WIDTH] = {"patch_width"},
+    [BLOCK] = {"block_patches"}, /* 0: all, or a thread's share */
+    [SPLIT] = {"split", (const char *const[]){"rows", "columns", NULL}},
+    [UNROLL] = {"unroll", .absent = 1},
+    [PREFETCH] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
+};
+
+typedef struct study {
+  kt_filter filter;
+  kt_work result;
+  double input_bytes, result_bytes;
+} study;
+
+static const void *study_winograd(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+  study s;
+  if (!kt_find_filter(arena, nest, &s.filter)) return NULL;
+  const kt_filter *f = &s.filter;
+  const kt_target *target = nest->problem.target;
+  int last = f->channels.axes[f->channels.count - 1];
+  bool is_dense = kt_first_stride(arena, f->input->operands[0], last) == 1 &&
+                  (f->channels.count == 1 || nest->extents[last] % target->lanes == 0);
+  if (!is_dense || kt_lesser(f->channels.points, nest->extents[f->column]) < FEWEST_CHANNELS) {
+    return NULL;
+  }
+  s.result = kt_result_work_along(arena, nest, f->column);
+  s.input_bytes = kt_bytes_read(arena, nest, f->input);
+  s.result_bytes = kt_bytes_read(arena, nest, nest->result) +
+                   4.0 * (double)kt_nest_points(nest, 0, nest->spatial_count);
+
+  for (int size = 2; size <= KT_LARGEST_WINOGRAD; size++) {
+    kt_offer(&choices[HEIGHT], size), kt_offer(&choices[WIDTH], size);
+  }
+  for (int rows = 2; rows <= target->registers / 2; rows++) kt_offer(&choices[ROWS], rows);
+  for (int vectors = 1; vectors <= 6; vectors++) kt_offer(&choices[VECTORS], vectors);
+  kt_offer(&choices[BLOCK], 0);
+  int64_t patches =
+      f->images.points * nest->extents[f->pixels[0]] * nest->extents[f->pixels[1]] / 4;
+  for (int64_t size = 6; size < patches && size <= 512; size += size / 2)
+    kt_offer(&choices[BLOCK], size);
+  kt_offer(&choices[SPLIT], KT_SPLIT_ROWS);
+  if (nest->problem.threads > 1) kt_offer(&choices[SPLIT], KT_SPLIT_COLUMNS);
+  for (int unroll = 1; unroll <= 4; unroll *= 2) kt_offer(&choices[UNROLL], unroll);
+  for (int kind = 0; kind <= KT_FETCH_AHEAD; kind++) kt_offer(&choices[PREFETCH], kind);
+  return kt_duplicate(arena, &s, sizeof s);
+}
+
+static void fit_patches(const kt_filter *f, int *values, kt_winograd_plan *plan) {
+  int *sizes[] = {&values[HEIGHT], &values[WIDTH]};
+  int64_t *counts[] = {&plan->down, &plan->across};
+  for (int side = 0; side < 2; side++) {
+    int64_t extent = f->nest->extents[f->pixels[side]];
+    *sizes[side] =
+        (int)kt_greater(2, kt_balanced(extent, kt_bounded(*sizes[side], 2, KT_LARGEST_WINOGRAD)));
+    plan->sides[side] = kt_winograd_of(*sizes[side]);
+    *counts[side] = kt_ceil_quotient(extent, *sizes[side]);
+  }
+  plan->points = plan->sides[0].points * plan->sides[1].points;
+  plan->patches = f->images.points * plan->down * plan->across;
+}
+
+static bool plan_of(const study *s, int *values, kt_winograd_plan *plan) {
+  const kt_filter *f = &s->filter;
+  const kt_target *target = f->nest->problem.target;
+  int threads = f->nest->problem.threads;
+  *plan = (kt_winograd_plan){f, .lanes = target->lanes, .columns = f->nest->extents[f->column]};
+  fit_patches(f, values, plan);
+  int64_t vectors = kt_ceil_quotient(plan->columns, plan->lanes), channels = f->channels.points;
+  plan->vectors = values[VECTORS] =
+      (int)kt_balanced(vectors, kt_bounded(values[VECTORS], 1, KT_MOST_TILE));
+  plan->rows = values[ROWS] =
+      (int)kt_balanced(plan->patches, kt_bounded(values[ROWS], 1, KT_MOST_TILE));
+  if (!kt_tile_fits(target, plan->rows, plan->vectors)) return false;
+  plan->width = plan->vectors * plan->lanes;
+  plan->row_tiles = kt_ceil_quotient(plan->patches, plan->rows);
+  plan->column_tiles = kt_ceil_quotient(vectors, plan->vectors);
+
+  plan->splits_columns = threads > 1 && plan->column_tiles > 1 &&
+                         (values[SPLIT] == KT_SPLIT_COLUMNS || plan->row_tiles == 1);
+  values[SPLIT] = plan->splits_columns ? KT_SPLIT_COLUMNS : KT_SPLIT_ROWS;
+  plan->column_blocks = plan->splits_columns ? kt_lesser(threads, plan->column_tiles) : 1;
+  int64_t most = MOST_SCRATCH_ELEMENTS / plan->points / (channels + plan->width) - plan->rows;
+  if (most < plan->rows) return false;
+  int parts = (int)(threads / plan->column_blocks);
+  plan->row_blocks = kt_fit_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
+  if (kt_ceil_quotient(plan->row_tiles, plan->row_blocks) * plan->rows > most + plan->rows) {
+    values[BLOCK] = (int)kt_lesser(most, 64);
+    plan->row_blocks = kt_fit_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
+  }
+  plan->block_patches = kt_ceil_quotient(plan->row_tiles, plan->row_blocks) * plan->rows;
+  plan->unroll = values[UNROLL] =
+      kt_divisor_up_to(channels, kt_lesser(values[UNROLL], MOST_UNROLL));
+  plan->prefetch = values[PREFETCH];
+  return (double)plan->points * (double)channels * (double)(plan->column_tiles * plan->width) <
+         KT_MAX_ELEMENTS;
+}
+
+static bool fit(const void *s, int *values) {
+  kt_winograd_plan plan;
+  return plan_of(s, values, &plan);
+}
+
+static kt_winograd_plan fitted_plan(const study *s, const int *values) {
+  int copy[KNOB_COUNT];
+  for (int i = 0; i < KNOB_COUNT; i++) copy[i] = values[i];
+  kt_winograd_plan plan;
+  plan_of(s, copy, &plan);
+  return plan;
+}
+
+/* Of one patch and one vector of channels. */
+static double transform_cycles(const kt_winograd_plan *plan) {
+  return plan->points * (1.5 + 0.5 * (plan->sides[0].pairs + plan->sides[1].pairs));
+}
+
+/* Of all the products of one block and one column tile. */
+static double product_cycles(const kt_winograd_plan *plan, double tiles) {
+  const kt_target *target = plan->filter->nest->problem.target;
+  double rows = (double)plan->patches / (double)plan->row_tiles, totals = rows * plan->vectors;
+  double channels = (double)plan->filter->channels.points;
+  double loads = (rows + plan->vectors * (plan->prefetch == KT_FETCH_AHEAD ? 2 : 1)) / 2;
+  double step =
+      fmax(totals * (target->has_fma ? 0.5 : 1), fmax(loads, KT_ARITHMETIC_LATENCY * 1.15));
+  step += 0.12 * loads + 0.3 / plan->unroll + 0.004 * plan->unroll * totals;
+  double missed = kt_miss_rate(4 * channels * (plan->width + 2 * rows), target->device.caches[0]);
+  double bytes = 4 * (plan->width * fmax(missed, 1 / tiles) + rows);
+  return plan->points * tiles *
+         (channels * kt_overlapped(step, bytes / KT_LEVEL_2_RATE) + 14 + totals);
+}
+
+static double estimate(const void *given, const int *values) {
+  const study *s = given;
+  kt_winograd_plan plan = fitted_plan(s, values);
+  const kt_problem *problem = &s->filter.nest->problem;
+  int64_t cache = problem->target->device.caches[1];
+  double tasks = (double)kt_ceil_quotient(plan.row_blocks * plan.column_blocks, problem->threads);
+  double tiles = (double)plan.row_tiles / (double)plan.row_blocks;
+  if (tasks == 1) tiles = ceil(tiles);
+  double patches = tiles * (double)plan.patches / (double)plan.row_tiles;
+  double column_tiles = (double)kt_ceil_quotient(plan.column_tiles, plan.column_blocks);
+  double channels = (double)s->filter.channels.points, vectors = column_tiles * plan.vectors;
+
+  double weights = 4 * channels * plan.points * column_tiles * plan.width;
+  double inputs = 4 * channels * plan.points * patches,
+         products = 4.0 * plan.width * plan.points * patches;
+  double again = (tasks - 1) * kt_miss_rate(weights + inputs + products, cache);
+  double fetching = weights / KT_MEMORY_RATE + weights * again / KT_SHARED_RATE;
+  double spilt = kt_miss_rate(inputs + products + weights / column_tiles, cache);
+  fetching +=
+      tasks * spilt * (inputs * (column_tiles + 1) + 2 * products * column_tiles) / KT_SHARED_RATE;
+  double multiplying = tasks * column_tiles * product_cycles(&plan, tiles);
+  double hiding = plan.prefetch == KT_FETCH_NEXT_PANEL ? multiplying : multiplying / tiles;
+  double cycles =
+      multiplying - hiding + kt_overlapped(hiding, fetching * (plan.prefetch ? 1 : 1.15));
+
+  double outputs = plan.sides[0].outputs * plan.sides[1].outputs;
+  cycles += tasks * patches *
+            (transform_cycles(&plan) * (ceil(channels / plan.lanes) + 0.8 * vectors) +
+             vectors * outputs * (s->result.loads + s->result.arithmetic));
+  double share = tasks * patches / (double)plan.patches;
+  double data = share * (s->input_bytes + s->result_bytes / (double)plan.column_blocks);
+  cycles += 0.5 * data * kt_miss_rate(data + inputs + products, cache) / KT_SHARED_RATE;
+  if (problem->threads > 1) cycles += KT_BARRIER_CYCLES;
+  return cycles / KT_CYCLES_PER_SECOND;
+}
+
+static void build(kt_builder *b, const void *s, const int *values) {
+  kt_winograd_plan plan = fitted_plan(s, values);
+  kt_build_winograd(b, &plan);
+}
+
+static kt_effort effort(const void *s, const int *values) {
+  kt_winograd_plan plan = fitted_plan(s, values);
+  double filters = (double)plan.filter->channels.points * (double)plan.columns;
+  return (kt_effort){2 * filters * plan.points * (double)plan.patches,
+                     4 * filters * (plan.points - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
+}
+
+const kt_template kt_winograd_template = {"winograd",     1,   knobs,    KNOB_COUNT, WIDTH + 1,
+                                          study_winograd, fit, estimate, build,      effort};

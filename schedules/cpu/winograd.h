@@ -1,0 +1,32 @@
+/* Winograd's algorithm for 3x3 convolutions. The output is cut into patches; each patch's inputs
+ * become a value at each of a few points, and at each point the convolution is a matrix product of
+ * patches by channels with fewer multiplications.
+ *
+ *   for each task: a block of patches and a block of column tiles
+ *     transform the block's inputs into scratch
+ *     for each column tile
+ *       for each point, for each row tile of patches: a register tile, into scratch
+ *       transform those products back, and store them through the epilogue
+ *
+ * The weights are transformed when they are packed, and are read in order, once for each block. */
+#ifndef KT_SCHEDULES_CPU_WINOGRAD_H
+#define KT_SCHEDULES_CPU_WINOGRAD_H
+
+#include "schedules/filter.h"
+
+typedef struct kt_winograd_plan {
+  const kt_filter *filter;
+  kt_winograd sides[2];
+  int lanes, rows, vectors, unroll; /* of the register tile; the last row tiles have a row fewer */
+  int prefetch;                     /* KT_FETCH_... */
+  bool splits_columns;              /* among the threads; otherwise patches */
+
+  int points, width;
+  int64_t across, down, patches; /* patches along an image, down it, and in all */
+  int64_t columns, row_tiles, column_tiles, row_blocks, column_blocks;
+  int64_t block_patches; /* the most in a block */
+} kt_winograd_plan;
+
+void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan);
+
+#endif

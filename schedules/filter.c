@@ -1,0 +1,154 @@
+/* A filter is known by this: moving a tap changes the input just as moving its pixel does. */
+#include "schedules/filter.h"
+
+static bool slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap,
+                         int pixel) {
+  const kt_expr *place = kt_variable(pool, KT_MOST_AXES, 0, nest->extents[pixel] + 1);
+  kt_point by_tap = {0}, by_pixel = {0};
+  by_tap.at[tap] = by_pixel.at[pixel] = place;
+  by_tap.at[pixel] = by_pixel.at[tap] = kt_int(pool, 0);
+  const kt_expr *parts[] = {input, nest->guard};
+  for (int i = 0; i < KT_COUNT(parts); i++) {
+    if (kt_substitute(pool, parts[i], KT_MOST_AXES, by_tap.at) !=
+        kt_substitute(pool, parts[i], KT_MOST_AXES, by_pixel.at)) {
+      return false;
+    }
+  }
+  return kt_uses(input->operands[0], tap);
+}
+
+static bool find_windows(kt_arena *arena, kt_filter *f) {
+  const kt_nest *nest = f->nest;
+  kt_pool *pool = kt_pool_create(arena);
+  int sides = 0;
+  for (int tap = nest->spatial_count; tap < nest->axis_count; tap++) {
+    if (!nest->is_window[tap]) {
+      kt_add_axis(nest, &f->channels, tap);
+      if (kt_uses(nest->guard, tap) || kt_uses(f->input->operands[1], tap)) return false;
+      continue;
+    }
+    int pixel = 0;
+    while (pixel < nest->spatial_count && !slides_along(pool, nest, f->input, tap, pixel)) pixel++;
+    if (sides == 2 || pixel == nest->spatial_count || kt_uses(f->weight, pixel)) return false;
+    if (nest->extents[tap] != KT_WINOGRAD_TAPS) return false;
+    f->taps[sides] = tap, f->pixels[sides++] = pixel;
+  }
+  return sides == 2 && f->pixels[0] != f->pixels[1] && f->channels.count > 0;
+}
+
+bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *f) {
+  if (!kt_nest_is_product(nest) || (nest->guard->flags & KT_READS)) return false;
+  int side = kt_nest_can_pack(arena, nest, nest->term->operands[1]);
+  *f = (kt_filter){nest,         nest->term->operands[!side], nest->term->operands[side],
+                   .column = -1, .images.points = 1,          .channels.points = 1};
+  if (!kt_nest_can_pack(arena, nest, f->weight) || f->input->op != KT_READ) return false;
+  if (!kt_is_affine(f->input->operands[0]) || !find_windows(arena, f)) return false;
+  for (int axis = 0; axis < nest->spatial_count; axis++) {
+    if (axis == f->pixels[0] || axis == f->pixels[1]) continue;
+    if (!kt_uses(f->weight, axis)) {
+      kt_add_axis(nest, &f->images, axis);
+    } else if (f->column >= 0 || kt_uses(f->input, axis) || kt_uses(nest->guard, axis)) {
+      return false;
+    } else {
+      f->column = axis;
+    }
+  }
+  /* The inside of the image must be a box, for its corners to tell whether a tile lies in it. */
+  kt_expr_list conditions = {0};
+  kt_collect_conjuncts(arena, nest->guard, &conditions);
+  kt_collect_conjuncts(arena, f->input->operands[1], &conditions);
+  for (int i = 0; i < conditions.count; i++) {
+    const kt_expr *condition = conditions.items[i];
+    if (condition->op != KT_INSIDE || !kt_is_affine(condition->operands[0])) return false;
+    if (kt_uses(condition, f->pixels[0]) && kt_uses(condition, f->pixels[1])) return false;
+  }
+  return f->column >= 0;
+}
+
+const kt_expr *kt_filter_covers(kt_builder *b, const kt_filter *f, kt_point point) {
+  point.at[f->taps[0]] = point.at[f->taps[1]] = kt_int(b->pool, 0);
+  const kt_expr *all = kt_and(b->pool, kt_at_point(b, f->nest->guard, &point),
+                              kt_at_point(b, f->input->operands[1], &point));
+  for (int side = 0; side < 2; side++) {
+    int64_t reach = f->nest->extents[f->pixels[side]] + KT_WINOGRAD_TAPS - 1;
+    all = kt_and(b->pool, all, kt_inside(b->pool, point.at[f->pixels[side]], reach));
+  }
+  return all;
+}
+
+const kt_expr *kt_filter_input(kt_builder *b, const kt_filter *f, kt_point point, bool is_inside) {
+  point.at[f->taps[0]] = point.at[f->taps[1]] = kt_int(b->pool, 0);
+  return kt_read(b, (int)f->input->number, kt_at_point(b, f->input->operands[0], &point),
+                 is_inside ? NULL : kt_filter_covers(b, f, point));
+}
+
+static int64_t weight_stride(const kt_filter *f, int axis) {
+  int64_t stride;
+  kt_stride_of(f->weight->operands[0], axis, &stride);
+  return stride;
+}
+
+kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int width) {
+  int64_t columns = f->nest->extents[f->column], across = weight_stride(f, f->column);
+  kt_packing packing = {
+      2,
+      {{kt_ceil_quotient(columns, width), width * across, width},
+       {(int64_t)sides[0].points * sides[1].points}},
+      kt_constant_term(f->weight->operands[0]),
+      columns,
+      {{sides[0].outputs, sides[1].outputs},
+       {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},
+       1},
+  };
+  for (int i = 0; i < f->channels.count; i++) {
+    int axis = f->channels.axes[i];
+    packing.axes[packing.rank++] = (kt_packed_axis){f->nest->extents[axis], weight_stride(f, axis)};
+  }
+  packing.axes[packing.rank++] = (kt_packed_axis){width, across, 1};
+  return packing;
+}
+
+/* a * factor + b, where `b` may be NULL. */
+static const kt_expr *add_scaled(kt_pool *pool, const kt_expr *a, double factor, const kt_expr *b) {
+  if (!b) return factor == 1 ? a : kt_mul(pool, a, kt_float(pool, (float)factor));
+  if (factor == 1 || factor == -1) return kt_binary(pool, factor > 0 ? KT_ADD : KT_SUB, b, a);
+  return kt_fused(pool, a, kt_float(pool, (float)factor), b);
+}
+
+/* The polynomial of all pairs but `skipped`, applied to every second input from `first` on. */
+static const kt_expr *apply(kt_pool *pool, const kt_winograd *w, int skipped,
+                            const kt_expr *const *first) {
+  double coefficients[KT_MOST_WINOGRAD_POINTS];
+  const kt_expr *sum = NULL;
+  for (ptrdiff_t i = kt_winograd_polynomial(w, skipped, coefficients) - 1; i >= 0; i--) {
+    sum = add_scaled(pool, first[2 * i], coefficients[i], sum);
+  }
+  return sum;
+}
+
+void kt_transform_inputs(kt_pool *pool, const kt_winograd *w, const kt_expr *const *inputs,
+                         const kt_expr **values) {
+  const kt_expr *const *first = inputs + w->has_zero;
+  for (int pair = 0; pair < w->pairs; pair++) {
+    const kt_expr *low = apply(pool, w, pair, first), *high = apply(pool, w, pair, first + 1);
+    *values++ = add_scaled(pool, low, w->roots[pair], high);
+    *values++ = add_scaled(pool, low, -w->roots[pair], high);
+  }
+  if (w->has_zero) *values++ = apply(pool, w, -1, inputs);
+  *values = apply(pool, w, -1, first);
+}
+
+void kt_transform_products(kt_pool *pool, const kt_winograd *w, const kt_expr *const *products,
+                           const kt_expr **results) {
+  for (int i = 0; i < w->outputs; i++) results[i] = NULL;
+  if (w->has_zero) results[0] = products[w->points - 2];
+  results[w->outputs - 1] = products[w->points - 1];
+  for (int pair = 0; pair < w->pairs; pair++, products += 2) {
+    const kt_expr *parts[] = {kt_add(pool, products[0], products[1]),
+                              kt_sub(pool, products[0], products[1])};
+    double power = 1;
+    for (int i = 0; i < w->outputs; i++, power *= w->roots[pair]) {
+      results[i] = add_scaled(pool, parts[i % 2], power, results[i]);
+    }
+  }
+}

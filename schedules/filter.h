@@ -1,0 +1,37 @@
+/* A nest seen as a 3x3 filter, which Winograd's algorithm can compute, and its transforms. */
+#ifndef KT_SCHEDULES_FILTER_H
+#define KT_SCHEDULES_FILTER_H
+
+#include "ir/winograd.h"
+#include "schedules/nest.h"
+
+/* A dense convolution with stride and dilation 1. Side 0 is down the image, and side 1 along it. */
+typedef struct kt_filter {
+  const kt_nest *nest;
+  const kt_expr *input, *weight; /* the two KT_READs */
+  int taps[2], pixels[2];        /* the axes of the window, and those that it slides along */
+  int column;                    /* the axis of the output channels */
+  kt_axis_list images, channels; /* the other spatial axes, and the other reduction axes */
+} kt_filter;
+
+/* False if the nest is not one. */
+bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *filter);
+
+/* The input under the first tap at `point`, whose pixels may lie past the output's; 0 outside the
+ * image. With `is_inside` the caller knows that it is not. */
+const kt_expr *kt_filter_input(kt_builder *b, const kt_filter *filter, kt_point point,
+                               bool is_inside);
+
+/* Whether that input is within the image. */
+const kt_expr *kt_filter_covers(kt_builder *b, const kt_filter *filter, kt_point point);
+
+/* [column tile][point][channel][a tile's `width` columns] */
+kt_packing kt_filter_packing(const kt_filter *filter, const kt_winograd sides[2], int width);
+
+/* From `points` inputs to as many values, and from `points` products to `outputs` results. */
+void kt_transform_inputs(kt_pool *pool, const kt_winograd *w, const kt_expr *const *inputs,
+                         const kt_expr **values);
+void kt_transform_products(kt_pool *pool, const kt_winograd *w, const kt_expr *const *products,
+                           const kt_expr **results);
+
+#endif
