@@ -72,6 +72,7 @@ target_link_libraries(kt_graph PUBLIC kt_ir)
 
 add_subdirectory(compiler/onnx)
 add_subdirectory(compiler)
+add_subdirectory(api)
 add_subdirectory(cli)
 
 if(KT_PYTHON)

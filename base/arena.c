@@ -73,6 +73,10 @@ kt_status kt_arena_lend(kt_arena *child, kt_status (*job)(kt_arena *arena, void 
   return status;
 }
 
+kt_arena *kt_arena_create(void) {
+  return calloc(1, sizeof(kt_arena));
+}
+
 kt_arena *kt_arena_child(kt_arena *parent) {
   kt_arena *child = malloc(sizeof *child);
   if (!child) longjmp(*parent->escape, 1);
@@ -84,9 +88,11 @@ kt_arena *kt_arena_child(kt_arena *parent) {
 
 void kt_arena_destroy(kt_arena *child) {
   if (!child) return;
-  kt_arena **link = &child->parent->first_child;
-  while (*link != child) link = &(*link)->next_sibling;
-  *link = child->next_sibling;
+  if (child->parent) {
+    kt_arena **link = &child->parent->first_child;
+    while (*link != child) link = &(*link)->next_sibling;
+    *link = child->next_sibling;
+  }
   empty(child);
   free(child);
 }

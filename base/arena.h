@@ -15,6 +15,10 @@ typedef struct kt_arena kt_arena;
 /* Calls `job` with a new arena and frees the arena afterwards. */
 kt_status kt_arena_run(kt_status (*job)(kt_arena *arena, void *context), void *context);
 
+/* An arena that outlives a call, or NULL if memory has run out. Allocate from it only within
+ * kt_arena_lend, and free it with kt_arena_destroy. */
+kt_arena *kt_arena_create(void);
+
 /* An arena that dies with `parent`, or earlier through kt_arena_destroy. */
 KT_NEVER_NULL kt_arena *kt_arena_child(kt_arena *parent);
 void kt_arena_destroy(kt_arena *child);

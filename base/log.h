@@ -4,12 +4,6 @@
 
 #include "base/status.h"
 
-typedef enum kt_severity {
-  KT_DETAIL, /* shown with -v */
-  KT_NOTE,
-  KT_WARNING,
-} kt_severity;
-
 /* Zeroed, it discards everything. `message` is one line, valid during the call. */
 typedef struct kt_listener {
   void (*hear)(void *context, kt_severity severity, const char *message);

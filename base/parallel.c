@@ -1,6 +1,7 @@
 /* Threads that draw jobs from one counter. */
 #include "base/parallel.h"
 
+#include <locale.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -14,6 +15,7 @@ typedef struct queue {
   int count;
   kt_parallel_job *job;
   void *context;
+  locale_t locale; /* the caller's */
 } queue;
 
 typedef struct member {
@@ -35,6 +37,7 @@ static kt_status drain(kt_arena *arena, void *context) {
 
 static void *serve(void *context) {
   member *self = context;
+  uselocale(self->jobs->locale);
   self->status = kt_arena_lend(self->arena, drain, self);
   if (self->status) self->jobs->next = self->jobs->count;
   return NULL;
@@ -42,7 +45,7 @@ static void *serve(void *context) {
 
 kt_status kt_parallel_for(kt_arena *arena, int count, int threads, kt_parallel_job *job,
                           void *context) {
-  queue jobs = {0, count, job, context};
+  queue jobs = {0, count, job, context, uselocale((locale_t)0)};
   int size = (int)kt_greater(1, kt_lesser(threads, count)), started = 1;
   member *team = KT_NEW(arena, member, size), *earliest = team;
   for (int i = 0; i < size; i++) team[i] = (member){&jobs, kt_arena_child(arena)};

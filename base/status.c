@@ -2,6 +2,7 @@
 #include "base/status.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,10 +10,11 @@
 struct kt_failure {
   kt_code code;
   const char *message;
+  bool is_static; /* known by a flag, not an address, as each library has its own copy */
 };
 
 static const struct kt_failure out_of_memory = {
-    KT_OUT_OF_MEMORY, "out of memory; free some, or use a smaller model or shape"};
+    KT_OUT_OF_MEMORY, "out of memory; free some, or use a smaller model or shape", true};
 
 kt_status kt_out_of_memory(void) {
   return (kt_status)&out_of_memory;
@@ -80,7 +82,7 @@ const char *kt_status_message(kt_status status) {
 }
 
 void kt_status_free(kt_status status) {
-  if (status != &out_of_memory) free(status);
+  if (status && !status->is_static) free(status);
 }
 
 const char *kt_version(void) {

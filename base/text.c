@@ -2,6 +2,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,4 +128,8 @@ int kt_edit_distance(const char *a, const char *b) {
     }
   }
   return row[length];
+}
+
+const char *kt_counted(kt_arena *arena, int64_t count, const char *noun) {
+  return kt_format(arena, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
 }

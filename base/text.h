@@ -41,6 +41,9 @@ const char *kt_shell_word(kt_arena *arena, const char *word);
 /* `string` as valid UTF-8 without control characters, each other byte spelled `\xNN`. */
 const char *kt_printable(kt_arena *arena, const char *string);
 
+/* Such as "1 trial" or "2 trials". */
+const char *kt_counted(kt_arena *arena, int64_t count, const char *noun);
+
 /* The number of single-character edits between two short words, for "did you mean". */
 int kt_edit_distance(const char *a, const char *b);
 

@@ -9,11 +9,10 @@
 typedef struct kt_invocation {
   kt_arena *arena;
   kt_arguments arguments;
+  kt_job *job; /* has the options that say what to tune or compile, and for what */
   kt_console console;
   kt_listener listener; /* prints to the console */
-  double started;
-  int skipped_records; /* of the AutoTVM logs that were read */
-  bool is_misuse;      /* the failure is one of usage */
+  bool is_misuse;       /* the failure is one of usage */
 } kt_invocation;
 
 typedef struct kt_command {

@@ -10,16 +10,24 @@
 #include "base/clock.h"
 
 static volatile sig_atomic_t is_deferring, is_interrupted;
+static kt_job *_Atomic running_job;
 
 static void interrupt(int number) {
   (void)number;
   if (!is_deferring || is_interrupted) _exit(KT_EXIT_INTERRUPTED);
   is_interrupted = 1;
+  kt_job *job = running_job;
+  if (job) kt_job_interrupt(job);
 }
 
 const volatile sig_atomic_t *kt_defer_interruption(void) {
   is_deferring = 1;
   return &is_interrupted;
+}
+
+void kt_defer_interruption_to(kt_job *job) {
+  running_job = job;
+  is_deferring = 1;
 }
 
 static void hear(void *context, kt_severity severity, const char *message) {

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/log.h"
+#include "kerntune/compiler.h"
 
 enum { KT_EXIT_INTERRUPTED = 130 };
 
@@ -21,6 +22,9 @@ kt_listener kt_console_open(kt_console *console);
 /* From here on, the first of those signals just sets the flag that is returned, so that the caller
  * can save or remove what it is writing. */
 const volatile sig_atomic_t *kt_defer_interruption(void);
+
+/* Likewise, and the signal interrupts `job` too, unless that is NULL. */
+void kt_defer_interruption_to(kt_job *job);
 
 /* On a terminal `line` replaces the last one. Elsewhere one is printed every few seconds. */
 void kt_show_progress(kt_console *console, const char *line);

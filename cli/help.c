@@ -42,8 +42,8 @@ void kt_print_help(kt_arena *arena, const kt_command *command) {
   for (const kt_option_id *id = command->options; *id; id++) {
     const kt_option *option = &kt_options[*id];
     kt_text term = {arena};
-    if (option->letter) kt_append(&term, "-%c%s", option->letter, option->name ? ", " : "");
-    if (option->name) kt_append(&term, "%s", option->name);
+    if (option->letter) kt_append(&term, "-%c, ", option->letter);
+    kt_append(&term, "%s", option->name);
     if (option->placeholder) kt_append(&term, " %s", option->placeholder);
     print_entry(term.data, option->help);
   }

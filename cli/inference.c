@@ -67,7 +67,7 @@ static kt_status bind_inputs(const kt_invocation *call, bool invents, const kt_i
   for (int i = 0; i < call->arguments.inputs.count; i++) {
     KT_TRY(assign_file(call->arena, to->model, call->arguments.inputs.items[i], paths));
   }
-  kt_random random = {(uint64_t)call->arguments.seed};
+  kt_random random = {(uint64_t)call->job->seed};
   for (int i = 0; i < count; i++) {
     const kt_tensor_info *input = kt_model_input(to->model, i);
     void *memory = kt_allocate_lines(call->arena, input->bytes);
@@ -84,11 +84,11 @@ static kt_status bind_inputs(const kt_invocation *call, bool invents, const kt_i
 kt_status kt_prepare_inference(const kt_invocation *call, bool invents_inputs,
                                kt_inference *inference) {
   const kt_arguments *arguments = &call->arguments;
-  KT_TRY(kt_model_load_file(arguments->operands.items[0], arguments->device, &inference->model));
+  KT_TRY(kt_model_load_file(arguments->operands.items[0], call->job->device, &inference->model));
   kt_arena_defer(call->arena, free_model, inference->model);
   KT_TRY(kt_context_create(inference->model, &inference->context));
   kt_arena_defer(call->arena, free_context, inference->context);
-  KT_TRY(kt_context_set_threads(inference->context, (int)arguments->threads));
+  KT_TRY(kt_context_set_threads(inference->context, (int)call->job->threads));
   KT_TRY(bind_inputs(call, invents_inputs, inference));
 
   int count = kt_model_output_count(inference->model);

@@ -1,21 +1,33 @@
 /* JSON on standard output. */
 #include "cli/json.h"
 
-#include <math.h>
-
-json_t *kt_json_text(kt_arena *arena, const char *text) {
-  json_t *string = text ? json_string(text) : json_null();
-  return string ? string : json_string(kt_printable(arena, text));
-}
-
-json_t *kt_json_number(double value) {
-  return isfinite(value) ? json_real(value) : json_null();
-}
-
 kt_status kt_print_json(json_t *object) {
   if (!object) return kt_out_of_memory();
-  json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+  json_dumpf(object, stdout, KT_JSON_STYLE);
   putchar('\n');
   json_decref(object);
   return NULL;
+}
+
+static void release(void *object) {
+  json_decref(object);
+}
+
+kt_status kt_read_result(kt_arena *arena, const kt_job *job, json_t **result) {
+  *result = json_loads(kt_job_result(job), 0, NULL);
+  kt_arena_defer(arena, release, *result);
+  return *result ? NULL : kt_out_of_memory();
+}
+
+const char *kt_text_at(const json_t *object, const char *key) {
+  const char *text = json_string_value(json_object_get(object, key));
+  return text ? text : "";
+}
+
+double kt_number_at(const json_t *object, const char *key) {
+  return json_number_value(json_object_get(object, key));
+}
+
+bool kt_flag_at(const json_t *object, const char *key) {
+  return json_is_true(json_object_get(object, key));
 }

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/suggestion.h"
 #include "cli/command.h"
 
@@ -38,7 +37,7 @@ static kt_status find_command(kt_arena *arena, const char *name, const kt_comman
 
 static kt_status check_usage(kt_invocation *call, const kt_command *command, char *const *words) {
   kt_arguments *arguments = &call->arguments;
-  KT_TRY(kt_parse_arguments(call->arena, command->options, words, arguments));
+  KT_TRY(kt_parse_arguments(call->arena, command->options, words, arguments, call->job));
   if (arguments->help) return NULL;
   if (arguments->operands.count > command->most_operands) {
     return kt_fail(KT_INVALID, "'%s' is one argument too many",
@@ -54,10 +53,9 @@ static kt_status check_usage(kt_invocation *call, const kt_command *command, cha
 static kt_status run_command(kt_invocation *call, const kt_command *command, char *const *words) {
   kt_status status = check_usage(call, command, words);
   call->is_misuse = status != NULL;
-  call->console.is_verbose = call->arguments.verbose;
-  call->arguments.import.listener = call->listener;
+  call->console.is_verbose = call->job->verbose;
   /* A worker that dies must not take this process with it. */
-  if (command == &kt_tune_command || call->arguments.runners.count) signal(SIGPIPE, SIG_IGN);
+  if (command == &kt_tune_command || call->job->runners.count) signal(SIGPIPE, SIG_IGN);
   if (!status && call->arguments.help) {
     kt_print_help(call->arena, command);
   } else if (!status) {
@@ -94,9 +92,15 @@ static kt_status dispatch(kt_arena *arena, void *context) {
 }
 
 int main(int count, char **words) {
-  process p = {words + (count > 0), {.started = kt_now()}};
+  process p = {words + (count > 0)};
   p.call.listener = kt_console_open(&p.call.console);
-  kt_status status = kt_arena_run(dispatch, &p);
+  kt_status status = kt_job_create(&p.call.job);
+  if (!status) {
+    kt_job_on_message(p.call.job, p.call.listener.hear, p.call.listener.context);
+    status = kt_arena_run(dispatch, &p);
+  }
+  kt_defer_interruption_to(NULL);
+  kt_job_free(p.call.job);
   kt_erase_progress(&p.call.console);
   if ((fflush(stdout) != 0 || ferror(stdout)) && !status) {
     status = kt_fail_errno("cannot write to standard output");

@@ -2,26 +2,14 @@
 #ifndef KT_CLI_OPTIONS_H
 #define KT_CLI_OPTIONS_H
 
-#include "compiler/onnx/import.h"
+#include "api/job.h"
 
-typedef KT_LIST(const char *) kt_words;
-
-typedef struct kt_shard {
-  int index, count;
-} kt_shard;
-
-/* A command line, parsed. What was not given is zero, except `level`. */
+/* A command line, parsed, but for the options that go to its job. What was not given is zero. */
 typedef struct kt_arguments {
-  kt_words operands;
-  kt_words logs, runners, workloads, workload_files, inputs;
-  kt_import_options import;
-  const char *target, *preset, *search, *device, *output, *output_folder, *dump_folder,
-      *export_file;
-  const char *operator_name, *model;
-  int64_t level, threads, trials, seed, runs;
-  double seconds;
-  kt_shard shard;
-  bool no_packs, requires_tuned, profiles, best_only, json, verbose, help;
+  kt_words operands, inputs;
+  const char *output, *output_folder, *export_file, *operator_name, *model;
+  int64_t runs;
+  bool profiles, best_only, json, help;
 } kt_arguments;
 
 typedef enum kt_option_id {
@@ -63,27 +51,20 @@ typedef enum kt_option_id {
   KT_OPTION_COUNT,
 } kt_option_id;
 
-typedef struct kt_option kt_option;
-
-struct kt_option {
-  const char *name;        /* such as "--output"; NULL if it has only a letter */
+typedef struct kt_option {
+  const char *name;        /* such as "--output" */
   char letter;             /* or 0 */
   const char *placeholder; /* for its value; NULL if it takes none */
   const char *help;
-
-  /* Stores `value` in `field`, which is at `offset` in the arguments. Returns NULL, or what the
-   * option takes instead of such a value. */
-  const char *(*read)(kt_arena *arena, const kt_option *option, const char *value, void *field);
-  size_t offset;
-  int64_t least, most; /* of a number */
-};
+  kt_field field; /* of kt_arguments; without one, the option goes to the job */
+} kt_option;
 
 extern const kt_option kt_options[KT_OPTION_COUNT];
 
 /* Reads `words`, which end in NULL, allowing just the `accepted` options. Any failure is the
  * user's wrong usage. */
 kt_status kt_parse_arguments(kt_arena *arena, const kt_option_id *accepted, char *const *words,
-                             kt_arguments *arguments);
+                             kt_arguments *arguments, kt_job *job);
 
 /* Whether the option, which takes a string, was given. */
 bool kt_is_given(const kt_arguments *arguments, kt_option_id id);

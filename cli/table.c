@@ -1,7 +1,6 @@
 /* Tables and numbers on standard output. */
 #include "cli/table.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -60,8 +59,4 @@ const char *kt_size_text(kt_arena *arena, size_t bytes) {
   if (bytes < 1000) return kt_format(arena, "%zu B", bytes);
   if (bytes < 999950) return kt_format(arena, "%.1f kB", (double)bytes / 1e3);
   return kt_format(arena, "%.1f MB", (double)bytes / 1e6);
-}
-
-const char *kt_counted(kt_arena *arena, int64_t count, const char *noun) {
-  return kt_format(arena, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
 }

@@ -24,7 +24,4 @@ const char *kt_milliseconds(kt_arena *arena, double seconds);
 /* Such as "46.8 MB". */
 const char *kt_size_text(kt_arena *arena, size_t bytes);
 
-/* Such as "1 trial" or "2 trials". */
-const char *kt_counted(kt_arena *arena, int64_t count, const char *noun);
-
 #endif

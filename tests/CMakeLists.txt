@@ -2,7 +2,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 # Each tests/FOLDER/test_NAME.c is a cmocka program, linked with the helpers in support/.
 kt_library(kt_test_support support/*.c)
-target_link_libraries(kt_test_support PUBLIC kt_tuner kt_worker PkgConfig::CMOCKA)
+target_link_libraries(kt_test_support PUBLIC kt_api kt_worker PkgConfig::CMOCKA)
 
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 foreach(source ${programs})

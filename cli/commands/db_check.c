@@ -1,6 +1,7 @@
 /* `kerntune db check`: finds damage in the log's files, and rows that were edited. */
+#include "api/setting.h"
+#include "cli/command.h"
 #include "cli/json.h"
-#include "cli/setting.h"
 #include "cli/table.h"
 #include "db/upkeep.h"
 
@@ -17,8 +18,8 @@ static kt_status check(kt_invocation *call) {
   kt_arena *arena = call->arena;
   kt_log *log;
   kt_findings findings;
-  KT_TRY(kt_require_files(kt_log_paths(call)));
-  KT_TRY(kt_open_logs(call, KT_LOG_READ, false, &log));
+  KT_TRY(kt_require_files(kt_log_paths(call->arena, call->job)));
+  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
   KT_TRY(kt_log_check(log, arena, &findings));
   const char *problems = kt_counted(arena, findings.problems.count, "problem");
   if (call->arguments.json) {

@@ -1,6 +1,7 @@
 /* `kerntune db export`: the log as JSON Lines. */
+#include "api/setting.h"
+#include "cli/command.h"
 #include "cli/json.h"
-#include "cli/setting.h"
 #include "cli/table.h"
 #include "db/upkeep.h"
 
@@ -9,9 +10,9 @@ static kt_status export(kt_invocation *call) {
   kt_log *log;
   kt_draft *draft;
   int64_t trials;
-  KT_TRY(kt_require_files(kt_log_paths(call)));
-  KT_TRY(kt_check_output(call, path));
-  KT_TRY(kt_open_logs(call, KT_LOG_READ, false, &log));
+  KT_TRY(kt_require_files(kt_log_paths(call->arena, call->job)));
+  KT_TRY(kt_check_output(call->arena, call->job, path));
+  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
   kt_log_watch(log, kt_defer_interruption());
   KT_TRY(kt_draft_open(call->arena, path, &draft));
   KT_TRY(kt_log_export(log, call->arguments.best_only, draft, &trials));

@@ -3,12 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "api/programs.h"
+#include "api/setting.h"
+#include "api/targets.h"
 #include "base/map.h"
+#include "cli/command.h"
 #include "cli/json.h"
-#include "cli/programs.h"
-#include "cli/setting.h"
 #include "cli/table.h"
-#include "cli/targets.h"
 #include "compiler/lineup.h"
 
 typedef struct filter {
@@ -28,14 +29,16 @@ typedef KT_LIST(entry) entry_list;
 static kt_status make_filter(kt_invocation *call, filter *f) {
   const kt_arguments *given = &call->arguments;
   *f = (filter){NULL, given->operator_name, given->model != NULL, {call->arena}};
-  if (given->target) {
+  if (call->job->target) {
     kt_target target;
-    KT_TRY(kt_resolve_target(call, false, &target));
+    KT_TRY(kt_resolve_target(call->arena, call->job, false, &target));
     f->device = kt_target_identity(call->arena, &target);
   }
   if (!given->model) return NULL;
-  const kt_program *program;
-  KT_TRY(kt_load_program(call, given->model, &program));
+  kt_programs programs;
+  KT_TRY(kt_job_add_model_file(call->job, given->model));
+  KT_TRY(kt_load_programs(call->arena, call->job, &programs));
+  const kt_program *program = programs.items[0];
   for (int i = 0; i < program->workloads.count; i++) {
     const char *text = program->workloads.items[i].workload->text;
     kt_map_put(&f->texts, text, strlen(text), f);
@@ -85,7 +88,7 @@ static kt_status print_json(entry_list entries, int64_t trials) {
 }
 
 static void print_device(const kt_invocation *call, const entry *entries, int count) {
-  bool verbose = call->arguments.verbose;
+  bool verbose = call->job->verbose;
   kt_table table = {call->arena, "llrrrrll"};
   kt_cells(&table, "Workload|Layouts|Threads|Trials|Best ms|Speed-up");
   kt_cells(&table, verbose ? "Schedule|Text" : "|");
@@ -114,7 +117,7 @@ static kt_status list(kt_invocation *call) {
   kt_log *log;
   kt_standing_list standings;
   KT_TRY(make_filter(call, &f));
-  KT_TRY(kt_open_logs(call, KT_LOG_READ, false, &log));
+  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
   KT_TRY(kt_log_survey(log, call->arena, &standings));
   int64_t trials = 0, listed = 0;
   for (int i = 0; i < standings.count; i++) trials += standings.items[i].trials;

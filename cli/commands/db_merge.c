@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "api/setting.h"
+#include "cli/command.h"
 #include "cli/json.h"
-#include "cli/setting.h"
 #include "cli/table.h"
 #include "db/upkeep.h"
 
@@ -12,7 +13,7 @@ static kt_status merge(kt_invocation *call) {
   kt_log *log;
   kt_merger merger;
   KT_TRY(kt_require_files(sources));
-  KT_TRY(kt_open_logs(call, KT_LOG_WRITE, false, &log));
+  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_WRITE, false, &log));
   kt_log_watch(log, kt_defer_interruption());
   KT_TRY(kt_log_merge(log, sources.items, sources.count, &merger));
   if (call->arguments.json) {
@@ -21,7 +22,7 @@ static kt_status merge(kt_invocation *call) {
                                    (json_int_t)merger.skipped));
   }
   printf("%s: %s added, %" PRId64 " there already",
-         kt_printable(call->arena, kt_log_paths(call).items[0]),
+         kt_printable(call->arena, kt_log_paths(call->arena, call->job).items[0]),
          kt_counted(call->arena, merger.added, "trial"), merger.known);
   if (merger.skipped)
     printf(", %s skipped", kt_counted(call->arena, merger.skipped, "damaged row"));

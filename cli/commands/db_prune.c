@@ -1,17 +1,18 @@
 /* `kerntune db prune`: drops the trials that no lookup needs. */
 #include <inttypes.h>
 
+#include "api/setting.h"
+#include "cli/command.h"
 #include "cli/json.h"
-#include "cli/setting.h"
 #include "cli/table.h"
 #include "db/upkeep.h"
 
 static kt_status prune(kt_invocation *call) {
-  kt_words paths = kt_log_paths(call);
+  kt_words paths = kt_log_paths(call->arena, call->job);
   kt_log *log;
   kt_pruning pruning;
   KT_TRY(kt_require_files(paths));
-  KT_TRY(kt_open_logs(call, KT_LOG_WRITE, false, &log));
+  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_WRITE, false, &log));
   kt_log_watch(log, kt_defer_interruption());
   KT_TRY(kt_log_prune(log, &pruning));
   if (call->arguments.json) {

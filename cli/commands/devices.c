@@ -1,9 +1,10 @@
 /* `kerntune devices`: the devices here, the named targets, and target files. */
+#include "api/setting.h"
+#include "api/targets.h"
 #include "base/file.h"
+#include "cli/command.h"
 #include "cli/json.h"
-#include "cli/setting.h"
 #include "cli/table.h"
-#include "cli/targets.h"
 #include "runtime/driver.h"
 
 /* A device and its target, or a back end or device that cannot be used and the reason. */
@@ -78,12 +79,12 @@ static kt_status list_devices(const kt_invocation *call) {
 static kt_status describe_target(const kt_invocation *call) {
   kt_arena *arena = call->arena;
   kt_target target;
-  KT_TRY(kt_resolve_target(call, true, &target));
+  KT_TRY(kt_resolve_target(call->arena, call->job, true, &target));
   const char *text = kt_target_text(arena, &target), *path = call->arguments.export_file;
   if (path) {
     kt_text file = {arena};
     kt_append(&file, "# A Kerntune target. Give this file to --target.\n%s\n", text);
-    KT_TRY(kt_check_output(call, path));
+    KT_TRY(kt_check_output(call->arena, call->job, path));
     kt_defer_interruption();
     KT_TRY(kt_write_file(arena, path, (kt_bytes){file.data, file.size}));
   }
@@ -98,7 +99,8 @@ static kt_status describe_target(const kt_invocation *call) {
 
 static kt_status devices(kt_invocation *call) {
   const kt_arguments *given = &call->arguments;
-  bool names_one = given->export_file || given->target || given->runners.count || given->device;
+  bool names_one =
+      given->export_file || call->job->target || call->job->runners.count || call->job->device;
   return names_one ? describe_target(call) : list_devices(call);
 }
 

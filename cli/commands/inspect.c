@@ -66,7 +66,7 @@ static void print_facts(kt_arena *arena, const kt_artifact *a) {
 }
 
 static void print_kernels(const kt_invocation *call, const kt_artifact *artifact) {
-  bool verbose = call->arguments.verbose;
+  bool verbose = call->job->verbose;
   kt_table table = {call->arena, "lllll"};
   kt_cells(&table,
            verbose ? "Workload|Layouts|Origin|Schedule|Text" : "Workload|Layouts|Origin|Schedule|");

@@ -1,71 +1,45 @@
 /* `kerntune workloads`: a model's distinct workloads, and what the log holds for each. */
-#include <inttypes.h>
+#include <string.h>
 
+#include "cli/command.h"
 #include "cli/json.h"
-#include "cli/programs.h"
-#include "cli/setting.h"
 #include "cli/table.h"
 
-static kt_status print_json(const kt_invocation *call, const kt_program *program,
-                            const kt_setting *setting, const kt_selection *selection) {
-  kt_arena *arena = call->arena;
-  json_t *list = json_array();
-  for (int i = 0; i < program->workloads.count; i++) {
-    const kt_workload *workload = program->workloads.items[i].workload;
-    const kt_choice *choice = &selection->workloads[i];
-    json_t *entry =
-        json_pack("{ss ss ss si so}", "text", workload->text, "key",
-                  kt_format(arena, "%016" PRIx64, workload->key), "label", workload->label, "count",
-                  program->workloads.items[i].count, "flops", kt_json_number(workload->flops));
-    json_t *best = choice->origin == KT_EXACT ? kt_json_number(choice->seconds * 1e3) : json_null();
-    json_object_update_new(entry,
-                           json_pack("{ss ss sI so}", "origin", kt_origin_name(choice->origin),
-                                     "schedule", kt_schedule_text(arena, &choice->schedule),
-                                     "trials", (json_int_t)choice->trials, "best_ms", best));
-    json_array_append_new(list, entry);
-  }
-  return kt_print_json(json_pack(
-      "{so si si so}", "target", kt_json_text(arena, kt_target_text(arena, setting->target)),
-      "threads", setting->threads, "skipped", call->skipped_records, "workloads", list));
-}
-
-static void print_table(const kt_invocation *call, const kt_program *program,
-                        const kt_selection *selection) {
-  kt_arena *arena = call->arena;
-  bool verbose = call->arguments.verbose;
+static void print_table(kt_arena *arena, const json_t *list, bool verbose) {
   kt_table table = {arena, "lrrlrrl"};
   kt_cells(&table, "Workload|Count|MFLOP|Schedule|Trials|Best ms");
   kt_cell(&table, "%s", verbose ? "Text" : "");
   double flops = 0;
-  for (int i = 0; i < program->workloads.count; i++) {
-    const kt_counted_workload *counted = &program->workloads.items[i];
-    const kt_choice *choice = &selection->workloads[i];
-    flops += counted->count * counted->workload->flops;
-    kt_cell(&table, "%s", counted->workload->label);
-    kt_cell(&table, "%d", counted->count);
-    kt_cell(&table, "%.2f", counted->workload->flops / 1e6);
-    kt_cell(&table, "%s", kt_origin_name(choice->origin));
-    kt_cell(&table, "%" PRId64, choice->trials);
+  int tuned = 0, tunable = 0;
+  for (size_t i = 0; i < json_array_size(list); i++) {
+    const json_t *entry = json_array_get(list, i);
+    const char *origin = kt_text_at(entry, "origin");
+    bool is_tuned = strcmp(origin, "exact") == 0;
+    tuned += is_tuned;
+    tunable += strcmp(origin, "fixed") != 0;
+    flops += kt_number_at(entry, "count") * kt_number_at(entry, "flops");
+    kt_cell(&table, "%s", kt_text_at(entry, "label"));
+    kt_cell(&table, "%.0f", kt_number_at(entry, "count"));
+    kt_cell(&table, "%.2f", kt_number_at(entry, "flops") / 1e6);
+    kt_cell(&table, "%s", origin);
+    kt_cell(&table, "%.0f", kt_number_at(entry, "trials"));
     kt_cell(&table, "%s",
-            choice->origin == KT_EXACT ? kt_milliseconds(arena, choice->seconds) : "-");
-    kt_cell(&table, "%s", verbose ? counted->workload->text : "");
+            is_tuned ? kt_milliseconds(arena, kt_number_at(entry, "best_ms") / 1e3) : "-");
+    kt_cell(&table, "%s", verbose ? kt_text_at(entry, "text") : "");
   }
   kt_print_table(&table);
-  const int *counts = selection->counts;
   printf("\n%s, %.2f MFLOP in all; %d of the %d that can be tuned are\n",
-         kt_counted(arena, program->workloads.count, "workload"), flops / 1e6, counts[KT_EXACT],
-         counts[KT_EXACT] + counts[KT_SIMILAR] + counts[KT_DEFAULT]);
+         kt_counted(arena, (int64_t)json_array_size(list), "workload"), flops / 1e6, tuned,
+         tunable);
 }
 
 static kt_status workloads(kt_invocation *call) {
-  kt_setting setting;
-  const kt_program *program;
-  const kt_selection *selection;
-  KT_TRY(kt_load_program(call, call->arguments.operands.items[0], &program));
-  KT_TRY(kt_open_setting(call, KT_LOG_READ, &setting));
-  KT_TRY(kt_select_schedules(call->arena, program, &setting, &selection));
-  if (call->arguments.json) return print_json(call, program, &setting, selection);
-  print_table(call, program, selection);
+  json_t *result;
+  KT_TRY(kt_job_add_model_file(call->job, call->arguments.operands.items[0]));
+  KT_TRY(kt_job_workloads(call->job));
+  KT_TRY(kt_read_result(call->arena, call->job, &result));
+  if (call->arguments.json) return kt_print_json(json_incref(result));
+  print_table(call->arena, json_object_get(result, "workloads"), call->console.is_verbose);
   return NULL;
 }
 

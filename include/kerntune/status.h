@@ -34,6 +34,9 @@ KT_API const char *kt_status_message(kt_status status);
 
 KT_API void kt_status_free(kt_status status);
 
+/* Of what is told to the user without being a failure. */
+typedef enum kt_severity { KT_DETAIL = 0, KT_NOTE = 1, KT_WARNING = 2 } kt_severity;
+
 /* The release, such as "0.1.0". */
 KT_API const char *kt_version(void);
 

@@ -1,6 +1,6 @@
 /* A task is a name and arguments: two tensors, then for a convolution the strides, the padding and
  * the dilation. Versions differ in how they spell a tensor and in what else they add. */
-#include "cli/autotvm.h"
+#include "api/autotvm.h"
 
 #include <ctype.h>
 #include <jansson.h>

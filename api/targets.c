@@ -1,13 +1,13 @@
 /* From --target to a target. */
-#include "cli/targets.h"
+#include "api/targets.h"
 
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
+#include "api/installation.h"
+#include "api/lines.h"
 #include "base/suggestion.h"
-#include "cli/installation.h"
-#include "cli/lines.h"
 #include "runtime/driver.h"
 #include "tuner/link.h"
 
@@ -82,25 +82,25 @@ static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
   return NULL;
 }
 
-kt_status kt_named_device(const kt_invocation *call, kt_backend *backend, int *index) {
-  const char *name = call->arguments.device;
+kt_status kt_named_device(const kt_job *job, kt_backend *backend, int *index) {
+  const char *name = job->device;
   *index = 0;
   if (!name || kt_parse_device_name(name, backend, index)) return NULL;
   return kt_fail(KT_INVALID, "'%s' is not a device; use cpu, cuda:N or opencl:N", name);
 }
 
-static kt_status probe(const kt_invocation *call, kt_backend backend, bool needs_device,
+static kt_status probe(kt_arena *arena, const kt_job *job, kt_backend backend, bool needs_device,
                        kt_target *target) {
   kt_device_facts facts;
   kt_link_options link = {.backend = backend};
-  KT_TRY(kt_named_device(call, &link.backend, &link.device_index));
+  KT_TRY(kt_named_device(job, &link.backend, &link.device_index));
   if (link.backend != backend) {
     return kt_fail(KT_INVALID, "--device %s is not of the kind that --target names; drop one",
-                   call->arguments.device);
+                   job->device);
   }
-  if (call->arguments.runners.count) {
-    KT_TRY(kt_worker_command(call->arena, call->arguments.runners.items[0], &link.command));
-    KT_TRY(kt_probe_worker(call->arena, &link, &facts));
+  if (job->runners.count) {
+    KT_TRY(kt_worker_command(arena, job->runners.items[0], &link.command));
+    KT_TRY(kt_probe_worker(arena, &link, &facts));
     return kt_target_from_device(&facts, target);
   }
   kt_status absence = kt_device_probe(backend, link.device_index, &facts);
@@ -108,9 +108,8 @@ static kt_status probe(const kt_invocation *call, kt_backend backend, bool needs
   if (needs_device || backend == KT_CPU) return absence;
   kt_status_free(absence);
   KT_TRY(kt_target_from_device(&(kt_device_facts){backend}, target));
-  kt_tell(&call->listener, KT_NOTE,
-          "there is no %s device here, so the target is a typical one: %s",
-          kt_backend_name(backend), kt_target_text(call->arena, target));
+  kt_tell(&job->listener, KT_NOTE, "there is no %s device here, so the target is a typical one: %s",
+          kt_backend_name(backend), kt_target_text(arena, target));
   return NULL;
 }
 
@@ -125,16 +124,16 @@ static kt_status unknown(kt_arena *arena, const char *given) {
                  given, kt_did_you_mean(arena, &suggestion, ""));
 }
 
-kt_status kt_resolve_target(const kt_invocation *call, bool needs_device, kt_target *target) {
-  kt_arena *arena = call->arena;
+kt_status kt_resolve_target(kt_arena *arena, const kt_job *job, bool needs_device,
+                            kt_target *target) {
   kt_backend implied = KT_CPU;
   int index;
-  KT_TRY(kt_named_device(call, &implied, &index));
-  const char *given = call->arguments.target ? call->arguments.target : kt_backend_target(implied);
+  KT_TRY(kt_named_device(job, &implied, &index));
+  const char *given = job->target ? job->target : kt_backend_target(implied);
   for (kt_backend backend = 0; backend < KT_BACKEND_COUNT; backend++) {
     if (strcmp(given, kt_backend_target(backend)) == 0 ||
         !strcmp(given, kt_backend_name(backend))) {
-      return probe(call, backend, needs_device, target);
+      return probe(arena, job, backend, needs_device, target);
     }
   }
   if (strcmp(given, "llvm") == 0) return parse(arena, given, target);

@@ -1,8 +1,8 @@
 /* The files that come with the program, found from its own path. */
-#ifndef KT_CLI_INSTALLATION_H
-#define KT_CLI_INSTALLATION_H
+#ifndef KT_API_INSTALLATION_H
+#define KT_API_INSTALLATION_H
 
-#include "cli/options.h"
+#include "api/option.h"
 
 /* The words that start a worker, ending in NULL: the shell command `runner`, or if that is NULL,
  * the kerntune-worker beside this program. */

@@ -1,5 +1,5 @@
 /* Splitting a text file into the lines that matter. */
-#include "cli/lines.h"
+#include "api/lines.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* AutoTVM's names for layers. Only their shapes are read, never their times or knobs. */
-#ifndef KT_CLI_AUTOTVM_H
-#define KT_CLI_AUTOTVM_H
+#ifndef KT_API_AUTOTVM_H
+#define KT_API_AUTOTVM_H
 
 #include "compiler/onnx/layer.h"
 

@@ -1,5 +1,5 @@
 /* Making programs from files and options. */
-#include "cli/programs.h"
+#include "api/programs.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -7,16 +7,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "api/autotvm.h"
+#include "api/lines.h"
 #include "base/file.h"
 #include "base/map.h"
-#include "cli/autotvm.h"
-#include "cli/lines.h"
-#include "cli/table.h"
 
-kt_status kt_load_model(const kt_invocation *call, const char *path, const kt_program **program) {
+kt_status kt_load_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,
+                        const kt_program **program) {
   kt_graph *graph;
-  KT_TRY(kt_import_file(call->arena, path, &call->arguments.import, &graph));
-  return kt_annotate(kt_program_create(graph, (int)call->arguments.level, program), "%s", path);
+  KT_TRY(source->is_in_memory
+             ? kt_import_bytes(arena, source->bytes, source->name, NULL, &job->import, &graph)
+             : kt_import_file(arena, source->name, &job->import, &graph));
+  return kt_annotate(kt_program_create(graph, (int)job->level, program), "%s", source->name);
 }
 
 /* Distinct workloads, in the order in which they were met. */
@@ -65,39 +67,39 @@ static kt_status collect(collection *c, const char *text) {
   return NULL;
 }
 
-kt_status kt_load_list(kt_invocation *call, const char *path, const kt_program **program) {
+static kt_status add_list(kt_arena *arena, const kt_job *job, const char *path,
+                          kt_programs *programs) {
   kt_line_list lines;
-  KT_TRY(kt_read_lines(call->arena, path, &lines));
-  collection c = {{call->arena}};
+  KT_TRY(kt_read_lines(arena, path, &lines));
+  collection c = {{arena}};
   int skipped = 0;
   for (const kt_line *line = lines.items; line != lines.items + lines.count; line++) {
     kt_status status = kt_annotate(collect(&c, line->text), "%s, line %d", path, line->number);
     if (!status) continue;
     if (kt_status_code(status) != KT_UNSUPPORTED || !kt_is_autotvm(line->text)) return status;
-    kt_tell(&call->listener, KT_DETAIL, "skipped %s", kt_status_message(status));
+    kt_tell(&job->listener, KT_DETAIL, "skipped %s", kt_status_message(status));
     kt_status_free(status);
     skipped++;
   }
-  call->skipped_records += skipped;
-  const char *skips =
-      kt_format(call->arena, "skipped %s, as only float32 convolutions and dense layers are read%s",
-                kt_counted(call->arena, skipped, "AutoTVM record"),
-                call->arguments.verbose ? "" : " (-v lists them)");
+  programs->skipped_records += skipped;
+  const char *skips = kt_format(
+      arena, "skipped %s, as only float32 convolutions and dense layers are read%s",
+      kt_counted(arena, skipped, "AutoTVM record"), job->verbose ? "" : " (-v lists them)");
   if (!c.workloads.count) {
     return kt_fail(KT_INVALID, "%s has no workloads; %s", path,
                    skipped ? skips : "give one a line");
   }
-  if (skipped) kt_tell(&call->listener, KT_NOTE, "%s: %s", path, skips);
-  *program = kt_program_of_workloads(call->arena, c.workloads.items, c.workloads.count);
+  if (skipped) kt_tell(&job->listener, KT_NOTE, "%s: %s", path, skips);
+  KT_PUSH(arena, *programs, kt_program_of_workloads(arena, c.workloads.items, c.workloads.count));
   return NULL;
 }
 
-kt_status kt_load_given_workloads(const kt_invocation *call, const kt_program **program) {
-  collection c = {{call->arena}};
-  for (int i = 0; i < call->arguments.workloads.count; i++) {
-    KT_TRY(kt_annotate(collect(&c, call->arguments.workloads.items[i]), "--workload"));
+static kt_status add_single_workloads(kt_arena *arena, const kt_job *job, kt_programs *programs) {
+  collection c = {{arena}};
+  for (int i = 0; i < job->workloads.count; i++) {
+    KT_TRY(kt_annotate(collect(&c, job->workloads.items[i]), "--workload"));
   }
-  *program = kt_program_of_workloads(call->arena, c.workloads.items, c.workloads.count);
+  KT_PUSH(arena, *programs, kt_program_of_workloads(arena, c.workloads.items, c.workloads.count));
   return NULL;
 }
 
@@ -117,6 +119,20 @@ static bool is_list(const char *path) {
   return strpbrk((const char *)start, "#[(") != NULL;
 }
 
-kt_status kt_load_program(kt_invocation *call, const char *path, const kt_program **program) {
-  return is_list(path) ? kt_load_list(call, path, program) : kt_load_model(call, path, program);
+kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *programs) {
+  *programs = (kt_programs){0};
+  for (int i = 0; i < job->models.count; i++) {
+    const kt_model_source *source = &job->models.items[i];
+    if (!source->is_in_memory && is_list(source->name)) {
+      KT_TRY(add_list(arena, job, source->name, programs));
+      continue;
+    }
+    const kt_program *program;
+    KT_TRY(kt_load_model(arena, job, source, &program));
+    KT_PUSH(arena, *programs, program);
+  }
+  for (int i = 0; i < job->workload_files.count; i++) {
+    KT_TRY(add_list(arena, job, job->workload_files.items[i], programs));
+  }
+  return job->workloads.count ? add_single_workloads(arena, job, programs) : NULL;
 }

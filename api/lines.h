@@ -1,6 +1,6 @@
 /* Text files that people write: target files and lists of workloads. */
-#ifndef KT_CLI_LINES_H
-#define KT_CLI_LINES_H
+#ifndef KT_API_LINES_H
+#define KT_API_LINES_H
 
 #include "base/text.h"
 

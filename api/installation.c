@@ -1,5 +1,5 @@
 /* Finding the worker, the named targets and the packs. */
-#include "cli/installation.h"
+#include "api/installation.h"
 
 #include <dirent.h>
 #include <limits.h>

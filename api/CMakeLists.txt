@@ -1,0 +1,2 @@
+kt_library(kt_api *.c)
+target_link_libraries(kt_api PUBLIC kt_tuner)

@@ -1,0 +1,122 @@
+/* Compiling: from an ONNX model and the log to an artifact, with a warning of what fell back. */
+#include "compiler/compile.h"
+
+#include <inttypes.h>
+
+#include "api/programs.h"
+#include "api/setting.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/shape.h"
+
+static void add_option(kt_text *command, const char *name, const char *value) {
+  if (value) kt_append(command, " %s %s", name, kt_shell_word(command->arena, value));
+}
+
+/* The command that tunes exactly what is being compiled. */
+static const char *tuning_command(const kt_job_call *call) {
+  kt_arena *arena = call->arena;
+  const kt_job *given = call->job;
+  const char *model = given->models.items[0].name;
+  kt_text command = {arena};
+  kt_append(&command, "kerntune tune %s%s", *model == '-' ? "./" : "", kt_shell_word(arena, model));
+  add_option(&command, "--target", given->target);
+  if (given->threads) kt_append(&command, " --threads %" PRId64, given->threads);
+  if (given->level != KT_HIGHEST_LEVEL) kt_append(&command, " -O%" PRId64, given->level);
+  for (int i = 0; i < given->import.shapes.count; i++) {
+    const kt_fixed_shape *fixed = &given->import.shapes.items[i];
+    add_option(&command, "--shape",
+               kt_format(arena, "%s=%s", fixed->input, kt_shape_text(&fixed->shape).text));
+  }
+  for (int i = 0; i < given->import.dimensions.count; i++) {
+    const kt_fixed_dimension *fixed = &given->import.dimensions.items[i];
+    add_option(&command, "--dim", kt_format(arena, "%s=%" PRId64, fixed->name, fixed->extent));
+  }
+  for (int i = 0; i < given->logs.count; i++) add_option(&command, "--db", given->logs.items[i]);
+  if (given->no_packs) kt_append(&command, " --no-packs");
+  return command.data;
+}
+
+/* NULL if nothing falls back. */
+static const char *describe_fallbacks(const kt_job_call *call, const kt_selection *selection) {
+  int similar = selection->counts[KT_SIMILAR], unknown = selection->counts[KT_DEFAULT];
+  if (similar + unknown == 0) return NULL;
+  kt_text text = {call->arena};
+  kt_append(&text, "%d of %s fell back (", similar + unknown,
+            kt_counted(call->arena, similar + unknown + selection->counts[KT_EXACT], "workload"));
+  if (similar) kt_append(&text, "%d to a similar record%s", similar, unknown ? ", " : "");
+  if (unknown) kt_append(&text, "%d to the default schedule", unknown);
+  kt_append(&text, "%s), an estimated %.0f%% of the run time; ",
+            call->job->verbose ? "" : "; -v lists them",
+            selection->seconds > 0 ? 100 * selection->fallback_seconds / selection->seconds : 100);
+  if (call->job->models.items[0].is_in_memory) {
+    kt_append(&text, "tune the model first, with the same options");
+  } else {
+    kt_append(&text, "tune with: %s", tuning_command(call));
+  }
+  return text.data;
+}
+
+static void list_fallbacks(const kt_job_call *call, const kt_program *program,
+                           const kt_selection *selection) {
+  for (int i = 0; i < program->workloads.count; i++) {
+    const kt_workload *workload = program->workloads.items[i].workload;
+    kt_origin origin = selection->workloads[i].origin;
+    if (origin != KT_SIMILAR && origin != KT_DEFAULT) continue;
+    kt_tell(&call->job->listener, KT_DETAIL, "%s: %s: %s", kt_origin_name(origin), workload->label,
+            workload->text);
+  }
+}
+
+static kt_status conclude(const kt_job_call *call, const kt_selection *selection,
+                          const kt_compilation *compilation) {
+  const kt_artifact *artifact = &compilation->artifact;
+  const int *counts = selection->counts;
+  json_t *schedules = json_pack("{si si si}", "exact", counts[KT_EXACT], "similar",
+                                counts[KT_SIMILAR], "default", counts[KT_DEFAULT]);
+  return kt_job_conclude(
+      call->job,
+      json_pack("{so sI ss ss so si so si so sf}", "output", kt_json_text(call->arena, call->path),
+                "bytes", (json_int_t)call->job->artifact.size, "device",
+                kt_backend_name(artifact->backend), "architecture", artifact->architecture,
+                "target", kt_json_text(call->arena, artifact->target), "threads", artifact->threads,
+                "schedules", schedules, "spilling_kernels", compilation->spilling_cases,
+                "estimated_ms", kt_json_number(selection->seconds * 1e3), "seconds",
+                kt_now() - call->started));
+}
+
+static kt_status compile(const kt_job_call *call) {
+  kt_arena *arena = call->arena;
+  kt_job *job = call->job;
+  if (job->models.count != 1) {
+    return kt_fail(KT_INVALID, "compiling takes one model, and the job has %d", job->models.count);
+  }
+  kt_setting setting;
+  const kt_program *program;
+  const kt_selection *selection;
+  if (call->path) KT_TRY(kt_check_output(arena, job, call->path));
+  KT_TRY(kt_open_setting(arena, job, KT_LOG_READ, &setting));
+  KT_TRY(kt_load_model(arena, job, &job->models.items[0], &program));
+  KT_TRY(kt_job_proceed(job));
+  KT_TRY(kt_select_schedules(arena, program, &setting, &selection));
+  const char *fallbacks = describe_fallbacks(call, selection);
+  if (fallbacks && job->requires_tuned) {
+    list_fallbacks(call, program, selection);
+    return kt_fail(KT_NOT_FOUND, "--require-tuned: %s", fallbacks);
+  }
+
+  kt_compilation compilation;
+  KT_TRY(kt_job_proceed(job));
+  KT_TRY(kt_compile(arena, program, &setting, selection, job->dump_folder, &compilation));
+  if (fallbacks) kt_tell(&job->listener, KT_WARNING, "%s", fallbacks);
+  list_fallbacks(call, program, selection);
+  kt_bytes file = kt_artifact_encode(job->results, &compilation.artifact);
+  KT_TRY(kt_job_proceed(job));
+  if (call->path) KT_TRY(kt_write_file(arena, call->path, file));
+  job->artifact = file;
+  return conclude(call, selection, &compilation);
+}
+
+kt_status kt_job_compile(kt_job *job, const char *path) {
+  return kt_job_perform(job, compile, path);
+}

@@ -1,0 +1,121 @@
+/* A job's life: its models, its handlers, and what its calls have in common. */
+#include "api/job.h"
+
+#include <locale.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "compiler/program.h"
+
+static void relay(void *context, kt_severity severity, const char *message) {
+  const kt_job *job = context;
+  if (!job->audience.hear || (severity == KT_DETAIL && !job->verbose)) return;
+  job->audience.hear(job->audience.context, severity, message);
+}
+
+kt_status kt_job_create(kt_job **job) {
+  kt_arena *arena = kt_arena_create();
+  *job = arena ? malloc(sizeof **job) : NULL;
+  if (!*job) {
+    kt_arena_destroy(arena);
+    return kt_out_of_memory();
+  }
+  kt_listener listener = {relay, *job};
+  **job =
+      (kt_job){arena, .import.listener = listener, .level = KT_HIGHEST_LEVEL, .listener = listener};
+  return NULL;
+}
+
+void kt_job_free(kt_job *job) {
+  if (job) kt_arena_destroy(job->arena);
+  free(job);
+}
+
+typedef struct addition {
+  kt_job *job;
+  kt_model_source source;
+} addition;
+
+static kt_status add_model(kt_arena *arena, void *context) {
+  addition *a = context;
+  if (!a->source.name) return kt_fail(KT_INVALID, "the model's path or name is null; give one");
+  a->source.name = kt_format(arena, "%s", a->source.name);
+  KT_PUSH(arena, a->job->models, a->source);
+  return NULL;
+}
+
+kt_status kt_job_add_model_file(kt_job *job, const char *path) {
+  return kt_arena_lend(job->arena, add_model, &(addition){job, {path}});
+}
+
+kt_status kt_job_add_model_memory(kt_job *job, const void *bytes, size_t size, const char *name) {
+  if (!bytes && size) return kt_fail(KT_INVALID, "the model's bytes are null; give their address");
+  return kt_arena_lend(job->arena, add_model, &(addition){job, {name, true, {bytes, size}}});
+}
+
+void kt_job_on_message(kt_job *job, kt_message_handler *handler, void *context) {
+  job->audience = (kt_listener){handler, context};
+}
+
+void kt_job_on_progress(kt_job *job, kt_progress_handler *handler, void *context) {
+  job->on_progress = handler;
+  job->progress_context = context;
+}
+
+void kt_job_interrupt(kt_job *job) {
+  job->interrupted = 1;
+}
+
+kt_status kt_job_proceed(const kt_job *job) {
+  return job->interrupted ? kt_fail(KT_INTERRUPTED, "interrupted; nothing was written") : NULL;
+}
+
+typedef struct performance {
+  kt_job_call call;
+  kt_status (*work)(const kt_job_call *call);
+} performance;
+
+static kt_status perform(kt_arena *arena, void *context) {
+  performance *p = context;
+  p->call.job->results = kt_arena_child(arena);
+  p->call.arena = kt_arena_child(arena);
+  return p->work(&p->call);
+}
+
+kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call),
+                         const char *path) {
+  kt_arena_destroy(job->results);
+  job->results = NULL;
+  job->result = NULL;
+  job->artifact = (kt_bytes){0};
+
+  /* Workloads and generated code hold numbers, which the program's locale must not respell. */
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!plain) return kt_out_of_memory();
+  locale_t programs = uselocale(plain);
+  performance p = {{job, NULL, kt_now(), path}, work};
+  kt_status status = kt_arena_lend(job->arena, perform, &p);
+  kt_arena_destroy(p.call.arena);
+  uselocale(programs);
+  freelocale(plain);
+  if (kt_status_code(status) == KT_INTERRUPTED) job->interrupted = 0;
+  return status;
+}
+
+kt_status kt_job_conclude(kt_job *job, json_t *object) {
+  char *text = object ? json_dumps(object, KT_JSON_STYLE) : NULL;
+  json_decref(object);
+  if (!text) return kt_out_of_memory();
+  kt_arena_defer(job->results, free, text);
+  job->result = text;
+  return NULL;
+}
+
+const char *kt_job_result(const kt_job *job) {
+  return job->result;
+}
+
+const void *kt_job_artifact(const kt_job *job, size_t *size) {
+  *size = job->artifact.size;
+  return job->artifact.data;
+}

@@ -1,0 +1,62 @@
+/* What the project's own code sees of a job, beyond the public interface. */
+#ifndef KT_API_JOB_H
+#define KT_API_JOB_H
+
+#include <signal.h>
+
+#include "api/json.h"
+#include "api/option.h"
+#include "compiler/onnx/import.h"
+#include "kerntune/compiler.h"
+
+typedef struct kt_model_source {
+  const char *name; /* the path, unless it is in memory */
+  bool is_in_memory;
+  kt_bytes bytes;
+} kt_model_source;
+
+typedef struct kt_shard {
+  int index, count;
+} kt_shard;
+
+/* An option that was not set is zero, except `level`. */
+struct kt_job {
+  kt_arena *arena;
+  KT_LIST(kt_model_source) models;
+  kt_words logs, runners, workloads, workload_files;
+  kt_import_options import;
+  const char *target, *preset, *search, *device, *dump_folder;
+  int64_t level, threads, trials, seed;
+  double seconds;
+  kt_shard shard;
+  bool no_packs, requires_tuned, verbose;
+
+  kt_listener listener; /* passes on to `audience` what it should hear */
+  kt_listener audience;
+  kt_progress_handler *on_progress;
+  void *progress_context;
+  volatile sig_atomic_t interrupted;
+
+  kt_arena *results; /* holds the two below */
+  const char *result;
+  kt_bytes artifact;
+};
+
+/* One call of a job. */
+typedef struct kt_job_call {
+  kt_job *job;
+  kt_arena *arena; /* dies with the call */
+  double started;
+  const char *path; /* the call's argument, if it has one */
+} kt_job_call;
+
+/* Drops the last results, and carries out `work` in the C locale. */
+kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call), const char *path);
+
+/* Makes `object` the job's result, and frees it. NULL means that memory ran out. */
+kt_status kt_job_conclude(kt_job *job, json_t *object);
+
+/* KT_INTERRUPTED if the job has been. */
+kt_status kt_job_proceed(const kt_job *job);
+
+#endif

@@ -1,0 +1,161 @@
+/* The readers of options' values, and the table of a job's options. */
+#include "api/option.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "api/job.h"
+#include "base/shape.h"
+#include "base/suggestion.h"
+#include "compiler/program.h"
+#include "runtime/artifact.h"
+
+#define READER(name)                                                                               \
+  const char *name(kt_arena *arena __attribute__((unused)),                                        \
+                   const kt_field *field __attribute__((unused)),                                  \
+                   const char *value __attribute__((unused)), void *place)
+
+READER(kt_read_flag) {
+  *(bool *)place = true;
+  return NULL;
+}
+
+READER(kt_read_string) {
+  const char **string = place;
+  if (*string && strcmp(*string, value) != 0) return "one value, and was given another before";
+  *string = value;
+  return NULL;
+}
+
+READER(kt_read_strings) {
+  KT_PUSH(arena, *(kt_words *)place, value);
+  return NULL;
+}
+
+READER(kt_read_number) {
+  if (kt_parse_integer(value, field->least, field->most, place)) return NULL;
+  return kt_format(arena, "a whole number from %" PRId64 " to %" PRId64, field->least, field->most);
+}
+
+/* Reads digits with at most one point, whatever the locale. */
+static double read_decimal(const char **at) {
+  double number = 0, scale = 1;
+  for (; **at >= '0' && **at <= '9'; ++*at) number = number * 10 + (**at - '0');
+  if (**at != '.') return number;
+  for (++*at; **at >= '0' && **at <= '9'; ++*at, scale *= 10) number = number * 10 + (**at - '0');
+  return number / scale;
+}
+
+static READER(read_duration) {
+  double total = 0;
+  for (const char *unit; *value; value = unit + (*unit != 0)) {
+    unit = value;
+    double number = read_decimal(&unit);
+    bool is_plain = unit > value + (*value == '.');
+    double scale = *unit == 'h' ? 3600 : *unit == 'm' ? 60 : *unit == 's' || !*unit ? 1 : 0;
+    if (!is_plain || !scale) return "a time such as 90s, 2m or 1.5h";
+    total += number * scale;
+  }
+  if (!(total > 0 && total < 1e9)) return "a time above zero, such as 90s, 2m or 1.5h";
+  *(double *)place = total;
+  return NULL;
+}
+
+/* What comes before the last `mark`, with `*rest` after it; NULL if either would be empty. */
+static const char *split(kt_arena *arena, const char *value, char mark, const char **rest) {
+  const char *at = strrchr(value, mark);
+  if (!at || at == value || !at[1]) return NULL;
+  *rest = at + 1;
+  return kt_string_of(arena, value, (size_t)(at - value));
+}
+
+static READER(read_shape) {
+  const char *dimensions;
+  kt_fixed_shape fixed = {split(arena, value, '=', &dimensions)};
+  if (!fixed.input || !kt_shape_parse(dimensions, &fixed.shape)) {
+    return "an input's name and a shape of under 2^31 elements, such as input=1x3x224x224";
+  }
+  KT_PUSH(arena, ((kt_import_options *)place)->shapes, fixed);
+  return NULL;
+}
+
+static READER(read_dimension) {
+  const char *extent;
+  kt_fixed_dimension fixed = {split(arena, value, '=', &extent)};
+  if (!fixed.name || !kt_parse_integer(extent, 0, KT_MAX_ELEMENTS, &fixed.extent)) {
+    return "a dimension's name and its size, such as seq=128";
+  }
+  KT_PUSH(arena, ((kt_import_options *)place)->dimensions, fixed);
+  return NULL;
+}
+
+static READER(read_shard) {
+  const char *after, *before = split(arena, value, '/', &after);
+  int64_t index, count;
+  if (!before || !kt_parse_integer(after, 1, INT32_MAX, &count) ||
+      !kt_parse_integer(before, 0, count - 1, &index)) {
+    return "I/N with I from 0 to N - 1, such as 0/4";
+  }
+  *(kt_shard *)place = (kt_shard){(int)index, (int)count};
+  return NULL;
+}
+
+kt_status kt_read_field(kt_arena *arena, const kt_field *field, const char *name, const char *value,
+                        void *owner) {
+  const char *wanted = field->read(arena, field, value, (char *)owner + field->offset);
+  return wanted ? kt_fail(KT_INVALID, "%s cannot be '%s': it takes %s", name, value, wanted) : NULL;
+}
+
+#define INTO(reader, member) reader, offsetof(kt_job, member)
+
+static const struct job_option {
+  const char *name;
+  kt_field field;
+} options[] = {
+    {"target", {INTO(kt_read_string, target)}},
+    {"threads", {INTO(kt_read_number, threads), 1, KT_MOST_THREADS}},
+    {"db", {INTO(kt_read_strings, logs)}},
+    {"no-packs", {INTO(kt_read_flag, no_packs)}},
+    {"shape", {INTO(read_shape, import)}},
+    {"dim", {INTO(read_dimension, import)}},
+    {"opt-level", {INTO(kt_read_number, level), 0, KT_HIGHEST_LEVEL}},
+    {"verbose", {INTO(kt_read_flag, verbose)}},
+    {"time", {INTO(read_duration, seconds)}},
+    {"trials", {INTO(kt_read_number, trials), 1, INT32_MAX}},
+    {"preset", {INTO(kt_read_string, preset)}},
+    {"search", {INTO(kt_read_string, search)}},
+    {"seed", {INTO(kt_read_number, seed), 0, INT64_MAX}},
+    {"runner", {INTO(kt_read_strings, runners)}},
+    {"device", {INTO(kt_read_string, device)}},
+    {"shard", {INTO(read_shard, shard)}},
+    {"workload", {INTO(kt_read_strings, workloads)}},
+    {"workloads", {INTO(kt_read_strings, workload_files)}},
+    {"require-tuned", {INTO(kt_read_flag, requires_tuned)}},
+    {"dump", {INTO(kt_read_string, dump_folder)}},
+};
+
+typedef struct assignment {
+  kt_job *job;
+  const char *name, *value;
+} assignment;
+
+static kt_status assign(kt_arena *arena, void *context) {
+  const assignment *a = context;
+  kt_suggestion suggestion = {a->name};
+  for (const struct job_option *option = options; option != options + KT_COUNT(options); option++) {
+    kt_suggest(&suggestion, option->name);
+    if (strcmp(a->name, option->name) != 0) continue;
+    const char *name = kt_format(arena, "--%s", a->name);
+    bool is_flag = option->field.read == kt_read_flag;
+    if (is_flag && a->value) return kt_fail(KT_INVALID, "%s takes no value", name);
+    if (!is_flag && (!a->value || !*a->value)) return kt_fail(KT_INVALID, "%s needs a value", name);
+    return kt_read_field(arena, &option->field, name,
+                         is_flag ? NULL : kt_format(arena, "%s", a->value), a->job);
+  }
+  return kt_fail(KT_NOT_FOUND, "there is no option '%s'%s", a->name,
+                 kt_did_you_mean(arena, &suggestion, ""));
+}
+
+kt_status kt_job_set(kt_job *job, const char *name, const char *value) {
+  return kt_arena_lend(job->arena, assign, &(assignment){job, name ? name : "", value});
+}

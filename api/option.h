@@ -1,0 +1,29 @@
+/* Reading an option's value from its text into a field. Jobs and the command line share these. */
+#ifndef KT_API_OPTION_H
+#define KT_API_OPTION_H
+
+#include "base/text.h"
+
+typedef KT_LIST(const char *) kt_words;
+
+typedef struct kt_field kt_field;
+
+/* Stores `value`, which must outlive it, at `place`. Returns NULL, or what the option takes instead
+ * of such a value. */
+typedef const char *kt_field_reader(kt_arena *arena, const kt_field *field, const char *value,
+                                    void *place);
+
+struct kt_field {
+  kt_field_reader *read;
+  size_t offset;
+  int64_t least, most; /* of a number */
+};
+
+/* Into a bool, a string, kt_words and an int64_t. */
+kt_field_reader kt_read_flag, kt_read_string, kt_read_strings, kt_read_number;
+
+/* `owner` is the structure that has the field. `name` is the option's, for messages. */
+kt_status kt_read_field(kt_arena *arena, const kt_field *field, const char *name, const char *value,
+                        void *owner);
+
+#endif

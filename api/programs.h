@@ -1,0 +1,22 @@
+/* Where workloads come from: ONNX models, lists of workloads and options. */
+#ifndef KT_API_PROGRAMS_H
+#define KT_API_PROGRAMS_H
+
+#include "api/job.h"
+#include "compiler/program.h"
+
+/* An ONNX model, at the job's shapes and level. */
+kt_status kt_load_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,
+                        const kt_program **program);
+
+/* A program for each of the job's models, then for each of its lists, then one for its single
+ * workloads. A model's file may turn out to be a list, in our spelling or AutoTVM's. */
+typedef struct kt_programs {
+  const kt_program **items;
+  int count;
+  int skipped_records; /* of AutoTVM logs */
+} kt_programs;
+
+kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *programs);
+
+#endif

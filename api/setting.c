@@ -1,0 +1,59 @@
+/* The target, the threads and the logs that the options ask for. */
+#include "api/setting.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "api/installation.h"
+#include "api/targets.h"
+#include "base/file.h"
+#include "runtime/cpu/host.h"
+
+kt_words kt_log_paths(kt_arena *arena, const kt_job *job) {
+  kt_words paths = {0}, given = job->logs;
+  for (int i = 0; i < given.count; i++) KT_PUSH(arena, paths, given.items[i]);
+  const char *usual = getenv("KERNTUNE_DB");
+  if (!given.count) KT_PUSH(arena, paths, usual && *usual ? usual : "kerntune.db");
+  return paths;
+}
+
+kt_status kt_open_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode, bool with_packs,
+                       kt_log **log) {
+  kt_words paths = kt_log_paths(arena, job), packs = kt_shipped_files(arena, "packs", ".jsonl");
+  for (int i = 0; with_packs && i < packs.count; i++) KT_PUSH(arena, paths, packs.items[i]);
+  return kt_log_open(arena, paths.items, paths.count, mode, &job->listener, log);
+}
+
+kt_status kt_require_files(kt_words paths) {
+  for (int i = 0; i < paths.count; i++) {
+    if (access(paths.items[i], F_OK) != 0) return kt_fail_errno("cannot open %s", paths.items[i]);
+  }
+  return NULL;
+}
+
+static int threads_for(const kt_job *job, const kt_device_facts *device) {
+  if (device->backend != KT_CPU) return 1;
+  if (job->threads) return (int)job->threads;
+  return device->cores ? (int)device->cores : kt_usable_cores();
+}
+
+kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_log_mode mode,
+                          kt_setting *setting) {
+  kt_target *target = KT_NEW(arena, kt_target, 1);
+  KT_TRY(kt_resolve_target(arena, job, mode == KT_LOG_WRITE, target));
+  *setting = (kt_setting){target, threads_for(job, &target->device), .listener = job->listener};
+  return kt_open_logs(arena, job, mode, !job->no_packs, &setting->log);
+}
+
+kt_status kt_check_output(kt_arena *arena, const kt_job *job, const char *path) {
+  kt_words inputs = kt_log_paths(arena, job);
+  for (int i = 0; i < job->models.count; i++) {
+    if (!job->models.items[i].is_in_memory) KT_PUSH(arena, inputs, job->models.items[i].name);
+  }
+  for (int i = 0; i < inputs.count; i++) {
+    if (!kt_same_file(path, inputs.items[i]) || kt_same_file(path, "/dev/null")) continue;
+    return kt_fail(KT_INVALID, "the output would replace %s, which is an input; name another file",
+                   inputs.items[i]);
+  }
+  return NULL;
+}

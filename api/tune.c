@@ -1,0 +1,116 @@
+/* Tuning: from a job's options to the tuner's, and from its findings to the result. */
+#include "tuner/tune.h"
+
+#include <math.h>
+
+#include "api/installation.h"
+#include "api/programs.h"
+#include "api/setting.h"
+#include "api/targets.h"
+#include "base/clock.h"
+#include "tuner/search/search.h"
+
+typedef struct run {
+  const kt_job *job;
+  kt_tune_options options;
+} run;
+
+static void report(void *context, const kt_progress *progress) {
+  const run *r = context;
+  if (!r->job->on_progress) return;
+  double left = r->options.seconds ? r->options.seconds - progress->seconds : INFINITY;
+  if (r->options.trials && progress->trials) {
+    double trials_left = (double)(r->options.trials - progress->trials);
+    left = fmin(left, trials_left * progress->seconds / (double)progress->trials);
+  }
+  r->job->on_progress(r->job->progress_context,
+                      &(kt_job_progress){progress->seconds, fmax(left, 0), progress->trials,
+                                         progress->failed, progress->default_latency * 1e3,
+                                         progress->latency * 1e3, progress->label});
+}
+
+static kt_status conclude(const kt_job_call *call, int threads, const kt_tuning *tuning,
+                          bool is_interrupted) {
+  kt_arena *arena = call->arena;
+  json_t *list = json_array(), *models = json_array();
+  for (int i = 0; i < tuning->models.count; i++) {
+    const kt_timed_model *timed = &tuning->models.items[i];
+    json_array_append_new(
+        models, json_pack("{so sf sf si}", "model",
+                          kt_json_text(arena, call->job->models.items[timed->program].name),
+                          "default_ms", timed->default_seconds * 1e3, "tuned_ms",
+                          timed->seconds * 1e3, "overruled", timed->overruled));
+  }
+  for (int i = 0; i < tuning->cases.count; i++) {
+    const kt_tuned_case *c = &tuning->cases.items[i];
+    json_array_append_new(
+        list, json_pack("{ss ss ss si ss? sI sb so so}", "text", c->workload->text, "label",
+                        c->workload->label, "layouts", c->layouts, "count", c->count, "schedule",
+                        c->schedule, "trials", (json_int_t)c->trials, "measured", c->is_measured,
+                        "default_ms", kt_json_number(c->default_seconds * 1e3), "best_ms",
+                        kt_json_number(c->seconds * 1e3)));
+  }
+  const kt_progress *totals = &tuning->totals;
+  return kt_job_conclude(
+      call->job,
+      json_pack("{sI sI sf sb sb sb so si so so so so so}", "trials", (json_int_t)totals->trials,
+                "failed", (json_int_t)totals->failed, "seconds", totals->seconds, "interrupted",
+                is_interrupted, "converged", tuning->has_converged, "emulated", tuning->is_emulated,
+                "target", kt_json_text(arena, kt_target_text(arena, tuning->target)), "threads",
+                threads, "db", kt_json_text(arena, kt_log_paths(arena, call->job).items[0]),
+                "default_ms", kt_json_number(totals->default_latency * 1e3), "estimated_ms",
+                kt_json_number(totals->latency * 1e3), "models", models, "workloads", list));
+}
+
+static kt_status find_workers(const kt_job_call *call, kt_tune_options *options) {
+  kt_words runners = call->job->runners;
+  options->worker_count = runners.count ? runners.count : 1;
+  const char *const **workers = KT_NEW(call->arena, const char *const *, options->worker_count);
+  options->workers = workers;
+  for (int i = 0; i < options->worker_count; i++) {
+    KT_TRY(kt_worker_command(call->arena, runners.count ? runners.items[i] : NULL, &workers[i]));
+  }
+  kt_backend backend;
+  return kt_named_device(call->job, &backend, &options->device_index);
+}
+
+static kt_status tune(const kt_job_call *call) {
+  kt_job *job = call->job;
+  if (!job->models.count && !job->workloads.count && !job->workload_files.count) {
+    return kt_fail(KT_INVALID, "there is nothing to tune; give a model or a workload");
+  }
+  kt_preset preset;
+  KT_TRY(kt_load_preset(call->arena, job->preset, &preset));
+  if (job->search) KT_TRY(kt_find_strategy(job->search, &preset.strategy));
+  run r = {job};
+  r.options = (kt_tune_options){
+      .preset = preset,
+      .started = call->started,
+      .seconds = job->seconds || job->trials ? job->seconds : preset.seconds,
+      .trials = job->trials,
+      .seed = (uint64_t)job->seed,
+      .shard = job->shard.index,
+      .shard_count = job->shard.count,
+      .interrupted = &job->interrupted,
+      .report = report,
+      .context = &r,
+  };
+  kt_programs programs;
+  kt_setting setting;
+  KT_TRY(find_workers(call, &r.options));
+  KT_TRY(kt_load_programs(call->arena, job, &programs));
+  KT_TRY(kt_open_setting(call->arena, job, KT_LOG_WRITE, &setting));
+  report(&r, &(kt_progress){kt_now() - call->started});
+
+  kt_tuning tuning = {0};
+  kt_status status =
+      kt_tune(call->arena, programs.items, programs.count, &setting, &r.options, &tuning);
+  if (status && kt_status_code(status) != KT_INTERRUPTED) return status;
+  kt_status concluding = conclude(call, setting.threads, &tuning, status != NULL);
+  if (concluding) kt_status_free(status);
+  return concluding ? concluding : status;
+}
+
+kt_status kt_job_tune(kt_job *job) {
+  return kt_job_perform(job, tune, NULL);
+}

@@ -1,0 +1,50 @@
+/* Lookup: a model's distinct workloads, and what the log holds for each. */
+#include <inttypes.h>
+
+#include "api/programs.h"
+#include "api/setting.h"
+
+static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
+                          const kt_setting *setting, const kt_selection *selection) {
+  kt_arena *arena = call->arena;
+  const kt_program *program = programs->items[0];
+  json_t *list = json_array();
+  for (int i = 0; i < program->workloads.count; i++) {
+    const kt_workload *workload = program->workloads.items[i].workload;
+    const kt_choice *choice = &selection->workloads[i];
+    json_t *entry =
+        json_pack("{ss ss ss si so}", "text", workload->text, "key",
+                  kt_format(arena, "%016" PRIx64, workload->key), "label", workload->label, "count",
+                  program->workloads.items[i].count, "flops", kt_json_number(workload->flops));
+    json_t *best = choice->origin == KT_EXACT ? kt_json_number(choice->seconds * 1e3) : json_null();
+    json_object_update_new(entry,
+                           json_pack("{ss ss sI so}", "origin", kt_origin_name(choice->origin),
+                                     "schedule", kt_schedule_text(arena, &choice->schedule),
+                                     "trials", (json_int_t)choice->trials, "best_ms", best));
+    json_array_append_new(list, entry);
+  }
+  return kt_job_conclude(call->job,
+                         json_pack("{so si si so}", "target",
+                                   kt_json_text(arena, kt_target_text(arena, setting->target)),
+                                   "threads", setting->threads, "skipped",
+                                   programs->skipped_records, "workloads", list));
+}
+
+static kt_status look_up(const kt_job_call *call) {
+  kt_programs programs;
+  kt_setting setting;
+  const kt_selection *selection;
+  KT_TRY(kt_load_programs(call->arena, call->job, &programs));
+  if (programs.count != 1) {
+    return kt_fail(KT_INVALID, "lookup takes one model or list of workloads, and the job has %d",
+                   programs.count);
+  }
+  KT_TRY(kt_open_setting(call->arena, call->job, KT_LOG_READ, &setting));
+  KT_TRY(kt_select_schedules(call->arena, programs.items[0], &setting, &selection));
+  KT_TRY(kt_job_proceed(call->job));
+  return conclude(call, &programs, &setting, selection);
+}
+
+kt_status kt_job_workloads(kt_job *job) {
+  return kt_job_perform(job, look_up, NULL);
+}

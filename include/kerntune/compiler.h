@@ -1,0 +1,86 @@
+/* Tuning, lookup and compiling, for programs.
+ *
+ * A job holds models and options. Each of its three calls does what the command of that name does,
+ * and leaves the JSON that the command prints with --json. Nothing here prints or exits. One thread
+ * uses a job at a time. */
+#ifndef KERNTUNE_COMPILER_H
+#define KERNTUNE_COMPILER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kerntune/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct kt_job kt_job;
+
+KT_API kt_status kt_job_create(kt_job **job);
+
+/* NULL is allowed. */
+KT_API void kt_job_free(kt_job *job);
+
+/* `name` is that of an option of the command line, without the dashes, and `value` is spelled as it
+ * is there, or is NULL for a flag. Both are copied. A call ignores what does not apply to it.
+ *
+ *   all calls   target, threads, db*, no-packs, shape*, dim*, opt-level, verbose
+ *   tune        time, trials, preset, search, seed, runner*, device, shard, workload*, workloads*
+ *   compile     require-tuned, dump
+ *
+ * Those with a star may be repeated; set each of the others once. */
+KT_API kt_status kt_job_set(kt_job *job, const char *name, const char *value);
+
+/* An ONNX file; for tuning and lookup, also a list of workloads or an AutoTVM log. Each call reads
+ * it anew. */
+KT_API kt_status kt_job_add_model_file(kt_job *job, const char *path);
+
+/* A serialised ONNX model that holds its own weights. `name` is for messages and results. The bytes
+ * are not copied: keep them until the job is freed. */
+KT_API kt_status kt_job_add_model_memory(kt_job *job, const void *bytes, size_t size,
+                                         const char *name);
+
+/* `message` is one line, valid during the call. Falling back to an untuned schedule is a warning.
+ * Details come only with the option "verbose". */
+typedef void kt_message_handler(void *context, kt_severity severity, const char *message);
+KT_API void kt_job_on_message(kt_job *job, kt_message_handler *handler, void *context);
+
+/* Valid during the call. Later releases may add members at the end. */
+typedef struct kt_job_progress {
+  double seconds;      /* since the call began */
+  double seconds_left; /* at most; infinite while that is not known */
+  int64_t trials, failed;
+  double default_ms, estimated_ms; /* of one run of every model, untuned and as tuned so far */
+  const char *label;               /* of what was just worked on; NULL in the first call */
+} kt_job_progress;
+
+/* Tuning calls it once the models are read, with nothing yet known, and then whenever it has saved
+ * a batch of trials. */
+typedef void kt_progress_handler(void *context, const kt_job_progress *progress);
+KT_API void kt_job_on_progress(kt_job *job, kt_progress_handler *handler, void *context);
+
+/* Makes the call under way, or else the next one, end early with KT_INTERRUPTED. Tuning keeps what
+ * it has measured, and leaves a result. This alone may be called from a handler, from another
+ * thread or from a signal handler. */
+KT_API void kt_job_interrupt(kt_job *job);
+
+/* `kerntune workloads`: the workloads of the job's one model, and what the log holds for each. */
+KT_API kt_status kt_job_workloads(kt_job *job);
+
+/* `kerntune tune`: tunes all the job's models and workloads, appending to the log. */
+KT_API kt_status kt_job_tune(kt_job *job);
+
+/* `kerntune compile`: compiles the job's one model. The file appears whole or not at all. With NULL
+ * for `path`, no file is written. */
+KT_API kt_status kt_job_compile(kt_job *job, const char *path);
+
+/* What the latest of those calls left, or NULL; valid until the next, or until the job is freed.
+ * The result is a JSON object. The artifact is what kt_model_load_memory takes. */
+KT_API const char *kt_job_result(const kt_job *job);
+KT_API const void *kt_job_artifact(const kt_job *job, size_t *size);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
