@@ -37,19 +37,35 @@ static bool is_no_worse(kt_arena *arena, const kt_tensor *before, const kt_tenso
          count_obstacles(arena, after->value) <= count_obstacles(arena, before->value);
 }
 
+/* Whether `load` reads at a shift from the position of `stage`, as a concatenation does. */
+static bool is_shifted(kt_pool *pool, const kt_tensor *stage, const kt_expr *load) {
+  const kt_expr *axes[KT_MAX_RANK];
+  kt_axes_of(pool, &stage->shape, 0, axes);
+  bool is_so = !stage->reducer && load->count == stage->shape.rank;
+  for (int i = 0; is_so && i < load->count; i++) {
+    is_so = kt_sub(pool, load->operands[i], axes[i])->op == KT_CONSTANT;
+  }
+  return is_so;
+}
+
 /* Whether `reader` would compute each element of `source` about once, and lose no fast schedule by
  * it: those want a product of two loads. */
 static bool computes_once(kt_arena *arena, const kt_graph *graph, int reader, int source) {
   const kt_tensor *stage = &graph->tensors.items[reader];
   kt_expr_list loads = kt_loads_of(arena, stage);
-  int own = 0;
-  for (int i = 0; i < loads.count; i++) own += loads.items[i]->number == source;
+  const kt_expr *load = NULL;
+  for (int i = 0; i < loads.count; i++) {
+    if (loads.items[i]->number != source) continue;
+    if (load) return false;
+    load = loads.items[i];
+  }
   const kt_expr *term = stage->value;
   bool multiplies = stage->reducer && term->op == KT_MUL && term->operands[0] != term->operands[1];
   int64_t points = kt_shape_elements(&stage->shape) * kt_shape_elements(&stage->reduction);
-  return own == 1 && !multiplies &&
-         (points <= kt_shape_elements(&graph->tensors.items[source].shape) ||
-          kt_is_arrangement(graph, stage));
+  const kt_tensor *computed = &graph->tensors.items[source];
+  return load && !multiplies &&
+         (points <= kt_shape_elements(&computed->shape) || kt_is_arrangement(graph, stage) ||
+          (kt_is_arrangement(graph, computed) && is_shifted(graph->pool, stage, load)));
 }
 
 /* One cheap operation on one tensor of its own size, such as subtracting a mean: doing it again

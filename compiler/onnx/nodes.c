@@ -17,7 +17,7 @@ typedef struct binding {
   const kt_value *value;
   const Kt__Onnx__Tensor *initializer;
   task *producer;
-  const Kt__Onnx__Declaration *declaration;
+  const Kt__Onnx__Shape *declared; /* what the file says of it, or NULL */
 } binding;
 
 typedef struct scope {
@@ -141,8 +141,7 @@ static kt_status read_attribute(importer *im, const Kt__Onnx__Attribute *given, 
 
 /* An extent that the file leaves open is -1. */
 static const kt_shape *declared_shape(importer *im, const binding *output) {
-  const Kt__Onnx__Type *type = output && output->declaration ? output->declaration->type : NULL;
-  const Kt__Onnx__Shape *declared = type && type->tensor ? type->tensor->shape : NULL;
+  const Kt__Onnx__Shape *declared = output ? output->declared : NULL;
   if (!declared || declared->n_dims > KT_MAX_RANK) return NULL;
   kt_shape *shape = KT_NEW(im->arena, kt_shape, 1);
   for (size_t axis = 0; axis < declared->n_dims; axis++) {
@@ -190,7 +189,8 @@ static kt_status plan_nodes(importer *im, scope *in, size_t count, Kt__Onnx__Nod
 static void note_declarations(scope *in, size_t count, Kt__Onnx__Declaration *const *declarations) {
   for (size_t i = 0; i < count; i++) {
     binding *found = own_binding(in, declarations[i]->name);
-    if (found) found->declaration = declarations[i];
+    const Kt__Onnx__Type *type = declarations[i]->type;
+    if (found && type && type->tensor && type->tensor->shape) found->declared = type->tensor->shape;
   }
 }
 
