@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
 from bench.accuracy import TOLERANCE, Tensor, worst_error
 from bench.command import Kerntune
@@ -74,6 +75,7 @@ def check_network(checker: Checker, model: Model, targets: list[str]) -> list[di
 
 
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
+    onnxruntime.set_default_logger_severity(3)  # It warns of each weight listed as an input.
     checker = Checker(kerntune, folder)
     rows = []
     for name in options.networks:

@@ -6,7 +6,8 @@
  * - Element-wise work moves ahead of a view where it can then be a reduction's epilogue:
  *   relu(transpose(conv)) becomes transpose(relu(conv)).
  * - A factor that is the same for all the terms of a product becomes its epilogue, as attention's
- *   scales and its softmax's division do: sum((x / s) * w) becomes sum(x * w) / s. */
+ *   scales and its softmax's division do: sum((x / s) * w) becomes sum(x * w) / s. So does a mask
+ *   that turns all the terms to 0, or none. */
 #include <math.h>
 
 #include "base/map.h"
@@ -138,44 +139,75 @@ static bool shows_most(const walk *w, const kt_tensor *view) {
   return own <= all && all < 2 * own && kt_stays_inside(w->graph, view->value);
 }
 
+/* A sum of squares does not count: it may be scaled so as not to overflow. */
+static bool is_product(const kt_tensor *stage) {
+  const kt_expr *term = stage->value;
+  return stage->reducer == KT_REDUCE_SUM && stage->dtype == KT_FLOAT32 && term->op == KT_MUL &&
+         term->operands[0] != term->operands[1];
+}
+
+/* The element-wise stage that `operand` loads, if it is an `op`; otherwise NULL. */
+static const kt_tensor *stage_behind(const walk *w, const kt_expr *operand, kt_op op) {
+  const kt_tensor *source = operand->op == KT_LOAD ? tensor_at(w, operand->number) : NULL;
+  return source && source->role == KT_STAGE && !source->reducer && source->value->op == op ? source
+                                                                                           : NULL;
+}
+
+/* Whether `x`, a part of `stage`, is a whole tensor that has no epilogue to take `stage` in. */
+static bool is_stored_anyway(const walk *w, const kt_tensor *stage, const kt_expr *x) {
+  return x->op == KT_LOAD && reads_own_position(w, stage, x) && !w->is_open.items[x->number];
+}
+
+/* `part` of the stage that `operand` loads, at the operand's indices, if it is the same for all the
+ * terms and safe to compute once; otherwise NULL. */
+static const kt_expr *common_part(const walk *w, const kt_expr *operand, const kt_expr *part) {
+  kt_pool *pool = w->graph->pool;
+  part = kt_substitute(pool, part, operand->count, operand->operands);
+  if (part->op == KT_CONSTANT) return isnormal(part->real) ? part : NULL;
+  if (part->op != KT_LOAD || part->flags & KT_MAY_FAIL || !kt_stays_inside(w->graph, part)) {
+    return NULL;
+  }
+  const kt_tensor *source = tensor_at(w, part->number);
+  if (source->role == KT_STAGE && source->dtype == KT_BOOL &&
+      !(source->value->flags & KT_MAY_FAIL)) {
+    part = kt_substitute(pool, source->value, part->count, part->operands);
+  }
+  for (int axis = KT_FIRST_REDUCTION; axis < KT_AXIS_NAMES; axis++) {
+    if (kt_uses(part, axis)) return NULL;
+  }
+  return part;
+}
+
 /* If `operand` of a product's term loads x * f or x / f, where f is the same for all the terms and
  * is not already free as an epilogue: that operation at the operand's indices. Otherwise NULL. */
 static const kt_expr *scaling_of(const walk *w, const kt_expr *operand) {
-  const kt_tensor *source = operand->op == KT_LOAD ? tensor_at(w, operand->number) : NULL;
-  if (!source || source->role != KT_STAGE || source->reducer) return NULL;
-  const kt_expr *e = source->value;
-  if (e->op != KT_MUL && e->op != KT_DIV) return NULL;
-  const kt_expr *x = e->operands[0], *factor = e->operands[1];
-  if (x->op != KT_LOAD || !reads_own_position(w, source, x) || w->is_open.items[x->number]) {
-    return NULL;
-  }
-  factor = kt_substitute(w->graph->pool, factor, operand->count, operand->operands);
-  bool is_safe = factor->op == KT_LOAD
-                     ? kt_stays_inside(w->graph, factor) && !(factor->flags & KT_MAY_FAIL)
-                     : factor->op == KT_CONSTANT && isnormal(factor->real);
-  for (int axis = KT_FIRST_REDUCTION; axis < KT_AXIS_NAMES; axis++)
-    is_safe &= !kt_uses(factor, axis);
-  if (!is_safe) return NULL;
-  const kt_expr *parts[] = {kt_graph_load(w->graph, (int)x->number, operand->operands), factor};
-  return kt_binary(w->graph->pool, e->op, parts[0], parts[1]);
+  const kt_tensor *source = stage_behind(w, operand, KT_MUL);
+  if (!source) source = stage_behind(w, operand, KT_DIV);
+  if (!source) return NULL;
+  const kt_expr *e = source->value, *x = e->operands[0];
+  const kt_expr *factor = common_part(w, operand, e->operands[1]);
+  if (!factor || !is_stored_anyway(w, source, x)) return NULL;
+  x = kt_graph_load(w->graph, (int)x->number, operand->operands);
+  return kt_binary(w->graph->pool, e->op, x, factor);
 }
 
-static int add_reduction(walk *w, kt_tensor stage, const char *origin, bool stays_open) {
+static const kt_expr *load_whole(const walk *w, int tensor) {
+  const kt_expr *axes[KT_MAX_RANK];
+  kt_axes_of(w->graph->pool, &tensor_at(w, tensor)->shape, 0, axes);
+  return kt_graph_load(w->graph, tensor, axes);
+}
+
+static int add_scaled_product(walk *w, kt_tensor stage, const char *origin, bool stays_open) {
   kt_pool *pool = w->graph->pool;
-  const kt_expr *term = stage.value, *scalings[2] = {0}, *operands[2], *axes[KT_MAX_RANK];
-  /* A sum of squares is left alone: it may be scaled so as not to overflow. */
-  if (stage.reducer == KT_REDUCE_SUM && stage.dtype == KT_FLOAT32 && term->op == KT_MUL &&
-      term->operands[0] != term->operands[1]) {
-    for (int i = 0; i < 2; i++) {
-      scalings[i] = scaling_of(w, term->operands[i]);
-      operands[i] = scalings[i] ? scalings[i]->operands[0] : term->operands[i];
-    }
+  const kt_expr *term = stage.value, *scalings[2], *operands[2];
+  for (int i = 0; i < 2; i++) {
+    scalings[i] = scaling_of(w, term->operands[i]);
+    operands[i] = scalings[i] ? scalings[i]->operands[0] : term->operands[i];
   }
   if (!scalings[0] && !scalings[1]) return add_stage(w, &stage, origin, stays_open);
   stage.value = kt_mul(pool, operands[0], operands[1]);
-  kt_axes_of(pool, &stage.shape, 0, axes);
   kt_tensor scaled = {KT_STAGE, KT_FLOAT32, stage.shape};
-  scaled.value = kt_graph_load(w->graph, add_stage(w, &stage, origin, true), axes);
+  scaled.value = load_whole(w, add_stage(w, &stage, origin, true));
   for (int i = 0; i < 2; i++) {
     if (!scalings[i]) continue;
     scaled.value = kt_binary(pool, scalings[i]->op, scaled.value, scalings[i]->operands[1]);
@@ -183,12 +215,31 @@ static int add_reduction(walk *w, kt_tensor stage, const char *origin, bool stay
   return add_stage(w, &scaled, origin, stays_open);
 }
 
+/* sum(select(c, 0, x) * w) becomes select(c, 0, sum(x * w)). */
+static int add_product(walk *w, kt_tensor stage, const char *origin, bool stays_open) {
+  kt_pool *pool = w->graph->pool;
+  const kt_expr *operand = stage.value->operands[0], *zero = kt_float(pool, 0), *mask = NULL;
+  const kt_tensor *source = stage_behind(w, operand, KT_SELECT);
+  const kt_expr *const *parts = source ? source->value->operands : NULL;
+  if (parts && parts[1] == zero && is_stored_anyway(w, source, parts[2])) {
+    mask = common_part(w, operand, parts[0]);
+  }
+  if (!mask) return add_scaled_product(w, stage, origin, stays_open);
+  stage.value = kt_mul(pool, kt_graph_load(w->graph, (int)parts[2]->number, operand->operands),
+                       stage.value->operands[1]);
+  kt_tensor masked = {KT_STAGE, KT_FLOAT32, stage.shape};
+  masked.value =
+      kt_select(pool, mask, zero, load_whole(w, add_scaled_product(w, stage, origin, true)));
+  return add_stage(w, &masked, origin, stays_open);
+}
+
 static int visit_stage(kt_arena *arena, walk *w, kt_tensor stage, const char *origin,
                        bool stays_open, bool is_only_reader) {
   kt_pool *pool = w->graph->pool;
   stage.value = kt_rewrite(pool, stage.value, KT_LOAD, renumber, w);
   stage.guard = kt_rewrite(pool, stage.guard, KT_LOAD, renumber, w);
-  if (stage.reducer) return add_reduction(w, stage, origin, stays_open);
+  if (is_product(&stage)) return add_product(w, stage, origin, stays_open);
+  if (stage.reducer) return add_stage(w, &stage, origin, stays_open);
   if (kt_is_view(w->graph, &stage)) {
     bool is_open = is_only_reader && w->is_open.items[stage.value->number] &&
                    !kt_is_view(w->graph, tensor_at(w, stage.value->number)) &&

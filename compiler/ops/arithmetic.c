@@ -33,6 +33,14 @@ static const kt_expr *is_nan(kt_node *node, const kt_expr *const *x) {
   return differ(node->pool, x[0], x[0]);
 }
 
+/* PyTorch's attention asks this of its softmax, whose rows are NaN as a whole or not at all. */
+static const kt_value *find_nans(kt_node *node) {
+  const kt_value *x = node->inputs[0];
+  const kt_expr *element =
+      kt_broadcast_at(node, x->nans ? x->nans : x, &x->shape, kt_axes(node, &x->shape));
+  return kt_compute(node, KT_BOOL, &x->shape, is_nan(node, &element));
+}
+
 static const kt_expr *absolute(kt_node *node, const kt_expr *const *x) {
   if (x[0]->type == KT_FLOAT32) return kt_unary(node->pool, KT_ABS, x[0]);
   return kt_binary(node->pool, KT_MAX, x[0], kt_unary(node->pool, KT_NEG, x[0]));
@@ -208,7 +216,7 @@ const kt_operator kt_arithmetic_operators[] = {
     {"Or", 7, "bb", .formula = binary, KT_OR},
     {"Xor", 7, "bb", .formula = exclusive_or},
     {"Not", 1, "b", .formula = unary, KT_NOT},
-    {"IsNaN", 1, "f", .formula = is_nan},
+    {"IsNaN", 1, "f", find_nans},
     {"Where", 1, "baa", .formula = where},
     {"Cast", 6, "a", cast},
     {"CastLike", 1, "aa", cast_like},

@@ -16,6 +16,8 @@ typedef struct kt_value {
   kt_dtype dtype;
   kt_shape shape;
   const void *data; /* NULL unless it is a constant */
+  /* If not NULL, a smaller tensor that broadcasts to this one and is NaN just where it is. */
+  const struct kt_value *nans;
 } kt_value;
 
 const kt_value *kt_value_of(kt_graph *graph, int tensor);

@@ -182,7 +182,9 @@ static const kt_value *softmax(kt_node *node) {
   const kt_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, powers, axes, true);
   if (node->row->variant == KT_LOG)
     return kt_combine(node, KT_SUB, shifted, kt_apply(node, KT_LOG, sum));
-  return kt_combine(node, KT_DIV, powers, sum);
+  kt_value shares = *kt_combine(node, KT_DIV, powers, sum);
+  shares.nans = sum;
+  return kt_duplicate(node->builder->graph->arena, &shares, sizeof shares);
 }
 
 const kt_operator kt_normalization_operators[] = {

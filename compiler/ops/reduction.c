@@ -65,21 +65,43 @@ static const kt_value *arg_extreme(kt_node *node) {
                    sweep.source.at[axis], kt_unary(pool, KT_NOT, falls_short));
 }
 
-/* Each element is a sum of its own, since a stage cannot read its earlier results. */
+/* A stage cannot read its earlier results, so each element sums its own part of a block, and adds
+ * the running total of the blocks before that. */
+static const kt_value *scan(kt_node *node, const kt_value *x, int axis, bool exclusive,
+                            bool reverse) {
+  enum { BLOCK = 32 };
+  kt_pool *pool = node->pool;
+  int64_t extent = x->shape.dims[axis], block = extent > 2 * (int64_t)BLOCK ? BLOCK : extent;
+  if (extent == 0) return x;
+  kt_shape terms = {1, {block}}, blocks = x->shape;
+  kt_indices i = kt_axes(node, &x->shape), source = i;
+  const kt_expr *r = kt_reduction_axes(node, &terms).at[0];
+  const kt_expr *number = kt_quotient(pool, i.at[axis], block);
+  const kt_expr *place = kt_remainder(pool, i.at[axis], block);
+  kt_op before = exclusive ? KT_LESS : KT_LESS_EQUAL;
+  const kt_expr *counts = kt_binary(pool, before, reverse ? place : r, reverse ? r : place);
+  source.at[axis] = kt_step(pool, number, block, r);
+  const kt_value *within =
+      kt_reduce(node, KT_REDUCE_SUM, x->dtype, &x->shape, &terms, kt_at(node, x, source), counts);
+  if (block == extent) return within;
+
+  blocks.dims[axis] = kt_ceil_quotient(extent, block);
+  source = kt_axes(node, &blocks);
+  source.at[axis] = kt_step(pool, source.at[axis], block, r);
+  const kt_value *totals =
+      kt_reduce(node, KT_REDUCE_SUM, x->dtype, &blocks, &terms, kt_at(node, x, source), NULL);
+  source = i;
+  source.at[axis] = number;
+  const kt_expr *earlier = kt_at(node, scan(node, totals, axis, true, reverse), source);
+  return kt_compute(node, x->dtype, &x->shape, kt_add(pool, kt_at(node, within, i), earlier));
+}
+
 static const kt_value *cumulative_sum(kt_node *node) {
   const kt_value *x = node->inputs[0];
   kt_need_scalar(node, "the axis", node->inputs[1]);
   int axis = kt_axis(node, kt_constant_integers(node, 1).items[0], x->shape.rank);
-  kt_shape terms = {1, {x->shape.dims[axis]}};
-  kt_indices source = kt_axes(node, &x->shape);
-  const kt_expr *i = source.at[axis], *r = kt_reduction_axes(node, &terms).at[0];
-  source.at[axis] = r;
-  kt_op before = kt_flag_attribute(node, "exclusive", false) ? KT_LESS : KT_LESS_EQUAL;
-  const kt_expr *counts = kt_flag_attribute(node, "reverse", false)
-                              ? kt_binary(node->pool, before, i, r)
-                              : kt_binary(node->pool, before, r, i);
-  return kt_reduce(node, KT_REDUCE_SUM, x->dtype, &x->shape, &terms, kt_at(node, x, source),
-                   counts);
+  bool exclusive = kt_flag_attribute(node, "exclusive", false);
+  return scan(node, x, axis, exclusive, kt_flag_attribute(node, "reverse", false));
 }
 
 const kt_operator kt_reduction_operators[] = {

@@ -94,6 +94,32 @@ static const kt_expr *first_element(kt_pool *pool, const kt_value *x) {
   return kt_bool(pool, *(const uint8_t *)x->data);
 }
 
+static void spend_folding(kt_node *node, double steps) {
+  kt_assembly *builder = node->builder;
+  if (steps > (double)(builder->folding_limit - builder->folding_steps)) {
+    kt_unsupported(node,
+                   "computing the model's constants is past the limit of %" PRId64
+                   " steps; store the large ones as initializers",
+                   builder->folding_limit);
+  }
+  builder->folding_steps += (int64_t)steps;
+}
+
+/* Whether `x` is a constant that is the same all along `axis`, as what ConstantOfShape or Expand
+ * made is. A vector does not count: a layer's workload must not depend on its bias's values. */
+static bool repeats_along(kt_node *node, const kt_value *x, int axis) {
+  enum { BYTES_IN_A_STEP = 64 };
+  int64_t extent = x->shape.dims[axis], elements = kt_shape_elements(&x->shape);
+  if (!x->data || elements <= extent) return false;
+  size_t bytes = kt_tensor_bytes(x->dtype, &x->shape), run = kt_dtype_size(x->dtype);
+  for (int inner = axis + 1; inner < x->shape.rank; inner++) run *= (size_t)x->shape.dims[inner];
+  size_t block = run * (size_t)extent, done = 0;
+  const char *data = x->data;
+  while (done < bytes && memcmp(data + done, data + done + run, block - run) == 0) done += block;
+  spend_folding(node, (double)done / BYTES_IN_A_STEP);
+  return done == bytes;
+}
+
 const kt_expr *kt_broadcast_at(kt_node *node, const kt_value *x, const kt_shape *shape,
                                kt_indices i) {
   kt_indices source = {0};
@@ -102,7 +128,8 @@ const kt_expr *kt_broadcast_at(kt_node *node, const kt_value *x, const kt_shape 
     if (outer < 0 || (extent != 1 && extent != shape->dims[outer + axis])) {
       refuse_broadcast(node, &x->shape, shape);
     }
-    source.at[axis] = extent == 1 ? kt_int(node->pool, 0) : i.at[outer + axis];
+    source.at[axis] =
+        extent == 1 || repeats_along(node, x, axis) ? kt_int(node->pool, 0) : i.at[outer + axis];
   }
   /* A formula can then choose a cheaper form, as for x ^ 2. */
   if (x->data && kt_shape_elements(&x->shape) == 1) return first_element(node->pool, x);
@@ -140,17 +167,6 @@ const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_e
   const kt_expr *is_right =
       kt_binary(pool, KT_OR, exact, kt_binary(pool, KT_LESS_EQUAL, zero, floored));
   return kt_select(pool, is_right, floored, kt_offset(pool, floored, 1));
-}
-
-static void spend_folding(kt_node *node, double steps) {
-  kt_assembly *builder = node->builder;
-  if (steps > (double)(builder->folding_limit - builder->folding_steps)) {
-    kt_unsupported(node,
-                   "computing the model's constants is past the limit of %" PRId64
-                   " steps; store the large ones as initializers",
-                   builder->folding_limit);
-  }
-  builder->folding_steps += (int64_t)steps;
 }
 
 /* Whether the graph will compute the stage at once. */

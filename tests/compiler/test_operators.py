@@ -99,6 +99,14 @@ def test_reductions(compiler, g):
     compiler.check(g)
 
 
+def test_long_cumulative_sums(compiler, g):
+    for exclusive, reverse in itertools.product((0, 1), repeat=2):
+        g.case("CumSum", g.integers(-9, 99, 2, 2090), 1, exclusive=exclusive, reverse=reverse)
+    g.case("CumSum", g.input(np.abs(g.values(65, 19))), 0)
+    g.case("CumSum", g.random(0, 3), 0)
+    compiler.check(g)
+
+
 def test_normalisations(compiler, g):
     x, scale, shift = g.random(2, 18, 3, 5), g.values(18), g.values(18)
     g.case("BatchNormalization", x, scale, shift, g.values(18), np.abs(g.values(18)), epsilon=0.01)

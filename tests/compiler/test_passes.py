@@ -65,6 +65,28 @@ def test_attention_scales_and_divides_in_its_products(compiler, g):
     assert len(kernels_of(compiler, g)) == 5
 
 
+def test_attention_zeroes_its_fully_masked_rows_in_its_product(compiler, g):
+    mask = np.where(np.tri(5, 7, -1), 0, -np.inf)
+    scores = g("Add", g("MatMul", g.random(2, 5, 8), g.random(2, 8, 7)), mask)
+    shares = g("Softmax", scores)
+    g.case("MatMul", g("Where", g("IsNaN", shares), 0.0, shares), g.random(2, 7, 8))
+    assert len(kernels_of(compiler, g)) == 5
+    assert not compiler.outputs()[0][:, 0].any()
+    g.case("IsNaN", shares)
+    compiler.check(g)
+
+
+def test_a_constant_is_not_read_along_the_axes_where_it_repeats(compiler, g):
+    x = g.random(2, 6, 5)
+    x = g("Where", g("Less", x, 1.0), x, g("ConstantOfShape", g("Shape", x)))
+    nearly = np.ones((2, 6, 5))
+    nearly[-1, -1, -1] = 2
+    g.case("Mul", g("Add", x, g("Expand", g.values(6, 1), [2, 6, 5])), nearly)
+    [kernel] = kernels_of(compiler, g)
+    assert kernel.count("const") == 2
+    assert "B[0,j,0]" in kernel
+
+
 def test_a_sum_of_squares_keeps_the_scale_that_stops_its_overflow(compiler, g):
     g.case("ReduceL2", g("Mul", g.given([3e30, 4e30]), 1e-30))
     compiler.check(g)
