@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,8 @@ Row = dict[str, str]
 PACK = Path(__file__).resolve().parents[2]
 KERNTUNE = PACK / "kerntune"
 TOLERANCE = 1e-4
+PARTS = ("suite", "products", "resnet18")
+DETAILS = "details.txt"
 PRODUCTS = {
     "cuda": [(4096, 4096, 4096), (1024, 1024, 1024), (128, 1536, 384), (16, 500, 64)],
     "opencl": [(512, 512, 512), (128, 1536, 384), (16, 500, 64)],
@@ -41,6 +43,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--target", choices=list(PRODUCTS), default="cuda", help="default: %(default)s")
     add("--minutes", type=float, default=9, help="about how long to take (default: %(default)s)")
+    add("--only", choices=PARTS, nargs="+", default=PARTS, help="run just these parts")
     add("--output-dir", type=Path, default="gpu-check-results", help="default: %(default)s")
     return parser.parse_args()
 
@@ -52,9 +55,15 @@ def read_npy(path: Path) -> torch.Tensor:
     return torch.frombuffer(data, dtype=torch.float32, offset=header)
 
 
+def add_detail(options: argparse.Namespace, title: str, text: str) -> None:
+    with (options.output_dir / DETAILS).open("a") as details:
+        details.write(f"== {title}\n{text}\n")
+
+
 def run_test(program: Path, options: argparse.Namespace, seconds: float) -> Row:
     environment = {**os.environ, "KT_TEST_TARGET": options.target}
-    with (options.output_dir / f"{program.name}.txt").open("w") as output:
+    add_detail(options, program.name, "")
+    with (options.output_dir / DETAILS).open("a") as output:
         try:
             status = subprocess.call(
                 [program], stdout=output, stderr=output, env=environment, timeout=seconds
@@ -64,7 +73,7 @@ def run_test(program: Path, options: argparse.Namespace, seconds: float) -> Row:
     if status == 0:
         return {"Test": program.name, "Result": "passed"}
     cause = signal.strsignal(-status) if status < 0 else "failed"
-    return {"Test": program.name, "Failure": f"{cause}; see {program.name}.txt"}
+    return {"Test": program.name, "Failure": f"{cause}; see {DETAILS}"}
 
 
 def error_of(artifact: Path, case: cases.Case, expected: torch.Tensor) -> float:
@@ -95,8 +104,7 @@ def compare(case: cases.Case, options: argparse.Namespace, seconds: float, row: 
         bench: list[Argument] = [KERNTUNE, "bench", artifact, "--runs", runs]
         milliseconds = float(execute_json(bench)["device_median_ms"])
         row[f"{variant}, ms"] = f"{milliseconds:.4g}"
-        profile = execute([*bench, "--profile"])
-        (options.output_dir / f"{case.name}-{variant}.txt").write_text(profile)
+        add_detail(options, f"{case.name}, {variant}", execute([*bench, "--profile"]))
         return milliseconds
 
     measure("untuned", case.model.with_name("absent.db"))
@@ -116,9 +124,22 @@ def run_case(make: Callable[[Path], cases.Case], options: argparse.Namespace, sh
             compare(case, options, 60 * options.minutes * share, row)
         except (BenchError, RuntimeError) as error:
             print(f"error: {error}", file=sys.stderr)
-            (options.output_dir / f"{case.name}-failure.txt").write_text(f"{error}\n")
-            row["Failure"] = f"see {case.name}-failure.txt"
+            add_detail(options, f"{case.name} failed", str(error))
+            row["Failure"] = f"see {DETAILS}"
         return row
+
+
+def run_parts(options: argparse.Namespace) -> Iterator[Row]:
+    if "suite" in options.only:
+        for test in sorted(PACK.glob("test_*")):
+            yield run_test(test, options, max(60 * options.minutes * SUITE_SHARE, 60))
+    if "products" in options.only:
+        products = PRODUCTS[options.target]
+        for rows, columns, depth in products:
+            make = partial(cases.product, rows=rows, columns=columns, depth=depth)
+            yield run_case(make, options, PRODUCTS_SHARE / len(products))
+    if "resnet18" in options.only:
+        yield run_case(cases.resnet18, options, NETWORK_SHARE)
 
 
 def describe(target: str) -> str:
@@ -132,19 +153,12 @@ def describe(target: str) -> str:
 def check(options: argparse.Namespace) -> bool:
     start, setting = time.monotonic(), describe(options.target)
     options.output_dir.mkdir(parents=True, exist_ok=True)
+    (options.output_dir / DETAILS).write_text("")
     peer.configure()
-    patience = max(60 * options.minutes * SUITE_SHARE, 60)
-    steps = [partial(run_test, test, options, patience) for test in sorted(PACK.glob("test_*"))]
-    products = PRODUCTS[options.target]
-    for rows, columns, depth in products:
-        make = partial(cases.product, rows=rows, columns=columns, depth=depth)
-        steps.append(partial(run_case, make, options, PRODUCTS_SHARE / len(products)))
-    steps.append(partial(run_case, cases.resnet18, options, NETWORK_SHARE))
-
+    peer.share_nvrtc()
     tables: dict[str, list[Row]] = {}
     path = options.output_dir / "results.md"
-    for step in steps:
-        row = step()
+    for row in run_parts(options):
         tables.setdefault(next(iter(row)), []).append(row)
         taken = f"Target {options.target}, in {time.monotonic() - start:.0f} s."
         parts = [*map(markdown_table, tables.values()), LEGEND, taken, setting]

@@ -1,8 +1,10 @@
 """PyTorch at its best in true float32: cuBLAS and cuDNN in a CUDA graph, or else the CPU."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
@@ -17,6 +19,13 @@ def configure() -> None:
     torch.backends.cudnn.benchmark = True
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
+
+
+def share_nvrtc() -> None:
+    """Lets Kerntune find the NVRTC that pip installs beside PyTorch, wherever the toolkit is."""
+    libraries = Path(torch.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*")
+    folders = [os.environ.get("LD_LIBRARY_PATH"), *(str(path.parent) for path in libraries)]
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
 
 
 def cuda_timer(call: Callable[[], object]) -> Callable[[], float]:
