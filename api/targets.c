@@ -7,6 +7,7 @@
 
 #include "api/installation.h"
 #include "api/lines.h"
+#include "base/clock.h"
 #include "base/suggestion.h"
 #include "runtime/driver.h"
 #include "tuner/link.h"
@@ -92,7 +93,8 @@ kt_status kt_named_device(const kt_job *job, kt_backend *backend, int *index) {
 static kt_status probe(kt_arena *arena, const kt_job *job, kt_backend backend, bool needs_device,
                        kt_target *target) {
   kt_device_facts facts;
-  kt_link_options link = {.backend = backend};
+  kt_link_options link = {.backend = backend, .interrupted = &job->interrupted};
+  if (job->seconds) link.deadline = kt_now() + job->seconds;
   KT_TRY(kt_named_device(job, &link.backend, &link.device_index));
   if (link.backend != backend) {
     return kt_fail(KT_INVALID, "--device %s is not of the kind that --target names; drop one",

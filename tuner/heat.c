@@ -83,7 +83,7 @@ static kt_status send_entrant(const steward *s, kt_entrant *entrant, int *entere
   KT_TRY(kt_link_call(s->link, &request, patience_for(s), &reply));
   const char *fault = kt_get_string(&reply);
   entrant->first_seconds = kt_get_timing(s->arena, &reply, 0).total;
-  KT_TRY(kt_check_frame(&reply));
+  KT_TRY(kt_link_check(s->link, &reply));
   if (*fault) {
     fail(s->arena, entrant, KT_TRIAL_WRONG, fault);
   } else {
@@ -92,8 +92,8 @@ static kt_status send_entrant(const steward *s, kt_entrant *entrant, int *entere
   return NULL;
 }
 
-/* A dropped link looks like a crash, and a GPU's context can be ruined by an earlier kernel or by
- * its driver. A crash bars a schedule for good, so it takes two. */
+/* A dropped link looks like a crash or a hang, and a GPU's context can be ruined by an earlier
+ * kernel or by its driver. A crash bars a schedule for good, so it takes two. */
 static kt_status enter(steward *s, kt_entrant *entrant, int *entered) {
   if (entrant->outcome != KT_TRIAL_OK) return NULL;
   double start = kt_now();
@@ -102,11 +102,10 @@ static kt_status enter(steward *s, kt_entrant *entrant, int *entered) {
   kt_code code = kt_status_code(status);
   if (!status || code == KT_INTERRUPTED) return status;
   const char *message = kt_status_message(status);
-  if (code == KT_TIMED_OUT) {
-    fail(s->arena, entrant, KT_TRIAL_HUNG, message);
-  } else if ((code == KT_IO || code == KT_DEVICE_FAILED) && !s->link->is_up) {
+  if (!s->link->is_up) {
+    kt_outcome outcome = code == KT_TIMED_OUT ? KT_TRIAL_HUNG : KT_TRIAL_CRASHED;
     s->suspect = entrant;
-    if (++entrant->deaths > 1) fail(s->arena, entrant, KT_TRIAL_CRASHED, message);
+    if (++entrant->deaths > 1) fail(s->arena, entrant, outcome, message);
   } else if (!entrant->is_judged) {
     fail(s->arena, entrant, KT_TRIAL_UNLAUNCHED, message);
   }

@@ -77,6 +77,15 @@ static kt_status check_interruption(const kt_link *link) {
   return kt_fail(KT_INTERRUPTED, "the time ran out");
 }
 
+/* The command is not in the terminal's foreground, so asking for a password stops it. */
+static kt_status check_stop(const kt_link *link) {
+  siginfo_t info = {0};
+  waitid(P_PID, (id_t)link->child, &info, WSTOPPED | WNOHANG | WNOWAIT);
+  if (!info.si_pid || (info.si_status != SIGTTIN && info.si_status != SIGTTOU)) return NULL;
+  return kt_fail(KT_INVALID, "it wants to ask something on the terminal; make it work without a "
+                             "prompt, as ssh does with a key and a known host");
+}
+
 /* Sends or receives all `size` bytes, unless nothing moves for `patience` seconds. */
 static kt_status transfer(kt_link *link, char *bytes, size_t size, bool sends, double patience) {
   for (double latest = kt_now(); size > 0;) {
@@ -88,6 +97,7 @@ static kt_status transfer(kt_link *link, char *bytes, size_t size, bool sends, d
     }
     if (moved == 0 || (errno != EAGAIN && errno != EINTR)) return mourn(link);
     kt_status status = check_interruption(link);
+    if (!status) status = check_stop(link);
     if (!status && kt_now() - latest > patience) {
       status = kt_fail(KT_TIMED_OUT, "the worker gave no answer within %.1f s", patience);
     }
@@ -108,9 +118,22 @@ kt_text kt_begin_request(kt_arena *arena, kt_request kind) {
   return request;
 }
 
-static kt_status refuse_garbage(kt_link *link, const kt_reader *in) {
-  if (in->failed) kt_link_stop(link);
-  return kt_check_frame(in);
+kt_status kt_link_check(kt_link *link, const kt_reader *reply) {
+  if (!reply->failed) return NULL;
+  kt_link_stop(link);
+  return kt_fail(KT_IO, "the worker's reply is malformed; check that nothing else writes to its "
+                        "standard output");
+}
+
+/* A size that is garbage must not cost its memory, so the frame grows as its bytes come. */
+static kt_status receive(kt_link *link, size_t size, double patience, kt_text *frame) {
+  char piece[1 << 16];
+  while (frame->size < size) {
+    size_t count = (size_t)kt_lesser((int64_t)(size - frame->size), sizeof piece);
+    KT_TRY(transfer(link, piece, count, false, patience));
+    kt_append_bytes(frame, piece, count);
+  }
+  return NULL;
 }
 
 kt_status kt_link_call(kt_link *link, kt_text *request, double patience, kt_reader *reply) {
@@ -122,13 +145,13 @@ kt_status kt_link_call(kt_link *link, kt_text *request, double patience, kt_read
   KT_TRY(transfer(link, header.data, header.size, false, patience));
   kt_reader in = kt_reader_of((kt_bytes){header.data, header.size});
   size_t size = (size_t)kt_get_integer(&in, 8, KT_LARGEST_FRAME);
-  KT_TRY(refuse_garbage(link, &in));
-  char *frame = kt_allocate(request->arena, size, 1);
-  KT_TRY(transfer(link, frame, size, false, patience));
-  in = kt_reader_of((kt_bytes){frame, size});
+  KT_TRY(kt_link_check(link, &in));
+  kt_text frame = {request->arena};
+  KT_TRY(receive(link, size, patience, &frame));
+  in = kt_reader_of((kt_bytes){frame.data, size});
   kt_code code = (kt_code)kt_get_integer(&in, KT_OK, KT_INTERNAL);
   const char *message = code ? kt_get_string(&in) : "";
-  KT_TRY(refuse_garbage(link, &in));
+  KT_TRY(kt_link_check(link, &in));
   if (reply) *reply = in;
   if (code == KT_DEVICE_FAILED) kt_link_stop(link);
   return code ? kt_fail(code, "%s", message) : NULL;
@@ -175,7 +198,7 @@ static kt_status shake_hands(kt_link *link, kt_arena *arena, kt_device_facts *fa
   kt_get_string(&reply);
   link->is_emulated |= kt_get_integer(&reply, 0, 1);
   *facts = kt_get_facts(&reply);
-  return kt_check_frame(&reply);
+  return kt_link_check(link, &reply);
 }
 
 static kt_status start(kt_link *link, kt_arena *arena, kt_device_facts *facts) {
@@ -266,6 +289,12 @@ kt_status kt_probe_worker(kt_arena *arena, const kt_link_options *options, kt_de
   kt_arena *scratch = kt_arena_child(arena);
   kt_link *link;
   kt_status status = kt_link_open(scratch, options, &link);
+  if (kt_status_code(status) == KT_INTERRUPTED &&
+      !(options->interrupted && *options->interrupted)) {
+    kt_status_free(status);
+    status = kt_fail(KT_TIMED_OUT, "`%s` started no worker within --time; check it, or allow more",
+                     name_of(link));
+  }
   *facts = link->facts;
   kt_arena_destroy(scratch);
   return status;

@@ -47,6 +47,9 @@ kt_text kt_begin_request(kt_arena *arena, kt_request kind);
  * seconds the worker is stopped, with KT_TIMED_OUT; if it dies, the failure is KT_IO. */
 kt_status kt_link_call(kt_link *link, kt_text *request, double patience, kt_reader *reply);
 
+/* After reading a reply: if it was malformed, the worker is stopped and the failure is KT_IO. */
+kt_status kt_link_check(kt_link *link, const kt_reader *reply);
+
 /* Revives the worker and clears its subject and contenders. */
 kt_status kt_link_reset(kt_link *link, kt_arena *arena, int threads, size_t model_bytes);
 

@@ -50,7 +50,7 @@ kt_status kt_time_rivals(kt_link *link, kt_arena *arena, kt_rival *const *rivals
   int sound = 0;
   for (int i = 0; is_sound && i < count; i++) sound += are_sound(arena, rivals[i]->totals, share);
   if (is_sound) *is_sound = 2 * sound > count;
-  return kt_check_frame(&reply);
+  return kt_link_check(link, &reply);
 }
 
 int kt_rounds_within(double seconds, double each, int least, int most) {
