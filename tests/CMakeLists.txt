@@ -25,3 +25,4 @@ endforeach()
 
 add_subdirectory(fuzz)
 include(gpu/devices.cmake)
+include(schedules/levels.cmake)

@@ -86,6 +86,14 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors
   double cycles = steps * (step_cycles(t, f, rows, vectors) + loop_ends / (double)innermost);
   cycles += chunks * 14 + (chunks - 1) * totals * 2.5;
   cycles += totals * (roles->result_work.loads + roles->result_work.arithmetic);
+  /* An epilogue without registers to spare makes the allocator spill totals in the loop above. */
+  double crowding = totals + roles->result_work.loads * vectors +
+                    fmin(12, 2 * roles->result_work.arithmetic) - target_of(t)->registers;
+  if (t->knobs[KT_EPILOGUE] == KT_LOOPED_EPILOGUE) {
+    cycles += 0.75 * totals;
+  } else if (crowding > 0 && roles->result_work.arithmetic > 1.5) {
+    cycles += totals + 0.05 * cycles;
+  }
   return cycles + (t->knobs[KT_PREFETCH_OUTPUT] ? totals : 0);
 }
 

@@ -225,6 +225,42 @@ static void prefetch_results(const tile_state *s) {
   }
 }
 
+static void store_results(const tile_state *s) {
+  for (int i = 0; i < s->tile.rows * s->vectors; i++) {
+    kt_point point = kt_tile_point(&s->tile, i / s->vectors, i % s->vectors);
+    kt_store_result(s->tile.b, s->tile.tiling->roles->nest, &point, s->totals[i]);
+  }
+}
+
+/* Where total number `i` from row `row` on is set aside. */
+static const kt_expr *aside(const tile_state *s, const kt_expr *row, int i) {
+  kt_builder *b = s->tile.b;
+  int lanes = s->tile.tiling->knobs[KT_LANES];
+  const kt_expr *vector = kt_step(b->pool, row, s->vectors, kt_int(b->pool, i));
+  return kt_step(b->pool, vector, lanes, kt_lane(b, lanes));
+}
+
+static void store_rows(tile_state part, const kt_expr *first, int rows) {
+  kt_builder *b = part.tile.b;
+  part.tile.first_row = kt_add(b->pool, part.tile.first_row, first);
+  part.tile.rows = rows;
+  for (int i = 0; i < rows * part.vectors; i++) {
+    part.totals[i] = kt_local(b, kt_read(b, part.tile.totals, aside(&part, first, i), NULL), true);
+  }
+  store_results(&part);
+}
+
+static void store_in_a_loop(const tile_state *s) {
+  kt_builder *b = s->tile.b;
+  int each = kt_epilogue_rows(s->tile.tiling), rest = s->tile.rows % each;
+  for (int i = 0; i < s->tile.rows * s->vectors; i++) {
+    kt_store(b, s->tile.totals, aside(s, kt_int(b->pool, 0), i), s->totals[i]);
+  }
+  store_rows(*s, kt_scale(b->pool, kt_for_range(b, 0, s->tile.rows / each), each), each);
+  kt_end(b);
+  store_rows(*s, kt_int(b->pool, s->tile.rows - rest), rest);
+}
+
 void kt_build_tile(const kt_tile *tile) {
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
@@ -249,9 +285,10 @@ void kt_build_tile(const kt_tile *tile) {
     reduce_within(&s, nest->spatial_count - 1, kt_int(b->pool, 0), false);
   }
   kt_if(b, is_final);
-  for (int i = 0; i < size; i++) {
-    kt_point point = kt_tile_point(tile, i / s.vectors, i % s.vectors);
-    kt_store_result(b, nest, &point, s.totals[i]);
+  if (t->knobs[KT_EPILOGUE] == KT_LOOPED_EPILOGUE) {
+    store_in_a_loop(&s);
+  } else {
+    store_results(&s);
   }
   kt_else(b);
   for (int i = 0; i < size && t->chunks > 1; i++) {

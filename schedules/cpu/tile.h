@@ -8,6 +8,7 @@ typedef struct kt_tile {
   kt_builder *b;
   const kt_tiling *tiling;
   int scratch; /* the buffer of KT_PACK_SCRATCH */
+  int totals;  /* and that of KT_LOOPED_EPILOGUE */
 
   kt_point point; /* the batch, the line, and the reduction axes so far */
   const kt_expr *batch, *chunk;

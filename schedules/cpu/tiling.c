@@ -15,6 +15,7 @@ const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
     [KT_BLOCK_COLUMNS] = {"block_columns"},
     [KT_UNROLL] = {"unroll", .absent = 1},
     [KT_PREFETCH_OUTPUT] = {"prefetch_output"},
+    [KT_EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
     [KT_DEPTH] = {"depth"},
     [KT_PACKING] = {"packing", (const char *const[]){"panels", "vectors", "scratch", "none", NULL}},
     [KT_PREFETCH_WEIGHTS] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
@@ -110,6 +111,11 @@ static void fit_panel(kt_tiling *t) {
   if (*prefetch == KT_FETCH_NEXT_PANEL && !has_next) *prefetch = KT_FETCH_AHEAD;
 }
 
+int kt_epilogue_rows(const kt_tiling *t) {
+  enum { CHAINS = 4 };
+  return t->knobs[KT_VECTORS] > 2 ? 1 : CHAINS / t->knobs[KT_VECTORS];
+}
+
 bool kt_fit_tiling(const kt_roles *roles, int *values, int count, kt_tiling *t) {
   t->roles = roles;
   memset(t->knobs, 0, sizeof t->knobs);
@@ -119,6 +125,9 @@ bool kt_fit_tiling(const kt_roles *roles, int *values, int count, kt_tiling *t) 
   fit_reduction(t);
   fit_panel(t);
   t->knobs[KT_PREFETCH_OUTPUT] = t->knobs[KT_PREFETCH_OUTPUT] > 0;
+  bool can_loop = roles->nest->reducer && roles->nest->total->type == KT_FLOAT32 &&
+                  t->knobs[KT_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
+  if (!can_loop) t->knobs[KT_EPILOGUE] = KT_UNROLLED_EPILOGUE;
   memcpy(values, t->knobs, (size_t)count * sizeof *values);
   return true;
 }
@@ -182,5 +191,6 @@ void kt_offer_tilings(const kt_roles *roles, int count, kt_choices *choices) {
     kt_offer(&choices[KT_UNROLL], kt_divisor_up_to(innermost, limit));
   }
   offer_range(&choices[KT_PREFETCH_OUTPUT], 0, 1);
+  offer_range(&choices[KT_EPILOGUE], KT_UNROLLED_EPILOGUE, KT_LOOPED_EPILOGUE);
   if (count > KT_WINDOW_KNOBS) offer_contractions(roles, choices);
 }

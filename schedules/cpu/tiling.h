@@ -30,6 +30,7 @@ enum {
   KT_BLOCK_COLUMNS, /* likewise */
   KT_UNROLL,        /* of the innermost reduction loop */
   KT_PREFETCH_OUTPUT,
+  KT_EPILOGUE,
   KT_WINDOW_KNOBS,
 
   KT_DEPTH = KT_WINDOW_KNOBS, /* of a chunk, not counting the window; 0: all */
@@ -40,6 +41,10 @@ enum {
 extern const kt_knob kt_tiling_knobs[KT_TILING_KNOBS];
 
 enum { KT_WEIGHTS_OUTER, KT_INPUTS_OUTER };
+enum {
+  KT_UNROLLED_EPILOGUE,
+  KT_LOOPED_EPILOGUE, /* over totals set aside in scratch, which frees their registers for it */
+};
 enum { KT_SPLIT_ROWS, KT_SPLIT_COLUMNS, KT_SPLIT_NONE };
 enum {
   KT_PACK_PANELS,  /* at compile time: [batch][column tile][chunk][step][a tile's columns] */
@@ -74,6 +79,9 @@ kt_tiling kt_tiling_of(const kt_roles *roles, const int *values, int count);
 
 /* Fills the choices of the first `count` knobs. */
 void kt_offer_tilings(const kt_roles *roles, int count, kt_choices *choices);
+
+/* The rows that one round of a looped epilogue takes. */
+int kt_epilogue_rows(const kt_tiling *tiling);
 
 /* The least size of part that needs no more parts than `size` does. */
 int64_t kt_balanced(int64_t total, int64_t size);

@@ -27,11 +27,6 @@ static const char *const layers[] = {
 
 static const kt_layout layouts[] = {KT_CHANNELS_LAST, KT_PLAIN, 4};
 
-static uint64_t setting(const char *name, uint64_t usual) {
-  const char *given = getenv(name);
-  return given ? strtoull(given, NULL, 10) : usual;
-}
-
 static void check_limits(kt_arena *arena, const kt_space *space, const kt_schedule *schedule) {
   const kt_device_facts *device = &space->nest->problem.target->device;
   kt_schedule read;
@@ -84,43 +79,13 @@ static const kt_tensor *evaluate(kt_arena *arena, const kt_workload *workload, k
   return tensors;
 }
 
-static const float *arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
-  float *data = KT_NEW(arena, float, kt_shape_elements(&tensor->shape));
-  kt_layout_arrange(layout, &tensor->shape, sizeof *data, tensor->data, data);
-  return data;
-}
-
-/* What the routine writes starts as NaNs. */
-static const kt_memory *memory_for(kt_rig *rig, const kt_buffer *buffer, const kt_tensor *tensors,
-                                   const kt_layout *operand_layouts) {
-  size_t size = (size_t)buffer->elements * sizeof(float);
-  float *data = memset(kt_allocate(rig->arena, size, 1), 0xFF, size);
-  if (buffer->is_written) return kt_rig_memory(rig, data, size);
-  const kt_tensor *tensor = &tensors[buffer->tensor];
-  if (!buffer->packing.rank)
-    return kt_rig_memory(rig, arranged(rig->arena, tensor, operand_layouts[buffer->tensor]), size);
-  kt_pack(&buffer->packing, tensor->data, kt_shape_elements(&tensor->shape), data);
-  return kt_rig_memory(rig, data, size);
-}
-
 static void check_answer(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
                          const kt_tensor *tensors) {
   const kt_problem *problem = &space->nest->problem;
-  const kt_routine *routine;
-  assert_ok(kt_lower(rig->arena, space, schedule, &routine));
-  kt_argument *arguments = KT_NEW(rig->arena, kt_argument, routine->buffers.count);
-  for (int i = 0; i < kt_routine_argument_count(routine); i++) {
-    arguments[i].memory = memory_for(rig, &routine->buffers.items[i], tensors, problem->layouts);
-  }
-  kt_rig_run(rig, routine, arguments);
-
-  int output = space->nest->output;
-  const kt_memory *memory = arguments[output].memory;
-  const float *expected =
-      arranged(rig->arena, &tensors[problem->workload->count - 1], problem->layouts[output]);
-  float *actual = kt_allocate(rig->arena, memory->size, 1);
-  assert_ok(rig->driver->download(rig->device.handle, memory, actual, memory->size));
-  for (size_t i = 0; i < memory->size / sizeof *actual; i++) {
+  const kt_tensor *output = &tensors[problem->workload->count - 1];
+  const float *expected = kt_arranged(rig->arena, output, problem->layouts[space->nest->output]);
+  const float *actual = kt_rig_output(rig, space, schedule, tensors);
+  for (size_t i = 0; i < (size_t)kt_shape_elements(&output->shape); i++) {
     if (fabsf(actual[i] - expected[i]) <= 1e-5F * (1 + fabsf(expected[i]))) continue;
     fail_msg("element %zu is %g, not %g, in %s with %s", i, actual[i], expected[i],
              problem->workload->text, kt_schedule_text(rig->arena, schedule));
@@ -139,9 +104,9 @@ static kt_schedule sample_schedule(const kt_space *space, kt_random *random) {
 
 static void gives_right_answers(void **state) {
   kt_rig *device = kt_rig_open(*state);
-  kt_random random = {setting("KT_TEST_SEED", 1)};
+  kt_random random = {kt_test_setting("KT_TEST_SEED", 1)};
   for (int layer = 0; layer < KT_COUNT(layers); layer++) {
-    for (uint64_t sample = 0; sample < setting("KT_TEST_CASES", 3); sample++) {
+    for (uint64_t sample = 0; sample < kt_test_setting("KT_TEST_CASES", 3); sample++) {
       kt_arena *arena = kt_arena_child(*state);
       kt_rig *rig = kt_duplicate(arena, device, sizeof *rig);
       rig->arena = arena;

@@ -32,7 +32,7 @@ static void close_device(void *device) {
 
 kt_rig *kt_rig_open(kt_arena *arena) {
   const char *name = getenv("KT_TEST_TARGET");
-  kt_rig *rig = kt_duplicate(arena, &(kt_rig){arena}, sizeof *rig);
+  kt_rig *rig = kt_duplicate(arena, &(kt_rig){arena, .threads = 1}, sizeof *rig);
   bool is_host = !name || strcmp(name, "host") == 0;
   if (!is_host) assert_ok(kt_target_parse(arena, name, &rig->target));
   assert_ok(kt_device_open(rig->target.device.backend, 0, &rig->device));
@@ -53,7 +53,7 @@ const kt_memory *kt_rig_memory(kt_rig *rig, const void *contents, size_t size) {
 
 const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout) {
   kt_layout *layouts = KT_NEW(rig->arena, kt_layout, KT_MOST_TENSORS);
-  kt_problem problem = {NULL, layouts, &rig->target, 1};
+  kt_problem problem = {NULL, layouts, &rig->target, (int)kt_greater(rig->threads, 1)};
   assert_ok(kt_workload_parse(rig->arena, text, &problem.workload));
   for (int i = 0; i <= problem.workload->operand_count; i++) {
     const kt_tensor *tensor = &problem.workload->tensors[i];
@@ -99,7 +99,7 @@ kt_launch kt_rig_launch(kt_rig *rig, const kt_routine *routine, int entry, kt_co
 kt_sequence_handle *kt_rig_prepare(kt_rig *rig, const kt_launch *launches, int count) {
   const kt_launch *kept = kt_duplicate(rig->arena, launches, (size_t)count * sizeof *launches);
   resource *r = hold(rig);
-  assert_ok(rig->driver->prepare(rig->device.handle, kept, count, 1, &r->sequence));
+  assert_ok(rig->driver->prepare(rig->device.handle, kept, count, rig->threads, &r->sequence));
   return r->sequence;
 }
 
@@ -110,3 +110,44 @@ void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *argum
     launches[i] = kt_rig_launch(rig, routine, i, code, arguments);
   assert_ok(rig->driver->run(kt_rig_prepare(rig, launches, routine->kernels.count), NULL));
 }
+
+const float *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
+  float *data = KT_NEW(arena, float, kt_shape_elements(&tensor->shape));
+  kt_layout_arrange(layout, &tensor->shape, sizeof *data, tensor->data, data);
+  return data;
+}
+
+/* What the routine writes starts as NaNs. */
+static const kt_memory *memory_for(kt_rig *rig, const kt_buffer *buffer, const kt_tensor *tensors,
+                                   const kt_layout *operand_layouts) {
+  size_t size = (size_t)buffer->elements * sizeof(float);
+  float *data = memset(kt_allocate(rig->arena, size, 1), 0xFF, size);
+  if (buffer->is_written) return kt_rig_memory(rig, data, size);
+  const kt_tensor *tensor = &tensors[buffer->tensor];
+  if (!buffer->packing.rank)
+    return kt_rig_memory(rig, kt_arranged(rig->arena, tensor, operand_layouts[buffer->tensor]), size);
+  kt_pack(&buffer->packing, tensor->data, kt_shape_elements(&tensor->shape), data);
+  return kt_rig_memory(rig, data, size);
+}
+
+const float *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                           const kt_tensor *tensors) {
+  const kt_routine *routine;
+  assert_ok(kt_lower(rig->arena, space, schedule, &routine));
+  kt_argument *arguments = KT_NEW(rig->arena, kt_argument, routine->buffers.count);
+  for (int i = 0; i < kt_routine_argument_count(routine); i++) {
+    arguments[i].memory =
+        memory_for(rig, &routine->buffers.items[i], tensors, space->nest->problem.layouts);
+  }
+  kt_rig_run(rig, routine, arguments);
+  const kt_memory *memory = arguments[space->nest->output].memory;
+  float *output = kt_allocate(rig->arena, memory->size, 1);
+  assert_ok(rig->driver->download(rig->device.handle, memory, output, memory->size));
+  return output;
+}
+
+uint64_t kt_test_setting(const char *name, uint64_t usual) {
+  const char *given = getenv(name);
+  return given ? strtoull(given, NULL, 10) : usual;
+}
+

@@ -11,6 +11,7 @@ typedef struct kt_rig {
   kt_target target;
   const kt_driver *driver;
   kt_device device;
+  int threads; /* of its spaces and sequences; 1 at first */
 } kt_rig;
 
 /* The first device of the kind that $KT_TEST_TARGET names, or the CPU. "host", "cuda" and "opencl"
@@ -35,5 +36,16 @@ kt_sequence_handle *kt_rig_prepare(kt_rig *rig, const kt_launch *launches, int c
 
 /* Compiles the routine and runs its kernels once. */
 void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *arguments);
+
+/* Runs a schedule, and returns its output in the problem's layout. `tensors` are the workload's,
+ * with row-major data for its operands, which are floats. What is not written stays NaN. */
+const float *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                           const kt_tensor *tensors);
+
+/* A float tensor's data in `layout`. */
+const float *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout);
+
+/* The number in an environment variable, or `usual`. */
+uint64_t kt_test_setting(const char *name, uint64_t usual);
 
 #endif
