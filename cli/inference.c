@@ -1,9 +1,13 @@
-/* Loading an artifact and giving it its inputs and outputs. */
+/* Loading an artifact and running it, in this process or in a worker. */
 #include "cli/inference.h"
 
-#include <string.h>
+#include <math.h>
 
-#include "cli/tensor_file.h"
+#include "api/installation.h"
+#include "api/targets.h"
+#include "base/clock.h"
+#include "cli/inputs.h"
+#include "runtime/cpu/peak.h"
 
 static void free_model(void *model) {
   kt_model_free(model);
@@ -13,92 +17,129 @@ static void free_context(void *context) {
   kt_context_free(context);
 }
 
-static kt_status unknown_input(kt_arena *arena, const kt_model *model, const char *given) {
-  kt_text names = {arena};
-  for (int i = 0; i < kt_model_input_count(model); i++) {
-    kt_append(&names, "%s'%s'", i ? ", " : "", kt_model_input(model, i)->name);
-  }
-  if (!names.size) return kt_fail(KT_NOT_FOUND, "the model has no inputs; drop --input %s", given);
-  return kt_fail(KT_NOT_FOUND, "--input %s names no input; give NAME=FILE for %s", given,
-                 names.data);
+static void release_artifact(void *artifact) {
+  kt_artifact_release(artifact);
 }
 
-/* Both a name and a path may hold '=', so the longest name that fits is the one meant. */
-static kt_status assign_file(kt_arena *arena, const kt_model *model, const char *given,
-                             const char **paths) {
-  int count = kt_model_input_count(model), chosen = count == 1 && !strchr(given, '=') ? 0 : -1;
-  const char *path = given;
-  for (int i = 0; i < count; i++) {
-    const char *name = kt_model_input(model, i)->name;
-    size_t length = strlen(name);
-    if (strncmp(given, name, length) != 0 || given[length] != '=' || given + length < path)
-      continue;
-    chosen = i;
-    path = given + length + 1;
-  }
-  if (chosen < 0) return unknown_input(arena, model, given);
-  if (paths[chosen]) {
-    return kt_fail(KT_INVALID, "the input '%s' is given twice; drop one",
-                   kt_model_input(model, chosen)->name);
-  }
-  paths[chosen] = path;
-  return NULL;
-}
+static kt_status prepare_here(const kt_invocation *call, bool invents, kt_inference *made) {
+  kt_arena *arena = call->arena;
+  kt_model *model;
+  KT_TRY(kt_model_load_file(call->arguments.operands.items[0], call->job->device, &model));
+  kt_arena_defer(arena, free_model, model);
+  KT_TRY(kt_context_create(model, &made->context));
+  kt_arena_defer(arena, free_context, made->context);
+  KT_TRY(kt_context_set_threads(made->context, (int)call->job->threads));
+  made->artifact = &model->artifact, made->threads = kt_context_threads(made->context);
 
-static kt_status read_input(const kt_invocation *call, const kt_tensor_info *input,
-                            const char *path, void *memory) {
-  if (!path) {
-    return kt_fail(KT_INVALID, "the input '%s' (%s, %s) is missing; add --input %s=FILE",
-                   input->name, kt_dtype_name(input->dtype), kt_shape_text(&input->shape).text,
-                   kt_shell_word(call->arena, input->name));
-  }
-  kt_arena *reading = kt_arena_child(call->arena);
-  const void *elements;
-  kt_status status =
-      kt_read_tensor_file(reading, path, input->dtype, &input->shape, &call->listener, &elements);
-  if (!status && input->bytes) memcpy(memory, elements, input->bytes);
-  kt_arena_destroy(reading);
-  return kt_annotate(status, "input '%s'", input->name);
-}
-
-static kt_status bind_inputs(const kt_invocation *call, bool invents, const kt_inference *to) {
-  int count = kt_model_input_count(to->model);
-  const char **paths = KT_NEW(call->arena, const char *, count);
-  for (int i = 0; i < call->arguments.inputs.count; i++) {
-    KT_TRY(assign_file(call->arena, to->model, call->arguments.inputs.items[i], paths));
-  }
+  void **inputs;
+  KT_TRY(kt_read_inputs(call, made->artifact, invents, &inputs));
   kt_random random = {(uint64_t)call->job->seed};
-  for (int i = 0; i < count; i++) {
-    const kt_tensor_info *input = kt_model_input(to->model, i);
-    void *memory = kt_allocate_lines(call->arena, input->bytes);
-    if (invents && !paths[i]) {
-      kt_fill_random(&random, input->dtype, kt_shape_elements(&input->shape), memory);
-    } else {
-      KT_TRY(read_input(call, input, paths[i], memory));
+  for (int i = 0; i < kt_model_input_count(model); i++) {
+    const kt_tensor_info *input = kt_model_input(model, i);
+    if (!inputs[i]) {
+      inputs[i] = kt_allocate_lines(arena, input->bytes);
+      kt_fill_random(&random, input->dtype, kt_shape_elements(&input->shape), inputs[i]);
     }
-    KT_TRY(kt_context_bind_input(to->context, i, memory, input->bytes));
+    KT_TRY(kt_context_bind_input(made->context, i, inputs[i], input->bytes));
+  }
+  made->outputs = KT_NEW(arena, const void *, kt_model_output_count(model));
+  for (int i = 0; i < kt_model_output_count(model); i++) {
+    size_t size = kt_model_output(model, i)->bytes;
+    void *memory = kt_allocate_lines(arena, size);
+    made->outputs[i] = memory;
+    KT_TRY(kt_context_bind_output(made->context, i, memory, size));
   }
   return NULL;
+}
+
+static kt_status prepare_afar(const kt_invocation *call, bool invents, kt_inference *made) {
+  kt_arena *arena = call->arena;
+  const kt_job *job = call->job;
+  const char *path = call->arguments.operands.items[0];
+  if (job->runners.count > 1)
+    return kt_fail(KT_INVALID, "a model runs on one --runner; drop the others");
+  kt_artifact *artifact = KT_NEW(arena, kt_artifact, 1);
+  kt_arena_defer(arena, release_artifact, artifact);
+  KT_TRY(kt_artifact_read_file(path, artifact));
+  void **inputs;
+  KT_TRY(kt_read_inputs(call, artifact, invents, &inputs));
+  kt_link_options how = {.backend = artifact->backend, .listener = call->listener};
+  KT_TRY(kt_named_device(job, &how.backend, &how.device_index));
+  KT_TRY(kt_worker_command(arena, job->runners.items[0], &how.command));
+  KT_TRY(kt_link_open(arena, &how, &made->link));
+
+  kt_text request = kt_begin_request(arena, KT_MODEL);
+  kt_put_bytes(&request, (kt_bytes){artifact->file.handle, artifact->file.size});
+  kt_put_integer(&request, job->threads);
+  kt_put_integer(&request, job->seed);
+  kt_put_integer(&request, artifact->inputs.count);
+  for (int i = 0; i < artifact->inputs.count; i++) {
+    kt_put_integer(&request, inputs[i] != NULL);
+    kt_put_bytes(&request, (kt_bytes){inputs[i], inputs[i] ? artifact->inputs.items[i].bytes : 0});
+  }
+  kt_reader reply;
+  KT_TRY(kt_annotate(kt_link_call(made->link, &request, INFINITY, &reply), "%s", path));
+  made->artifact = artifact, made->is_emulated = made->link->is_emulated;
+  made->threads = (int)kt_get_integer(&reply, 1, KT_MOST_THREADS);
+  made->outputs = KT_NEW(arena, const void *, artifact->outputs.count);
+  return kt_link_check(made->link, &reply);
 }
 
 kt_status kt_prepare_inference(const kt_invocation *call, bool invents_inputs,
                                kt_inference *inference) {
-  const kt_arguments *arguments = &call->arguments;
-  KT_TRY(kt_model_load_file(arguments->operands.items[0], call->job->device, &inference->model));
-  kt_arena_defer(call->arena, free_model, inference->model);
-  KT_TRY(kt_context_create(inference->model, &inference->context));
-  kt_arena_defer(call->arena, free_context, inference->context);
-  KT_TRY(kt_context_set_threads(inference->context, (int)call->job->threads));
-  KT_TRY(bind_inputs(call, invents_inputs, inference));
+  *inference = (kt_inference){0};
+  return (call->job->runners.count ? prepare_afar : prepare_here)(call, invents_inputs, inference);
+}
 
-  int count = kt_model_output_count(inference->model);
-  inference->outputs = KT_NEW(call->arena, void *, count);
+static kt_status infer_afar(kt_arena *arena, const kt_inference *inference, kt_run_yield yield,
+                            kt_run *runs, int count) {
+  const kt_artifact *artifact = inference->artifact;
+  int launches = yield == KT_LAUNCHES ? artifact->steps.count : 0;
+  kt_text request = kt_begin_request(arena, KT_INFER);
+  kt_put_integer(&request, count);
+  kt_put_integer(&request, launches > 0);
+  kt_put_integer(&request, yield == KT_OUTPUTS);
+  kt_reader reply;
+  KT_TRY(kt_link_call(inference->link, &request, INFINITY, &reply));
   for (int i = 0; i < count; i++) {
-    const kt_tensor_info *output = kt_model_output(inference->model, i);
-    inference->outputs[i] = kt_allocate_lines(call->arena, output->bytes);
-    KT_TRY(kt_context_bind_output(inference->context, i, inference->outputs[i], output->bytes));
+    runs[i].seconds = kt_get_timing(arena, &reply, 0).total;
+    runs[i].timing = kt_get_timing(arena, &reply, launches);
+  }
+  for (int i = 0; yield == KT_OUTPUTS && i < artifact->outputs.count; i++) {
+    kt_bytes output = kt_get_bytes(&reply);
+    reply.failed |= output.size != artifact->outputs.items[i].bytes;
+    inference->outputs[i] = output.data;
+  }
+  return kt_link_check(inference->link, &reply);
+}
+
+kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield yield, kt_run *runs,
+                   int count) {
+  if (inference->link) return infer_afar(arena, inference, yield, runs, count);
+  for (kt_run *run = runs; run != runs + count; run++) {
+    *run = (kt_run){0};
+    if (yield == KT_LAUNCHES) {
+      run->timing.launches = KT_NEW(arena, double, inference->artifact->steps.count);
+    }
+    double start = kt_now();
+    KT_TRY(kt_context_run_timed(inference->context, &run->timing));
+    run->seconds = kt_now() - start;
   }
   return NULL;
+}
+
+kt_status kt_inference_peak(kt_arena *arena, const kt_inference *inference, size_t model_bytes,
+                            kt_peak *peak) {
+  *peak = (kt_peak){0};
+  if (inference->artifact->backend != KT_CPU) return NULL;
+  if (inference->link) {
+    return kt_link_peak(inference->link, arena, inference->threads, model_bytes, peak);
+  }
+  kt_device_facts facts;
+  KT_TRY(kt_device_probe(KT_CPU, 0, &facts));
+  /* The roof of the instructions that the model was compiled to use. */
+  snprintf(facts.architecture, sizeof facts.architecture, "%s", inference->artifact->architecture);
+  return kt_measure_peak(&facts, inference->threads, model_bytes, peak);
 }
 
 json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor) {

@@ -5,17 +5,37 @@
 #include "cli/command.h"
 #include "cli/json.h"
 #include "runtime/model.h"
+#include "tuner/link.h"
 
 typedef struct kt_inference {
-  kt_model *model;
-  kt_context *context;
-  void **outputs;
+  const kt_artifact *artifact;
+  int threads;
+  bool is_emulated;
+  const void **outputs; /* after a run that asked for them */
+
+  kt_context *context; /* here, */
+  kt_link *link;       /* or behind --runner */
 } kt_inference;
 
 /* Loads the first operand and binds everything, until the invocation's arena dies. An input that
  * has no --input is an error, unless `invents_inputs`. */
 kt_status kt_prepare_inference(const kt_invocation *call, bool invents_inputs,
                                kt_inference *inference);
+
+typedef struct kt_run {
+  double seconds;   /* of the whole call, where the model runs */
+  kt_timing timing; /* without the copies; by launch if that was asked for */
+} kt_run;
+
+typedef enum kt_run_yield { KT_TOTALS, KT_LAUNCHES, KT_OUTPUTS } kt_run_yield;
+
+/* Fills `count` runs, at most KT_MOST_ROUNDS. */
+kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield yield, kt_run *runs,
+                   int count);
+
+/* Of the CPU that runs the model; 0 for another device. */
+kt_status kt_inference_peak(kt_arena *arena, const kt_inference *inference, size_t model_bytes,
+                            kt_peak *peak);
 
 /* {name, dtype, shape} */
 json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor);

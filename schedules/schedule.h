@@ -85,8 +85,9 @@ kt_schedule kt_default_schedule(const kt_space *space);
 kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, int count);
 
 /* The time that the best algorithm of the space would take if it were held back only by a device's
- * FLOP/s, or only by the bytes/s at which weights arrive. */
-double kt_roofline_seconds(const kt_space *space, double flops, double bytes);
+ * arithmetic, or only by the bytes that have to reach its cores: the weights, and the activations
+ * for which the cores' own caches have no room. */
+double kt_roofline_seconds(const kt_space *space, const kt_peak *peak);
 
 /* The nearest schedule in `space` to one of another space. False if there is none. */
 bool kt_refit_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule);

@@ -161,33 +161,6 @@ kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, in
   return list;
 }
 
-typedef struct roofline {
-  double flops, bytes; /* a second */
-  double weight_bytes, least;
-} roofline;
-
-static void find_floor(kt_schedule start, int knob, roofline *r) {
-  const kt_template *template = start.variant->template;
-  for (int i = 0; knob < template->leading_knobs && i < start.variant->choices[knob].count; i++) {
-    start.values[knob] = start.variant->choices[knob].values[i];
-    find_floor(start, knob + 1, r);
-  }
-  if (knob < template->leading_knobs || !fit(&start)) return;
-  kt_effort effort = template->effort(start.variant->study, start.values);
-  r->least =
-      fmin(r->least, fmax(effort.flops / r->flops, (r->weight_bytes + effort.bytes) / r->bytes));
-}
-
-double kt_roofline_seconds(const kt_space *space, double flops, double bytes) {
-  kt_effort direct = kt_workload_effort(space->nest->problem.workload);
-  roofline r = {flops, bytes, direct.bytes, fmax(direct.flops / flops, direct.bytes / bytes)};
-  for (int i = 0; i < space->variants.count; i++) {
-    const kt_variant *variant = space->variants.items[i];
-    if (variant->template->effort) find_floor(first_choices(variant), 0, &r);
-  }
-  return r.least;
-}
-
 bool kt_refit_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule) {
   for (int i = 0; i < space->variants.count; i++) {
     if (space->variants.items[i]->template != other->variant->template) continue;

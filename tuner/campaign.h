@@ -2,7 +2,6 @@
 #ifndef KT_TUNER_CAMPAIGN_H
 #define KT_TUNER_CAMPAIGN_H
 
-#include "runtime/cpu/peak.h"
 #include "tuner/search/search.h"
 #include "tuner/tune.h"
 

@@ -82,8 +82,7 @@ kt_status kt_add_prospect(kt_campaign *campaign, kt_entry *entry,
     KT_TRY(kt_task_recall(task, campaign->setting.log));
     task->relatives = kt_find_relatives(entry->lookup, task->c);
     if (campaign->peak.flops <= 0) continue;
-    task->least_seconds =
-        kt_roofline_seconds(task->c->space, campaign->peak.flops, campaign->peak.bytes);
+    task->least_seconds = kt_roofline_seconds(task->c->space, &campaign->peak);
   }
   return NULL;
 }

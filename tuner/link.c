@@ -257,6 +257,19 @@ kt_status kt_link_reset(kt_link *link, kt_arena *arena, int threads, size_t mode
   return kt_link_call(link, &request, loading_patience, NULL);
 }
 
+kt_status kt_link_peak(kt_link *link, kt_arena *arena, int threads, size_t model_bytes,
+                       kt_peak *peak) {
+  kt_text request = kt_begin_request(arena, KT_PEAK);
+  kt_put_integer(&request, threads);
+  kt_put_integer(&request, (int64_t)model_bytes);
+  kt_reader reply;
+  KT_TRY(kt_link_call(link, &request, loading_patience, &reply));
+  peak->flops = kt_get_real(&reply);
+  peak->bytes = kt_get_real(&reply);
+  peak->weight_bytes = kt_get_real(&reply);
+  return kt_link_check(link, &reply);
+}
+
 kt_status kt_link_unit(kt_link *link, kt_arena *arena, kt_bytes unit, int *number) {
   uint64_t hash = kt_hash(unit.data, unit.size);
   for (*number = 0; *number < link->unit_count; ++*number) {

@@ -53,6 +53,9 @@ kt_status kt_link_check(kt_link *link, const kt_reader *reply);
 /* Revives the worker and clears its subject and contenders. */
 kt_status kt_link_reset(kt_link *link, kt_arena *arena, int threads, size_t model_bytes);
 
+kt_status kt_link_peak(kt_link *link, kt_arena *arena, int threads, size_t model_bytes,
+                       kt_peak *peak);
+
 /* The number of a unit in the worker, to which it is sent if it is not there. */
 kt_status kt_link_unit(kt_link *link, kt_arena *arena, kt_bytes unit, int *number);
 

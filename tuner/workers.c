@@ -37,23 +37,15 @@ static kt_status adopt_device(kt_campaign *campaign, const kt_link *link) {
   return NULL;
 }
 
-static kt_status ask_for_peak(kt_campaign *campaign, kt_link *link) {
-  kt_text request = kt_begin_request(campaign->arena, KT_PEAK);
-  kt_put_integer(&request, campaign->setting.threads);
-  kt_reader reply;
-  KT_TRY(kt_link_call(link, &request, 120, &reply));
-  campaign->peak.flops = kt_get_real(&reply);
-  campaign->peak.bytes = kt_get_real(&reply);
-  return kt_link_check(link, &reply);
-}
-
+/* Taking the weights to be in a cache gives the lowest floor, so no task stops too early. */
 static kt_status measure_peak(kt_campaign *campaign) {
   kt_link *link = campaign->links.items[0];
-  kt_status status = ask_for_peak(campaign, link);
+  int threads = campaign->setting.threads;
+  kt_status status = kt_link_peak(link, campaign->arena, threads, 0, &campaign->peak);
   if (!status || link->is_up || kt_status_code(status) == KT_INTERRUPTED) return status;
   kt_status_free(status);
   KT_TRY(kt_link_revive(link, campaign->arena));
-  return ask_for_peak(campaign, link);
+  return kt_link_peak(link, campaign->arena, threads, 0, &campaign->peak);
 }
 
 kt_status kt_enlist_workers(kt_campaign *campaign) {

@@ -17,11 +17,11 @@ static kt_status write_outputs(const kt_invocation *call, const kt_inference *in
     setrlimit(RLIMIT_NOFILE, &open_files);
   }
   kt_defer_interruption();
-  int count = kt_model_output_count(inference->model);
+  int count = inference->artifact->outputs.count;
   kt_draft **drafts = KT_NEW(call->arena, kt_draft *, count);
   KT_TRY(kt_make_directories(call->arena, call->arguments.output_folder));
   for (int i = 0; i < count; i++) {
-    const kt_tensor_info *output = kt_model_output(inference->model, i);
+    const kt_tensor_info *output = &inference->artifact->outputs.items[i];
     KT_TRY(kt_draft_open(call->arena, path_of(call, i), &drafts[i]));
     KT_TRY(kt_write_npy(drafts[i], output->dtype, &output->shape, inference->outputs[i]));
   }
@@ -31,25 +31,24 @@ static kt_status write_outputs(const kt_invocation *call, const kt_inference *in
 
 static kt_status print_json(const kt_invocation *call, const kt_inference *inference) {
   json_t *outputs = json_array();
-  for (int i = 0; i < kt_model_output_count(inference->model); i++) {
-    json_t *output = kt_json_tensor(call->arena, kt_model_output(inference->model, i));
+  for (int i = 0; i < inference->artifact->outputs.count; i++) {
+    json_t *output = kt_json_tensor(call->arena, &inference->artifact->outputs.items[i]);
     json_object_set_new(output, "file", kt_json_text(call->arena, path_of(call, i)));
     json_array_append_new(outputs, output);
   }
-  return kt_print_json(
-      json_pack("{so si}", "outputs", outputs, "threads", kt_context_threads(inference->context)));
+  return kt_print_json(json_pack("{so si}", "outputs", outputs, "threads", inference->threads));
 }
 
 static kt_status run(kt_invocation *call) {
   kt_inference inference;
   KT_TRY(kt_prepare_inference(call, false, &inference));
-  KT_TRY(kt_context_run(inference.context));
+  KT_TRY(kt_infer(call->arena, &inference, KT_OUTPUTS, &(kt_run){0}, 1));
   KT_TRY(write_outputs(call, &inference));
   if (call->arguments.json) return print_json(call, &inference);
 
   kt_table table = {call->arena, "llll"};
-  for (int i = 0; i < kt_model_output_count(inference.model); i++) {
-    const kt_tensor_info *output = kt_model_output(inference.model, i);
+  for (int i = 0; i < inference.artifact->outputs.count; i++) {
+    const kt_tensor_info *output = &inference.artifact->outputs.items[i];
     kt_cell(&table, "%s", path_of(call, i));
     kt_cell(&table, "%s", output->name);
     kt_cell(&table, "%s", kt_dtype_name(output->dtype));
@@ -67,7 +66,7 @@ const kt_command kt_run_command = {
     .least_operands = 1,
     .most_operands = 1,
     .options = {KT_OPTION_INPUT, KT_OPTION_OUTPUT_DIR, KT_OPTION_DEVICE, KT_OPTION_RUN_THREADS,
-                KT_COMMON_OPTIONS},
+                KT_OPTION_RUNNER, KT_COMMON_OPTIONS},
     .required = KT_OPTION_OUTPUT_DIR,
     .run = run,
 };

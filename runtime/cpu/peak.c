@@ -10,6 +10,7 @@
 #include "runtime/cpu/host.h"
 
 enum { CHAINS = 12, STEPS = 100000, TRIES = 16, CACHE_LINE = 64, STREAMS = 4 };
+enum { MOST_READ_BYTES = 256 << 20 };
 
 #if defined(__x86_64__)
 #define EACH_CHAIN(step) ".irp n,0,1,2,3,4,5,6,7,8,9,10,11\n" step "\n.endr\n"
@@ -58,25 +59,43 @@ static void read_lines(const volatile char *memory, size_t size) {
   }
 }
 
-kt_status kt_measure_peak(const kt_device_facts *facts, int threads, kt_peak *peak) {
-  size_t share = (size_t)kt_greater(4 * facts->caches[1], 4 << 20);
+static double measure_flops(const char *architecture, int threads) {
+  double flops = 0;
+#pragma omp parallel num_threads(threads) if (threads > 1) reduction(+ : flops)
+  for (int try = 0; try < TRIES; try++) {
+#pragma omp barrier
+    double start = kt_now(), operations = multiply_and_add(architecture);
+    flops = fmax(flops, operations / (kt_now() - start));
+  }
+  return flops;
+}
+
+/* Each thread reads `share` bytes again and again. */
+static kt_status measure_reading(size_t share, int threads, double *rate) {
   kt_memory memory;
   KT_TRY(kt_host_allocate(share * (size_t)threads, &memory));
   memset(memory.handle, 1, memory.size);
-  double flops = 0, bytes = 0;
-#pragma omp parallel num_threads(threads) if (threads > 1) reduction(+ : flops, bytes)
-  {
-    for (int try = 0; try < TRIES; try++) {
+  double best = 0;
+#pragma omp parallel num_threads(threads) if (threads > 1)
+  for (int try = 0; try < TRIES; try++) {
 #pragma omp barrier
-      double start = kt_now(), operations = multiply_and_add(facts->architecture);
-      flops = fmax(flops, operations / (kt_now() - start));
+    double start = kt_now();
+    read_lines((char *)memory.handle + share * (size_t)omp_get_thread_num(), share);
 #pragma omp barrier
-      start = kt_now();
-      read_lines((char *)memory.handle + share * (size_t)omp_get_thread_num(), share);
-      bytes = fmax(bytes, (double)share / (kt_now() - start));
-    }
+#pragma omp master
+    best = fmax(best, (double)share * omp_get_num_threads() / (kt_now() - start));
   }
   kt_host_release(&memory);
-  *peak = (kt_peak){flops, bytes};
+  *rate = best;
   return NULL;
+}
+
+kt_status kt_measure_peak(const kt_device_facts *facts, int threads, size_t model_bytes,
+                          kt_peak *peak) {
+  size_t near = (size_t)kt_greater(4 * facts->caches[1], 4 << 20);
+  size_t far = (size_t)kt_lesser((int64_t)model_bytes, MOST_READ_BYTES) / (size_t)threads;
+  peak->flops = measure_flops(facts->architecture, threads);
+  KT_TRY(measure_reading(near, threads, &peak->bytes));
+  peak->weight_bytes = peak->bytes;
+  return far > near ? measure_reading(far, threads, &peak->weight_bytes) : NULL;
 }

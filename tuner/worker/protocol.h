@@ -7,7 +7,7 @@
  *
  *   kind     request                                  reply
  *   HELLO    protocol version, back end, device       release, emulated, the device's facts
- *   PEAK     threads                                  FLOP/s, bytes/s; 0 if they are not known
+ *   PEAK     threads, the bytes of weights            the three rates of a kt_peak
  *   RESET    whether to unload the units too, threads, the bytes of weights that a run reads
  *   UNIT     code; units are numbered as they come
  *   SUBJECT  a workload's text, its layouts

@@ -37,13 +37,15 @@ static kt_status serve_hello(kt_worker *worker, kt_exchange *exchange) {
 
 static kt_status serve_peak(kt_worker *worker, kt_exchange *exchange) {
   int threads = (int)kt_get_integer(&exchange->in, 1, KT_MOST_THREADS);
+  size_t model_bytes = (size_t)kt_get_integer(&exchange->in, 0, KT_LARGEST_FRAME);
   KT_TRY(kt_check_frame(&exchange->in));
   kt_peak peak = {0};
   if (worker->device.facts.backend == KT_CPU && !worker->is_emulated) {
-    KT_TRY(kt_measure_peak(&worker->device.facts, threads, &peak));
+    KT_TRY(kt_measure_peak(&worker->device.facts, threads, model_bytes, &peak));
   }
   kt_put_real(&exchange->out, peak.flops);
   kt_put_real(&exchange->out, peak.bytes);
+  kt_put_real(&exchange->out, peak.weight_bytes);
   return NULL;
 }
 

@@ -1,0 +1,69 @@
+/* Matching NAME=FILE to a model's inputs, and reading the files. */
+#include "cli/inputs.h"
+
+#include <string.h>
+
+#include "cli/tensor_file.h"
+
+static kt_status unknown_input(kt_arena *arena, const kt_artifact *model, const char *given) {
+  kt_text names = {arena};
+  for (int i = 0; i < model->inputs.count; i++) {
+    kt_append(&names, "%s'%s'", i ? ", " : "", model->inputs.items[i].name);
+  }
+  if (!names.size) return kt_fail(KT_NOT_FOUND, "the model has no inputs; drop --input %s", given);
+  return kt_fail(KT_NOT_FOUND, "--input %s names no input; give NAME=FILE for %s", given,
+                 names.data);
+}
+
+/* Both a name and a path may hold '=', so the longest name that fits is the one meant. */
+static kt_status assign_file(kt_arena *arena, const kt_artifact *model, const char *given,
+                             const char **paths) {
+  int count = model->inputs.count, chosen = count == 1 && !strchr(given, '=') ? 0 : -1;
+  const char *path = given;
+  for (int i = 0; i < count; i++) {
+    const char *name = model->inputs.items[i].name;
+    size_t length = strlen(name);
+    if (strncmp(given, name, length) != 0 || given[length] != '=' || given + length < path)
+      continue;
+    chosen = i;
+    path = given + length + 1;
+  }
+  if (chosen < 0) return unknown_input(arena, model, given);
+  if (paths[chosen]) {
+    return kt_fail(KT_INVALID, "the input '%s' is given twice; drop one",
+                   model->inputs.items[chosen].name);
+  }
+  paths[chosen] = path;
+  return NULL;
+}
+
+static kt_status read_input(const kt_invocation *call, const kt_tensor_info *input,
+                            const char *path, void *memory) {
+  if (!path) {
+    return kt_fail(KT_INVALID, "the input '%s' (%s, %s) is missing; add --input %s=FILE",
+                   input->name, kt_dtype_name(input->dtype), kt_shape_text(&input->shape).text,
+                   kt_shell_word(call->arena, input->name));
+  }
+  kt_arena *reading = kt_arena_child(call->arena);
+  const void *elements;
+  kt_status status =
+      kt_read_tensor_file(reading, path, input->dtype, &input->shape, &call->listener, &elements);
+  if (!status && input->bytes) memcpy(memory, elements, input->bytes);
+  kt_arena_destroy(reading);
+  return kt_annotate(status, "input '%s'", input->name);
+}
+
+kt_status kt_read_inputs(const kt_invocation *call, const kt_artifact *model, bool may_be_absent,
+                         void ***inputs) {
+  const char **paths = KT_NEW(call->arena, const char *, model->inputs.count);
+  *inputs = KT_NEW(call->arena, void *, model->inputs.count);
+  for (int i = 0; i < call->arguments.inputs.count; i++) {
+    KT_TRY(assign_file(call->arena, model, call->arguments.inputs.items[i], paths));
+  }
+  for (int i = 0; i < model->inputs.count; i++) {
+    if (may_be_absent && !paths[i]) continue;
+    (*inputs)[i] = kt_allocate_lines(call->arena, model->inputs.items[i].bytes);
+    KT_TRY(read_input(call, &model->inputs.items[i], paths[i], (*inputs)[i]));
+  }
+  return NULL;
+}

@@ -1,0 +1,27 @@
+/* Where a compiled model's time goes, and how far each kernel is from its floor. */
+#ifndef KT_CLI_PROFILE_H
+#define KT_CLI_PROFILE_H
+
+#include "cli/inference.h"
+
+/* All the steps that share a note: a workload in its layouts. */
+typedef struct kt_profiled_kernel {
+  const kt_note *note;
+  int launches, calls;
+  double seconds, floor_seconds; /* of all the calls */
+} kt_profiled_kernel;
+
+/* The floors are 0 where the device's peak is not known. */
+typedef struct kt_profile {
+  KT_LIST(kt_profiled_kernel) kernels; /* the slowest first */
+  double seconds, floor_seconds;
+  kt_peak peak;
+} kt_profile;
+
+kt_status kt_take_profile(kt_arena *arena, const kt_inference *inference, int runs,
+                          kt_profile *profile);
+
+void kt_add_profile_to_json(kt_arena *arena, const kt_profile *profile, json_t *object);
+void kt_print_profile(kt_arena *arena, const kt_profile *profile);
+
+#endif

@@ -1,0 +1,57 @@
+/* The least time that a problem can take, over the algorithms of its space. */
+#include <math.h>
+
+#include "schedules/schedule.h"
+
+typedef struct roofline {
+  const kt_peak *peak;
+  double waiting; /* for the operands */
+  double least;
+} roofline;
+
+static void consider(roofline *r, kt_effort effort) {
+  double waiting = r->waiting + effort.bytes / r->peak->weight_bytes;
+  r->least = fmin(r->least, fmax(effort.flops / r->peak->flops, waiting));
+}
+
+static void consider_from(kt_schedule start, int knob, roofline *r) {
+  const kt_variant *variant = start.variant;
+  const kt_template *template = variant->template;
+  if (knob == template->knob_count) {
+    if (template->fit(variant->study, start.values)) {
+      consider(r, template->effort(variant->study, start.values));
+    }
+    return;
+  }
+  for (int i = 0; i < (knob < template->leading_knobs ? variant->choices[knob].count : 1); i++) {
+    start.values[knob] = variant->choices[knob].values[i];
+    consider_from(start, knob + 1, r);
+  }
+}
+
+/* An element-wise stage may read just a part of an input, as a slice does. */
+static double activation_bytes(const kt_workload *workload) {
+  const kt_tensor *output = kt_workload_output(workload);
+  double written = (double)kt_tensor_bytes(output->dtype, &output->shape), bytes = written;
+  for (int i = 0; i < workload->operand_count; i++) {
+    const kt_tensor *input = &workload->tensors[i];
+    double size = (double)kt_tensor_bytes(input->dtype, &input->shape);
+    if (input->role != KT_WEIGHT)
+      bytes += kt_workload_anchor(workload) ? size : fmin(size, written);
+  }
+  return bytes;
+}
+
+double kt_roofline_seconds(const kt_space *space, const kt_peak *peak) {
+  const kt_problem *problem = &space->nest->problem;
+  kt_effort direct = kt_workload_effort(problem->workload);
+  double room = (double)problem->target->device.caches[1] * problem->threads;
+  double spilt = fmax(0, activation_bytes(problem->workload) - room);
+  roofline r = {peak, direct.bytes / peak->weight_bytes + spilt / peak->bytes, INFINITY};
+  consider(&r, (kt_effort){direct.flops});
+  for (int i = 0; i < space->variants.count; i++) {
+    const kt_variant *variant = space->variants.items[i];
+    if (variant->template->effort) consider_from((kt_schedule){variant}, 0, &r);
+  }
+  return r.least;
+}
