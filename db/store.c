@@ -28,6 +28,8 @@ static kt_status failure_of(const kt_store *store, int code) {
     case SQLITE_BUSY:
       return kt_fail(KT_TIMED_OUT, "another process has held the log %s for %d s; try again later",
                      path, LONGEST_WAIT_SECONDS);
+    case SQLITE_LOCKED:
+    case SQLITE_MISUSE: return kt_fail(KT_INTERNAL, "cannot use the log %s: %s", path, cause);
     case SQLITE_FULL: return kt_fail(KT_IO, "cannot write the log %s: the disk is full", path);
     case SQLITE_READONLY:
       return kt_fail(KT_IO, "the log %s or its folder is read-only; put a writable --db before it",

@@ -107,7 +107,8 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
   KT_TRY(kt_writable_store(log, &store));
   kt_store_begin(store, KT_LOG_WRITE);
   int64_t before = count_trials(store);
-  kt_execute(store, "CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY)");
+  /* It is emptied, not dropped: SQLite drops no table while a cursor is left in mid-query. */
+  kt_execute(store, "CREATE TEMP TABLE IF NOT EXISTS kept (id INTEGER PRIMARY KEY)");
   kt_subject_rows subjects = {0};
   kt_read_subjects(store, log->arena, NULL, &subjects);
   for (int s = 0; s < subjects.count; s++) {
@@ -120,7 +121,7 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
   }
   kt_execute(
       store,
-      "DELETE FROM trials WHERE id NOT IN kept; DROP TABLE kept;"
+      "DELETE FROM trials WHERE id NOT IN kept; DELETE FROM kept;"
       "UPDATE subjects SET trials = (SELECT count(*) FROM trials WHERE subject = subjects.id);"
       "DELETE FROM subjects WHERE trials = 0;"
       "DELETE FROM workloads WHERE id NOT IN (SELECT workload FROM subjects);"

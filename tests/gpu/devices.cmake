@@ -30,7 +30,9 @@ endforeach()
 
 # Every report of Oclgrind's names the kernel like this. It does not fail the program.
 set(complaint "Kernel: k[0-9]")
-set(foreign_leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/gpu/leaks.txt)
+# The sanitizer misreads the thread-local storage of libraries that are opened at run time.
+set(foreign_leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/gpu/leaks.txt
+    ASAN_OPTIONS=intercept_tls_get_addr=0)
 
 find_path(OPENCL_HEADERS CL/cl.h)
 if(OPENCL_HEADERS)

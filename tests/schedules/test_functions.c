@@ -11,14 +11,14 @@ static const struct function {
   double (*exact)(double);
   double floor; /* below this size, an error counts against the floor and not against the value */
 } functions[] = {
-    {"exp(A[i])", exp, 1e-31},  {"log(A[i])", log, 0},     {"tanh(A[i])", tanh, 1e-31},
-    {"erf(A[i])", erf, 1e-31},  {"sqrt(A[i])", sqrt, 0},   {"floor(A[i])", floor, 0},
-    {"round(A[i])", rint, 0},   {"sin(A[i])", sin, 0.25},  {"cos(A[i])", cos, 0.25},
+    {"exp(A[i])", exp, 1e-31}, {"log(A[i])", log, 0},    {"tanh(A[i])", tanh, 1e-31},
+    {"erf(A[i])", erf, 1e-31}, {"sqrt(A[i])", sqrt, 0},  {"floor(A[i])", floor, 0},
+    {"round(A[i])", rint, 0},  {"sin(A[i])", sin, 0.25}, {"cos(A[i])", cos, 0.25},
 };
 
 static const float *arguments(kt_arena *arena) {
-  static const float edges[] = {0,    -0.0F, 1,    -1,      0.5F,    1.5F,     2.5F,      -2.5F,
-                                88.7F, 89,   -104, FLT_MIN, 8388607.5F, INFINITY, -INFINITY, NAN};
+  static const float edges[] = {0,     -0.0F, 1,    -1,      0.5F,       1.5F,     2.5F,      -2.5F,
+                                88.7F, 89,    -104, FLT_MIN, 8388607.5F, INFINITY, -INFINITY, NAN};
   float *values = KT_NEW(arena, float, COUNT);
   kt_random random = {1};
   kt_fill_random(&random, KT_FLOAT32, COUNT, values);
@@ -41,7 +41,8 @@ static void stay_within_a_few_ulps(void **state) {
     for (int i = 0; i < COUNT; i++) {
       float expected = (float)f->exact(given[i]);
       if (actual[i] == expected || (isnan(actual[i]) && isnan(expected))) continue;
-      if (fabsf(actual[i] - expected) <= 6 * FLT_EPSILON * fmax(fabsf(expected), f->floor)) continue;
+      if (fabsf(actual[i] - expected) <= 6 * FLT_EPSILON * fmax(fabsf(expected), f->floor))
+        continue;
       fail_msg("%s of %.9g is %.9g, not %.9g", f->call, given[i], actual[i], expected);
     }
   }

@@ -36,7 +36,10 @@ static void choose_window(kt_random *random, layer *l, int side) {
 
 static layer random_layer(kt_random *random, kind wanted, double most_terms) {
   for (;;) {
-    layer l = {wanted, (epilogue)kt_random_below(random, EPILOGUES), ANY(random, 1, 1, 1, 2, 3), 1,
+    layer l = {wanted,
+               (epilogue)kt_random_below(random, EPILOGUES),
+               ANY(random, 1, 1, 1, 2, 3),
+               1,
                ANY(random, 1, 3, 8, 16, 18, 24, 32, 37, 48, 72),
                ANY(random, 1, 7, 16, 18, 24, 32, 40, 64, 72, 101)};
     if (wanted == GROUPED) l.groups = ANY(random, 2, 3, 4);
@@ -52,7 +55,8 @@ static layer random_layer(kt_random *random, kind wanted, double most_terms) {
 
 /* Its operands are the input, the filter unless it pools, and then those of the epilogue. */
 static const char *text_of(kt_arena *arena, const layer *l) {
-  static const char *const endings[] = {"", "max(S[i,j,k,l]+B[j],0.0)", "S[i,j,k,l]+B[j]+R[i,j,k,l]",
+  static const char *const endings[] = {"", "max(S[i,j,k,l]+B[j],0.0)",
+                                        "S[i,j,k,l]+B[j]+R[i,j,k,l]",
                                         "(S[i,j,k,l]+B[j])/(exp(-(S[i,j,k,l]+B[j]))+1.0)"};
   int columns = l->groups * l->columns;
   const char *y = kt_format(arena, "%d*k+%d*s-%d", l->stride[0], l->dilation[0], l->padding[0]);
@@ -70,8 +74,8 @@ static const char *text_of(kt_arena *arena, const layer *l) {
       l->epilogue ? kt_format(arena, "; Y:%s=%s", shape, endings[l->epilogue]) : "");
 }
 
-static double total_at(const layer *l, const float *input, const float *filter, int image, int column,
-                       const int pixel[2]) {
+static double total_at(const layer *l, const float *input, const float *filter, int image,
+                       int column, const int pixel[2]) {
   double total = l->kind == MAXIMUM ? -INFINITY : 0;
   int taps = l->taps[0] * l->taps[1];
   for (int step = 0; step < l->channels * taps; step++) {
@@ -158,7 +162,8 @@ static kt_rig *next_rig(sampler *s) {
 
 /* One in four is the default. */
 static kt_schedule any_schedule(const kt_space *space, kt_random *random) {
-  return kt_random_below(random, 4) ? kt_random_schedule(space, random) : kt_default_schedule(space);
+  return kt_random_below(random, 4) ? kt_random_schedule(space, random)
+                                    : kt_default_schedule(space);
 }
 
 static void layers_are_right(void **state) {
@@ -178,7 +183,8 @@ static void layers_are_right(void **state) {
 
 static const kt_variant *winograd_of(const kt_space *space) {
   for (int i = 0; i < space->variants.count; i++) {
-    if (!strcmp(space->variants.items[i]->template->name, "winograd")) return space->variants.items[i];
+    if (!strcmp(space->variants.items[i]->template->name, "winograd"))
+      return space->variants.items[i];
   }
   return NULL;
 }
@@ -190,7 +196,8 @@ static void winograd_is_right(void **state) {
     assert_in_range(tries, 0, 100 * s.cases);
     kt_rig *rig = next_rig(&s);
     layer l = random_layer(&s.random, FILTER, s.most_terms);
-    kt_space space = *kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 16));
+    kt_space space =
+        *kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 16));
     const kt_variant *only = winograd_of(&space);
     if (only) {
       space.variants.items = &only, space.variants.count = 1;
@@ -213,16 +220,18 @@ static void products_are_right(void **state) {
     if ((double)batch * m * n * k > s.most_terms) continue;
     kt_rig *rig = next_rig(&s);
     const char *text = kt_format(
-        rig->arena, "A:f32[%d,%d,%d]; B:%s f32[%d,%d,%d]; C:f32[b:%d,i:%d,j:%d]=sum[r:%d] A[b,i,r]*%s",
-        batch, m, k, is_constant ? "const" : "", batch, transposes ? n : k, transposes ? k : n, batch,
-        m, n, k, transposes ? "B[b,j,r]" : "B[b,r,j]");
+        rig->arena,
+        "A:f32[%d,%d,%d]; B:%s f32[%d,%d,%d]; C:f32[b:%d,i:%d,j:%d]=sum[r:%d] A[b,i,r]*%s", batch,
+        m, k, is_constant ? "const" : "", batch, transposes ? n : k, transposes ? k : n, batch, m,
+        n, k, transposes ? "B[b,j,r]" : "B[b,r,j]");
     const kt_space *space = kt_rig_space(rig, text, KT_PLAIN);
     kt_tensor *tensors = invent(rig->arena, space->nest->problem.workload, &s.random);
     const float *a = tensors[0].data, *b = tensors[1].data;
     for (int at = 0; at < batch * m * n; at++) {
       double sum = 0;
       for (int r = 0, j = at % n; r < k; r++) {
-        sum += (double)a[at / n * k + r] * b[at / n / m * n * k + (transposes ? j * k + r : r * n + j)];
+        sum += (double)a[at / n * k + r] *
+               b[at / n / m * n * k + (transposes ? j * k + r : r * n + j)];
       }
       ((float *)tensors[2].data)[at] = (float)sum;
     }

@@ -125,7 +125,8 @@ static const kt_memory *memory_for(kt_rig *rig, const kt_buffer *buffer, const k
   if (buffer->is_written) return kt_rig_memory(rig, data, size);
   const kt_tensor *tensor = &tensors[buffer->tensor];
   if (!buffer->packing.rank)
-    return kt_rig_memory(rig, kt_arranged(rig->arena, tensor, operand_layouts[buffer->tensor]), size);
+    return kt_rig_memory(rig, kt_arranged(rig->arena, tensor, operand_layouts[buffer->tensor]),
+                         size);
   kt_pack(&buffer->packing, tensor->data, kt_shape_elements(&tensor->shape), data);
   return kt_rig_memory(rig, data, size);
 }
@@ -150,4 +151,3 @@ uint64_t kt_test_setting(const char *name, uint64_t usual) {
   const char *given = getenv(name);
   return given ? strtoull(given, NULL, 10) : usual;
 }
-
