@@ -19,7 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_definitions(_GNU_SOURCE KT_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-                    -Wno-missing-field-initializers -ffp-contract=off)
+                    -Wno-missing-field-initializers -ffp-contract=off -ffunction-sections)
 if(KT_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -34,9 +34,23 @@ if(KT_FUZZ)
 endif()
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
-find_package(PkgConfig REQUIRED)
+include(GNUInstallDirs)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
+
+# These two are only headers, so when cross-compiling, the copies of the machine that builds serve.
+# Links keep the rest of that machine's headers out.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/headers/dlpack)
+foreach(header xxhash.h dlpack/dlpack.h)
+  string(MAKE_C_IDENTIFIER KT_${header} variable)
+  string(TOUPPER ${variable} variable)
+  find_file(${variable} ${header} PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH)
+  if(NOT ${variable})
+    message(FATAL_ERROR "${header} is missing; on Debian, install libxxhash-dev and libdlpack-dev")
+  endif()
+  file(CREATE_LINK ${${variable}} ${PROJECT_BINARY_DIR}/headers/${header} SYMBOLIC)
+endforeach()
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/headers)
 
 # A static library of every C file that matches the patterns after `name`.
 function(kt_library name)
@@ -54,28 +68,31 @@ kt_library(kt_ir ir/*.c)
 target_link_libraries(kt_ir PUBLIC kt_base)
 
 add_subdirectory(tuner)
-if(KT_RUNTIME_ONLY)
-  return()
+
+if(NOT KT_RUNTIME_ONLY)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+  pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+  kt_library(kt_schedules schedules/*.c schedules/*/*.c)
+  target_link_libraries(kt_schedules PUBLIC kt_ir)
+
+  kt_library(kt_db db/*.c)
+  target_link_libraries(kt_db PUBLIC kt_base PkgConfig::SQLITE PkgConfig::JANSSON)
+
+  kt_library(kt_graph compiler/graph/*.c)
+  target_link_libraries(kt_graph PUBLIC kt_ir)
+
+  add_subdirectory(compiler/onnx)
+  add_subdirectory(compiler)
+  add_subdirectory(api)
+  add_subdirectory(cli)
 endif()
 
-pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+include(cmake/libraries.cmake)
+include(cmake/install.cmake)
 
-kt_library(kt_schedules schedules/*.c schedules/*/*.c)
-target_link_libraries(kt_schedules PUBLIC kt_ir)
-
-kt_library(kt_db db/*.c)
-target_link_libraries(kt_db PUBLIC kt_base PkgConfig::SQLITE PkgConfig::JANSSON)
-
-kt_library(kt_graph compiler/graph/*.c)
-target_link_libraries(kt_graph PUBLIC kt_ir)
-
-add_subdirectory(compiler/onnx)
-add_subdirectory(compiler)
-add_subdirectory(api)
-add_subdirectory(cli)
-
-if(KT_PYTHON)
+if(KT_PYTHON AND NOT KT_RUNTIME_ONLY)
   enable_testing()
   add_subdirectory(tests)
 endif()

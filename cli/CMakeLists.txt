@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 add_executable(kerntune ${sources})
 target_link_libraries(kerntune PRIVATE kt_api)
 

@@ -45,4 +45,7 @@ extern const kt_command *const kt_commands[];
 void kt_print_overview(const char *prefix);
 void kt_print_help(kt_arena *arena, const kt_command *command);
 
+void kt_print_man_page(kt_arena *arena);
+void kt_print_completion(void);
+
 #endif

@@ -31,6 +31,7 @@ void kt_print_overview(const char *prefix) {
     print_entry((*command)->name, (*command)->summary);
   }
   puts("\n`kerntune COMMAND --help` describes a command, and `kerntune --version` the release.\n"
+       "`kerntune --man` prints the man page, and `--completion` a script for bash.\n"
        "Exit status: 0 done, 1 failed, 2 wrong usage, 130 interrupted.");
 }
 
@@ -40,11 +41,6 @@ void kt_print_help(kt_arena *arena, const kt_command *command) {
   print_wrapped(kt_format(arena, "%s. %s", command->summary, command->description), 0);
   puts("\nOptions:");
   for (const kt_option_id *id = command->options; *id; id++) {
-    const kt_option *option = &kt_options[*id];
-    kt_text term = {arena};
-    if (option->letter) kt_append(&term, "-%c, ", option->letter);
-    kt_append(&term, "%s", option->name);
-    if (option->placeholder) kt_append(&term, " %s", option->placeholder);
-    print_entry(term.data, option->help);
+    print_entry(kt_option_term(arena, &kt_options[*id]), kt_options[*id].help);
   }
 }

@@ -54,8 +54,8 @@ static kt_status run_command(kt_invocation *call, const kt_command *command, cha
   kt_status status = check_usage(call, command, words);
   call->is_misuse = status != NULL;
   call->console.is_verbose = call->job->verbose;
-  /* A worker that dies must not take this process with it. */
-  if (command == &kt_tune_command || call->job->runners.count) signal(SIGPIPE, SIG_IGN);
+  /* A reader of the progress that goes away must not cost the trials in hand. */
+  if (command == &kt_tune_command) signal(SIGPIPE, SIG_IGN);
   if (!status && call->arguments.help) {
     kt_print_help(call->arena, command);
   } else if (!status) {
@@ -74,6 +74,14 @@ static kt_status dispatch(kt_arena *arena, void *context) {
   call->arena = arena;
   if (is_word(*words, "--version")) {
     printf("kerntune %s\n", kt_version());
+    return NULL;
+  }
+  if (is_word(*words, "--man")) {
+    kt_print_man_page(arena);
+    return NULL;
+  }
+  if (is_word(*words, "--completion")) {
+    kt_print_completion();
     return NULL;
   }
   bool wants_help = is_word(*words, "help");

@@ -81,6 +81,14 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_HELP] = {"--help", 'h', NULL, "Show this help", INTO(kt_read_flag, help)},
 };
 
+const char *kt_option_term(kt_arena *arena, const kt_option *option) {
+  kt_text term = {arena};
+  if (option->letter) kt_append(&term, "-%c, ", option->letter);
+  kt_append(&term, "%s", option->name);
+  if (option->placeholder) kt_append(&term, " %s", option->placeholder);
+  return term.data;
+}
+
 bool kt_is_given(const kt_arguments *arguments, kt_option_id id) {
   return *(const char *const *)((const char *)arguments + kt_options[id].field.offset) != NULL;
 }

@@ -61,6 +61,9 @@ typedef struct kt_option {
 
 extern const kt_option kt_options[KT_OPTION_COUNT];
 
+/* Such as "-o, --output FILE". */
+const char *kt_option_term(kt_arena *arena, const kt_option *option);
+
 /* Reads `words`, which end in NULL, allowing just the `accepted` options. Any failure is the
  * user's wrong usage. */
 kt_status kt_parse_arguments(kt_arena *arena, const kt_option_id *accepted, char *const *words,

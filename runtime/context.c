@@ -109,6 +109,10 @@ kt_status kt_context_set_threads(kt_context *context, int threads) {
   return NULL;
 }
 
+const kt_model *kt_context_model(const kt_context *context) {
+  return context->model;
+}
+
 int kt_context_threads(const kt_context *context) {
   return context->threads;
 }

@@ -11,6 +11,8 @@ struct kt_model {
   kt_code_handle **units;
 };
 
+const kt_model *kt_context_model(const kt_context *context);
+
 /* kt_context_run with the device's times; `timing->launches` has room for every step. */
 kt_status kt_context_run_timed(kt_context *context, kt_timing *timing);
 

@@ -1,7 +1,9 @@
 /* Loading a compiled model (.ktm) and running it.
  *
  * A model holds the code and the weights and never changes. A context holds what one inference
- * needs: give each thread its own. Nothing here prints or exits, and a run allocates nothing. */
+ * needs: give each thread its own. Nothing here prints or exits, and a run allocates nothing. The
+ * exception is OpenMP, which starts its threads in the first run on more than one, and ends the
+ * process if it cannot. In a forked child the CPU runs on one thread. */
 #ifndef KERNTUNE_RUNTIME_H
 #define KERNTUNE_RUNTIME_H
 
@@ -40,6 +42,10 @@ KT_API int kt_model_output_count(const kt_model *model);
 KT_API const kt_tensor_info *kt_model_input(const kt_model *model, int index);
 KT_API const kt_tensor_info *kt_model_output(const kt_model *model, int index);
 
+/* The index of the input or output called `name`. */
+KT_API kt_status kt_model_find_input(const kt_model *model, const char *name, int *index);
+KT_API kt_status kt_model_find_output(const kt_model *model, const char *name, int *index);
+
 KT_API kt_status kt_context_create(const kt_model *model, kt_context **context);
 KT_API void kt_context_free(kt_context *context);
 
@@ -54,6 +60,12 @@ KT_API int kt_context_threads(const kt_context *context);
 KT_API kt_status kt_context_bind_input(kt_context *context, int index, const void *data,
                                        size_t bytes);
 KT_API kt_status kt_context_bind_output(kt_context *context, int index, void *data, size_t bytes);
+
+/* The same by name. kerntune/dlpack.h binds DLPack tensors. */
+KT_API kt_status kt_context_bind_input_named(kt_context *context, const char *name,
+                                             const void *data, size_t bytes);
+KT_API kt_status kt_context_bind_output_named(kt_context *context, const char *name, void *data,
+                                              size_t bytes);
 
 /* One inference, once every input and output is bound. */
 KT_API kt_status kt_context_run(kt_context *context);

@@ -1,0 +1,29 @@
+"""Tunes, compiles and runs ONNX models.
+
+    kerntune.tune("model.onnx", time=60)
+    kerntune.compile("model.onnx", "model.ktm")
+    outputs = kerntune.load("model.ktm").run({"input": x})
+"""
+
+from kerntune._compiler import Compilation, Progress, compile, tune, workloads
+from kerntune._errors import Code, Error, InvalidError, KerntuneWarning, NotFoundError
+from kerntune._library import version as _version
+from kerntune._runtime import Model, TensorInfo, load
+
+__version__ = _version()
+
+__all__ = [
+    "Code",
+    "Compilation",
+    "Error",
+    "InvalidError",
+    "KerntuneWarning",
+    "Model",
+    "NotFoundError",
+    "Progress",
+    "TensorInfo",
+    "compile",
+    "load",
+    "tune",
+    "workloads",
+]

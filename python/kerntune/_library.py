@@ -1,0 +1,129 @@
+"""The two C libraries, through ctypes, which releases the GIL during each call."""
+
+import ctypes
+import os
+from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kerntune._errors import Code, error
+
+NATIVE = Path(__file__).parent / "_native"
+
+FilePath = str | os.PathLike[str]
+
+
+class RawTensorInfo(ctypes.Structure):
+    class Shape(ctypes.Structure):
+        _fields_ = (("rank", c_int), ("dims", c_int64 * 8))
+
+    _fields_ = (("name", c_char_p), ("dtype", c_int), ("shape", Shape), ("bytes", c_size_t))
+
+
+class RawProgress(ctypes.Structure):
+    _fields_ = (
+        ("seconds", c_double),
+        ("seconds_left", c_double),
+        ("trials", c_int64),
+        ("failed", c_int64),
+        ("default_ms", c_double),
+        ("estimated_ms", c_double),
+        ("label", c_char_p),
+    )
+
+
+MessageHandler = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_char_p)
+ProgressHandler = ctypes.CFUNCTYPE(None, c_void_p, ctypes.POINTER(RawProgress))
+
+# Each function's result, and then its parameters.
+Signatures = dict[str, tuple[Any, ...]]
+STATUS = HANDLE = c_void_p
+RESULT = ctypes.POINTER(HANDLE)
+
+RUNTIME: Signatures = {
+    "kt_version": (c_char_p,),
+    "kt_dtype_name": (c_char_p, c_int),
+    "kt_status_code": (c_int, STATUS),
+    "kt_status_message": (c_char_p, STATUS),
+    "kt_status_free": (None, STATUS),
+    "kt_model_load_file": (STATUS, c_char_p, c_char_p, RESULT),
+    "kt_model_load_memory": (STATUS, c_char_p, c_size_t, c_char_p, RESULT),
+    "kt_model_free": (None, HANDLE),
+    "kt_model_input": (ctypes.POINTER(RawTensorInfo), HANDLE, c_int),
+    "kt_model_output": (ctypes.POINTER(RawTensorInfo), HANDLE, c_int),
+    "kt_context_create": (STATUS, HANDLE, RESULT),
+    "kt_context_free": (None, HANDLE),
+    "kt_context_set_threads": (STATUS, HANDLE, c_int),
+    "kt_context_threads": (c_int, HANDLE),
+    "kt_context_bind_input": (STATUS, HANDLE, c_int, c_void_p, c_size_t),
+    "kt_context_bind_output": (STATUS, HANDLE, c_int, c_void_p, c_size_t),
+    "kt_context_run": (STATUS, HANDLE),
+}
+
+COMPILER: Signatures = {
+    "kt_job_create": (STATUS, RESULT),
+    "kt_job_free": (None, HANDLE),
+    "kt_job_set": (STATUS, HANDLE, c_char_p, c_char_p),
+    "kt_job_add_model_file": (STATUS, HANDLE, c_char_p),
+    "kt_job_add_model_memory": (STATUS, HANDLE, c_char_p, c_size_t, c_char_p),
+    "kt_job_on_message": (None, HANDLE, MessageHandler, c_void_p),
+    "kt_job_on_progress": (None, HANDLE, ProgressHandler, c_void_p),
+    "kt_job_interrupt": (None, HANDLE),
+    "kt_job_workloads": (STATUS, HANDLE),
+    "kt_job_tune": (STATUS, HANDLE),
+    "kt_job_compile": (STATUS, HANDLE, c_char_p),
+    "kt_job_result": (c_char_p, HANDLE),
+    "kt_job_artifact": (c_void_p, HANDLE, ctypes.POINTER(c_size_t)),
+}
+
+
+def installed(name: str) -> Path:
+    if not (NATIVE / name).exists():
+        message = f"this installation has no {name}; install Kerntune without KT_RUNTIME_ONLY"
+        raise error(Code.UNAVAILABLE, message)
+    return NATIVE / name
+
+
+def open_library(name: str, signatures: Signatures) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(installed(f"lib/libkerntune_{name}.so")))
+    except OSError as cause:
+        message = f"{cause}; install the system packages that Kerntune's README names"
+        raise error(Code.UNAVAILABLE, message) from cause
+    for symbol, (result, *parameters) in signatures.items():
+        function = getattr(library, symbol)
+        function.restype, function.argtypes = result, parameters
+    return library
+
+
+runtime = open_library("runtime", RUNTIME)
+
+
+@cache
+def compiler() -> ctypes.CDLL:
+    """Opened on first use, since it brings in LLVM."""
+    return open_library("compiler", COMPILER)
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="backslashreplace")
+
+
+def encode(text: FilePath) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise error(Code.INVALID, f"{text!r} holds a zero byte; remove it")
+    return encoded
+
+
+def check(status: int | None) -> None:
+    """Raises a failure, and frees it."""
+    if status:
+        code, message = runtime.kt_status_code(status), runtime.kt_status_message(status)
+        runtime.kt_status_free(status)
+        raise error(Code(code), decode(message))
+
+
+def version() -> str:
+    return decode(runtime.kt_version())
