@@ -42,7 +42,7 @@ static double read_decimal(const char **at) {
   double number = 0, scale = 1;
   for (; **at >= '0' && **at <= '9'; ++*at) number = number * 10 + (**at - '0');
   if (**at != '.') return number;
-  for (++*at; **at >= '0' && **at <= '9'; ++*at, scale *= 10) number = number * 10 + (**at - '0');
+  for (++*at; **at >= '0' && **at <= '9'; ++*at) number = number * 10 + (**at - '0'), scale *= 10;
   return number / scale;
 }
 

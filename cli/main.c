@@ -6,13 +6,11 @@
 #include "cli/command.h"
 
 const kt_command *const kt_commands[] = {
-    &kt_workloads_command, &kt_tune_command,
-    &kt_compile_command,   &kt_run_command,
-    &kt_bench_command,     &kt_inspect_command,
-    &kt_devices_command,   &kt_db_list_command,
-    &kt_db_check_command,  &kt_db_prune_command,
-    &kt_db_merge_command,  &kt_db_import_command,
-    &kt_db_export_command, NULL,
+    &kt_workloads_command, &kt_tune_command,     &kt_compile_command,
+    &kt_run_command,       &kt_bench_command,    &kt_inspect_command,
+    &kt_devices_command,   &kt_db_list_command,  &kt_db_check_command,
+    &kt_db_prune_command,  &kt_db_merge_command, &kt_db_import_command,
+    &kt_db_export_command, &kt_report_command,   NULL,
 };
 
 typedef struct process {

@@ -5,7 +5,7 @@
 
 #include "base/suggestion.h"
 
-#define INTO(reader, member) .field.read = reader, .field.offset = offsetof(kt_arguments, member)
+#define INTO(reader, member) .field.read = (reader), .field.offset = offsetof(kt_arguments, member)
 
 const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_OUTPUT] = {"--output", 'o', "FILE", "The file to write",

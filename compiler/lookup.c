@@ -89,6 +89,10 @@ static kt_status read_lineups(kt_lookup *lookup, const kt_program *program) {
   return NULL;
 }
 
+const char *kt_lookup_device(const kt_lookup *lookup) {
+  return lookup->own_device;
+}
+
 kt_record_list kt_find_lineups(const kt_lookup *lookup) {
   return lookup->lineups;
 }

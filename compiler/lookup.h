@@ -10,6 +10,9 @@ typedef struct kt_lookup kt_lookup;
 kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            kt_lookup **lookup);
 
+/* The device whose records stand for the target. */
+const char *kt_lookup_device(const kt_lookup *lookup);
+
 /* The best usable record of exactly this case. If there is none, sets only the choice's `trials`.
  */
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice);

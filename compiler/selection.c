@@ -188,6 +188,7 @@ kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const 
   KT_TRY(kt_lookup_create(arena, program, setting, &s.lookup));
   KT_TRY(select_by_lineup(&s, &best));
   if (!best) KT_TRY(select_by_cases(&s, &best));
+  best->device = kt_lookup_device(s.lookup);
   *selection = best;
   return NULL;
 }

@@ -40,6 +40,7 @@ typedef struct kt_selection {
   double seconds;              /* of a whole run */
   bool is_rehearsed;           /* that was measured on the whole model, as it is selected */
   double fallback_seconds;     /* the part of that in similar and default schedules */
+  const char *device;          /* whose records are exact, as a subject names it */
 } kt_selection;
 
 /* Records that cannot be used are skipped, with a warning to the listener. Falling back is not

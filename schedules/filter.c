@@ -147,8 +147,9 @@ void kt_transform_products(kt_pool *pool, const kt_winograd *w, const kt_expr *c
     const kt_expr *parts[] = {kt_add(pool, products[0], products[1]),
                               kt_sub(pool, products[0], products[1])};
     double power = 1;
-    for (int i = 0; i < w->outputs; i++, power *= w->roots[pair]) {
+    for (int i = 0; i < w->outputs; i++) {
       results[i] = add_scaled(pool, parts[i % 2], power, results[i]);
+      power *= w->roots[pair];
     }
   }
 }

@@ -18,7 +18,7 @@ COMMANDS = {
     "bench": (["n.ktm", "--runs", 3], "median_ms min_ms runs threads"),
     "inspect": (["n.ktm"], "format_version device target inputs outputs"),
     "devices": (["--target", "host"], "device target"),
-    "report": (["network.onnx", "-o", "report.html", *ONE], ""),
+    "report": (["network.onnx", "-o", "report.html", *ONE], "output trials untuned"),
     "db list": ([], "trials workloads"),
     "db check": ([], "trials problems"),
     "db prune": ([], "kept removed"),
@@ -30,7 +30,7 @@ COMMANDS = {
 
 def test_every_command_has_help_text_and_json(tuned):
     names = re.findall(r"^  (\S+(?: \S+)?)  ", tuned.execute("--help").stdout, re.MULTILINE)
-    assert set(COMMANDS) - {"report"} <= set(names) <= set(COMMANDS)
+    assert set(names) == set(COMMANDS)
     for name in names:
         command, (arguments, keys) = name.split(), COMMANDS[name]
         text = tuned.execute(*command, "--help").stdout
