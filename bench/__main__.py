@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import correctness, cpu, gpu, scaling
+from bench import correctness, cpu, gpu, products, scaling
 from bench.command import Kerntune
 from bench.errors import BenchError
 
@@ -23,7 +23,8 @@ class Suite:
 
 
 SUITES = {
-    "cpu": Suite("Whole networks on this CPU against ONNX Runtime.", cpu.add_options, cpu.run),
+    "cpu": Suite("Whole networks against ONNX Runtime and OpenVINO.", cpu.add_options, cpu.run),
+    "products": Suite("Matrix products against the FMA peak.", products.add_options, products.run),
     "gpu": Suite("OpenCL against CLBlast, and CUDA's register spills.", gpu.add_options, gpu.run),
     "networks": Suite(
         "Every network's error on the CPU and on OpenCL.", correctness.add_options, correctness.run

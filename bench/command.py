@@ -5,6 +5,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Tuning:
     trials: int
     failed: int
     seconds: float
+    predicted_ms: float  # The whole model as `tune` timed it, or else the sum of its kernels.
 
 
 def input_options(model: Model) -> list[str]:
@@ -59,18 +61,25 @@ class Kerntune:
     def tune(self, model: Model, *options: Argument) -> Tuning:
         command = [self.program, "tune", *model_arguments(model), *options]
         reply = execute_json(command, show_progress=True)
-        return Tuning(reply["trials"], reply["failed"], reply["seconds"])
+        predicted = reply["models"][0]["tuned_ms"] if reply["models"] else reply["estimated_ms"]
+        return Tuning(reply["trials"], reply["failed"], reply["seconds"], predicted)
 
-    def compile(self, model: Model, artifact: Path, *options: Argument) -> Compilation:
+    def weigh(self, *arguments: Argument) -> tuple[Any, float]:
+        """A command's result, and its peak memory in megabytes."""
         # A child's peak memory starts at its parent's, so a small parent has to measure it.
         with tempfile.NamedTemporaryFile("r") as kibibytes:
-            measured = ["time", "--format=%M", f"--output={kibibytes.name}", self.program]
-            command = [*measured, "compile", *model_arguments(model), "-o", artifact, *options]
-            start = time.perf_counter()
-            reply = execute_json(command)
-            seconds = time.perf_counter() - start
-            megabytes = int(kibibytes.read()) * 1024 / 1e6
-            return Compilation(seconds, megabytes, reply["schedules"], reply["spilling_kernels"])
+            timer = ["time", "--format=%M", f"--output={kibibytes.name}"]
+            reply = execute_json([*timer, self.program, *arguments])
+            return reply, int(kibibytes.read()) * 1024 / 1e6
+
+    def compile(self, model: Model, artifact: Path, *options: Argument) -> Compilation:
+        start = time.perf_counter()
+        reply, megabytes = self.weigh("compile", *model_arguments(model), "-o", artifact, *options)
+        seconds = time.perf_counter() - start
+        return Compilation(seconds, megabytes, reply["schedules"], reply["spilling_kernels"])
+
+    def profile(self, artifact: Path) -> Any:
+        return execute_json([self.program, "bench", artifact, "--profile"])
 
     def run(self, model: Model, artifact: Path, *options: Argument) -> list[Tensor]:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,25 +1,33 @@
-"""The `cpu` suite: whole networks, untuned and tuned, against ONNX Runtime."""
+"""The `cpu` suite: whole networks, untuned and tuned, against ONNX Runtime and OpenVINO."""
 
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench import machine
 from bench.accuracy import TOLERANCE, worst_error
 from bench.command import Compilation, Kerntune, Tuning, remove_log
 from bench.errors import BenchError
 from bench.networks import Model, get_model
 from bench.options import network_list, positive, thread_list
-from bench.peers import OnnxRuntime
-from bench.process import Argument
-from bench.table import markdown_table
+from bench.peers import OnnxRuntime, OpenVino
+from bench.process import Argument, execute
+from bench.results import Results, Row
 from bench.timing import Timer, Timing, alternate
 
-DEFAULT_NETWORKS = "resnet18,resnet50,mobilenet_v2"
+DEFAULT_NETWORKS = (
+    "resnet18,resnet50,mobilenet_v2,mobilenet_v3_small,efficientnet_b0,squeezenet1_1,"
+    "mobilefacenet,minilm"
+)
+LEGEND = """\
+Float32; times in ms. A time is the median of the rounds ± half their interquartile range. A ratio
+is the peer's time over Kerntune's. The floor is that of `kerntune bench --profile`. The error is
+relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is the peak in inference:
+all of Kerntune's process, and what ONNX Runtime adds to Python's."""
 
 
 @dataclass(frozen=True)
@@ -32,16 +40,27 @@ class Result:
     compilations: dict[str, Compilation]  # By variant.
     errors: dict[str, float]  # By variant.
     timings: dict[str, Timing]  # By peer and by variant.
+    floor_ms: float
+    megabytes: dict[str, float]  # Of ONNX Runtime, and by variant.
 
-    def speed(self, variant: str) -> float:
-        return self.timings[OnnxRuntime.name].median_ms / self.timings[variant].median_ms
+    def speeds(self) -> dict[str, float]:
+        pairs = {
+            "Untuned / ORT": ("untuned", OnnxRuntime.name),
+            "Tuned / ORT": ("tuned", OnnxRuntime.name),
+            "Tuned / OpenVINO": ("tuned", OpenVino.name),
+        }
+        return {
+            heading: self.timings[peer].median_ms / self.timings[variant].median_ms
+            for heading, (variant, peer) in pairs.items()
+            if variant in self.timings
+        }
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--networks", type=network_list, default=DEFAULT_NETWORKS, help="default: %(default)s")
     add("--threads", type=thread_list, default="1,all", help="default: %(default)s")
-    add("--time", default="2m", help="to tune a network at a thread count (default: %(default)s)")
+    add("--time", default="1m", help="to tune a network at a thread count (default: %(default)s)")
     add("--rounds", type=positive, default=7, help="turns of each engine (default: %(default)s)")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--reuse-log", action="store_true", help="compile from the last run's logs; do not tune")
@@ -71,78 +90,54 @@ def measure(
             raise BenchError(f"there is no {log} to reuse; run once without --reuse-log")
         compile_variant("tuned", "--db", log, "--require-tuned")
 
-    peer = OnnxRuntime(model, threads)
-    errors = {}
-    timers: dict[str, Timer] = {peer.name: peer.median_ms}
+    peer, rival = OnnxRuntime(model, threads), OpenVino(model, threads)
+    timers: dict[str, Timer] = {peer.name: peer.median_ms, rival.name: rival.median_ms}
+    weighing = [sys.executable, "-m", "bench.peer_memory", model.name, str(threads)]
+    megabytes, errors = {peer.name: float(execute(weighing))}, {}
     for variant, artifact in artifacts.items():
         outputs = kerntune.run(model, artifact, "--threads", threads)
         errors[variant] = worst_error(outputs, peer.outputs)
         timers[variant] = partial(kerntune.median_ms, model, artifact, threads)
+        megabytes[variant] = kerntune.weigh("bench", artifact, "--runs", 3)[1]
+    floor_ms = kerntune.profile([*artifacts.values()][-1])["floor_ms"]
     timings = alternate(timers, options.rounds)
-    return Result(model.name, threads, tuning, compilations, errors, timings)
+    return Result(model.name, threads, tuning, compilations, errors, timings, floor_ms, megabytes)
 
 
-def speed_row(result: Result) -> dict[str, str]:
+def speed_row(result: Result) -> Row:
     return {
-        "Network": result.network,
-        "Threads": str(result.threads),
-        **{f"{engine}, ms": str(timing) for engine, timing in result.timings.items()},
-        **{f"{variant} speed": f"{result.speed(variant):.2f}x" for variant in result.errors},
-        **{f"{variant} error": f"{error:.1e}" for variant, error in result.errors.items()},
+        **{engine[0].upper() + engine[1:]: str(time) for engine, time in result.timings.items()},
+        "Floor": f"{result.floor_ms:.2f}",
+        **{heading: f"{speed:.2f}x" for heading, speed in result.speeds().items()},
+        "Error": f"{max(result.errors.values()):.0e}",
     }
 
 
-def mean_speeds(results: list[Result]) -> dict[str, float]:
-    variants = results[0].errors
-    return {name: geometric_mean(result.speed(name) for result in results) for name in variants}
-
-
-def by_threads(results: list[Result]) -> dict[int, list[Result]]:
-    counts = sorted({result.threads for result in results})
-    return {count: [result for result in results if result.threads == count] for count in counts}
-
-
-def speed_table(results: list[Result]) -> str:
-    rows: list[dict[str, str]] = []
-    for threads, group in by_threads(results).items():
-        means = {f"{name} speed": f"{speed:.2f}x" for name, speed in mean_speeds(group).items()}
-        rows += map(speed_row, group)
-        rows.append({"Network": "geometric mean", "Threads": str(threads), **means})
-    return markdown_table(rows)
-
-
-def cost_row(result: Result) -> dict[str, str]:
-    row = {"Network": result.network, "Threads": str(result.threads)}
-    for variant, compilation in result.compilations.items():
-        row[f"{variant} compile"] = (
-            f"{compilation.seconds:.2f} s, {compilation.peak_megabytes:.0f} MB"
-        )
+def cost_row(result: Result) -> Row:
+    row = {}
     if tuning := result.tuning:
         row["Tuning"] = f"{tuning.seconds:.0f} s"
-        row["Trials"] = str(tuning.trials)
+        row["Trials/s"] = f"{tuning.trials / tuning.seconds:.0f}"
         row["Failed"] = str(tuning.failed)
-        row["Trials/s"] = f"{tuning.trials / tuning.seconds:.1f}"
-    return row
+        row["Predicted"] = f"{tuning.predicted_ms / result.timings['tuned'].median_ms - 1:+.1%}"
+    slowest = max(result.compilations.values(), key=lambda compilation: compilation.seconds)
+    row["Compile"] = f"{slowest.seconds:.1f} s, {slowest.peak_megabytes:.0f} MB"
+    return row | {f"{name}, MB": f"{size:.0f}" for name, size in result.megabytes.items()}
 
 
-def report(setting: dict[str, str], results: list[Result]) -> str:
-    legend = (
-        "Float32. A time is the median of the rounds ± half their interquartile range. Speed is\n"
-        "ONNX Runtime's time over Kerntune's; error is relative L2 against ONNX Runtime's output."
-    )
-    facts = "\n".join(f"- {name}: {value}" for name, value in setting.items())
-    costs = markdown_table([cost_row(result) for result in results])
-    return "\n\n".join([speed_table(results), costs, legend, facts]) + "\n"
+def tabulate(results: list[Result], cells: Callable[[Result], Row]) -> list[Row]:
+    return [{"Network": r.network, "Threads": str(r.threads), **cells(r)} for r in results]
 
 
-def save(setting: dict[str, str], results: list[Result], folder: Path) -> None:
-    document = {
-        "setting": setting,
-        "results": [asdict(result) for result in results],
-        "mean_speeds": {count: mean_speeds(group) for count, group in by_threads(results).items()},
-    }
-    (folder / "results.json").write_text(json.dumps(document, indent=2) + "\n")
-    (folder / "results.md").write_text(report(setting, results))
+def speed_table(results: list[Result]) -> list[Row]:
+    rows = []
+    for threads in sorted({result.threads for result in results}):
+        group = [result for result in results if result.threads == threads]
+        speeds = [result.speeds() for result in group]
+        means = {key: f"{geometric_mean(each[key] for each in speeds):.2f}x" for key in speeds[0]}
+        rows += tabulate(group, speed_row)
+        rows.append({"Network": "geometric mean", "Threads": str(threads), **means})
+    return rows
 
 
 def check_errors(results: list[Result]) -> None:
@@ -157,20 +152,16 @@ def check_errors(results: list[Result]) -> None:
 
 
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
-    setting = {
-        "Command": " ".join(["./dev bench", *sys.argv[1:]]),
-        "Hardware": machine.describe(),
-        "Kerntune": kerntune.version(),
-        OnnxRuntime.name: OnnxRuntime.version,
-    }
+    versions = {OnnxRuntime.name: OnnxRuntime.version, OpenVino.name: OpenVino.version}
+    page = Results(kerntune, folder, LEGEND, **versions)
     models = [get_model(name) for name in options.networks]
     results = []
     for threads in options.threads:
         for model in models:
             print(f"{model.name}, --threads {threads}", file=sys.stderr)
             results.append(measure(model, threads, options, kerntune, folder))
-            # A full run takes a quarter of an hour: a late failure should not lose the rest.
-            save(setting, results, folder)
-    print(report(setting, results), end="")
-    print(f"wrote {folder / 'results.json'}", file=sys.stderr)
+            page.save([speed_table(results), tabulate(results, cost_row)])
+            document = {"setting": page.setting, "results": [*map(asdict, results)]}
+            (folder / "results.json").write_text(json.dumps(document, indent=2) + "\n")
+    page.show()
     check_errors(results)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import machine
 from bench.accuracy import TOLERANCE, Tensor, worst_error
 from bench.clblast import ClBlast
 from bench.command import Kerntune, remove_log
@@ -19,10 +18,8 @@ from bench.onnx_writer import save_product
 from bench.options import positive
 from bench.peers import OnnxRuntime
 from bench.process import Argument, execute_json
-from bench.table import markdown_table
+from bench.results import Results, Row
 from bench.timing import Timer, alternate
-
-Row = dict[str, str]
 
 SPILLS = "spills"
 DEFAULT_CASES = f"512x512x512,1024x1024x1024,128x1536x384,resnet18,mobilenet_v2,{SPILLS}"
@@ -137,19 +134,10 @@ def opencl_device(kerntune: Kerntune) -> str:
 
 
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
-    facts = [
-        f"- Command: {' '.join(['./dev bench', *sys.argv[1:]])}",
-        f"- Host: {machine.describe()}",
-        f"- Device: {opencl_device(kerntune)}",
-        f"- Kerntune: {kerntune.version()}",
-    ]
+    page = Results(kerntune, folder, LEGEND, Device=opencl_device(kerntune))
     session = Session(options, kerntune, folder)
-    tables: dict[str, list[Row]] = {}
-    report = ""
     for row in session.rows():
-        tables.setdefault(next(iter(row)), []).append(row)
-        report = "\n\n".join([*map(markdown_table, tables.values()), LEGEND, "\n".join(facts)])
-        (folder / "results.md").write_text(report + "\n")
-    print(report)
+        page.add(row)
+    page.show()
     if session.failures:
         raise BenchError(f"{session.failures} have an error above {TOLERANCE:.0e}, or spill")

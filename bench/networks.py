@@ -46,10 +46,8 @@ def lazily(module: str, function: str, **options: object) -> Exporter:
     return export
 
 
-def from_pytorch(architecture: str, size: int = 224, dynamo: bool = False) -> Exporter:
-    return lazily(
-        "torch_export", "export_random", architecture=architecture, size=size, dynamo=dynamo
-    )
+def from_pytorch(architecture: str, size: int = 224, **options: object) -> Exporter:
+    return lazily("torch_export", "export_random", architecture=architecture, size=size, **options)
 
 
 def from_shared_data(file: str, input_name: str, shape: tuple[int, ...]) -> Exporter:
@@ -66,6 +64,7 @@ def from_shared_data(file: str, input_name: str, shape: tuple[int, ...]) -> Expo
 NETWORKS: dict[str, Exporter] = {
     "resnet18": from_pytorch("resnet18"),
     "resnet50": from_pytorch("resnet50"),
+    "resnet50_batch8": from_pytorch("resnet50", batch=8),
     "mobilenet_v2": from_pytorch("mobilenet_v2"),
     "mobilenet_v3_small": from_pytorch("mobilenet_v3_small"),
     "resnet18_pretrained": lazily("pretrained", "export_resnet18"),

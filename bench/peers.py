@@ -1,6 +1,7 @@
 """The engines that Kerntune is compared with, each set up for its lowest float32 latency."""
 
 import importlib
+import importlib.metadata
 import sys
 
 import onnxruntime
@@ -40,6 +41,7 @@ class OnnxRuntime:
 
 class OpenVino:
     name = "OpenVINO"
+    version = importlib.metadata.version("openvino")
 
     def __init__(self, model: Model, threads: int) -> None:
         # Importing the model converter reports usage to its maker, and nothing here needs it.

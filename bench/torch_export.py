@@ -91,8 +91,9 @@ def create(architecture: str) -> torch.nn.Module:
 
 
 def export_random(
-    path: Path, architecture: str, size: int = 224, dynamo: bool = False
+    path: Path, architecture: str, size: int = 224, dynamo: bool = False, batch: int = 1
 ) -> dict[str, Tensor]:
     torch.manual_seed(SEED)
     network = create(architecture)
-    return export(network, prepare(network, (1, 3, size, size), architecture), path, dynamo)
+    sample = prepare(network, (batch, 3, size, size), architecture)
+    return export(network, sample, path, dynamo)
