@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "compiler/program.h"
+#include "runtime/cpu/host.h"
 
 static void relay(void *context, kt_severity severity, const char *message) {
   const kt_job *job = context;
@@ -94,8 +95,11 @@ kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call)
   if (!plain) return kt_out_of_memory();
   locale_t programs = uselocale(plain);
   performance p = {{job, NULL, kt_now(), path}, work};
+  cpu_set_t cores;
+  kt_unbind_thread(&cores);
   kt_status status = kt_arena_lend(job->arena, perform, &p);
   kt_arena_destroy(p.call.arena);
+  kt_rebind_thread(&cores);
   uselocale(programs);
   freelocale(plain);
   if (kt_status_code(status) == KT_INTERRUPTED) job->interrupted = 0;

@@ -26,8 +26,8 @@ DEFAULT_NETWORKS = (
 LEGEND = """\
 Float32; times in ms. A time is the median of the rounds ± half their interquartile range. A ratio
 is the peer's time over Kerntune's. The floor is that of `kerntune bench --profile`. The error is
-relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is the peak in inference:
-all of Kerntune's process, and what ONNX Runtime adds to Python's."""
+relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is what running the network
+adds, at its peak, to a process that has the engine's libraries loaded."""
 
 
 @dataclass(frozen=True)
@@ -94,11 +94,12 @@ def measure(
     timers: dict[str, Timer] = {peer.name: peer.median_ms, rival.name: rival.median_ms}
     weighing = [sys.executable, "-m", "bench.peer_memory", model.name, str(threads)]
     megabytes, errors = {peer.name: float(execute(weighing))}, {}
+    idle = kerntune.weigh("devices", "--target", "host")[1]
     for variant, artifact in artifacts.items():
         outputs = kerntune.run(model, artifact, "--threads", threads)
         errors[variant] = worst_error(outputs, peer.outputs)
         timers[variant] = partial(kerntune.median_ms, model, artifact, threads)
-        megabytes[variant] = kerntune.weigh("bench", artifact, "--runs", 3)[1]
+        megabytes[variant] = kerntune.weigh("bench", artifact, "--runs", 3)[1] - idle
     floor_ms = kerntune.profile([*artifacts.values()][-1])["floor_ms"]
     timings = alternate(timers, options.rounds)
     return Result(model.name, threads, tuning, compilations, errors, timings, floor_ms, megabytes)

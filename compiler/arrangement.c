@@ -60,7 +60,6 @@ static kt_status add_call(kt_arranger *a, kt_arrangement *made, kt_map *position
     KT_PUSH(a->arena, made->cases,
             (kt_case){call->workload, 0, kt_spell_layouts(a->arena, workload, key + 1), space});
   }
-  made->cases.items[*position].count++;
   return NULL;
 }
 
@@ -72,11 +71,17 @@ kt_status kt_arrange(kt_arranger *a, const kt_layout *wanted, const kt_arrangeme
   }
   int *case_of_call = KT_NEW(a->arena, int, program->calls.count);
   kt_arrangement *made = KT_NEW(a->arena, kt_arrangement, 1);
-  *made = (kt_arrangement){layouts, .case_of_call = case_of_call};
+  bool *is_in_place = KT_NEW(a->arena, bool, program->calls.count);
+  *made = (kt_arrangement){layouts,
+                           {0},
+                           case_of_call,
+                           is_in_place,
+                           kt_find_lodgings(a->arena, program, layouts, a->target, is_in_place)};
   *arrangement = made;
   kt_map positions = {a->arena};
   for (int call = 0; call < program->calls.count; call++) {
     KT_TRY(add_call(a, made, &positions, &program->calls.items[call], &case_of_call[call]));
+    made->cases.items[case_of_call[call]].count += !is_in_place[call];
   }
   return NULL;
 }

@@ -3,13 +3,13 @@
 #ifndef KT_COMPILER_ARRANGEMENT_H
 #define KT_COMPILER_ARRANGEMENT_H
 
-#include "compiler/program.h"
+#include "compiler/in_place.h"
 #include "schedules/schedule.h"
 
 /* A workload in particular layouts: the unit that is tuned and compiled. */
 typedef struct kt_case {
   int workload;          /* of the program */
-  int count;             /* its calls */
+  int count;             /* its calls that run */
   const char *layouts;   /* of the operands that are not weights, and the output: "last->plain" */
   const kt_space *space; /* its nest holds the problem */
 } kt_case;
@@ -18,6 +18,8 @@ typedef struct kt_arrangement {
   const kt_layout *layouts; /* of each tensor */
   KT_LIST(kt_case) cases;
   const int *case_of_call;
+  const bool *is_in_place;    /* of each call: it does not run */
+  const kt_lodging *lodgings; /* of each tensor */
 } kt_arrangement;
 
 typedef KT_LIST(const kt_arrangement *) kt_arrangement_list;

@@ -25,8 +25,9 @@ typedef struct home {
 typedef struct assembler {
   kt_arena *arena;
   const kt_program *program;
+  const kt_arrangement *arrangement;
   kt_artifact *artifact;
-  home *homes; /* of each tensor that owns its memory */
+  home *homes; /* of each tensor that is a host */
   kt_memory_plan memory;
   KT_LIST(stored_weight) weights;
   char *weight_bytes;
@@ -34,6 +35,15 @@ typedef struct assembler {
 
 static size_t bytes_of(const kt_buffer *buffer) {
   return (size_t)buffer->elements * kt_dtype_size(buffer->dtype);
+}
+
+static const kt_lodging *lodging_of(const assembler *a, const kt_call *call, int position) {
+  return &a->arrangement->lodgings[a->program->owners[call->tensors[position]]];
+}
+
+static size_t bytes_of_host(const assembler *a, int host) {
+  const kt_tensor *tensor = &a->program->graph->tensors.items[host];
+  return kt_tensor_bytes(tensor->dtype, &tensor->shape);
 }
 
 static kt_place place_weight(assembler *a, int tensor, const kt_buffer *buffer) {
@@ -56,14 +66,16 @@ static kt_place place_argument(assembler *a, const kt_call *call, int position,
                                const kt_buffer *buffer) {
   if (buffer->storage == KT_TEMPORARY)
     return (kt_place){KT_IN_ARENA, 0, kt_plan_take(&a->memory, bytes_of(buffer))};
-  int tensor = a->program->owners[call->tensors[position]];
-  if (a->program->graph->tensors.items[tensor].role == KT_WEIGHT)
-    return place_weight(a, tensor, buffer);
-  home *h = &a->homes[tensor];
-  if (!h->is_placed)
-    h->place = (kt_place){KT_IN_ARENA, 0, kt_plan_take(&a->memory, bytes_of(buffer))};
+  const kt_lodging *lodging = lodging_of(a, call, position);
+  if (a->program->graph->tensors.items[lodging->host].role == KT_WEIGHT)
+    return place_weight(a, lodging->host, buffer);
+  home *h = &a->homes[lodging->host];
+  if (!h->is_placed) {
+    h->place =
+        (kt_place){KT_IN_ARENA, 0, kt_plan_take(&a->memory, bytes_of_host(a, lodging->host))};
+  }
   h->is_placed = true;
-  return h->place;
+  return (kt_place){h->place.region, h->place.index, h->place.offset + lodging->offset};
 }
 
 static void add_call(assembler *a, int index, int note, const kt_build *build) {
@@ -81,12 +93,14 @@ static void add_call(assembler *a, int index, int note, const kt_build *build) {
   for (int i = 0; i < count; i++) {
     const kt_buffer *buffer = &build->arguments.items[i];
     if (places[i].region != KT_IN_ARENA) continue;
-    if (buffer->storage == KT_OPERAND) {
-      home *h = &a->homes[a->program->owners[call->tensors[i]]];
-      if (h->last_call != index) continue;
-      h->last_call = -1;
+    if (buffer->storage != KT_OPERAND) {
+      kt_plan_return(&a->memory, places[i].offset, bytes_of(buffer));
+      continue;
     }
-    kt_plan_return(&a->memory, places[i].offset, bytes_of(buffer));
+    int host = lodging_of(a, call, i)->host;
+    if (a->homes[host].last_call != index) continue;
+    a->homes[host].last_call = -1;
+    kt_plan_return(&a->memory, a->homes[host].place.offset, bytes_of_host(a, host));
   }
 }
 
@@ -100,7 +114,9 @@ static void find_homes(assembler *a) {
   for (int i = 0; i < program->calls.count; i++) {
     const kt_call *call = &program->calls.items[i];
     int count = program->workloads.items[call->workload].workload->operand_count + 1;
-    for (int j = 0; j < count; j++) a->homes[program->owners[call->tensors[j]]].last_call = i;
+    for (int j = 0; j < count && !a->arrangement->is_in_place[i]; j++) {
+      a->homes[lodging_of(a, call, j)->host].last_call = i;
+    }
   }
 }
 
@@ -122,11 +138,13 @@ static assembler plan(kt_arena *arena, const kt_program *program, const kt_arran
                       const kt_build *builds, kt_artifact *artifact) {
   assembler a = {arena,
                  program,
+                 arrangement,
                  artifact,
                  KT_NEW(arena, home, program->graph->tensors.count),
-                 {arena, artifact->backend == KT_CPU ? 64 : 256}};
+                 {arena, kt_tensor_alignment(artifact->backend)}};
   find_homes(&a);
   for (int i = 0; i < program->calls.count; i++) {
+    if (arrangement->is_in_place[i]) continue;
     add_call(&a, i, arrangement->case_of_call[i], &builds[arrangement->case_of_call[i]]);
   }
   artifact->arena_bytes = a.memory.size;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "compiler/in_place.h"
 
 enum { MOST_STATES = 64 };
 
@@ -45,6 +46,8 @@ static double cost_of(const mixer *m, kt_map *known, int call, uint64_t choices)
     int tensor = m->program->calls.items[call].tensors[i], slot = m->slots[tensor];
     layouts[i] = layout_for(m, tensor, slot && (choices >> (slot - 1) & 1));
   }
+  size_t offsets[KT_MOST_OPERANDS];
+  if (kt_joins_end_to_end(workload, layouts, m->target, offsets)) return 0;
   size_t size = ((size_t)workload->operand_count + 1) * sizeof *layouts;
   double *cost = kt_map_get(known, layouts, size);
   if (cost) return *cost;

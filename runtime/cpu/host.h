@@ -2,6 +2,8 @@
 #ifndef KT_RUNTIME_CPU_HOST_H
 #define KT_RUNTIME_CPU_HOST_H
 
+#include <sched.h>
+
 #include "runtime/driver.h"
 
 void kt_probe_cpu(kt_device_facts *facts);
@@ -11,6 +13,11 @@ kt_status kt_cpu_accepts(const char *architecture);
 
 /* The cores in the affinity mask, or fewer under a cgroup quota. */
 int kt_usable_cores(void);
+
+/* Under OMP_PROC_BIND, OpenMP holds the first thread to one core, and all that it starts would
+ * inherit that. Between these calls it may use all of OpenMP's cores. */
+void kt_unbind_thread(cpu_set_t *before);
+void kt_rebind_thread(const cpu_set_t *before);
 
 /* The whole cores that the cgroups of a process allow, or 0 for no limit. `membership` is its
  * /proc/PID/cgroup file and `root` is where cgroups are mounted; versions 1 and 2 are read. */

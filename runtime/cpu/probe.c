@@ -1,4 +1,5 @@
 /* Finding the CPU's name, instruction set, caches and usable cores. */
+#include <omp.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -71,8 +72,28 @@ int kt_usable_cores(void) {
   cpu_set_t masks[8];
   int64_t cores = sched_getaffinity(0, sizeof masks, masks) == 0 ? CPU_COUNT_S(sizeof masks, masks)
                                                                  : sysconf(_SC_NPROCESSORS_ONLN);
+  /* Under OMP_PROC_BIND, OpenMP has narrowed this thread's mask, and remembers the process's. */
+  if (omp_get_proc_bind() != omp_proc_bind_false) cores = omp_get_num_procs();
   int limit = kt_cgroup_core_limit("/proc/self/cgroup", "/sys/fs/cgroup");
   return (int)kt_greater(limit ? kt_lesser(cores, limit) : cores, 1);
+}
+
+void kt_unbind_thread(cpu_set_t *before) {
+  cpu_set_t all;
+  CPU_ZERO(before);
+  sched_getaffinity(0, sizeof *before, before);
+  all = *before;
+  for (int place = 0, cores[CPU_SETSIZE]; place < omp_get_num_places(); place++) {
+    int count = omp_get_place_num_procs(place);
+    if (count > CPU_SETSIZE) continue;
+    omp_get_place_proc_ids(place, cores);
+    for (int i = 0; i < count; i++) CPU_SET(cores[i], &all);
+  }
+  if (!CPU_EQUAL(&all, before)) sched_setaffinity(0, sizeof all, &all);
+}
+
+void kt_rebind_thread(const cpu_set_t *before) {
+  if (omp_get_num_places()) sched_setaffinity(0, sizeof *before, before);
 }
 
 static void probe_caches(kt_device_facts *facts) {

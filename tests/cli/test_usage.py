@@ -126,3 +126,10 @@ def test_awkward_names_stay_text(tuned):
     assert json.loads(done.stdout)["output"] == "a'\"b.ktm"
     tuned("tune", name, "--db", "file:x?mode=ro", "--trials", 1)
     assert (tuned.folder / "file:x?mode=ro").stat().st_size
+
+
+def test_binding_openmp_threads_hides_no_core(kerntune):
+    bound = kerntune.where(OMP_PROC_BIND="spread")
+    command = ["tune", "network.onnx", "--trials", 1]
+    assert bound(*command)["target"] == kerntune(*command)["target"]
+    assert bound("devices", "--target", "host") == kerntune("devices", "--target", "host")

@@ -1,5 +1,7 @@
 """What the graph passes save, counted in kernels; and that the answers stay right."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -106,3 +108,31 @@ def test_kernels_stay_small_however_long_the_graph(compiler, g, form):
     kernels = compiler.workloads(model)
     assert len(kernels) <= 1000
     assert max(map(len, kernels)) < 3000
+
+
+def launched(compiler, g):
+    """The text of each kernel that the compiled model runs."""
+    compiler.check(g)
+    reply = compiler.call("bench", compiler.artifact, "--profile", "--runs", "1", "--json")
+    return [kernel["text"] for kernel in json.loads(reply.stdout)["kernels"]]
+
+
+def test_parts_are_written_into_their_concatenation(compiler, g):
+    x = g.random(1, 7)
+    a, b, c = (g("MatMul", x, g.values(7, columns)) for columns in (64, 128, 5))
+    joined = g.case("Concat", a, b, c, axis=1)
+    g.case("MatMul", joined, g.values(197, 3))
+    g.case("MatMul", b, g.values(128, 3))
+    assert not any("select" in text for text in launched(compiler, g))
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_concatenations_that_share_parts_stay_right(compiler, g, batch):
+    x = g.random(batch, 3, 4, 8)
+    a, b, c, d = (g("Conv", x, g.values(n, 3, 1, 1)) for n in (16, 32, 48, 24))
+    g.expect(c)
+    inner = g("Concat", a, b, axis=1)
+    wholes = [inner, *(g("Concat", *parts, axis=1) for parts in [(b, d), (a, a), (c, inner)])]
+    for whole, channels in zip(wholes, (48, 56, 32, 96), strict=True):
+        g.case("Conv", whole, g.values(4, channels, 3, 3))
+    compiler.check(g)

@@ -1,0 +1,29 @@
+/* Concatenation in place. Where each part is one run of the whole's memory, the parts' producers
+ * write there, and the concatenation runs no kernel. */
+#ifndef KT_COMPILER_IN_PLACE_H
+#define KT_COMPILER_IN_PLACE_H
+
+#include "compiler/program.h"
+#include "ir/target.h"
+
+/* Whether the workload only joins its operands, and in these layouts end to end. If so, fills
+ * `offsets` with where each starts, in bytes. `layouts` ends with the output's. */
+bool kt_joins_end_to_end(const kt_workload *workload, const kt_layout *layouts,
+                         const kt_target *target, size_t *offsets);
+
+/* Where a tensor that owns its memory lies within another such. */
+typedef struct kt_lodging {
+  int host; /* the tensor itself, if it lies within none */
+  size_t offset;
+} kt_lodging;
+
+/* Returns a lodging for each tensor, whose host lies within no other. Marks the calls that are left
+ * with nothing to do in `is_in_place`. */
+const kt_lodging *kt_find_lodgings(kt_arena *arena, const kt_program *program,
+                                   const kt_layout *layouts, const kt_target *target,
+                                   bool *is_in_place);
+
+/* Of each tensor's start in a device's memory. */
+size_t kt_tensor_alignment(kt_backend backend);
+
+#endif
