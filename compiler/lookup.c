@@ -8,6 +8,15 @@
 #include "base/map.h"
 #include "compiler/lineup.h"
 
+/* Of the other devices that run the target's code, only so many lend a family their records. */
+enum { MOST_LENDERS = 3 };
+
+typedef struct family {
+  uint64_t key;
+  kt_device_tally_list devices;
+  kt_standing_list standings;
+} family;
+
 typedef struct device {
   const char *identity;
   bool is_compatible; /* it runs the same code as the target */
@@ -18,18 +27,18 @@ typedef struct device {
 struct kt_lookup {
   kt_arena *arena;
   const kt_setting *setting;
-  kt_map families;  /* of kt_standing_list */
+  kt_map families;  /* by their keys */
   kt_map workloads; /* parsed, by their text */
   kt_map skipped;   /* the records that have been warned about */
-  KT_LIST(device) devices;
+  KT_LIST(device *) devices;
+  kt_map identities;      /* of those devices */
   const char *own_device; /* whose records are exact */
   kt_record_list lineups;
 };
 
 static device *device_of(kt_lookup *lookup, const char *identity) {
-  for (int i = 0; i < lookup->devices.count; i++) {
-    if (strcmp(lookup->devices.items[i].identity, identity) == 0) return &lookup->devices.items[i];
-  }
+  device *known = kt_map_get(&lookup->identities, identity, strlen(identity));
+  if (known) return known;
   const kt_device_facts *wanted = &lookup->setting->target->device;
   device found = {identity};
   kt_target other;
@@ -44,8 +53,10 @@ static device *device_of(kt_lookup *lookup, const char *identity) {
         is_same_code && !is_particular && strcasestr(other.device.model, wanted->model);
   }
   kt_status_free(status);
-  KT_PUSH(lookup->arena, lookup->devices, found);
-  return &lookup->devices.items[lookup->devices.count - 1];
+  known = kt_duplicate(lookup->arena, &found, sizeof found);
+  kt_map_put(&lookup->identities, identity, strlen(identity), known);
+  KT_PUSH(lookup->arena, lookup->devices, known);
+  return known;
 }
 
 /* Times from different devices never compete, so a target that describes several takes one. */
@@ -55,7 +66,7 @@ static void choose_device(kt_lookup *lookup) {
   int count = 0;
   lookup->own_device = kt_target_identity(lookup->arena, lookup->setting->target);
   for (int i = 0; i < lookup->devices.count; i++) {
-    const device *d = &lookup->devices.items[i];
+    const device *d = lookup->devices.items[i];
     if (strcmp(d->identity, lookup->own_device) == 0) return;
     if (!d->is_named) continue;
     kt_append(&matches, "%s[%s]", count++ ? ", " : "", d->identity);
@@ -80,8 +91,9 @@ static bool is_own(const kt_lookup *lookup, const kt_subject *subject, const cha
 static kt_status read_lineups(kt_lookup *lookup, const kt_program *program) {
   if (!lookup->setting->log || !kt_program_is_model(program)) return NULL;
   kt_subject model = kt_model_subject(lookup->arena, program, lookup->setting);
-  kt_standing_list standings;
-  KT_TRY(kt_log_standings(lookup->setting->log, lookup->arena, model.family, &standings));
+  kt_standing_list standings = {0};
+  KT_TRY(kt_log_standings(lookup->setting->log, lookup->arena,
+                          &(kt_scope){model.family, lookup->own_device}, &standings));
   for (int i = 0; i < standings.count; i++) {
     if (!is_own(lookup, &standings.items[i].subject, model.workload, model.layouts)) continue;
     lookup->lineups = standings.items[i].records;
@@ -97,33 +109,59 @@ kt_record_list kt_find_lineups(const kt_lookup *lookup) {
   return lookup->lineups;
 }
 
+static int compare_tallies(const void *first, const void *second) {
+  const kt_device_tally *a = first, *b = second;
+  if (a->subjects != b->subjects) return a->subjects > b->subjects ? -1 : 1;
+  return strcmp(a->device, b->device);
+}
+
+static kt_status read_standings(kt_lookup *lookup, family *f) {
+  kt_device_tally *tallies = f->devices.items;
+  if (tallies) qsort(tallies, (size_t)f->devices.count, sizeof *tallies, compare_tallies);
+  for (int i = 0, lenders = 0; i < f->devices.count; i++) {
+    const char *identity = tallies[i].device;
+    if (strcmp(identity, lookup->own_device) != 0 &&
+        (!device_of(lookup, identity)->is_compatible || ++lenders > MOST_LENDERS)) {
+      continue;
+    }
+    KT_TRY(kt_log_standings(lookup->setting->log, lookup->arena, &(kt_scope){f->key, identity},
+                            &f->standings));
+  }
+  return NULL;
+}
+
 kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            kt_lookup **lookup) {
   kt_lookup *made = *lookup = KT_NEW(arena, kt_lookup, 1);
-  *made = (kt_lookup){arena, setting, {arena}, {arena}, {arena}};
+  *made = (kt_lookup){arena, setting, {arena}, {arena}, {arena}, .identities = {arena}};
+  KT_LIST(family *) families = {0};
   for (int i = 0; i < program->workloads.count; i++) {
-    const kt_workload *workload = program->workloads.items[i].workload;
-    if (kt_map_get(&made->families, &workload->family, sizeof workload->family)) continue;
-    kt_standing_list *standings = KT_NEW(arena, kt_standing_list, 1);
-    kt_map_put(&made->families, &workload->family, sizeof workload->family, standings);
-    if (setting->log) KT_TRY(kt_log_standings(setting->log, arena, workload->family, standings));
-    for (int j = 0; j < standings->count; j++)
-      device_of(made, standings->items[j].subject.device)->subjects++;
+    uint64_t key = program->workloads.items[i].workload->family;
+    if (kt_map_get(&made->families, &key, sizeof key)) continue;
+    family *f = kt_duplicate(arena, &(family){key}, sizeof *f);
+    kt_map_put(&made->families, &key, sizeof key, f);
+    KT_PUSH(arena, families, f);
+    if (setting->log) KT_TRY(kt_log_devices(setting->log, arena, key, &f->devices));
+    for (int j = 0; j < f->devices.count; j++) {
+      device_of(made, f->devices.items[j].device)->subjects += f->devices.items[j].subjects;
+    }
   }
   choose_device(made);
+  for (int i = 0; i < families.count; i++) KT_TRY(read_standings(made, families.items[i]));
   return read_lineups(made, program);
 }
 
-static const kt_standing_list *family_of(const kt_lookup *lookup, const kt_workload *workload) {
-  return kt_map_get(&lookup->families, &workload->family, sizeof workload->family);
+static const kt_standing_list *standings_of(const kt_lookup *lookup, const kt_workload *workload) {
+  const family *f = kt_map_get(&lookup->families, &workload->family, sizeof workload->family);
+  return &f->standings;
 }
 
 /* Empty if the log has nothing. */
 static kt_standing standing_of(const kt_lookup *lookup, const kt_workload *workload,
                                const char *layouts) {
-  const kt_standing_list *family = family_of(lookup, workload);
-  for (int i = 0; i < family->count; i++) {
-    if (is_own(lookup, &family->items[i].subject, workload->text, layouts)) return family->items[i];
+  const kt_standing_list *kin = standings_of(lookup, workload);
+  for (int i = 0; i < kin->count; i++) {
+    if (is_own(lookup, &kin->items[i].subject, workload->text, layouts)) return kin->items[i];
   }
   return (kt_standing){0};
 }
@@ -197,15 +235,14 @@ static int compare_relatives(const void *left, const void *right) {
 
 kt_relative_list kt_find_relatives(kt_lookup *lookup, const kt_case *c) {
   const kt_problem *problem = &c->space->nest->problem;
-  const kt_standing_list *family = family_of(lookup, problem->workload);
+  const kt_standing_list *kin = standings_of(lookup, problem->workload);
   kt_relative_list relatives = {0};
-  for (int i = 0; i < family->count; i++) {
-    const kt_subject *subject = &family->items[i].subject;
-    const kt_record *record = family->items[i].records.items;
-    if (!family->items[i].records.count ||
+  for (int i = 0; i < kin->count; i++) {
+    const kt_subject *subject = &kin->items[i].subject;
+    const kt_record *record = kin->items[i].records.items;
+    if (!kin->items[i].records.count ||
         is_own(lookup, subject, problem->workload->text, c->layouts))
       continue;
-    if (!device_of(lookup, subject->device)->is_compatible) continue;
     kt_relative relative = {0};
     if (kt_read_schedule(c->space, record->schedule, record->template_version, &relative.schedule) >
         KT_REFITTED)

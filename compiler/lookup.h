@@ -6,7 +6,7 @@
 
 typedef struct kt_lookup kt_lookup;
 
-/* Reads the standings of all the program's families. */
+/* Reads the standings of the program's families, on the target and on devices like it. */
 kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            kt_lookup **lookup);
 

@@ -1,6 +1,9 @@
 /* What tuning and compiling ask of the log. */
 #include "db/log.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/file.h"
 #include "db/stack.h"
 
@@ -61,11 +64,33 @@ kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
   return kt_end_reading(log);
 }
 
-kt_status kt_log_standings(kt_log *log, kt_arena *arena, uint64_t family,
-                           kt_standing_list *standings) {
-  *standings = (kt_standing_list){0};
+static int compare_tallies(const void *a, const void *b) {
+  return strcmp(((const kt_device_tally *)a)->device, ((const kt_device_tally *)b)->device);
+}
+
+kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
+                         kt_device_tally_list *devices) {
+  kt_device_tally_list all = {0};
   kt_begin_reading(log);
-  kt_holding_list holdings = kt_read_holdings(log, arena, &family);
+  for (int i = 0; i < log->stores.count; i++) {
+    kt_read_devices(log->stores.items[i], arena, family, &all);
+  }
+  if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, compare_tallies);
+  *devices = (kt_device_tally_list){0};
+  for (int i = 0; i < all.count; i++) {
+    if (i > 0 && compare_tallies(&all.items[i - 1], &all.items[i]) == 0) {
+      devices->items[devices->count - 1].subjects += all.items[i].subjects;
+    } else {
+      KT_PUSH(arena, *devices, all.items[i]);
+    }
+  }
+  return kt_end_reading(log);
+}
+
+kt_status kt_log_standings(kt_log *log, kt_arena *arena, const kt_scope *scope,
+                           kt_standing_list *standings) {
+  kt_begin_reading(log);
+  kt_holding_list holdings = kt_read_holdings(log, arena, scope);
   for (int i = 0; i < holdings.count; i++) {
     KT_PUSH(arena, *standings, kt_read_standing(arena, holdings.items[i]));
   }

@@ -98,9 +98,25 @@ kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count);
 kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
                         kt_trial_list *trials);
 
-/* Each subject of the family, on any device. Its cost does not grow with the unconfirmed trials,
- * and so a trial that is in several files counts once for each. */
-kt_status kt_log_standings(kt_log *log, kt_arena *arena, uint64_t family,
+typedef struct kt_device_tally {
+  const char *device;
+  int64_t subjects;
+} kt_device_tally;
+
+typedef KT_LIST(kt_device_tally) kt_device_tally_list;
+
+/* The devices on which the family was measured, in the order of their names. */
+kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
+                         kt_device_tally_list *devices);
+
+typedef struct kt_scope {
+  uint64_t family;
+  const char *device;
+} kt_scope;
+
+/* Appends each subject of the scope. Its cost does not grow with the unconfirmed trials, and so a
+ * trial that is in several files counts once for each. */
+kt_status kt_log_standings(kt_log *log, kt_arena *arena, const kt_scope *scope,
                            kt_standing_list *standings);
 
 /* Every subject, with each trial counted once. */

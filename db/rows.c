@@ -30,11 +30,13 @@ static void skip(kt_store *store, const char *table, int64_t id, const char *fla
 #define SELECT_SUBJECTS                                                                            \
   "SELECT s.id, s.trials, w.text, w.family, d.target, s.threads, s.layouts" FROM_SUBJECTS
 
-void kt_read_subjects(kt_store *store, kt_arena *arena, const uint64_t *family,
+void kt_read_subjects(kt_store *store, kt_arena *arena, const kt_scope *scope,
                       kt_subject_rows *rows) {
-  sqlite3_stmt *row =
-      family ? kt_query(store, SELECT_SUBJECTS " WHERE w.family = ?", "l", (int64_t)*family)
-             : kt_query(store, SELECT_SUBJECTS, "");
+  sqlite3_stmt *row = scope ? kt_query(store,
+                                       SELECT_SUBJECTS " WHERE w.family = ? AND s.device ="
+                                                       " (SELECT id FROM devices WHERE target = ?)",
+                                       "ls", (int64_t)scope->family, scope->device)
+                            : kt_query(store, SELECT_SUBJECTS, "");
   while (kt_next_row(store, row)) {
     int64_t id = sqlite3_column_int64(row, 0);
     int64_t trials = kt_greater(0, kt_lesser(sqlite3_column_int64(row, 1), INT32_MAX));
@@ -47,6 +49,17 @@ void kt_read_subjects(kt_store *store, kt_arena *arena, const uint64_t *family,
     } else {
       KT_PUSH(arena, *rows, (kt_subject_row){subject, store, id, trials});
     }
+  }
+}
+
+void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
+                     kt_device_tally_list *devices) {
+  sqlite3_stmt *row =
+      kt_query(store, "SELECT d.target, count(*)" FROM_SUBJECTS " WHERE w.family = ? GROUP BY d.id",
+               "l", (int64_t)family);
+  while (kt_next_row(store, row)) {
+    KT_PUSH(arena, *devices,
+            (kt_device_tally){text_at(arena, row, 0), sqlite3_column_int64(row, 1)});
   }
 }
 

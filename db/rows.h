@@ -14,9 +14,13 @@ typedef struct kt_subject_row {
 
 typedef KT_LIST(kt_subject_row) kt_subject_rows;
 
-/* Appends the subjects of the family, or all of them if `family` is NULL. */
-void kt_read_subjects(kt_store *store, kt_arena *arena, const uint64_t *family,
+/* Appends the subjects of the scope, or all of them if `scope` is NULL. */
+void kt_read_subjects(kt_store *store, kt_arena *arena, const kt_scope *scope,
                       kt_subject_rows *rows);
+
+/* Appends the devices that have subjects of the family. */
+void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
+                     kt_device_tally_list *devices);
 
 /* Its id is 0 if the file does not have it. */
 kt_subject_row kt_find_subject(kt_store *store, const kt_subject *subject);

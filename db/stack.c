@@ -34,10 +34,10 @@ static int compare_subject_rows(const void *a, const void *b) {
                              &((const kt_subject_row *)b)->subject);
 }
 
-kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const uint64_t *family) {
+kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_scope *scope) {
   kt_subject_rows rows = {0};
   for (int i = 0; i < log->stores.count; i++) {
-    kt_read_subjects(log->stores.items[i], arena, family, &rows);
+    kt_read_subjects(log->stores.items[i], arena, scope, &rows);
   }
   if (rows.count) qsort(rows.items, (size_t)rows.count, sizeof *rows.items, compare_subject_rows);
   kt_holding_list holdings = {0};

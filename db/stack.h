@@ -24,8 +24,8 @@ typedef KT_LIST(kt_holding) kt_holding_list;
 void kt_begin_reading(kt_log *log);
 kt_status kt_end_reading(kt_log *log);
 
-/* The subjects of the family, or all if `family` is NULL, in the order of kt_compare_subjects. */
-kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const uint64_t *family);
+/* The subjects of the scope, or all if `scope` is NULL, in the order of kt_compare_subjects. */
+kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_scope *scope);
 
 /* Appends the trials of the set in each file. */
 void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial_rows *rows);
