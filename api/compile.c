@@ -32,7 +32,10 @@ static const char *tuning_command(const kt_job_call *call) {
     const kt_fixed_dimension *fixed = &given->import.dimensions.items[i];
     add_option(&command, "--dim", kt_format(arena, "%s=%" PRId64, fixed->name, fixed->extent));
   }
-  for (int i = 0; i < given->logs.count; i++) add_option(&command, "--db", given->logs.items[i]);
+  for (int i = 0; i < given->logs.count; i++) {
+    const char *log = given->logs.items[i];
+    if (!kt_same_file(log, "/dev/null")) add_option(&command, "--db", log);
+  }
   if (given->no_packs) kt_append(&command, " --no-packs");
   return command.data;
 }

@@ -12,7 +12,7 @@ from bench.command import Kerntune
 from bench.graph_builder import GraphBuilder
 from bench.networks import Model
 from bench.options import positive
-from bench.table import markdown_table
+from bench.results import Results
 
 CHANNELS = 16
 
@@ -84,14 +84,9 @@ def measure(kerntune: Kerntune, folder: Path, form: Form, nodes: int, target: st
 
 
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
-    rows = [
-        {"Graph": form.__name__.replace("_", " ")}
-        | {
-            f"{n:,} nodes": measure(kerntune, folder, form, n, options.target)
-            for n in options.nodes
-        }
-        for form in FORMS
-    ]
-    report = f"{markdown_table(rows)}\n\nThe time and peak memory of `kerntune compile`.\n"
-    (folder / "results.md").write_text(report)
-    print(report, end="")
+    page = Results(kerntune, folder, "The time and peak memory of `kerntune compile`.")
+    for form in FORMS:
+        costs = {n: measure(kerntune, folder, form, n, options.target) for n in options.nodes}
+        cells = {f"{n:,} nodes": cost for n, cost in costs.items()}
+        page.add({"Graph": form.__name__.replace("_", " "), **cells})
+    page.show()

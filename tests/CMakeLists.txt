@@ -26,3 +26,7 @@ endforeach()
 add_subdirectory(fuzz)
 include(gpu/devices.cmake)
 include(schedules/levels.cmake)
+include(runtime/allocations.cmake)
+
+# tests/install builds the examples against an installation. This lists them for clang-tidy.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c)

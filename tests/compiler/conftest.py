@@ -1,16 +1,18 @@
-"""KERNTUNE_TEST_TARGET=opencl or cuda runs every test here on that device."""
+"""KERNTUNE_TEST_TARGET=opencl, cuda or rk3399 runs every test here on that device."""
 
 import os
-from pathlib import Path
 
 import pytest
 from models import Compiler, Graph
+
+from tests.support.command import BUILD, arm_runner
 
 TARGET = os.environ.get("KERNTUNE_TEST_TARGET")
 
 
 def compiler_for(target, folder):
-    return Compiler(Path(os.environ["KERNTUNE_BUILD"]).resolve() / "kerntune", folder, target)
+    runner = arm_runner() if target == "rk3399" else []
+    return Compiler(BUILD / "kerntune", folder, target, runner)
 
 
 @pytest.fixture
@@ -18,9 +20,9 @@ def compiler(tmp_path):
     return compiler_for(TARGET or "host", tmp_path)
 
 
-@pytest.fixture(params=[TARGET] if TARGET else ["host", "opencl"])
+@pytest.fixture(params=[TARGET] if TARGET else ["host", "opencl", "rk3399"])
 def each_compiler(request, tmp_path):
-    """For the few tests that are worth OpenCL's time to build each kernel."""
+    """For the few tests that are worth the time of OpenCL and QEMU."""
     return compiler_for(request.param, tmp_path)
 
 

@@ -83,8 +83,8 @@ def assert_close(actual, expected, message="", noise=0):
 
 
 class Compiler:
-    def __init__(self, program, folder, target):
-        self.program, self.folder, self.target = program, folder, target
+    def __init__(self, program, folder, target, runner=()):
+        self.program, self.folder, self.target, self.runner = program, folder, target, runner
         self.artifact = folder / "model.ktm"
 
     def call(self, *arguments, status=0, **options):
@@ -111,7 +111,8 @@ class Compiler:
             yield from ("--input", f"{name}=input_{index}.npy")
 
     def run(self, samples):
-        self.call("run", self.artifact, *self.input_options(samples), "--output-dir", "out")
+        files = [*self.input_options(samples), "--output-dir", "out"]
+        self.call("run", self.artifact, *files, *self.runner)
         return self.outputs()
 
     def outputs(self):

@@ -1,6 +1,9 @@
-"""Writes the fuzzers' first inputs: `seeds.py FOLDER` fills FOLDER/importer and FOLDER/tensors."""
+"""Writes the fuzzers' first inputs: `seeds.py FOLDER` fills a folder in FOLDER for each."""
 
 import itertools
+import json
+import shutil
+import struct
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +15,11 @@ from onnx import helper, numpy_helper
 from random_graphs import RandomGraph
 
 LARGEST_SEED = 4096
+STORED = ROOT / "tests/formats/1"
+TUPLE = (
+    "('conv2d', (1,2,4,4,'float32'), (3,2,1,1,'float32'), (1,1), (0,0), (1,1), 'NCHW', 'float32')"
+)
+DENSE = ["dense.x86", [["TENSOR", [2, 3], "float32"], ["TENSOR", [4, 3], "float32"]], {}]
 
 
 def models():
@@ -40,9 +48,49 @@ def write_tensors(folder):
         onnx.save_tensor(raw if order == "C" else listed, folder / f"{index}.pb")
 
 
+def wire(*values):
+    def spell(value):
+        if isinstance(value, int):
+            return struct.pack("<q", value)
+        return wire(len(value)) + value + b"\0"
+
+    return b"".join(map(spell, values))
+
+
+def conversation():
+    """HELLO, RESET, UNIT, SUBJECT, ENTER, PLAN, TIME and MODEL; see protocol.h."""
+    buffer, kernel = (0, 1, 4, *[0] * 8), (0, 0, 1, 0, 0)
+    requests = [
+        (0, 1, 0, 0),
+        (2, 1, 1, 64),
+        (3, b""),
+        (4, b"A:f32[4]; B:f32[i:4]=A[i]+1.0", 2, 0, 0),
+        (5, 2, *buffer, *buffer, 1, *kernel),
+        (2, 0, 1, 0),
+        (6, 64, 64, 1, 1, 16, 1, 16, 1, *kernel, 2, 0, 0, 0, 1, 0, 0),
+        (7, 2, 1, 1, 0),
+        (8, b"", 1, 0, 1, 0, b""),
+    ]
+    return wire(*(wire(*request) for request in requests))
+
+
+def write_texts(folder, texts):
+    for index, text in enumerate(texts):
+        (folder / str(index)).write_text(text)
+
+
 def main(folder):
-    for name in ("importer", "tensors"):
+    for name in ("importer", "tensors", "loader", "protocol", "target", "workload"):
         (folder / name).mkdir(parents=True, exist_ok=True)
+    for artifact in STORED.glob("*.ktm"):
+        shutil.copy(artifact, folder / "loader")
+    (folder / "protocol/0").write_bytes(conversation())
+    targets = (ROOT / "configs/targets").iterdir()
+    write_texts(folder / "target", (path.read_text().splitlines()[-1] for path in targets))
+    lines = (STORED / "export.jsonl").read_text().splitlines()
+    workloads = sorted({json.loads(line)["workload"] for line in lines})
+    record = json.dumps({"input": ["llvm", *DENSE]})
+    write_texts(folder / "workload", [lines[0], TUPLE, record, *workloads])
     write_tensors(folder / "tensors")
     for index, model in enumerate(models()):
         if model.ByteSize() <= LARGEST_SEED:

@@ -1,5 +1,5 @@
 # The same kernels for the older x86 levels, which have narrower vectors, no masks or no FMA.
-# tests/remote runs NEON code under QEMU.
+# tests/compiler runs NEON code under QEMU.
 if(KT_WITH_LLVM AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   file(READ /proc/cpuinfo processor)
   set(levels x86-64)

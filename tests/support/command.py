@@ -10,10 +10,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+from bench.emulator import arm_command
 
 BUILD = Path(os.environ["KERNTUNE_BUILD"]).resolve()
 ROOT = Path(__file__).parents[2]
 WORKER = str(BUILD / "kerntune-worker")
+IS_SANITIZED = "KT_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 PATIENCE = 120
 
 
@@ -24,6 +28,19 @@ def runner(*words):
 def proxy(*options):
     """A --runner that puts proxy.py before the real worker."""
     return runner(sys.executable, "-BS", Path(__file__).with_name("proxy.py"), *options, WORKER)
+
+
+def arm_runner():
+    """The options that reach the cross-built worker under QEMU."""
+    if not (command := arm_command(BUILD)):
+        pytest.skip("needs QEMU and the worker of ./dev cross")
+    return ["--runner", command]
+
+
+def install(build, prefix):
+    if IS_SANITIZED:
+        pytest.skip("other programs cannot load libraries that were built with the sanitizer")
+    subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True)
 
 
 def wait_until(condition):

@@ -1,0 +1,50 @@
+"""The report says what the log holds, loads nothing, and keeps names as text."""
+
+import collections
+import html.parser
+
+REPORT = ["-o", "report.html", "--threads", 1]
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, kerntune):
+        super().__init__()
+        self.tags, self.attributes, self.text = collections.Counter(), [], ""
+        self.feed((kerntune.folder / "report.html").read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags[tag] += 1
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_shows_each_trial_and_winner(tuned):
+    result = tuned("report", "network.onnx", *REPORT)
+    page, kernels = Page(tuned), tuned.kernels()
+    used = {(k["text"], k["layouts"]) for k in kernels if k["origin"] == "exact"}
+    raced = [t for t in tuned.trials() if (t["workload"], t["layouts"]) in used]
+    assert result["trials"] == sum(not trial["confirmed"] for trial in raced)
+    assert page.tags["circle"] == result["trials"] + len(used)
+    assert all(kernel["text"] in page.text for kernel in kernels)
+    assert all(kernel["schedule"] in page.text for kernel in kernels)
+    assert all(value.startswith("#") for name, value in page.attributes if name in ("href", "src"))
+    assert not any(word in (value or "") for _, value in page.attributes for word in ("nan", "inf"))
+
+
+def test_an_untuned_model_lists_what_to_tune(kerntune):
+    untuned = kerntune("report", "network.onnx", *REPORT)["untuned"]
+    assert Page(kerntune).tags["li"] == untuned == kerntune.compile()["schedules"]["default"]
+
+
+def test_names_and_messages_stay_text(tuned):
+    name = "<script>'&amp;\".onnx"
+    (tuned.folder / "network.onnx").rename(tuned.folder / name)
+    failure = {"outcome": "build-failed", "samples_ns": [], "schedule": "<img>", "message": name}
+    failures = [{**t, **failure, "default": False} for t in tuned.trials() if not t["confirmed"]]
+    tuned("db", "import", tuned.write_trials("failures.jsonl", failures))
+    tuned("report", name, *REPORT)
+    page = Page(tuned)
+    assert f"build-failed ({name}): <img>" in page.text
+    assert not page.tags["script"] and not page.tags["img"]

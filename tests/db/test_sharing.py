@@ -1,0 +1,151 @@
+"""Merging, exporting, pruning and stacking logs; and logs that are foreign, newer or edited."""
+
+import contextlib
+import itertools
+import json
+import sqlite3
+
+import pytest
+
+COMPILE = ["compile", "network.onnx", "-o", "n.ktm", "--threads", 1]
+
+
+def change(log, sql):
+    with contextlib.closing(sqlite3.connect(log)) as connection, connection:
+        connection.execute(sql)
+
+
+def artifact(kerntune, *options):
+    kerntune.compile(*options)
+    return (kerntune.folder / "n.ktm").read_bytes()
+
+
+def test_a_merge_is_a_union_in_any_order(tuned):
+    trials = tuned.trials()
+    parts = {"a": trials[::2], "b": trials[1::3], "c": trials[1::2]}
+    for name, part in parts.items():
+        tuned("db", "import", tuned.write_trials("part.jsonl", part), "--db", name)
+    for index, order in enumerate(itertools.permutations(parts)):
+        assert tuned("db", "merge", *order, "--db", index)["added"] == len(trials)
+        assert tuned.export("--db", index) == tuned.export()
+    assert tuned("db", "merge", "a", "b", "--db", 0)["added"] == 0
+    assert artifact(tuned, "--db", 5) == artifact(tuned)
+    assert artifact(tuned, "--db", "absent", "--db", "c", "--db", "a") == artifact(tuned)
+
+
+def reordered(line):
+    return json.dumps(dict(reversed(json.loads(line).items())))
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda lines: "\r\n".join(lines),
+        lambda lines: "\ufeff" + "\n".join(lines),
+        lambda lines: "\n \n".join(["", *lines, ""]),
+        lambda lines: "\n".join(map(reordered, reversed(lines))),
+    ],
+)
+def test_an_import_restores_an_export_however_it_was_saved(tuned, resave):
+    (tuned.folder / "saved.jsonl").write_bytes(resave(tuned.export().splitlines()).encode())
+    tuned("db", "import", "saved.jsonl", "--db", "new.db")
+    assert tuned.export("--db", "new.db") == tuned.export("--db", "saved.jsonl") == tuned.export()
+
+
+@pytest.mark.parametrize(
+    ("flaw", "words"),
+    [
+        ({"threads": "two"}, '"threads" is not'),
+        ({"samples_ns": []}, "sample"),
+        ({"outcome": "great"}, "outcome"),
+        ({"version": 2}, "version 2, and Kerntune"),
+    ],
+)
+def test_a_bad_line_is_named_and_nothing_is_imported(tuned, flaw, words):
+    before = tuned.export()
+    trials = [{**trial, "date_us": 1} for trial in tuned.trials()[:4]]
+    trials[2].update(flaw)
+    error = tuned.error("db", "import", tuned.write_trials("bad.jsonl", trials))
+    assert "bad.jsonl, line 3" in error and words in error
+    assert tuned.export() == before
+
+
+def test_pruning_keeps_the_defaults_and_changes_no_lookup(tuned):
+    raced = next(t for t in tuned.trials() if not t["confirmed"] and not t["default"])
+    losers = [{**raced, "schedule": f"window rows={n}", "samples_ns": [10**9]} for n in range(20)]
+    tuned("db", "import", tuned.write_trials("losers.jsonl", losers))
+    before, trials, best = artifact(tuned), tuned.trials(), tuned.export("--best")
+    result = tuned("db", "prune")
+    assert result["removed"] >= 15 and result["kept"] + result["removed"] == len(trials)
+    assert tuned.export() == best
+    assert [t for t in tuned.trials() if t["default"]] == [t for t in trials if t["default"]]
+    assert artifact(tuned) == before
+
+
+def test_a_teams_log_is_only_read(tuned):
+    team = tuned.folder / "team"
+    team.mkdir()
+    log = (tuned.folder / "kerntune.db").rename(team / "log.db")
+    before = log.read_bytes()
+    tuned.compile("--db", "mine.db", "--db", log, "--require-tuned")
+    assert tuned.tune("--db", "mine.db", "--db", log)["trials"]
+    assert list(team.iterdir()) == [log] and log.read_bytes() == before
+
+
+def test_a_list_can_be_narrowed(tuned):
+    def labels(*options):
+        return [entry["label"] for entry in tuned("db", "list", *options)["workloads"]]
+
+    assert {label.split()[0] for label in labels("--operator", "depthwise")} == {"depthwise"}
+    assert labels("--target", "host") == labels("--model", "network.onnx") == labels()
+    assert not labels("--target", "rk3399")
+
+
+@pytest.mark.parametrize("contents", [b"x", b"my notes\n", b"SQLite format 3\0" + bytes(4080)])
+def test_a_foreign_file_is_left_alone(tuned, contents):
+    (tuned.folder / "other").write_bytes(contents)
+    for command in (["tune", "network.onnx"], ["db", "merge", "kerntune.db"], ["db", "prune"]):
+        assert "is not a Kerntune log" in tuned.error(*command, "--db", "other")
+    assert (tuned.folder / "other").read_bytes() == contents
+
+
+def test_a_newer_schema_is_refused_untouched(tuned):
+    log = tuned.folder / "kerntune.db"
+    change(log, "PRAGMA user_version = 99")
+    before = log.read_bytes()
+    for command in (COMPILE, ["tune", "network.onnx"]):
+        error = tuned.error(*command)
+        assert "schema version 99" in error and "up to version 1" in error
+    assert log.read_bytes() == before
+
+
+def test_rows_that_were_edited_are_skipped(tuned):
+    change(tuned.folder / "kerntune.db", "UPDATE trials SET schedule = schedule || '0'")
+    assert "edited or damaged" in tuned.execute(*COMPILE).stderr
+    tuned.check_answer()
+    assert "hash does not match" in tuned.execute("db", "check", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda trial: {"template_version": 99},
+        lambda trial: {"schedule": "'); DROP TABLE trials; --"},
+        lambda trial: {"schedule": trial["schedule"].replace("lanes=", "lanes=99999")},
+        lambda trial: {"schedule": trial["schedule"].replace("lanes=", "lanes=-")},
+    ],
+)
+def test_a_record_that_is_not_legal_is_skipped(tuned, spoil):
+    log = tuned.write_trials("odd.jsonl", [{**t, **spoil(t)} for t in tuned.trials()])
+    done = tuned.execute(*COMPILE, "--db", log, "--json")
+    assert "warning: skipped the record" in done.stderr
+    assert json.loads(done.stdout)["schedules"]["exact"] == 0
+    tuned.check_answer()
+
+
+def test_a_record_from_before_a_knob_was_added_is_usable(tuned):
+    trials = [t for t in tuned.trials() if t["default"] and " epilogue=unrolled" in t["schedule"]]
+    old = [{**t, "schedule": t["schedule"].replace(" epilogue=unrolled", "")} for t in trials]
+    kernels = tuned.kernels("--db", tuned.write_trials("old.jsonl", old))
+    used = {kernel["schedule"] for kernel in kernels if kernel["origin"] == "exact"}
+    assert used and used <= {t["schedule"] for t in trials}

@@ -1,0 +1,46 @@
+"""The strategies and presets, what a whole model's timing overrules, and transfer to new shapes."""
+
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize("search", ["guided", "random", "grid", "genetic"])
+def test_each_strategy_spends_its_trials_on_distinct_candidates(kerntune, search):
+    workload = kerntune("workloads", "network.onnx")["workloads"][0]["text"]
+    options = ["--search", search, "--preset", "thorough", "--trials", 30, "--threads", 1]
+    result = kerntune("tune", "--workload", workload, *options)
+    tried = {(t["layouts"], t["schedule"]) for t in kerntune.trials() if not t["confirmed"]}
+    assert result["trials"] == len(tried) == 30 and not result["failed"]
+
+
+def test_a_preset_is_a_file_of_differences(kerntune):
+    (kerntune.folder / "mine.json").write_text(json.dumps({"rehearsal": 0}))
+    assert kerntune.tune("--preset", "mine.json", trials=12)["models"] == []
+    (kerntune.folder / "mine.json").write_text(json.dumps({"pateince": 1}))
+    assert "pateince" in kerntune.error("tune", "network.onnx", "--preset", "mine.json")
+
+
+def test_a_model_that_is_slower_tuned_is_compiled_with_the_defaults(tuned):
+    defaults = [kernel["schedule"] for kernel in tuned.kernels("--db", "absent.db")]
+    trials = [t for t in tuned.trials() if not t["workload"].startswith("model")]
+    # Each workload gets a winner that is ten times as fast on paper, and so not in the model.
+    for trial in [t for t in trials if not t["confirmed"] and not t["default"]]:
+        boast = {"confirmed": True, "baseline_ns": 10**6, "samples_ns": [10**5] * 999}
+        trials.append({**trial, **boast, "date_us": len(trials)})
+    tuned("db", "import", tuned.write_trials("boasts.jsonl", trials), "--db", "new.db")
+    assert [kernel["schedule"] for kernel in tuned.kernels("--db", "new.db")] != defaults
+
+    (timed,) = tuned.tune("--db", "new.db", trials=1)["models"]
+    assert timed["tuned_ms"] <= timed["default_ms"]
+    trials = tuned.trials("--db", "new.db")
+    for trial in trials:
+        if trial["workload"].startswith("model") and not trial["default"]:
+            trial["samples_ns"] = [2 * trial["baseline_ns"]] * 9
+    kernels = tuned.kernels("--db", tuned.write_trials("slower.jsonl", trials))
+    assert [kernel["schedule"] for kernel in kernels] == defaults
+
+
+def test_another_resolution_takes_refitted_knobs(tuned):
+    counts = tuned.compile("--shape", "x=1x3x9x11")["schedules"]
+    assert counts["similar"] > 0
