@@ -3,33 +3,46 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
-from bench import correctness, cpu, gpu, products, scaling
+from bench import (
+    convergence,
+    correctness,
+    cpu,
+    embedding,
+    gpu,
+    large_log,
+    products,
+    scaling,
+    search,
+    versus_tvm,
+)
 from bench.command import Kerntune
 from bench.errors import BenchError
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 
 
-@dataclass(frozen=True)
-class Suite:
-    summary: str
-    add_options: Callable[[argparse.ArgumentParser], None]
-    # Takes the options, the program and a folder for the suite's files.
-    run: Callable[[argparse.Namespace, Kerntune, Path], None]
+class Suite(Protocol):
+    """A module, whose docstring is its summary. `run` gets a folder for its files."""
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None: ...
+
+    def run(self, options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None: ...
 
 
-SUITES = {
-    "cpu": Suite("Whole networks against ONNX Runtime and OpenVINO.", cpu.add_options, cpu.run),
-    "products": Suite("Matrix products against the FMA peak.", products.add_options, products.run),
-    "gpu": Suite("OpenCL against CLBlast, and CUDA's register spills.", gpu.add_options, gpu.run),
-    "networks": Suite(
-        "Every network's error on the CPU and on OpenCL.", correctness.add_options, correctness.run
-    ),
-    "scaling": Suite("Compile time and memory as a graph grows.", scaling.add_options, scaling.run),
+SUITES: dict[str, Suite] = {
+    "cpu": cpu,
+    "products": products,
+    "gpu": gpu,
+    "networks": correctness,
+    "scaling": scaling,
+    "search": search,
+    "convergence": convergence,
+    "tvm": versus_tvm,
+    "log": large_log,
+    "embedding": embedding,
 }
 DEFAULT_SUITE = "cpu"
 
@@ -40,7 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
     for name, suite in SUITES.items():
         options = suites.add_parser(
             name,
-            description=suite.summary,
+            description=suite.__doc__,
             epilog=f"Suites: {', '.join(SUITES)}. The default is {DEFAULT_SUITE}.",
         )
         suite.add_options(options)

@@ -1,5 +1,6 @@
 """Drives the `kerntune` program through its public command line."""
 
+import json
 import shutil
 import tempfile
 import time
@@ -78,8 +79,22 @@ class Kerntune:
         seconds = time.perf_counter() - start
         return Compilation(seconds, megabytes, reply["schedules"], reply["spilling_kernels"])
 
-    def profile(self, artifact: Path) -> Any:
-        return execute_json([self.program, "bench", artifact, "--profile"])
+    def trials(self, log: Path) -> list[dict[str, Any]]:
+        """In the order of their dates."""
+        lines = execute([self.program, "db", "export", "--db", log, "-o", "/dev/stdout"])
+        return sorted(map(json.loads, lines.splitlines()), key=lambda trial: trial["date_us"])
+
+    def tune_afresh(self, model: Model, stem: Path, threads: int, *options: Argument) -> Tuning:
+        """Tunes from an empty STEM.db, and compiles STEM.ktm."""
+        log = stem.with_suffix(".db")
+        setting: list[Argument] = ["--threads", threads, "--db", log, "--no-packs"]
+        remove_log(log)
+        tuning = self.tune(model, *setting, *options)
+        self.compile(model, stem.with_suffix(".ktm"), *setting)
+        return tuning
+
+    def bench(self, artifact: Path, *options: Argument) -> Any:
+        return execute_json([self.program, "bench", artifact, *options])
 
     def run(self, model: Model, artifact: Path, *options: Argument) -> list[Tensor]:
         with tempfile.TemporaryDirectory() as folder:
@@ -90,7 +105,7 @@ class Kerntune:
 
     def median_ms(self, model: Model, artifact: Path, threads: int, runs: int) -> float:
         options: list[Argument] = [*input_options(model), "--threads", threads, "--runs", runs]
-        reply = execute_json([self.program, "bench", artifact, *options])
+        reply = self.bench(artifact, *options)
         if reply["threads"] != threads:
             raise BenchError(
                 f"kerntune ran on {reply['threads']} threads, not {threads}; lower --threads"
@@ -99,5 +114,4 @@ class Kerntune:
 
     def device_median_ms(self, artifact: Path, runs: int) -> float:
         """On a GPU, without the copies to and from it."""
-        reply = execute_json([self.program, "bench", artifact, "--runs", runs])
-        return float(reply["device_median_ms"])
+        return float(self.bench(artifact, "--runs", runs)["device_median_ms"])

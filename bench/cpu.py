@@ -100,7 +100,7 @@ def measure(
         errors[variant] = worst_error(outputs, peer.outputs)
         timers[variant] = partial(kerntune.median_ms, model, artifact, threads)
         megabytes[variant] = kerntune.weigh("bench", artifact, "--runs", 3)[1] - idle
-    floor_ms = kerntune.profile([*artifacts.values()][-1])["floor_ms"]
+    floor_ms = kerntune.bench([*artifacts.values()][-1], "--profile")["floor_ms"]
     timings = alternate(timers, options.rounds)
     return Result(model.name, threads, tuning, compilations, errors, timings, floor_ms, megabytes)
 

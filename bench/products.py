@@ -48,7 +48,7 @@ def measure(kerntune: Kerntune, folder: Path, size: int, time: str, *setting: Ar
     error = worst_error(kerntune.run(model, artifact), [expected])
     if error > TOLERANCE:
         raise BenchError(f"the product of size {size} has a relative error of {error:.1e}")
-    profiles = [kerntune.profile(artifact) for _ in range(ROUNDS)]
+    profiles = [kerntune.bench(artifact, "--profile") for _ in range(ROUNDS)]
     rate = statistics.median(2 * size**3 / profile["median_ms"] / 1e6 for profile in profiles)
     peak = statistics.median(profile["peak_gflops"] for profile in profiles)
     return {

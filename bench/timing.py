@@ -26,7 +26,7 @@ class Timing:
     rounds_ms: list[float]
 
     def __str__(self) -> str:
-        return f"{self.median_ms:.2f} ±{self.spread:.1%}"
+        return f"{self.median_ms:.{2 if self.median_ms >= 1 else 3}f} ±{self.spread:.1%}"
 
 
 def summarise(rounds_ms: list[float]) -> Timing:

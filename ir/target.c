@@ -189,7 +189,8 @@ static kt_status read_option(kt_arena *arena, spelling *given, const char *name,
   if (strcmp(name, "mcpu") == 0 || (!cpu && strcmp(name, "arch") == 0)) {
     snprintf(device->architecture, sizeof device->architecture, "%s", value);
   } else if (strcmp(name, "model") == 0) {
-    if (strcmp(value, "unknown") != 0) kt_set_device_model(device, value); /* TVM's default */
+    kt_set_device_model(device, value);
+    if (strcmp(device->model, "unknown") == 0) kt_set_device_model(device, ""); /* TVM's default */
   } else if (cpu && (strcmp(name, "mtriple") == 0 || strcmp(name, "target") == 0)) {
     given->triple = value;
   } else if (cpu && strcmp(name, "mattr") == 0) {

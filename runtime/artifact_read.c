@@ -125,6 +125,7 @@ static kt_status get_plan(kt_reader *in, kt_artifact *artifact) {
       artifact->operands.items[used++] = get_place(in, artifact);
     }
   }
+  in->failed |= used != artifact->operands.count;
   return NULL;
 }
 
