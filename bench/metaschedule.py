@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tvm
 from tvm import te, topi
+from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule
 
 from bench.layers import LAYERS, Layer
@@ -41,9 +42,7 @@ def tune(function: Any, target: Any, folder: Path) -> None:
                 print(time.time(), 1000 * np.median([float(s) for s in samples]), file=timeline)
 
     callbacks = meta_schedule.measure_callback
-    recorder = meta_schedule.derived_object(
-        type("Recorder", (callbacks.PyMeasureCallback,), {"apply": note})
-    )
+    recorder = derived_object(type("Recorder", (callbacks.PyMeasureCallback,), {"apply": note}))
     meta_schedule.tune_tir(
         function,
         target,
