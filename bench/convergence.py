@@ -1,4 +1,4 @@
-"""The `convergence` suite: a short tuning against a long one, and against one beside a busy process."""
+"""The `convergence` suite: a short tuning against a long one, and one beside a busy process."""
 
 import argparse
 import contextlib

@@ -48,7 +48,6 @@ def tune(function: Any, target: Any, folder: Path) -> None:
         target,
         str(folder),
         max_trials_global=20000,
-        num_trials_per_iter=32,
         measure_callbacks=[*callbacks.MeasureCallback.create("default"), recorder()],
         seed=1,
     )

@@ -17,8 +17,8 @@ from bench.results import Results, Row
 
 ROUNDS = 3
 LEGEND = f"""\
-Each of {ROUNDS} rounds times the product, and then the peak of the instructions that it was compiled
-for; the figures are the rounds' medians. The error is relative L2 against float64."""
+Each of {ROUNDS} rounds times the product, and then the peak of the instructions that it was
+compiled for; the figures are the rounds' medians. The error is relative L2 against float64."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

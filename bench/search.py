@@ -27,12 +27,12 @@ VARIANTS: dict[str, dict[str, bool]] = {
     "No learning": {"learning": False},
     "No descent": {"descent": False},
 }
-LEGEND = f"""\
+LEGEND = """\
 A schedule's time is the median of all its measurements in all runs, each relative to the default
 beside it; the best known was measured at least three times. The first table gives the trials until
-one is within {NEAR - 1:.0%} of that, as the median over the seeds. Random search replays one long run in
-{SHUFFLES} orders. The default counts only where the analytic start is on, since it is that model's pick.
-The second gives how far the best so far is behind, as the geometric mean over layers and seeds."""
+one is within 3% of that, as the median over the seeds. Random search replays one long run in 101
+orders. The default counts only with the analytic start, since it is that model's pick. The second
+table gives how far the best so far is behind, as the geometric mean over layers and seeds."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def distances(runs: list[Trials]) -> dict[str, float]:
 
 
 def trace(trials: Trials, distance: dict[str, float], with_default: bool) -> list[float]:
-    """The distance of each candidate. Within a batch the log keeps no order, so they get the worst."""
+    """The distance of each candidate. The log keeps no order in a batch, so its best comes last."""
     tried = [t for t in trials if not t["confirmed"] and (with_default or not t["default"])]
     pairs = [(t["date_us"], -distance.get(t["schedule"], math.inf)) for t in tried]
     return [-negated for _, negated in sorted(pairs)]
@@ -96,7 +96,7 @@ def measure(
 
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
     page = Results(kerntune, folder, LEGEND)
-    everything = defaultdict(list)
+    everything: dict[str, list[list[float]]] = defaultdict(list)
     for layer in options.layers:
         traces = measure(options, kerntune, write_layer(layer, folder))
         page.add({"Layer": layer, **{name: needed(each) for name, each in traces.items()}})

@@ -29,7 +29,7 @@ Timeline = list[tuple[float, float]]
 LEGEND = """\
 Both tune the same layer, with channels last and constant weights, on all cores, from nothing. Their
 best kernels are then timed in turns: ms, the median of the rounds ± half their interquartile range.
-MetaSchedule has its default search, in rounds of 32. plot.svg has the times that each tuner saw."""
+MetaSchedule has its default settings. plot.svg has the times that each tuner saw."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

@@ -115,9 +115,10 @@ class Job:
             events.put(partial(tell, severity, decode(message)))
 
         def watch(_: int, pointer: Any) -> None:
-            *numbers, label = (getattr(pointer[0], name) for name, _ in pointer[0]._fields_)
-            if progress and label:
-                events.put(partial(progress, Progress(*[*numbers, decode(label)])))
+            facts = {name: getattr(pointer[0], name) for name, _ in pointer[0]._fields_}
+            if progress and facts["label"]:
+                facts["label"] = decode(facts["label"])
+                events.put(partial(progress, Progress(**facts)))
 
         def work() -> None:
             handlers = MessageHandler(hear), ProgressHandler(watch)

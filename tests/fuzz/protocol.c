@@ -17,6 +17,10 @@ static const uint8_t idle_unit[] = {4, 0, 0, 0, 0x31, 0xc0, 0xc3};
 static const uint8_t idle_unit[] = {4, 0, 0, 0, 0, 0, 0x80, 0x52, 0xc0, 0x03, 0x5f, 0xd6};
 #endif
 
+static int64_t next(kt_reader *in) {
+  return kt_get_integer(in, INT64_MIN, INT64_MAX);
+}
+
 static bool is_small(kt_arena *arena, const char *text) {
   const kt_workload *workload;
   kt_status status = kt_workload_parse(arena, text, &workload);
@@ -36,22 +40,22 @@ static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
   kt_reader in = kt_reader_of(frame);
   kt_text unit = {arena};
   bool is_tame = true;
-  switch (kt_get_integer(&in, INT64_MIN, INT64_MAX)) {
+  switch (next(&in)) {
     case KT_UNIT:
       kt_put_integer(&unit, KT_UNIT);
       kt_put_bytes(&unit, (kt_bytes){idle_unit, sizeof idle_unit});
       return (kt_bytes){unit.data, unit.size};
     case KT_HELLO:
-      kt_get_integer(&in, INT64_MIN, INT64_MAX);
-      is_tame = kt_get_integer(&in, INT64_MIN, INT64_MAX) == KT_CPU;
+      next(&in);
+      is_tame = next(&in) == KT_CPU;
       break;
     case KT_RESET:
-      kt_get_integer(&in, INT64_MIN, INT64_MAX);
-      is_tame = kt_get_integer(&in, INT64_MIN, INT64_MAX) <= 1 &&
-                kt_get_integer(&in, INT64_MIN, INT64_MAX) <= MOST_ELEMENTS;
+      next(&in);
+      is_tame = next(&in) <= 1;
+      is_tame &= next(&in) <= MOST_ELEMENTS;
       break;
     case KT_SUBJECT: is_tame = is_small(arena, kt_get_string(&in)); break;
-    case KT_TIME: is_tame = kt_get_integer(&in, INT64_MIN, INT64_MAX) <= 8; break;
+    case KT_TIME: is_tame = next(&in) <= 8; break;
     case KT_PEAK:
     case KT_INFER: is_tame = false; break;
     default: break;

@@ -1,4 +1,4 @@
-"""An installed copy that has been moved: its libraries, its manual, and the examples built on it."""
+"""An installed copy that has been moved: its libraries, its manual, and the examples."""
 
 import os
 import re
