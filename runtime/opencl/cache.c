@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,10 +28,15 @@ static trailer trailer_of(const kt_cache_key *key, kt_bytes bytes) {
   return result;
 }
 
+/* secure_getenv, which Android's C library lacks. */
+static const char *trusted_variable(const char *name) {
+  return getauxval(AT_SECURE) ? NULL : getenv(name);
+}
+
 /* The XDG specification has a relative path ignored. */
 static bool find_entry(const kt_cache_key *key, char path[PATH_MAX]) {
-  const char *root = secure_getenv("XDG_CACHE_HOME"), *below = "";
-  if (!root || *root != '/') root = secure_getenv("HOME"), below = "/.cache";
+  const char *root = trusted_variable("XDG_CACHE_HOME"), *below = "";
+  if (!root || *root != '/') root = trusted_variable("HOME"), below = "/.cache";
   if (!root || *root != '/') return false;
   char name[NAME_LENGTH + 1];
   for (size_t i = 0; i < sizeof key->digest; i++) snprintf(name + 2 * i, 3, "%02x", key->digest[i]);
