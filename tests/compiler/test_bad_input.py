@@ -121,7 +121,8 @@ def test_an_index_out_of_range_fails_the_run(each_compiler, g):
     for name, wrong in zip([index, *others], (5, -6, INT64_MAX, -INT64_MAX - 1), strict=True):
         options = each_compiler.input_options({**g.samples, name: np.array([[wrong]])})
         arguments = ["run", each_compiler.artifact, *options, "--output-dir", "out"]
-        assert "out of range" in each_compiler.call(*arguments, status=1).stderr
+        failed = each_compiler.call(*arguments, *each_compiler.runner, status=1)
+        assert "out of range" in failed.stderr
         assert each_compiler.outputs() == []
     np.testing.assert_array_equal(each_compiler.run(g.samples)[2], g.samples[x][4:])
 

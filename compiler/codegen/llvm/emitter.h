@@ -30,6 +30,7 @@ typedef struct kt_emitter {
    * the ids that have a value, in order, so that leaving a scope can forget them. */
   KT_LIST(LLVMValueRef) values, slots;
   KT_LIST(int) computed, changing;
+  const kt_expr *counter; /* of the innermost loop */
 } kt_emitter;
 
 /* Adds the routine's kernels to the module, as functions k<first_entry> and onward. */

@@ -32,7 +32,10 @@ static void emit_loop(kt_emitter *e, const kt_expr *variable, LLVMValueRef begin
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), loop, after);
   continue_at(e, loop);
   LLVMValueRef counter = LLVMBuildPhi(builder, e->int64, "");
+  const kt_expr *outer = e->counter;
+  e->counter = variable;
   emit_scope(e, body, variable, counter);
+  e->counter = outer;
   LLVMValueRef next = LLVMBuildNSWAdd(builder, counter, kt_integer_constant(e->int64, 1), "");
   LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
                   (LLVMBasicBlockRef[]){from, LLVMGetInsertBlock(builder)}, 2);

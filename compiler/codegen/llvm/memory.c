@@ -20,18 +20,35 @@ static access access_of(const kt_emitter *e, int buffer, const kt_expr *index) {
   return (access){buffer, index, kt_walk_lanes(e->routine->pool, index), element, size};
 }
 
-/* The constant part is added last, so that neighbouring accesses share one pointer. */
-static LLVMValueRef address_of_first(kt_emitter *e, const access *a) {
-  int64_t constant = kt_constant_term(a->walk.first);
-  const kt_expr *varying =
-      kt_sub(e->routine->pool, a->walk.first, kt_int(e->routine->pool, constant));
-  LLVMValueRef address = e->buffers[a->buffer],
-               parts[] = {kt_emit(e, varying), kt_integer_constant(e->int64, constant)};
-  for (int i = 0; i < KT_COUNT(parts); i++) {
-    if (!LLVMIsNull(parts[i]))
-      address = LLVMBuildGEP2(e->builder, a->element, address, &parts[i], 1, "");
+/* The terms of `index` that move with the innermost loop. */
+static const kt_expr *moving_part(const kt_emitter *e, const kt_expr *index) {
+  kt_pool *pool = e->routine->pool;
+  const kt_expr *part = kt_int(pool, 0);
+  bool is_sum = index->op == KT_SUM;
+  for (int i = 0; e->counter->op == KT_VARIABLE && i < (is_sum ? index->count : 1); i++) {
+    const kt_expr *term = is_sum ? index->operands[i] : index;
+    if (!kt_uses(term, (int)e->counter->number)) continue;
+    part = kt_step(pool, term, is_sum ? index->factors[i] : 1, part);
   }
-  return address;
+  return part;
+}
+
+static LLVMValueRef advanced(kt_emitter *e, const access *a, LLVMValueRef address,
+                             const kt_expr *offset) {
+  if (kt_is(offset, 0)) return address;
+  LLVMValueRef elements = kt_emit(e, offset);
+  return LLVMBuildGEP2(e->builder, a->element, address, &elements, 1, "");
+}
+
+/* The part that stands still is frozen, or LLVM's strength reduction would spend half the time of
+ * a build on regrouping its terms. The constant comes last, so that neighbours share a pointer. */
+static LLVMValueRef address_of_first(kt_emitter *e, const access *a) {
+  kt_pool *pool = e->routine->pool;
+  const kt_expr *constant = kt_int(pool, kt_constant_term(a->walk.first));
+  const kt_expr *moving = moving_part(e, a->walk.first);
+  const kt_expr *still = kt_sub(pool, kt_sub(pool, a->walk.first, constant), moving);
+  LLVMValueRef base = LLVMBuildFreeze(e->builder, advanced(e, a, e->buffers[a->buffer], still), "");
+  return advanced(e, a, advanced(e, a, base, moving), constant);
 }
 
 static LLVMValueRef addresses_of_all(kt_emitter *e, const access *a) {
