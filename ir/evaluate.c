@@ -212,7 +212,10 @@ static void add_dot_products(machine *m, step *term, const dot_product *dot, con
   const float *a[RUN], *b[RUN];
   double sums[RUN];
   int owners[RUN], live = 0;
-  compute(m, term);
+  for (int side = 0; side < 2; side++) {
+    const step *factor = term->operands[side];
+    for (int i = 0; i < factor->e->count; i++) compute(m, factor->operands[i]);
+  }
   for (int p = 0; p < m->count; p++) {
     a[live] = address_of(m, term->operands[0], p);
     b[live] = address_of(m, term->operands[1], p);

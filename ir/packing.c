@@ -3,9 +3,11 @@
 
 #include <string.h>
 
+#include "base/parallel.h"
 #include "ir/winograd.h"
 
 enum { TAPS = KT_WINOGRAD_TAPS, POINTS = KT_MOST_WINOGRAD_POINTS, GROUP = 16 };
+enum { SMALLEST_PART = 1 << 16 };
 
 int64_t kt_packed_elements(const kt_packing *packing) {
   int64_t elements = 1;
@@ -36,6 +38,8 @@ typedef struct packer {
   int64_t steps[KT_MAX_PACKED_RANK]; /* of each axis, in the packed array */
   int points[2];
   double rows[2][POINTS][TAPS];
+  float *packed;
+  int shared_axis, parts; /* each part takes a range of that axis */
 } packer;
 
 static float element(const packer *job, int64_t position, int64_t column) {
@@ -49,9 +53,11 @@ static void transform(const packer *job, int64_t position, int64_t column, int c
   const kt_packed_axis *last = &job->packing->axes[job->packing->rank - 1];
   double taps[TAPS][TAPS][GROUP] = {0}, half[TAPS][GROUP];
   for (int i = 0; i < count; i++, position += last->stride, column += last->column) {
-    for (int tap = 0; tap < TAPS * TAPS; tap++) {
-      int64_t at = position + tap / TAPS * filter->strides[0] + tap % TAPS * filter->strides[1];
-      taps[tap / TAPS][tap % TAPS][i] = element(job, at, column);
+    for (int y = 0; y < TAPS; y++) {
+      for (int x = 0; x < TAPS; x++) {
+        taps[y][x][i] =
+            element(job, position + y * filter->strides[0] + x * filter->strides[1], column);
+      }
     }
   }
   for (int y = 0; y < job->points[0]; y++) {
@@ -67,21 +73,33 @@ static void transform(const packer *job, int64_t position, int64_t column, int c
       for (int i = 0; i < GROUP; i++) {
         values[i] = (float)(along[0] * half[0][i] + along[1] * half[1][i] + along[2] * half[2][i]);
       }
-      memcpy(to, values, (size_t)count * sizeof *values);
+      if (count == GROUP) {
+        memcpy(to, values, sizeof values); /* inline */
+      } else {
+        memcpy(to, values, (size_t)count * sizeof *values);
+      }
     }
   }
 }
 
-static void pack_from(const packer *job, int depth, int64_t position, int64_t column, float *to) {
+/* The transform fills its own axis. */
+static int64_t walked_extent(const kt_packing *packing, int axis) {
+  return packing->filter.outputs[0] && axis == packing->filter.axis ? 1
+                                                                    : packing->axes[axis].extent;
+}
+
+static void pack_from(const packer *job, int part, int depth, int64_t position, int64_t column,
+                      float *to) {
   const kt_packed_axis *axis = &job->packing->axes[depth];
-  bool transforms = job->packing->filter.outputs[0] != 0;
   if (depth + 1 < job->packing->rank) {
-    int64_t extent = transforms && depth == job->packing->filter.axis ? 1 : axis->extent;
-    for (int64_t i = 0; i < extent; i++) {
-      pack_from(job, depth + 1, position + i * axis->stride, column + i * axis->column,
+    int64_t begin = 0, end = walked_extent(job->packing, depth);
+    if (depth == job->shared_axis)
+      begin = end * part / job->parts, end = end * (part + 1) / job->parts;
+    for (int64_t i = begin; i < end; i++) {
+      pack_from(job, part, depth + 1, position + i * axis->stride, column + i * axis->column,
                 to + i * job->steps[depth]);
     }
-  } else if (transforms) {
+  } else if (job->packing->filter.outputs[0]) {
     for (int64_t i = 0; i < axis->extent; i += GROUP) {
       transform(job, position + i * axis->stride, column + i * axis->column,
                 (int)kt_lesser(GROUP, axis->extent - i), to + i);
@@ -93,9 +111,16 @@ static void pack_from(const packer *job, int depth, int64_t position, int64_t co
   }
 }
 
-void kt_pack(const kt_packing *packing, const float *source, int64_t source_elements,
-             float *packed) {
-  packer job = {packing, source, source_elements};
+static kt_status pack_part(kt_arena *arena, int part, void *context) {
+  (void)arena;
+  const packer *job = context;
+  pack_from(job, part, 0, job->packing->offset, 0, job->packed);
+  return NULL;
+}
+
+kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const float *source,
+                  int64_t source_elements, float *packed) {
+  packer job = {packing, source, source_elements, .packed = packed};
   for (int64_t i = packing->rank - 1, step = 1; i >= 0; step *= packing->axes[i--].extent) {
     job.steps[i] = step;
   }
@@ -106,5 +131,10 @@ void kt_pack(const kt_packing *packing, const float *source, int64_t source_elem
       kt_winograd_filter_row(&w, point, job.rows[side][point]);
     }
   }
-  pack_from(&job, 0, packing->offset, 0, packed);
+  int64_t parts = kt_bounded(kt_packed_elements(packing) / SMALLEST_PART, 1, threads);
+  while (job.shared_axis < packing->rank - 1 && walked_extent(packing, job.shared_axis) < parts) {
+    job.shared_axis++;
+  }
+  job.parts = job.shared_axis < packing->rank - 1 ? (int)parts : 1;
+  return kt_parallel_for(arena, job.parts, job.parts, pack_part, &job);
 }

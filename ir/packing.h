@@ -2,6 +2,7 @@
 #ifndef KT_IR_PACKING_H
 #define KT_IR_PACKING_H
 
+#include "base/arena.h"
 #include "base/shape.h"
 
 enum { KT_MAX_PACKED_RANK = 40 };
@@ -35,8 +36,8 @@ bool kt_packing_equal(const kt_packing *a, const kt_packing *b);
 
 bool kt_filter_is_valid(const kt_packing *packing);
 
-/* Packs float32 elements. A position outside the source gives zero. */
-void kt_pack(const kt_packing *packing, const float *source, int64_t source_elements,
-             float *packed);
+/* Packs float32 elements, on up to `threads` threads. A position outside the source gives zero. */
+kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const float *source,
+                  int64_t source_elements, float *packed);
 
 #endif

@@ -127,7 +127,8 @@ static const kt_memory *memory_for(kt_rig *rig, const kt_buffer *buffer, const k
   if (!buffer->packing.rank)
     return kt_rig_memory(rig, kt_arranged(rig->arena, tensor, operand_layouts[buffer->tensor]),
                          size);
-  kt_pack(&buffer->packing, tensor->data, kt_shape_elements(&tensor->shape), data);
+  assert_ok(kt_pack(rig->arena, 3, &buffer->packing, tensor->data,
+                    kt_shape_elements(&tensor->shape), data));
   return kt_rig_memory(rig, data, size);
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "runtime/cpu/host.h"
 #include "tuner/worker/worker.h"
 
 enum { FENCE = 256, MOST_REPEATS = 32, MOST_SPECIMEN_BYTES = 768 << 20 };
@@ -69,6 +70,18 @@ kt_status kt_serve_subject(kt_worker *worker, kt_exchange *exchange) {
   return NULL;
 }
 
+static kt_status hold_packed(kt_worker *worker, kt_arena *scratch, const kt_tensor *weight,
+                             const kt_buffer *buffer, const kt_memory **memory) {
+  const kt_device *device = &worker->device;
+  size_t size = (size_t)buffer->elements * sizeof(float);
+  KT_TRY(kt_hold_memory(worker, worker->session.arena, NULL, size, memory));
+  bool is_near = device->driver->uses_host_memory;
+  void *packed = is_near ? (*memory)->handle : kt_allocate(scratch, size, 1);
+  KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, weight->data,
+                 kt_shape_elements(&weight->shape), packed));
+  return is_near ? NULL : device->driver->upload(device->handle, *memory, (kt_bytes){packed, size});
+}
+
 static kt_status find_weight(kt_worker *worker, kt_arena *scratch, int operand,
                              const kt_buffer *buffer, const kt_memory **memory) {
   kt_session *session = &worker->session;
@@ -80,14 +93,9 @@ static kt_status find_weight(kt_worker *worker, kt_arena *scratch, int operand,
     }
   }
   const kt_tensor *weight = tensor_of(session->specimen, operand);
-  size_t size = (size_t)buffer->elements * kt_dtype_size(buffer->dtype);
-  const void *contents = weight->data;
-  if (buffer->packing.rank) {
-    float *packed = KT_NEW(scratch, float, buffer->elements);
-    kt_pack(&buffer->packing, weight->data, kt_shape_elements(&weight->shape), packed);
-    contents = packed;
-  }
-  KT_TRY(kt_hold_memory(worker, session->arena, contents, size, memory));
+  KT_TRY(buffer->packing.rank
+             ? hold_packed(worker, scratch, weight, buffer, memory)
+             : kt_hold_memory(worker, session->arena, weight->data, bytes_of(weight), memory));
   KT_PUSH(session->arena, session->packed, (kt_packed_weight){operand, buffer->packing, *memory});
   return NULL;
 }
