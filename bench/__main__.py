@@ -13,6 +13,7 @@ from bench import (
     embedding,
     gpu,
     large_log,
+    pack,
     products,
     scaling,
     search,
@@ -43,6 +44,7 @@ SUITES: dict[str, Suite] = {
     "tvm": versus_tvm,
     "log": large_log,
     "embedding": embedding,
+    "pack": pack,
 }
 DEFAULT_SUITE = "cpu"
 

@@ -102,7 +102,7 @@ class Compiler:
 
     def compile(self, model, *options, **call):
         """Returns what it told the user."""
-        source = [self.path_of(model), "--target", self.target]
+        source = [self.path_of(model), "--target", self.target, "--no-packs"]
         return self.call("compile", *source, "-o", self.artifact, *options, **call).stderr
 
     def input_options(self, samples):
