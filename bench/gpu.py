@@ -43,7 +43,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     kinds = f"products, networks, or {SPILLS} (default: %(default)s)"
     add("--cases", type=case_list, default=DEFAULT_CASES, help=kinds)
-    add("--product-time", default="45s", help="to tune a product (default: %(default)s)")
+    add("--product-time", default="1m", help="to tune a product (default: %(default)s)")
     add("--time", default="2m", help="to tune a network (default: %(default)s)")
     add("--rounds", type=positive, default=5, help="turns of each engine (default: %(default)s)")
     add("--reuse-log", action="store_true", help="compile from the last run's logs; do not tune")

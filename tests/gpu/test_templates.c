@@ -118,10 +118,24 @@ static void gives_right_answers(void **state) {
   }
 }
 
+/* The last round's bound and the halving's are neighbouring comparisons, on both sides of a
+ * barrier. */
+static void keeps_conditions_across_barriers(void **state) {
+  kt_rig *rig = kt_rig_open(*state);
+  const kt_space *space =
+      kt_rig_space(rig, "A:f32[1,32,7,7]; B:f32[i:1,j:32]=sum[r:7,s:7] A[0,j,r,s]", KT_PLAIN);
+  const char *text = "cooperative team=8 outputs=4 neighbours=outputs vector=4 split=1 unroll=7";
+  kt_schedule schedule;
+  assert_int_equal(kt_read_schedule(space, text, 1, &schedule), KT_AS_WRITTEN);
+  check_answer(rig, space, &schedule,
+               evaluate(*state, space->nest->problem.workload, &(kt_random){1}));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(keeps_within_the_limits),
       cmocka_unit_test(gives_right_answers),
+      cmocka_unit_test(keeps_conditions_across_barriers),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }

@@ -4,6 +4,7 @@
 const kt_dialect kt_cuda_dialect = {
     .definitions = "typedef long long i64;\n"
                    "typedef unsigned long long u64;\n"
+                   "typedef bool flag;\n"
                    "#define GLOBAL\n"
                    "#define HELPER static __device__ __forceinline__\n"
                    "#define float_of_bits __uint_as_float\n"
@@ -23,10 +24,18 @@ const kt_dialect kt_cuda_dialect = {
 };
 
 /* OpenCL's own fma is emulated, slowly, where the hardware has none, and its mad may be of any
- * precision. A contraction is fused just where the device can. */
+ * precision. A contraction is fused just where the device can.
+ *
+ * PoCL 3.1 gathers comparisons into a vector of bits, saves that at a barrier, and then reads its
+ * elements back as bytes. A volatile flag is never gathered. */
 const kt_dialect kt_opencl_dialect = {
     .definitions = "typedef long i64;\n"
                    "typedef ulong u64;\n"
+                   "#ifdef POCL_DEVICE_ADDRESS_BITS\n"
+                   "typedef volatile bool flag;\n"
+                   "#else\n"
+                   "typedef bool flag;\n"
+                   "#endif\n"
                    "#define GLOBAL __global\n"
                    "#define HELPER static inline\n"
                    "#define float_of_bits as_float\n"

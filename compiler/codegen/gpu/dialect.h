@@ -5,8 +5,9 @@
 #include "ir/loop.h"
 
 typedef struct kt_dialect {
-  /* Defines the types i64 and u64, the qualifiers GLOBAL and HELPER, float_of_bits, fma1, and with
-   * vector arithmetic fma2 and fma4. After it, no other operations may be fused. */
+  /* Defines the types i64, u64 and flag (a bool in a routine with barriers), the qualifiers GLOBAL
+   * and HELPER, float_of_bits, fma1, and with vector arithmetic fma2 and fma4. After it, no other
+   * operations may be fused. */
   const char *definitions;
 
   const char *kernel_before, *kernel_after; /* around the threads in a block */

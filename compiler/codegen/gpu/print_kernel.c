@@ -149,6 +149,7 @@ static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, i
   p->lanes = kernel->lanes;
   p->values = (kt_map){p->arena};
   p->uses_buffer = KT_NEW(p->arena, bool, p->routine->buffers.count);
+  p->may_have_barriers = kt_shared_offset(p->routine, p->routine->buffers.count) > 0;
   open_scope(p);
   p->body = p->scope;
   define_variable(p, kernel->task, p->dialect->task);

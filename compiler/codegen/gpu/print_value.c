@@ -33,6 +33,7 @@ const char *kt_bind_variable(kt_printer *p, const kt_expr *variable) {
 
 kt_value kt_name_value(kt_printer *p, kt_scope *home, const char *type, const char *definition) {
   const char *name = kt_format(p->arena, "t%d", p->names++);
+  if (p->may_have_barriers && strcmp(type, "bool") == 0) type = "flag";
   kt_append(&home->text, "%*sconst %s %s = %s;\n", 2 * home->depth, "", type, name, definition);
   return (kt_value){name, home};
 }

@@ -33,6 +33,7 @@ typedef struct kt_printer {
   kt_map values;
   int names, statements; /* so far */
   bool *uses_buffer;
+  bool may_have_barriers;
 } kt_printer;
 
 /* Adds a line to the innermost scope. */
