@@ -61,6 +61,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}) # The runtime library is there.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ocl-icd-libopencl1, libdlpack-dev")
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The library that runs compiled models, and the worker.")
 set(CPACK_DEBIAN_TOOLS_DESCRIPTION "The kerntune command, and the library that tunes and compiles.")
