@@ -19,6 +19,7 @@ enum { POLL_MILLISECONDS = 20, LONGEST_BANNER = 1 << 16, MOST_IDLE_UNITS = 64 };
 
 /* A queue at a cluster, or a driver's first start, can take this long. */
 static const double greeting_patience = 600, loading_patience = 300;
+static const double leaving_patience = 2, stopping_patience = 5;
 
 static const char *name_of(const kt_link *link) {
   const char *const *word = link->options.command;
@@ -40,14 +41,27 @@ static bool hear_errors(kt_link *link) {
   return size > 0;
 }
 
-/* Gives the worker `seconds` to end by itself, then kills whatever its command started. */
+static bool ends_within(const kt_link *link, double seconds) {
+  for (double end = kt_now() + seconds; kt_now() < end; usleep(1000)) {
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)link->child, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid)
+      return true;
+  }
+  return false;
+}
+
+/* Gives the worker `seconds` to end by itself, then stops whatever its command started. The command
+ * is asked first: an srun that is killed outright keeps its node. */
 static kt_ending bury(kt_link *link, double seconds) {
   kt_ending ending = {"stopped"};
   if (!link->child) return ending;
   close(link->channel);
-  for (double end = kt_now() + seconds; kt_now() < end; usleep(1000)) {
-    siginfo_t info = {0};
-    if (waitid(P_PID, (id_t)link->child, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid) break;
+  if (!ends_within(link, seconds)) {
+    kill(-link->child, SIGTERM), kill(-link->child, SIGCONT);
+    /* A shell ends at once, but what it started holds the pipe until it is done. */
+    for (double end = kt_now() + stopping_patience; link->errors >= 0 && kt_now() < end;) {
+      if (!hear_errors(link)) usleep(1000);
+    }
   }
   kill(-link->child, SIGKILL);
   kt_wait_for_program(link->child, &ending);
@@ -59,6 +73,10 @@ static kt_ending bury(kt_link *link, double seconds) {
 
 void kt_link_stop(kt_link *link) {
   bury(link, 0);
+}
+
+void kt_link_dismiss(kt_link *link) {
+  bury(link, leaving_patience);
 }
 
 static kt_status mourn(kt_link *link) {
@@ -211,7 +229,7 @@ static kt_status start(kt_link *link, kt_arena *arena, kt_device_facts *facts) {
 
 static void close_link(void *resource) {
   kt_link *link = resource;
-  bury(link, 0.2);
+  kt_link_dismiss(link);
   free(link->units);
 }
 

@@ -40,6 +40,9 @@ kt_status kt_link_open(kt_arena *arena, const kt_link_options *options, kt_link 
 kt_status kt_link_revive(kt_link *link, kt_arena *arena);
 void kt_link_stop(kt_link *link);
 
+/* The same for a worker that is idle, and is given time to end by itself. */
+void kt_link_dismiss(kt_link *link);
+
 /* A request of that kind, to which the caller adds. */
 kt_text kt_begin_request(kt_arena *arena, kt_request kind);
 

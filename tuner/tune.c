@@ -134,7 +134,7 @@ kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
   };
   *tuning = (kt_tuning){0};
   kt_status status = run(&campaign, programs, count, tuning);
-  for (int i = 0; i < campaign.links.count; i++) kt_link_stop(campaign.links.items[i]);
+  for (int i = 0; i < campaign.links.count; i++) kt_link_dismiss(campaign.links.items[i]);
   tuning->totals = progress_of(&campaign, NULL);
   tuning->target = campaign.setting.target;
   tuning->is_emulated = campaign.stamp.is_emulated;

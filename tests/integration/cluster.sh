@@ -40,5 +40,7 @@ done
 timeout 300 ./tune_on_slurm.sh network.onnx 'the pool.db' 3 --threads 1 --trials 30 --no-packs
 kerntune compile network.onnx --db 'the pool.db' --no-packs --threads 1 --require-tuned -o pool.ktm
 try_example kerntune --runner 'srun --unbuffered kerntune-worker'
+deadline=$((SECONDS + 20))
+until [[ -z $(squeue -h) ]]; do sleep 0.5 && ((SECONDS < deadline)); done # No node is kept.
 scontrol shutdown
 munged --stop

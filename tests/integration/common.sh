@@ -11,7 +11,7 @@ try_example() {
   rm -rf log.db out
   "$1" tune network.onnx --db log.db --no-packs --threads 1 --trials 80 "${@:2}" 2>/dev/null | tail -1
   "$1" compile network.onnx --db log.db --no-packs --threads 1 --require-tuned -o network.ktm
-  "$1" run network.ktm --input input=input.npy --output-dir out "${@:2}"
+  timeout 60 "$1" run network.ktm --input input=input.npy --output-dir out "${@:2}"
   test -s out/output_0.npy
 }
 

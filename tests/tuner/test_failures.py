@@ -119,3 +119,9 @@ def test_runners_of_two_kinds_are_refused(kerntune):
     error = kerntune.error(*TUNE, "--runner", proxy(), "--runner", proxy("--model", "Other"))
     assert "Other" in error
     assert kerntune("db", "list")["trials"] == 0
+
+
+def test_a_runner_that_lingers_is_asked_to_end_before_it_is_killed(kerntune):
+    script = f"trap 'touch released; exit' TERM; {runner(WORKER)}; sleep 100 & wait"
+    kerntune.tune("--runner", script, trials=2)
+    assert (kerntune.folder / "released").exists()
