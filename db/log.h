@@ -65,6 +65,10 @@ typedef struct kt_record {
 
 typedef KT_LIST(kt_record) kt_record_list;
 
+/* Only the contests that hold a subject's latest so many confirmed trials count, so that a lookup
+ * stays quick however long the tuning. The best so far is in every contest, and so is not lost. */
+enum { KT_CONFIRMED_WINDOW = 128 };
+
 /* Ranks the schedules in the trials of one subject, the best first and whatever the trials' order.
  * Confirmed ones come before the rest. Emulated trials do not count, and a schedule that ever gave
  * a wrong answer or crashed is left out. */
@@ -114,7 +118,7 @@ typedef struct kt_scope {
   const char *device;
 } kt_scope;
 
-/* Appends each subject of the scope. Its cost does not grow with the unconfirmed trials, and so a
+/* Appends each subject of the scope. Its cost does not grow with the trials, and so a
  * trial that is in several files counts once for each. */
 kt_status kt_log_standings(kt_log *log, kt_arena *arena, const kt_scope *scope,
                            kt_standing_list *standings);

@@ -56,6 +56,7 @@ static void add(mean *m, double value, double weight) {
 static void enter(kt_arena *arena, const kt_trial *trials, int count, field *f) {
   kt_map by_schedule = {arena};
   kt_text key = {arena};
+  int64_t start = kt_window_start(arena, trials, count);
   for (const kt_trial *trial = trials; trial != trials + count; trial++) {
     if (trial->is_emulated) continue;
     key.size = 0;
@@ -67,7 +68,7 @@ static void enter(kt_arena *arena, const kt_trial *trials, int count, field *f) 
       KT_PUSH(arena, f->entrants, who);
     }
     who->is_barred |= kt_trial_disqualifies(trial);
-    if (trial->outcome != KT_TRIAL_OK) continue;
+    if (trial->outcome != KT_TRIAL_OK || (trial->is_confirmed && trial->date < start)) continue;
     if (trial->is_confirmed) {
       KT_PUSH(arena, f->results, (result){trial, who, NULL, log(kt_trial_seconds(trial))});
     } else if (!who->fastest || kt_compare_speeds(trial, who->fastest) < 0) {

@@ -99,7 +99,8 @@ kt_cursor kt_open_cursor(kt_arena *arena, const kt_subject_row *subject, kt_tria
   static const char *const queries[] = {
       [KT_ALL_TRIALS] = SELECT_TRIALS,
       [KT_DEFAULT_TRIALS] = SELECT_TRIALS " AND is_default",
-      [KT_DECISIVE_TRIALS] = SELECT_TRIALS " AND " KT_SQL_DECISIVE,
+      [KT_DISQUALIFYING_TRIALS] = SELECT_TRIALS " AND " KT_SQL_DISQUALIFYING,
+      [KT_CONFIRMED_TRIALS] = SELECT_TRIALS " AND " KT_SQL_CONFIRMED " ORDER BY date DESC",
       [KT_UNCONFIRMED_TRIALS] = SELECT_TRIALS " AND " KT_SQL_UNCONFIRMED " ORDER BY " KT_SQL_RATIO
                                               ", time, schedule, template_version, hash",
   };

@@ -36,7 +36,8 @@ typedef KT_LIST(kt_trial_row) kt_trial_rows;
 typedef enum kt_trial_set {
   KT_ALL_TRIALS,
   KT_DEFAULT_TRIALS,
-  KT_DECISIVE_TRIALS,    /* the confirmed ones, and those that disqualify */
+  KT_DISQUALIFYING_TRIALS,
+  KT_CONFIRMED_TRIALS,   /* those that count, the latest first */
   KT_UNCONFIRMED_TRIALS, /* those that count, in the order of kt_compare_speeds */
 } kt_trial_set;
 

@@ -42,7 +42,8 @@ static const char *const steps[KT_SCHEMA_VERSION] = {
     "  date INTEGER NOT NULL,\n"
     "  UNIQUE (subject, hash));\n"
 
-    "CREATE INDEX trials_decisive ON trials (subject) WHERE " KT_SQL_DECISIVE ";\n"
+    "CREATE INDEX trials_confirmed ON trials (subject, date) WHERE " KT_SQL_CONFIRMED ";\n"
+    "CREATE INDEX trials_disqualifying ON trials (subject) WHERE " KT_SQL_DISQUALIFYING ";\n"
     "CREATE INDEX trials_by_speed ON trials (subject, " KT_SQL_RATIO ", time)\n"
     "  WHERE " KT_SQL_UNCONFIRMED ";\n",
 };

@@ -81,10 +81,36 @@ kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding) {
   return rows;
 }
 
-static kt_record_list rank(kt_arena *arena, kt_trial_rows rows) {
+static const kt_trial *trials_of(kt_arena *arena, kt_trial_rows rows) {
   kt_trial *trials = KT_NEW(arena, kt_trial, rows.count);
   for (int i = 0; i < rows.count; i++) trials[i] = rows.items[i].trial;
-  return kt_rank_trials(arena, trials, rows.count);
+  return trials;
+}
+
+static kt_record_list rank(kt_arena *arena, kt_trial_rows rows) {
+  return kt_rank_trials(arena, trials_of(arena, rows), rows.count);
+}
+
+/* The union's window lies within the windows of its files. */
+static kt_trial_rows read_window(kt_arena *arena, kt_holding holding) {
+  kt_trial_rows rows = {0};
+  for (int i = 0; i < holding.count; i++) {
+    kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], KT_CONFIRMED_TRIALS);
+    kt_trial_row row;
+    for (int found = 0; kt_next_trial(&cursor, arena, &row); found++) {
+      if (found >= KT_CONFIRMED_WINDOW && row.trial.date < rows.items[rows.count - 1].trial.date)
+        break;
+      KT_PUSH(arena, rows, row);
+    }
+  }
+  kt_sort_trials(&rows);
+  if (rows.count == 0) return rows;
+  int64_t start = kt_window_start(arena, trials_of(arena, rows), rows.count);
+  kt_trial_rows window = {0};
+  for (int i = 0; i < rows.count; i++) {
+    if (rows.items[i].trial.date >= start) KT_PUSH(arena, window, rows.items[i]);
+  }
+  return window;
 }
 
 /* Marks the trial's schedule with `mark`, and returns the mark that it had. */
@@ -96,8 +122,8 @@ static const void *mark_schedule(kt_map *marks, const kt_trial *trial, void *mar
 }
 
 kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
-  kt_trial_rows rows = {0};
-  kt_read_set(arena, holding, KT_DECISIVE_TRIALS, &rows);
+  kt_trial_rows rows = read_window(arena, holding);
+  kt_read_set(arena, holding, KT_DISQUALIFYING_TRIALS, &rows);
   int wanted = KT_LEADING_RECORDS - rank(arena, rows).count;
 
   /* A schedule is marked with the map itself once its place is settled, and otherwise with the

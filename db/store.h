@@ -77,6 +77,7 @@ void kt_migrate(kt_store *store, int version);
  * query uses an index only if it spells these alike. */
 #define KT_SQL_RATIO "(CASE WHEN baseline > 0 THEN CAST(time AS REAL) / baseline ELSE 1e300 END)"
 #define KT_SQL_UNCONFIRMED "(NOT emulated AND outcome = 'ok' AND NOT confirmed)"
-#define KT_SQL_DECISIVE "(confirmed OR outcome = 'wrong' OR outcome = 'crashed')"
+#define KT_SQL_CONFIRMED "(NOT emulated AND outcome = 'ok' AND confirmed)"
+#define KT_SQL_DISQUALIFYING "(outcome = 'wrong' OR outcome = 'crashed')"
 
 #endif

@@ -1,6 +1,7 @@
 /* One trial: its outcome, time, validity and identity. */
 #include "db/trial.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -58,6 +59,21 @@ int64_t kt_trial_nanoseconds(const kt_trial *trial) {
 
 double kt_trial_seconds(const kt_trial *trial) {
   return (double)kt_trial_nanoseconds(trial) / 1e9;
+}
+
+static int compare_dates(const void *a, const void *b) {
+  return KT_ORDER(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+int64_t kt_window_start(kt_arena *arena, const kt_trial *trials, int count) {
+  KT_LIST(int64_t) dates = {0};
+  for (const kt_trial *trial = trials; trial != trials + count; trial++) {
+    if (!trial->is_confirmed || trial->is_emulated || trial->outcome != KT_TRIAL_OK) continue;
+    KT_PUSH(arena, dates, trial->date);
+  }
+  if (dates.count <= KT_CONFIRMED_WINDOW) return INT64_MIN;
+  qsort(dates.items, (size_t)dates.count, sizeof *dates.items, compare_dates);
+  return dates.items[dates.count - KT_CONFIRMED_WINDOW];
 }
 
 bool kt_trial_disqualifies(const kt_trial *trial) {

@@ -24,6 +24,9 @@ kt_outcome kt_outcome_named(const char *name);
 /* The median sample in whole nanoseconds, at least 1; 0 if the trial failed. */
 int64_t kt_trial_nanoseconds(const kt_trial *trial);
 
+/* The date before which a subject's confirmed trials lie outside KT_CONFIRMED_WINDOW. */
+int64_t kt_window_start(kt_arena *arena, const kt_trial *trials, int count);
+
 /* Whether it rules its schedule out. */
 bool kt_trial_disqualifies(const kt_trial *trial);
 

@@ -59,12 +59,22 @@ static void wrong_and_emulated_schedules_never_win(void **state) {
   assert_string_equal(best_of(&h), "default");
 }
 
+static void only_the_latest_contests_count(void **state) {
+  history h = {*state};
+  add_contest(&h, 1000, "long ago", 500);
+  while (h.trials.count < KT_CONFIRMED_WINDOW) add_contest(&h, 1000, "lately", 900);
+  assert_string_equal(best_of(&h), "long ago");
+  add_contest(&h, 1000, "lately", 900);
+  assert_string_equal(best_of(&h), "lately");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_lucky_sample_does_not_beat_a_contest),
       cmocka_unit_test(days_compare_by_their_ratios_to_the_default),
       cmocka_unit_test(the_default_yields_only_to_a_clear_gain),
       cmocka_unit_test(wrong_and_emulated_schedules_never_win),
+      cmocka_unit_test(only_the_latest_contests_count),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }

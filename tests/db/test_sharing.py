@@ -70,6 +70,28 @@ def test_a_bad_line_is_named_and_nothing_is_imported(tuned, flaw, words):
     assert tuned.export() == before
 
 
+def test_a_long_history_ranks_alike_stacked_merged_and_pruned(tuned):
+    won = next(
+        t for t in tuned.trials() if t["confirmed"] and not t["workload"].startswith("model")
+    )
+    won.update(default=False, baseline_ns=1000)
+    history = [
+        {**won, "schedule": f"window rows={n % 7}", "samples_ns": [500 + n], "date_us": n // 3}
+        for n in range(400)
+    ]
+    for name, part in {"a": history[::2], "b": history[1::2] + history[-50:], "c": history}.items():
+        tuned("db", "import", tuned.write_trials("part.jsonl", part), "--db", name)
+    best = tuned.export("--best", "--db", "c")
+    assert (
+        len(best.splitlines()) == 130
+    )  # The latest 128, and the rest of the oldest one's contest.
+    assert tuned.export("--best", "--db", "a", "--db", "b") == best
+    (before,) = tuned("db", "list", "--db", "c")["workloads"]
+    tuned("db", "prune", "--db", "c")
+    assert tuned.export("--db", "c") == best
+    assert tuned("db", "list", "--db", "c")["workloads"][0]["best_ms"] == before["best_ms"]
+
+
 def test_pruning_keeps_the_defaults_and_changes_no_lookup(tuned):
     raced = next(t for t in tuned.trials() if not t["confirmed"] and not t["default"])
     losers = [{**raced, "schedule": f"window rows={n}", "samples_ns": [10**9]} for n in range(20)]

@@ -9,7 +9,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tuner/worker/worker.h"
 
-enum { MOST_ELEMENTS = 4096 };
+enum { MOST_ELEMENTS = 4096, MOST_BYTES = 1 << 20 };
 
 #if defined(__x86_64__)
 static const uint8_t idle_unit[] = {4, 0, 0, 0, 0x31, 0xc0, 0xc3};
@@ -35,6 +35,14 @@ static bool is_small(kt_arena *arena, const char *text) {
   return small;
 }
 
+static bool is_small_plan(kt_reader *in) {
+  bool small = next(in) <= MOST_BYTES;
+  small &= next(in) <= MOST_BYTES;
+  for (int left = 2 * kt_get_count(in); left > 0; left--) small &= next(in) <= MOST_BYTES;
+  for (int left = kt_get_count(in); left > 0; left--) small &= next(in) <= MOST_BYTES;
+  return small;
+}
+
 /* The request to send in place of `frame`; empty to leave it out. */
 static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
   kt_reader in = kt_reader_of(frame);
@@ -55,6 +63,7 @@ static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
       is_tame &= next(&in) <= MOST_ELEMENTS;
       break;
     case KT_SUBJECT: is_tame = is_small(arena, kt_get_string(&in)); break;
+    case KT_PLAN: is_tame = is_small_plan(&in); break;
     case KT_TIME: is_tame = next(&in) <= 8; break;
     case KT_PEAK:
     case KT_INFER: is_tame = false; break;
