@@ -21,8 +21,8 @@ def network_folder(tmp_path_factory):
 def tuned_folder(tmp_path_factory, network_folder):
     folder = tmp_path_factory.mktemp("tuned")
     shutil.copytree(network_folder, folder, dirs_exist_ok=True)
-    Kerntune(folder).tune("--no-packs", trials=48)
-    Kerntune(folder).compile("--no-packs")
+    Kerntune(folder).tune(trials=48)
+    Kerntune(folder).compile()
     return folder
 
 

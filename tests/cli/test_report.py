@@ -3,7 +3,7 @@
 import collections
 import html.parser
 
-REPORT = ["-o", "report.html", "--threads", 1]
+REPORT = ["--no-packs", "-o", "report.html", "--threads", 1]
 
 
 class Page(html.parser.HTMLParser):

@@ -7,6 +7,8 @@ import sqlite3
 
 import pytest
 
+from tests.support.command import ROOT
+
 COMPILE = ["compile", "network.onnx", "-o", "n.ktm", "--threads", 1]
 
 
@@ -171,3 +173,15 @@ def test_a_record_from_before_a_knob_was_added_is_usable(tuned):
     kernels = tuned.kernels("--db", tuned.write_trials("old.jsonl", old))
     used = {kernel["schedule"] for kernel in kernels if kernel["origin"] == "exact"}
     assert used and used <= {t["schedule"] for t in trials}
+
+
+@pytest.mark.parametrize("pack", (ROOT / "configs/packs").glob("*.jsonl"), ids=lambda p: p.stem)
+def test_a_pack_is_whole_and_serves_its_device(kerntune, pack):
+    trials = [t for t in map(json.loads, pack.read_text().splitlines()) if t["threads"] == 1]
+    listed = kerntune("db", "list", "--db", pack)["workloads"]
+    assert {t["workload"] for t in trials} <= {entry["text"] for entry in listed}
+    plain = next(t for t in trials if t["layouts"] == "plain->plain")
+    (kerntune.folder / "list.txt").write_text(plain["workload"])
+    query = ["workloads", "list.txt", "--target", plain["target"], "--threads", 1]
+    assert kerntune(*query)["workloads"][0]["origin"] == "exact"
+    assert kerntune(*query, "--no-packs")["workloads"][0]["origin"] == "default"

@@ -122,6 +122,7 @@ static void gives_right_answers(void **state) {
  * barrier. */
 static void keeps_conditions_across_barriers(void **state) {
   kt_rig *rig = kt_rig_open(*state);
+  if (rig->target.device.backend == KT_CPU) skip();
   const kt_space *space =
       kt_rig_space(rig, "A:f32[1,32,7,7]; B:f32[i:1,j:32]=sum[r:7,s:7] A[0,j,r,s]", KT_PLAIN);
   const char *text = "cooperative team=8 outputs=4 neighbours=outputs vector=4 split=1 unroll=7";

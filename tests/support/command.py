@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
 WORKER = str(BUILD / "kerntune-worker")
 IS_SANITIZED = "KT_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
 PATIENCE = 120
+SETTING = ["--threads", 1, "--no-packs"]  # What the packs hold depends on the machine.
 
 
 def runner(*words):
@@ -105,10 +106,10 @@ class Kerntune:
         return name
 
     def tune(self, *options, trials=8):
-        return self("tune", "network.onnx", "--threads", 1, "--trials", trials, *options)
+        return self("tune", "network.onnx", *SETTING, "--trials", trials, *options)
 
     def compile(self, *options):
-        return self("compile", "network.onnx", "-o", "n.ktm", "--threads", 1, *options)
+        return self("compile", "network.onnx", "-o", "n.ktm", *SETTING, *options)
 
     def kernels(self, *options):
         """What each kernel of the compiled network was built from."""
