@@ -1,8 +1,8 @@
 """Tunes, compiles and runs ONNX models.
 
-    kerntune.tune("model.onnx", time=60)
-    kerntune.compile("model.onnx", "model.ktm")
-    outputs = kerntune.load("model.ktm").run({"input": x})
+kerntune.tune("model.onnx", time=60)
+kerntune.compile("model.onnx", "model.ktm")
+outputs = kerntune.load("model.ktm").run({"input": x})
 """
 
 from kerntune._compiler import Compilation, Progress, compile, tune, workloads
