@@ -64,12 +64,12 @@ void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
 }
 
 kt_subject_row kt_find_subject(kt_store *store, const kt_subject *subject) {
-  sqlite3_stmt *row =
-      kt_query(store,
-               "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ? AND d.target = ?"
-               " AND s.threads = ? AND s.layouts = ?",
-               "lssis", (int64_t)subject->family, subject->workload, subject->device,
-               subject->threads, subject->layouts);
+  sqlite3_stmt *row = kt_query(store,
+                               "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ?"
+                               " AND s.device = (SELECT id FROM devices WHERE target = ?) AND "
+                               "s.threads = ? AND s.layouts = ?",
+                               "lssis", (int64_t)subject->family, subject->workload,
+                               subject->device, subject->threads, subject->layouts);
   return (kt_subject_row){*subject, store, kt_step_integer(store, row)};
 }
 

@@ -123,8 +123,10 @@ static const void *mark_schedule(kt_map *marks, const kt_trial *trial, void *mar
 
 kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
   kt_trial_rows rows = read_window(arena, holding);
+  bool is_full = rows.count >= KT_CONFIRMED_WINDOW;
   kt_read_set(arena, holding, KT_DISQUALIFYING_TRIALS, &rows);
-  int wanted = KT_LEADING_RECORDS - rank(arena, rows).count;
+  /* With a full window one record will do: the unconfirmed may hold thousands of repeats. */
+  int wanted = (is_full ? 1 : KT_LEADING_RECORDS) - rank(arena, rows).count;
 
   /* A schedule is marked with the map itself once its place is settled, and otherwise with the
    * last file in which it was met. */
