@@ -63,4 +63,10 @@ static inline double kt_random_unit(kt_random *random) {
   return (double)(kt_random_bits(random) >> 11) * 0x1p-53;
 }
 
+/* For qsort of int64_t. */
+static inline int kt_compare_integers(const void *first, const void *second) {
+  const int64_t *a = first, *b = second;
+  return (*a > *b) - (*a < *b);
+}
+
 #endif

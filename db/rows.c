@@ -27,14 +27,14 @@ static void skip(kt_store *store, const char *table, int64_t id, const char *fla
 #define FROM_SUBJECTS                                                                              \
   " FROM workloads w CROSS JOIN subjects s ON s.workload = w.id"                                   \
   " CROSS JOIN devices d ON d.id = s.device"
+/* Spelled so, it uses the subjects' index; a join on the name would scan every device's. */
+#define AND_DEVICE " AND s.device = (SELECT id FROM devices WHERE target = ?)"
 #define SELECT_SUBJECTS                                                                            \
   "SELECT s.id, s.trials, w.text, w.family, d.target, s.threads, s.layouts" FROM_SUBJECTS
 
 void kt_read_subjects(kt_store *store, kt_arena *arena, const kt_scope *scope,
                       kt_subject_rows *rows) {
-  sqlite3_stmt *row = scope ? kt_query(store,
-                                       SELECT_SUBJECTS " WHERE w.family = ? AND s.device ="
-                                                       " (SELECT id FROM devices WHERE target = ?)",
+  sqlite3_stmt *row = scope ? kt_query(store, SELECT_SUBJECTS " WHERE w.family = ?" AND_DEVICE,
                                        "ls", (int64_t)scope->family, scope->device)
                             : kt_query(store, SELECT_SUBJECTS, "");
   while (kt_next_row(store, row)) {
@@ -64,12 +64,12 @@ void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
 }
 
 kt_subject_row kt_find_subject(kt_store *store, const kt_subject *subject) {
-  sqlite3_stmt *row = kt_query(store,
-                               "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ?"
-                               " AND s.device = (SELECT id FROM devices WHERE target = ?) AND "
-                               "s.threads = ? AND s.layouts = ?",
-                               "lssis", (int64_t)subject->family, subject->workload,
-                               subject->device, subject->threads, subject->layouts);
+  sqlite3_stmt *row =
+      kt_query(store,
+               "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ?" AND_DEVICE
+               " AND s.threads = ? AND s.layouts = ?",
+               "lssis", (int64_t)subject->family, subject->workload, subject->device,
+               subject->threads, subject->layouts);
   return (kt_subject_row){*subject, store, kt_step_integer(store, row)};
 }
 

@@ -61,10 +61,6 @@ double kt_trial_seconds(const kt_trial *trial) {
   return (double)kt_trial_nanoseconds(trial) / 1e9;
 }
 
-static int compare_dates(const void *a, const void *b) {
-  return KT_ORDER(*(const int64_t *)a, *(const int64_t *)b);
-}
-
 int64_t kt_window_start(kt_arena *arena, const kt_trial *trials, int count) {
   KT_LIST(int64_t) dates = {0};
   for (const kt_trial *trial = trials; trial != trials + count; trial++) {
@@ -72,7 +68,7 @@ int64_t kt_window_start(kt_arena *arena, const kt_trial *trials, int count) {
     KT_PUSH(arena, dates, trial->date);
   }
   if (dates.count <= KT_CONFIRMED_WINDOW) return INT64_MIN;
-  qsort(dates.items, (size_t)dates.count, sizeof *dates.items, compare_dates);
+  qsort(dates.items, (size_t)dates.count, sizeof *dates.items, kt_compare_integers);
   return dates.items[dates.count - KT_CONFIRMED_WINDOW];
 }
 

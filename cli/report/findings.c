@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/peak.h"
@@ -62,11 +63,6 @@ static int compare_costs(const void *first, const void *second) {
   return x != y ? (x < y) - (x > y) : (a->c > b->c) - (a->c < b->c);
 }
 
-static int compare_dates(const void *first, const void *second) {
-  const int64_t *a = first, *b = second;
-  return (*a > *b) - (*a < *b);
-}
-
 static double seconds_by(kt_arena *arena, const kt_model_findings *all, int64_t date) {
   double seconds = 0;
   for (int i = 0; i < all->cases.count; i++) {
@@ -83,7 +79,7 @@ static void trace_history(kt_arena *arena, kt_model_findings *all) {
     for (int j = 0; j < trials.count; j++) KT_PUSH(arena, dates, trials.items[j].date);
   }
   if (!dates.count) return;
-  qsort(dates.items, (size_t)dates.count, sizeof *dates.items, compare_dates);
+  qsort(dates.items, (size_t)dates.count, sizeof *dates.items, kt_compare_integers);
   KT_PUSH(arena, all->history, (kt_milestone){0, all->default_seconds});
   int stride = 1 + dates.count / MOST_MILESTONES;
   double elapsed = 0;
