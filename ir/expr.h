@@ -93,9 +93,6 @@ typedef struct kt_pool kt_pool;
 kt_pool *kt_pool_create(kt_arena *arena);
 kt_arena *kt_pool_arena(const kt_pool *pool);
 
-/* One more than the greatest id so far. */
-int kt_pool_size(const kt_pool *pool);
-
 const kt_expr *kt_int(kt_pool *pool, int64_t value);
 const kt_expr *kt_float(kt_pool *pool, float value);
 const kt_expr *kt_bool(kt_pool *pool, bool value);

@@ -19,10 +19,6 @@ kt_arena *kt_pool_arena(const kt_pool *pool) {
   return pool->arena;
 }
 
-int kt_pool_size(const kt_pool *pool) {
-  return pool->count;
-}
-
 static uint64_t mix(uint64_t hash, uint64_t value) {
   return kt_random_bits(&(kt_random){hash * 31 + value});
 }
