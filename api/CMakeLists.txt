@@ -1,2 +1,2 @@
-kt_library(kt_api *.c)
+kt_library(kt_api *.c */*.c)
 target_link_libraries(kt_api PUBLIC kt_tuner)

@@ -71,7 +71,7 @@ static void list_fallbacks(const kt_job_call *call, const kt_program *program,
   }
 }
 
-static kt_status conclude(const kt_job_call *call, const kt_selection *selection,
+static kt_status conclude(const kt_job_call *call, const char *path, const kt_selection *selection,
                           const kt_compilation *compilation) {
   const kt_artifact *artifact = &compilation->artifact;
   const int *counts = selection->counts;
@@ -79,7 +79,7 @@ static kt_status conclude(const kt_job_call *call, const kt_selection *selection
                                 counts[KT_SIMILAR], "default", counts[KT_DEFAULT]);
   return kt_job_conclude(
       call->job,
-      json_pack("{so sI ss ss so si so si so sf}", "output", kt_json_text(call->arena, call->path),
+      json_pack("{so sI ss ss so si so si so sf}", "output", kt_json_text(call->arena, path),
                 "bytes", (json_int_t)call->job->artifact.size, "device",
                 kt_backend_name(artifact->backend), "architecture", artifact->architecture,
                 "target", kt_json_text(call->arena, artifact->target), "threads", artifact->threads,
@@ -94,10 +94,11 @@ static kt_status compile(const kt_job_call *call) {
   if (job->models.count != 1) {
     return kt_fail(KT_INVALID, "compiling takes one model, and the job has %d", job->models.count);
   }
+  const char *path = call->paths.count ? call->paths.items[0] : NULL;
   kt_setting setting;
   const kt_program *program;
   const kt_selection *selection;
-  if (call->path) KT_TRY(kt_check_output(arena, job, call->path));
+  if (path) KT_TRY(kt_check_output(arena, job, path));
   KT_TRY(kt_open_setting(arena, job, KT_LOG_READ, &setting));
   KT_TRY(kt_load_model(arena, job, &job->models.items[0], &program));
   KT_TRY(kt_job_proceed(job));
@@ -114,12 +115,12 @@ static kt_status compile(const kt_job_call *call) {
   if (fallbacks) kt_tell(&job->listener, KT_WARNING, "%s", fallbacks);
   list_fallbacks(call, program, selection);
   kt_bytes file = kt_artifact_encode(job->results, &compilation.artifact);
-  KT_TRY(kt_job_proceed(job));
-  if (call->path) KT_TRY(kt_write_file(arena, call->path, file));
+  KT_TRY(path ? kt_job_begin_writing(call) : kt_job_proceed(job));
+  if (path) KT_TRY(kt_write_file(arena, path, file));
   job->artifact = file;
-  return conclude(call, selection, &compilation);
+  return conclude(call, path, selection, &compilation);
 }
 
 kt_status kt_job_compile(kt_job *job, const char *path) {
-  return kt_job_perform(job, compile, path);
+  return kt_job_perform(job, compile, (kt_words){&path, path != NULL});
 }

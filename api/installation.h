@@ -2,7 +2,7 @@
 #ifndef KT_API_INSTALLATION_H
 #define KT_API_INSTALLATION_H
 
-#include "api/option.h"
+#include "base/text.h"
 
 /* The words that start a worker, ending in NULL: the shell command `runner`, or if that is NULL,
  * the kerntune-worker of this installation. */

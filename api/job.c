@@ -2,6 +2,7 @@
 #include "api/job.h"
 
 #include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -71,6 +72,13 @@ kt_status kt_job_proceed(const kt_job *job) {
   return job->interrupted ? kt_fail(KT_INTERRUPTED, "interrupted; nothing was written") : NULL;
 }
 
+kt_status kt_job_begin_writing(const kt_job_call *call) {
+  const kt_job *job = call->job;
+  kt_job_progress progress = {kt_now() - call->started, INFINITY};
+  if (job->on_progress) job->on_progress(job->progress_context, &progress);
+  return kt_job_proceed(job);
+}
+
 typedef struct performance {
   kt_job_call call;
   kt_status (*work)(const kt_job_call *call);
@@ -83,23 +91,25 @@ static kt_status perform(kt_arena *arena, void *context) {
   return p->work(&p->call);
 }
 
-kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call),
-                         const char *path) {
+kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call), kt_words paths) {
   kt_arena_destroy(job->results);
   job->results = NULL;
   job->result = NULL;
   job->artifact = (kt_bytes){0};
+  for (int i = 0; i < paths.count; i++) {
+    if (!paths.items || !paths.items[i])
+      return kt_fail(KT_INVALID, "a path is null; name the file");
+  }
 
   /* Workloads and generated code hold numbers, which the program's locale must not respell. */
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   if (!plain) return kt_out_of_memory();
   locale_t programs = uselocale(plain);
-  performance p = {{job, NULL, kt_now(), path}, work};
-  cpu_set_t cores;
-  kt_unbind_thread(&cores);
+  performance p = {{job, NULL, kt_now(), paths}, work};
+  kt_unbind_thread(&p.call.cores);
   kt_status status = kt_arena_lend(job->arena, perform, &p);
   kt_arena_destroy(p.call.arena);
-  kt_rebind_thread(&cores);
+  kt_rebind_thread(&p.call.cores);
   uselocale(programs);
   freelocale(plain);
   if (kt_status_code(status) == KT_INTERRUPTED) job->interrupted = 0;
@@ -107,7 +117,7 @@ kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call)
 }
 
 kt_status kt_job_conclude(kt_job *job, json_t *object) {
-  char *text = object ? json_dumps(object, KT_JSON_STYLE) : NULL;
+  char *text = object ? json_dumps(object, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) : NULL;
   json_decref(object);
   if (!text) return kt_out_of_memory();
   kt_arena_defer(job->results, free, text);

@@ -2,10 +2,10 @@
 #ifndef KT_API_JOB_H
 #define KT_API_JOB_H
 
+#include <sched.h>
 #include <signal.h>
 
 #include "api/json.h"
-#include "api/option.h"
 #include "compiler/onnx/import.h"
 #include "kerntune/compiler.h"
 
@@ -23,13 +23,13 @@ typedef struct kt_shard {
 struct kt_job {
   kt_arena *arena;
   KT_LIST(kt_model_source) models;
-  kt_words logs, runners, workloads, workload_files;
+  kt_words logs, runners, workloads, workload_files, inputs;
   kt_import_options import;
-  const char *target, *preset, *search, *device, *dump_folder;
-  int64_t level, threads, trials, seed;
+  const char *target, *preset, *search, *device, *dump_folder, *export_file, *operator_name;
+  int64_t level, threads, trials, seed, runs;
   double seconds;
   kt_shard shard;
-  bool no_packs, requires_tuned, verbose;
+  bool no_packs, requires_tuned, profiles, best_only, verbose;
 
   kt_listener listener; /* passes on to `audience` what it should hear */
   kt_listener audience;
@@ -47,16 +47,20 @@ typedef struct kt_job_call {
   kt_job *job;
   kt_arena *arena; /* dies with the call */
   double started;
-  const char *path; /* the call's argument, if it has one */
+  kt_words paths;  /* the call's arguments */
+  cpu_set_t cores; /* that its thread had before the call */
 } kt_job_call;
 
 /* Drops the last results, and carries out `work` in the C locale. */
-kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call), const char *path);
+kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call), kt_words paths);
 
 /* Makes `object` the job's result, and frees it. NULL means that memory ran out. */
 kt_status kt_job_conclude(kt_job *job, json_t *object);
 
 /* KT_INTERRUPTED if the job has been. */
 kt_status kt_job_proceed(const kt_job *job);
+
+/* The same, after telling the progress handler that from here on there is something to clean up. */
+kt_status kt_job_begin_writing(const kt_job_call *call);
 
 #endif

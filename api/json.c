@@ -1,4 +1,4 @@
-/* JSON values from text and numbers that JSON may not be able to hold. */
+/* The JSON values that several results share. */
 #include "api/json.h"
 
 #include <math.h>
@@ -10,4 +10,32 @@ json_t *kt_json_text(kt_arena *arena, const char *text) {
 
 json_t *kt_json_number(double value) {
   return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *kt_json_if_known(double value) {
+  return value > 0 ? kt_json_number(value) : json_null();
+}
+
+json_t *kt_json_words(kt_arena *arena, kt_words words) {
+  json_t *list = json_array();
+  for (int i = 0; i < words.count; i++)
+    json_array_append_new(list, kt_json_text(arena, words.items[i]));
+  return list;
+}
+
+json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor) {
+  json_t *shape = json_array();
+  for (int i = 0; i < tensor->shape.rank; i++) {
+    json_array_append_new(shape, json_integer(tensor->shape.dims[i]));
+  }
+  return json_pack("{so ss so}", "name", kt_json_text(arena, tensor->name), "dtype",
+                   kt_dtype_name(tensor->dtype), "shape", shape);
+}
+
+json_t *kt_json_note(kt_arena *arena, const kt_note *note) {
+  return json_pack("{so so so so so so}", "text", kt_json_text(arena, note->text), "label",
+                   kt_json_text(arena, note->label), "flops", kt_json_number(note->flops),
+                   "layouts", kt_json_text(arena, note->layouts), "origin",
+                   kt_json_text(arena, note->origin), "schedule",
+                   kt_json_text(arena, note->schedule));
 }

@@ -5,13 +5,24 @@
 #include <jansson.h>
 
 #include "base/text.h"
-
-#define KT_JSON_STYLE (JSON_INDENT(2) | JSON_REAL_PRECISION(15))
+#include "runtime/artifact.h"
 
 /* A string; if `text` is not UTF-8, as kt_printable spells it. Null for NULL. */
 json_t *kt_json_text(kt_arena *arena, const char *text);
 
 /* Null unless `value` is finite. */
 json_t *kt_json_number(double value);
+
+/* Null unless `value` is above zero. */
+json_t *kt_json_if_known(double value);
+
+/* An array of strings. */
+json_t *kt_json_words(kt_arena *arena, kt_words words);
+
+/* {name, dtype, shape} */
+json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor);
+
+/* {text, label, flops, layouts, origin, schedule} */
+json_t *kt_json_note(kt_arena *arena, const kt_note *note);
 
 #endif

@@ -1,41 +1,12 @@
-/* The readers of options' values, and the table of a job's options. */
-#include "api/option.h"
-
-#include <inttypes.h>
+/* The table of a job's options, and the readers of their values. */
 #include <string.h>
 
 #include "api/job.h"
+#include "base/field.h"
 #include "base/shape.h"
 #include "base/suggestion.h"
 #include "compiler/program.h"
 #include "runtime/artifact.h"
-
-#define READER(name)                                                                               \
-  const char *name(kt_arena *arena __attribute__((unused)),                                        \
-                   const kt_field *field __attribute__((unused)),                                  \
-                   const char *value __attribute__((unused)), void *place)
-
-READER(kt_read_flag) {
-  *(bool *)place = true;
-  return NULL;
-}
-
-READER(kt_read_string) {
-  const char **string = place;
-  if (*string && strcmp(*string, value) != 0) return "one value, and was given another before";
-  *string = value;
-  return NULL;
-}
-
-READER(kt_read_strings) {
-  KT_PUSH(arena, *(kt_words *)place, value);
-  return NULL;
-}
-
-READER(kt_read_number) {
-  if (kt_parse_integer(value, field->least, field->most, place)) return NULL;
-  return kt_format(arena, "a whole number from %" PRId64 " to %" PRId64, field->least, field->most);
-}
 
 /* Reads digits with at most one point, whatever the locale. */
 static double read_decimal(const char **at) {
@@ -46,7 +17,7 @@ static double read_decimal(const char **at) {
   return number / scale;
 }
 
-static READER(read_duration) {
+static KT_READER(read_duration) {
   double total = 0;
   for (const char *unit; *value; value = unit + (*unit != 0)) {
     unit = value;
@@ -69,7 +40,7 @@ static const char *split(kt_arena *arena, const char *value, char mark, const ch
   return kt_string_of(arena, value, (size_t)(at - value));
 }
 
-static READER(read_shape) {
+static KT_READER(read_shape) {
   const char *dimensions;
   kt_fixed_shape fixed = {split(arena, value, '=', &dimensions)};
   if (!fixed.input || !kt_shape_parse(dimensions, &fixed.shape)) {
@@ -79,7 +50,7 @@ static READER(read_shape) {
   return NULL;
 }
 
-static READER(read_dimension) {
+static KT_READER(read_dimension) {
   const char *extent;
   kt_fixed_dimension fixed = {split(arena, value, '=', &extent)};
   if (!fixed.name || !kt_parse_integer(extent, 0, KT_MAX_ELEMENTS, &fixed.extent)) {
@@ -89,7 +60,7 @@ static READER(read_dimension) {
   return NULL;
 }
 
-static READER(read_shard) {
+static KT_READER(read_shard) {
   const char *after, *before = split(arena, value, '/', &after);
   int64_t index, count;
   if (!before || !kt_parse_integer(after, 1, INT32_MAX, &count) ||
@@ -98,12 +69,6 @@ static READER(read_shard) {
   }
   *(kt_shard *)place = (kt_shard){(int)index, (int)count};
   return NULL;
-}
-
-kt_status kt_read_field(kt_arena *arena, const kt_field *field, const char *name, const char *value,
-                        void *owner) {
-  const char *wanted = field->read(arena, field, value, (char *)owner + field->offset);
-  return wanted ? kt_fail(KT_INVALID, "%s cannot be '%s': it takes %s", name, value, wanted) : NULL;
 }
 
 #define INTO(reader, member) reader, offsetof(kt_job, member)
@@ -132,6 +97,12 @@ static const struct job_option {
     {"workloads", {INTO(kt_read_strings, workload_files)}},
     {"require-tuned", {INTO(kt_read_flag, requires_tuned)}},
     {"dump", {INTO(kt_read_string, dump_folder)}},
+    {"input", {INTO(kt_read_strings, inputs)}},
+    {"runs", {INTO(kt_read_number, runs), 1, 10000000}},
+    {"profile", {INTO(kt_read_flag, profiles)}},
+    {"export", {INTO(kt_read_string, export_file)}},
+    {"operator", {INTO(kt_read_string, operator_name)}},
+    {"best", {INTO(kt_read_flag, best_only)}},
 };
 
 typedef struct assignment {

@@ -136,3 +136,10 @@ kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *prog
   }
   return job->workloads.count ? add_single_workloads(arena, job, programs) : NULL;
 }
+
+kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, kt_programs *programs) {
+  KT_TRY(kt_load_programs(arena, job, programs));
+  if (programs->count == 1) return NULL;
+  return kt_fail(KT_INVALID, "this call takes one model or list of workloads, and the job has %d",
+                 programs->count);
+}

@@ -19,4 +19,7 @@ typedef struct kt_programs {
 
 kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *programs);
 
+/* The same, for a call that takes exactly one. */
+kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, kt_programs *programs);
+
 #endif

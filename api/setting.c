@@ -2,7 +2,6 @@
 #include "api/setting.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "api/installation.h"
 #include "api/targets.h"
@@ -22,13 +21,6 @@ kt_status kt_open_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode, boo
   kt_words paths = kt_log_paths(arena, job), packs = kt_shipped_files(arena, "packs", ".jsonl");
   for (int i = 0; with_packs && i < packs.count; i++) KT_PUSH(arena, paths, packs.items[i]);
   return kt_log_open(arena, paths.items, paths.count, mode, &job->listener, log);
-}
-
-kt_status kt_require_files(kt_words paths) {
-  for (int i = 0; i < paths.count; i++) {
-    if (access(paths.items[i], F_OK) != 0) return kt_fail_errno("cannot open %s", paths.items[i]);
-  }
-  return NULL;
 }
 
 static int threads_for(const kt_job *job, const kt_device_facts *device) {
@@ -56,4 +48,12 @@ kt_status kt_check_output(kt_arena *arena, const kt_job *job, const char *path) 
                    inputs.items[i]);
   }
   return NULL;
+}
+
+static kt_status check_first_path(const kt_job_call *call) {
+  return kt_check_output(call->arena, call->job, call->paths.items[0]);
+}
+
+kt_status kt_job_check_output(kt_job *job, const char *path) {
+  return kt_job_perform(job, check_first_path, (kt_words){&path, 1});
 }

@@ -12,9 +12,6 @@ kt_words kt_log_paths(kt_arena *arena, const kt_job *job);
 kt_status kt_open_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode, bool with_packs,
                        kt_log **log);
 
-/* Fails unless each of the files exists. */
-kt_status kt_require_files(kt_words paths);
-
 /* The target, the threads and the log. Opening it to write means tuning, which needs the device. */
 kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_log_mode mode,
                           kt_setting *setting);

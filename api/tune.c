@@ -112,5 +112,5 @@ static kt_status tune(const kt_job_call *call) {
 }
 
 kt_status kt_job_tune(kt_job *job) {
-  return kt_job_perform(job, tune, NULL);
+  return kt_job_perform(job, tune, (kt_words){0});
 }

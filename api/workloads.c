@@ -34,11 +34,7 @@ static kt_status look_up(const kt_job_call *call) {
   kt_programs programs;
   kt_setting setting;
   const kt_selection *selection;
-  KT_TRY(kt_load_programs(call->arena, call->job, &programs));
-  if (programs.count != 1) {
-    return kt_fail(KT_INVALID, "lookup takes one model or list of workloads, and the job has %d",
-                   programs.count);
-  }
+  KT_TRY(kt_load_one_program(call->arena, call->job, &programs));
   KT_TRY(kt_open_setting(call->arena, call->job, KT_LOG_READ, &setting));
   KT_TRY(kt_select_schedules(call->arena, programs.items[0], &setting, &selection));
   KT_TRY(kt_job_proceed(call->job));
@@ -46,5 +42,5 @@ static kt_status look_up(const kt_job_call *call) {
 }
 
 kt_status kt_job_workloads(kt_job *job) {
-  return kt_job_perform(job, look_up, NULL);
+  return kt_job_perform(job, look_up, (kt_words){0});
 }

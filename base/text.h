@@ -13,6 +13,8 @@ typedef struct kt_bytes {
   size_t size;
 } kt_bytes;
 
+typedef KT_LIST(const char *) kt_words;
+
 /* Starts as `{arena}`. Once anything is appended, `data` ends in a zero byte. */
 typedef struct kt_text {
   kt_arena *arena;

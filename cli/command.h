@@ -3,16 +3,17 @@
 #define KT_CLI_COMMAND_H
 
 #include "cli/console.h"
+#include "cli/json.h"
 #include "cli/options.h"
 
 /* One use of a command. */
 typedef struct kt_invocation {
   kt_arena *arena;
   kt_arguments arguments;
-  kt_job *job; /* has the options that say what to tune or compile, and for what */
+  kt_job *job;
   kt_console console;
-  kt_listener listener; /* prints to the console */
-  bool is_misuse;       /* the failure is one of usage */
+  const char *result; /* JSON, if it is not the job's; "" for none */
+  bool is_misuse;     /* the failure is one of usage */
 } kt_invocation;
 
 typedef struct kt_command {
@@ -21,8 +22,9 @@ typedef struct kt_command {
   const char *summary, *description;
   int least_operands, most_operands;
   kt_option_id options[KT_OPTION_COUNT];
-  kt_option_id required; /* an option that takes a string, or none */
+  kt_option_id required; /* or none */
   kt_status (*run)(kt_invocation *call);
+  void (*show)(const kt_invocation *call, const json_t *result); /* to people, without --json */
 } kt_command;
 
 /* What every command takes, last. */

@@ -20,12 +20,7 @@ static void interrupt(int number) {
   if (job) kt_job_interrupt(job);
 }
 
-const volatile sig_atomic_t *kt_defer_interruption(void) {
-  is_deferring = 1;
-  return &is_interrupted;
-}
-
-void kt_defer_interruption_to(kt_job *job) {
+void kt_defer_interruption(kt_job *job) {
   running_job = job;
   is_deferring = 1;
 }
@@ -33,13 +28,16 @@ void kt_defer_interruption_to(kt_job *job) {
 static void hear(void *context, kt_severity severity, const char *message) {
   static const char *const prefixes[] = {
       [KT_DETAIL] = "  ", [KT_NOTE] = "note: ", [KT_WARNING] = "warning: "};
-  kt_console *console = context;
-  if (severity == KT_DETAIL && !console->is_verbose) return;
-  kt_erase_progress(console);
+  kt_erase_progress(context);
   fprintf(stderr, "%s%s\n", prefixes[severity], message);
 }
 
-kt_listener kt_console_open(kt_console *console) {
+static void begin_writing(void *job, const kt_job_progress *progress) {
+  (void)progress;
+  kt_defer_interruption(job);
+}
+
+void kt_console_open(kt_console *console, kt_job *job) {
   const char *kind = getenv("TERM");
   console->is_terminal = isatty(STDERR_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
   struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART};
@@ -47,7 +45,8 @@ kt_listener kt_console_open(kt_console *console) {
   sigaction(SIGTERM, &action, NULL);
   /* A write past the limit on a file's size then fails, and is reported like a full disk. */
   signal(SIGXFSZ, SIG_IGN);
-  return (kt_listener){hear, console};
+  kt_job_on_message(job, hear, console);
+  kt_job_on_progress(job, begin_writing, job);
 }
 
 void kt_show_progress(kt_console *console, const char *line) {

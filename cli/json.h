@@ -1,19 +1,30 @@
-/* Results for programs: the object that --json prints. */
+/* Reading the JSON that a job leaves. */
 #ifndef KT_CLI_JSON_H
 #define KT_CLI_JSON_H
 
-#include "api/json.h"
-#include "kerntune/compiler.h"
+#include <jansson.h>
 
-/* Prints the object and frees it. NULL, which Jansson gives when memory runs out, is a failure. */
-kt_status kt_print_json(json_t *object);
+#include "base/text.h"
 
-/* The result that a job has, which lives as long as `arena`. */
-kt_status kt_read_result(kt_arena *arena, const kt_job *job, json_t **result);
+/* The value lives as long as `arena`. */
+kt_status kt_read_json(kt_arena *arena, const char *text, const json_t **value);
 
-/* A member of an object; "", 0 or false if it is null. */
+/* A member of an object; "", 0 or false if it is null or absent. */
 const char *kt_text_at(const json_t *object, const char *key);
 double kt_number_at(const json_t *object, const char *key);
 bool kt_flag_at(const json_t *object, const char *key);
+
+/* A member that is a time in milliseconds, as kt_milliseconds spells it. */
+const char *kt_time_at(kt_arena *arena, const json_t *object, const char *key);
+
+/* A member that is a count, as kt_counted spells it. */
+const char *kt_count_at(kt_arena *arena, const json_t *object, const char *key, const char *noun);
+
+/* A tensor's "shape", such as "1x3x224x224". */
+const char *kt_shape_of(kt_arena *arena, const json_t *tensor);
+
+/* The items of a member that is an array; none if it is absent. */
+typedef KT_LIST(const json_t *) kt_json_list;
+kt_json_list kt_list_at(kt_arena *arena, const json_t *object, const char *key);
 
 #endif

@@ -36,28 +36,46 @@ static kt_status find_command(kt_arena *arena, const char *name, const kt_comman
 static kt_status check_usage(kt_invocation *call, const kt_command *command, char *const *words) {
   kt_arguments *arguments = &call->arguments;
   KT_TRY(kt_parse_arguments(call->arena, command->options, words, arguments, call->job));
-  if (arguments->help) return NULL;
+  if (arguments->given[KT_OPTION_HELP]) return NULL;
   if (arguments->operands.count > command->most_operands) {
     return kt_fail(KT_INVALID, "'%s' is one argument too many",
                    arguments->operands.items[command->most_operands]);
   }
   if (arguments->operands.count < command->least_operands ||
-      (command->required && !kt_is_given(arguments, command->required))) {
+      (command->required && !arguments->given[command->required])) {
     return kt_fail(KT_INVALID, "`%s` needs %s", command->name, command->synopsis);
   }
   return NULL;
 }
 
+static kt_status print_result(kt_invocation *call, const kt_command *command) {
+  const char *text = call->result ? call->result : kt_job_result(call->job);
+  if (!text || !*text) return NULL;
+  kt_erase_progress(&call->console);
+  if (call->arguments.given[KT_OPTION_JSON]) {
+    puts(text);
+    return NULL;
+  }
+  const json_t *result;
+  KT_TRY(kt_read_json(call->arena, text, &result));
+  command->show(call, result);
+  return NULL;
+}
+
+/* Interrupted tuning and a failed check leave a result too. */
+static kt_status carry_out(kt_invocation *call, const kt_command *command) {
+  kt_status status = command->run(call), printing = print_result(call, command);
+  if (printing) kt_status_free(status);
+  return printing ? printing : status;
+}
+
 static kt_status run_command(kt_invocation *call, const kt_command *command, char *const *words) {
   kt_status status = check_usage(call, command, words);
   call->is_misuse = status != NULL;
-  call->console.is_verbose = call->job->verbose;
-  /* A reader of the progress that goes away must not cost the trials in hand. */
-  if (command == &kt_tune_command) signal(SIGPIPE, SIG_IGN);
-  if (!status && call->arguments.help) {
+  if (!status && call->arguments.given[KT_OPTION_HELP]) {
     kt_print_help(call->arena, command);
   } else if (!status) {
-    status = command->run(call);
+    status = carry_out(call, command);
   }
   if (!call->is_misuse) return status;
   kt_status advice =
@@ -99,13 +117,12 @@ static kt_status dispatch(kt_arena *arena, void *context) {
 
 int main(int count, char **words) {
   process p = {words + (count > 0)};
-  p.call.listener = kt_console_open(&p.call.console);
   kt_status status = kt_job_create(&p.call.job);
   if (!status) {
-    kt_job_on_message(p.call.job, p.call.listener.hear, p.call.listener.context);
+    kt_console_open(&p.call.console, p.call.job);
     status = kt_arena_run(dispatch, &p);
   }
-  kt_defer_interruption_to(NULL);
+  kt_defer_interruption(NULL);
   kt_job_free(p.call.job);
   kt_erase_progress(&p.call.console);
   if ((fflush(stdout) != 0 || ferror(stdout)) && !status) {

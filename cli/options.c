@@ -15,8 +15,7 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
                               INTO(kt_read_string, output_folder)},
     [KT_OPTION_INPUT] = {"--input", 0, "NAME=FILE",
                          "An input, as a .npy or ONNX .pb file; repeatable. NAME= may be left out "
-                         "if the model has one input",
-                         INTO(kt_read_strings, inputs)},
+                         "if the model has one input"},
     [KT_OPTION_WORKLOAD] = {"--workload", 0, "TEXT",
                             "A workload's text, or the tuple from an AutoTVM warning; repeatable"},
     [KT_OPTION_WORKLOADS] = {"--workloads", 0, "FILE",
@@ -59,26 +58,23 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
                         "Write the graph and each kernel's loops, source and assembly there"},
     [KT_OPTION_DEVICE] = {"--device", 0, "DEVICE",
                           "cpu, cuda:N or opencl:N; default: the first of the kind compiled for"},
-    [KT_OPTION_RUNS] = {"--runs", 0, "N", "Timed runs; default: a second's worth, and at least 10",
-                        INTO(kt_read_number, runs), .field.least = 1, .field.most = 10000000},
-    [KT_OPTION_PROFILE] = {"--profile", 0, NULL, "Time each kernel too",
-                           INTO(kt_read_flag, profiles)},
+    [KT_OPTION_RUNS] = {"--runs", 0, "N", "Timed runs; default: a second's worth, and at least 10"},
+    [KT_OPTION_PROFILE] = {"--profile", 0, NULL, "Time each kernel too"},
     [KT_OPTION_EXPORT] = {"--export", 0, "FILE",
-                          "Write a target file for --target, to compile for it elsewhere",
-                          INTO(kt_read_string, export_file)},
+                          "Write a target file for --target, to compile for it elsewhere"},
     [KT_OPTION_ONLY_TARGET] = {"--target", 0, "TARGET", "Only what was measured for this target"},
-    [KT_OPTION_OPERATOR] = {"--operator", 0, "WORD",
-                            "Only workloads with this word in their labels, such as conv or matmul",
-                            INTO(kt_read_string, operator_name)},
+    [KT_OPTION_OPERATOR] =
+        {"--operator", 0, "WORD",
+         "Only workloads with this word in their labels, such as conv or matmul"},
     [KT_OPTION_MODEL] = {"--model", 0, "MODEL",
                          "Only the workloads of this ONNX model or list of workloads",
                          INTO(kt_read_string, model)},
-    [KT_OPTION_BEST] = {"--best", 0, NULL, "Only the trials that `kerntune db prune` would keep",
-                        INTO(kt_read_flag, best_only)},
+    [KT_OPTION_BEST] = {"--best", 0, NULL, "Only the trials that `kerntune db prune` would keep"},
     [KT_OPTION_JSON] = {"--json", 0, NULL, "Print the result as one JSON object",
-                        INTO(kt_read_flag, json)},
+                        INTO(kt_read_flag, given[KT_OPTION_JSON])},
     [KT_OPTION_VERBOSE] = {"--verbose", 'v', NULL, "Show details"},
-    [KT_OPTION_HELP] = {"--help", 'h', NULL, "Show this help", INTO(kt_read_flag, help)},
+    [KT_OPTION_HELP] = {"--help", 'h', NULL, "Show this help",
+                        INTO(kt_read_flag, given[KT_OPTION_HELP])},
 };
 
 const char *kt_option_term(kt_arena *arena, const kt_option *option) {
@@ -87,10 +83,6 @@ const char *kt_option_term(kt_arena *arena, const kt_option *option) {
   kt_append(&term, "%s", option->name);
   if (option->placeholder) kt_append(&term, " %s", option->placeholder);
   return term.data;
-}
-
-bool kt_is_given(const kt_arguments *arguments, kt_option_id id) {
-  return *(const char *const *)((const char *)arguments + kt_options[id].field.offset) != NULL;
 }
 
 static kt_status find_option(kt_arena *arena, const kt_option_id *accepted, const char *name,
@@ -121,6 +113,7 @@ static kt_status read_option(kt_arena *arena, const kt_option_id *accepted, char
     if (!value && next && strncmp(next, "--", 2) != 0) value = *++*at;
     if (!value || !*value) return kt_fail(KT_INVALID, "%s needs its %s", name, option->placeholder);
   }
+  arguments->given[option - kt_options] = true;
   if (!option->field.read) return kt_job_set(job, option->name + strlen("--"), value);
   return kt_read_field(arena, &option->field, name, value, arguments);
 }
@@ -128,7 +121,7 @@ static kt_status read_option(kt_arena *arena, const kt_option_id *accepted, char
 kt_status kt_parse_arguments(kt_arena *arena, const kt_option_id *accepted, char *const *words,
                              kt_arguments *arguments, kt_job *job) {
   *arguments = (kt_arguments){0};
-  for (bool takes_options = true; *words && !arguments->help; words++) {
+  for (bool takes_options = true; *words && !arguments->given[KT_OPTION_HELP]; words++) {
     const char *word = *words;
     if (!takes_options || word[0] != '-' || !word[1]) {
       KT_PUSH(arena, arguments->operands, word);

@@ -2,15 +2,8 @@
 #ifndef KT_CLI_OPTIONS_H
 #define KT_CLI_OPTIONS_H
 
-#include "api/job.h"
-
-/* A command line, parsed, but for the options that go to its job. What was not given is zero. */
-typedef struct kt_arguments {
-  kt_words operands, inputs;
-  const char *output, *output_folder, *export_file, *operator_name, *model;
-  int64_t runs;
-  bool profiles, best_only, json, help;
-} kt_arguments;
+#include "base/field.h"
+#include "kerntune/compiler.h"
 
 typedef enum kt_option_id {
   KT_NO_OPTION, /* ends a list */
@@ -51,6 +44,13 @@ typedef enum kt_option_id {
   KT_OPTION_COUNT,
 } kt_option_id;
 
+/* A command line, parsed, but for the values that go to its job. What was not given is zero. */
+typedef struct kt_arguments {
+  kt_words operands;
+  const char *output, *output_folder, *model;
+  bool given[KT_OPTION_COUNT];
+} kt_arguments;
+
 typedef struct kt_option {
   const char *name;        /* such as "--output" */
   char letter;             /* or 0 */
@@ -68,8 +68,5 @@ const char *kt_option_term(kt_arena *arena, const kt_option *option);
  * user's wrong usage. */
 kt_status kt_parse_arguments(kt_arena *arena, const kt_option_id *accepted, char *const *words,
                              kt_arguments *arguments, kt_job *job);
-
-/* Whether the option, which takes a string, was given. */
-bool kt_is_given(const kt_arguments *arguments, kt_option_id id);
 
 #endif

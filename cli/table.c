@@ -50,13 +50,13 @@ void kt_print_table(const kt_table *table) {
   }
 }
 
-const char *kt_milliseconds(kt_arena *arena, double seconds) {
-  int decimals = seconds >= 1e-4 ? 3 : seconds >= 1e-5 ? 4 : 5;
-  return kt_format(arena, "%.*f", decimals, seconds * 1e3);
+const char *kt_milliseconds(kt_arena *arena, double milliseconds) {
+  int decimals = milliseconds >= 0.1 ? 3 : milliseconds >= 0.01 ? 4 : 5;
+  return kt_format(arena, "%.*f", decimals, milliseconds);
 }
 
-const char *kt_size_text(kt_arena *arena, size_t bytes) {
-  if (bytes < 1000) return kt_format(arena, "%zu B", bytes);
-  if (bytes < 999950) return kt_format(arena, "%.1f kB", (double)bytes / 1e3);
-  return kt_format(arena, "%.1f MB", (double)bytes / 1e6);
+const char *kt_size_text(kt_arena *arena, double bytes) {
+  if (bytes < 1000) return kt_format(arena, "%.0f B", bytes);
+  if (bytes < 999950) return kt_format(arena, "%.1f kB", bytes / 1e3);
+  return kt_format(arena, "%.1f MB", bytes / 1e6);
 }

@@ -18,10 +18,10 @@ void kt_cells(kt_table *table, const char *texts);
 
 void kt_print_table(const kt_table *table);
 
-/* Milliseconds, without the unit, with more decimals for a short time. */
-const char *kt_milliseconds(kt_arena *arena, double seconds);
+/* Without the unit, and with more decimals for a short time. */
+const char *kt_milliseconds(kt_arena *arena, double milliseconds);
 
 /* Such as "46.8 MB". */
-const char *kt_size_text(kt_arena *arena, size_t bytes);
+const char *kt_size_text(kt_arena *arena, double bytes);
 
 #endif

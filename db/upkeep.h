@@ -32,7 +32,7 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning);
 
 typedef struct kt_findings {
   int64_t trials; /* that are sound, in each file */
-  KT_LIST(const char *) problems;
+  kt_words problems;
 } kt_findings;
 
 /* Reads every page and every row of each file. */

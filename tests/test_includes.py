@@ -19,7 +19,7 @@ MAY_INCLUDE = {
     "tuner/worker": RUNNING,
     "tuner": TUNING,
     "api": TUNING | {"tuner"},
-    "cli": TUNING | {"tuner", "api"},
+    "cli": {"base"},
 }
 FREE = ("tests", "examples", "bench", "python", "build", "dist", "shared", ".")
 HEAVY = re.compile(r"#\s*include <(llvm|sqlite|protobuf|xgboost|jansson)")

@@ -1,95 +1,50 @@
 /* `kerntune bench`: times inference, and with --profile each kernel. */
-#include <math.h>
+#include <string.h>
 
-#include "base/clock.h"
-#include "base/numbers.h"
-#include "cli/profile.h"
+#include "cli/command.h"
 #include "cli/table.h"
 
-enum { FEWEST_RUNS = 10, MOST_PROFILED_RUNS = 200 };
-static const double warming_seconds = 0.1, timing_seconds = 1;
-
-typedef struct result {
-  int runs;
-  double median, least, most, device_median;
-} result;
-
-static int runs_within(double seconds, double each, int fewest) {
-  return (int)fmax(fewest, fmin(seconds / each, KT_MOST_ROUNDS));
-}
-
-/* Doubles the runs of a batch until it has lasted long enough, and gives the time of one. */
-static kt_status warm_up(kt_arena *arena, const kt_inference *inference, double *each) {
-  kt_run *runs = KT_NEW(arena, kt_run, KT_MOST_ROUNDS);
-  KT_TRY(kt_infer(arena, inference, KT_TOTALS, runs, 1));
-  double seconds = 0;
-  for (int count = 1; seconds < warming_seconds / 2 && count <= KT_MOST_ROUNDS; count *= 2) {
-    KT_TRY(kt_infer(arena, inference, KT_TOTALS, runs, count));
-    seconds = 0;
-    for (int i = 0; i < count; i++) seconds += runs[i].seconds;
-    *each = seconds / count;
-  }
-  return NULL;
-}
-
-static kt_status time_runs(const kt_invocation *call, const kt_inference *inference, result *r) {
-  kt_arena *arena = call->arena;
-  double each = 0;
-  KT_TRY(warm_up(arena, inference, &each));
-  int count = (int)call->arguments.runs;
-  if (!count) count = runs_within(timing_seconds, each, FEWEST_RUNS);
-  double *seconds = KT_NEW(arena, double, count), *on_device = KT_NEW(arena, double, count);
-  kt_run *runs = KT_NEW(arena, kt_run, kt_lesser(count, KT_MOST_ROUNDS));
-  for (int done = 0; done < count;) {
-    int batch = (int)kt_lesser(count - done, KT_MOST_ROUNDS);
-    KT_TRY(kt_infer(arena, inference, KT_TOTALS, runs, batch));
-    for (int i = 0; i < batch; i++, done++) {
-      seconds[done] = runs[i].seconds, on_device[done] = runs[i].timing.total;
-    }
-  }
-  double median = kt_sort_for_median(seconds, count);
-  *r =
-      (result){count, median, seconds[0], seconds[count - 1], kt_sort_for_median(on_device, count)};
-  return NULL;
-}
-
-static void print_summary(kt_arena *arena, const kt_inference *inference, const result *r) {
-  printf("median %s ms, min %s ms, in %s", kt_milliseconds(arena, r->median),
-         kt_milliseconds(arena, r->least), kt_counted(arena, r->runs, "run"));
-  if (inference->artifact->backend == KT_CPU) {
-    printf(" on %s\n", kt_counted(arena, inference->threads, "thread"));
-  } else {
-    printf("; median %s ms without the copies\n", kt_milliseconds(arena, r->device_median));
-  }
-}
-
 static kt_status bench(kt_invocation *call) {
+  return kt_job_bench(call->job, call->arguments.operands.items[0]);
+}
+
+static void print_profile(kt_arena *arena, const json_t *result) {
+  kt_json_list kernels = kt_list_at(arena, result, "kernels");
+  double sum = 0;
+  for (int i = 0; i < kernels.count; i++) sum += kt_number_at(kernels.items[i], "total_ms");
+  kt_table table = {arena, "lrrrrrlll"};
+  kt_cells(&table, "Workload|Count|Total ms|Share|GFLOP/s|Over floor|Layouts|Origin|Schedule");
+  for (int i = 0; i < kernels.count; i++) {
+    const json_t *kernel = kernels.items[i];
+    double total = kt_number_at(kernel, "total_ms"), least = kt_number_at(kernel, "floor_ms");
+    kt_cell(&table, "%s", kt_text_at(kernel, "label"));
+    kt_cell(&table, "%.0f", kt_number_at(kernel, "count"));
+    kt_cell(&table, "%s", kt_milliseconds(arena, total));
+    kt_cell(&table, "%.1f%%", total > 0 ? 100 * total / sum : 0);
+    kt_cell(&table, "%.1f", kt_number_at(kernel, "gflops"));
+    kt_cell(&table, "%s", least > 0 ? kt_format(arena, "%.2fx", total / least) : "");
+    kt_cell(&table, "%s", kt_text_at(kernel, "layouts"));
+    kt_cell(&table, "%s", kt_text_at(kernel, "origin"));
+    kt_cell(&table, "%s", kt_text_at(kernel, "schedule"));
+  }
+  kt_print_table(&table);
+  putchar('\n');
+  if (!kt_number_at(result, "floor_ms")) return;
+  printf("floor %s ms, at %.1f GFLOP/s, %.1f GB/s from the shared cache and %.1f GB/s of weights\n",
+         kt_time_at(arena, result, "floor_ms"), kt_number_at(result, "peak_gflops"),
+         kt_number_at(result, "cache_gbps"), kt_number_at(result, "weights_gbps"));
+}
+
+static void show(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
-  bool profiles = call->arguments.profiles;
-  kt_inference inference;
-  kt_profile profile;
-  result r;
-  KT_TRY(kt_prepare_inference(call, true, &inference));
-  if (inference.is_emulated) {
-    kt_tell(&call->listener, KT_WARNING,
-            "the worker runs under an emulator, so these times say nothing of real hardware");
+  if (call->arguments.given[KT_OPTION_PROFILE]) print_profile(arena, result);
+  printf("median %s ms, min %s ms, in %s", kt_time_at(arena, result, "median_ms"),
+         kt_time_at(arena, result, "min_ms"), kt_count_at(arena, result, "runs", "run"));
+  if (strcmp(kt_text_at(result, "device"), "cpu") == 0) {
+    printf(" on %s\n", kt_count_at(arena, result, "threads", "thread"));
+  } else {
+    printf("; median %s ms without the copies\n", kt_time_at(arena, result, "device_median_ms"));
   }
-  KT_TRY(time_runs(call, &inference, &r));
-  if (profiles) {
-    KT_TRY(
-        kt_take_profile(arena, &inference, (int)kt_lesser(r.runs, MOST_PROFILED_RUNS), &profile));
-  }
-  if (!call->arguments.json) {
-    if (profiles) kt_print_profile(arena, &profile);
-    print_summary(arena, &inference, &r);
-    return NULL;
-  }
-  json_t *object =
-      json_pack("{sf sf sf sf si si sb}", "median_ms", r.median * 1e3, "min_ms", r.least * 1e3,
-                "max_ms", r.most * 1e3, "device_median_ms", r.device_median * 1e3, "runs", r.runs,
-                "threads", inference.threads, "emulated", inference.is_emulated);
-  if (profiles) kt_add_profile_to_json(arena, &profile, object);
-  return kt_print_json(object);
 }
 
 const kt_command kt_bench_command = {
@@ -103,4 +58,5 @@ const kt_command kt_bench_command = {
     .options = {KT_OPTION_RUNS, KT_OPTION_PROFILE, KT_OPTION_INPUT, KT_OPTION_SEED,
                 KT_OPTION_DEVICE, KT_OPTION_RUN_THREADS, KT_OPTION_RUNNER, KT_COMMON_OPTIONS},
     .run = bench,
+    .show = show,
 };

@@ -1,36 +1,15 @@
 /* `kerntune db check`: finds damage in the log's files, and rows that were edited. */
-#include "api/setting.h"
 #include "cli/command.h"
-#include "cli/json.h"
-#include "cli/table.h"
-#include "db/upkeep.h"
-
-static kt_status print_json(kt_arena *arena, const kt_findings *findings) {
-  json_t *problems = json_array();
-  for (int i = 0; i < findings->problems.count; i++) {
-    json_array_append_new(problems, kt_json_text(arena, findings->problems.items[i]));
-  }
-  return kt_print_json(
-      json_pack("{sI so}", "trials", (json_int_t)findings->trials, "problems", problems));
-}
 
 static kt_status check(kt_invocation *call) {
-  kt_arena *arena = call->arena;
-  kt_log *log;
-  kt_findings findings;
-  KT_TRY(kt_require_files(kt_log_paths(call->arena, call->job)));
-  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
-  KT_TRY(kt_log_check(log, arena, &findings));
-  const char *problems = kt_counted(arena, findings.problems.count, "problem");
-  if (call->arguments.json) {
-    KT_TRY(print_json(arena, &findings));
-  } else {
-    for (int i = 0; i < findings.problems.count; i++) puts(findings.problems.items[i]);
-    printf("%s, %s\n", kt_counted(arena, findings.trials, "sound trial"), problems);
-  }
-  if (findings.problems.count == 0) return NULL;
-  return kt_fail(KT_INVALID, "found %s; `kerntune db merge` into a new log keeps the sound trials",
-                 problems);
+  return kt_job_db_check(call->job);
+}
+
+static void show(const kt_invocation *call, const json_t *result) {
+  kt_json_list problems = kt_list_at(call->arena, result, "problems");
+  for (int i = 0; i < problems.count; i++) puts(json_string_value(problems.items[i]));
+  printf("%s, %s\n", kt_count_at(call->arena, result, "trials", "sound trial"),
+         kt_counted(call->arena, problems.count, "problem"));
 }
 
 const kt_command kt_db_check_command = {
@@ -41,4 +20,5 @@ const kt_command kt_db_check_command = {
                    "any. The log is only read.",
     .options = {KT_OPTION_DB, KT_COMMON_OPTIONS},
     .run = check,
+    .show = show,
 };

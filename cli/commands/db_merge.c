@@ -1,33 +1,20 @@
 /* `kerntune db merge` and `kerntune db import`: both add other files' trials to the log. */
-#include <inttypes.h>
 #include <limits.h>
 
-#include "api/setting.h"
 #include "cli/command.h"
-#include "cli/json.h"
-#include "cli/table.h"
-#include "db/upkeep.h"
 
 static kt_status merge(kt_invocation *call) {
-  kt_words sources = call->arguments.operands;
-  kt_log *log;
-  kt_merger merger;
-  KT_TRY(kt_require_files(sources));
-  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_WRITE, false, &log));
-  kt_log_watch(log, kt_defer_interruption());
-  KT_TRY(kt_log_merge(log, sources.items, sources.count, &merger));
-  if (call->arguments.json) {
-    return kt_print_json(json_pack("{sI sI sI}", "added", (json_int_t)merger.added, "known",
-                                   (json_int_t)merger.known, "skipped",
-                                   (json_int_t)merger.skipped));
+  return kt_job_db_merge(call->job, call->arguments.operands.items, call->arguments.operands.count);
+}
+
+static void show(const kt_invocation *call, const json_t *result) {
+  kt_arena *arena = call->arena;
+  printf("%s: %s added, %.0f there already", kt_printable(arena, kt_text_at(result, "db")),
+         kt_count_at(arena, result, "added", "trial"), kt_number_at(result, "known"));
+  if (kt_number_at(result, "skipped")) {
+    printf(", %s skipped", kt_count_at(arena, result, "skipped", "damaged row"));
   }
-  printf("%s: %s added, %" PRId64 " there already",
-         kt_printable(call->arena, kt_log_paths(call->arena, call->job).items[0]),
-         kt_counted(call->arena, merger.added, "trial"), merger.known);
-  if (merger.skipped)
-    printf(", %s skipped", kt_counted(call->arena, merger.skipped, "damaged row"));
   putchar('\n');
-  return NULL;
 }
 
 const kt_command kt_db_merge_command = {
@@ -40,6 +27,7 @@ const kt_command kt_db_merge_command = {
     .most_operands = INT_MAX,
     .options = {KT_OPTION_DB, KT_COMMON_OPTIONS},
     .run = merge,
+    .show = show,
 };
 
 const kt_command kt_db_import_command = {
@@ -52,4 +40,5 @@ const kt_command kt_db_import_command = {
     .most_operands = INT_MAX,
     .options = {KT_OPTION_DB, KT_COMMON_OPTIONS},
     .run = merge,
+    .show = show,
 };

@@ -1,34 +1,42 @@
 /* `kerntune report`: one HTML page on a model's tuning. */
-#include "api/programs.h"
-#include "api/setting.h"
+#include <stdlib.h>
+
 #include "base/file.h"
 #include "cli/command.h"
-#include "cli/json.h"
 #include "cli/report/page.h"
 
-static kt_status report(kt_invocation *call) {
-  kt_arena *arena = call->arena;
-  const char *model = call->arguments.operands.items[0], *path = call->arguments.output;
-  kt_programs programs;
-  kt_setting setting;
-  kt_model_findings findings;
-  KT_TRY(kt_job_add_model_file(call->job, model));
-  KT_TRY(kt_check_output(arena, call->job, path));
-  KT_TRY(kt_load_programs(arena, call->job, &programs));
-  KT_TRY(kt_open_setting(arena, call->job, KT_LOG_READ, &setting));
-  KT_TRY(kt_gather_findings(arena, model, programs.items[0], &setting, &findings));
-  kt_bytes page = kt_report_page(arena, &findings);
-  kt_defer_interruption();
-  KT_TRY(kt_write_file(arena, path, page));
-
-  int untuned = findings.selection->counts[KT_SIMILAR] + findings.selection->counts[KT_DEFAULT];
-  if (call->arguments.json) {
-    return kt_print_json(json_pack("{so si si}", "output", kt_json_text(arena, path), "trials",
-                                   findings.tried, "untuned", untuned));
-  }
-  printf("%s: %s, %s untuned\n", kt_printable(arena, path),
-         kt_counted(arena, findings.tried, "trial"), kt_counted(arena, untuned, "workload"));
+static kt_status summarise(kt_invocation *call, const json_t *history) {
+  const char *path = call->arguments.output;
+  json_t *name = json_string(path); /* It fails unless the path is UTF-8. */
+  json_t *summary = json_pack(
+      "{so sO sO}", "output", name ? name : json_string(kt_printable(call->arena, path)), "trials",
+      json_object_get(history, "trials"), "untuned", json_object_get(history, "untuned"));
+  char *text = json_dumps(summary, JSON_INDENT(2));
+  json_decref(summary);
+  if (!text) return kt_out_of_memory();
+  kt_arena_defer(call->arena, free, text);
+  call->result = text;
   return NULL;
+}
+
+static kt_status report(kt_invocation *call) {
+  const char *model = call->arguments.operands.items[0];
+  const json_t *history;
+  call->result = "";
+  KT_TRY(kt_job_add_model_file(call->job, model));
+  KT_TRY(kt_job_check_output(call->job, call->arguments.output));
+  KT_TRY(kt_job_history(call->job));
+  KT_TRY(kt_read_json(call->arena, kt_job_result(call->job), &history));
+  kt_bytes page = kt_report_page(call->arena, model, history);
+  kt_defer_interruption(NULL);
+  KT_TRY(kt_write_file(call->arena, call->arguments.output, page));
+  return summarise(call, history);
+}
+
+static void show(const kt_invocation *call, const json_t *result) {
+  printf("%s: %s, %s untuned\n", kt_printable(call->arena, call->arguments.output),
+         kt_count_at(call->arena, result, "trials", "trial"),
+         kt_count_at(call->arena, result, "untuned", "workload"));
 }
 
 const kt_command kt_report_command = {
@@ -42,4 +50,5 @@ const kt_command kt_report_command = {
     .options = {KT_OPTION_OUTPUT, KT_SETTING_OPTIONS, KT_COMMON_OPTIONS},
     .required = KT_OPTION_OUTPUT,
     .run = report,
+    .show = show,
 };

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "cli/command.h"
-#include "cli/json.h"
 #include "cli/table.h"
 
 static const char *clock_text(kt_arena *arena, double seconds) {
@@ -20,7 +19,7 @@ static double speedup(double before, double after) {
 static void show_progress(void *context, const kt_job_progress *progress) {
   kt_invocation *call = context;
   /* From the first call on, there are trials to save and a result to print. */
-  kt_defer_interruption_to(call->job);
+  kt_defer_interruption(call->job);
   if (!progress->label) return;
   kt_arena *arena = kt_arena_child(call->arena);
   kt_text line = {arena};
@@ -29,8 +28,7 @@ static void show_progress(void *context, const kt_job_progress *progress) {
   }
   kt_append(&line, "%s", kt_counted(arena, progress->trials, "trial"));
   if (progress->failed) kt_append(&line, " (%" PRId64 " failed)", progress->failed);
-  kt_append(&line, ", estimated %s ms (%.2fx), %s",
-            kt_milliseconds(arena, progress->estimated_ms / 1e3),
+  kt_append(&line, ", estimated %s ms (%.2fx), %s", kt_milliseconds(arena, progress->estimated_ms),
             speedup(progress->default_ms, progress->estimated_ms), progress->label);
   kt_show_progress(&call->console, line.data);
   kt_arena_destroy(arena);
@@ -39,20 +37,22 @@ static void show_progress(void *context, const kt_job_progress *progress) {
 /* The object's "default_ms", the time under `key`, and their ratio. */
 static void add_times(kt_table *table, const char *mark, const json_t *object, const char *key) {
   double before = kt_number_at(object, "default_ms"), after = kt_number_at(object, key);
-  kt_cell(table, "%s%s", mark, kt_milliseconds(table->arena, before / 1e3));
-  kt_cell(table, "%s%s", mark, kt_milliseconds(table->arena, after / 1e3));
+  kt_cell(table, "%s%s", mark, kt_milliseconds(table->arena, before));
+  kt_cell(table, "%s%s", mark, kt_milliseconds(table->arena, after));
   kt_cell(table, "%.2fx", speedup(before, after));
 }
 
-static void print_table(kt_arena *arena, const json_t *result, bool verbose) {
-  const json_t *cases = json_object_get(result, "workloads");
-  const json_t *models = json_object_get(result, "models");
+static void show(const kt_invocation *call, const json_t *result) {
+  kt_arena *arena = call->arena;
+  kt_json_list cases = kt_list_at(arena, result, "workloads");
+  kt_json_list models = kt_list_at(arena, result, "models");
+  bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
   bool has_estimates = false;
   kt_table table = {arena, "llrrrrrl"};
   kt_cells(&table, "Workload|Layouts|Count|Trials|Default ms|Tuned ms|Speed-up");
   kt_cell(&table, "%s", verbose ? "Schedule" : "");
-  for (size_t i = 0; i < json_array_size(cases); i++) {
-    const json_t *c = json_array_get(cases, i);
+  for (int i = 0; i < cases.count; i++) {
+    const json_t *c = cases.items[i];
     bool is_measured = kt_flag_at(c, "measured");
     has_estimates |= !is_measured;
     kt_cell(&table, "%s", kt_text_at(c, "label"));
@@ -65,8 +65,8 @@ static void print_table(kt_arena *arena, const json_t *result, bool verbose) {
   kt_cells(&table, "Sum of the kernels|||");
   add_times(&table, "", result, "estimated_ms");
   kt_cells(&table, "");
-  for (size_t i = 0; i < json_array_size(models); i++) {
-    const json_t *model = json_array_get(models, i);
+  for (int i = 0; i < models.count; i++) {
+    const json_t *model = models.items[i];
     kt_cell(&table, "%s, timed whole", kt_text_at(model, "model"));
     kt_cells(&table, "||");
     add_times(&table, "", model, "tuned_ms");
@@ -74,36 +74,26 @@ static void print_table(kt_arena *arena, const json_t *result, bool verbose) {
   }
   kt_print_table(&table);
   printf("\n%s (%.0f failed) in %.1f s, saved in %s\n",
-         kt_counted(arena, (int64_t)kt_number_at(result, "trials"), "trial"),
-         kt_number_at(result, "failed"), kt_number_at(result, "seconds"),
-         kt_printable(arena, kt_text_at(result, "db")));
+         kt_count_at(arena, result, "trials", "trial"), kt_number_at(result, "failed"),
+         kt_number_at(result, "seconds"), kt_printable(arena, kt_text_at(result, "db")));
   if (kt_flag_at(result, "converged"))
     puts("It stopped early: no workload was still getting faster");
   if (has_estimates) puts("~ is an estimate: this run did not measure that workload");
 }
 
-static kt_status print_result(kt_invocation *call) {
-  json_t *result;
-  KT_TRY(kt_read_result(call->arena, call->job, &result));
-  kt_erase_progress(&call->console);
-  if (call->arguments.json) return kt_print_json(json_incref(result));
-  print_table(call->arena, result, call->console.is_verbose);
-  return NULL;
-}
-
 static kt_status tune(kt_invocation *call) {
   kt_job *job = call->job;
   kt_words models = call->arguments.operands;
-  if (!models.count && !job->workloads.count && !job->workload_files.count) {
+  const bool *given = call->arguments.given;
+  if (!models.count && !given[KT_OPTION_WORKLOAD] && !given[KT_OPTION_WORKLOADS]) {
     call->is_misuse = true;
     return kt_fail(KT_INVALID, "`tune` needs a MODEL, --workload or --workloads");
   }
   for (int i = 0; i < models.count; i++) KT_TRY(kt_job_add_model_file(job, models.items[i]));
   kt_job_on_progress(job, show_progress, call);
-  kt_status status = kt_job_tune(job);
-  kt_status printing = kt_job_result(job) ? print_result(call) : NULL;
-  if (printing) kt_status_free(status);
-  return printing ? printing : status;
+  /* A reader of the progress that goes away must not cost the trials in hand. */
+  signal(SIGPIPE, SIG_IGN);
+  return kt_job_tune(job);
 }
 
 const kt_command kt_tune_command = {
@@ -118,4 +108,5 @@ const kt_command kt_tune_command = {
                 KT_OPTION_SEED, KT_OPTION_WORKLOAD, KT_OPTION_WORKLOADS, KT_SETTING_OPTIONS,
                 KT_OPTION_RUNNER, KT_OPTION_TUNED_DEVICE, KT_OPTION_SHARD, KT_COMMON_OPTIONS},
     .run = tune,
+    .show = show,
 };

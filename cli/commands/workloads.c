@@ -2,17 +2,19 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "cli/json.h"
 #include "cli/table.h"
 
-static void print_table(kt_arena *arena, const json_t *list, bool verbose) {
+static void show(const kt_invocation *call, const json_t *result) {
+  kt_arena *arena = call->arena;
+  kt_json_list list = kt_list_at(arena, result, "workloads");
+  bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
   kt_table table = {arena, "lrrlrrl"};
   kt_cells(&table, "Workload|Count|MFLOP|Schedule|Trials|Best ms");
   kt_cell(&table, "%s", verbose ? "Text" : "");
   double flops = 0;
   int tuned = 0, tunable = 0;
-  for (size_t i = 0; i < json_array_size(list); i++) {
-    const json_t *entry = json_array_get(list, i);
+  for (int i = 0; i < list.count; i++) {
+    const json_t *entry = list.items[i];
     const char *origin = kt_text_at(entry, "origin");
     bool is_tuned = strcmp(origin, "exact") == 0;
     tuned += is_tuned;
@@ -23,24 +25,17 @@ static void print_table(kt_arena *arena, const json_t *list, bool verbose) {
     kt_cell(&table, "%.2f", kt_number_at(entry, "flops") / 1e6);
     kt_cell(&table, "%s", origin);
     kt_cell(&table, "%.0f", kt_number_at(entry, "trials"));
-    kt_cell(&table, "%s",
-            is_tuned ? kt_milliseconds(arena, kt_number_at(entry, "best_ms") / 1e3) : "-");
+    kt_cell(&table, "%s", is_tuned ? kt_time_at(arena, entry, "best_ms") : "-");
     kt_cell(&table, "%s", verbose ? kt_text_at(entry, "text") : "");
   }
   kt_print_table(&table);
   printf("\n%s, %.2f MFLOP in all; %d of the %d that can be tuned are\n",
-         kt_counted(arena, (int64_t)json_array_size(list), "workload"), flops / 1e6, tuned,
-         tunable);
+         kt_counted(arena, list.count, "workload"), flops / 1e6, tuned, tunable);
 }
 
 static kt_status workloads(kt_invocation *call) {
-  json_t *result;
   KT_TRY(kt_job_add_model_file(call->job, call->arguments.operands.items[0]));
-  KT_TRY(kt_job_workloads(call->job));
-  KT_TRY(kt_read_result(call->arena, call->job, &result));
-  if (call->arguments.json) return kt_print_json(json_incref(result));
-  print_table(call->arena, json_object_get(result, "workloads"), call->console.is_verbose);
-  return NULL;
+  return kt_job_workloads(call->job);
 }
 
 const kt_command kt_workloads_command = {
@@ -53,4 +48,5 @@ const kt_command kt_workloads_command = {
     .most_operands = 1,
     .options = {KT_SETTING_OPTIONS, KT_COMMON_OPTIONS},
     .run = workloads,
+    .show = show,
 };

@@ -2,6 +2,7 @@
 #include "cli/report/page.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "cli/report/chart.h"
@@ -33,53 +34,82 @@ static const char style_sheet[] =
     ".default{stroke:var(--soft);stroke-width:1;stroke-dasharray:5 4}\n"
     "circle{fill:var(--tuned);opacity:.6}.failed{fill:var(--bad)}\n";
 
-typedef const kt_model_findings findings;
+/* One of the history's "workloads". */
+typedef struct row {
+  const json_t *json;
+  const char *label; /* as HTML */
+  const char *origin;
+  bool is_exact;
+  double count, default_ms, best_ms, share;
+} row;
 
-static const char *label_of(kt_text *page, const kt_case_findings *found) {
-  return kt_html_text(page->arena, found->workload->label);
+typedef struct report {
+  const json_t *history;
+  KT_LIST(row) rows;
+} report;
+
+static report read_history(kt_arena *arena, const json_t *history) {
+  report all = {history};
+  kt_json_list workloads = kt_list_at(arena, history, "workloads");
+  double sum = kt_number_at(history, "estimated_ms");
+  for (int i = 0; i < workloads.count; i++) {
+    const json_t *json = workloads.items[i];
+    row r = {json,
+             kt_html_text(arena, kt_text_at(json, "label")),
+             kt_text_at(json, "origin"),
+             .count = kt_number_at(json, "count"),
+             .default_ms = kt_number_at(json, "default_ms"),
+             .best_ms = kt_number_at(json, "best_ms")};
+    r.is_exact = strcmp(r.origin, "exact") == 0;
+    r.share = sum > 0 ? r.count * r.best_ms / sum : 0;
+    KT_PUSH(arena, all.rows, r);
+  }
+  return all;
 }
 
-static const char *time_text(kt_text *page, const kt_case_findings *found, double seconds) {
-  return kt_format(page->arena, "%s%s", found->choice->origin == KT_EXACT ? "" : "~",
-                   kt_milliseconds(page->arena, seconds));
+static const char *html_at(kt_text *page, const json_t *object, const char *key) {
+  return kt_html_text(page->arena, kt_text_at(object, key));
 }
 
-static double share_of(findings *all, const kt_case_findings *found) {
-  return all->seconds > 0 ? found->c->count * found->choice->seconds / all->seconds : 0;
+static const char *time_text(kt_text *page, const row *r, double milliseconds) {
+  return kt_format(page->arena, "%s%s", r->is_exact ? "" : "~",
+                   kt_milliseconds(page->arena, milliseconds));
 }
 
 static void add_figure(kt_text *page, const char *figure, const char *unit, const char *meaning) {
   kt_append(page, "<div><b>%s%s</b>%s</div>\n", figure, unit, meaning);
 }
 
-static void add_summary(kt_text *page, findings *all) {
+static void add_summary(kt_text *page, const char *model, const json_t *history) {
   kt_arena *arena = page->arena;
+  double before = kt_number_at(history, "default_ms"),
+         after = kt_number_at(history, "estimated_ms");
+  double trials = kt_number_at(history, "trials");
   kt_append(page, "<h1>%s</h1>\n<p><code>%s</code>, %s</p>\n<div class=\"figures\">\n",
-            kt_html_text(arena, all->name), kt_html_text(arena, all->selection->device),
-            kt_counted(arena, all->setting->threads, "thread"));
-  add_figure(page, kt_milliseconds(arena, all->default_seconds), " ms",
-             all->tried ? "kernels, default" : "kernels, estimated");
-  if (all->tried) {
-    add_figure(page, kt_milliseconds(arena, all->seconds), " ms", "kernels, tuned");
-    add_figure(page, kt_format(arena, "%.2f", all->default_seconds / all->seconds), "x",
-               "speed-up");
+            kt_html_text(arena, model), html_at(page, history, "target"),
+            kt_count_at(arena, history, "threads", "thread"));
+  add_figure(page, kt_milliseconds(arena, before), " ms",
+             trials ? "kernels, default" : "kernels, estimated");
+  if (trials) {
+    add_figure(page, kt_milliseconds(arena, after), " ms", "kernels, tuned");
+    add_figure(page, kt_format(arena, "%.2f", before / after), "x", "speed-up");
   }
-  if (all->selection->is_rehearsed) {
-    add_figure(page, kt_milliseconds(arena, all->selection->seconds), " ms", "model, timed whole");
+  if (kt_number_at(history, "tuned_ms")) {
+    add_figure(page, kt_time_at(arena, history, "tuned_ms"), " ms", "model, timed whole");
   }
-  add_figure(page, kt_format(arena, "%d", all->tried), "",
-             kt_format(arena, "trials in these layouts, %d failed", all->failed));
+  add_figure(
+      page, kt_format(arena, "%.0f", trials), "",
+      kt_format(arena, "trials in these layouts, %.0f failed", kt_number_at(history, "failed")));
   kt_append(page, "</div>\n");
 }
 
-static void add_untuned(kt_text *page, findings *all) {
+static void add_untuned(kt_text *page, const report *all) {
   kt_text list = {page->arena};
-  for (int i = 0; i < all->cases.count; i++) {
-    const kt_case_findings *found = &all->cases.items[i];
-    if (found->choice->origin <= KT_EXACT) continue;
-    kt_append(&list, "<li>%s: the %s schedule, about %.1f%% of the time</li>\n",
-              label_of(page, found), kt_origin_name(found->choice->origin),
-              100 * share_of(all, found));
+  for (int i = 0; i < all->rows.count; i++) {
+    const row *r = &all->rows.items[i];
+    if (r->is_exact || strcmp(r->origin, "fixed") == 0) continue;
+    kt_append(&list, "<li>%s: the %s schedule, about %.1f%% of the time</li>\n", r->label,
+              r->origin, 100 * r->share);
   }
   kt_append(page, "<h2>Still untuned</h2>\n");
   if (!list.size) {
@@ -92,13 +122,13 @@ static void add_untuned(kt_text *page, findings *all) {
             list.data);
 }
 
-static void add_history(kt_text *page, findings *all) {
-  int count = all->history.count;
+static void add_milestones(kt_text *page, kt_json_list milestones) {
+  int count = milestones.count;
   kt_chart_point *points = KT_NEW(page->arena, kt_chart_point, count);
   kt_chart chart = {page, 300, {"Tuning time, s"}, {"Latency, ms", INFINITY}};
   for (int i = 0; i < count; i++) {
-    const kt_milestone *milestone = &all->history.items[i];
-    points[i] = (kt_chart_point){milestone->tuning_seconds, milestone->seconds * 1e3};
+    points[i] = (kt_chart_point){kt_number_at(milestones.items[i], "seconds"),
+                                 kt_number_at(milestones.items[i], "estimated_ms")};
     chart.x.most = points[i].x;
     chart.y.least = fmin(chart.y.least, points[i].y * 0.98);
     chart.y.most = fmax(chart.y.most, points[i].y * 1.02);
@@ -111,45 +141,45 @@ static void add_history(kt_text *page, findings *all) {
   kt_end_chart(&chart);
 }
 
-static void add_workloads(kt_text *page, findings *all) {
-  double longest = 1e-12;
-  for (int i = 0; i < all->cases.count; i++) {
-    const kt_case_findings *found = &all->cases.items[i];
-    longest = fmax(longest, found->c->count * fmax(found->default_seconds, found->choice->seconds));
+static void add_workloads(kt_text *page, const report *all) {
+  double longest = 1e-9;
+  for (int i = 0; i < all->rows.count; i++) {
+    const row *r = &all->rows.items[i];
+    longest = fmax(longest, r->count * fmax(r->default_ms, r->best_ms));
   }
   kt_append(page, "<h2>Workloads</h2>\n<p>Times are of one call; ~ marks an estimate.</p>\n"
                   "<div class=\"wide\"><table>\n<tr><th>Workload<th>Count<th>Share<th>Default ms"
                   "<th>Tuned ms<th>Speed-up<th>Origin<th>All calls: default, tuned\n");
-  for (int i = 0; i < all->cases.count; i++) {
-    const kt_case_findings *found = &all->cases.items[i];
-    double before = found->default_seconds, after = found->choice->seconds;
-    double percent = 100 * found->c->count / longest;
+  for (int i = 0; i < all->rows.count; i++) {
+    const row *r = &all->rows.items[i];
+    double before = r->default_ms, after = r->best_ms;
+    double percent = 100 * r->count / longest;
     kt_append(page,
-              "<tr><td><a href=\"#case%d\">%s</a><td>%d<td>%.1f%%<td>%s<td>%s<td>%.2fx<td>%s"
+              "<tr><td><a href=\"#case%d\">%s</a><td>%.0f<td>%.1f%%<td>%s<td>%s<td>%.2fx<td>%s"
               "<td><i style=\"width:%.1f%%\"></i><i style=\"width:%.1f%%\"></i>\n",
-              i, label_of(page, found), found->c->count, 100 * share_of(all, found),
-              time_text(page, found, before), time_text(page, found, after),
-              after > 0 ? before / after : 1, kt_origin_name(found->choice->origin),
+              i, r->label, r->count, 100 * r->share, time_text(page, r, before),
+              time_text(page, r, after), after > 0 ? before / after : 1, r->origin,
               before * percent, after * percent);
   }
   kt_append(page, "</table></div>\n");
 }
 
 /* False if it has no measured rate. */
-static bool roofline_point(const kt_case_findings *found, kt_chart_point *at) {
-  double flops = found->workload->flops;
-  if (found->choice->origin != KT_EXACT || !(flops > 0)) return false;
-  *at = (kt_chart_point){flops / found->bytes, flops / found->choice->seconds / 1e9};
+static bool roofline_point(const row *r, kt_chart_point *at) {
+  double flops = kt_number_at(r->json, "flops");
+  if (!r->is_exact || !(flops > 0)) return false;
+  *at = (kt_chart_point){flops / kt_number_at(r->json, "bytes"), flops / r->best_ms / 1e6};
   return true;
 }
 
-static void add_roofline(kt_text *page, findings *all) {
-  double roof = all->peak.flops / 1e9, slope = all->peak.bytes / 1e9;
+static void add_roofline(kt_text *page, const report *all) {
+  double roof = kt_number_at(all->history, "peak_gflops"),
+         slope = kt_number_at(all->history, "cache_gbps");
   kt_chart chart = {
       page, 360, {"FLOPs a byte", 1, 10, true}, {"GFLOP/s", 10, fmax(roof, 10), true}};
   kt_chart_point at;
-  for (int i = 0; i < all->cases.count; i++) {
-    if (!roofline_point(&all->cases.items[i], &at)) continue;
+  for (int i = 0; i < all->rows.count; i++) {
+    if (!roofline_point(&all->rows.items[i], &at)) continue;
     chart.x.least = fmin(chart.x.least, at.x), chart.x.most = fmax(chart.x.most, at.x);
     chart.y.least = fmin(chart.y.least, at.y), chart.y.most = fmax(chart.y.most, at.y);
   }
@@ -168,66 +198,66 @@ static void add_roofline(kt_text *page, findings *all) {
     kt_chart_point corners[] = {{start, start * slope}, {roof / slope, roof}, {chart.x.most, roof}};
     kt_draw_line(&chart, "roof", corners, KT_COUNT(corners));
   }
-  for (int i = 0; i < all->cases.count; i++) {
-    const kt_case_findings *found = &all->cases.items[i];
-    if (!roofline_point(found, &at)) continue;
-    kt_draw_dot(&chart, "tuned", at, fmax(2.5, 30 * sqrt(share_of(all, found))),
-                kt_format(page->arena, "%s: %.1f GFLOP/s", found->workload->label, at.y));
+  for (int i = 0; i < all->rows.count; i++) {
+    const row *r = &all->rows.items[i];
+    if (!roofline_point(r, &at)) continue;
+    kt_draw_dot(&chart, "tuned", at, fmax(2.5, 30 * sqrt(r->share)),
+                kt_format(page->arena, "%s: %.1f GFLOP/s", kt_text_at(r->json, "label"), at.y));
   }
   kt_end_chart(&chart);
 }
 
-static void plot_trials(kt_text *page, const kt_case_findings *found) {
-  kt_chart chart = {page, 220, {"Trial", 0, found->tried}, {"Time over default", 0, slowest_shown}};
+static void plot_trials(kt_text *page, kt_json_list trials) {
+  kt_chart chart = {page, 220, {"Trial", 0, trials.count}, {"Time over default", 0, slowest_shown}};
   kt_begin_chart(&chart);
   kt_draw_line(&chart, "default", (kt_chart_point[]){{0, 1}, {chart.x.most, 1}}, 2);
-  int stride = 1 + found->tried / MOST_DOTS;
-  for (int i = 0, number = 0; i < found->trials.count; i++) {
-    const kt_trial *trial = &found->trials.items[i];
-    if (trial->is_confirmed || number++ % stride) continue;
-    bool is_ok = trial->outcome == KT_TRIAL_OK;
-    double baseline = trial->baseline ? (double)trial->baseline / 1e9 : found->default_seconds;
-    kt_chart_point at = {number, is_ok ? kt_trial_seconds(trial) / baseline : slowest_shown};
+  for (int i = 0; i < trials.count; i += 1 + trials.count / MOST_DOTS) {
+    const json_t *trial = trials.items[i];
+    const char *outcome = kt_text_at(trial, "outcome");
+    bool is_ok = strcmp(outcome, "ok") == 0;
+    kt_chart_point at = {i + 1, is_ok ? kt_number_at(trial, "over_default") : slowest_shown};
     const char *result =
         is_ok ? kt_format(page->arena, "%.2f", at.y)
-              : kt_format(page->arena, "%s (%s)", kt_outcome_name(trial->outcome), trial->message);
+              : kt_format(page->arena, "%s (%s)", outcome, kt_text_at(trial, "message"));
     kt_draw_dot(&chart, is_ok ? "tuned" : "failed", at, 3,
-                kt_format(page->arena, "%s: %s", result, trial->schedule));
+                kt_format(page->arena, "%s: %s", result, kt_text_at(trial, "schedule")));
   }
   kt_end_chart(&chart);
 }
 
-static void add_trials(kt_text *page, findings *all) {
+static void add_trials(kt_text *page, const report *all) {
   kt_arena *arena = page->arena;
   kt_append(page, "<h2>Trials and knobs</h2>\n<p>Point at a dot for its knobs. Slower trials, and "
                   "in red the failed ones, lie on the top edge.</p>\n");
-  for (int i = 0; i < all->cases.count; i++) {
-    const kt_case_findings *found = &all->cases.items[i];
+  for (int i = 0; i < all->rows.count; i++) {
+    const row *r = &all->rows.items[i];
+    kt_json_list trials = kt_list_at(arena, r->json, "candidates");
     kt_append(page,
               "<details%s><summary>%s (%s): %s</summary>\n<p id=\"case%d\">Schedule: "
               "<code>%s</code></p>\n<p>Workload: <code>%s</code></p>\n",
-              i ? "" : " open", label_of(page, found), kt_html_text(arena, found->c->layouts),
-              kt_counted(arena, found->tried, "trial"), i,
-              kt_html_text(arena, kt_schedule_text(arena, &found->choice->schedule)),
-              kt_html_text(arena, found->workload->text));
-    if (found->tried) plot_trials(page, found);
+              i ? "" : " open", r->label, html_at(page, r->json, "layouts"),
+              kt_counted(arena, trials.count, "trial"), i, html_at(page, r->json, "schedule"),
+              html_at(page, r->json, "text"));
+    if (trials.count) plot_trials(page, trials);
     kt_append(page, "</details>\n");
   }
 }
 
-kt_bytes kt_report_page(kt_arena *arena, findings *all) {
+kt_bytes kt_report_page(kt_arena *arena, const char *model, const json_t *history) {
+  report all = read_history(arena, history);
+  kt_json_list milestones = kt_list_at(arena, history, "milestones");
   kt_text page = {arena};
   kt_append(&page,
             "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
             "<meta name=\"viewport\" content=\"width=device-width\">\n"
             "<title>%s: Kerntune report</title>\n<style>\n%s</style>\n",
-            kt_html_text(arena, all->name), style_sheet);
-  add_summary(&page, all);
-  add_untuned(&page, all);
-  if (all->history.count) add_history(&page, all);
-  add_workloads(&page, all);
-  if (all->history.count) add_roofline(&page, all);
-  add_trials(&page, all);
+            kt_html_text(arena, model), style_sheet);
+  add_summary(&page, model, history);
+  add_untuned(&page, &all);
+  if (milestones.count) add_milestones(&page, milestones);
+  add_workloads(&page, &all);
+  if (milestones.count) add_roofline(&page, &all);
+  add_trials(&page, &all);
   kt_append(&page, "</html>\n");
   return (kt_bytes){page.data, page.size};
 }

@@ -2,9 +2,9 @@
 #ifndef KT_CLI_REPORT_PAGE_H
 #define KT_CLI_REPORT_PAGE_H
 
-#include "cli/report/findings.h"
+#include "cli/json.h"
 
-/* HTML without scripts, which loads nothing. */
-kt_bytes kt_report_page(kt_arena *arena, const kt_model_findings *findings);
+/* HTML without scripts, which loads nothing. `history` is what kt_job_history left. */
+kt_bytes kt_report_page(kt_arena *arena, const char *model, const json_t *history);
 
 #endif

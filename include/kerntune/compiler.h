@@ -1,7 +1,7 @@
-/* Tuning, lookup and compiling, for programs.
+/* Tuning, lookup, compiling and all else that the command line does, for programs.
  *
- * A job holds models and options. Each of its three calls does what the command of that name does,
- * and leaves the JSON that the command prints with --json. Nothing here prints or exits. One thread
+ * A job holds models and options. Each of its calls does what the command of that name does, and
+ * leaves the JSON that the command prints with --json. Nothing here prints or exits. One thread
  * uses a job at a time. */
 #ifndef KERNTUNE_COMPILER_H
 #define KERNTUNE_COMPILER_H
@@ -25,9 +25,12 @@ KT_API void kt_job_free(kt_job *job);
 /* `name` is that of an option of the command line, without the dashes, and `value` is spelled as it
  * is there, or is NULL for a flag. Both are copied. A call ignores what does not apply to it.
  *
- *   all calls   target, threads, db*, no-packs, shape*, dim*, opt-level, verbose
- *   tune        time, trials, preset, search, seed, runner*, device, shard, workload*, workloads*
+ *   all calls   target, threads, db*, no-packs, shape*, dim*, opt-level, runner*, device, verbose
+ *   tune        time, trials, preset, search, seed, shard, workload*, workloads*
  *   compile     require-tuned, dump
+ *   run, bench  input*; for bench also runs, profile, seed
+ *   devices     export
+ *   db          operator (list), best (export)
  *
  * Those with a star may be repeated; set each of the others once. */
 KT_API kt_status kt_job_set(kt_job *job, const char *name, const char *value);
@@ -55,8 +58,9 @@ typedef struct kt_job_progress {
   const char *label;               /* of what was just worked on; NULL in the first call */
 } kt_job_progress;
 
-/* Tuning calls it once the models are read, with nothing yet known, and then whenever it has saved
- * a batch of trials. */
+/* It is first called, with nothing yet known, just before a call begins to write a file or to add
+ * to the log. Until then, ending the process leaves no partial file. Tuning calls it again whenever
+ * it has saved a batch of trials. */
 typedef void kt_progress_handler(void *context, const kt_job_progress *progress);
 KT_API void kt_job_on_progress(kt_job *job, kt_progress_handler *handler, void *context);
 
@@ -74,6 +78,33 @@ KT_API kt_status kt_job_tune(kt_job *job);
 /* `kerntune compile`: compiles the job's one model. The file appears whole or not at all. With NULL
  * for `path`, no file is written. */
 KT_API kt_status kt_job_compile(kt_job *job, const char *path);
+
+/* `kerntune run` and `kerntune bench`, on a .ktm file. kerntune/runtime.h runs one on memory. */
+KT_API kt_status kt_job_run(kt_job *job, const char *artifact, const char *output_folder);
+KT_API kt_status kt_job_bench(kt_job *job, const char *artifact);
+
+KT_API kt_status kt_job_inspect(kt_job *job, const char *artifact);
+KT_API kt_status kt_job_devices(kt_job *job);
+
+/* A model in the job limits the list to its workloads. */
+KT_API kt_status kt_job_db_list(kt_job *job);
+
+/* If it finds problems it fails, and the result lists them. */
+KT_API kt_status kt_job_db_check(kt_job *job);
+
+KT_API kt_status kt_job_db_prune(kt_job *job);
+
+/* `kerntune db merge` and `db import`: a source is a log or an export. */
+KT_API kt_status kt_job_db_merge(kt_job *job, const char *const *sources, int count);
+KT_API kt_status kt_job_db_export(kt_job *job, const char *path);
+
+/* The figures that `kerntune report` draws for the job's one model; docs/embedding.md has the keys.
+ */
+KT_API kt_status kt_job_history(kt_job *job);
+
+/* Fails if a file written at `path` would replace one of the job's models or logs. The calls above
+ * check their own outputs. */
+KT_API kt_status kt_job_check_output(kt_job *job, const char *path);
 
 /* What the latest of those calls left, or NULL; valid until the next, or until the job is freed.
  * The result is a JSON object. The artifact is what kt_model_load_memory takes. */

@@ -108,9 +108,10 @@ def test_a_bad_input_leaves_no_file(tuned):
 
 
 @pytest.mark.parametrize("name", ["network.onnx", "kerntune.db"])
-def test_an_output_never_replaces_an_input(tuned, name):
+@pytest.mark.parametrize("command", ["compile", "report"])
+def test_an_output_never_replaces_an_input(tuned, command, name):
     before = (tuned.folder / name).read_bytes()
-    assert "is an input" in tuned.error("compile", "network.onnx", "-o", f"./{name}")
+    assert "is an input" in tuned.error(command, "network.onnx", "-o", f"./{name}")
     assert (tuned.folder / name).read_bytes() == before
 
 

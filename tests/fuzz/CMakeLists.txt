@@ -11,7 +11,7 @@ function(kt_fuzzer name)
 endfunction()
 
 kt_fuzzer(importer LIBRARIES kt_compiler kt_onnx)
-kt_fuzzer(tensors SOURCES ${PROJECT_SOURCE_DIR}/cli/npy.c LIBRARIES kt_onnx)
+kt_fuzzer(tensors SOURCES ${PROJECT_SOURCE_DIR}/api/running/npy.c LIBRARIES kt_onnx)
 kt_fuzzer(loader LIBRARIES kt_runtime)
 kt_fuzzer(protocol LIBRARIES kt_worker)
 kt_fuzzer(target LIBRARIES kt_ir)

@@ -1,5 +1,5 @@
 /* Any bytes as a .npy or .pb file. One that decodes must hold every element of its shape. */
-#include "cli/npy.h"
+#include "api/running/npy.h"
 #include "tests/fuzz/fuzz.h"
 
 kt_status fuzz_one(kt_arena *arena, kt_bytes input) {

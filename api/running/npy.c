@@ -1,5 +1,5 @@
 /* Reading and writing .npy files. */
-#include "cli/npy.h"
+#include "api/running/npy.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/tensor_file.h"
+#include "api/running/tensor_file.h"
 
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof magic - 1, PREFIX_BYTES = MAGIC_BYTES + 4, ALIGNMENT = 64 };

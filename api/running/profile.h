@@ -1,8 +1,8 @@
 /* Where a compiled model's time goes, and how far each kernel is from its floor. */
-#ifndef KT_CLI_PROFILE_H
-#define KT_CLI_PROFILE_H
+#ifndef KT_API_RUNNING_PROFILE_H
+#define KT_API_RUNNING_PROFILE_H
 
-#include "cli/inference.h"
+#include "api/running/inference.h"
 
 /* All the steps that share a note: a workload in its layouts. */
 typedef struct kt_profiled_kernel {
@@ -14,7 +14,7 @@ typedef struct kt_profiled_kernel {
 /* The floors are 0 where the device's peak is not known. */
 typedef struct kt_profile {
   KT_LIST(kt_profiled_kernel) kernels; /* the slowest first */
-  double seconds, floor_seconds;
+  double floor_seconds;
   kt_peak peak;
 } kt_profile;
 
@@ -22,6 +22,5 @@ kt_status kt_take_profile(kt_arena *arena, const kt_inference *inference, int ru
                           kt_profile *profile);
 
 void kt_add_profile_to_json(kt_arena *arena, const kt_profile *profile, json_t *object);
-void kt_print_profile(kt_arena *arena, const kt_profile *profile);
 
 #endif

@@ -1,6 +1,6 @@
 /* The tensor files that `run` and `bench` read and write: NumPy's .npy and ONNX's TensorProto. */
-#ifndef KT_CLI_TENSOR_FILE_H
-#define KT_CLI_TENSOR_FILE_H
+#ifndef KT_API_RUNNING_TENSOR_FILE_H
+#define KT_API_RUNNING_TENSOR_FILE_H
 
 #include "base/file.h"
 #include "base/log.h"

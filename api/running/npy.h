@@ -1,7 +1,7 @@
 /* NumPy's .npy format: a magic string, a version, a Python dictionary as text, then the elements.
  */
-#ifndef KT_CLI_NPY_H
-#define KT_CLI_NPY_H
+#ifndef KT_API_RUNNING_NPY_H
+#define KT_API_RUNNING_NPY_H
 
 #include "compiler/onnx/tensor.h"
 

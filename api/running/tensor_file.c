@@ -1,7 +1,7 @@
 /* Reading an input tensor from a file of either format, and matching it to the model's input. */
-#include "cli/tensor_file.h"
+#include "api/running/tensor_file.h"
 
-#include "cli/npy.h"
+#include "api/running/npy.h"
 
 static kt_status decode(kt_arena *arena, const char *path, kt_stored_tensor *tensor) {
   kt_arena *reading = kt_arena_child(arena);

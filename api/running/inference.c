@@ -1,12 +1,13 @@
 /* Loading an artifact and running it, in this process or in a worker. */
-#include "cli/inference.h"
+#include "api/running/inference.h"
 
 #include <math.h>
 
 #include "api/installation.h"
+#include "api/running/inputs.h"
 #include "api/targets.h"
 #include "base/clock.h"
-#include "cli/inputs.h"
+#include "runtime/cpu/host.h"
 #include "runtime/cpu/peak.h"
 
 static void free_model(void *model) {
@@ -21,10 +22,11 @@ static void release_artifact(void *artifact) {
   kt_artifact_release(artifact);
 }
 
-static kt_status prepare_here(const kt_invocation *call, bool invents, kt_inference *made) {
+static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inference *made) {
   kt_arena *arena = call->arena;
+  kt_rebind_thread(&call->cores); /* It runs as in any other program. */
   kt_model *model;
-  KT_TRY(kt_model_load_file(call->arguments.operands.items[0], call->job->device, &model));
+  KT_TRY(kt_model_load_file(call->paths.items[0], call->job->device, &model));
   kt_arena_defer(arena, free_model, model);
   KT_TRY(kt_context_create(model, &made->context));
   kt_arena_defer(arena, free_context, made->context);
@@ -52,10 +54,10 @@ static kt_status prepare_here(const kt_invocation *call, bool invents, kt_infere
   return NULL;
 }
 
-static kt_status prepare_afar(const kt_invocation *call, bool invents, kt_inference *made) {
+static kt_status prepare_afar(const kt_job_call *call, bool invents, kt_inference *made) {
   kt_arena *arena = call->arena;
   const kt_job *job = call->job;
-  const char *path = call->arguments.operands.items[0];
+  const char *path = call->paths.items[0];
   if (job->runners.count > 1)
     return kt_fail(KT_INVALID, "a model runs on one --runner; drop the others");
   kt_artifact *artifact = KT_NEW(arena, kt_artifact, 1);
@@ -63,7 +65,8 @@ static kt_status prepare_afar(const kt_invocation *call, bool invents, kt_infere
   KT_TRY(kt_artifact_read_file(path, artifact));
   void **inputs;
   KT_TRY(kt_read_inputs(call, artifact, invents, &inputs));
-  kt_link_options how = {.backend = artifact->backend, .listener = call->listener};
+  kt_link_options how = {
+      .backend = artifact->backend, .listener = job->listener, .interrupted = &job->interrupted};
   KT_TRY(kt_named_device(job, &how.backend, &how.device_index));
   KT_TRY(kt_worker_command(arena, job->runners.items[0], &how.command));
   KT_TRY(kt_link_open(arena, &how, &made->link));
@@ -85,9 +88,9 @@ static kt_status prepare_afar(const kt_invocation *call, bool invents, kt_infere
   return kt_link_check(made->link, &reply);
 }
 
-kt_status kt_prepare_inference(const kt_invocation *call, bool invents_inputs,
+kt_status kt_prepare_inference(const kt_job_call *call, bool invents_inputs,
                                kt_inference *inference) {
-  *inference = (kt_inference){0};
+  *inference = (kt_inference){call->job};
   return (call->job->runners.count ? prepare_afar : prepare_here)(call, invents_inputs, inference);
 }
 
@@ -117,6 +120,7 @@ kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield 
                    int count) {
   if (inference->link) return infer_afar(arena, inference, yield, runs, count);
   for (kt_run *run = runs; run != runs + count; run++) {
+    KT_TRY(kt_job_proceed(inference->job));
     *run = (kt_run){0};
     if (yield == KT_LAUNCHES) {
       run->timing.launches = KT_NEW(arena, double, inference->artifact->steps.count);
@@ -140,21 +144,4 @@ kt_status kt_inference_peak(kt_arena *arena, const kt_inference *inference, size
   /* The roof of the instructions that the model was compiled to use. */
   snprintf(facts.architecture, sizeof facts.architecture, "%s", inference->artifact->architecture);
   return kt_measure_peak(&facts, inference->threads, model_bytes, peak);
-}
-
-json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor) {
-  json_t *shape = json_array();
-  for (int i = 0; i < tensor->shape.rank; i++) {
-    json_array_append_new(shape, json_integer(tensor->shape.dims[i]));
-  }
-  return json_pack("{so ss so}", "name", kt_json_text(arena, tensor->name), "dtype",
-                   kt_dtype_name(tensor->dtype), "shape", shape);
-}
-
-json_t *kt_json_note(kt_arena *arena, const kt_note *note) {
-  return json_pack("{so so so so so so}", "text", kt_json_text(arena, note->text), "label",
-                   kt_json_text(arena, note->label), "flops", kt_json_number(note->flops),
-                   "layouts", kt_json_text(arena, note->layouts), "origin",
-                   kt_json_text(arena, note->origin), "schedule",
-                   kt_json_text(arena, note->schedule));
 }

@@ -1,13 +1,13 @@
 /* A compiled model that is ready to run, for `run` and `bench`. */
-#ifndef KT_CLI_INFERENCE_H
-#define KT_CLI_INFERENCE_H
+#ifndef KT_API_RUNNING_INFERENCE_H
+#define KT_API_RUNNING_INFERENCE_H
 
-#include "cli/command.h"
-#include "cli/json.h"
+#include "api/job.h"
 #include "runtime/model.h"
 #include "tuner/link.h"
 
 typedef struct kt_inference {
+  const kt_job *job;
   const kt_artifact *artifact;
   int threads;
   bool is_emulated;
@@ -17,9 +17,9 @@ typedef struct kt_inference {
   kt_link *link;       /* or behind --runner */
 } kt_inference;
 
-/* Loads the first operand and binds everything, until the invocation's arena dies. An input that
+/* Loads the call's first path and binds everything, until the call ends. An input that
  * has no --input is an error, unless `invents_inputs`. */
-kt_status kt_prepare_inference(const kt_invocation *call, bool invents_inputs,
+kt_status kt_prepare_inference(const kt_job_call *call, bool invents_inputs,
                                kt_inference *inference);
 
 typedef struct kt_run {
@@ -36,11 +36,5 @@ kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield 
 /* Of the CPU that runs the model; 0 for another device. */
 kt_status kt_inference_peak(kt_arena *arena, const kt_inference *inference, size_t model_bytes,
                             kt_peak *peak);
-
-/* {name, dtype, shape} */
-json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor);
-
-/* {text, label, flops, layouts, origin, schedule} */
-json_t *kt_json_note(kt_arena *arena, const kt_note *note);
 
 #endif

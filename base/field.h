@@ -1,10 +1,8 @@
 /* Reading an option's value from its text into a field. Jobs and the command line share these. */
-#ifndef KT_API_OPTION_H
-#define KT_API_OPTION_H
+#ifndef KT_BASE_FIELD_H
+#define KT_BASE_FIELD_H
 
 #include "base/text.h"
-
-typedef KT_LIST(const char *) kt_words;
 
 typedef struct kt_field kt_field;
 
@@ -18,6 +16,12 @@ struct kt_field {
   size_t offset;
   int64_t least, most; /* of a number */
 };
+
+/* Begins the definition of a reader. */
+#define KT_READER(name)                                                                            \
+  const char *name(kt_arena *arena __attribute__((unused)),                                        \
+                   const kt_field *field __attribute__((unused)),                                  \
+                   const char *value __attribute__((unused)), void *place)
 
 /* Into a bool, a string, kt_words and an int64_t. */
 kt_field_reader kt_read_flag, kt_read_string, kt_read_strings, kt_read_number;

@@ -1,9 +1,9 @@
 /* Matching NAME=FILE to a model's inputs, and reading the files. */
-#include "cli/inputs.h"
+#include "api/running/inputs.h"
 
 #include <string.h>
 
-#include "cli/tensor_file.h"
+#include "api/running/tensor_file.h"
 
 static kt_status unknown_input(kt_arena *arena, const kt_artifact *model, const char *given) {
   kt_text names = {arena};
@@ -37,8 +37,8 @@ static kt_status assign_file(kt_arena *arena, const kt_artifact *model, const ch
   return NULL;
 }
 
-static kt_status read_input(const kt_invocation *call, const kt_tensor_info *input,
-                            const char *path, void *memory) {
+static kt_status read_input(const kt_job_call *call, const kt_tensor_info *input, const char *path,
+                            void *memory) {
   if (!path) {
     return kt_fail(KT_INVALID, "the input '%s' (%s, %s) is missing; add --input %s=FILE",
                    input->name, kt_dtype_name(input->dtype), kt_shape_text(&input->shape).text,
@@ -46,19 +46,19 @@ static kt_status read_input(const kt_invocation *call, const kt_tensor_info *inp
   }
   kt_arena *reading = kt_arena_child(call->arena);
   const void *elements;
-  kt_status status =
-      kt_read_tensor_file(reading, path, input->dtype, &input->shape, &call->listener, &elements);
+  kt_status status = kt_read_tensor_file(reading, path, input->dtype, &input->shape,
+                                         &call->job->listener, &elements);
   if (!status && input->bytes) memcpy(memory, elements, input->bytes);
   kt_arena_destroy(reading);
   return kt_annotate(status, "input '%s'", input->name);
 }
 
-kt_status kt_read_inputs(const kt_invocation *call, const kt_artifact *model, bool may_be_absent,
+kt_status kt_read_inputs(const kt_job_call *call, const kt_artifact *model, bool may_be_absent,
                          void ***inputs) {
   const char **paths = KT_NEW(call->arena, const char *, model->inputs.count);
   *inputs = KT_NEW(call->arena, void *, model->inputs.count);
-  for (int i = 0; i < call->arguments.inputs.count; i++) {
-    KT_TRY(assign_file(call->arena, model, call->arguments.inputs.items[i], paths));
+  for (int i = 0; i < call->job->inputs.count; i++) {
+    KT_TRY(assign_file(call->arena, model, call->job->inputs.items[i], paths));
   }
   for (int i = 0; i < model->inputs.count; i++) {
     if (may_be_absent && !paths[i]) continue;

@@ -1,10 +1,9 @@
-/* Timing a model kernel by kernel, and showing that. */
-#include "cli/profile.h"
+/* Timing a model kernel by kernel. */
+#include "api/running/profile.h"
 
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "cli/table.h"
 #include "compiler/floor.h"
 
 typedef kt_profiled_kernel kernel;
@@ -59,7 +58,6 @@ kt_status kt_take_profile(kt_arena *arena, const kt_inference *inference, int ru
   for (int n = 0; n < notes; n++) {
     kernels[n].note = &artifact->notes.items[n];
     kernels[n].seconds = kt_sort_for_median(&samples[(int64_t)n * runs], runs);
-    profile->seconds += kernels[n].seconds;
     if (kernels[n].launches) KT_PUSH(arena, profile->kernels, kernels[n]);
   }
   if (profile->kernels.count) {
@@ -72,10 +70,6 @@ static double gigaflops_of(const kernel *k) {
   return k->seconds > 0 ? k->note->flops * k->calls / k->seconds / 1e9 : 0;
 }
 
-static json_t *if_known(double value) {
-  return value > 0 ? kt_json_number(value) : json_null();
-}
-
 void kt_add_profile_to_json(kt_arena *arena, const kt_profile *profile, json_t *object) {
   json_t *kernels = json_array();
   for (int i = 0; i < profile->kernels.count; i++) {
@@ -83,37 +77,14 @@ void kt_add_profile_to_json(kt_arena *arena, const kt_profile *profile, json_t *
     json_t *entry = kt_json_note(arena, k->note);
     json_object_update_new(entry, json_pack("{si si sf so so}", "count", k->calls, "launches",
                                             k->launches, "total_ms", k->seconds * 1e3, "floor_ms",
-                                            if_known(k->floor_seconds * 1e3), "gflops",
+                                            kt_json_if_known(k->floor_seconds * 1e3), "gflops",
                                             kt_json_number(gigaflops_of(k))));
     json_array_append_new(kernels, entry);
   }
   json_object_update_new(
-      object, json_pack("{so so so so so}", "floor_ms", if_known(profile->floor_seconds * 1e3),
-                        "peak_gflops", if_known(profile->peak.flops / 1e9), "cache_gbps",
-                        if_known(profile->peak.bytes / 1e9), "weights_gbps",
-                        if_known(profile->peak.weight_bytes / 1e9), "kernels", kernels));
-}
-
-void kt_print_profile(kt_arena *arena, const kt_profile *profile) {
-  kt_table table = {arena, "lrrrrrlll"};
-  kt_cells(&table, "Workload|Count|Total ms|Share|GFLOP/s|Over floor|Layouts|Origin|Schedule");
-  for (int i = 0; i < profile->kernels.count; i++) {
-    const kernel *k = &profile->kernels.items[i];
-    kt_cell(&table, "%s", k->note->label);
-    kt_cell(&table, "%d", k->calls);
-    kt_cell(&table, "%s", kt_milliseconds(arena, k->seconds));
-    kt_cell(&table, "%.1f%%", k->seconds > 0 ? 100 * k->seconds / profile->seconds : 0);
-    kt_cell(&table, "%.1f", gigaflops_of(k));
-    kt_cell(&table, "%s",
-            k->floor_seconds > 0 ? kt_format(arena, "%.2fx", k->seconds / k->floor_seconds) : "");
-    kt_cell(&table, "%s", k->note->layouts);
-    kt_cell(&table, "%s", k->note->origin);
-    kt_cell(&table, "%s", k->note->schedule);
-  }
-  kt_print_table(&table);
-  putchar('\n');
-  if (!(profile->floor_seconds > 0)) return;
-  printf("floor %s ms, at %.1f GFLOP/s, %.1f GB/s from the shared cache and %.1f GB/s of weights\n",
-         kt_milliseconds(arena, profile->floor_seconds), profile->peak.flops / 1e9,
-         profile->peak.bytes / 1e9, profile->peak.weight_bytes / 1e9);
+      object,
+      json_pack("{so so so so so}", "floor_ms", kt_json_if_known(profile->floor_seconds * 1e3),
+                "peak_gflops", kt_json_if_known(profile->peak.flops / 1e9), "cache_gbps",
+                kt_json_if_known(profile->peak.bytes / 1e9), "weights_gbps",
+                kt_json_if_known(profile->peak.weight_bytes / 1e9), "kernels", kernels));
 }

@@ -1,0 +1,85 @@
+/* The best of what the log holds for each workload. */
+#include <math.h>
+#include <string.h>
+
+#include "api/programs.h"
+#include "api/setting.h"
+#include "api/targets.h"
+#include "base/map.h"
+#include "compiler/lineup.h"
+
+typedef struct filter {
+  const char *device, *word;
+  bool has_model;
+  kt_map texts; /* of the model's workloads */
+} filter;
+
+static kt_status make_filter(const kt_job_call *call, filter *f) {
+  *f = (filter){NULL, call->job->operator_name, call->job->models.count > 0, {call->arena}};
+  if (call->job->target) {
+    kt_target target;
+    KT_TRY(kt_resolve_target(call->arena, call->job, false, &target));
+    f->device = kt_target_identity(call->arena, &target);
+  }
+  if (!f->has_model) return NULL;
+  kt_programs programs;
+  KT_TRY(kt_load_one_program(call->arena, call->job, &programs));
+  const kt_program *program = programs.items[0];
+  for (int i = 0; i < program->workloads.count; i++) {
+    const char *text = program->workloads.items[i].workload->text;
+    kt_map_put(&f->texts, text, strlen(text), f);
+  }
+  return NULL;
+}
+
+/* A log from another version may have workloads that this one cannot read. */
+static const char *label_of(kt_arena *arena, const char *text) {
+  kt_arena *scratch = kt_arena_child(arena);
+  const kt_workload *workload;
+  kt_status status = kt_workload_parse(scratch, text, &workload);
+  const char *label = kt_format(arena, "%s", status ? "unreadable workload" : workload->label);
+  kt_status_free(status);
+  kt_arena_destroy(scratch);
+  return label;
+}
+
+/* NULL if the filter leaves it out. */
+static json_t *entry_of(kt_arena *arena, const filter *f, const kt_standing *standing) {
+  const kt_subject *subject = &standing->subject;
+  const char *text = subject->workload;
+  if (kt_is_model_subject(subject)) return NULL;
+  if (f->device && strcmp(f->device, subject->device) != 0) return NULL;
+  if (f->has_model && !kt_map_get(&f->texts, text, strlen(text))) return NULL;
+  const char *label = label_of(arena, text);
+  if (f->word && !strcasestr(label, f->word)) return NULL;
+  const kt_record *best = standing->records.items;
+  return json_pack(
+      "{so ss so si so sI so so so sb}", "text", kt_json_text(arena, text), "label", label,
+      "target", kt_json_text(arena, subject->device), "threads", subject->threads, "layouts",
+      kt_json_text(arena, subject->layouts), "trials", (json_int_t)standing->trials, "best_ms",
+      kt_json_number(best ? best->seconds * 1e3 : NAN), "speedup",
+      kt_json_number(best ? 1 / best->ratio : NAN), "schedule",
+      kt_json_text(arena, best ? best->schedule : NULL), "confirmed", best && best->is_confirmed);
+}
+
+static kt_status list(const kt_job_call *call) {
+  filter f;
+  kt_log *log;
+  kt_standing_list standings;
+  KT_TRY(make_filter(call, &f));
+  KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
+  KT_TRY(kt_log_survey(log, call->arena, &standings));
+  KT_TRY(kt_job_proceed(call->job));
+  json_int_t trials = 0;
+  json_t *entries = json_array();
+  for (int i = 0; i < standings.count; i++) {
+    trials += standings.items[i].trials;
+    json_t *entry = entry_of(call->arena, &f, &standings.items[i]);
+    if (entry) json_array_append_new(entries, entry);
+  }
+  return kt_job_conclude(call->job, json_pack("{sI so}", "trials", trials, "workloads", entries));
+}
+
+kt_status kt_job_db_list(kt_job *job) {
+  return kt_job_perform(job, list, (kt_words){0});
+}

@@ -1,0 +1,99 @@
+/* Checking, pruning, merging and exporting logs. */
+#include "db/upkeep.h"
+
+#include <unistd.h>
+
+#include "api/setting.h"
+
+static kt_status require_files(kt_words paths) {
+  for (int i = 0; i < paths.count; i++) {
+    if (access(paths.items[i], F_OK) != 0) return kt_fail_errno("cannot open %s", paths.items[i]);
+  }
+  return NULL;
+}
+
+/* Without the packs. Work on it ends when the job is interrupted. */
+static kt_status open_log(const kt_job_call *call, kt_log_mode mode, kt_log **log) {
+  KT_TRY(kt_open_logs(call->arena, call->job, mode, false, log));
+  kt_log_watch(*log, &call->job->interrupted);
+  return NULL;
+}
+
+static kt_status open_existing_log(const kt_job_call *call, kt_log_mode mode, kt_log **log) {
+  KT_TRY(require_files(kt_log_paths(call->arena, call->job)));
+  return open_log(call, mode, log);
+}
+
+static json_t *written_log(const kt_job_call *call) {
+  return kt_json_text(call->arena, kt_log_paths(call->arena, call->job).items[0]);
+}
+
+static kt_status check(const kt_job_call *call) {
+  kt_log *log;
+  kt_findings findings;
+  KT_TRY(open_existing_log(call, KT_LOG_READ, &log));
+  KT_TRY(kt_log_check(log, call->arena, &findings));
+  KT_TRY(kt_job_proceed(call->job));
+  KT_TRY(kt_job_conclude(call->job,
+                         json_pack("{sI so}", "trials", (json_int_t)findings.trials, "problems",
+                                   kt_json_words(call->arena, findings.problems))));
+  if (findings.problems.count == 0) return NULL;
+  return kt_fail(KT_INVALID, "found %s; `kerntune db merge` into a new log keeps the sound trials",
+                 kt_counted(call->arena, findings.problems.count, "problem"));
+}
+
+kt_status kt_job_db_check(kt_job *job) {
+  return kt_job_perform(job, check, (kt_words){0});
+}
+
+static kt_status prune(const kt_job_call *call) {
+  kt_log *log;
+  kt_pruning pruning;
+  KT_TRY(open_existing_log(call, KT_LOG_WRITE, &log));
+  KT_TRY(kt_job_begin_writing(call));
+  KT_TRY(kt_log_prune(log, &pruning));
+  return kt_job_conclude(call->job, json_pack("{so sI sI}", "db", written_log(call), "kept",
+                                              (json_int_t)pruning.kept, "removed",
+                                              (json_int_t)pruning.removed));
+}
+
+kt_status kt_job_db_prune(kt_job *job) {
+  return kt_job_perform(job, prune, (kt_words){0});
+}
+
+static kt_status merge(const kt_job_call *call) {
+  kt_log *log;
+  kt_merger merger;
+  if (call->paths.count < 1) return kt_fail(KT_INVALID, "there is nothing to merge; give a source");
+  KT_TRY(require_files(call->paths));
+  KT_TRY(open_log(call, KT_LOG_WRITE, &log));
+  KT_TRY(kt_job_begin_writing(call));
+  KT_TRY(kt_log_merge(log, call->paths.items, call->paths.count, &merger));
+  return kt_job_conclude(call->job,
+                         json_pack("{so sI sI sI}", "db", written_log(call), "added",
+                                   (json_int_t)merger.added, "known", (json_int_t)merger.known,
+                                   "skipped", (json_int_t)merger.skipped));
+}
+
+kt_status kt_job_db_merge(kt_job *job, const char *const *sources, int count) {
+  return kt_job_perform(job, merge, (kt_words){(const char **)sources, count});
+}
+
+static kt_status export(const kt_job_call *call) {
+  const char *path = call->paths.items[0];
+  kt_log *log;
+  kt_draft *draft;
+  int64_t trials;
+  KT_TRY(kt_check_output(call->arena, call->job, path));
+  KT_TRY(open_existing_log(call, KT_LOG_READ, &log));
+  KT_TRY(kt_job_begin_writing(call));
+  KT_TRY(kt_draft_open(call->arena, path, &draft));
+  KT_TRY(kt_log_export(log, call->job->best_only, draft, &trials));
+  KT_TRY(kt_draft_commit(draft));
+  return kt_job_conclude(call->job, json_pack("{so sI}", "output", kt_json_text(call->arena, path),
+                                              "trials", (json_int_t)trials));
+}
+
+kt_status kt_job_db_export(kt_job *job, const char *path) {
+  return kt_job_perform(job, export, (kt_words){&path, 1});
+}
