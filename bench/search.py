@@ -2,6 +2,7 @@
 its parts."""
 
 import argparse
+import itertools
 import json
 import math
 import random
@@ -21,8 +22,10 @@ Trials = list[dict[str, Any]]
 
 NEAR = 1.03
 SHUFFLES = 101
+WARM = "Warm log"
 VARIANTS: dict[str, dict[str, bool]] = {
     "Guided": {},
+    WARM: {},
     "No analytic start": {"analytic_start": False},
     "No learning": {"learning": False},
     "No descent": {"descent": False},
@@ -32,14 +35,15 @@ A schedule's time is the median of all its measurements in all runs, each relati
 beside it; the best known was measured at least three times. The first table gives the trials until
 one is within 3% of that, as the median over the seeds. Random search replays one long run in 101
 orders. The default counts only with the analytic start, since it is that model's pick. The second
-table gives how far the best so far is behind, as the geometric mean over layers and seeds."""
+table gives how far the best so far is behind, as the geometric mean over layers and seeds. Each
+run starts from nothing, but "Warm log", whose log holds a tuning of each other layer."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--layers", nargs="+", choices=LAYERS, default=list(LAYERS))
     add("--seeds", type=positive, default=5, help="default: %(default)s")
-    add("--trials", type=positive, default=120, help="in a guided run (default: %(default)s)")
+    add("--trials", type=positive, default=200, help="in a guided run (default: %(default)s)")
     add("--random-trials", type=positive, default=1000, help="default: %(default)s")
 
 
@@ -74,15 +78,14 @@ def needed(traces: list[list[float]]) -> str:
 
 
 def measure(
-    options: argparse.Namespace, kerntune: Kerntune, model: Model
+    options: argparse.Namespace, kerntune: Kerntune, model: Model, others: list[Path]
 ) -> dict[str, list[list[float]]]:
-    runs = {
-        name: [
-            record(kerntune, model, preset, "--trials", options.trials, "--seed", seed)
-            for seed in range(options.seeds)
-        ]
-        for name, preset in VARIANTS.items()
-    }
+    runs: dict[str, list[Trials]] = defaultdict(list)
+    for seed, (name, preset) in itertools.product(range(options.seeds), VARIANTS.items()):
+        logs: list[Argument] = [f"--db={log}" for log in others if name == WARM]
+        runs[name].append(
+            record(kerntune, model, preset, "--trials", options.trials, "--seed", seed, *logs)
+        )
     drawn = record(kerntune, model, {"search": "random"}, "--trials", options.random_trials)
     distance = distances([drawn, *(trials for each in runs.values() for trials in each)])
     traces = {
@@ -97,8 +100,13 @@ def measure(
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
     page = Results(kerntune, folder, LEGEND)
     everything: dict[str, list[list[float]]] = defaultdict(list)
+    models = {layer: write_layer(layer, folder) for layer in LAYERS}
+    for layer, model in models.items():
+        record(kerntune, model, {}, "--trials", options.trials)
+        model.path.with_suffix(".db").replace(folder / f"{layer}-earlier.db")
     for layer in options.layers:
-        traces = measure(options, kerntune, write_layer(layer, folder))
+        others = [folder / f"{other}-earlier.db" for other in LAYERS if other != layer]
+        traces = measure(options, kerntune, models[layer], others)
         page.add({"Layer": layer, **{name: needed(each) for name, each in traces.items()}})
         for name, each in traces.items():
             everything[name] += each

@@ -104,3 +104,11 @@ kt_status kt_arrange_uniformly(kt_arranger *a, kt_arrangement_list *arrangements
   }
   return NULL;
 }
+
+kt_status kt_arrange_workload(kt_arena *arena, const char *text, const kt_target *target,
+                              int threads, kt_arrangement_list *arrangements) {
+  const kt_workload *workload;
+  KT_TRY(kt_workload_parse(arena, text, &workload));
+  const kt_program *program = kt_program_of_workloads(arena, &workload, 1);
+  return kt_arrange_uniformly(kt_arranger_create(arena, program, target, threads), arrangements);
+}

@@ -47,4 +47,8 @@ kt_status kt_arrange(kt_arranger *arranger, const kt_layout *wanted,
 /* The distinct arrangements that ask one layout of all the feature maps; at least one. */
 kt_status kt_arrange_uniformly(kt_arranger *arranger, kt_arrangement_list *arrangements);
 
+/* Those of a workload's text on its own. Each has one case. */
+kt_status kt_arrange_workload(kt_arena *arena, const char *text, const kt_target *target,
+                              int threads, kt_arrangement_list *arrangements);
+
 #endif

@@ -7,11 +7,8 @@
 
 kt_status kt_floor_seconds(kt_arena *arena, const char *text, const kt_target *target, int threads,
                            const kt_peak *peak, double *seconds) {
-  const kt_workload *workload;
   kt_arrangement_list arrangements;
-  KT_TRY(kt_workload_parse(arena, text, &workload));
-  const kt_program *program = kt_program_of_workloads(arena, &workload, 1);
-  KT_TRY(kt_arrange_uniformly(kt_arranger_create(arena, program, target, threads), &arrangements));
+  KT_TRY(kt_arrange_workload(arena, text, target, threads, &arrangements));
   *seconds = INFINITY;
   for (int i = 0; i < arrangements.count; i++) {
     *seconds = fmin(*seconds, kt_roofline_seconds(arrangements.items[i]->cases.items->space, peak));

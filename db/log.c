@@ -97,6 +97,14 @@ kt_status kt_log_standings(kt_log *log, kt_arena *arena, const kt_scope *scope,
   return kt_end_reading(log);
 }
 
+kt_status kt_log_subjects(kt_log *log, kt_arena *arena, const kt_scope *scope,
+                          kt_standing_list *standings) {
+  kt_begin_reading(log);
+  kt_holding_list holdings = kt_read_holdings(log, arena, scope);
+  for (int i = 0; i < holdings.count; i++) KT_PUSH(arena, *standings, kt_tally(holdings.items[i]));
+  return kt_end_reading(log);
+}
+
 static int64_t count_distinct(kt_arena *arena, kt_holding holding) {
   if (holding.count == 1) {
     kt_store *store = holding.rows[0].store;

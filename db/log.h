@@ -116,12 +116,17 @@ kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
 typedef struct kt_scope {
   uint64_t family;
   const char *device;
+  bool has_all_families;
 } kt_scope;
 
 /* Appends each subject of the scope. Its cost does not grow with the trials, and so a
  * trial that is in several files counts once for each. */
 kt_status kt_log_standings(kt_log *log, kt_arena *arena, const kt_scope *scope,
                            kt_standing_list *standings);
+
+/* The same without the records, which take most of the time. */
+kt_status kt_log_subjects(kt_log *log, kt_arena *arena, const kt_scope *scope,
+                          kt_standing_list *standings);
 
 /* Every subject, with each trial counted once. */
 kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_standing_list *standings);

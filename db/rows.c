@@ -32,11 +32,18 @@ static void skip(kt_store *store, const char *table, int64_t id, const char *fla
 #define SELECT_SUBJECTS                                                                            \
   "SELECT s.id, s.trials, w.text, w.family, d.target, s.threads, s.layouts" FROM_SUBJECTS
 
+static sqlite3_stmt *select_subjects(kt_store *store, const kt_scope *scope) {
+  if (!scope) return kt_query(store, SELECT_SUBJECTS, "");
+  if (scope->has_all_families) {
+    return kt_query(store, SELECT_SUBJECTS " WHERE true" AND_DEVICE, "s", scope->device);
+  }
+  return kt_query(store, SELECT_SUBJECTS " WHERE w.family = ?" AND_DEVICE, "ls",
+                  (int64_t)scope->family, scope->device);
+}
+
 void kt_read_subjects(kt_store *store, kt_arena *arena, const kt_scope *scope,
                       kt_subject_rows *rows) {
-  sqlite3_stmt *row = scope ? kt_query(store, SELECT_SUBJECTS " WHERE w.family = ?" AND_DEVICE,
-                                       "ls", (int64_t)scope->family, scope->device)
-                            : kt_query(store, SELECT_SUBJECTS, "");
+  sqlite3_stmt *row = select_subjects(store, scope);
   while (kt_next_row(store, row)) {
     int64_t id = sqlite3_column_int64(row, 0);
     int64_t trials = kt_greater(0, kt_lesser(sqlite3_column_int64(row, 1), INT32_MAX));

@@ -152,9 +152,14 @@ kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
   return rows;
 }
 
-kt_standing kt_read_standing(kt_arena *arena, kt_holding holding) {
+kt_standing kt_tally(kt_holding holding) {
   kt_standing standing = {holding.rows[0].subject};
   for (int i = 0; i < holding.count; i++) standing.trials += holding.rows[i].trials;
+  return standing;
+}
+
+kt_standing kt_read_standing(kt_arena *arena, kt_holding holding) {
+  kt_standing standing = kt_tally(holding);
   kt_arena *scratch = kt_arena_child(arena);
   kt_record_list records = rank(scratch, kt_read_leading_trials(scratch, holding));
   /* Every confirmed one: those from an older template must not crowd out the ones that work. */

@@ -36,6 +36,8 @@ kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding);
 /* Just the trials that decide the standing, in the same order. */
 kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding);
 
+/* Without its records, and with them. */
+kt_standing kt_tally(kt_holding holding);
 kt_standing kt_read_standing(kt_arena *arena, kt_holding holding);
 
 /* Sorts by date, and drops repeats. */

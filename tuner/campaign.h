@@ -50,6 +50,15 @@ kt_status kt_add_entry(kt_campaign *campaign, const kt_program *program);
 kt_status kt_add_prospect(kt_campaign *campaign, kt_entry *entry,
                           const kt_arrangement *arrangement);
 
+/* The run's task of the subject's workload and layouts, or NULL. */
+kt_task *kt_find_task(const kt_campaign *campaign, const kt_subject *subject);
+
+/* One that knows nothing yet, and is not among the run's. */
+kt_task *kt_make_task(kt_campaign *campaign, const kt_case *c);
+
+/* Gives the cost model what the log has of workloads other than the entries'. */
+kt_status kt_recall_mentors(kt_campaign *campaign);
+
 /* Adds arrangements that mix layouts, if it is time to and they look faster. */
 kt_status kt_consider_mixtures(kt_campaign *campaign);
 

@@ -24,6 +24,27 @@ static bool is_in_shard(const kt_campaign *campaign, const kt_workload *workload
   return *position % count == campaign->options->shard;
 }
 
+static const char *key_of(kt_arena *arena, const kt_subject *subject) {
+  return kt_format(arena, "%s %s", subject->layouts, subject->workload);
+}
+
+kt_task *kt_find_task(const kt_campaign *campaign, const kt_subject *subject) {
+  const char *key = key_of(campaign->arena, subject);
+  return kt_map_get(&campaign->tasks_by_subject, key, strlen(key));
+}
+
+kt_task *kt_make_task(kt_campaign *campaign, const kt_case *c) {
+  kt_arena *arena = campaign->arena;
+  kt_task task = {arena,
+                  c,
+                  kt_subject_of(arena, c),
+                  .is_emulated = campaign->stamp.is_emulated,
+                  .tried = {arena},
+                  .fingerprints = {arena},
+                  .units = &campaign->units};
+  return kt_duplicate(arena, &task, sizeof task);
+}
+
 static kt_task *task_for(kt_campaign *campaign, const kt_program *program, const kt_case *c) {
   kt_arena *arena = campaign->arena;
   const kt_workload *workload = c->space->nest->problem.workload;
@@ -34,17 +55,10 @@ static kt_task *task_for(kt_campaign *campaign, const kt_program *program, const
                kt_duplicate(arena, &position, sizeof position));
   }
   if (!is_in_shard(campaign, workload)) return NULL;
-  const char *key = kt_format(arena, "%s %s", c->layouts, workload->text);
-  kt_task *task = kt_map_get(&campaign->tasks_by_subject, key, strlen(key));
+  kt_task *task = kt_find_task(campaign, &(kt_subject){workload->text, .layouts = c->layouts});
   if (!task) {
-    task = KT_NEW(arena, kt_task, 1);
-    *task = (kt_task){arena,
-                      c,
-                      kt_subject_of(arena, c),
-                      .is_emulated = campaign->stamp.is_emulated,
-                      .tried = {arena},
-                      .fingerprints = {arena},
-                      .units = &campaign->units};
+    task = kt_make_task(campaign, c);
+    const char *key = key_of(arena, &task->subject);
     kt_map_put(&campaign->tasks_by_subject, key, strlen(key), task);
     KT_PUSH(arena, campaign->tasks, task);
   }

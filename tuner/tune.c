@@ -113,6 +113,7 @@ static kt_status run(kt_campaign *campaign, const kt_program *const *programs, i
   KT_TRY(kt_enlist_workers(campaign));
   KT_TRY(kt_toolchain_open(campaign->arena, campaign->setting.target, &campaign->toolchain));
   for (int i = 0; i < count; i++) KT_TRY(kt_add_entry(campaign, programs[i]));
+  if (campaign->options->preset.learning) KT_TRY(kt_recall_mentors(campaign));
   KT_TRY(search(campaign));
   return rehearse(campaign, tuning);
 }

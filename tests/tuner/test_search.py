@@ -1,6 +1,7 @@
 """The strategies and presets, what a whole model's timing overrules, and transfer to new shapes."""
 
 import json
+import re
 
 import pytest
 
@@ -12,6 +13,21 @@ def test_each_strategy_spends_its_trials_on_distinct_candidates(kerntune, search
     result = kerntune("tune", "--workload", workload, *options)
     tried = {(t["layouts"], t["schedule"]) for t in kerntune.trials() if not t["confirmed"]}
     assert result["trials"] == len(tried) == 30 and not result["failed"]
+
+
+def test_the_ranking_model_starts_from_other_workloads_in_the_log(kerntune):
+    first, second = (w["text"] for w in kerntune("workloads", "network.onnx")["workloads"][:2])
+
+    def said(workload, trials, threads=1):
+        options = ["--preset", "thorough", "--trials", trials, "--threads", threads, "-v"]
+        return kerntune.execute("tune", "--workload", workload, *options).stderr
+
+    assert "starts from" not in said(first, 80)
+    assert "starts from" not in said(first, 1)
+    known = {(t["layouts"], t["schedule"]) for t in kerntune.trials()}
+    (count,) = re.findall(r"starts from (\d+) candidates", said(second, 8))
+    assert 10 <= int(count) <= len(known)
+    assert "starts from" not in said(second, 1, threads=2)
 
 
 def test_a_preset_is_a_file_of_differences(kerntune):

@@ -11,14 +11,13 @@ enum { FEWEST_ROWS = 10, MOST_ROWS = 6000, TREES = 40 };
 
 static const double slowest = 1, trust_in_estimate = 0.6, growth = 1.15;
 
-typedef KT_LIST(const char *) name_list;
-
 struct kt_cost_model {
   kt_arena *arena;
   bool is_analytic;
   BoosterHandle booster; /* NULL until it has learnt */
-  int learnt;            /* the attempts that there were then */
-  name_list knobs, templates;
+  int learnt;            /* the run's own attempts that there were then */
+  kt_task_list mentors;
+  kt_words knobs, templates;
 };
 
 static void free_booster(void *resource) {
@@ -33,11 +32,15 @@ kt_cost_model *kt_cost_model_create(kt_arena *arena, bool is_analytic) {
   return model;
 }
 
+void kt_cost_model_follow(kt_cost_model *model, kt_task_list mentors) {
+  model->mentors = mentors;
+}
+
 static kt_status checked(int result) {
   return result ? kt_fail(KT_INTERNAL, "XGBoost failed: %.200s", XGBGetLastError()) : NULL;
 }
 
-static int position_of(kt_arena *arena, name_list *names, const char *name) {
+static int position_of(kt_arena *arena, kt_words *names, const char *name) {
   for (int i = 0; i < names->count; i++) {
     if (names->items[i] == name || strcmp(names->items[i], name) == 0) return i;
   }
@@ -123,17 +126,25 @@ static kt_status train(kt_cost_model *model, DMatrixHandle matrix, const lesson 
   return NULL;
 }
 
-kt_status kt_cost_model_learn(kt_cost_model *model, const kt_task_list *tasks) {
+static int count_attempts(const kt_task_list *tasks) {
   int attempts = 0;
   for (int i = 0; i < tasks->count; i++) attempts += tasks->items[i]->attempts.count;
-  if (attempts < FEWEST_ROWS || attempts < model->learnt * growth) return NULL;
-  model->learnt = attempts;
+  return attempts;
+}
+
+kt_status kt_cost_model_learn(kt_cost_model *model, const kt_task_list *tasks) {
+  int own = count_attempts(tasks);
+  if (own > count_attempts(&model->mentors)) model->mentors.count = 0;
+  int attempts = own + count_attempts(&model->mentors);
+  if (attempts < FEWEST_ROWS || (model->booster && own <= model->learnt * growth)) return NULL;
+  model->learnt = own;
   kt_arena *scratch = kt_arena_child(model->arena);
   lesson l = {0, KT_NEW(scratch, float, (size_t)attempts *COLUMNS),
               KT_NEW(scratch, float, attempts), KT_NEW(scratch, float, attempts)};
   for (int i = 0; i < tasks->count; i++) {
     add_task(model, tasks->items[i], 1 + attempts / MOST_ROWS, &l);
   }
+  for (int i = 0; i < model->mentors.count; i++) add_task(model, model->mentors.items[i], 1, &l);
   DMatrixHandle matrix;
   KT_TRY(checked(XGDMatrixCreateFromMat(l.features, (bst_ulong)l.rows, COLUMNS, NAN, &matrix)));
   kt_status status = train(model, matrix, &l);

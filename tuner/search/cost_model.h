@@ -9,6 +9,9 @@ typedef struct kt_cost_model kt_cost_model;
 /* Until it has learnt, it gives the analytic model's order, or no order unless `is_analytic`. */
 kt_cost_model *kt_cost_model_create(kt_arena *arena, bool is_analytic);
 
+/* It will learn from these tasks too, until the run's own have more attempts. */
+void kt_cost_model_follow(kt_cost_model *model, kt_task_list mentors);
+
 /* Learns afresh from the tasks' attempts, if these have grown enough to be worth the time. */
 kt_status kt_cost_model_learn(kt_cost_model *model, const kt_task_list *tasks);
 
