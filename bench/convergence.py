@@ -8,15 +8,17 @@ from functools import partial
 from pathlib import Path
 
 from bench.command import Kerntune
-from bench.networks import get_model
+from bench.errors import BenchError
+from bench.networks import Model, get_model
 from bench.options import network_list, positive
+from bench.process import Argument
 from bench.results import Results
 from bench.timing import Timer, alternate
 
 LEGEND = """\
 One thread; times in ms, as the median of the rounds ± half their interquartile range. Each tuning
 starts from an empty log. The long one has the thorough preset: it never stops early, and a quarter
-of its candidates are random. "Predicted" is what `tune` printed against what `bench` measures."""
+of its candidates are random. The comparison with it is the median of the rounds' ratios."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +26,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--networks", type=network_list, default="resnet50,mobilenet_v2")
     add("--time", default="60s", help="of the short tunings (default: %(default)s)")
     add("--long-time", default="15m", help="default: %(default)s")
-    add("--rounds", type=positive, default=11, help="turns of each model (default: %(default)s)")
+    add("--rounds", type=positive, default=41, help="turns of each model (default: %(default)s)")
+    add("--reuse-long", action="store_true", help="keep the last run's long tunings")
 
 
 @contextlib.contextmanager
@@ -36,29 +39,40 @@ def busy_process() -> Iterator[None]:
             process.kill()
 
 
+def tune(
+    options: argparse.Namespace, kerntune: Kerntune, model: Model, folder: Path
+) -> dict[str, Path]:
+    """Each tuning's log."""
+    logs = {name: folder / f"{model.name}-{name}.db" for name in ("long", "short", "busy", "none")}
+    if not options.reuse_long:
+        long = ["--preset", "thorough", "--time", options.long_time]
+        kerntune.tune_afresh(model, logs["long"], 1, *long)
+    elif not logs["long"].exists():
+        raise BenchError(f"there is no {logs['long']} to reuse; run once without --reuse-long")
+    kerntune.tune_afresh(model, logs["short"], 1, "--time", options.time)
+    with busy_process():
+        kerntune.tune_afresh(model, logs["busy"], 1, "--time", options.time)
+    return logs
+
+
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
     page = Results(kerntune, folder, LEGEND)
     for model in map(get_model, options.networks):
-        stems = {name: folder / f"{model.name}-{name}" for name in ("long", "short", "busy")}
-        long = ["--preset", "thorough", "--time", options.long_time]
-        tunings = {"long": kerntune.tune_afresh(model, stems["long"], 1, *long)}
-        tunings["short"] = kerntune.tune_afresh(model, stems["short"], 1, "--time", options.time)
-        with busy_process():
-            tunings["busy"] = kerntune.tune_afresh(model, stems["busy"], 1, "--time", options.time)
-        timers: dict[str, Timer] = {
-            name: partial(kerntune.median_ms, model, stem.with_suffix(".ktm"), 1)
-            for name, stem in stems.items()
-        }
-        timings = alternate(timers, options.rounds)
-        for name, tuning in tunings.items():
-            measured = timings[name].median_ms
+        logs = tune(options, kerntune, model, folder)
+        timers: dict[str, Timer] = {}
+        for name, log in logs.items():
+            setting: list[Argument] = ["--threads", 1, "--no-packs", "--db", log]
+            kerntune.compile(model, log.with_suffix(".ktm"), *setting)
+            timers[name] = partial(kerntune.median_ms, model, log.with_suffix(".ktm"), 1)
+        timings = alternate(timers, options.rounds, turn_ms=100)
+        for name, log in logs.items():
+            trials = kerntune.trials(log) if log.exists() else []
             row = {
                 "Network": model.name,
-                "Tuning": f"{name}, {tuning.seconds:.0f} s",
-                "Trials": str(tuning.trials),
+                "Tuning": name,
+                "Trials": str(sum(not trial["confirmed"] for trial in trials)),
                 "Time": str(timings[name]),
-                "Against long": f"{measured / timings['long'].median_ms - 1:+.1%}",
-                "Predicted": f"{tuning.predicted_ms / measured - 1:+.1%}",
+                "Against long": f"{timings[name].over(timings['long']) - 1:+.1%}",
             }
             page.add(row)
     page.show()

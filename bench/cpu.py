@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench.accuracy import TOLERANCE, worst_error
-from bench.command import Compilation, Kerntune, Tuning, remove_log
+from bench.command import Compilation, Kerntune, Tuning, input_options, remove_log
 from bench.errors import BenchError
 from bench.networks import Model, get_model
 from bench.options import network_list, positive, thread_list
@@ -25,9 +25,11 @@ DEFAULT_NETWORKS = (
 )
 LEGEND = """\
 Float32; times in ms. A time is the median of the rounds ± half their interquartile range. A ratio
-is the peer's time over Kerntune's. The floor is that of `kerntune bench --profile`. The error is
-relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is what running the network
-adds, at its peak, to a process that has the engine's libraries loaded."""
+is the median of the peer's time over Kerntune's in each round. The floor is that of `kerntune bench
+--profile`. The error is relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is
+what running the network adds, at its peak, to a process that has the engine's libraries loaded.
+"Predicted" is the latency that `tune` printed against the `bench` that follows it, and "Later"
+against the rounds."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Result:
     network: str
     threads: int
     tuning: Tuning | None
+    next_ms: float  # From `kerntune bench`, straight after tuning and compiling.
     compilations: dict[str, Compilation]  # By variant.
     errors: dict[str, float]  # By variant.
     timings: dict[str, Timing]  # By peer and by variant.
@@ -50,7 +53,7 @@ class Result:
             "Tuned / OpenVINO": ("tuned", OpenVino.name),
         }
         return {
-            heading: self.timings[peer].median_ms / self.timings[variant].median_ms
+            heading: self.timings[peer].over(self.timings[variant])
             for heading, (variant, peer) in pairs.items()
             if variant in self.timings
         }
@@ -61,7 +64,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--networks", type=network_list, default=DEFAULT_NETWORKS, help="default: %(default)s")
     add("--threads", type=thread_list, default="1,all", help="default: %(default)s")
     add("--time", default="1m", help="to tune a network at a thread count (default: %(default)s)")
-    add("--rounds", type=positive, default=7, help="turns of each engine (default: %(default)s)")
+    add("--rounds", type=positive, default=15, help="turns of each engine (default: %(default)s)")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--reuse-log", action="store_true", help="compile from the last run's logs; do not tune")
     add("--untuned-only", action="store_true", help="measure only the default schedules")
@@ -89,6 +92,8 @@ def measure(
         elif not log.exists():
             raise BenchError(f"there is no {log} to reuse; run once without --reuse-log")
         compile_variant("tuned", "--db", log, "--require-tuned")
+    best = [*artifacts.values()][-1]
+    next_ms = kerntune.bench(best, *input_options(model))["median_ms"]
 
     peer, rival = OnnxRuntime(model, threads), OpenVino(model, threads)
     timers: dict[str, Timer] = {peer.name: peer.median_ms, rival.name: rival.median_ms}
@@ -100,9 +105,11 @@ def measure(
         errors[variant] = worst_error(outputs, peer.outputs)
         timers[variant] = partial(kerntune.median_ms, model, artifact, threads)
         megabytes[variant] = kerntune.weigh("bench", artifact, "--runs", 3)[1] - idle
-    floor_ms = kerntune.bench([*artifacts.values()][-1], "--profile")["floor_ms"]
-    timings = alternate(timers, options.rounds)
-    return Result(model.name, threads, tuning, compilations, errors, timings, floor_ms, megabytes)
+    floor_ms = kerntune.bench(best, "--profile")["floor_ms"]
+    timings = alternate(timers, options.rounds, turn_ms=150)
+    return Result(
+        model.name, threads, tuning, next_ms, compilations, errors, timings, floor_ms, megabytes
+    )
 
 
 def speed_row(result: Result) -> Row:
@@ -120,7 +127,8 @@ def cost_row(result: Result) -> Row:
         row["Tuning"] = f"{tuning.seconds:.0f} s"
         row["Trials/s"] = f"{tuning.trials / tuning.seconds:.0f}"
         row["Failed"] = str(tuning.failed)
-        row["Predicted"] = f"{tuning.predicted_ms / result.timings['tuned'].median_ms - 1:+.1%}"
+        row["Predicted"] = f"{tuning.predicted_ms / result.next_ms - 1:+.1%}"
+        row["Later"] = f"{tuning.predicted_ms / result.timings['tuned'].median_ms - 1:+.1%}"
     slowest = max(result.compilations.values(), key=lambda compilation: compilation.seconds)
     row["Compile"] = f"{slowest.seconds:.1f} s, {slowest.peak_megabytes:.0f} MB"
     return row | {f"{name}, MB": f"{size:.0f}" for name, size in result.megabytes.items()}

@@ -13,7 +13,6 @@ from bench.errors import BenchError
 Timer = Callable[[int], float]
 
 WARM_UP_SECONDS = 0.1
-TURN_MS = 500
 MINIMUM_RUNS = 10
 IDLE_WINDOW_SECONDS = 0.05
 IDLE_TIMEOUT_SECONDS = 10
@@ -24,6 +23,11 @@ class Timing:
     median_ms: float
     spread: float  # Half the interquartile range of the rounds, as a fraction of their median.
     rounds_ms: list[float]
+
+    def over(self, other: "Timing") -> float:
+        """The median of the rounds' ratios, which a drift from round to round does not move."""
+        pairs = zip(self.rounds_ms, other.rounds_ms, strict=True)
+        return statistics.median(own / theirs for own, theirs in pairs)
 
     def __str__(self) -> str:
         return f"{self.median_ms:.{2 if self.median_ms >= 1 else 3}f} ±{self.spread:.1%}"
@@ -63,10 +67,10 @@ def take_turn(timer: Timer, runs: int) -> float:
     return timer(runs)
 
 
-def alternate(timers: Mapping[str, Timer], rounds: int) -> dict[str, Timing]:
+def alternate(timers: Mapping[str, Timer], rounds: int, turn_ms: float = 500) -> dict[str, Timing]:
     """Gives each engine one turn a round. The order rotates, so that none always goes first."""
     names = list(timers)
-    runs = {name: max(MINIMUM_RUNS, round(TURN_MS / take_turn(timers[name], 3))) for name in names}
+    runs = {name: max(MINIMUM_RUNS, round(turn_ms / take_turn(timers[name], 3))) for name in names}
     medians: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(rounds):
         for name in names:

@@ -112,7 +112,7 @@ def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
             "Its tuning": f"{tuning.trials} trials, {tuning.seconds:.1f} s",
             "MetaSchedule": str(peers),
             "TVM's tuning": f"{len(theirs)} trials, {options.tvm_seconds} s",
-            "Ratio": f"{peers.median_ms / mine.median_ms:.2f}x",
+            "Ratio": f"{peers.over(mine):.2f}x",
         }
         page.add(row)
         plot(timelines, folder / "plot.svg")
