@@ -57,7 +57,7 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   } else {
     loads += vectors * 0.5;
   }
-  if (slides && totals + vectors * (unroll + 2) > target->registers) loads += totals * 0.5;
+  if (slides && totals + unroll + 1 > target->registers) loads += totals * 0.5;
   if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD) loads += vectors * 0.5;
   if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) loads += 0.5 / unroll;
 

@@ -45,26 +45,34 @@ static const kt_expr *varying_guard(const kt_tile *tile, const kt_point *point) 
   return all;
 }
 
+static void add_term(const tile_state *s, int row, int vector, const kt_expr *factor) {
+  kt_builder *b = s->tile.b;
+  const kt_roles *roles = s->tile.tiling->roles;
+  kt_point point = kt_tile_point(&s->tile, row, vector);
+  const kt_expr *wanted = varying_guard(&s->tile, &point),
+                *total = s->totals[row * s->vectors + vector];
+  if (kt_is(wanted, false)) return;
+  const kt_expr *term =
+      kt_at_point(b, kt_is(wanted, true) ? roles->bare_term : roles->checked_term, &point);
+  if (roles->panel) term = kt_mul(b->pool, term, factor);
+  const kt_expr *next = kt_accumulate(b->pool, roles->nest, total, term);
+  kt_assign(b, total, kt_select(b->pool, wanted, next, total));
+}
+
+static const kt_expr *factor_at(const tile_state *s, const kt_expr *step, int vector) {
+  return s->tile.tiling->roles->panel ? kt_panel_at(&s->tile, step, vector) : NULL;
+}
+
 /* One step. The shorter side of the tile is innermost, and so is the one held in registers. */
 static void update(const tile_state *s, const kt_expr *step) {
-  const kt_tile *tile = &s->tile;
-  kt_builder *b = tile->b;
-  const kt_roles *roles = tile->tiling->roles;
   const kt_expr *panel[KT_MOST_TILE];
-  for (int v = 0; roles->panel && v < s->vectors; v++) panel[v] = kt_panel_at(tile, step, v);
-  bool by_rows = s->vectors <= tile->rows;
-  for (int i = 0; i < tile->rows * s->vectors; i++) {
-    int row = by_rows ? i / s->vectors : i % tile->rows;
-    int vector = by_rows ? i % s->vectors : i / tile->rows;
-    kt_point point = kt_tile_point(tile, row, vector);
-    const kt_expr *wanted = varying_guard(tile, &point),
-                  *total = s->totals[row * s->vectors + vector];
-    if (kt_is(wanted, false)) continue;
-    const kt_expr *term =
-        kt_at_point(b, kt_is(wanted, true) ? roles->bare_term : roles->checked_term, &point);
-    if (roles->panel) term = kt_mul(b->pool, term, panel[vector]);
-    const kt_expr *next = kt_accumulate(b->pool, roles->nest, total, term);
-    kt_assign(b, total, kt_select(b->pool, wanted, next, total));
+  for (int v = 0; v < s->vectors; v++) panel[v] = factor_at(s, step, v);
+  int rows = s->tile.rows;
+  bool by_rows = s->vectors <= rows;
+  for (int i = 0; i < rows * s->vectors; i++) {
+    int row = by_rows ? i / s->vectors : i % rows;
+    int vector = by_rows ? i % s->vectors : i / rows;
+    add_term(s, row, vector, panel[vector]);
   }
 }
 
@@ -134,8 +142,50 @@ static void loop_over_run(tile_state s, int axis, const kt_expr *step, int64_t f
   kt_end(b);
 }
 
+/* Whether neighbouring rows read the same inputs at different taps of `axis`. */
+static bool slides(const kt_tile *tile, int axis) {
+  const kt_roles *roles = tile->tiling->roles;
+  for (int i = 0; i < roles->uniform.count; i++) {
+    if (level_of(roles->nest, roles->uniform.items[i]) == axis) return false;
+  }
+  return !roles->is_contraction && roles->nest->is_window[axis];
+}
+
+/* Several taps at once, in the order of the inputs. Each input is then done with soon after it is
+ * loaded; tap after tap, they would all stay in registers beside the totals.
+ *
+ *   for each vector
+ *     for each input along the row
+ *       for each tap: the row that meets the input at this tap
+ */
+static void loop_sliding(const tile_state *outer, int axis, const kt_expr *outer_step, int taps) {
+  kt_builder *b = outer->tile.b;
+  const kt_expr *round = kt_for_range(b, 0, outer->tile.tiling->extents[axis] / taps);
+  tile_state *at = KT_NEW(kt_pool_arena(b->pool), tile_state, taps);
+  const kt_expr **factors = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, taps);
+  for (int vector = 0; vector < outer->vectors; vector++) {
+    for (int tap = 0; tap < taps; tap++) {
+      at[tap] = *outer;
+      const kt_expr *offset = kt_step(b->pool, round, taps, kt_int(b->pool, tap));
+      factors[tap] =
+          factor_at(&at[tap], kt_advance(&at[tap].tile, axis, offset, outer_step), vector);
+    }
+    for (int input = 0; input < outer->tile.rows + taps - 1; input++) {
+      for (int tap = 0; tap < taps; tap++) {
+        int row = input - tap;
+        if (row >= 0 && row < outer->tile.rows) add_term(&at[tap], row, vector, factors[tap]);
+      }
+    }
+  }
+  kt_end(b);
+}
+
 static void loop_unrolled(tile_state s, int axis, const kt_expr *outer_step, int factor) {
   kt_builder *b = s.tile.b;
+  if (slides(&s.tile, axis)) {
+    loop_sliding(&s, axis, outer_step, factor);
+    return;
+  }
   const kt_expr *round = kt_for_range(b, 0, s.tile.tiling->extents[axis] / factor);
   for (int i = 0; i < factor; i++) {
     const kt_expr *offset = kt_step(b->pool, round, factor, kt_int(b->pool, i));
