@@ -1,4 +1,4 @@
-/* Recognises select(j<a, A[.., j, ..], select(j<b, B[.., j-a, ..], ...)). */
+/* Recognises select(j<a, A[.., j, ..], select(j<b, B[.., j-a, ..], ...)), and A[i, l, j, k]. */
 #include "compiler/in_place.h"
 
 size_t kt_tensor_alignment(kt_backend backend) {
@@ -37,8 +37,8 @@ static int chosen_axis(const kt_expr *e) {
   return is_bound ? (int)test->operands[0]->number : -1;
 }
 
-bool kt_joins_end_to_end(const kt_workload *workload, const kt_layout *layouts,
-                         const kt_target *target, size_t *offsets) {
+static bool joins_end_to_end(const kt_workload *workload, const kt_layout *layouts,
+                             const kt_target *target, size_t *offsets) {
   const kt_tensor *whole = kt_workload_output(workload);
   const kt_expr *rest = whole->value;
   int axis = chosen_axis(rest), parts = workload->operand_count;
@@ -71,6 +71,42 @@ bool kt_joins_end_to_end(const kt_workload *workload, const kt_layout *layouts,
   return true;
 }
 
+/* Lists the axes longer than 1, from the outermost in memory, and returns their number. */
+static int order_axes(const kt_shape *shape, kt_layout layout, int *axes) {
+  int count = 0;
+  for (int i = 0; i < shape->rank; i++) {
+    int axis = layout == KT_PLAIN || i == 0 ? i : i + 1 < shape->rank ? i + 1 : 1;
+    if (shape->dims[axis] != 1) axes[count++] = axis;
+  }
+  return count;
+}
+
+/* Whether the workload is a transposition that the layouts undo. */
+static bool keeps_order(const kt_workload *workload, const kt_layout *layouts) {
+  const kt_tensor *from = workload->tensors, *to = kt_workload_output(workload);
+  if (workload->operand_count != 1 || kt_workload_anchor(workload)) return false;
+  if (to->value->op != KT_LOAD || to->value->number != 0 || from->dtype != to->dtype) return false;
+  if (layouts[0] > KT_CHANNELS_LAST || layouts[1] > KT_CHANNELS_LAST) return false;
+  int reading[KT_MAX_RANK], writing[KT_MAX_RANK],
+      count = order_axes(&from->shape, layouts[0], reading);
+  if (order_axes(&to->shape, layouts[1], writing) != count) return false;
+  for (int i = 0; i < count; i++) {
+    int64_t extent = from->shape.dims[reading[i]];
+    if (extent != to->shape.dims[writing[i]]) return false;
+    if (!is_position(to->value->operands[reading[i]], writing[i], 0, extent)) return false;
+  }
+  for (int axis = 0; axis < from->shape.rank; axis++) {
+    if (from->shape.dims[axis] == 1 && !kt_is(to->value->operands[axis], 0)) return false;
+  }
+  return true;
+}
+
+bool kt_can_be_in_place(const kt_workload *workload, const kt_layout *layouts,
+                        const kt_target *target, size_t *offsets) {
+  offsets[0] = 0;
+  return keeps_order(workload, layouts) || joins_end_to_end(workload, layouts, target, offsets);
+}
+
 /* Whether the call's operands are distinct tensors whose memory is still free to move. */
 static bool can_lodge(const kt_program *program, const kt_call *call, const bool *is_fixed) {
   for (int i = 0; i < program->workloads.items[call->workload].workload->operand_count; i++) {
@@ -99,7 +135,7 @@ const kt_lodging *kt_find_lodgings(kt_arena *arena, const kt_program *program,
     size_t offsets[KT_MOST_OPERANDS];
     for (int i = 0; i <= workload->operand_count; i++) own[i] = layouts[call->tensors[i]];
     is_in_place[index] =
-        kt_joins_end_to_end(workload, own, target, offsets) && can_lodge(program, call, is_fixed);
+        kt_can_be_in_place(workload, own, target, offsets) && can_lodge(program, call, is_fixed);
     kt_lodging whole = lodgings[program->owners[call->tensors[workload->operand_count]]];
     for (int i = 0; is_in_place[index] && i < workload->operand_count; i++) {
       int owner = program->owners[call->tensors[i]];

@@ -1,15 +1,15 @@
-/* Concatenation in place. Where each part is one run of the whole's memory, the parts' producers
- * write there, and the concatenation runs no kernel. */
+/* Concatenation and transposition in place. Where each operand is one run of the result's memory,
+ * the operands' producers write there, and no kernel runs. */
 #ifndef KT_COMPILER_IN_PLACE_H
 #define KT_COMPILER_IN_PLACE_H
 
 #include "compiler/program.h"
 #include "ir/target.h"
 
-/* Whether the workload only joins its operands, and in these layouts end to end. If so, fills
- * `offsets` with where each starts, in bytes. `layouts` ends with the output's. */
-bool kt_joins_end_to_end(const kt_workload *workload, const kt_layout *layouts,
-                         const kt_target *target, size_t *offsets);
+/* Whether the workload only copies its operands, and in these layouts whole and end to end. If so,
+ * fills `offsets` with where each starts, in bytes. `layouts` ends with the output's. */
+bool kt_can_be_in_place(const kt_workload *workload, const kt_layout *layouts,
+                        const kt_target *target, size_t *offsets);
 
 /* Where a tensor that owns its memory lies within another such. */
 typedef struct kt_lodging {

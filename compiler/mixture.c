@@ -47,7 +47,7 @@ static double cost_of(const mixer *m, kt_map *known, int call, uint64_t choices)
     layouts[i] = layout_for(m, tensor, slot && (choices >> (slot - 1) & 1));
   }
   size_t offsets[KT_MOST_OPERANDS];
-  if (kt_joins_end_to_end(workload, layouts, m->target, offsets)) return 0;
+  if (kt_can_be_in_place(workload, layouts, m->target, offsets)) return 0;
   size_t size = ((size_t)workload->operand_count + 1) * sizeof *layouts;
   double *cost = kt_map_get(known, layouts, size);
   if (cost) return *cost;

@@ -1,5 +1,6 @@
 """What the graph passes save, counted in kernels; and that the answers stay right."""
 
+import itertools
 import json
 
 import numpy as np
@@ -135,4 +136,21 @@ def test_concatenations_that_share_parts_stay_right(compiler, g, batch):
     wholes = [inner, *(g("Concat", *parts, axis=1) for parts in [(b, d), (a, a), (c, inner)])]
     for whole, channels in zip(wholes, (48, 56, 32, 96), strict=True):
         g.case("Conv", whole, g.values(4, channels, 3, 3))
+    compiler.check(g)
+
+
+def test_a_transposition_that_the_layout_undoes_runs_no_kernel(compiler, g):
+    x = g("Conv", g.random(2, 3, 9, 9), g.values(20, 3, 1, 1))
+    g.case("Transpose", x, perm=[0, 2, 3, 1])
+    assert len(launched(compiler, g)) == 1
+
+
+@pytest.mark.parametrize("shape", [(4, 4, 4, 4), (1, 4, 1, 4)])
+def test_every_transposition_of_a_feature_map_stays_right(compiler, g, shape):
+    x = g.random(*shape)
+    for order in itertools.permutations(range(4)):
+        y = g("Conv", x, g.values(4, 4, 1, 1))
+        g.case("Transpose", y, perm=order)
+        if order[0] == 0:
+            g.case("Conv", y, g.values(2, 4, 1, 1))
     compiler.check(g)
