@@ -3,6 +3,7 @@
  * evolved under the cost model. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tuner/search/search.h"
 
@@ -102,6 +103,35 @@ static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
   return NULL;
 }
 
+static bool has_tried_lead(const kt_task *task, const kt_schedule *schedule) {
+  for (int i = 0; i < task->attempts.count; i++) {
+    if (has_same_lead(&task->attempts.items[i].schedule, schedule)) return true;
+  }
+  return false;
+}
+
+/* The leading knobs as one coordinate: the best so far, with leads that have not been tried. They
+ * share the registers, so changing one alone seldom gains. */
+static kt_status change_lead(kt_search *search, kt_proposal *proposal, int count) {
+  const kt_task *task = proposal->task;
+  kt_schedule_list steps = {0};
+  for (int i = 0; i < task->leaders.count + BROOD; i++) {
+    kt_schedule step = task->best;
+    kt_schedule donor = i < task->leaders.count
+                            ? task->leaders.items[i]
+                            : kt_random_schedule(task->c->space, &search->random);
+    if (donor.variant != step.variant) continue;
+    memcpy(step.values, donor.values,
+           (size_t)step.variant->template->leading_knobs * sizeof *step.values);
+    if (kt_set_knob(&step, 0, step.values[0]) && !has_tried_lead(task, &step)) {
+      KT_PUSH(proposal->arena, steps, step);
+    }
+  }
+  KT_TRY(sort_by_promise(search, proposal, &steps));
+  take(proposal, steps, count, 1);
+  return NULL;
+}
+
 static kt_status evolve(kt_search *search, kt_proposal *proposal) {
   kt_arena *arena = proposal->arena;
   kt_random *random = &search->random;
@@ -144,7 +174,8 @@ static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
   if (preset->transfer) KT_TRY(borrow(search, proposal, is_first ? wanted / 3 : wanted / 8));
   if (preset->analytic_start && is_first) take(proposal, task->leaders, wanted / 2, 1);
   if (preset->descent && !is_first) {
-    KT_TRY(descend(search, proposal, task->idle_heats % 2 ? wanted * 2 / 3 : wanted / 3));
+    KT_TRY(change_lead(search, proposal, wanted / 4));
+    KT_TRY(descend(search, proposal, task->idle_heats % 2 ? wanted / 2 : wanted / 3));
   }
   KT_TRY(evolve(search, proposal));
   kt_propose_at_random(search, proposal, wanted);
