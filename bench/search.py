@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -21,8 +21,9 @@ from bench.results import Results
 Trials = list[dict[str, Any]]
 
 NEAR = 1.03
+WITNESSES = 5  # The least of hundreds of noisy times is luck, unless this many runs agree.
 SHUFFLES = 101
-WARM = "Warm log"
+WARM, RANDOM = "Warm log", "Random"
 VARIANTS: dict[str, dict[str, bool]] = {
     "Guided": {},
     WARM: {},
@@ -31,12 +32,12 @@ VARIANTS: dict[str, dict[str, bool]] = {
     "No descent": {"descent": False},
 }
 LEGEND = """\
-A schedule's time is the median of all its measurements in all runs, each relative to the default
-beside it; the best known was measured at least three times. The first table gives the trials until
-one is within 3% of that, as the median over the seeds. Random search replays one long run in 101
-orders. The default counts only with the analytic start, since it is that model's pick. The second
-table gives how far the best so far is behind, as the geometric mean over layers and seeds. Each
-run starts from nothing, but "Warm log", whose log holds a tuning of each other layer."""
+A schedule's time is relative to the default beside it, as the median over the runs that measured
+it; the best known was measured in at least five. The first table gives the trials until one is
+within 3% of that, as the median over the seeds. Random search replays one long run in 101 orders.
+The default counts only with the analytic start, since it is that model's pick. The second table
+gives how far the best so far is behind, as the geometric mean over layers and seeds. Each run
+starts from nothing, but "Warm log", whose log holds a tuning of each other layer."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +46,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--seeds", type=positive, default=5, help="default: %(default)s")
     add("--trials", type=positive, default=200, help="in a guided run (default: %(default)s)")
     add("--random-trials", type=positive, default=1000, help="default: %(default)s")
+    add("--replay", action="store_true", help="read the last run's measurements; do not tune")
 
 
 def record(kerntune: Kerntune, model: Model, preset: dict[str, Any], *options: Argument) -> Trials:
@@ -55,19 +57,24 @@ def record(kerntune: Kerntune, model: Model, preset: dict[str, Any], *options: A
     return kerntune.trials(log)
 
 
-def distances(runs: list[Trials]) -> dict[str, float]:
-    """Each schedule's time over the best known."""
-    ratios = defaultdict(list)
-    for trial in (trial for trials in runs for trial in trials if trial["baseline_ns"]):
-        ratios[trial["schedule"]].append(median(trial["samples_ns"]) / trial["baseline_ns"])
-    best = min(median(values) for values in ratios.values() if len(values) >= 3)
-    return {schedule: median(values) / best for schedule, values in ratios.items()}
+def distances(runs: list[Trials]) -> dict[tuple[str, str], float]:
+    """Each schedule's time over the best known, in the layouts that got the most trials."""
+    ((layouts, _),) = Counter(t["layouts"] for trials in runs for t in trials).most_common(1)
+    ratios: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for index, trials in enumerate(runs):
+        for t in (t for t in trials if t["baseline_ns"] and t["layouts"] == layouts):
+            ratios[t["schedule"]][index].append(median(t["samples_ns"]) / t["baseline_ns"])
+    times = {schedule: median(map(median, each.values())) for schedule, each in ratios.items()}
+    best = min(time for schedule, time in times.items() if len(ratios[schedule]) >= WITNESSES)
+    return {(layouts, schedule): time / best for schedule, time in times.items()}
 
 
-def trace(trials: Trials, distance: dict[str, float], with_default: bool) -> list[float]:
+def trace(
+    trials: Trials, distance: dict[tuple[str, str], float], with_default: bool
+) -> list[float]:
     """The distance of each candidate. The log keeps no order in a batch, so its best comes last."""
     tried = [t for t in trials if not t["confirmed"] and (with_default or not t["default"])]
-    pairs = [(t["date_us"], -distance.get(t["schedule"], math.inf)) for t in tried]
+    pairs = [(t["date_us"], -distance.get((t["layouts"], t["schedule"]), math.inf)) for t in tried]
     return [-negated for _, negated in sorted(pairs)]
 
 
@@ -79,34 +86,50 @@ def needed(traces: list[list[float]]) -> str:
 
 def measure(
     options: argparse.Namespace, kerntune: Kerntune, model: Model, others: list[Path]
-) -> dict[str, list[list[float]]]:
+) -> dict[str, list[Trials]]:
     runs: dict[str, list[Trials]] = defaultdict(list)
     for seed, (name, preset) in itertools.product(range(options.seeds), VARIANTS.items()):
         logs: list[Argument] = [f"--db={log}" for log in others if name == WARM]
         runs[name].append(
             record(kerntune, model, preset, "--trials", options.trials, "--seed", seed, *logs)
         )
-    drawn = record(kerntune, model, {"search": "random"}, "--trials", options.random_trials)
-    distance = distances([drawn, *(trials for each in runs.values() for trials in each)])
-    traces = {
-        name: [trace(t, distance, VARIANTS[name].get("analytic_start", True)) for t in each]
-        for name, each in runs.items()
-    }
-    pool = trace(drawn, distance, with_default=False)
-    orders = [random.Random(seed).sample(pool, len(pool)) for seed in range(SHUFFLES)]
-    return {**traces, "Random": orders}
+    runs[RANDOM] = [
+        record(kerntune, model, {"search": "random"}, "--trials", options.random_trials)
+    ]
+    return runs
 
 
-def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
-    page = Results(kerntune, folder, LEGEND)
-    everything: dict[str, list[list[float]]] = defaultdict(list)
+def measure_layers(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
+    """Leaves each layer's runs in LAYER-runs.json."""
     models = {layer: write_layer(layer, folder) for layer in LAYERS}
     for layer, model in models.items():
         record(kerntune, model, {}, "--trials", options.trials)
         model.path.with_suffix(".db").replace(folder / f"{layer}-earlier.db")
     for layer in options.layers:
         others = [folder / f"{other}-earlier.db" for other in LAYERS if other != layer]
-        traces = measure(options, kerntune, models[layer], others)
+        runs = measure(options, kerntune, models[layer], others)
+        (folder / f"{layer}-runs.json").write_text(json.dumps(runs))
+
+
+def traces_of(runs: dict[str, list[Trials]]) -> dict[str, list[list[float]]]:
+    distance = distances([trials for each in runs.values() for trials in each])
+    (drawn,) = runs.pop(RANDOM)
+    traces = {
+        name: [trace(t, distance, VARIANTS[name].get("analytic_start", True)) for t in each]
+        for name, each in runs.items()
+    }
+    pool = trace(drawn, distance, with_default=False)
+    orders = [random.Random(seed).sample(pool, len(pool)) for seed in range(SHUFFLES)]
+    return {**traces, RANDOM: orders}
+
+
+def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
+    page = Results(kerntune, folder, LEGEND)
+    everything: dict[str, list[list[float]]] = defaultdict(list)
+    if not options.replay:
+        measure_layers(options, kerntune, folder)
+    for layer in options.layers:
+        traces = traces_of(json.loads((folder / f"{layer}-runs.json").read_text()))
         page.add({"Layer": layer, **{name: needed(each) for name, each in traces.items()}})
         for name, each in traces.items():
             everything[name] += each
