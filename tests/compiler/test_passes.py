@@ -114,7 +114,8 @@ def test_kernels_stay_small_however_long_the_graph(compiler, g, form):
 def launched(compiler, g):
     """The text of each kernel that the compiled model runs."""
     compiler.check(g)
-    reply = compiler.call("bench", compiler.artifact, "--profile", "--runs", "1", "--json")
+    options = ["--profile", "--runs", "1", "--json", *compiler.runner]
+    reply = compiler.call("bench", compiler.artifact, *options)
     return [kernel["text"] for kernel in json.loads(reply.stdout)["kernels"]]
 
 
