@@ -6,7 +6,9 @@ import itertools
 import json
 import math
 import random
+import zlib
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -17,15 +19,17 @@ from bench.networks import Model
 from bench.options import positive
 from bench.process import Argument
 from bench.results import Results
+from bench.timing import Timer, alternate
 
 Trials = list[dict[str, Any]]
 
 NEAR = 1.03
 WITNESSES = 5  # The least of hundreds of noisy times is luck, unless this many runs agree.
 SHUFFLES = 101
+ROUNDS = 9
 WARM, RANDOM = "Warm log", "Random"
 VARIANTS: dict[str, dict[str, bool]] = {
-    "Guided": {},
+    "All parts": {},
     WARM: {},
     "No analytic start": {"analytic_start": False},
     "No learning": {"learning": False},
@@ -36,8 +40,9 @@ A schedule's time is relative to the default beside it, as the median over the r
 it; the best known was measured in at least five. The first table gives the trials until one is
 within 3% of that, as the median over the seeds. Random search replays one long run in 101 orders.
 The default counts only with the analytic start, since it is that model's pick. The second table
-gives how far the best so far is behind, as the geometric mean over layers and seeds. Each run
-starts from nothing, but "Warm log", whose log holds a tuning of each other layer."""
+gives how far the best so far is behind, as the geometric mean of the layers' medians. The third
+times the winners of the first half of each run afresh, against the default, by their best rounds.
+Each run starts from nothing, but "Warm log", whose log holds a tuning of each other layer."""
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +56,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def record(kerntune: Kerntune, model: Model, preset: dict[str, Any], *options: Argument) -> Trials:
     log, file = model.path.with_suffix(".db"), model.path.with_suffix(".json")
-    file.write_text(json.dumps({"patience": 0, "rehearsal": 0, **preset}))
+    file.write_text(json.dumps({"patience": 0, "rehearsal": 0, "descent": True, **preset}))
     remove_log(log)
     kerntune.tune(model, "--threads", 1, "--no-packs", "--db", log, "--preset", file, *options)
     return kerntune.trials(log)
@@ -113,27 +118,62 @@ def measure_layers(options: argparse.Namespace, kerntune: Kerntune, folder: Path
 
 def traces_of(runs: dict[str, list[Trials]]) -> dict[str, list[list[float]]]:
     distance = distances([trials for each in runs.values() for trials in each])
-    (drawn,) = runs.pop(RANDOM)
+    (drawn,) = runs[RANDOM]
     traces = {
         name: [trace(t, distance, VARIANTS[name].get("analytic_start", True)) for t in each]
         for name, each in runs.items()
+        if name != RANDOM
     }
     pool = trace(drawn, distance, with_default=False)
     orders = [random.Random(seed).sample(pool, len(pool)) for seed in range(SHUFFLES)]
     return {**traces, RANDOM: orders}
 
 
+def compile_after(kerntune: Kerntune, model: Model, trials: Trials, count: int) -> Path:
+    """The artifact that a run would have given after so many trials, named after its contents."""
+    end = [t["date_us"] for t in trials if not t["confirmed"]][:count][-1:]
+    log, artifact = model.path.with_suffix(".jsonl"), model.path.with_suffix(".ktm")
+    log.write_text("".join(json.dumps(t) + "\n" for t in trials if [t["date_us"]] <= end))
+    kerntune.compile(model, artifact, "--threads", 1, "--no-packs", "--db", log)
+    return artifact.replace(artifact.with_stem(f"winner-{zlib.crc32(artifact.read_bytes())}"))
+
+
+def time_winners(
+    kerntune: Kerntune, model: Model, runs: dict[str, list[Trials]], count: int
+) -> dict[str, float]:
+    """Each variant's winners over the default, timed afresh, so that no luck in tuning counts."""
+    winners = {
+        name: [compile_after(kerntune, model, t, count) for t in runs[name]] for name in VARIANTS
+    }
+    default = compile_after(kerntune, model, [], 0)
+    artifacts = {default, *itertools.chain(*winners.values())}
+    timers: dict[str, Timer] = {a.name: partial(kerntune.median_ms, model, a, 1) for a in artifacts}
+    least = {name: min(t.rounds_ms) for name, t in alternate(timers, ROUNDS, turn_ms=20).items()}
+    for artifact in artifacts:
+        artifact.unlink()
+    return {
+        name: geometric_mean(least[a.name] for a in each) / least[default.name]
+        for name, each in winners.items()
+    }
+
+
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
     page = Results(kerntune, folder, LEGEND)
-    everything: dict[str, list[list[float]]] = defaultdict(list)
     if not options.replay:
         measure_layers(options, kerntune, folder)
+    layers, gains = [], []
     for layer in options.layers:
-        traces = traces_of(json.loads((folder / f"{layer}-runs.json").read_text()))
-        page.add({"Layer": layer, **{name: needed(each) for name, each in traces.items()}})
-        for name, each in traces.items():
-            everything[name] += each
-    for count in (options.trials // 8, options.trials // 3, options.trials):
-        behind = {n: geometric_mean(min(t[:count]) for t in ts) - 1 for n, ts in everything.items()}
-        page.add({"Trials": str(count), **{name: f"{x:.1%}" for name, x in behind.items()}})
+        runs = json.loads((folder / f"{layer}-runs.json").read_text())
+        layers.append(traces_of(runs))
+        gains.append(time_winners(kerntune, write_layer(layer, folder), runs, options.trials // 2))
+        page.add({"Layer": layer, **{name: needed(each) for name, each in layers[-1].items()}})
+    for count in (options.trials // 16, options.trials // 8, options.trials // 3, options.trials):
+        row = {"Trials": str(count)}
+        for name in layers[0]:
+            bests = (median(min(t[:count]) for t in traces[name]) for traces in layers)
+            row[name] = f"{geometric_mean(bests) - 1:.1%}"
+        page.add(row)
+    means = {name: geometric_mean(each[name] for each in gains) for name in VARIANTS}
+    for layer, ratios in zip([*options.layers, "geometric mean"], [*gains, means], strict=True):
+        page.add({"Winner": layer, **{name: f"{x - 1:+.1%}" for name, x in ratios.items()}})
     page.show()

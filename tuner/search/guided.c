@@ -1,6 +1,6 @@
 /* The guided search. A batch takes, in this order: what has won on similar workloads, the analytic
- * model's favourites, single changes to the best so far, and the fittest of a population that has
- * evolved under the cost model. */
+ * model's favourites, changes to the best so far if the preset has descent, and the fittest of a
+ * population that has evolved under the cost model. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
