@@ -6,7 +6,7 @@
 #include "compiler/lineup.h"
 #include "tuner/campaign.h"
 
-/* The limits keep the start of a run within a few tenths of a second, whatever the log's size. */
+/* The limits bound what is read at the start of a run, and learnt in each training. */
 enum { FEWEST_TRIALS = 24, MOST_TRIALS = 3000, MOST_MENTORS = 24 };
 
 static int compare_standings(const void *first, const void *second) {
