@@ -42,12 +42,19 @@ def busy_process() -> Iterator[None]:
 def tune(
     options: argparse.Namespace, kerntune: Kerntune, model: Model, folder: Path
 ) -> dict[str, Path]:
-    """Each tuning's log."""
+    """Each tuning's log, with its artifact beside it."""
     logs = {name: folder / f"{model.name}-{name}.db" for name in ("long", "short", "busy", "none")}
+
+    def compile_only(log: Path) -> None:
+        kerntune.compile(model, log.with_suffix(".ktm"), "--threads", 1, "--no-packs", "--db", log)
+
+    compile_only(logs["none"])
     if not options.reuse_long:
         long = ["--preset", "thorough", "--time", options.long_time]
         kerntune.tune_afresh(model, logs["long"], 1, *long)
-    elif not logs["long"].exists():
+    elif logs["long"].exists():
+        compile_only(logs["long"])
+    else:
         raise BenchError(f"there is no {logs['long']} to reuse; run once without --reuse-long")
     kerntune.tune_afresh(model, logs["short"], 1, "--time", options.time)
     with busy_process():
@@ -59,11 +66,10 @@ def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
     page = Results(kerntune, folder, LEGEND)
     for model in map(get_model, options.networks):
         logs = tune(options, kerntune, model, folder)
-        timers: dict[str, Timer] = {}
-        for name, log in logs.items():
-            setting: list[Argument] = ["--threads", 1, "--no-packs", "--db", log]
-            kerntune.compile(model, log.with_suffix(".ktm"), *setting)
-            timers[name] = partial(kerntune.median_ms, model, log.with_suffix(".ktm"), 1)
+        timers: dict[str, Timer] = {
+            name: partial(kerntune.median_ms, model, log.with_suffix(".ktm"), 1)
+            for name, log in logs.items()
+        }
         timings = alternate(timers, options.rounds, turn_ms=100)
         for name, log in logs.items():
             trials = kerntune.trials(log) if log.exists() else []

@@ -88,11 +88,15 @@ kt_status kt_run_round(kt_campaign *campaign, kt_arena *arena, kt_turn_list turn
 /* A trial of now, later than any before. */
 kt_trial kt_stamp_trial(kt_campaign *campaign);
 
-/* What kt_rehearse would like for the entry; 0 if it is not a model to time. */
-double kt_rehearsal_seconds(const kt_campaign *campaign, const kt_entry *entry);
+typedef struct kt_time_needed {
+  double least, ample;
+} kt_time_needed;
 
-/* Times the whole model with each case's finalists, and logs the lineups beside the default. Leaves
- * `timed->seconds` at 0 if there is no time for it, or the machine is too busy. */
+/* What kt_rehearse needs for the entry; zeros if it is not a model to time. */
+kt_time_needed kt_rehearsal_seconds(const kt_campaign *campaign, const kt_entry *entry);
+
+/* Times the whole model with each case's finalists, and logs the lineups beside the default. Warns,
+ * and leaves `timed->seconds` at 0, if there is no time for it, or the machine is too busy. */
 kt_status kt_rehearse(kt_campaign *campaign, kt_arena *arena, const kt_entry *entry, double seconds,
                       kt_timed_model *timed);
 

@@ -10,7 +10,7 @@ typedef struct kt_preset {
   int batch;          /* candidates in a heat */
   int patience;       /* heats without a gain that finish a workload; 0: it is never finished */
   double exploration; /* the part of each heat that is random */
-  double rehearsal;   /* the most of the time that goes to timing whole models */
+  double rehearsal;   /* the share of the time that is kept for timing whole models */
   bool analytic_start, transfer, learning, descent;
 } kt_preset;
 

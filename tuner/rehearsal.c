@@ -43,13 +43,14 @@ typedef struct theatre {
   KT_LIST(company) companies; /* the first has the untuned model's arrangement */
   kt_batch batch;
   int contenders;
+  double reach; /* how far behind the leader an arrangement may be, and be tried */
   double end, latency;
 } theatre;
 
-static bool contends(const kt_entry *entry, const kt_prospect *prospect) {
+static bool contends(const kt_entry *entry, const kt_prospect *prospect, double reach) {
   return kt_prospect_is_measured(prospect) &&
          kt_prospect_seconds(prospect, false) <=
-             contending * kt_prospect_seconds(kt_leading_prospect(entry), false);
+             reach * kt_prospect_seconds(kt_leading_prospect(entry), false);
 }
 
 static bool can_rehearse(const kt_campaign *campaign, const kt_entry *entry) {
@@ -63,16 +64,31 @@ static bool can_rehearse(const kt_campaign *campaign, const kt_entry *entry) {
          campaign->options->shard_count < 2 && campaign->options->preset.rehearsal > 0;
 }
 
-double kt_rehearsal_seconds(const kt_campaign *campaign, const kt_entry *entry) {
-  if (!can_rehearse(campaign, entry)) return 0;
-  double seconds = 0.1;
+/* To build the arrangements within `reach` and the untuned one, and to play them for `rounds`. A
+ * case without a task has one build, and the others their best and default at least. */
+static double cost_of(const kt_campaign *campaign, const kt_entry *entry, double reach,
+                      int understudies, int rounds) {
+  double seconds = 0;
   for (int p = 0; p < entry->prospects.count; p++) {
     const kt_prospect *prospect = &entry->prospects.items[p];
-    if (p > 0 && !contends(entry, prospect)) continue;
-    seconds += prospect->arrangement->cases.count * campaign->build_seconds * MOST_UNDERSTUDIES;
-    seconds += kt_prospect_seconds(prospect, false) * (MOST_UNDERSTUDIES + 3) * MOST_ROUNDS / 3;
+    bool is_tried = contends(entry, prospect, reach);
+    if (p > 0 && !is_tried) continue;
+    int parts = 2 + (is_tried ? understudies : 0), builds = 0;
+    for (int i = 0; i < prospect->arrangement->cases.count; i++) {
+      builds += prospect->tasks[i] ? parts : 1;
+    }
+    int casts = (p == 0) + (!is_tried ? 0 : understudies ? parts + 2 : 1);
+    seconds += builds * campaign->build_seconds +
+               casts * (rounds + 1) * kt_prospect_seconds(prospect, p == 0);
   }
   return seconds;
+}
+
+kt_time_needed kt_rehearsal_seconds(const kt_campaign *campaign, const kt_entry *entry) {
+  if (!can_rehearse(campaign, entry)) return (kt_time_needed){0};
+  return (kt_time_needed){
+      0.1 + cost_of(campaign, entry, 1, 0, FEWEST_ROUNDS),
+      0.1 + cost_of(campaign, entry, contending, MOST_UNDERSTUDIES, MOST_ROUNDS / 3)};
 }
 
 static void add_part(theatre *t, role *r, const kt_space *space, const kt_schedule *schedule) {
@@ -239,7 +255,7 @@ static kt_status hold_final(theatre *t, kt_timed_model *timed) {
   KT_TRY(add_cast(t, t->companies.items, NULL, -1, &casts));
   for (int i = 0; i < t->companies.count; i++) {
     const company *c = &t->companies.items[i];
-    if (!contends(t->entry, c->prospect)) continue;
+    if (!contends(t->entry, c->prospect, t->reach)) continue;
     KT_TRY(add_cast(t, c, c->chosen, 0, &casts));
     if (count_overruled(t, casts.items[casts.count - 1])) KT_TRY(add_cast(t, c, NULL, 0, &casts));
   }
@@ -256,25 +272,50 @@ static kt_status hold_final(theatre *t, kt_timed_model *timed) {
   stamp.template_version = KT_LINEUP_VERSION, stamp.is_confirmed = true, stamp.caches = "model";
   for (int i = 0; i < casts.count; i++) {
     trials[i] = trial_of(t, casts.items[i], stamp);
-    trials[i].baseline = llround(kt_trial_seconds(&trials[0]) * 1e9);
+    /* As in a race, so that the log's ratio is the paired one. */
+    double ratio =
+        kt_paired_ratio(t->arena, casts.items[i]->rival.totals, casts.items[0]->rival.totals);
+    trials[i].baseline = llround(kt_trial_seconds(&trials[i]) * 1e9 / ratio);
     trials[i].is_default = strcmp(trials[i].schedule, trials[0].schedule) == 0;
   }
   KT_TRY(kt_log_append(campaign->setting.log, trials, casts.count));
   kt_record_list ranking = kt_rank_trials(t->arena, trials, casts.count);
   int winner = 0;
   while (strcmp(trials[winner].schedule, ranking.items[0].schedule) != 0) winner++;
-  timed->default_seconds = kt_trial_seconds(&trials[0]);
+  timed->default_seconds = (double)trials[winner].baseline / 1e9;
   timed->seconds = kt_trial_seconds(&trials[winner]);
   timed->overruled = count_overruled(t, casts.items[winner]);
   return NULL;
 }
 
-/* How many finalists beside the best and the default there is time for; -1 if not even those. */
-static int afford_understudies(const theatre *t, int companies, double seconds) {
-  int cases = t->entry->prospects.items->arrangement->cases.count;
-  double building = cases * t->campaign->build_seconds, playing = t->latency * (FEWEST_ROUNDS + 1);
-  double spare = seconds / companies - 2 * building - 3 * playing;
-  return spare < 0 ? -1 : (int)fmin(MOST_UNDERSTUDIES, spare / (building + 3 * playing));
+/* Takes as many finalists as there is time for, or else the leading arrangement alone. Returns the
+ * number of companies that contend. */
+static int engage_companies(theatre *t, double seconds) {
+  const kt_entry *entry = t->entry;
+  int understudies = MOST_UNDERSTUDIES, count = 0;
+  while (understudies &&
+         cost_of(t->campaign, entry, contending, understudies, FEWEST_ROUNDS) > 0.8 * seconds) {
+    understudies--;
+  }
+  t->reach = cost_of(t->campaign, entry, contending, 0, FEWEST_ROUNDS) > seconds ? 1 : contending;
+  for (int p = 0; p < entry->prospects.count; p++) {
+    bool is_tried = contends(entry, &entry->prospects.items[p], t->reach);
+    if (is_tried || p == 0) add_company(t, &entry->prospects.items[p], is_tried ? understudies : 0);
+    count += is_tried;
+  }
+  return count;
+}
+
+static bool has_time_for(const theatre *t, int casts) {
+  return t->end - kt_now() >= casts * (FEWEST_ROUNDS + 1) * t->latency;
+}
+
+static kt_status give_up(const kt_campaign *campaign) {
+  if (campaign->options->interrupted && *campaign->options->interrupted) return NULL;
+  kt_tell(&campaign->setting.listener, KT_WARNING,
+          "there was no time to compare the whole model with the untuned one, so `compile` will go "
+          "by its kernels' times alone; tune again with a longer --time");
+  return NULL;
 }
 
 kt_status kt_rehearse(kt_campaign *campaign, kt_arena *arena, const kt_entry *entry, double seconds,
@@ -287,21 +328,12 @@ kt_status kt_rehearse(kt_campaign *campaign, kt_arena *arena, const kt_entry *en
                campaign->links.items[0],
                .end = kt_now() + seconds,
                .latency = kt_prospect_seconds(prospects, true)};
-  int companies = 0;
-  for (int p = 0; p < entry->prospects.count; p++) companies += contends(entry, &prospects[p]);
-  int understudies = afford_understudies(&t, companies, seconds);
-  if (understudies < 0) return NULL;
-  for (int p = 0; p < entry->prospects.count; p++) {
-    if (contends(entry, &prospects[p])) {
-      add_company(&t, &prospects[p], understudies);
-    } else if (p == 0) {
-      add_company(&t, prospects, 0);
-    }
-  }
+  if (!has_time_for(&t, 2)) return give_up(campaign);
+  int companies = engage_companies(&t, seconds), finalists = 1 + companies;
   int asked = t.batch.builds.count;
   t.batch.deadline = t.end, t.batch.interrupted = campaign->options->interrupted;
   KT_TRY(kt_build_batch(arena, &campaign->toolchain, &t.batch));
-  if (t.batch.builds.count < asked) return NULL;
+  if (t.batch.builds.count < asked || !has_time_for(&t, finalists)) return give_up(campaign);
   for (int i = 0; i < asked; i++) {
     const kt_build *build = &t.batch.builds.items[i];
     if (build->failure) return kt_fail(build->failure_code, "%s", build->failure);
@@ -309,8 +341,8 @@ kt_status kt_rehearse(kt_campaign *campaign, kt_arena *arena, const kt_entry *en
   KT_TRY(kt_link_reset(t.link, arena, campaign->setting.threads, 0));
   for (int i = 0; i < t.companies.count; i++) {
     company *c = &t.companies.items[i];
-    if (!contends(entry, c->prospect)) continue;
-    if (t.end - kt_now() < (c->depth + 3) * (FEWEST_ROUNDS + 1) * t.latency) break;
+    if (!contends(entry, c->prospect, t.reach)) continue;
+    if (!has_time_for(&t, c->depth + ++finalists)) break;
     KT_TRY(audition(&t, c, 0.65 / companies--));
   }
   return hold_final(&t, timed);

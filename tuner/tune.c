@@ -25,12 +25,23 @@ static void report(const kt_campaign *campaign, const char *label) {
   if (campaign->options->report) campaign->options->report(campaign->options->context, &progress);
 }
 
-static double rehearsal_seconds(const kt_campaign *campaign, int first_entry) {
-  double seconds = 0;
+static kt_time_needed rehearsal_seconds(const kt_campaign *campaign, int first_entry) {
+  kt_time_needed all = {0};
   for (int i = first_entry; i < campaign->entries.count; i++) {
-    seconds += kt_rehearsal_seconds(campaign, &campaign->entries.items[i]);
+    kt_time_needed own = kt_rehearsal_seconds(campaign, &campaign->entries.items[i]);
+    all.least += own.least, all.ample += own.ample;
   }
-  return seconds;
+  return all;
+}
+
+/* The preset's share of the time, or up to half of it if no less will do: the rehearsal is what
+ * keeps a tuned model from being slower than the untuned one. */
+static double reserved_seconds(const kt_campaign *campaign) {
+  const kt_tune_options *options = campaign->options;
+  kt_time_needed needed = rehearsal_seconds(campaign, 0);
+  double usual = fmin(needed.ample, options->seconds * options->preset.rehearsal);
+  double least = 1.2 * needed.least;
+  return least <= options->seconds / 2 ? fmax(usual, least) : usual;
 }
 
 /* Infinite if there is no ceiling. */
@@ -40,11 +51,8 @@ static double seconds_left(const kt_campaign *campaign) {
 }
 
 static kt_status search(kt_campaign *campaign) {
-  const kt_tune_options *options = campaign->options;
   while (!is_interrupted(campaign)) {
-    double reserve =
-        fmin(rehearsal_seconds(campaign, 0), options->seconds * options->preset.rehearsal);
-    double left = seconds_left(campaign) - reserve;
+    double left = seconds_left(campaign) - reserved_seconds(campaign);
     if (left <= 0) break;
     KT_TRY(kt_consider_mixtures(campaign));
     kt_arena *scratch = kt_arena_child(campaign->arena);
@@ -67,10 +75,10 @@ static kt_status search(kt_campaign *campaign) {
 static kt_status rehearse(kt_campaign *campaign, kt_tuning *tuning) {
   for (int i = 0; i < campaign->entries.count && !is_interrupted(campaign); i++) {
     const kt_entry *entry = &campaign->entries.items[i];
-    double wanted = kt_rehearsal_seconds(campaign, entry);
+    double wanted = kt_rehearsal_seconds(campaign, entry).ample;
     if (wanted == 0) continue;
     double seconds =
-        fmin(2 * wanted, seconds_left(campaign) * wanted / rehearsal_seconds(campaign, i));
+        fmin(2 * wanted, seconds_left(campaign) * wanted / rehearsal_seconds(campaign, i).ample);
     report(campaign, "timing the whole model");
     kt_timed_model timed = {i};
     kt_arena *scratch = kt_arena_child(campaign->arena);
@@ -113,7 +121,9 @@ static kt_status run(kt_campaign *campaign, const kt_program *const *programs, i
   KT_TRY(kt_enlist_workers(campaign));
   KT_TRY(kt_toolchain_open(campaign->arena, campaign->setting.target, &campaign->toolchain));
   for (int i = 0; i < count; i++) KT_TRY(kt_add_entry(campaign, programs[i]));
-  if (campaign->options->preset.learning) KT_TRY(kt_recall_mentors(campaign));
+  const kt_preset *preset = &campaign->options->preset;
+  if (preset->strategy == &kt_guided_strategy && preset->learning)
+    KT_TRY(kt_recall_mentors(campaign));
   KT_TRY(search(campaign));
   return rehearse(campaign, tuning);
 }

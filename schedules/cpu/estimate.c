@@ -45,8 +45,7 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   const kt_target *target = target_of(t);
   double totals = rows * vectors, unroll = t->knobs[KT_UNROLL];
   double terms = roles->is_contraction ? rows : totals;
-  bool slides =
-      !roles->is_contraction && unroll > 1 && roles->nest->is_window[roles->nest->axis_count - 1];
+  bool slides = roles->slides && unroll > 1;
   double loads =
       roles->term_work.loads * (slides ? vectors * (rows * 1.3 + unroll) / unroll : terms);
   double arithmetic =

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "schedules/cpu/pieces.h"
+
 static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr *index, int axis) {
   if (axis < 0 || !kt_uses(index, axis)) return 0.5;
   kt_pool *pool = kt_pool_create(arena);
@@ -36,7 +38,9 @@ kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, in
 }
 
 kt_work kt_result_work_along(kt_arena *arena, const kt_nest *nest, int axis) {
-  kt_work work = kt_work_along(arena, nest, nest->result, axis);
+  const kt_expr *result =
+      nest->reducer ? nest->result : kt_largest_piece(kt_pool_create(arena), nest->result);
+  kt_work work = kt_work_along(arena, nest, result, axis);
   work.loads += 2 * access_cycles(arena, nest, nest->position, axis);
   return work;
 }
@@ -133,7 +137,9 @@ static void sort_conditions(kt_arena *arena, kt_roles *roles) {
   kt_pool *pool = kt_pool_create(arena);
   kt_expr_list conditions = {0};
   kt_collect_conjuncts(arena, roles->nest->guard, &conditions);
+  int last = roles->nest->axis_count - 1;
   roles->inner_end = roles->rows;
+  roles->slides = !roles->is_contraction && last >= 0 && roles->nest->is_window[last];
   for (int i = 0; i < conditions.count; i++) {
     const kt_expr *condition = conditions.items[i];
     if (uses_axis(condition, roles->row) || uses_axis(condition, roles->column)) {
@@ -141,6 +147,7 @@ static void sort_conditions(kt_arena *arena, kt_roles *roles) {
       narrow_inner_rows(roles, condition);
     } else {
       KT_PUSH(arena, roles->uniform, condition);
+      roles->slides &= !uses_axis(condition, last);
       roles->checked_term = kt_assume(pool, roles->checked_term, condition);
     }
   }

@@ -30,6 +30,9 @@ typedef struct kt_roles {
 
   /* The guard's conditions: those that are the same all over a tile, and the others. */
   kt_expr_list uniform, varying;
+  /* Neighbouring rows read the same inputs at different taps of the last axis, and no uniform
+   * condition cuts those taps short. */
+  bool slides;
   /* The term, less the panel: where the whole guard holds, and where the uniform part does. */
   const kt_expr *bare_term, *checked_term;
 

@@ -5,6 +5,8 @@
  * which it is known for every row. Only what is left becomes a mask. */
 #include "schedules/cpu/tile.h"
 
+#include "schedules/cpu/pieces.h"
+
 enum { MOST_RUNS = 8, MOST_EXAMINED_TAPS = 64 };
 
 typedef struct tile_state {
@@ -142,15 +144,6 @@ static void loop_over_run(tile_state s, int axis, const kt_expr *step, int64_t f
   kt_end(b);
 }
 
-/* Whether neighbouring rows read the same inputs at different taps of `axis`. */
-static bool slides(const kt_tile *tile, int axis) {
-  const kt_roles *roles = tile->tiling->roles;
-  for (int i = 0; i < roles->uniform.count; i++) {
-    if (level_of(roles->nest, roles->uniform.items[i]) == axis) return false;
-  }
-  return !roles->is_contraction && roles->nest->is_window[axis];
-}
-
 /* Several taps at once, in the order of the inputs. Each input is then done with soon after it is
  * loaded; tap after tap, they would all stay in registers beside the totals.
  *
@@ -182,7 +175,7 @@ static void loop_sliding(const tile_state *outer, int axis, const kt_expr *outer
 
 static void loop_unrolled(tile_state s, int axis, const kt_expr *outer_step, int factor) {
   kt_builder *b = s.tile.b;
-  if (slides(&s.tile, axis)) {
+  if (s.tile.tiling->roles->slides) {
     loop_sliding(&s, axis, outer_step, factor);
     return;
   }
@@ -276,9 +269,15 @@ static void prefetch_results(const tile_state *s) {
 }
 
 static void store_results(const tile_state *s) {
-  for (int i = 0; i < s->tile.rows * s->vectors; i++) {
-    kt_point point = kt_tile_point(&s->tile, i / s->vectors, i % s->vectors);
-    kt_store_result(s->tile.b, s->tile.tiling->roles->nest, &point, s->totals[i]);
+  const kt_nest *nest = s->tile.tiling->roles->nest;
+  int size = s->tile.rows * s->vectors;
+  kt_point points[KT_MOST_TILE];
+  for (int i = 0; i < size; i++)
+    points[i] = kt_tile_point(&s->tile, i / s->vectors, i % s->vectors);
+  if (nest->reducer) {
+    for (int i = 0; i < size; i++) kt_store_result(s->tile.b, nest, &points[i], s->totals[i]);
+  } else {
+    kt_store_in_pieces(s->tile.b, nest, points, size);
   }
 }
 

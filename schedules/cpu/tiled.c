@@ -4,6 +4,7 @@
  *                weight a column
  *   window       depthwise convolutions, pools and any other reduction
  *   map          element-wise stages and copies, which memory bounds, so they have no knobs */
+#include "schedules/cpu/pieces.h"
 #include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
 
@@ -61,17 +62,16 @@ static const void *study_map(kt_arena *arena, const kt_nest *nest, kt_choices *c
   (void)choices;
   if (nest->reducer) return NULL;
   const kt_roles *roles = kt_assign_roles(arena, nest);
-  bool is_large = nest->result->size > 64;
+  bool is_large = kt_largest_piece(kt_pool_create(arena), nest->result)->size > 64;
   bool transposes = roles->row_stride == 1;
+  int lanes = nest->problem.target->lanes, tile = is_large || transposes ? 1 : 4;
+  int vectors = (int)kt_lesser(tile, kt_ceil_quotient(roles->columns, lanes));
   kt_tiling *best = KT_NEW(arena, kt_tiling, 1);
   for (int split = KT_SPLIT_ROWS; split <= KT_SPLIT_NONE; split++) {
     const int values[KT_WINDOW_KNOBS] = {
-        [KT_LANES] = nest->problem.target->lanes,
-        [KT_ROWS] = 1,
-        [KT_VECTORS] = is_large || transposes ? 1 : 4,
-        [KT_ORDER] = transposes ? KT_WEIGHTS_OUTER : KT_INPUTS_OUTER,
-        [KT_SPLIT] = split,
-        [KT_BLOCK_ROWS] = transposes ? 256 : 0,
+        [KT_LANES] = lanes,     [KT_ROWS] = tile / vectors,
+        [KT_VECTORS] = vectors, [KT_ORDER] = transposes ? KT_WEIGHTS_OUTER : KT_INPUTS_OUTER,
+        [KT_SPLIT] = split,     [KT_BLOCK_ROWS] = transposes ? 256 : 0,
     };
     kt_tiling tiling = kt_tiling_of(roles, values, KT_WINDOW_KNOBS);
     if (!best->roles || kt_estimate_tiling(&tiling) < kt_estimate_tiling(best)) *best = tiling;

@@ -140,6 +140,14 @@ def test_concatenations_that_share_parts_stay_right(compiler, g, batch):
     compiler.check(g)
 
 
+@pytest.mark.parametrize("channels", [(8, 16, 8), (5, 14, 13)])
+def test_a_concatenation_in_an_epilogue_stays_right(compiler, g, channels):
+    x = g("Conv", g.random(2, 3, 24, 24), g.values(8, 3, 1, 1))
+    joined = g("Concat", *(g("Conv", x, g.values(n, 8, 1, 1)) for n in channels), axis=1)
+    g.case("Add", g("Conv", x, g.values(32, 8, 1, 1)), joined)
+    assert any("select" in text and "sum[" in text for text in kernels_of(compiler, g))
+
+
 def test_a_transposition_that_the_layout_undoes_runs_no_kernel(compiler, g):
     x = g("Conv", g.random(2, 3, 9, 9), g.values(20, 3, 1, 1))
     g.case("Transpose", x, perm=[0, 2, 3, 1])

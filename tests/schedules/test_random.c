@@ -104,18 +104,6 @@ static void compute_layer(const layer *l, const kt_tensor *operands, float *outp
   }
 }
 
-/* With random operands, and room for the output. */
-static kt_tensor *invent(kt_arena *arena, const kt_workload *workload, kt_random *random) {
-  kt_tensor *tensors =
-      kt_duplicate(arena, workload->tensors, (size_t)workload->count * sizeof *tensors);
-  for (int i = 0; i < workload->count; i++) {
-    float *data = KT_NEW(arena, float, kt_shape_elements(&tensors[i].shape));
-    kt_fill_random(random, KT_FLOAT32, kt_shape_elements(&tensors[i].shape), data);
-    tensors[i].data = data;
-  }
-  return tensors;
-}
-
 /* The error of a sum of products of numbers up to 1 grows as the root of their count. */
 static void compare(kt_rig *rig, const kt_space *space, kt_schedule schedule,
                     const kt_tensor *tensors) {
@@ -174,7 +162,7 @@ static void layers_are_right(void **state) {
     kt_layout layout = ANY(&s.random, KT_PLAIN, KT_CHANNELS_LAST, KT_CHANNELS_LAST, 8, 16);
     const kt_space *space = kt_rig_space(rig, text_of(rig->arena, &l), layout);
     const kt_workload *workload = space->nest->problem.workload;
-    kt_tensor *tensors = invent(rig->arena, workload, &s.random);
+    kt_tensor *tensors = kt_random_tensors(rig->arena, workload, &s.random);
     compute_layer(&l, tensors, (float *)tensors[workload->count - 1].data);
     compare(rig, space, any_schedule(space, &s.random), tensors);
     kt_arena_destroy(rig->arena);
@@ -202,7 +190,7 @@ static void winograd_is_right(void **state) {
     if (only) {
       space.variants.items = &only, space.variants.count = 1;
       const kt_workload *workload = space.nest->problem.workload;
-      kt_tensor *tensors = invent(rig->arena, workload, &s.random);
+      kt_tensor *tensors = kt_random_tensors(rig->arena, workload, &s.random);
       compute_layer(&l, tensors, (float *)tensors[workload->count - 1].data);
       compare(rig, &space, any_schedule(&space, &s.random), tensors);
       done++;
@@ -225,7 +213,7 @@ static void products_are_right(void **state) {
         m, k, is_constant ? "const" : "", batch, transposes ? n : k, transposes ? k : n, batch, m,
         n, k, transposes ? "B[b,j,r]" : "B[b,r,j]");
     const kt_space *space = kt_rig_space(rig, text, KT_PLAIN);
-    kt_tensor *tensors = invent(rig->arena, space->nest->problem.workload, &s.random);
+    kt_tensor *tensors = kt_random_tensors(rig->arena, space->nest->problem.workload, &s.random);
     const float *a = tensors[0].data, *b = tensors[1].data;
     for (int at = 0; at < batch * m * n; at++) {
       double sum = 0;

@@ -111,6 +111,17 @@ void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *argum
   assert_ok(rig->driver->run(kt_rig_prepare(rig, launches, routine->kernels.count), NULL));
 }
 
+kt_tensor *kt_random_tensors(kt_arena *arena, const kt_workload *workload, kt_random *random) {
+  kt_tensor *tensors =
+      kt_duplicate(arena, workload->tensors, (size_t)workload->count * sizeof *tensors);
+  for (int i = 0; i < workload->count; i++) {
+    float *data = KT_NEW(arena, float, kt_shape_elements(&tensors[i].shape));
+    kt_fill_random(random, KT_FLOAT32, kt_shape_elements(&tensors[i].shape), data);
+    tensors[i].data = data;
+  }
+  return tensors;
+}
+
 const float *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
   float *data = KT_NEW(arena, float, kt_shape_elements(&tensor->shape));
   kt_layout_arrange(layout, &tensor->shape, sizeof *data, tensor->data, data);

@@ -42,6 +42,9 @@ void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *argum
 const float *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
                            const kt_tensor *tensors);
 
+/* The workload's tensors, with random floats for its operands and room for its output. */
+kt_tensor *kt_random_tensors(kt_arena *arena, const kt_workload *workload, kt_random *random);
+
 /* A float tensor's data in `layout`. */
 const float *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout);
 

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from tests.support.command import SETTING
+
 
 @pytest.mark.parametrize("search", ["guided", "random", "grid", "genetic"])
 def test_each_strategy_spends_its_trials_on_distinct_candidates(kerntune, search):
@@ -18,8 +20,8 @@ def test_each_strategy_spends_its_trials_on_distinct_candidates(kerntune, search
 def test_the_ranking_model_starts_from_other_workloads_in_the_log(kerntune):
     first, second = (w["text"] for w in kerntune("workloads", "network.onnx")["workloads"][:2])
 
-    def said(workload, trials, threads=1):
-        options = ["--preset", "thorough", "--trials", trials, "--threads", threads, "-v"]
+    def said(workload, trials, *others, threads=1):
+        options = ["--preset", "thorough", "--trials", trials, "--threads", threads, "-v", *others]
         return kerntune.execute("tune", "--workload", workload, *options).stderr
 
     assert "starts from" not in said(first, 80)
@@ -28,6 +30,7 @@ def test_the_ranking_model_starts_from_other_workloads_in_the_log(kerntune):
     (count,) = re.findall(r"starts from (\d+) candidates", said(second, 8))
     assert 10 <= int(count) <= len(known)
     assert "starts from" not in said(second, 1, threads=2)
+    assert "starts from" not in said(second, 1, "--search", "random")
 
 
 def test_a_preset_is_a_file_of_differences(kerntune):
@@ -55,6 +58,16 @@ def test_a_model_that_is_slower_tuned_is_compiled_with_the_defaults(tuned):
             trial["samples_ns"] = [2 * trial["baseline_ns"]] * 9
     kernels = tuned.kernels("--db", tuned.write_trials("slower.jsonl", trials))
     assert [kernel["schedule"] for kernel in kernels] == defaults
+
+
+def test_a_model_too_slow_to_time_whole_is_warned_of(tuned):
+    trials = [t for t in tuned.trials() if not t["workload"].startswith("model")]
+    for trial in trials:
+        trial.update(baseline_ns=10**11, samples_ns=[10**11] * 9)
+    tuned("db", "import", tuned.write_trials("slow.jsonl", trials), "--db", "new.db")
+    done = tuned.execute("tune", "network.onnx", *SETTING, "--db", "new.db", "--time", "30s")
+    assert "warning: there was no time to compare the whole model" in done.stderr
+    assert "timed whole" not in done.stdout
 
 
 def test_another_resolution_takes_refitted_knobs(tuned):

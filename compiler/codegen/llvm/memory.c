@@ -117,6 +117,18 @@ static LLVMValueRef load_strided(kt_emitter *e, const access *a, LLVMValueRef ad
   return result;
 }
 
+/* A masked load from a page that is not there takes a hundred times as long, though it wants no
+ * lane. So a run that can stray pages from its buffer is turned aside whenever it lies outside. */
+static LLVMValueRef address_of_masked_run(kt_emitter *e, const access *a) {
+  enum { NEAR = 1024 };
+  kt_pool *pool = e->routine->pool;
+  int64_t elements = e->routine->buffers.items[a->buffer].elements, reach = e->lanes - 1;
+  const kt_expr *first = a->walk.first;
+  if (first->least >= -NEAR && first->most < elements + NEAR) return address_of_first(e, a);
+  const kt_expr *overlaps = kt_inside(pool, kt_offset(pool, first, reach), elements + reach);
+  return address_if(e, overlaps, address_of_first(e, a));
+}
+
 static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
   const kt_expr *wanted = read->operands[1];
   access a = access_of(e, (int)read->number, read->operands[0]);
@@ -129,7 +141,7 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
   LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
   mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
   bool is_run = is_dense && a.walk.stride == 1;
-  return load_masked(e, &a, is_run ? address_of_first(e, &a) : addresses_of_all(e, &a), mask);
+  return load_masked(e, &a, is_run ? address_of_masked_run(e, &a) : addresses_of_all(e, &a), mask);
 }
 
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read) {
