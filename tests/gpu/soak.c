@@ -1,4 +1,7 @@
-/* soak MODEL.ktm: prints how many bytes the heap grew in 1,000 runs, after 100 to warm up. */
+/* soak MODEL.ktm: prints how many bytes the heap grew in 1,000 runs, after 100 to warm up. It is
+ * the least of three tries: a leak shows in all, unlike what a driver's threads have yet to free.
+ */
+#include <limits.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,9 +45,14 @@ static kt_status soak(kt_arena *arena, void *path) {
   KT_TRY(kt_context_bind_input(context, 0, KT_NEW(arena, char, in), in));
   KT_TRY(kt_context_bind_output(context, 0, KT_NEW(arena, char, out), out));
   KT_TRY(run(context, 100));
-  long before = heap_bytes();
-  KT_TRY(run(context, 1000));
-  printf("%ld\n", heap_bytes() - before);
+  long least = LONG_MAX;
+  for (int i = 0; i < 3 && least > 0; i++) {
+    long before = heap_bytes();
+    KT_TRY(run(context, 1000));
+    long growth = heap_bytes() - before;
+    if (growth < least) least = growth;
+  }
+  printf("%ld\n", least);
   return NULL;
 }
 
