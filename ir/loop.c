@@ -1,7 +1,5 @@
-/* The builder of loop nests, and the questions that back ends ask of them. */
+/* The builder of loop nests. */
 #include "ir/loop.h"
-
-#include "ir/rewrite.h"
 
 struct kt_open_block {
   kt_statement *statement; /* NULL: it left no statement of its own */
@@ -170,26 +168,4 @@ void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch
 
 void kt_barrier(kt_builder *b) {
   emit(b, (kt_statement){KT_BARRIER});
-}
-
-int kt_active_lanes(const kt_expr *e) {
-  if (e->op == KT_LANE) return (int)e->most + 1;
-  int fewest = 0;
-  for (int i = 0; (e->flags & KT_VARIES) && i < e->count; i++) {
-    int active = kt_active_lanes(e->operands[i]);
-    if (active && (!fewest || active < fewest)) fewest = active;
-  }
-  return fewest;
-}
-
-kt_lane_walk kt_walk_lanes(kt_pool *pool, const kt_expr *index) {
-  kt_lane_walk walk = {kt_active_lanes(index), true, index->op == KT_LANE, index};
-  if (index->op == KT_LANE) walk.first = kt_int(pool, 0);
-  for (int i = 0; index->op == KT_SUM && i < index->count; i++) {
-    if (index->operands[i]->op != KT_LANE) continue;
-    walk.stride += index->factors[i];
-    walk.first = kt_step(pool, index->operands[i], -index->factors[i], walk.first);
-  }
-  walk.is_regular = !(walk.first->flags & KT_VARIES);
-  return walk;
 }

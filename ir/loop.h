@@ -4,8 +4,8 @@
  * Vectors are implicit: an expression that holds a KT_LANE, or a local declared as varying, has a
  * value in each of the kernel's `lanes`. A lane expression whose range is shorter than that makes a
  * partial vector, whose other lanes touch no memory. A read whose index steps by one from lane to
- * lane is a vector load, one that does not vary is a broadcast, and any other is a gather.
- * Control flow never varies between lanes. */
+ * lane is a vector load, one that does not vary is a broadcast, and any other a shuffle or a
+ * gather. Control flow never varies between lanes. */
 #ifndef KT_IR_LOOP_H
 #define KT_IR_LOOP_H
 
@@ -139,17 +139,5 @@ const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt
 void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value);
 void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint);
 void kt_barrier(kt_builder *b);
-
-/* For back ends: how an index moves across lanes. */
-typedef struct kt_lane_walk {
-  int active;           /* the lanes in use; 0 if the index holds no lane */
-  bool is_regular;      /* lane i is at first + i * stride */
-  int64_t stride;       /* 0 if it does not vary */
-  const kt_expr *first; /* does not vary */
-} kt_lane_walk;
-kt_lane_walk kt_walk_lanes(kt_pool *pool, const kt_expr *index);
-
-/* The lanes in use in `e`: the fewest of any lane in it, or 0 if it holds none. */
-int kt_active_lanes(const kt_expr *e);
 
 #endif

@@ -1,6 +1,7 @@
 /* Deriving a nest: split axes, apply the layouts, split again, merge, and sort. */
 #include <stdlib.h>
 
+#include "ir/lanes.h"
 #include "schedules/nest.h"
 
 enum { TERM, GUARD, RESULT, POSITION, PART_COUNT };
@@ -48,6 +49,16 @@ static bool is_reused_along(const draft *d, int name) {
   return kt_uses(term->operands[0], name) != kt_uses(term->operands[1], name);
 }
 
+/* Whether a map's vectors may run along the axis, and would do better to shuffle than to be cut
+ * down to `divisor` lanes. Before the layouts are applied, that could be any axis. */
+static bool shuffles_along(const draft *d, int name, int64_t divisor) {
+  const kt_target *target = d->problem->target;
+  if (d->parts[TERM] || target->device.backend != KT_CPU) return false;
+  if (divisor > KT_MOST_LANE_RUNS || target->lanes % (2 * divisor)) return false;
+  const kt_expr *position = d->parts[POSITION];
+  return position->op == KT_LOAD || kt_first_stride(d->arena, position, name) == 1;
+}
+
 static bool split_one(draft *d, int first_part, int end_part, bool spares_reused) {
   int free_name = 0;
   while (free_name < KT_MOST_AXES && d->axes[free_name].extent > 1) free_name++;
@@ -57,6 +68,7 @@ static bool split_one(draft *d, int first_part, int end_part, bool spares_reused
     if (whole->op != KT_VARIABLE || by->op != KT_CONSTANT || by->number < 2) continue;
     int name = (int)whole->number;
     if (d->axes[name].extent % by->number || (spares_reused && is_reused_along(d, name))) continue;
+    if (shuffles_along(d, name, by->number)) continue;
     d->axes[free_name] = d->axes[name];
     d->axes[free_name].extent = by->number;
     d->axes[name].extent /= by->number;

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ir/lanes.h"
 #include "schedules/cpu/pieces.h"
 
 static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr *index, int axis) {
@@ -12,7 +13,10 @@ static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr 
   kt_point point = {0};
   point.at[axis] = kt_step(pool, kt_variable(pool, axis, 0, extent / lanes - 1), lanes,
                            kt_make(pool, &(kt_expr){KT_LANE, KT_INT64, .most = lanes - 1}));
-  kt_lane_walk walk = kt_walk_lanes(pool, kt_substitute(pool, index, KT_MOST_AXES, point.at));
+  index = kt_substitute(pool, index, KT_MOST_AXES, point.at);
+  kt_lane_walk walk = kt_walk_lanes(pool, index);
+  kt_lane_runs runs;
+  if (!walk.is_regular && kt_find_lane_runs(pool, index, (int)lanes, &runs)) return runs.count;
   if (walk.is_regular && (walk.stride == 0 || walk.stride == 1)) return 0.5;
   return (walk.is_regular ? 0.8 : 1.2) * (double)lanes;
 }

@@ -5,6 +5,7 @@
  * which it is known for every row. Only what is left becomes a mask. */
 #include "schedules/cpu/tile.h"
 
+#include "ir/lanes.h"
 #include "schedules/cpu/pieces.h"
 
 enum { MOST_RUNS = 8, MOST_EXAMINED_TAPS = 64 };

@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "compiler/codegen/gpu/dialect.h"
+#include "ir/lanes.h"
 
 /* A scope's text joins its parent's when it closes, so a line added to the parent meanwhile comes
  * before it. */

@@ -7,10 +7,11 @@
 
 #include <llvm-c/Core.h>
 
+#include "ir/lanes.h"
 #include "ir/loop.h"
 #include "ir/target.h"
 
-enum { KT_MOST_LANES = 16, KT_MOST_INTERLEAVED = 4 };
+enum { KT_MOST_INTERLEAVED = 4 };
 
 typedef struct kt_emitter {
   kt_arena *arena;

@@ -2,9 +2,6 @@
 #include "compiler/codegen/llvm/emitter.h"
 #include "ir/rewrite.h"
 
-/* A read with a stride up to this takes whole vectors and shuffles them, rather than gathering. */
-enum { MOST_SHUFFLED_STRIDE = 4 };
-
 typedef struct access {
   int buffer;
   const kt_expr *index;
@@ -69,7 +66,7 @@ static LLVMValueRef address_if(kt_emitter *e, const kt_expr *wanted, LLVMValueRe
   if (kt_is(wanted, true)) return address;
   LLVMValueRef zeros = LLVMGetNamedGlobal(e->module, "zeros");
   if (!zeros) {
-    LLVMTypeRef type = LLVMArrayType2(e->int64, (uint64_t)KT_MOST_LANES * MOST_SHUFFLED_STRIDE);
+    LLVMTypeRef type = LLVMArrayType2(e->int64, KT_MOST_LANES);
     zeros = LLVMAddGlobal(e->module, type, "zeros");
     LLVMSetInitializer(zeros, LLVMConstNull(type));
     LLVMSetGlobalConstant(zeros, true);
@@ -99,16 +96,17 @@ static LLVMValueRef load_run(kt_emitter *e, const access *a, LLVMValueRef addres
   return load_masked(e, a, address, kt_lane_mask(e, (int)count));
 }
 
-static LLVMValueRef load_strided(kt_emitter *e, const access *a, LLVMValueRef address) {
-  int64_t lanes = e->lanes, stride = a->walk.stride, span = (a->walk.active - 1) * stride + 1;
+static LLVMValueRef load_shuffled(kt_emitter *e, access a, const kt_lane_runs *runs,
+                                  const kt_expr *wanted) {
+  int64_t lanes = e->lanes;
   LLVMValueRef result = NULL, picks[KT_MOST_LANES];
-  for (int64_t first = 0; first < span; first += lanes) {
-    LLVMValueRef offset = kt_integer_constant(e->int64, first);
-    LLVMValueRef part = load_run(
-        e, a, LLVMBuildGEP2(e->builder, a->element, address, &offset, 1, ""), span - first);
-    if (stride == 1) return part;
+  for (int run = 0; run < runs->count; run++) {
+    a.walk.first = kt_offset(e->routine->pool, runs->first, runs->starts[run]);
+    LLVMValueRef part =
+        load_run(e, &a, address_if(e, wanted, address_of_first(e, &a)), runs->length);
+    if (a.walk.is_regular && a.walk.stride == 1) return part;
     for (int64_t i = 0; i < lanes; i++) {
-      int64_t at = i * stride - first;
+      int64_t at = i < a.walk.active ? runs->offsets[i] - runs->starts[run] : -1;
       picks[i] = kt_integer_constant(e->int32, at >= 0 && at < lanes ? lanes + at : i);
     }
     result = LLVMBuildShuffleVector(e->builder, result ? result : part, part,
@@ -134,13 +132,14 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
   access a = access_of(e, (int)read->number, read->operands[0]);
   if (!(read->flags & KT_VARIES))
     return load(e, &a, a.element, address_if(e, wanted, address_of_first(e, &a)));
-  bool is_dense = a.walk.is_regular && a.walk.stride >= 1 && a.walk.stride <= MOST_SHUFFLED_STRIDE;
-  if (is_dense && !(wanted->flags & KT_VARIES)) {
-    return load_strided(e, &a, address_if(e, wanted, address_of_first(e, &a)));
+  kt_lane_runs runs;
+  if (!(wanted->flags & KT_VARIES) &&
+      kt_find_lane_runs(e->routine->pool, a.index, (int)e->lanes, &runs)) {
+    return load_shuffled(e, a, &runs, wanted);
   }
   LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
   mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
-  bool is_run = is_dense && a.walk.stride == 1;
+  bool is_run = a.walk.is_regular && a.walk.stride == 1;
   return load_masked(e, &a, is_run ? address_of_masked_run(e, &a) : addresses_of_all(e, &a), mask);
 }
 

@@ -1,8 +1,12 @@
-/* Maps that choose by position: seeded random concatenations and paddings in every layout, against
- * plain loops; and that a piece reads its own part alone. */
+/* Maps that rearrange: seeded random concatenations, paddings and shuffles in every layout, against
+ * plain loops; and that they are built without selections and gathers. */
+#include <stdlib.h>
+
+#include "ir/lanes.h"
 #include "tests/support/rig.h"
 
 enum { RANK = 4, MOST_PARTS = 12 };
+static const kt_layout layouts[] = {KT_PLAIN, KT_CHANNELS_LAST, 8, 16};
 
 typedef struct joint {
   int axis, parts, ends[MOST_PARTS];
@@ -68,36 +72,72 @@ static float element_at(const joint *j, const kt_tensor *tensors, int64_t positi
   return 2 * ((const float *)tensors[part].data)[offset];
 }
 
-static void check(kt_rig *rig, const joint *j, kt_layout layout, kt_random *random) {
-  const kt_space *space = kt_rig_space(rig, text_of(rig->arena, j), layout);
+/* `tensors` end with the right output. */
+static void compare(kt_rig *rig, const kt_space *space, const kt_tensor *tensors) {
   const kt_problem *problem = &space->nest->problem;
-  assert_int_equal(problem->workload->operand_count, j->parts);
-  kt_tensor *tensors = kt_random_tensors(rig->arena, problem->workload, random);
-  int64_t elements = kt_shape_elements(&tensors[j->parts].shape);
-  for (int64_t i = 0; i < elements; i++) {
-    ((float *)tensors[j->parts].data)[i] = element_at(j, tensors, i);
-  }
-  const float *expected = kt_arranged(rig->arena, &tensors[j->parts], problem->layouts[j->parts]);
+  int last = problem->workload->operand_count;
+  const float *expected = kt_arranged(rig->arena, &tensors[last], problem->layouts[last]);
   kt_schedule schedule = kt_default_schedule(space);
   const float *actual = kt_rig_output(rig, space, &schedule, tensors);
-  for (int i = 0; i < elements; i++) {
+  for (int i = 0; i < kt_shape_elements(&tensors[last].shape); i++) {
     if (actual[i] == expected[i]) continue;
     fail_msg("element %d is %g, not %g, in %s, layout %d", i, actual[i], expected[i],
-             problem->workload->text, layout);
+             problem->workload->text, problem->layouts[last]);
+  }
+}
+
+static void check_joint(kt_rig *rig, kt_layout layout, kt_random *random) {
+  joint j = random_joint(random);
+  const kt_space *space = kt_rig_space(rig, text_of(rig->arena, &j), layout);
+  kt_tensor *tensors = kt_random_tensors(rig->arena, space->nest->problem.workload, random);
+  for (int64_t i = 0; i < kt_shape_elements(&tensors[j.parts].shape); i++) {
+    ((float *)tensors[j.parts].data)[i] = element_at(&j, tensors, i);
+  }
+  compare(rig, space, tensors);
+}
+
+/* Along the channels or the pixels, element x comes from first + x / d * step + x % d * leap. */
+static void check_shuffle(kt_rig *rig, kt_layout layout, kt_random *random) {
+  static const int steps[] = {-2, -1, 1, 1, 1, 2, 3, 5}, counts[] = {1, 3, 8, 12, 29};
+  int axis = 1 + kt_random_below(random, 2), d = 1 + kt_random_below(random, 4);
+  int count = pick(random, KT_COUNT(counts), counts), step = pick(random, KT_COUNT(steps), steps);
+  int reach = abs(step) * (count - 1), first = step < 0 ? reach : 0;
+  int leap = kt_random_below(random, 3) ? reach + 1 : 0;
+  int from[] = {2, 16, 16}, to[] = {2, 16, 16};
+  from[axis] = reach + 1 + (d - 1) * leap, to[axis] = count * d;
+  const char *index = kt_format(rig->arena, "%d+%c/%d*(%d)+%c%%%d*%d", first, 'i' + axis, d, step,
+                                'i' + axis, d, leap);
+  const char *text =
+      kt_format(rig->arena, "A:f32[2,%d,%d];Y:f32[i:2,j:%d,k:%d]=A[i,%s,%s]", from[1], from[2],
+                to[1], to[2], axis == 1 ? index : "j", axis == 2 ? index : "k");
+  const kt_space *space = kt_rig_space(rig, text, layout);
+  kt_tensor *tensors = kt_random_tensors(rig->arena, space->nest->problem.workload, random);
+  for (int i = 0; i < 2 * to[1] * to[2]; i++) {
+    int at[] = {i / to[2] / to[1], i / to[2] % to[1], i % to[2]};
+    at[axis] = first + at[axis] / d * step + at[axis] % d * leap;
+    ((float *)tensors[1].data)[i] =
+        ((const float *)tensors[0].data)[(at[0] * from[1] + at[1]) * from[2] + at[2]];
+  }
+  compare(rig, space, tensors);
+}
+
+static void sample(kt_arena *arena, void check(kt_rig *, kt_layout, kt_random *)) {
+  kt_rig *device = kt_rig_open(arena);
+  kt_random random = {kt_test_setting("KT_TEST_SEED", 1)};
+  for (int i = 0; i < KT_COUNT(layouts) * (int)kt_test_setting("KT_TEST_CASES", 16); i++) {
+    kt_rig rig = *device;
+    rig.arena = kt_arena_child(arena), rig.threads = 1 + i % 3;
+    check(&rig, layouts[i % KT_COUNT(layouts)], &random);
+    kt_arena_destroy(rig.arena);
   }
 }
 
 static void joints_are_right(void **state) {
-  static const int layouts[] = {KT_PLAIN, KT_CHANNELS_LAST, 8, 16};
-  kt_rig *device = kt_rig_open(*state);
-  kt_random random = {kt_test_setting("KT_TEST_SEED", 1)};
-  for (int i = 0; i < 3 * (int)kt_test_setting("KT_TEST_CASES", 16); i++) {
-    kt_rig rig = *device;
-    rig.arena = kt_arena_child(device->arena), rig.threads = 1 + i % 3;
-    joint j = random_joint(&random);
-    check(&rig, &j, pick(&random, KT_COUNT(layouts), layouts), &random);
-    kt_arena_destroy(rig.arena);
-  }
+  sample(*state, check_joint);
+}
+
+static void shuffles_are_right(void **state) {
+  sample(*state, check_shuffle);
 }
 
 /* The most reads of any store in the block. */
@@ -116,7 +156,6 @@ static void a_piece_reads_one_part(void **state) {
   if (rig->target.device.backend != KT_CPU) skip();
   joint j = {1, MOST_PARTS, .dims = {1, 32 * MOST_PARTS, 14, 14}};
   for (int i = 0; i < MOST_PARTS; i++) j.ends[i] = 32 * (i + 1);
-  static const kt_layout layouts[] = {KT_PLAIN, KT_CHANNELS_LAST, 8, 16};
   for (int i = 0; i < KT_COUNT(layouts); i++) {
     const kt_space *space = kt_rig_space(rig, text_of(rig->arena, &j), layouts[i]);
     kt_schedule schedule = kt_default_schedule(space);
@@ -126,10 +165,27 @@ static void a_piece_reads_one_part(void **state) {
   }
 }
 
+static void a_channel_shuffle_loads_two_runs_within_its_lanes(void **state) {
+  kt_pool *pool = kt_pool_create(*state);
+  const kt_expr *lane = kt_make(pool, &(kt_expr){KT_LANE, KT_INT64, .most = 7});
+  const kt_expr *row = kt_variable(pool, 0, 0, 99);
+  const kt_expr *index = kt_step(pool, kt_remainder(pool, lane, 2), 58, kt_quotient(pool, lane, 2));
+  kt_lane_runs runs;
+  assert_true(kt_find_lane_runs(pool, kt_add(pool, row, index), 8, &runs));
+  assert_ptr_equal(runs.first, row);
+  assert_int_equal(runs.count, 2);
+  assert_int_equal(runs.starts[0], 0);
+  assert_int_equal(runs.starts[1] + runs.length - 1, 61);
+  assert_false(kt_find_lane_runs(pool, kt_scale(pool, lane, 8), 8, &runs));
+  assert_false(kt_find_lane_runs(pool, kt_quotient(pool, kt_add(pool, row, lane), 2), 8, &runs));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(joints_are_right),
+      cmocka_unit_test(shuffles_are_right),
       cmocka_unit_test(a_piece_reads_one_part),
+      cmocka_unit_test(a_channel_shuffle_loads_two_runs_within_its_lanes),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }
