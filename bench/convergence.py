@@ -11,7 +11,6 @@ from bench.command import Kerntune
 from bench.errors import BenchError
 from bench.networks import Model, get_model
 from bench.options import network_list, positive
-from bench.process import Argument
 from bench.results import Results
 from bench.timing import Timer, alternate
 
