@@ -102,8 +102,7 @@ static bool is_built_on_device(const kt_campaign *campaign) {
 static void book(round *r, kt_arena *arena, kt_task *task, const kt_batch *batch) {
   booking b = {task,
                {&task->c->space->nest->problem, task->model_bytes, .standard = -1, .incumbent = -1,
-                .needs_contest = !task->is_confirmed}};
-  if (is_built_on_device(r->campaign)) b.heat.deadline = r->deadline;
+                .needs_contest = !task->is_confirmed, .deadline = r->deadline}};
   if (task->default_code && !task->has_no_default)
     admit(arena, &b, (kt_entrant){*task->default_code});
   if (task->best_code && b.heat.incumbent < 0) admit(arena, &b, (kt_entrant){*task->best_code});
