@@ -42,6 +42,8 @@ typedef struct kt_campaign {
   bool has_converged, has_warned_of_noise;
 } kt_campaign;
 
+bool kt_is_interrupted(const kt_campaign *campaign);
+
 /* Starts the workers, and sets the target to the device that they reach. */
 kt_status kt_enlist_workers(kt_campaign *campaign);
 

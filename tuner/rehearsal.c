@@ -311,7 +311,7 @@ static bool has_time_for(const theatre *t, int casts) {
 }
 
 static kt_status give_up(const kt_campaign *campaign) {
-  if (campaign->options->interrupted && *campaign->options->interrupted) return NULL;
+  if (kt_is_interrupted(campaign)) return NULL;
   kt_tell(&campaign->setting.listener, KT_WARNING,
           "there was no time to compare the whole model with the untuned one, so `compile` will go "
           "by its kernels' times alone; tune again with a longer --time");
@@ -342,7 +342,8 @@ kt_status kt_rehearse(kt_campaign *campaign, kt_arena *arena, const kt_entry *en
   for (int i = 0; i < t.companies.count; i++) {
     company *c = &t.companies.items[i];
     if (!contends(entry, c->prospect, t.reach)) continue;
-    if (!has_time_for(&t, c->depth + ++finalists)) break;
+    finalists++; /* for the cast that its audition may add */
+    if (!has_time_for(&t, c->depth + finalists)) break;
     KT_TRY(audition(&t, c, 0.65 / companies--));
   }
   return hold_final(&t, timed);

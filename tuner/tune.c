@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "tuner/campaign.h"
 
-static bool is_interrupted(const kt_campaign *campaign) {
+bool kt_is_interrupted(const kt_campaign *campaign) {
   return campaign->options->interrupted && *campaign->options->interrupted;
 }
 
@@ -51,7 +51,7 @@ static double seconds_left(const kt_campaign *campaign) {
 }
 
 static kt_status search(kt_campaign *campaign) {
-  while (!is_interrupted(campaign)) {
+  while (!kt_is_interrupted(campaign)) {
     double left = seconds_left(campaign) - reserved_seconds(campaign);
     if (left <= 0) break;
     KT_TRY(kt_consider_mixtures(campaign));
@@ -73,7 +73,7 @@ static kt_status search(kt_campaign *campaign) {
 
 /* The schedules are safe in the log by now, so a rehearsal that fails costs only itself. */
 static kt_status rehearse(kt_campaign *campaign, kt_tuning *tuning) {
-  for (int i = 0; i < campaign->entries.count && !is_interrupted(campaign); i++) {
+  for (int i = 0; i < campaign->entries.count && !kt_is_interrupted(campaign); i++) {
     const kt_entry *entry = &campaign->entries.items[i];
     double wanted = kt_rehearsal_seconds(campaign, entry).ample;
     if (wanted == 0) continue;
@@ -153,7 +153,7 @@ kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
   list_cases(&campaign, tuning);
   if (status && kt_status_code(status) != KT_INTERRUPTED) return status;
   kt_status_free(status);
-  if (is_interrupted(&campaign)) {
+  if (kt_is_interrupted(&campaign)) {
     return kt_fail(KT_INTERRUPTED, "interrupted; the trials so far are saved, and another run "
                                    "continues from them");
   }

@@ -32,7 +32,7 @@ static bool is_by_position(const kt_expr *condition) {
 }
 
 /* Where `index` < `bound` stops being certain, and where it stops being possible, along the term of
- * `index` that moves it most. */
+ * `index` that moves it most. The list keeps to one term. */
 static void add_cuts(kt_pool *pool, const kt_expr *index, int64_t bound, cut_list *cuts) {
   const kt_expr *term = index;
   int64_t factor = index->op != KT_SUM && !(index->flags & KT_VARIES);
@@ -40,18 +40,14 @@ static void add_cuts(kt_pool *pool, const kt_expr *index, int64_t bound, cut_lis
     if (index->operands[i]->flags & KT_VARIES || index->factors[i] <= factor) continue;
     term = index->operands[i], factor = index->factors[i];
   }
-  if (!factor) return;
+  if (!factor || (cuts->count && cuts->items->term != term)) return;
   const kt_expr *rest = kt_step(pool, term, -factor, index);
   const int64_t reaches[] = {rest->most, rest->least};
   for (int i = 0; i < KT_COUNT(reaches); i++) {
     cut made = {term, -kt_floor_quotient(reaches[i] - bound, factor)};
     bool is_new = made.at > term->least && made.at <= term->most;
-    for (int j = 0; is_new && j < cuts->count; j++) {
-      is_new = cuts->items[j].term != term || cuts->items[j].at != made.at;
-    }
-    if (is_new && (!cuts->count || cuts->items->term == term)) {
-      KT_PUSH(kt_pool_arena(pool), *cuts, made);
-    }
+    for (int j = 0; is_new && j < cuts->count; j++) is_new = cuts->items[j].at != made.at;
+    if (is_new) KT_PUSH(kt_pool_arena(pool), *cuts, made);
   }
 }
 

@@ -67,14 +67,10 @@ static void keeps_within_the_limits(void **state) {
 
 /* The workload's tensors, with random operands and the stages evaluated. */
 static const kt_tensor *evaluate(kt_arena *arena, const kt_workload *workload, kt_random *random) {
-  kt_tensor *tensors =
-      kt_duplicate(arena, workload->tensors, (size_t)workload->count * sizeof *tensors);
-  for (int i = 0; i < workload->count; i++) {
+  kt_tensor *tensors = kt_random_tensors(arena, workload, random);
+  for (int i = workload->operand_count; i < workload->count; i++) {
     int64_t count = kt_shape_elements(&tensors[i].shape);
-    float *data = KT_NEW(arena, float, count);
-    kt_fill_random(random, KT_FLOAT32, count, data);
-    if (i >= workload->operand_count) assert_ok(kt_evaluate(arena, tensors, i, 0, count, data));
-    tensors[i].data = data;
+    assert_ok(kt_evaluate(arena, tensors, i, 0, count, (float *)tensors[i].data));
   }
   return tensors;
 }

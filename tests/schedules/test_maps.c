@@ -14,20 +14,15 @@ typedef struct joint {
   int margin;     /* of -1s around the last two axes */
 } joint;
 
-static int pick(kt_random *random, int count, const int *values) {
-  return values[kt_random_below(random, count)];
-}
-
 static joint random_joint(kt_random *random) {
-  static const int sizes[] = {1, 2, 3, 8, 16, 21, 32}, channels[] = {3, 16, 32, 40};
   joint j = {kt_random_below(random, 2) ? 1 : kt_random_below(random, RANK),
              1 + kt_random_below(random, MOST_PARTS),
-             .dims = {1 + kt_random_below(random, 2), pick(random, KT_COUNT(channels), channels),
+             .dims = {1 + kt_random_below(random, 2), ANY(random, 3, 16, 32, 40),
                       1 + kt_random_below(random, 6), 1 + kt_random_below(random, 19)},
              .margin = kt_random_below(random, 3) ? 0 : 1 + kt_random_below(random, 2)};
   int unit = j.axis == 1 && kt_random_below(random, 2) ? 16 : 0;
   for (int i = 0, end = 0; i < j.parts; i++) {
-    end += unit ? unit * (1 + kt_random_below(random, 3)) : pick(random, KT_COUNT(sizes), sizes);
+    end += unit ? unit * (1 + kt_random_below(random, 3)) : ANY(random, 1, 2, 3, 8, 16, 21, 32);
     j.ends[i] = j.dims[j.axis] = end;
   }
   return j;
@@ -98,9 +93,8 @@ static void check_joint(kt_rig *rig, kt_layout layout, kt_random *random) {
 
 /* Along the channels or the pixels, element x comes from first + x / d * step + x % d * leap. */
 static void check_shuffle(kt_rig *rig, kt_layout layout, kt_random *random) {
-  static const int steps[] = {-2, -1, 1, 1, 1, 2, 3, 5}, counts[] = {1, 3, 8, 12, 29};
   int axis = 1 + kt_random_below(random, 2), d = 1 + kt_random_below(random, 4);
-  int count = pick(random, KT_COUNT(counts), counts), step = pick(random, KT_COUNT(steps), steps);
+  int count = ANY(random, 1, 3, 8, 12, 29), step = ANY(random, -2, -1, 1, 1, 1, 2, 3, 5);
   int reach = abs(step) * (count - 1), first = step < 0 ? reach : 0;
   int leap = kt_random_below(random, 3) ? reach + 1 : 0;
   int from[] = {2, 16, 16}, to[] = {2, 16, 16};

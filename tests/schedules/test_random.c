@@ -16,9 +16,6 @@ typedef struct layer {
   int size[2], out[2], taps[2], stride[2], dilation[2], padding[2];
 } layer;
 
-#define ANY(random, ...)                                                                           \
-  ((const int[]){__VA_ARGS__})[kt_random_below(random, KT_COUNT(((const int[]){__VA_ARGS__})))]
-
 static bool pools(const layer *l) {
   return l->kind >= MAXIMUM;
 }

@@ -42,6 +42,10 @@ void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *argum
 const float *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
                            const kt_tensor *tensors);
 
+/* One of the integers that follow `random`. */
+#define ANY(random, ...)                                                                           \
+  ((const int[]){__VA_ARGS__})[kt_random_below(random, KT_COUNT(((const int[]){__VA_ARGS__})))]
+
 /* The workload's tensors, with random floats for its operands and room for its output. */
 kt_tensor *kt_random_tensors(kt_arena *arena, const kt_workload *workload, kt_random *random);
 
