@@ -46,11 +46,7 @@ static device *device_of(kt_lookup *lookup, const char *identity) {
   if (!status && other.device.backend == wanted->backend) {
     bool is_same_code = strcmp(other.device.architecture, wanted->architecture) == 0;
     found.is_compatible = is_same_code || wanted->backend != KT_CPU;
-    /* A target with the full name and the cores is one device, and other caches make another. */
-    bool is_particular =
-        wanted->cores > 0 && *wanted->model && strcmp(other.device.model, wanted->model) == 0;
-    found.is_named =
-        is_same_code && !is_particular && strcasestr(other.device.model, wanted->model);
+    found.is_named = kt_target_may_mean(lookup->setting->target, &other);
   }
   kt_status_free(status);
   known = kt_duplicate(lookup->arena, &found, sizeof found);

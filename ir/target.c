@@ -110,6 +110,14 @@ kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target
   return NULL;
 }
 
+bool kt_target_may_mean(const kt_target *wanted, const kt_target *device) {
+  const kt_device_facts *a = &wanted->device, *b = &device->device;
+  /* A target with the full name and the cores is one device, and other caches make another. */
+  bool is_particular = a->cores > 0 && *a->model && strcmp(a->model, b->model) == 0;
+  return strcmp(a->architecture, b->architecture) == 0 && !is_particular &&
+         strcasestr(b->model, a->model);
+}
+
 /* Within a family the levels sort as versions do: x86-64 and x86-64-v2, or sm_90 and sm_100. */
 bool kt_target_runs(const kt_target *device, const kt_target *code) {
   const char *has = device->device.architecture, *needs = code->device.architecture;

@@ -34,6 +34,9 @@ kt_status kt_target_parse(kt_arena *arena, const char *text, kt_target *target);
 /* Whether code for `code` runs on `device`, as far as their architectures go. */
 bool kt_target_runs(const kt_target *device, const kt_target *code);
 
+/* Whether `wanted` is a looser description of `device`, a target of the same back end. */
+bool kt_target_may_mean(const kt_target *wanted, const kt_target *device);
+
 const char *kt_target_text(kt_arena *arena, const kt_target *target);
 
 /* The text without the cores that a CPU happens to have: what a log record belongs to. */
