@@ -36,6 +36,7 @@ static const char *tuning_command(const kt_job_call *call) {
     const char *log = given->logs.items[i];
     if (!kt_same_file(log, "/dev/null")) add_option(&command, "--db", log);
   }
+  if (given->is_strict) kt_append(&command, " --strict");
   if (given->no_packs) kt_append(&command, " --no-packs");
   return command.data;
 }

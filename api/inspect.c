@@ -1,10 +1,19 @@
 /* What an artifact holds, whatever device it is for. */
 #include "api/job.h"
+#include "schedules/schedule.h"
 
 static size_t code_bytes(const kt_artifact *artifact) {
   size_t bytes = 0;
   for (int i = 0; i < artifact->units.count; i++) bytes += artifact->units.items[i].size;
   return bytes;
+}
+
+/* By its schedules, whatever options it was compiled with. */
+static bool is_strict(const kt_artifact *artifact) {
+  for (int i = 0; i < artifact->notes.count; i++) {
+    if (kt_mixes_inputs(artifact->backend, artifact->notes.items[i].schedule)) return false;
+  }
+  return true;
 }
 
 static json_t *json_tensors(kt_arena *arena, const kt_tensor_info *tensors, int count) {
@@ -27,6 +36,7 @@ static kt_status conclude(const kt_job_call *call, const kt_artifact *a) {
                 kt_json_text(arena, a->compiler_version), "device", kt_backend_name(a->backend),
                 "architecture", kt_json_text(arena, a->architecture), "target",
                 kt_json_text(arena, a->target), "threads", a->threads);
+  json_object_set_new(object, "strict", json_boolean(is_strict(a)));
   json_object_set_new(object, "inputs", json_tensors(arena, a->inputs.items, a->inputs.count));
   json_object_set_new(object, "outputs", json_tensors(arena, a->outputs.items, a->outputs.count));
   json_object_set_new(object, "bytes", bytes);

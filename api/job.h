@@ -29,7 +29,7 @@ struct kt_job {
   int64_t level, threads, trials, seed, runs;
   double seconds;
   kt_shard shard;
-  bool no_packs, requires_tuned, profiles, best_only, verbose;
+  bool no_packs, is_strict, requires_tuned, profiles, best_only, verbose;
 
   kt_listener listener; /* passes on to `audience` what it should hear */
   kt_listener audience;

@@ -81,6 +81,7 @@ static const struct job_option {
     {"threads", {INTO(kt_read_number, threads), 1, KT_MOST_THREADS}},
     {"db", {INTO(kt_read_strings, logs)}},
     {"no-packs", {INTO(kt_read_flag, no_packs)}},
+    {"strict", {INTO(kt_read_flag, is_strict)}},
     {"shape", {INTO(read_shape, import)}},
     {"dim", {INTO(read_dimension, import)}},
     {"opt-level", {INTO(kt_read_number, level), 0, KT_HIGHEST_LEVEL}},

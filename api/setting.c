@@ -33,7 +33,8 @@ kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_log_mode mode,
                           kt_setting *setting) {
   kt_target *target = KT_NEW(arena, kt_target, 1);
   KT_TRY(kt_resolve_target(arena, job, mode == KT_LOG_WRITE, target));
-  *setting = (kt_setting){target, threads_for(job, &target->device), .listener = job->listener};
+  *setting = (kt_setting){target, threads_for(job, &target->device), .listener = job->listener,
+                          .is_strict = job->is_strict};
   return kt_open_logs(arena, job, mode, !job->no_packs, &setting->log);
 }
 

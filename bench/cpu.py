@@ -65,6 +65,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=thread_list, default="1,all", help="default: %(default)s")
     add("--time", default="1m", help="to tune a network at a thread count (default: %(default)s)")
     add("--rounds", type=positive, default=15, help="turns of each engine (default: %(default)s)")
+    add("--strict", action="store_true", help="tune and compile with --strict")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--reuse-log", action="store_true", help="compile from the last run's logs; do not tune")
     add("--untuned-only", action="store_true", help="measure only the default schedules")
@@ -75,6 +76,8 @@ def measure(
 ) -> Result:
     case = f"{model.name}-t{threads}"
     common: list[Argument] = ["--threads", threads, "--no-packs"]
+    if options.strict:
+        common.append("--strict")
     artifacts: dict[str, Path] = {}
     compilations: dict[str, Compilation] = {}
 
@@ -82,7 +85,7 @@ def measure(
         artifacts[variant] = folder / f"{case}-{variant}.ktm"
         compilations[variant] = kerntune.compile(model, artifacts[variant], *common, *lookup)
 
-    compile_variant("untuned", "--db", folder / "absent.db")
+    compile_variant("untuned", "--db", "/dev/null")
     tuning = None
     if not options.untuned_only:
         log = folder / f"{case}.db"

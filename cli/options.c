@@ -38,6 +38,9 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_LEVEL] = {"--opt-level", 'O', "LEVEL",
                          "Graph optimisation, -O0 to -O3 (the default); tune and compile at the "
                          "same level"},
+    [KT_OPTION_STRICT] = {"--strict", 0, NULL,
+                          "Only schedules under which an output depends on its own inputs alone, "
+                          "so no Winograd; for inputs with outliers or 'no data' values"},
     [KT_OPTION_TIME] = {"--time", 0, "TIME",
                         "The whole run's ceiling, such as 90s, 10m or 1h; default: the "
                         "preset's 2m, unless --trials is given"},

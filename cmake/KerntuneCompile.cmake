@@ -1,15 +1,15 @@
 # kerntune_compile(NAME MODEL file.onnx [OUTPUT file.ktm] [TARGET target] [THREADS n]
-#                  [DB log...] [REQUIRE_TUNED] [OPTIONS option...] [DEPENDS file...])
+#                  [DB log...] [REQUIRE_TUNED] [STRICT] [OPTIONS option...] [DEPENDS file...])
 #
 # Adds the target NAME to the default build. It compiles the model to OUTPUT, by default NAME.ktm in
 # the current binary folder, and again whenever the model, a log or Kerntune changes. When
 # cross-compiling, KERNTUNE_PROGRAM is the kerntune of the machine that builds.
 function(kerntune_compile name)
-  cmake_parse_arguments(PARSE_ARGV 1 given "REQUIRE_TUNED" "MODEL;OUTPUT;TARGET;THREADS"
+  cmake_parse_arguments(PARSE_ARGV 1 given "REQUIRE_TUNED;STRICT" "MODEL;OUTPUT;TARGET;THREADS"
                         "DB;OPTIONS;DEPENDS")
   if(NOT given_MODEL OR given_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "kerntune_compile takes NAME MODEL file.onnx, and then OUTPUT, TARGET, "
-                        "THREADS, DB, REQUIRE_TUNED, OPTIONS or DEPENDS")
+                        "THREADS, DB, REQUIRE_TUNED, STRICT, OPTIONS or DEPENDS")
   endif()
   if(TARGET Kerntune::kerntune AND NOT CMAKE_CROSSCOMPILING)
     set(program $<TARGET_FILE:Kerntune::kerntune>)
@@ -40,6 +40,9 @@ function(kerntune_compile name)
   endif()
   if(given_REQUIRE_TUNED)
     list(APPEND options --require-tuned)
+  endif()
+  if(given_STRICT)
+    list(APPEND options --strict)
   endif()
   add_custom_command(OUTPUT "${output}" DEPENDS ${inputs} ${program}
                      COMMAND ${program} compile "${model}" -o "${output}" ${options} VERBATIM)

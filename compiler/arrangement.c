@@ -10,6 +10,7 @@ struct kt_arranger {
   const kt_program *program;
   const kt_target *target;
   int threads;
+  bool is_strict;
   kt_map spaces; /* by a workload's position and layouts */
 };
 
@@ -35,8 +36,8 @@ const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
 }
 
 kt_arranger *kt_arranger_create(kt_arena *arena, const kt_program *program, const kt_target *target,
-                                int threads) {
-  kt_arranger made = {arena, program, target, threads, {arena}};
+                                int threads, bool is_strict) {
+  kt_arranger made = {arena, program, target, threads, is_strict, {arena}};
   return kt_duplicate(arena, &made, sizeof made);
 }
 
@@ -52,8 +53,8 @@ static kt_status add_call(kt_arranger *a, kt_arrangement *made, kt_map *position
     const kt_space *space = kt_map_get(&a->spaces, key, size);
     if (!space) {
       const kt_layout *layouts = (const int *)kt_duplicate(a->arena, key, size) + 1;
-      KT_TRY(kt_space_create(a->arena, &(kt_problem){workload, layouts, a->target, a->threads},
-                             &space));
+      kt_problem problem = {workload, layouts, a->target, a->threads, a->is_strict};
+      KT_TRY(kt_space_create(a->arena, &problem, &space));
       kt_map_put(&a->spaces, key, size, (void *)space);
     }
     kt_map_put(positions, key, size, position);
@@ -110,5 +111,6 @@ kt_status kt_arrange_workload(kt_arena *arena, const char *text, const kt_target
   const kt_workload *workload;
   KT_TRY(kt_workload_parse(arena, text, &workload));
   const kt_program *program = kt_program_of_workloads(arena, &workload, 1);
-  return kt_arrange_uniformly(kt_arranger_create(arena, program, target, threads), arrangements);
+  return kt_arrange_uniformly(kt_arranger_create(arena, program, target, threads, false),
+                              arrangements);
 }

@@ -38,7 +38,7 @@ const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
 /* Makes arrangements of one program, which share the spaces of the cases that they share. */
 typedef struct kt_arranger kt_arranger;
 kt_arranger *kt_arranger_create(kt_arena *arena, const kt_program *program, const kt_target *target,
-                                int threads);
+                                int threads, bool is_strict);
 
 /* `wanted` has a layout for each tensor, of which those of the feature maps count. */
 kt_status kt_arrange(kt_arranger *arranger, const kt_layout *wanted,
@@ -47,7 +47,7 @@ kt_status kt_arrange(kt_arranger *arranger, const kt_layout *wanted,
 /* The distinct arrangements that ask one layout of all the feature maps; at least one. */
 kt_status kt_arrange_uniformly(kt_arranger *arranger, kt_arrangement_list *arrangements);
 
-/* Those of a workload's text on its own. Each has one case. */
+/* Those of a workload's text on its own, not strict. Each has one case. */
 kt_status kt_arrange_workload(kt_arena *arena, const char *text, const kt_target *target,
                               int threads, kt_arrangement_list *arrangements);
 

@@ -33,7 +33,8 @@ kt_subject kt_model_subject(kt_arena *arena, const kt_program *program, const kt
   uint64_t key = kt_hash(kt_text_string(&calls), calls.size);
   kt_arena_destroy(calls.arena);
   return (kt_subject){kt_format(arena, "%s%016" PRIx64, model_word, key), key,
-                      kt_target_identity(arena, setting->target), setting->threads, ""};
+                      kt_target_identity(arena, setting->target), setting->threads,
+                      setting->is_strict ? "strict" : ""};
 }
 
 bool kt_is_model_subject(const kt_subject *subject) {

@@ -16,6 +16,7 @@
 
 enum { KT_LINEUP_VERSION = 1 };
 
+/* Its layouts are empty, or "strict" if the setting is. */
 kt_subject kt_model_subject(kt_arena *arena, const kt_program *program, const kt_setting *setting);
 
 /* Whether a subject's workload names a model. */

@@ -31,9 +31,9 @@ struct kt_lookup {
   kt_map workloads; /* parsed, by their text */
   kt_map skipped;   /* the records that have been warned about */
   KT_LIST(device *) devices;
-  kt_map identities;      /* of those devices */
-  const char *own_device; /* whose records are exact */
-  kt_record_list lineups;
+  kt_map identities;         /* of those devices */
+  const char *own_device;    /* whose records are exact */
+  kt_record_list lineups[2]; /* by whether their runs were strict */
 };
 
 static device *device_of(kt_lookup *lookup, const char *identity) {
@@ -91,8 +91,9 @@ static kt_status read_lineups(kt_lookup *lookup, const kt_program *program) {
   KT_TRY(kt_log_standings(lookup->setting->log, lookup->arena,
                           &(kt_scope){model.family, lookup->own_device}, &standings));
   for (int i = 0; i < standings.count; i++) {
-    if (!is_own(lookup, &standings.items[i].subject, model.workload, model.layouts)) continue;
-    lookup->lineups = standings.items[i].records;
+    const kt_subject *subject = &standings.items[i].subject;
+    if (!is_own(lookup, subject, model.workload, subject->layouts)) continue;
+    lookup->lineups[*subject->layouts != 0] = standings.items[i].records;
   }
   return NULL;
 }
@@ -101,8 +102,8 @@ const char *kt_lookup_device(const kt_lookup *lookup) {
   return lookup->own_device;
 }
 
-kt_record_list kt_find_lineups(const kt_lookup *lookup) {
-  return lookup->lineups;
+kt_record_list kt_find_lineups(const kt_lookup *lookup, bool is_strict) {
+  return lookup->lineups[is_strict];
 }
 
 static int compare_tallies(const void *first, const void *second) {
@@ -162,10 +163,38 @@ static kt_standing standing_of(const kt_lookup *lookup, const kt_workload *workl
   return (kt_standing){0};
 }
 
+static const char *marked_strict(const kt_lookup *lookup, const char *layouts) {
+  return kt_format(lookup->arena, "%s" KT_STRICT_MARK, layouts);
+}
+
+static kt_standing standing_of_case(const kt_lookup *lookup, const kt_case *c) {
+  return standing_of(lookup, c->space->nest->problem.workload,
+                     c->space->is_restricted ? marked_strict(lookup, c->layouts) : c->layouts);
+}
+
+/* Whether the setting allows the record's template. */
+static bool is_allowed(const kt_lookup *lookup, const kt_record *record) {
+  const kt_setting *setting = lookup->setting;
+  return !setting->is_strict || !kt_mixes_inputs(setting->target->device.backend, record->schedule);
+}
+
+/* NULL if there is none. */
+static const kt_record *best_allowed(const kt_lookup *lookup, kt_record_list records) {
+  for (int i = 0; i < records.count; i++) {
+    if (is_allowed(lookup, &records.items[i])) return &records.items[i];
+  }
+  return NULL;
+}
+
 double kt_recorded_seconds(const kt_lookup *lookup, const kt_workload *workload,
                            const char *layouts) {
-  kt_record_list records = standing_of(lookup, workload, layouts).records;
-  return records.count ? records.items[0].seconds : INFINITY;
+  const kt_record *best = NULL;
+  if (lookup->setting->is_strict) {
+    best =
+        best_allowed(lookup, standing_of(lookup, workload, marked_strict(lookup, layouts)).records);
+  }
+  if (!best) best = best_allowed(lookup, standing_of(lookup, workload, layouts).records);
+  return best ? best->seconds : INFINITY;
 }
 
 static kt_reading read_record(const kt_case *c, const kt_record *record, kt_choice *choice) {
@@ -178,12 +207,32 @@ static kt_reading read_record(const kt_case *c, const kt_record *record, kt_choi
   return reading;
 }
 
+/* A schedule that was only screened, and lost, may be slower than the strict default. It is taken
+ * if it ranks before that. */
+static bool find_unrestricted(const kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
+  kt_record_list records =
+      standing_of(lookup, c->space->nest->problem.workload, c->layouts).records;
+  if (!best_allowed(lookup, records)) return false;
+  kt_schedule default_schedule = kt_default_schedule(c->space);
+  kt_choice best = *choice, found = *choice;
+  for (int i = 0; i < records.count; i++) {
+    if (read_record(c, &records.items[i], &found) != KT_AS_WRITTEN) continue;
+    if (best.origin != KT_EXACT) best = found;
+    if (records.items[i].is_confirmed || kt_schedule_equal(&found.schedule, &default_schedule)) {
+      *choice = best;
+      return true;
+    }
+  }
+  return false;
+}
+
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
   const kt_workload *workload = c->space->nest->problem.workload;
-  kt_standing standing = standing_of(lookup, workload, c->layouts);
+  kt_standing standing = standing_of_case(lookup, c);
   choice->trials = standing.trials;
   for (int i = 0; i < standing.records.count; i++) {
     const kt_record *record = &standing.records.items[i];
+    if (!is_allowed(lookup, record)) continue;
     kt_reading reading = read_record(c, record, choice);
     if (reading == KT_AS_WRITTEN) return true;
     if (i > 0 || kt_map_get(&lookup->skipped, &record, sizeof(const kt_record *))) continue;
@@ -194,13 +243,12 @@ bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
             reading == KT_UNREADABLE ? "it is malformed or from another version"
                                      : "its knobs are not legal for it");
   }
-  return false;
+  return c->space->is_restricted && find_unrestricted(lookup, c, choice);
 }
 
 bool kt_find_confirmed(const kt_lookup *lookup, const kt_case *c, uint32_t hash,
                        kt_choice *choice) {
-  kt_record_list records =
-      standing_of(lookup, c->space->nest->problem.workload, c->layouts).records;
+  kt_record_list records = standing_of_case(lookup, c).records;
   for (const kt_record *record = records.items; record != records.items + records.count; record++) {
     if (!record->is_confirmed || kt_casting_hash(record->schedule) != hash) continue;
     if (read_record(c, record, choice) == KT_AS_WRITTEN) return true;
@@ -221,7 +269,8 @@ static const kt_workload *workload_of(kt_lookup *lookup, const char *text) {
 /* Whether the first operands have one layout, and so do the outputs. */
 static bool has_like_layouts(const char *a, const char *b) {
   const char *a_output = strrchr(a, '>'), *b_output = strrchr(b, '>');
-  return b_output && strcmp(a_output, b_output) == 0 && strncmp(a, b, strcspn(a, ",-")) == 0;
+  return b_output && strcspn(b_output, " ") == strlen(a_output) &&
+         strncmp(a_output, b_output, strlen(a_output)) == 0 && strncmp(a, b, strcspn(a, ",-")) == 0;
 }
 
 static int compare_relatives(const void *left, const void *right) {
@@ -232,14 +281,15 @@ static int compare_relatives(const void *left, const void *right) {
 kt_relative_list kt_find_relatives(kt_lookup *lookup, const kt_case *c) {
   const kt_problem *problem = &c->space->nest->problem;
   const kt_standing_list *kin = standings_of(lookup, problem->workload);
+  const char *layouts = c->space->is_restricted ? marked_strict(lookup, c->layouts) : c->layouts;
   kt_relative_list relatives = {0};
   for (int i = 0; i < kin->count; i++) {
     const kt_subject *subject = &kin->items[i].subject;
-    const kt_record *record = kin->items[i].records.items;
-    if (!kin->items[i].records.count ||
-        is_own(lookup, subject, problem->workload->text, c->layouts))
-      continue;
-    kt_relative relative = {0};
+    const kt_record *record = best_allowed(lookup, kin->items[i].records);
+    if (!record || is_own(lookup, subject, problem->workload->text, layouts)) continue;
+    /* One that lost when it was screened is no winner. */
+    if (record != kin->items[i].records.items && !record->is_confirmed) continue;
+    kt_relative relative = {.is_strict = strstr(subject->layouts, KT_STRICT_MARK) != NULL};
     if (kt_read_schedule(c->space, record->schedule, record->template_version, &relative.schedule) >
         KT_REFITTED)
       continue;

@@ -14,23 +14,25 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
 const char *kt_lookup_device(const kt_lookup *lookup);
 
 /* The best usable record of exactly this case. If there is none, sets only the choice's `trials`.
- */
+ * A restricted space that has none of its own takes one from the unrestricted subject. */
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice);
 
-/* The time of the best record of a workload in `layouts`, whatever its knobs; infinite if none. */
+/* The time of the best record of a workload in `layouts`, whatever its knobs; infinite if none.
+ * In a strict setting, those that mix inputs do not count. */
 double kt_recorded_seconds(const kt_lookup *lookup, const kt_workload *workload,
                            const char *layouts);
 
 /* The confirmed record of exactly this case that has that kt_casting_hash. */
 bool kt_find_confirmed(const kt_lookup *lookup, const kt_case *c, uint32_t hash, kt_choice *choice);
 
-/* The records of the program as a whole, the best first. */
-kt_record_list kt_find_lineups(const kt_lookup *lookup);
+/* The records of the program as a whole, from strict runs or from the others, the best first. */
+kt_record_list kt_find_lineups(const kt_lookup *lookup, bool is_strict);
 
 typedef struct kt_relative {
   kt_schedule schedule; /* refitted */
   double distance;
   bool is_same_anchor;
+  bool is_strict; /* it won in a restricted space */
 } kt_relative;
 
 typedef KT_LIST(kt_relative) kt_relative_list;

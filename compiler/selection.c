@@ -17,8 +17,10 @@ const char *kt_origin_name(kt_origin origin) {
 
 kt_subject kt_subject_of(kt_arena *arena, const kt_case *c) {
   const kt_problem *problem = &c->space->nest->problem;
+  const char *layouts =
+      c->space->is_restricted ? kt_format(arena, "%s" KT_STRICT_MARK, c->layouts) : c->layouts;
   return (kt_subject){problem->workload->text, problem->workload->family,
-                      kt_target_identity(arena, problem->target), problem->threads, c->layouts};
+                      kt_target_identity(arena, problem->target), problem->threads, layouts};
 }
 
 typedef struct chooser {
@@ -44,6 +46,8 @@ static void prefer_relative(kt_lookup *lookup, const kt_case *c, kt_choice *choi
   kt_relative_list relatives = kt_find_relatives(lookup, c);
   for (int i = 0; i < relatives.count; i++) {
     const kt_relative *relative = &relatives.items[i];
+    /* A strict winner has never met a default of that kind. */
+    if (relative->is_strict && choice->schedule.variant->template->mixes_inputs) continue;
     if (kt_estimate(&relative->schedule) > choice->seconds * (relative->is_same_anchor ? 2 : 1.2))
       continue;
     choice->schedule = relative->schedule;
@@ -114,12 +118,13 @@ static int cast(const selector *s, const kt_lineup *lineup, const kt_arrangement
   return outdated;
 }
 
-/* The fastest of the lineups that are most up to date; none if that is less than half. */
-static kt_status select_by_lineup(const selector *s, kt_selection **selection) {
-  kt_record_list records = kt_find_lineups(s->lookup);
+/* The fastest of the lineups that are most up to date; none if that is less than half. One from a
+ * run of the other kind, strict or not, serves only as it stands. */
+static kt_status select_by_lineup(const selector *s, bool is_strict, kt_selection **selection) {
+  kt_record_list records = kt_find_lineups(s->lookup, is_strict);
   const kt_record *best = NULL;
   chooser chosen = {0};
-  int least = INT32_MAX;
+  int least = is_strict == s->setting->is_strict ? INT32_MAX : 1;
   for (int i = 0; i < records.count && least > 0; i++) {
     const kt_record *record = &records.items[i];
     kt_lineup lineup;
@@ -182,11 +187,13 @@ static kt_status select_by_cases(selector *s, kt_selection **best) {
 
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection) {
-  selector s = {arena, program, setting,
-                kt_arranger_create(arena, program, setting->target, setting->threads)};
+  selector s = {
+      arena, program, setting,
+      kt_arranger_create(arena, program, setting->target, setting->threads, setting->is_strict)};
   kt_selection *best = NULL;
   KT_TRY(kt_lookup_create(arena, program, setting, &s.lookup));
-  KT_TRY(select_by_lineup(&s, &best));
+  KT_TRY(select_by_lineup(&s, setting->is_strict, &best));
+  if (!best) KT_TRY(select_by_lineup(&s, !setting->is_strict, &best));
   if (!best) KT_TRY(select_by_cases(&s, &best));
   best->device = kt_lookup_device(s.lookup);
   *selection = best;

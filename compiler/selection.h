@@ -11,6 +11,7 @@ typedef struct kt_setting {
   int threads; /* 1 on a GPU */
   kt_log *log; /* NULL: none */
   kt_listener listener;
+  bool is_strict; /* see kt_problem */
 } kt_setting;
 
 /* Where a schedule came from; the later, the less is known of it. */
@@ -48,7 +49,10 @@ typedef struct kt_selection {
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection);
 
-/* What the trials of a case are stored under. */
+/* What the trials of a case are stored under. Times are ranked by their ratios to a subject's one
+ * default, so a space that strictness has restricted is a subject of its own: its layouts end in
+ * KT_STRICT_MARK. */
+#define KT_STRICT_MARK " strict"
 kt_subject kt_subject_of(kt_arena *arena, const kt_case *c);
 
 #endif

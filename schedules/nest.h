@@ -23,7 +23,8 @@ typedef struct kt_problem {
   const kt_workload *workload;
   const kt_layout *layouts; /* of each operand, then of the output; each fits its tensor */
   const kt_target *target;
-  int threads; /* 1 on a GPU */
+  int threads;    /* 1 on a GPU */
+  bool is_strict; /* an output may depend on its own inputs alone */
 } kt_problem;
 
 enum { KT_MOST_AXES = 32 };

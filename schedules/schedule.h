@@ -51,6 +51,10 @@ typedef struct kt_template {
   /* For a template that is another algorithm: its operations, and the bytes that it reads beyond
    * the workload's operands. Otherwise NULL. */
   kt_effort (*effort)(const void *study, const int *values);
+
+  /* An input takes part in outputs that the formula keeps it from, and cancels there only up to
+   * rounding. A strict problem has no such schedules. */
+  bool mixes_inputs;
 } kt_template;
 
 /* A template as it applies to one problem. */
@@ -64,6 +68,7 @@ typedef struct kt_variant {
 typedef struct kt_space {
   const kt_nest *nest;
   KT_LIST(const kt_variant *) variants; /* at least one */
+  bool is_restricted;                   /* the problem is strict, and that has cost it a template */
 } kt_space;
 
 /* Always legal. Values past the template's knobs are 0. */
@@ -120,6 +125,9 @@ typedef enum kt_reading {
 /* Sets `*schedule` in the first two cases. */
 kt_reading kt_read_schedule(const kt_space *space, const char *text, int version,
                             kt_schedule *schedule);
+
+/* Whether a stored schedule names a template that mixes inputs. */
+bool kt_mixes_inputs(kt_backend backend, const char *text);
 
 /* For templates. Adds `value` in its place, unless it is there already or there is no room. */
 void kt_offer(kt_choices *choices, int64_t value);

@@ -44,12 +44,27 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
     variant.study = (*template)->study(arena, made->nest, variant.choices);
     if (!variant.study) continue;
     kt_schedule first = first_choices(&variant);
-    if (fit(&first)) KT_PUSH(arena, made->variants, kt_duplicate(arena, &variant, sizeof variant));
+    if (!fit(&first)) continue;
+    if (problem->is_strict && (*template)->mixes_inputs) {
+      made->is_restricted = true;
+    } else {
+      KT_PUSH(arena, made->variants, kt_duplicate(arena, &variant, sizeof variant));
+    }
   }
   *space = made;
   if (made->variants.count) return NULL;
   return kt_fail(KT_UNSUPPORTED, "there is no %s schedule for %s", kt_backend_name(backend),
                  problem->workload->label);
+}
+
+bool kt_mixes_inputs(kt_backend backend, const char *text) {
+  text += strspn(text, " ");
+  size_t length = strcspn(text, " ");
+  for (const kt_template *const *template = kt_templates_of(backend); *template; template ++) {
+    const char *name = (*template)->name;
+    if (strlen(name) == length && memcmp(name, text, length) == 0) return (*template)->mixes_inputs;
+  }
+  return false;
 }
 
 bool kt_space_has_knobs(const kt_space *space) {

@@ -24,8 +24,10 @@ static bool is_in_shard(const kt_campaign *campaign, const kt_workload *workload
   return *position % count == campaign->options->shard;
 }
 
+/* Without KT_STRICT_MARK: a run is of one kind. */
 static const char *key_of(kt_arena *arena, const kt_subject *subject) {
-  return kt_format(arena, "%s %s", subject->layouts, subject->workload);
+  return kt_format(arena, "%.*s %s", (int)strcspn(subject->layouts, " "), subject->layouts,
+                   subject->workload);
 }
 
 kt_task *kt_find_task(const kt_campaign *campaign, const kt_subject *subject) {
@@ -112,8 +114,8 @@ static double estimate_of(const kt_prospect *prospect) {
 
 kt_status kt_add_entry(kt_campaign *campaign, const kt_program *program) {
   const kt_setting *setting = &campaign->setting;
-  kt_entry entry = {
-      program, kt_arranger_create(campaign->arena, program, setting->target, setting->threads)};
+  kt_entry entry = {program, kt_arranger_create(campaign->arena, program, setting->target,
+                                                setting->threads, setting->is_strict)};
   kt_arrangement_list arrangements;
   KT_TRY(kt_arrange_uniformly(entry.arranger, &arrangements));
   KT_TRY(kt_lookup_create(campaign->arena, program, setting, &entry.lookup));

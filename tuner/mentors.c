@@ -38,6 +38,7 @@ kt_status kt_recall_mentors(kt_campaign *campaign) {
   for (int i = 0; i < all.count; i++) {
     const kt_standing *standing = &all.items[i];
     if (standing->trials < FEWEST_TRIALS || standing->subject.threads != setting->threads) continue;
+    if (strstr(standing->subject.layouts, KT_STRICT_MARK)) continue;
     if (kt_is_model_subject(&standing->subject) || kt_find_task(campaign, &standing->subject))
       continue;
     KT_PUSH(arena, fit, standing);

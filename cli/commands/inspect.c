@@ -31,6 +31,11 @@ static void print_facts(kt_arena *arena, const json_t *result) {
     kt_cell(&table, "Threads");
     kt_cell(&table, "%.0f", kt_number_at(result, "threads"));
   }
+  kt_cell(&table, "Strict");
+  kt_cell(&table, "%s",
+          kt_flag_at(result, "strict")
+              ? "yes: each output depends on its own inputs alone"
+              : "no: under Winograd an outlier spoils the outputs near it; --strict avoids that");
   kt_cell(&table, "Memory");
   kt_cell(&table, "%s of code, %s of weights, %s for each context",
           kt_size_text(arena, kt_number_at(bytes, "code")),

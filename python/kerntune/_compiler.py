@@ -21,6 +21,7 @@ class Setting(TypedDict, total=False):
     shape: Mapping[str, Sequence[int]] | None
     dim: Mapping[str, int] | None
     opt_level: int | None
+    strict: bool
 
 
 class TuneOptions(Setting, total=False):

@@ -191,5 +191,16 @@ static kt_effort effort(const void *s, const int *values) {
                      4 * filters * (plan.points - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
 }
 
-const kt_template kt_winograd_template = {"winograd",     1,   knobs,    KNOB_COUNT, WIDTH + 1,
-                                          study_winograd, fit, estimate, build,      effort};
+const kt_template kt_winograd_template = {
+    .name = "winograd",
+    .version = 1,
+    .knobs = knobs,
+    .knob_count = KNOB_COUNT,
+    .leading_knobs = WIDTH + 1,
+    .study = study_winograd,
+    .fit = fit,
+    .estimate = estimate,
+    .build = build,
+    .effort = effort,
+    .mixes_inputs = true,
+};
