@@ -2,7 +2,9 @@
 #include "base/library.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 kt_status kt_load_library(const char *library, const kt_symbol *symbols, int count,
                           void *functions) {
@@ -16,4 +18,9 @@ kt_status kt_load_library(const char *library, const kt_symbol *symbols, int cou
   }
   dlclose(handle);
   return status;
+}
+
+const char *kt_trusted_variable(const char *name) {
+  const char *value = getauxval(AT_SECURE) ? NULL : getenv(name);
+  return value && *value ? value : NULL;
 }

@@ -21,4 +21,8 @@ typedef struct kt_symbol {
 kt_status kt_load_library(const char *library, const kt_symbol *symbols, int count,
                           void *functions);
 
+/* An environment variable that says where to load code from. NULL if it is unset or empty, or if
+ * the program has more rights than its user. Android's C library has no secure_getenv. */
+const char *kt_trusted_variable(const char *name);
+
 #endif

@@ -12,6 +12,8 @@ kt_status kt_device_open(kt_backend backend, int index, kt_device *device) {
   const kt_driver *driver = drivers[backend];
   KT_TRY(driver->open(index, &device->facts, &device->handle));
   device->driver = driver;
+  device->largest_allocation =
+      driver->largest_allocation ? driver->largest_allocation(device->handle) : SIZE_MAX;
   return NULL;
 }
 
@@ -34,9 +36,24 @@ kt_status kt_index_failure(void) {
 }
 
 kt_status kt_block_failure(const kt_kernel_entry *kernel, int64_t limit, kt_backend backend) {
+  enum { LEAST_OF_A_TARGET = 32 };
+  if (limit < LEAST_OF_A_TARGET) {
+    return kt_fail(KT_WRONG_DEVICE,
+                   "kernel %d has blocks of %d threads, but this device runs it with at most %d; "
+                   "tune the model on this device, and compile it with that log",
+                   kernel->entry, kernel->block_threads, (int)limit);
+  }
   return kt_fail(KT_WRONG_DEVICE,
                  "kernel %d has blocks of %d threads, but this device runs it with at most %d; "
                  "compile the model with --target \"%s -max_num_threads=%d\"",
                  kernel->entry, kernel->block_threads, (int)limit, kt_backend_name(backend),
                  (int)limit);
+}
+
+kt_status kt_size_failure(size_t size, size_t limit) {
+  return kt_fail(KT_OUT_OF_MEMORY,
+                 "a tensor takes %zu bytes, but this device allows %zu in one buffer "
+                 "(CL_DEVICE_MAX_MEM_ALLOC_SIZE); use a smaller batch or --shape, split that "
+                 "tensor in the model, or use another device",
+                 size, limit);
 }

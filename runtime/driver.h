@@ -70,6 +70,9 @@ typedef struct kt_driver {
   /* KT_WRONG_DEVICE, with just the reason, unless code for `architecture` runs on this device. */
   kt_status (*accept)(kt_device_handle *device, const char *architecture);
 
+  /* The most bytes that `allocate` gives at once. NULL if only the device's memory limits that. */
+  size_t (*largest_allocation)(kt_device_handle *device);
+
   /* Memory is aligned to at least 64 bytes; a size of 0 is allowed. Copies are complete when they
    * return. Releasing a zeroed kt_memory, and unloading or discarding NULL, does nothing. */
   kt_status (*allocate)(kt_device_handle *device, size_t size, kt_memory *memory);
@@ -99,6 +102,7 @@ typedef struct kt_device {
   const kt_driver *driver; /* NULL when closed */
   kt_device_handle *handle;
   kt_device_facts facts;
+  size_t largest_allocation; /* in bytes; SIZE_MAX if the driver has no such limit */
 } kt_device;
 
 kt_status kt_device_open(kt_backend backend, int index, kt_device *device);
@@ -111,5 +115,8 @@ kt_status kt_index_failure(void);
 
 /* KT_WRONG_DEVICE: a GPU kernel's block has more threads than the `limit` that it may have here. */
 kt_status kt_block_failure(const kt_kernel_entry *kernel, int64_t limit, kt_backend backend);
+
+/* KT_OUT_OF_MEMORY: a tensor of `size` bytes is beyond the device's largest allocation. */
+kt_status kt_size_failure(size_t size, size_t limit);
 
 #endif

@@ -1,6 +1,8 @@
 /* The OpenCL loader's symbol table, and its results as statuses. */
 #include "runtime/opencl/api.h"
 
+#include <string.h>
+
 #include "base/numbers.h"
 
 static const kt_symbol symbols[] = {
@@ -50,7 +52,30 @@ static const struct {
     {KT_CL_INVALID_BUFFER_SIZE, KT_OUT_OF_MEMORY, "the device allows no buffer that large"},
 };
 
+/* The library of Google's phones has to be switched on, and hands out its functions by name. */
+typedef struct wrapper_api {
+  void (*enableOpenCL)(void);
+  void *(*loadOpenCLPointer)(const char *name);
+} wrapper_api;
+
+static kt_status load_through(const wrapper_api *wrapper, const char *library, kt_opencl_api *api) {
+  wrapper->enableOpenCL();
+  for (int i = 0; i < KT_COUNT(symbols); i++) {
+    void *address = wrapper->loadOpenCLPointer(symbols[i].name);
+    if (!address) return kt_fail(KT_UNAVAILABLE, "%s has no %s", library, symbols[i].name);
+    memcpy((char *)api + symbols[i].offset, &address, sizeof address);
+  }
+  return NULL;
+}
+
 kt_status kt_opencl_load(const char *library, kt_opencl_api *api) {
+  static const kt_symbol wrapper_symbols[] = {KT_SYMBOL(wrapper_api, enableOpenCL),
+                                              KT_SYMBOL(wrapper_api, loadOpenCLPointer)};
+  wrapper_api wrapper;
+  kt_status absence =
+      kt_load_library(library, wrapper_symbols, KT_COUNT(wrapper_symbols), &wrapper);
+  if (!absence) return load_through(&wrapper, library, api);
+  kt_status_free(absence);
   return kt_load_library(library, symbols, KT_COUNT(symbols), api);
 }
 

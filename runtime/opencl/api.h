@@ -43,6 +43,7 @@ enum {
   KT_CL_DEVICE_MAX_COMPUTE_UNITS = 0x1002,
   KT_CL_DEVICE_MAX_WORK_GROUP_SIZE = 0x1004,
   KT_CL_DEVICE_MAX_WORK_ITEM_SIZES = 0x1005,
+  KT_CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
   KT_CL_DEVICE_SINGLE_FP_CONFIG = 0x101B,
   KT_CL_DEVICE_LOCAL_MEM_SIZE = 0x1023,
   KT_CL_DEVICE_NAME = 0x102B,
@@ -121,6 +122,10 @@ typedef struct kt_opencl_api {
 } kt_opencl_api;
 
 kt_status kt_opencl_load(const char *library, kt_opencl_api *api);
+
+/* Loads $KERNTUNE_OPENCL, or else the first of the usual libraries that has a platform.
+ * KT_UNAVAILABLE, with the cause and the remedy, if there is none. */
+kt_status kt_opencl_find(kt_opencl_api *api);
 
 /* NULL for success; otherwise "OpenCL could not <action>", with the error's number and meaning. */
 kt_status kt_opencl_check(kt_cl_result result, const char *action);

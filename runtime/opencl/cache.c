@@ -8,12 +8,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/library.h"
 
 enum { NAME_LENGTH = 2 * sizeof(kt_cache_key), LARGEST_ENTRY = 1 << 30 };
 
@@ -28,15 +28,10 @@ static trailer trailer_of(const kt_cache_key *key, kt_bytes bytes) {
   return result;
 }
 
-/* secure_getenv, which Android's C library lacks. */
-static const char *trusted_variable(const char *name) {
-  return getauxval(AT_SECURE) ? NULL : getenv(name);
-}
-
 /* The XDG specification has a relative path ignored. */
 static bool find_entry(const kt_cache_key *key, char path[PATH_MAX]) {
-  const char *root = trusted_variable("XDG_CACHE_HOME"), *below = "";
-  if (!root || *root != '/') root = trusted_variable("HOME"), below = "/.cache";
+  const char *root = kt_trusted_variable("XDG_CACHE_HOME"), *below = "";
+  if (!root || *root != '/') root = kt_trusted_variable("HOME"), below = "/.cache";
   if (!root || *root != '/') return false;
   char name[NAME_LENGTH + 1];
   for (size_t i = 0; i < sizeof key->digest; i++) snprintf(name + 2 * i, 3, "%02x", key->digest[i]);

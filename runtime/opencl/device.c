@@ -34,21 +34,10 @@ static void add_devices(const kt_opencl_api *api, kt_cl_platform platform, bool 
 }
 
 static kt_status list_devices(kt_opencl_api *api, device_list *list) {
-  kt_status cause = kt_opencl_load("libOpenCL.so.1", api);
-  if (cause) {
-    kt_status status =
-        kt_fail(KT_UNAVAILABLE,
-                "the OpenCL loader cannot be loaded: %s; install it (ocl-icd-libopencl1 on Debian)",
-                kt_status_message(cause));
-    kt_status_free(cause);
-    return status;
-  }
+  KT_TRY(kt_opencl_find(api));
   kt_cl_platform platforms[MOST_PLATFORMS];
   uint32_t count = 0;
-  if (api->clGetPlatformIDs(MOST_PLATFORMS, platforms, &count) || count == 0) {
-    return kt_fail(KT_UNAVAILABLE, "no OpenCL platform is installed; install your GPU's OpenCL "
-                                   "driver, or pocl-opencl-icd to run on the CPU");
-  }
+  if (api->clGetPlatformIDs(MOST_PLATFORMS, platforms, &count)) count = 0;
   if (count > MOST_PLATFORMS) count = MOST_PLATFORMS;
   for (uint32_t i = 0; i < count; i++) add_devices(api, platforms[i], true, list);
   for (uint32_t i = 0; i < count; i++) add_devices(api, platforms[i], false, list);
@@ -57,9 +46,22 @@ static kt_status list_devices(kt_opencl_api *api, device_list *list) {
                                  "open the GPU, and what clinfo lists");
 }
 
+/* Many Adrenos are named just "QUALCOMM Adreno(TM)", with the version "OpenCL 2.0 Adreno(TM) 640".
+ * They get the name that later drivers give, "QUALCOMM Adreno(TM) 640". */
+static void add_adreno_number(char *name, size_t room, const char *version) {
+  const char *in_name = strstr(name, "Adreno"), *in_version = strstr(version, "Adreno");
+  if (!in_name || strpbrk(in_name, "0123456789") || !in_version) return;
+  char number[32];
+  if (sscanf(in_version, "%*s %31s", number) != 1) return;
+  size_t used = strlen(name);
+  snprintf(name + used, room - used, " %s", number);
+}
+
 static void find_model(const kt_opencl_api *api, kt_cl_device id, kt_device_facts *facts) {
-  char name[1024] = "";
+  char name[1024] = "", version[256] = "";
   api->clGetDeviceInfo(id, KT_CL_DEVICE_NAME, sizeof name - 1, name, NULL);
+  api->clGetDeviceInfo(id, KT_CL_DEVICE_VERSION, sizeof version - 1, version, NULL);
+  add_adreno_number(name, sizeof name, version);
   kt_set_device_model(facts, name);
 }
 
@@ -87,6 +89,7 @@ static kt_status describe(kt_opencl_device *device) {
       {KT_CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof group, &group},
       {KT_CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof extents, extents},
       {KT_CL_DEVICE_LOCAL_MEM_SIZE, sizeof shared, &shared},
+      {KT_CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof device->largest_buffer, &device->largest_buffer},
       {KT_CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats},
       {KT_CL_DEVICE_VERSION, sizeof device->version - 1, device->version},
       {KT_CL_DRIVER_VERSION, sizeof device->driver_version - 1, device->driver_version},

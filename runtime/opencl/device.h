@@ -12,6 +12,7 @@ typedef struct kt_opencl_device {
   kt_cl_context context;
   kt_cl_queue copies; /* for uploads and downloads */
   kt_device_facts facts;
+  uint64_t largest_buffer; /* in bytes */
   char version[256], driver_version[256];
   const char *build_options;
 } kt_opencl_device;

@@ -1,8 +1,15 @@
 /* The OpenCL driver's memory, and its table of functions. */
 #include "runtime/opencl/device.h"
 
+static size_t largest_allocation(kt_device_handle *handle) {
+  const kt_opencl_device *device = handle;
+  return (size_t)device->largest_buffer;
+}
+
 static kt_status allocate(kt_device_handle *handle, size_t size, kt_memory *memory) {
   const kt_opencl_device *device = handle;
+  *memory = (kt_memory){0};
+  if (size > device->largest_buffer) return kt_size_failure(size, largest_allocation(handle));
   kt_cl_result result;
   kt_cl_buffer buffer = device->api.clCreateBuffer(device->context, KT_CL_MEM_READ_WRITE,
                                                    size ? size : 1, NULL, &result);
@@ -44,6 +51,7 @@ const kt_driver kt_opencl_driver = {
     .open = kt_opencl_open,
     .close = kt_opencl_close,
     .accept = kt_opencl_accept,
+    .largest_allocation = largest_allocation,
     .allocate = allocate,
     .release = release,
     .upload = upload,

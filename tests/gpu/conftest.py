@@ -88,6 +88,14 @@ def opencl(bare):
 
 
 @pytest.fixture
+def mock_opencl(opencl):
+    """PoCL behind mock_opencl.c, which lists what `.where(KT_MOCK_...=...)` can change."""
+    if not (GPU / "libmock_opencl.so").exists():
+        pytest.skip("the mock OpenCL library needs Khronos's headers")
+    return opencl.where(KERNTUNE_OPENCL=GPU / "libmock_opencl.so")
+
+
+@pytest.fixture
 def cuda(bare):
     if not (GPU / "standin" / "libcuda.so.1").exists():
         pytest.skip("the stand-in driver needs NVIDIA's headers and NVRTC")

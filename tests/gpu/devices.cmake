@@ -40,6 +40,16 @@ if(OPENCL_HEADERS)
   target_include_directories(opencl_headers SYSTEM PRIVATE ${OPENCL_HEADERS})
 endif()
 
+find_library(OPENCL_LOADER OpenCL)
+if(OPENCL_HEADERS AND OPENCL_LOADER)
+  add_library(mock_opencl MODULE gpu/mock_opencl.c)
+  target_compile_definitions(mock_opencl PRIVATE KT_ICD_LOADER="${OPENCL_LOADER}")
+  target_include_directories(mock_opencl SYSTEM PRIVATE ${OPENCL_HEADERS})
+  target_link_libraries(mock_opencl PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(mock_opencl PROPERTIES C_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY ${gpu_folder})
+endif()
+
 find_file(POCL pocl.icd PATHS /etc/OpenCL/vendors NO_DEFAULT_PATH)
 if(POCL)
   suite(pocl KT_TEST_TARGET=opencl OCL_ICD_VENDORS=${POCL} POCL_CACHE_DIR=${gpu_folder}/pocl
