@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log_file.h"
+
 bool kt_write_all(int descriptor, const void *bytes, size_t size) {
   for (size_t done = 0; done < size;) {
     ssize_t written = write(descriptor, (const char *)bytes + done, size - done);
@@ -48,8 +50,8 @@ static kt_status read_to_end(kt_arena *arena, int descriptor, const char *path, 
 }
 
 kt_status kt_read_file(kt_arena *arena, const char *path, kt_bytes *contents) {
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return kt_fail_errno("cannot open %s", path);
+  int descriptor;
+  KT_TRY(kt_open_input(path, 0, &descriptor));
   kt_status status = read_to_end(arena, descriptor, path, contents);
   close(descriptor);
   return status;
@@ -87,6 +89,7 @@ kt_status kt_draft_open(kt_arena *arena, const char *path, kt_draft **draft) {
   *draft = KT_NEW(arena, kt_draft, 1);
   **draft = (kt_draft){.path = path, .descriptor = -1};
   kt_arena_defer(arena, discard, *draft);
+  KT_TRY(kt_check_not_log(path));
   struct stat facts;
   if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
     (*draft)->descriptor = open(path, O_WRONLY | O_CLOEXEC);

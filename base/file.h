@@ -1,4 +1,5 @@
-/* Reading whole files, and writing them so that no one ever sees half of one. */
+/* Reading whole files, and writing them so that no one ever sees half of one. A Kerntune log is
+ * refused, to read and to replace: see base/log_file.h. */
 #ifndef KT_BASE_FILE_H
 #define KT_BASE_FILE_H
 

@@ -5,6 +5,9 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "base/log_file.h"
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
@@ -118,6 +121,10 @@ static void read_members(members *m, kt_trial *t) {
   t->compiler_version = text_of(m, "compiler_version");
 }
 
+static kt_status not_a_trial(const char *flaw) {
+  return flaw ? kt_fail(KT_INVALID, "not a Kerntune trial: %s; mend or delete the line", flaw) : 0;
+}
+
 static kt_status read_object(kt_arena *arena, const json_t *object, kt_trial *trial) {
   if (json_object_get(object, "input") || json_object_get(object, "i")) {
     return kt_fail(KT_UNSUPPORTED, "this is an AutoTVM record, whose times say nothing of "
@@ -134,7 +141,7 @@ static kt_status read_object(kt_arena *arena, const json_t *object, kt_trial *tr
   read_members(&m, trial);
   const char *flaw = m.complaint ? m.complaint : kt_subject_flaw(arena, &trial->subject);
   if (!flaw) flaw = kt_trial_flaw(arena, trial);
-  return flaw ? kt_fail(KT_INVALID, "not a Kerntune trial: %s; mend or delete the line", flaw) : 0;
+  return not_a_trial(flaw);
 }
 
 kt_status kt_parse_trial(kt_arena *arena, kt_bytes line, kt_trial *trial) {
@@ -171,13 +178,20 @@ static void free_line(void *line) {
   free(*(char **)line);
 }
 
+static kt_status open_stream(const char *path, FILE **file) {
+  int descriptor;
+  KT_TRY(kt_open_input(path, 0, &descriptor));
+  *file = fdopen(descriptor, "r");
+  if (*file) return NULL;
+  close(descriptor);
+  return kt_out_of_memory();
+}
+
 void kt_read_export(kt_writer *writer, const char *path) {
   kt_store *store = writer->store;
-  FILE *file = fopen(path, "re");
-  if (!file) {
-    kt_store_fail(store, kt_fail_errno("cannot open %s", path));
-    return;
-  }
+  FILE *file = NULL;
+  kt_store_fail(store, open_stream(path, &file));
+  if (!file) return;
   kt_arena *reading = kt_arena_child(writer->arena);
   char **line = KT_NEW(reading, char *, 1);
   kt_arena_defer(reading, close_file, file);
@@ -190,6 +204,8 @@ void kt_read_export(kt_writer *writer, const char *path) {
     kt_arena *scratch = kt_arena_child(reading);
     kt_trial trial = {0};
     kt_status status = kt_parse_trial(scratch, (kt_bytes){start, (size_t)(end - start)}, &trial);
+    if (!status && store->check_schedule)
+      status = not_a_trial(store->check_schedule(scratch, &trial));
     if (!status) kt_write_trial(writer, &trial);
     kt_store_fail(store, kt_annotate(status, "%s, line %" PRId64, path, number));
     kt_arena_destroy(scratch);

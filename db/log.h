@@ -51,6 +51,9 @@ typedef struct kt_trial {
 
 typedef KT_LIST(kt_trial) kt_trial_list;
 
+/* Says what is wrong with a trial's schedule, or NULL. */
+typedef const char *kt_schedule_check(kt_arena *arena, const kt_trial *trial);
+
 /* The median sample of a trial that is ok. */
 double kt_trial_seconds(const kt_trial *trial);
 

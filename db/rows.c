@@ -158,7 +158,9 @@ static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *
   const void *hash = sqlite3_column_blob(row, HASH);
   bool matches = hash && sqlite3_column_bytes(row, HASH) == sizeof result->identity &&
                  memcmp(hash, &result->identity, sizeof result->identity) == 0;
-  return matches ? NULL : "its hash does not match its contents";
+  if (!matches) return "its hash does not match its contents";
+  kt_schedule_check *check = cursor->subject.store->check_schedule;
+  return check ? check(arena, trial) : NULL;
 }
 
 bool kt_next_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *row) {

@@ -2,16 +2,14 @@
  * write-ahead log create files beside it, and it does not work across machines. */
 #include "db/store.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "db/export.h"
+#include "db/file.h"
 
 enum { LONGEST_WAIT_SECONDS = 120 };
 
@@ -151,21 +149,16 @@ static void connect_to(kt_store *store, const char *path, int flags) {
   sqlite3_db_config(store->connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
 }
 
-static kt_status copy_file(kt_arena *arena, const char *from, const char *to) {
-  kt_bytes contents;
-  KT_TRY(kt_read_file(arena, from, &contents));
-  return kt_write_file(arena, to, contents);
-}
-
 /* False if someone else has rolled the journal back meanwhile, so that the copy is of no use. */
 static bool copy_with_journal(kt_store *store, kt_arena *arena, const char *copy) {
   const char *name = sqlite3_db_filename(store->connection, "main");
   const char *journal = sqlite3_filename_journal(name);
-  kt_bytes before = {0}, after = {0};
-  kt_status status = kt_read_file(arena, journal, &before);
-  if (!status) status = copy_file(arena, name, copy);
-  if (!status) status = kt_read_file(arena, journal, &after);
+  kt_bytes before = {0}, log = {0}, after = {0};
+  kt_status status = kt_read_log_file(arena, journal, &before);
+  if (!status) status = kt_read_log_file(arena, name, &log);
+  if (!status) status = kt_read_log_file(arena, journal, &after);
   if (!status) status = kt_write_file(arena, kt_format(arena, "%s-journal", copy), after);
+  if (!status) status = kt_write_file(arena, copy, log);
   if (!status) return before.size == after.size && !memcmp(before.data, after.data, after.size);
   if (kt_status_code(status) == KT_NOT_FOUND) {
     kt_status_free(status);
@@ -227,30 +220,6 @@ kt_status kt_store_end(kt_store *store) {
 static kt_status not_a_log(const char *path) {
   return kt_fail(KT_INVALID, "%s is not a Kerntune log, and is left as it is; name another file",
                  path);
-}
-
-kt_status kt_examine(const char *path, kt_contents *contents) {
-  struct stat facts;
-  *contents = KT_HOLDS_NOTHING;
-  if (stat(path, &facts) != 0) {
-    return errno == ENOENT ? NULL : kt_fail_errno("cannot open the log %s", path);
-  }
-  *contents = KT_HOLDS_OTHER;
-  if (!S_ISREG(facts.st_mode)) return NULL;
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return kt_fail_errno("cannot open the log %s", path);
-  char start[4096] = {0};
-  int64_t size = kt_read_all(descriptor, start, sizeof start - 1);
-  kt_status status = size < 0 ? kt_fail_errno("cannot read the log %s", path) : NULL;
-  close(descriptor);
-  if (size == 0) {
-    *contents = KT_HOLDS_NOTHING;
-  } else if (memcmp(start, "SQLite format 3", 16) == 0) {
-    *contents = memcmp(start + 68, "KTLG", 4) == 0 ? KT_HOLDS_LOG : KT_HOLDS_DATABASE;
-  } else if (kt_looks_like_export(start)) {
-    *contents = KT_HOLDS_EXPORT;
-  }
-  return status;
 }
 
 static kt_status load_export(kt_store *store) {

@@ -28,21 +28,10 @@ struct kt_store {
   KT_LIST(kt_statement) statements;
   kt_status failure;
   const volatile sig_atomic_t *interrupted; /* may be NULL */
+  kt_schedule_check *check_schedule;        /* may be NULL */
   double waiting_since;
   int64_t skipped; /* rows that were read and found damaged */
 };
-
-typedef enum kt_contents {
-  KT_HOLDS_NOTHING, /* it is absent or empty */
-  KT_HOLDS_LOG,
-  KT_HOLDS_DATABASE, /* of another program */
-  KT_HOLDS_EXPORT,
-  KT_HOLDS_OTHER,
-} kt_contents;
-
-/* What the file's first bytes say. Closing any descriptor of a file drops the process's locks on
- * it, so this must not be called on a file that is in a transaction. */
-kt_status kt_examine(const char *path, kt_contents *contents);
 
 /* It is closed when `arena` dies. An export can be opened to read, and is loaded into memory. */
 kt_status kt_store_open(kt_arena *arena, const char *path, kt_log_mode mode,

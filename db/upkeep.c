@@ -5,10 +5,15 @@
 #include <sys/stat.h>
 
 #include "db/export.h"
+#include "db/file.h"
 #include "db/stack.h"
 
 void kt_log_watch(kt_log *log, const volatile sig_atomic_t *flag) {
   for (int i = 0; i < log->stores.count; i++) log->stores.items[i]->interrupted = flag;
+}
+
+void kt_log_check_schedules(kt_log *log, kt_schedule_check *check) {
+  for (int i = 0; i < log->stores.count; i++) log->stores.items[i]->check_schedule = check;
 }
 
 /* Reads each sound trial of a file, and writes it unless `writer` is NULL. Returns how many. */
@@ -44,6 +49,7 @@ static kt_status merge_file(kt_arena *arena, kt_writer *writer, const char *path
   }
   kt_store *source;
   KT_TRY(kt_store_open(arena, path, KT_LOG_READ, &writer->store->listener, &source));
+  source->check_schedule = writer->store->check_schedule;
   kt_store_begin(source, KT_LOG_READ);
   scan(arena, source, writer);
   merger->skipped += source->skipped;

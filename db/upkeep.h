@@ -10,6 +10,10 @@
 /* Once `*flag` is set, the work in hand is undone and fails with KT_INTERRUPTED. */
 void kt_log_watch(kt_log *log, const volatile sig_atomic_t *flag);
 
+/* From now on a row whose schedule fails `check` counts as damaged, in the log and in the logs that
+ * are merged into it, and such a line of an export is refused. */
+void kt_log_check_schedules(kt_log *log, kt_schedule_check *check);
+
 typedef struct kt_merger {
   int64_t added, known; /* trials that were new, and that were there already */
   int64_t skipped;      /* rows of the sources that were edited or damaged */

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "api/logs/schedule_syntax.h"
 #include "api/setting.h"
 
 static kt_status require_files(kt_words paths) {
@@ -16,6 +17,7 @@ static kt_status require_files(kt_words paths) {
 static kt_status open_log(const kt_job_call *call, kt_log_mode mode, kt_log **log) {
   KT_TRY(kt_open_logs(call->arena, call->job, mode, false, log));
   kt_log_watch(*log, &call->job->interrupted);
+  kt_log_check_schedules(*log, kt_schedule_flaw);
   return NULL;
 }
 
@@ -38,8 +40,11 @@ static kt_status check(const kt_job_call *call) {
                          json_pack("{sI so}", "trials", (json_int_t)findings.trials, "problems",
                                    kt_json_words(call->arena, findings.problems))));
   if (findings.problems.count == 0) return NULL;
-  return kt_fail(KT_INVALID, "found %s; `kerntune db merge` into a new log keeps the sound trials",
-                 kt_counted(call->arena, findings.problems.count, "problem"));
+  return kt_fail(
+      KT_INVALID,
+      "found %s; `kerntune db merge LOG --db NEW` copies all the sound trials to a new log, and "
+      "`kerntune db prune` drops bad rows along with the trials that no lookup needs",
+      kt_counted(call->arena, findings.problems.count, "problem"));
 }
 
 kt_status kt_job_db_check(kt_job *job) {

@@ -16,8 +16,8 @@ const kt_command kt_db_check_command = {
     .name = "db check",
     .synopsis = "",
     .summary = "Verify the log",
-    .description = "It lists damage to the file and rows that were edited, and fails if there are "
-                   "any. The log is only read.",
+    .description = "It lists damage to the file, rows that were edited, and schedules that are "
+                   "empty or malformed, and fails if there are any. The log is only read.",
     .options = {KT_OPTION_DB, KT_COMMON_OPTIONS},
     .run = check,
     .show = show,

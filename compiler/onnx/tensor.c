@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log_file.h"
 #include "compiler/onnx/decode.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is used as it is");
@@ -100,8 +101,7 @@ static kt_status read_external(kt_arena *arena, kt_arena *scratch, const Kt__Onn
   KT_TRY(locate(scratch, folder, location, &path));
 
   int *descriptor = KT_NEW(scratch, int, 1);
-  *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
-  if (*descriptor < 0) return kt_fail_errno("cannot open its data file %s", path);
+  KT_TRY(kt_annotate(kt_open_input(path, O_NONBLOCK | O_NOFOLLOW, descriptor), "its data file"));
   kt_arena_defer(scratch, close_descriptor, descriptor);
   struct stat facts;
   if (fstat(*descriptor, &facts) != 0) return kt_fail_errno("cannot read its data file %s", path);

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import sqlite3
+import tempfile
 
 import pytest
 
@@ -14,7 +15,7 @@ COMPILE = ["compile", "network.onnx", "-o", "n.ktm", "--threads", 1]
 
 def change(log, sql):
     with contextlib.closing(sqlite3.connect(log)) as connection, connection:
-        connection.execute(sql)
+        connection.executescript(sql)
 
 
 def artifact(kerntune, *options):
@@ -61,6 +62,16 @@ def test_an_import_restores_an_export_however_it_was_saved(tuned, resave):
         ({"samples_ns": []}, "sample"),
         ({"outcome": "great"}, "outcome"),
         ({"version": 2}, "version 2, and Kerntune"),
+        ({"schedule": ""}, "schedule is empty"),
+        ({"schedule": "  "}, "schedule is empty"),
+        ({"schedule": "rows=2"}, "'rows=2' where a template's name belongs"),
+        ({"schedule": "window rows"}, "'rows' where KNOB=VALUE belongs"),
+        ({"schedule": "window rows="}, "'rows=' where KNOB=VALUE belongs"),
+        ({"schedule": "window =2"}, "'=2' where KNOB=VALUE belongs"),
+        ({"schedule": "window rows=1 rows=2"}, "sets rows twice"),
+        ({"schedule": "window rows=two", "template_version": 1}, "is a whole number"),
+        ({"schedule": "lineup plain", "template_version": 1}, "where a lineup has layouts"),
+        ({"schedule": "lineup plain*2 12>", "template_version": 1}, "where a lineup has a hash"),
     ],
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(tuned, flaw, words):
@@ -70,6 +81,58 @@ def test_a_bad_line_is_named_and_nothing_is_imported(tuned, flaw, words):
     error = tuned.error("db", "import", tuned.write_trials("bad.jsonl", trials))
     assert "bad.jsonl, line 3" in error and words in error
     assert tuned.export() == before
+
+
+def test_what_a_later_release_might_write_is_imported(tuned):
+    schedules = [
+        ("attention heads=2", 1),
+        ("window rows=2 novelty=some", 1),
+        ("window rows=many", 99),
+        ("contraction epilogue=novel", 1),
+        ("lineup block32*2,plain*1 3fa2c1d0 77aa01bc>0c41e9d2", 1),
+        ("lineup of another form", 2),
+    ]
+    trial = tuned.trials()[0]
+    later = [{**trial, "schedule": text, "template_version": n} for text, n in schedules]
+    assert tuned("db", "import", tuned.write_trials("later.jsonl", later))["added"] == len(later)
+    assert not tuned("db", "check")["problems"]
+
+
+def test_a_malformed_schedule_in_a_log_is_found_and_both_remedies_work(tuned):
+    """The row is as the first release imported it, with the hash that it gave."""
+    sound, before = tuned.export(), artifact(tuned)
+    change(
+        tuned.folder / "kerntune.db",
+        """INSERT INTO workloads VALUES (9999, 0, 1, 'A:f32[1]');
+           INSERT INTO devices VALUES (9999, 'llvm');
+           INSERT INTO subjects VALUES (9999, 9999, 9999, 1, 'plain', 1);
+           INSERT INTO trials VALUES (9999, 9999, x'326f27e7d1a3a2ea782d978e132cf0aa',
+                                      '', 1, 'ok', '', '[5]', 5, '', 0, 0, 0, 0, '', 0)""",
+    )
+    assert artifact(tuned) == before
+    done = tuned.execute("db", "check", status=1)
+    assert "row 9999 of trials: its schedule is empty" in done.stdout
+    assert "db merge" in done.stderr and "db prune" in done.stderr
+    assert tuned("db", "merge", "kerntune.db", "--db", "new.db")["skipped"] == 1
+    assert tuned.export("--db", "new.db") == tuned.export() == sound
+    tuned("db", "prune")
+    assert not tuned("db", "check")["problems"]
+
+
+def test_no_output_replaces_a_log(tuned):
+    log = (tuned.folder / "kerntune.db").rename(tuned.folder / "team.db")
+    before = log.read_bytes()
+    for command in ("compile", "report"):
+        assert "team.db is a Kerntune log" in tuned.error(command, "network.onnx", "-o", "team.db")
+    assert log.read_bytes() == before
+
+
+def test_an_export_without_a_name_is_imported(tuned):
+    with tempfile.TemporaryFile("w+") as unnamed:
+        unnamed.write(tuned.export())
+        unnamed.flush()
+        tuned.execute("db", "import", "/dev/stdin", "--db", "new.db", stdin=unnamed)
+    assert tuned.export("--db", "new.db") == tuned.export()
 
 
 def test_a_long_history_ranks_alike_stacked_merged_and_pruned(tuned):

@@ -1,0 +1,109 @@
+/* A schedule is `template knob=value ...`, or a lineup as compiler/lineup.h describes it. */
+#include "api/logs/schedule_syntax.h"
+
+#include <string.h>
+
+#include "base/map.h"
+#include "compiler/lineup.h"
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+static const char name_characters[] = LETTERS DIGITS "_-.";
+
+/* Moves past one or more of the `characters`. */
+static bool skip_some(const char **at, const char *characters) {
+  size_t length = strspn(*at, characters);
+  *at += length;
+  return length > 0;
+}
+
+static bool skip_one(const char **at, char character) {
+  if (**at != character) return false;
+  ++*at;
+  return true;
+}
+
+static bool is_name(const char *word) {
+  return strspn(word, LETTERS) > 0 && skip_some(&word, name_characters) && !*word;
+}
+
+/* Such as "last*12,plain*2". */
+static bool is_layout_runs(const char *at) {
+  do {
+    if (!skip_some(&at, name_characters) || !skip_one(&at, '*') || !skip_some(&at, DIGITS)) {
+      return false;
+    }
+  } while (skip_one(&at, ','));
+  return !*at;
+}
+
+/* Such as "77aa01bc" or "77aa01bc>0c41e9d2". */
+static bool is_hashes(const char *at) {
+  static const char hexadecimal[] = DIGITS "abcdefABCDEF";
+  if (!skip_some(&at, hexadecimal)) return false;
+  if (skip_one(&at, '>') && !skip_some(&at, hexadecimal)) return false;
+  return !*at;
+}
+
+static const char *lineup_flaw(kt_arena *arena, kt_words words) {
+  for (int i = 1; i < words.count; i++) {
+    if (i == 1 ? is_layout_runs(words.items[i]) : is_hashes(words.items[i])) continue;
+    return kt_format(arena, "its schedule has '%.40s' where a lineup has %s", words.items[i],
+                     i == 1 ? "layouts" : "a hash");
+  }
+  return NULL;
+}
+
+/* Whether that version of the template has the knob, as a number on every back end that has it. */
+static bool takes_number(const char *template_name, int version, const char *knob_name) {
+  bool is_known = false;
+  for (kt_backend backend = 0; backend < KT_BACKEND_COUNT; backend++) {
+    for (const kt_template *const *t = kt_templates_of(backend); *t; t++) {
+      if ((*t)->version != version || strcmp((*t)->name, template_name) != 0) continue;
+      for (int i = 0; i < (*t)->knob_count; i++) {
+        if (strcmp((*t)->knobs[i].name, knob_name) != 0) continue;
+        if ((*t)->knobs[i].words) return false;
+        is_known = true;
+      }
+    }
+  }
+  return is_known;
+}
+
+static const char *knobs_flaw(kt_arena *arena, kt_words words, int version) {
+  kt_map seen = {.arena = arena};
+  for (int i = 1; i < words.count; i++) {
+    const char *word = words.items[i], *value = word + strcspn(word, "=");
+    char *knob = kt_string_of(arena, word, (size_t)(value - word));
+    if (!is_name(knob) || !skip_one(&value, '=') || !*value || strchr(value, '=')) {
+      return kt_format(arena, "its schedule has '%.40s' where KNOB=VALUE belongs", word);
+    }
+    if (kt_map_get(&seen, knob, strlen(knob))) {
+      return kt_format(arena, "its schedule sets %.40s twice", knob);
+    }
+    kt_map_put(&seen, knob, strlen(knob), knob);
+    if (!kt_parse_integer(value, 0, INT32_MAX, &(int64_t){0}) &&
+        takes_number(words.items[0], version, knob)) {
+      return kt_format(arena, "its schedule has '%.40s', but that knob is a whole number from 0",
+                       word);
+    }
+  }
+  return NULL;
+}
+
+const char *kt_schedule_flaw(kt_arena *arena, const kt_trial *trial) {
+  kt_words words = {0};
+  for (const char *at = trial->schedule; *(at += strspn(at, " ")); at += strcspn(at, " ")) {
+    KT_PUSH(arena, words, kt_string_of(arena, at, strcspn(at, " ")));
+  }
+  if (words.count == 0) return "its schedule is empty";
+  if (!is_name(words.items[0])) {
+    return kt_format(arena, "its schedule has '%.40s' where a template's name belongs",
+                     words.items[0]);
+  }
+  if (strcmp(words.items[0], "lineup") != 0) {
+    return knobs_flaw(arena, words, trial->template_version);
+  }
+  return trial->template_version > KT_LINEUP_VERSION ? NULL : lineup_flaw(arena, words);
+}
