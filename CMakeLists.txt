@@ -23,6 +23,11 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 if(KT_WERROR)
   add_compile_options(-Werror)
 endif()
+# Not every toolchain works round the Cortex-A53's errata by default.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  add_compile_options(-mfix-cortex-a53-835769)
+  add_link_options(LINKER:--fix-cortex-a53-843419)
+endif()
 if(KT_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
@@ -35,7 +40,17 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 include(GNUInstallDirs)
-find_package(OpenMP REQUIRED)
+if(ANDROID)
+  # A phone has no libomp.so, which FindOpenMP would link by its path. Clang heeds -static-openmp
+  # only beside -fopenmp.
+  set(OpenMP_C_LIB_NAMES -fopenmp -static-openmp)
+  list(JOIN OpenMP_C_LIB_NAMES " " OpenMP_C_FLAGS)
+  add_library(OpenMP::OpenMP_C INTERFACE IMPORTED)
+  target_compile_options(OpenMP::OpenMP_C INTERFACE -fopenmp)
+  target_link_options(OpenMP::OpenMP_C INTERFACE ${OpenMP_C_LIB_NAMES})
+else()
+  find_package(OpenMP REQUIRED)
+endif()
 find_package(Threads REQUIRED)
 
 # These two are only headers, so when cross-compiling, the copies of the machine that builds serve.

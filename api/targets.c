@@ -7,6 +7,7 @@
 
 #include "api/installation.h"
 #include "api/lines.h"
+#include "api/tvm_target.h"
 #include "base/clock.h"
 #include "base/suggestion.h"
 #include "runtime/driver.h"
@@ -34,15 +35,14 @@ static const char *file_named(kt_arena *arena, const char *name) {
   return NULL;
 }
 
-/* A target file is a target string, over any number of lines. */
+/* A target file is a target string or TVM's JSON, over any number of lines. */
 static kt_status read_text(kt_arena *arena, const char *path, const char **text) {
   kt_line_list lines;
   KT_TRY(kt_read_lines(arena, path, &lines));
   kt_text joined = {arena};
   for (int i = 0; i < lines.count; i++)
     kt_append(&joined, "%s%s", i ? " " : "", lines.items[i].text);
-  *text = kt_text_string(&joined);
-  return NULL;
+  return kt_annotate(kt_target_string(arena, kt_text_string(&joined), text), "%s", path);
 }
 
 /* The value of the last -mcpu in a target string, as it is written; "" if there is none. */
@@ -64,6 +64,7 @@ static bool is_model_of(const char *model, const char *name, const kt_target *na
 /* A string that gives a named target's -model, or else its -mcpu, is another spelling of it: the
  * named target supplies whatever the string leaves out. */
 static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
+  KT_TRY(kt_target_string(arena, text, &text));
   KT_TRY(kt_target_parse(arena, text, target));
   const char *model = target->device.model, *processor = processor_in(arena, text);
   kt_words paths = kt_shipped_files(arena, "targets", suffix);
@@ -72,8 +73,9 @@ static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
     kt_target named;
     KT_TRY(read_text(arena, paths.items[i], &known));
     KT_TRY(kt_annotate(kt_target_parse(arena, known, &named), "%s", paths.items[i]));
-    bool is_same = *model ? is_model_of(model, name_of(arena, paths.items[i]), &named)
-                          : !*named.device.model && !strcmp(processor, processor_in(arena, known));
+    bool is_same = *model
+                       ? is_model_of(model, name_of(arena, paths.items[i]), &named)
+                       : !*named.device.model && !strcasecmp(processor, processor_in(arena, known));
     if (!is_same || named.device.backend != target->device.backend) continue;
     const char *options = text + strcspn(text, "-");
     KT_TRY(kt_target_parse(arena, kt_format(arena, "%s %s", known, options), target));
@@ -126,6 +128,14 @@ static kt_status unknown(kt_arena *arena, const char *given) {
                  given, kt_did_you_mean(arena, &suggestion, ""));
 }
 
+static kt_status resolve_tag(kt_arena *arena, const char *tag, kt_target *target) {
+  const char *text;
+  kt_status status = kt_tag_string(arena, tag, &text);
+  if (kt_status_code(status) != KT_NOT_FOUND) return status ? status : parse(arena, text, target);
+  kt_status_free(status);
+  return unknown(arena, tag);
+}
+
 kt_status kt_resolve_target(kt_arena *arena, const kt_job *job, bool needs_device,
                             kt_target *target) {
   kt_backend implied = KT_CPU;
@@ -142,7 +152,7 @@ kt_status kt_resolve_target(kt_arena *arena, const kt_job *job, bool needs_devic
   const char *path = file_named(arena, given), *text;
   bool is_named = path != NULL;
   if (!path && access(given, F_OK) == 0) path = given;
-  if (!path) return strpbrk(given, " =") ? parse(arena, given, target) : unknown(arena, given);
+  if (!path) return (strpbrk(given, " ={") ? parse : resolve_tag)(arena, given, target);
   KT_TRY(read_text(arena, path, &text));
   return kt_annotate((is_named ? kt_target_parse : parse)(arena, text, target), "%s", path);
 }

@@ -1,4 +1,5 @@
-/* What --target can name: a device at hand, a named target, a target file or a string. */
+/* What --target can name: a device at hand, a named target, a target file, a string, or
+ * TVM's JSON or tag. */
 #ifndef KT_API_TARGETS_H
 #define KT_API_TARGETS_H
 

@@ -19,6 +19,15 @@ static inline void kt_suggest(kt_suggestion *suggestion, const char *name) {
   if (distance < limit) *suggestion = (kt_suggestion){suggestion->given, name, distance};
 }
 
+/* Suggests each of `words`, which are between spaces. */
+static inline void kt_suggest_words(kt_arena *arena, kt_suggestion *suggestion, const char *words) {
+  while (*(words += strspn(words, " "))) {
+    size_t length = strcspn(words, " ");
+    kt_suggest(suggestion, kt_string_of(arena, words, length));
+    words += length;
+  }
+}
+
 /* " (did you mean <prefix><nearest>?)", or "" if nothing is near. */
 static inline const char *kt_did_you_mean(kt_arena *arena, const kt_suggestion *suggestion,
                                           const char *prefix) {

@@ -24,6 +24,10 @@ typedef struct kt_target {
   bool has_fma;
   bool has_masks;            /* partial vectors load and store as cheaply as whole ones */
   bool has_memory_broadcast; /* a multiplication can broadcast an operand from memory */
+
+  /* Arm: which chips it stands for. The code is the same for all. */
+  char processor[32];  /* the -mcpu that its threads run on, or "" */
+  char core_types[96]; /* every -mcpu of the chip, with commas between them, or "" */
 } kt_target;
 
 kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target);
@@ -34,12 +38,19 @@ kt_status kt_target_parse(kt_arena *arena, const char *text, kt_target *target);
 /* Whether code for `code` runs on `device`, as far as their architectures go. */
 bool kt_target_runs(const kt_target *device, const kt_target *code);
 
+/* Whether `device` has the model, or the Arm cores, that `wanted` names. */
+bool kt_target_fits_model(const kt_target *wanted, const kt_target *device);
+
+/* Whether Kerntune 0.1.0 may have described the device `present` as `former`. It named an Arm chip
+ * after its cpu0, and took the CPUs of makers other than Intel and AMD for baseline x86-64. */
+bool kt_target_was(const kt_target *present, const kt_target *former);
+
 /* Whether `wanted` is a looser description of `device`, a target of the same back end. */
 bool kt_target_may_mean(const kt_target *wanted, const kt_target *device);
 
 const char *kt_target_text(kt_arena *arena, const kt_target *target);
 
-/* The text without the cores that a CPU happens to have: what a log record belongs to. */
+/* The text without a CPU's count of cores or its processors: what a log record belongs to. */
 const char *kt_target_identity(kt_arena *arena, const kt_target *target);
 
 #endif

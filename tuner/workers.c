@@ -1,6 +1,7 @@
 /* Starting the workers, and making sure that they are what the target says. */
 #include <string.h>
 
+#include "base/arm_cores.h"
 #include "tuner/campaign.h"
 
 /* A board takes a while to reboot. With other workers at hand, one is not waited for as long. */
@@ -16,14 +17,25 @@ static kt_status adopt_device(kt_campaign *campaign, const kt_link *link) {
   const kt_device_facts *wanted = &campaign->setting.target->device;
   kt_target *found = KT_NEW(arena, kt_target, 1);
   KT_TRY(kt_target_from_device(&link->facts, found));
-  bool is_other = !link->is_emulated && !strcasestr(link->facts.model, wanted->model);
-  if (is_other || !kt_target_runs(found, campaign->setting.target)) {
+  bool is_other = !link->is_emulated && !kt_target_fits_model(campaign->setting.target, found);
+  if ((is_other && *wanted->model) || !kt_target_runs(found, campaign->setting.target)) {
     return kt_fail(KT_WRONG_DEVICE,
                    "the target is [%s], but the device at hand is [%s]; tune on such a device, or "
                    "reach one with --runner",
                    kt_target_text(arena, campaign->setting.target), kt_target_text(arena, found));
   }
+  if (is_other) {
+    kt_tell(&campaign->setting.listener, KT_WARNING,
+            "the target is [%s], but the device at hand is [%s], so its records will serve that "
+            "target only as similar",
+            kt_target_text(arena, campaign->setting.target), kt_target_text(arena, found));
+  }
   kt_device_facts facts = link->facts;
+  /* A target file with the device's former name goes on collecting records under it. */
+  if (wanted->cores && kt_target_was(found, campaign->setting.target)) {
+    facts = *wanted;
+    facts.cores = link->facts.cores;
+  }
   memcpy(facts.architecture, wanted->architecture, sizeof facts.architecture);
   KT_TRY(kt_target_from_device(&facts, found));
   if (campaign->links.count && strcmp(kt_target_identity(arena, found),
@@ -46,6 +58,16 @@ static kt_status measure_peak(kt_campaign *campaign) {
   kt_status_free(status);
   KT_TRY(kt_link_revive(link, campaign->arena));
   return kt_link_peak(link, campaign->arena, threads, 0, &campaign->peak);
+}
+
+/* A big.LITTLE chip counts only its big cores. */
+static bool has_unused_cores(const kt_device_facts *device) {
+  kt_chip chip;
+  if (!kt_parse_chip(device->model, &chip)) return false;
+  for (int i = 0; i < chip.count; i++) {
+    if (!chip.clusters[i].is_used) return true;
+  }
+  return false;
 }
 
 kt_status kt_enlist_workers(kt_campaign *campaign) {
@@ -72,7 +94,8 @@ kt_status kt_enlist_workers(kt_campaign *campaign) {
     kt_tell(listener, KT_WARNING,
             "the worker runs under an emulator: answers are checked, but its times are marked and "
             "`compile` does not use them");
-  } else if (device->backend == KT_CPU && campaign->setting.threads > device->cores) {
+  } else if (device->backend == KT_CPU && campaign->setting.threads > device->cores &&
+             !has_unused_cores(&campaign->links.items[0]->facts)) {
     kt_tell(listener, KT_WARNING,
             "%d threads are more than the %d cores at hand, so the times say little; use --threads",
             campaign->setting.threads, (int)device->cores);

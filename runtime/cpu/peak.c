@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "runtime/cpu/affinity.h"
 #include "runtime/cpu/host.h"
 
 enum { CHAINS = 12, STEPS = 100000, TRIES = 16, CACHE_LINE = 64, STREAMS = 4 };
@@ -61,11 +62,17 @@ static void read_lines(const volatile char *memory, size_t size) {
 
 static double measure_flops(const char *architecture, int threads) {
   double flops = 0;
+  const cpu_set_t *cores = kt_cores_for(threads);
 #pragma omp parallel num_threads(threads) if (threads > 1) reduction(+ : flops)
-  for (int try = 0; try < TRIES; try++) {
+  {
+    cpu_set_t before;
+    bool is_pinned = cores && kt_pin_thread(cores, &before);
+    for (int try = 0; try < TRIES; try++) {
 #pragma omp barrier
-    double start = kt_now(), operations = multiply_and_add(architecture);
-    flops = fmax(flops, operations / (kt_now() - start));
+      double start = kt_now(), operations = multiply_and_add(architecture);
+      flops = fmax(flops, operations / (kt_now() - start));
+    }
+    if (is_pinned) kt_unpin_thread(&before);
   }
   return flops;
 }
@@ -76,14 +83,20 @@ static kt_status measure_reading(size_t share, int threads, double *rate) {
   KT_TRY(kt_host_allocate(share * (size_t)threads, &memory));
   memset(memory.handle, 1, memory.size);
   double best = 0;
+  const cpu_set_t *cores = kt_cores_for(threads);
 #pragma omp parallel num_threads(threads) if (threads > 1)
-  for (int try = 0; try < TRIES; try++) {
+  {
+    cpu_set_t before;
+    bool is_pinned = cores && kt_pin_thread(cores, &before);
+    for (int try = 0; try < TRIES; try++) {
 #pragma omp barrier
-    double start = kt_now();
-    read_lines((char *)memory.handle + share * (size_t)omp_get_thread_num(), share);
+      double start = kt_now();
+      read_lines((char *)memory.handle + share * (size_t)omp_get_thread_num(), share);
 #pragma omp barrier
 #pragma omp master
-    best = fmax(best, (double)share * omp_get_num_threads() / (kt_now() - start));
+      best = fmax(best, (double)share * omp_get_num_threads() / (kt_now() - start));
+    }
+    if (is_pinned) kt_unpin_thread(&before);
   }
   kt_host_release(&memory);
   *rate = best;

@@ -10,31 +10,24 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "runtime/cpu/affinity.h"
 #include "tuner/worker/worker.h"
 
 static const char help[] =
     "Usage: kerntune-worker [--cores LIST] [--emulated]\n\n"
     "Checks and times kernels for the kerntune that starts it, as in\n"
     "  kerntune tune model.onnx --runner 'ssh board kerntune-worker --cores 4-5'\n\n"
-    "  --cores LIST  Use only these cores, such as 4-5 or 0,2\n"
+    "  --cores LIST  Use these cores, such as 4-5 or 0,2; without it, a big.LITTLE chip's\n"
+    "                big ones\n"
     "  --emulated    Mark all times as not those of real hardware; QEMU's user mode is\n"
     "                recognised without it\n";
 
 static kt_status hold_to_cores(const char *list) {
   cpu_set_t cores;
-  CPU_ZERO(&cores);
-  for (const char *at = list;;) {
-    char *end;
-    long first = strtol(at, &end, 10), last = first;
-    if (end > at && *end == '-') last = strtol(at = end + 1, &end, 10);
-    if (end == at || first < 0 || last < first || last >= CPU_SETSIZE || (*end && *end != ',')) {
-      return kt_fail(KT_INVALID, "--cores cannot be '%s': it takes a list such as 4-5 or 0,2",
-                     list);
-    }
-    for (long core = first; core <= last; core++) CPU_SET(core, &cores);
-    if (!*end) break;
-    at = end + 1;
+  if (!kt_parse_cores(list, &cores)) {
+    return kt_fail(KT_INVALID, "--cores cannot be '%s': it takes a list such as 4-5 or 0,2", list);
   }
+  kt_use_little_cores();
   cpu_set_t granted;
   if (sched_setaffinity(0, sizeof cores, &cores) == 0 &&
       sched_getaffinity(0, sizeof granted, &granted) == 0 && CPU_EQUAL(&cores, &granted)) {

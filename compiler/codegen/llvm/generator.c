@@ -11,6 +11,9 @@
 
 #define PASSES "function(mem2reg,early-cse,simplifycfg,loop-mssa(licm))"
 
+/* Any Arm code may come to run on a Cortex-A53, or on Android, which keeps x18 for itself. */
+#define ARM_FEATURES "+fix-cortex-a53-835769,+reserve-x18"
+
 typedef struct toolchain {
   kt_target target;
   LLVMTargetRef llvm;
@@ -25,6 +28,10 @@ static kt_status fail_with(const char *stage, char *message) {
   kt_status status = kt_fail(KT_INTERNAL, "LLVM could not %s: %s", stage, message);
   LLVMDisposeMessage(message);
   return status;
+}
+
+static bool is_arm(const kt_target *target) {
+  return strncmp(target->triple, "aarch64", strlen("aarch64")) == 0;
 }
 
 static kt_status open_toolchain(kt_arena *arena, const kt_target *target, void **handle) {
@@ -57,8 +64,9 @@ static job *begin_job(kt_arena *arena, const toolchain *tools, const kt_routine 
                             context,
                             LLVMModuleCreateWithNameInContext("kerntune", context),
                             LLVMCreateBuilderInContext(context)};
-  j->machine = LLVMCreateTargetMachine(tools->llvm, target->triple, target->llvm_cpu, "",
-                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+  j->machine = LLVMCreateTargetMachine(tools->llvm, target->triple, target->llvm_cpu,
+                                       is_arm(target) ? ARM_FEATURES : "", LLVMCodeGenLevelDefault,
+                                       LLVMRelocPIC, LLVMCodeModelSmall);
   kt_arena_defer(arena, end_job, j);
   LLVMSetTarget(j->emitter.module, target->triple);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(j->machine);
@@ -117,4 +125,10 @@ static kt_status compile(kt_arena *arena, void *tools, const kt_routine *routine
   return write_out(j, j->emitter.module, LLVMObjectFile, &object->bytes);
 }
 
-const kt_generator kt_llvm_generator = {"ll", "s", open_toolchain, compile, kt_link_image};
+static kt_status link_unit(kt_arena *arena, void *tools, const kt_bytes *objects, int count,
+                           int entries, kt_bytes *unit) {
+  return kt_link_image(arena, is_arm(&((const toolchain *)tools)->target), objects, count, entries,
+                       unit);
+}
+
+const kt_generator kt_llvm_generator = {"ll", "s", open_toolchain, compile, link_unit};

@@ -42,8 +42,8 @@ static kt_bytes script_for(kt_arena *arena, int entries) {
   return (kt_bytes){script.data, script.size};
 }
 
-static kt_status link_in(kt_arena *arena, const kt_bytes *objects, int count, int entries,
-                         const char **image) {
+static kt_status link_in(kt_arena *arena, bool is_arm, const kt_bytes *objects, int count,
+                         int entries, const char **image) {
   const char *parent = getenv("TMPDIR");
   char *folder = kt_format(arena, "%s/kerntune-XXXXXX", parent && *parent ? parent : "/tmp");
   if (!mkdtemp(folder))
@@ -56,22 +56,24 @@ static kt_status link_in(kt_arena *arena, const kt_bytes *objects, int count, in
   const char *linker = access(KT_LINKER, X_OK) == 0 ? KT_LINKER : "ld.lld";
   const char *options[] = {
       linker, "--oformat=binary", "--threads=1", "--entry=0", "-T", script, "-o", *image};
-  const char **command = KT_NEW(arena, const char *, KT_COUNT(options) + count + 1);
+  const char **command = KT_NEW(arena, const char *, KT_COUNT(options) + count + 2);
   for (int i = 0; i < KT_COUNT(options); i++) command[i] = options[i];
   for (int i = 0; i < count; i++) {
     command[KT_COUNT(options) + i] = file_in(arena, folder, kt_format(arena, "%d.o", i));
     KT_TRY(put(command[KT_COUNT(options) + i], objects[i]));
   }
+  /* This erratum depends on where code lies in its 4 KiB page, and an image is mapped at the start
+   * of one. */
+  if (is_arm) command[KT_COUNT(options) + count] = "--fix-cortex-a53-843419";
   return kt_annotate(kt_run_program(command),
                      "cannot link the generated code with lld (Debian: lld-19)");
 }
 
-kt_status kt_link_image(kt_arena *arena, void *toolchain, const kt_bytes *objects, int count,
+kt_status kt_link_image(kt_arena *arena, bool is_arm, const kt_bytes *objects, int count,
                         int entries, kt_bytes *unit) {
-  (void)toolchain;
   kt_arena *files = kt_arena_child(arena);
   const char *image = NULL;
-  kt_status status = link_in(files, objects, count, entries, &image);
+  kt_status status = link_in(files, is_arm, objects, count, entries, &image);
   if (!status) status = kt_read_file(arena, image, unit);
   kt_arena_destroy(files);
   return status;

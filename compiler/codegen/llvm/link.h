@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* As kt_generator's `link`. A symbol that no object defines is a failure. */
-kt_status kt_link_image(kt_arena *arena, void *toolchain, const kt_bytes *objects, int count,
+kt_status kt_link_image(kt_arena *arena, bool is_arm, const kt_bytes *objects, int count,
                         int entries, kt_bytes *unit);
 
 #endif
