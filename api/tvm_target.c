@@ -6,6 +6,14 @@
 
 enum { MOST_JSON_BYTES = 64 << 10 };
 
+/* A target string has no escapes, so a quote goes between quotes of the other kind. */
+static const char *quoted(kt_arena *arena, const char *word) {
+  if (!strchr(word, '\'')) return kt_shell_word(arena, word);
+  kt_text text = {.arena = arena};
+  for (const char *at = word; *at; at++) kt_append(&text, *at == '\'' ? "\"%c\"" : "'%c'", *at);
+  return text.data;
+}
+
 /* A string, a number or a boolean as an option's value; NULL for anything else. */
 static const char *scalar_text(kt_arena *arena, const json_t *value) {
   if (json_is_boolean(value)) return json_is_true(value) ? "1" : "0";
@@ -29,7 +37,7 @@ static kt_status append_kind(const json_t *root, kt_text *out) {
   const char *kind = json_string_value(json_object_get(root, "kind"));
   const char *tag = json_string_value(json_object_get(root, "tag")), *text = NULL;
   if (kind) {
-    text = kt_shell_word(out->arena, kind);
+    text = quoted(out->arena, kind);
   } else if (tag && *tag) {
     KT_TRY(kt_tag_string(out->arena, tag, &text));
   } else {
@@ -52,7 +60,7 @@ static kt_status append_option(const char *key, const json_t *value, kt_text *ou
                    "list of those",
                    kt_printable(out->arena, key));
   }
-  kt_append(out, " -%s=%s", kt_shell_word(out->arena, key), kt_shell_word(out->arena, text));
+  kt_append(out, " -%s=%s", quoted(out->arena, key), quoted(out->arena, text));
   return NULL;
 }
 

@@ -24,6 +24,7 @@ __attribute__((constructor(101))) static void disable_openmp_affinity(void) {
 static kt_topology topology;
 
 #if defined(__aarch64__)
+#include <asm/hwcap.h>
 #include <sys/auxv.h>
 
 static void read_topology(void) {

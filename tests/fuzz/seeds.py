@@ -20,6 +20,12 @@ TUPLE = (
     "('conv2d', (1,2,4,4,'float32'), (3,2,1,1,'float32'), (1,1), (0,0), (1,1), 'NCHW', 'float32')"
 )
 DENSE = ["dense.x86", [["TENSOR", [2, 3], "float32"], ["TENSOR", [4, 3], "float32"]], {}]
+TARGETS = [
+    json.dumps({"kind": "llvm", "mattr": ["+neon"], "num-cores": 4, "host": {"kind": "llvm"}}),
+    json.dumps({"tag": "nvidia/nvidia-h100", "arch": "sm_90a", "from_device": False}),
+    "llvm -mcpu=armv8-a -model='Cortex-A53 (unused) + 0x41fff' -num-cores=2",
+    "llvm -mcpu=armv8-a -model='AArch64 (implementer 0x41 part 0xd03)'",
+]
 
 
 def models():
@@ -86,7 +92,8 @@ def main(folder):
         shutil.copy(artifact, folder / "loader")
     (folder / "protocol/0").write_bytes(conversation())
     targets = (ROOT / "configs/targets").iterdir()
-    write_texts(folder / "target", (path.read_text().splitlines()[-1] for path in targets))
+    strings = [" ".join(path.read_text().splitlines()[1:]) for path in targets]
+    write_texts(folder / "target", [*strings, *TARGETS])
     lines = (STORED / "export.jsonl").read_text().splitlines()
     workloads = sorted({json.loads(line)["workload"] for line in lines})
     record = json.dumps({"input": ["llvm", *DENSE]})

@@ -26,9 +26,9 @@ def runner(*words):
     return shlex.join(map(str, words))
 
 
-def proxy(*options):
+def proxy(*options, worker=(WORKER,)):
     """A --runner that puts proxy.py before the real worker."""
-    return runner(sys.executable, "-BS", Path(__file__).with_name("proxy.py"), *options, WORKER)
+    return runner(sys.executable, "-BS", Path(__file__).with_name("proxy.py"), *options, *worker)
 
 
 def arm_runner():

@@ -79,8 +79,10 @@ class Saboteur:
 
 
 def disguise(reply, options):
-    """Changes the architecture and the model in the reply to HELLO."""
+    """Changes the facts in the reply to HELLO."""
     start = skip_string(reply, 8) + 16
+    if options.real:
+        reply = reply[: start - 16] + number(0) + reply[start - 8 :]
     middle = skip_string(reply, start)
     end = skip_string(reply, middle)
     architecture = options.architecture and string(options.architecture.encode())
@@ -114,8 +116,9 @@ def parse_options():
     parser.add_argument("--version", type=int)
     parser.add_argument("--model")
     parser.add_argument("--architecture")
+    parser.add_argument("--real", action="store_true", help="hide an emulator")
     parser.add_argument("--name", default="proxy", help="of its files")
-    parser.add_argument("worker")
+    parser.add_argument("worker", nargs=argparse.REMAINDER)
     return parser.parse_args()
 
 

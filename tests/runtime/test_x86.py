@@ -1,0 +1,38 @@
+"""An x86 CPU's level is what CPUID and the kernel say, whoever made it."""
+
+import platform
+import shutil
+
+import pytest
+
+from tests.support.command import IS_SANITIZED, WORKER, runner
+
+pytestmark = pytest.mark.skipif(
+    IS_SANITIZED or platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"),
+    reason="needs QEMU, and an x86-64 worker without the sanitizer",
+)
+
+
+def emulated(cpu):
+    return ["--runner", runner("qemu-x86_64", "-cpu", cpu, WORKER)]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "level"),
+    [
+        ("Dhyana", "x86-64-v3"),
+        ("Haswell,vendor=CentaurHauls", "x86-64-v3"),
+        ("Nehalem,vendor=  Shanghai  ", "x86-64-v2"),
+        ("Haswell,-xsave", "x86-64-v2"),
+        ("core2duo", "x86-64"),
+    ],
+)
+def test_the_level_is_probed(kerntune, cpu, level):
+    assert f"-mcpu={level} " in kerntune("devices", *emulated(cpu))["target"]
+
+
+def test_a_hygon_runs_the_code_of_its_level_and_refuses_the_next(kerntune):
+    kerntune.compile("--target", "haswell")
+    kerntune.check_answer(*emulated("Dhyana"))
+    kerntune.compile("--target", "zen4")
+    assert "lacks avx512f" in kerntune.error("bench", "n.ktm", *emulated("Dhyana"))
