@@ -95,6 +95,8 @@ static void apply(machine *m, step *s) {
   const value *a = s->operands[0]->values, *b = s->operands[e->count - 1]->values;
   value *out = s->values;
   bool on_reals = e->operands[0]->type == KT_FLOAT32;
+  /* A function with steps must see the float32 that the model computes, not a finer value. */
+  bool has_steps = e->op == KT_FLOOR || e->op == KT_ROUND || e->op == KT_FMOD;
   for (int p = 0; p < m->count; p++) {
     if (e->op == KT_SELECT) {
       out[p] = a[p].integer ? s->operands[1]->values[p] : b[p];
@@ -103,11 +105,8 @@ static void apply(machine *m, step *s) {
     } else if (!on_reals) {
       out[p].integer = kt_apply_integer(e->op, a[p].integer, b[p].integer);
     } else if (e->type == KT_FLOAT32) {
-      out[p].real = kt_apply_real(e->op, a[p].real, b[p].real);
-      /* A step function must see the float32 that the model computes, not a finer value. */
-      if (e->op == KT_FLOOR || e->op == KT_ROUND) {
-        out[p].real = kt_apply_real(e->op, (float)a[p].real, 0);
-      }
+      out[p].real = has_steps ? kt_apply_real(e->op, (float)a[p].real, (float)b[p].real)
+                              : kt_apply_real(e->op, a[p].real, b[p].real);
     } else if (e->op == KT_TO_INT) {
       out[p].integer = kt_real_to_integer((float)a[p].real);
     } else {

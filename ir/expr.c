@@ -47,6 +47,8 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_TO_INT] = {"int", 0, 1, REALS, KT_INT64},
     [KT_WRAP32] = {"wrap32", 0, 1, INTEGERS},
     [KT_CHECKED] = {"checked", 0, 2, INTEGERS},
+    [KT_FMOD] = {.name = "fmod", .arity = 2, .accepts = REALS},
+    [KT_MULHI] = {.name = "mulhi", .arity = 2, .accepts = INTEGERS},
     [KT_FMA] = {"fma", 0, 3, REALS},
     [KT_LANE] = {"lane"},
     [KT_LOCAL] = {"local"},
@@ -55,6 +57,10 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
 
 const kt_op_facts *kt_op_facts_of(kt_op op) {
   return &op_facts[op];
+}
+
+bool kt_is_costly(kt_op op) {
+  return (op >= KT_EXP && op <= KT_POW) || op == KT_FMOD;
 }
 
 kt_dtype kt_value_type(kt_dtype dtype) {

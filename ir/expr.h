@@ -55,6 +55,10 @@ typedef enum kt_op {
   KT_WRAP32,   /* an integer cut to 32 bits and widened again */
   KT_CHECKED,  /* a if 0 <= a < b, a constant; otherwise 0, and the run fails */
 
+  /* A sum's terms are ordered by these numbers, so a new operation of workloads goes last here. */
+  KT_FMOD,  /* floats only: as C's fmodf, exactly */
+  KT_MULHI, /* integers only: a * b / 2^64, rounded down, of the whole product */
+
   /* Only in loop nests: see ir/loop.h. */
   KT_FMA,   /* a * b + c, fused if the target can */
   KT_LANE,  /* the position within a vector, in [0, most] */
@@ -70,7 +74,7 @@ enum {
   KT_CHANGES = 2,   /* reads a local or memory that the kernel writes */
   KT_MAY_FAIL = 4,  /* holds a KT_CHECKED */
   KT_READS = 8,     /* holds a KT_LOAD or a KT_READ */
-  KT_IS_COSTLY = 16 /* holds a transcendental function */
+  KT_IS_COSTLY = 16 /* holds an operation for which kt_is_costly is true */
 };
 
 typedef struct kt_expr kt_expr;
@@ -138,6 +142,9 @@ void kt_unflatten(kt_pool *pool, const kt_expr *position, int rank, const int64_
 
 /* Whether `e` is the integer or bool constant `value`. */
 bool kt_is(const kt_expr *e, int64_t value);
+
+/* Whether `op` takes a long run of instructions: a transcendental function, or KT_FMOD. */
+bool kt_is_costly(kt_op op);
 
 /* The type of the expressions that load from and store to tensors of `dtype`. */
 kt_dtype kt_value_type(kt_dtype dtype);

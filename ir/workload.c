@@ -43,7 +43,7 @@ static double count_flops(kt_arena *arena, const kt_tensor *stage) {
   double each = stage->reducer != KT_NO_REDUCER;
   for (int i = 0; i < nodes.count; i++) {
     const kt_expr *e = nodes.items[i];
-    each += e->type == KT_FLOAT32 && e->op >= KT_ADD && e->op <= KT_POW;
+    each += e->type == KT_FLOAT32 && ((e->op >= KT_ADD && e->op <= KT_POW) || e->op == KT_FMOD);
   }
   return each * (double)kt_shape_elements(&stage->shape) *
          (double)kt_shape_elements(&stage->reduction);

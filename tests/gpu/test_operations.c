@@ -103,7 +103,7 @@ static void on_floats(void **state) {
         "select(B[j]==B[j],min(A[j],B[j]),0.0)", "select(B[j]==B[j],max(A[j],B[j]),0.0)",
         "abs(A[j])", "sqrt(A[j])", "floor(A[j])", "round(A[j])", "exp(A[j])", "log(A[j])",
         "tanh(A[j])", "erf(A[j])", "select(abs(A[j])<100.0,sin(A[j]),0.0)",
-        "select(abs(A[j])<100.0,cos(A[j]),0.0)", "pow(A[j],B[j])");
+        "select(abs(A[j])<100.0,cos(A[j]),0.0)", "pow(A[j],B[j])", "fmod(A[j],B[j])");
 }
 
 static void from_floats(void **state) {
@@ -115,7 +115,8 @@ static void on_integers(void **state) {
   CHECK("i64", "i64", "A[j]+B[j]", "A[j]-B[j]", "A[j]*B[j]", "A[j]/B[j]", "A[j]%B[j]", "A[j]/7",
         "A[j]%7", "min(A[j],B[j])", "max(A[j],B[j])", "wrap32(A[j])", "wrap32(A[j])*wrap32(B[j])",
         "wrap32(A[j])+wrap32(B[j])", "wrap32(A[j])/wrap32(B[j])", "(j-100)/7", "(j-100)%7",
-        "select(inside(A[j],100),1,0)", "int(float(A[j]))");
+        "select(inside(A[j],100),1,0)", "int(float(A[j]))", "mulhi(A[j],B[j])",
+        "mulhi(j-100,wrap32(B[j]))");
 }
 
 int main(void) {

@@ -48,7 +48,32 @@ static void stay_within_a_few_ulps(void **state) {
   }
 }
 
+/* Random bits, so every ratio of exponents occurs, and subnormals and NaNs too. */
+static void fmod_is_exact(void **state) {
+  kt_rig *rig = kt_rig_open(*state);
+  const char *text =
+      kt_format(*state, "A:f32[%d]; B:f32[%d]; C:f32[i:%d]=fmod(A[i],B[i])", COUNT, COUNT, COUNT);
+  const kt_space *space = kt_rig_space(rig, text, KT_PLAIN);
+  kt_tensor inputs[2];
+  kt_random random = {2};
+  for (int side = 0; side < 2; side++) {
+    uint32_t bits[COUNT];
+    for (int i = 0; i < COUNT; i++) bits[i] = (uint32_t)kt_random_bits(&random);
+    inputs[side] = space->nest->problem.workload->tensors[side];
+    inputs[side].data = kt_duplicate(*state, bits, sizeof bits);
+  }
+  kt_schedule schedule = kt_default_schedule(space);
+  const float *actual = kt_rig_output(rig, space, &schedule, inputs);
+  const float *a = inputs[0].data, *b = inputs[1].data;
+  for (int i = 0; i < COUNT; i++) {
+    float expected = fmodf(a[i], b[i]);
+    if (isnan(expected) ? isnan(actual[i]) : actual[i] == expected) continue;
+    fail_msg("fmod of %a by %a is %a, not %a", a[i], b[i], actual[i], expected);
+  }
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(stay_within_a_few_ulps)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(stay_within_a_few_ulps),
+                                     cmocka_unit_test(fmod_is_exact)};
   return kt_run_tests(tests, KT_COUNT(tests));
 }

@@ -19,6 +19,7 @@ const kt_dialect kt_cuda_dialect = {
     .shared_pointer = "",
     .restricted = "__restrict__",
     .math_suffix = "f",
+    .high_product = "__mul64hi",
     .vector_before = "make_",
     .vector_after = "",
 };
@@ -53,6 +54,7 @@ const kt_dialect kt_opencl_dialect = {
     .shared_pointer = "__local ",
     .restricted = "restrict",
     .math_suffix = "",
+    .high_product = "mul_hi",
     .vector_before = "(",
     .vector_after = ")",
     .has_offsets = true,

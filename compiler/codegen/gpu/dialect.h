@@ -16,6 +16,7 @@ typedef struct kt_dialect {
   const char *shared_declaration; /* aligns to 16 bytes */
   const char *shared_pointer, *restricted;
   const char *math_suffix;                  /* of the float32 functions */
+  const char *high_product;                 /* the function that is KT_MULHI */
   const char *vector_before, *vector_after; /* around the type, to make a vector of its lanes */
   bool has_offsets;                         /* a buffer is a base and a byte offset */
   bool has_vector_arithmetic;

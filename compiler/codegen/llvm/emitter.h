@@ -77,7 +77,7 @@ LLVMValueRef kt_call_intrinsic(kt_emitter *e, const char *name, LLVMValueRef *ar
 /* KT_MIN or KT_MAX of floats. */
 LLVMValueRef kt_emit_extreme(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b);
 
-/* An operation from KT_ABS to KT_POW, as inline code. */
+/* An operation from KT_ABS to KT_POW, or KT_FMOD, as inline code. */
 LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b);
 
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read);

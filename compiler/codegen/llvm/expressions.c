@@ -86,11 +86,19 @@ static LLVMValueRef emit_check(kt_emitter *e, const kt_expr *x, LLVMValueRef a, 
   return LLVMBuildSelect(e->builder, outside, LLVMConstNull(LLVMTypeOf(a)), a, "");
 }
 
+static LLVMValueRef emit_high_product(kt_emitter *e, LLVMValueRef a, LLVMValueRef b) {
+  LLVMTypeRef wide = kt_shaped_like(LLVMInt128TypeInContext(e->context), LLVMTypeOf(a));
+  LLVMValueRef product =
+      LLVMBuildMul(e->builder, kt_emit_conversion(e, a, wide), kt_emit_conversion(e, b, wide), "");
+  return LLVMBuildLShr(e->builder, product, kt_integer_constant(wide, 64), "");
+}
+
 static LLVMValueRef emit_on_integers(kt_emitter *e, const kt_expr *x, LLVMValueRef a,
                                      LLVMValueRef b) {
   LLVMBuilderRef builder = e->builder;
   switch (x->op) {
     case KT_MUL: return LLVMBuildMul(builder, a, b, "");
+    case KT_MULHI: return emit_high_product(e, a, b);
     case KT_DIV:
     case KT_MOD: return emit_division(e, x, a, b);
     case KT_MIN: return kt_call_intrinsic(e, "llvm.smin", (LLVMValueRef[]){a, b}, 2);

@@ -200,6 +200,27 @@ static value pow_of(kt_emitter *e, value a, value b) {
                 like(a, NAN), result);
 }
 
+/* Long division in doubles, 28 bits of the quotient at a time. Such a digit times the divisor's 24
+ * bits is exact, and so is each remainder. A digit need only be near the true one, since the
+ * remainder may be negative until the end. The ratio of two floats is below 2^277. */
+static value fmod_of(kt_emitter *e, value a, value b) {
+  enum { DIGIT_BITS = 28, DIGITS = 10 };
+  const double rounder = 0x1.8p52;
+  LLVMTypeRef wide = LLVMDoubleTypeInContext(e->context);
+  value rest = to_precision(e, magnitude(e, a), wide),
+        unit = to_precision(e, magnitude(e, b), wide);
+  value inverse = apply(e, LLVMFDiv, like(unit, 1), unit);
+  for (int place = DIGITS - 1; place >= 0; place--) {
+    double scale = ldexp(1, place * DIGIT_BITS);
+    value digit =
+        plus(e, multiply_add(e, rest, times(e, inverse, 1 / scale), like(unit, rounder)), -rounder);
+    rest = multiply_add(e, digit, times(e, unit, -scale), rest);
+  }
+  rest = choose(e, test(e, rest, LLVMRealOLT, 0), apply(e, LLVMFAdd, rest, unit), rest);
+  value is_smaller = LLVMBuildFCmp(e->builder, LLVMRealOLT, magnitude(e, a), magnitude(e, b), "");
+  return choose(e, is_smaller, a, with_sign(e, to_precision(e, rest, e->real), a));
+}
+
 LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b) {
   switch (op) {
     case KT_ABS: return magnitude(e, a);
@@ -212,6 +233,7 @@ LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValue
     case KT_ERF: return erf_of(e, a);
     case KT_SIN: return sine_of(e, a, 0);
     case KT_COS: return sine_of(e, a, 0.25);
+    case KT_FMOD: return fmod_of(e, a, b);
     default: return pow_of(e, a, b);
   }
 }
