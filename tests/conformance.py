@@ -89,7 +89,8 @@ def fix_inputs(model, data):
     """Makes the deciding inputs initializers, and returns the `--input` options of the rest."""
     deciding = deciding_names(model.graph)
     options = []
-    for index, port in enumerate(model.graph.input):
+    weights = {weight.name for weight in model.graph.initializer}
+    for index, port in enumerate(port for port in model.graph.input if port.name not in weights):
         path = data / f"input_{index}.pb"
         if port.name in deciding and port.type.HasField("tensor_type"):
             model.graph.initializer.append(onnx.load_tensor(path))

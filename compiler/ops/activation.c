@@ -1,6 +1,8 @@
 /* Activation functions. */
+#include <float.h>
 #include <math.h>
 
+#include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
 static const kt_expr *parameter(kt_node *node, const char *name, float otherwise) {
@@ -49,12 +51,13 @@ static const kt_value *prelu(kt_node *node) {
                     if_negative(node->pool, element, kt_mul(node->pool, element, slope)));
 }
 
-/* NULL if there is none. */
-static const kt_expr *clip_bound(kt_node *node, const char *name, int input) {
+/* NULL if there is none. As an attribute, it is `extreme` by default. */
+static const kt_expr *clip_bound(kt_node *node, const char *name, int input, float extreme) {
   const kt_value *bound = kt_input(node, input);
   if (node->opset < 11 && !bound) {
-    if (!kt_find_attribute(node, name, KT_REAL_ATTRIBUTE)) return NULL;
-    return kt_cast(node->pool, parameter(node, name, 0), kt_value_type(node->inputs[0]->dtype));
+    kt_dtype type = kt_value_type(node->inputs[0]->dtype);
+    if (type != KT_FLOAT32 && !kt_find_attribute(node, name, KT_REAL_ATTRIBUTE)) return NULL;
+    return kt_cast(node->pool, parameter(node, name, extreme), type);
   }
   if (!bound) return NULL;
   kt_need_scalar(node, "a bound", bound);
@@ -63,7 +66,8 @@ static const kt_expr *clip_bound(kt_node *node, const char *name, int input) {
 
 static const kt_value *clip(kt_node *node) {
   const kt_value *x = node->inputs[0];
-  const kt_expr *low = clip_bound(node, "min", 1), *high = clip_bound(node, "max", 2);
+  const kt_expr *low = clip_bound(node, "min", 1, -FLT_MAX),
+                *high = clip_bound(node, "max", 2, FLT_MAX);
   if (!low && !high) return x;
   const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
   return kt_compute(node, x->dtype, &x->shape, between(node->pool, element, low, high));
@@ -139,7 +143,7 @@ const kt_operator kt_activation_operators[] = {
     {"Relu", 6, "n", .formula = relu},
     {"ReluGrad", 1, "ff", .formula = relu_grad},
     {"LeakyRelu", 6, "f", .formula = leaky_relu},
-    {"PRelu", 7, "ns", prelu},
+    {"PRelu", 6, "ns", prelu, .from_opset_6 = kt_slopes_by_channel},
     {"Clip", 6, "n|ss", clip},
     {"Sigmoid", 6, "f", .formula = sigmoid},
     {"HardSigmoid", 6, "f", .formula = hard_sigmoid},

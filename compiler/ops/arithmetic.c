@@ -1,6 +1,7 @@
 /* Element-wise arithmetic, comparisons, logic and casts. */
 #include <inttypes.h>
 
+#include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
 enum { OPERANDS_IN_A_STAGE = 8 };
@@ -67,69 +68,28 @@ static const kt_expr *divide(kt_node *node, const kt_expr *const *x) {
   return kt_truncated_quotient(node->pool, x[0], x[1]);
 }
 
-/* Has the sign of `a`. A quotient that rounded up to a whole number is put right at the end. */
-static const kt_expr *real_remainder(kt_pool *pool, const kt_expr *a, const kt_expr *b) {
-  const kt_expr *size = kt_unary(pool, KT_ABS, a), *unit = kt_unary(pool, KT_ABS, b);
-  const kt_expr *whole = kt_unary(pool, KT_FLOOR, kt_binary(pool, KT_DIV, size, unit));
-  const kt_expr *rest = kt_sub(pool, size, kt_mul(pool, whole, unit));
-  rest = kt_add(pool, rest, kt_select(pool, is_negative(pool, rest), unit, kt_float(pool, 0)));
-  rest = kt_mul(pool, rest,
-                kt_select(pool, is_negative(pool, a), kt_float(pool, -1), kt_float(pool, 1)));
-  return kt_select(pool, kt_binary(pool, KT_LESS, size, unit), a, rest);
+/* The remainder with the sign of `b`, from the one with the dividend's. */
+static const kt_expr *floored_remainder(kt_pool *pool, const kt_expr *rest, const kt_expr *b) {
+  const kt_expr *zero = kt_float(pool, 0), *falls = is_negative(pool, b);
+  const kt_expr *opposed = differ(pool, is_negative(pool, rest), falls);
+  return kt_select(pool, kt_binary(pool, KT_EQUAL, rest, zero),
+                   kt_select(pool, falls, kt_float(pool, -0.0F), zero),
+                   kt_select(pool, opposed, kt_add(pool, rest, b), rest));
 }
 
 static const kt_expr *modulo(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
   bool as_in_c = kt_flag_attribute(node, "fmod", false);
   if (x[0]->type == KT_FLOAT32) {
-    const kt_expr *rest = real_remainder(pool, x[0], x[1]);
+    const kt_expr *rest = kt_binary(pool, KT_FMOD, x[0], x[1]);
     if (as_in_c) return rest;
     if (node->opset < 28) kt_invalid(node, "on floats the attribute 'fmod' must be 1");
-    const kt_expr *opposed = is_negative(pool, kt_mul(pool, rest, sign(node, &x[1])));
-    return kt_add(pool, rest, kt_select(pool, opposed, x[1], kt_float(pool, 0)));
+    return floored_remainder(pool, rest, x[1]);
   }
   if (!as_in_c) return kt_binary(pool, KT_MOD, x[0], x[1]);
-  return kt_sub(pool, x[0], kt_mul(pool, kt_truncated_quotient(pool, x[0], x[1]), x[1]));
-}
-
-static const kt_expr *real_power(kt_node *node, const kt_expr *const *x) {
-  kt_pool *pool = node->pool;
-  const kt_expr *base = kt_cast(pool, x[0], KT_FLOAT32),
-                *exponent = kt_cast(pool, x[1], KT_FLOAT32);
-  const kt_expr *square = kt_mul(pool, base, base),
-                *result = kt_binary(pool, KT_POW, base, exponent);
-  if (exponent == kt_float(pool, 1)) return x[0];
-  if (exponent == kt_float(pool, 2)) result = square;
-  if (exponent == kt_float(pool, 3)) result = kt_mul(pool, square, base);
-  if (exponent == kt_float(pool, 0.5F)) result = kt_unary(pool, KT_SQRT, base);
-  if (x[0]->type == KT_FLOAT32) return result;
-
-  /* A whole result that came out a hair short must not be cut to the integer below. */
-  const kt_expr *nudged = kt_mul(pool, result, kt_float(pool, 1 + 0x1p-21F));
-  return kt_cast(pool, nudged, KT_INT64);
-}
-
-/* Exact, as a product of up to 63 factors: any base but 0, 1 and -1 overflows by then. */
-static const kt_value *integer_power(kt_node *node, const kt_value *x, const kt_value *y) {
-  kt_pool *pool = node->pool;
-  kt_shape shape = kt_broadcast_shapes(node, &x->shape, &y->shape), factors = {1, {63}};
-  kt_indices i = kt_axes(node, &shape);
-  const kt_expr *base = kt_broadcast_at(node, x, &shape, i);
-  const kt_expr *exponent = kt_broadcast_at(node, y, &shape, i);
-  const kt_expr *count = kt_select(pool, kt_inside(pool, exponent, 64), exponent,
-                                   kt_offset(pool, kt_remainder(pool, exponent, 2), 62));
-  if (count->op == KT_CONSTANT) factors.dims[0] = count->number;
-  const kt_expr *is_unit = kt_inside(pool, kt_offset(pool, base, 1), 3);
-  const kt_expr *inverse = kt_select(pool, is_unit, base, kt_int(pool, 0));
-  const kt_expr *factor = kt_select(pool, is_negative(pool, exponent), inverse, base);
-  const kt_expr *counts = kt_binary(pool, KT_LESS, kt_reduction_axes(node, &factors).at[0], count);
-  return kt_reduce(node, KT_REDUCE_PRODUCT, x->dtype, &shape, &factors, factor, counts);
-}
-
-static const kt_value *power(kt_node *node) {
-  const kt_value *x = node->inputs[0], *y = node->inputs[1];
-  if (x->dtype != KT_FLOAT32 && y->dtype != KT_FLOAT32) return integer_power(node, x, y);
-  return kt_map_elements(node, real_power, 2, node->inputs);
+  const kt_expr *zero = kt_int(pool, 0), *quotient = kt_truncated_quotient(pool, x[0], x[1]);
+  return kt_select(pool, kt_binary(pool, KT_EQUAL, x[1], zero), zero,
+                   kt_sub(pool, x[0], kt_mul(pool, quotient, x[1])));
 }
 
 /* A NaN in any operand is the result. */
@@ -183,12 +143,11 @@ static const kt_value *cast_like(kt_node *node) {
 }
 
 const kt_operator kt_arithmetic_operators[] = {
-    {"Add", 7, "ns", .formula = binary, KT_ADD},
-    {"Sub", 7, "ns", .formula = binary, KT_SUB},
-    {"Mul", 7, "ns", .formula = binary, KT_MUL},
-    {"Div", 7, "ns", .formula = divide},
+    {"Add", 6, "ns", .formula = binary, KT_ADD, .from_opset_6 = kt_broadcast_from_axis},
+    {"Sub", 6, "ns", .formula = binary, KT_SUB, .from_opset_6 = kt_broadcast_from_axis},
+    {"Mul", 6, "ns", .formula = binary, KT_MUL, .from_opset_6 = kt_broadcast_from_axis},
+    {"Div", 6, "ns", .formula = divide, .from_opset_6 = kt_broadcast_from_axis},
     {"Mod", 1, "ns", .formula = modulo},
-    {"Pow", 7, "nn", power},
     {"Neg", 6, "n", .formula = unary, KT_NEG},
     {"Abs", 6, "n", .formula = absolute},
     {"Sign", 1, "n", .formula = sign},
@@ -207,14 +166,14 @@ const kt_operator kt_arithmetic_operators[] = {
     {"Max", 6, "n|s*", fold_inputs, .variant = KT_MAX},
     {"Sum", 6, "n|s*", fold_inputs, .variant = KT_ADD},
     {"Mean", 6, "f|s*", mean, .variant = KT_ADD},
-    {"Equal", 7, "as", .formula = binary, KT_EQUAL},
-    {"Less", 7, "ns", .formula = binary, KT_LESS},
+    {"Equal", 1, "as", .formula = binary, KT_EQUAL, .from_opset_6 = kt_broadcast_from_axis},
+    {"Less", 1, "ns", .formula = binary, KT_LESS, .from_opset_6 = kt_broadcast_from_axis},
     {"LessOrEqual", 1, "ns", .formula = binary, KT_LESS_EQUAL},
-    {"Greater", 7, "ns", .formula = swapped, KT_LESS},
+    {"Greater", 1, "ns", .formula = swapped, KT_LESS, .from_opset_6 = kt_broadcast_from_axis},
     {"GreaterOrEqual", 1, "ns", .formula = swapped, KT_LESS_EQUAL},
-    {"And", 7, "bb", .formula = binary, KT_AND},
-    {"Or", 7, "bb", .formula = binary, KT_OR},
-    {"Xor", 7, "bb", .formula = exclusive_or},
+    {"And", 1, "bb", .formula = binary, KT_AND, .from_opset_6 = kt_broadcast_from_axis},
+    {"Or", 1, "bb", .formula = binary, KT_OR, .from_opset_6 = kt_broadcast_from_axis},
+    {"Xor", 1, "bb", .formula = exclusive_or, .from_opset_6 = kt_broadcast_from_axis},
     {"Not", 1, "b", .formula = unary, KT_NOT},
     {"IsNaN", 1, "f", find_nans},
     {"Where", 1, "baa", .formula = where},

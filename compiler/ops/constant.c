@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
 static const kt_value *constant_of(kt_node *node, kt_dtype dtype, kt_shape shape,
@@ -91,10 +92,10 @@ static bool is_constant_zero(kt_node *node, const kt_value *x) {
 
 static const kt_value *dropout(kt_node *node) {
   const kt_value *x = node->inputs[0], *ratio = kt_input(node, 1), *training = kt_input(node, 2);
-  /* These bear only on training. */
-  kt_integer_attribute(node, "seed", 0);
-  if (node->opset < 12) kt_real_attribute(node, "ratio", 0);
-  if (training && !is_constant_zero(node, training) && !(ratio && is_constant_zero(node, ratio))) {
+  kt_integer_attribute(node, "seed", 0); /* It bears only on training. */
+  bool has_ratio = node->opset >= 12 || kt_real_attribute(node, "ratio", 0.5F) != 0;
+  bool trains = kt_is_not_test(node) || (training && !is_constant_zero(node, training));
+  if (trains && has_ratio && !(ratio && is_constant_zero(node, ratio))) {
     kt_unsupported(node, "training mode drops elements at random; export the model for inference");
   }
   if (kt_wants(node, 1)) {
@@ -109,5 +110,5 @@ const kt_operator kt_constant_operators[] = {
     {"Constant", 1, "", constant},   {"ConstantOfShape", 1, "i", constant_of_shape},
     {"Shape", 1, "a", shape_of},     {"Size", 1, "a", size_of},
     {"Range", 1, "nss", range},      {"Identity", 1, "a", identity},
-    {"Dropout", 7, "f|fb", dropout}, {0},
+    {"Dropout", 6, "f|fb", dropout}, {0},
 };

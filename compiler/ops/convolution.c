@@ -1,7 +1,9 @@
 /* Convolution, its transpose and its gradients. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "compiler/ops/window.h"
+#include "ir/rewrite.h"
 
 static int64_t read_groups(kt_node *node, const kt_value *w) {
   int64_t groups = kt_integer_attribute(node, "group", 1);
@@ -75,6 +77,26 @@ static phases split_into_phases(kt_node *node, const kt_window *window, const kt
   return split;
 }
 
+/* Sets the spatial indices of `source` to the kernel's tap that is tap `taps` of phase `phase`, and
+ * returns the condition that there is one: a phase may have fewer taps than the others. */
+static const kt_expr *kernel_tap(kt_pool *pool, const kt_window *window, const phases *split,
+                                 const kt_expr *const *phase, const kt_expr *const *taps,
+                                 kt_indices *source) {
+  const kt_expr *zero = kt_int(pool, 0), *exists = kt_bool(pool, true);
+  for (int axis = 0; axis < window->rank; axis++) {
+    int64_t stride = window->stride[axis], dilation = window->dilation[axis];
+    const kt_expr *last = kt_int(pool, split->window.kernel.dims[axis] - 1);
+    const kt_expr *reach =
+        kt_step(pool, kt_sub(pool, last, taps[axis]), stride * split->window.dilation[axis],
+                stride > 1 ? *phase++ : zero);
+    source->at[KT_FIRST_SPATIAL + axis] = kt_quotient(pool, reach, dilation);
+    exists = kt_and(pool, exists, kt_inside(pool, reach, kt_window_span(window, axis)));
+    exists =
+        kt_and(pool, exists, kt_binary(pool, KT_EQUAL, kt_remainder(pool, reach, dilation), zero));
+  }
+  return exists;
+}
+
 /* From w[c, k, t] to [k, phase, c, t], mirrored, with zeros where a phase has fewer taps. */
 static const kt_value *phase_weights(kt_node *node, const kt_window *window, const phases *split,
                                      const kt_value *w, int64_t groups) {
@@ -88,25 +110,23 @@ static const kt_value *phase_weights(kt_node *node, const kt_window *window, con
 
   kt_indices source = {
       {group_channel(pool, i.at[0], outputs, *c, inputs), kt_remainder(pool, i.at[0], outputs)}};
-  const kt_expr *zero = kt_int(pool, 0), *exists = kt_bool(pool, true);
-  for (int axis = 0; axis < window->rank; axis++) {
-    int64_t stride = window->stride[axis], dilation = window->dilation[axis];
-    const kt_expr *last = kt_int(pool, split->window.kernel.dims[axis] - 1);
-    const kt_expr *reach =
-        kt_step(pool, kt_sub(pool, last, taps[axis]), stride * split->window.dilation[axis],
-                stride > 1 ? *phase++ : zero);
-    source.at[KT_FIRST_SPATIAL + axis] = kt_quotient(pool, reach, dilation);
-    exists = kt_and(pool, exists, kt_inside(pool, reach, kt_window_span(window, axis)));
-    exists =
-        kt_and(pool, exists, kt_binary(pool, KT_EQUAL, kt_remainder(pool, reach, dilation), zero));
-  }
+  const kt_expr *exists = kernel_tap(pool, window, split, phase, taps, &source);
   return kt_compute(node, KT_FLOAT32, &shape,
                     kt_select(pool, exists, kt_at(node, w, source), kt_float(pool, 0)));
 }
 
-/* y[n, k, phase, place] */
-static const kt_value *convolve_phases(kt_node *node, const phases *split, const kt_value *x,
-                                       const kt_value *w, int64_t groups) {
+static bool is_known_not_finite(const kt_value *w) {
+  const float *elements = w->data;
+  for (int64_t i = 0; elements && i < kt_shape_elements(&w->shape); i++) {
+    if (!isfinite(elements[i])) return true;
+  }
+  return false;
+}
+
+/* y[n, k, phase, place]. The guard leaves out the taps that a phase lacks: their weight of 0 would
+ * turn an infinity into a NaN. */
+static const kt_value *convolve_phases(kt_node *node, const kt_window *window, const phases *split,
+                                       const kt_value *x, const kt_value *w, int64_t groups) {
   int outer = 1 + split->counts.rank;
   kt_shape shape = {2, {x->shape.dims[0], w->shape.dims[0]}};
   shape = kt_join_shapes(node, kt_join_shapes(node, shape, split->counts), split->places);
@@ -120,7 +140,15 @@ static const kt_value *convolve_phases(kt_node *node, const phases *split, const
   for (int axis = 0; axis < w->shape.rank; axis++) {
     tap.at[axis] = axis < outer ? i.at[1 + axis] : r.at[axis - outer];
   }
+  kt_expr_list exists = {0};
+  kt_collect_conjuncts(node->scratch,
+                       kernel_tap(node->pool, window, split, i.at + 2, r.at + 1, &(kt_indices){0}),
+                       &exists);
+  for (int k = 0; k < exists.count; k++) inside = kt_and(node->pool, inside, exists.items[k]);
   const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, w, tap));
+  /* Templates for a plain product may take the inputs past the edge as zeros. */
+  if (is_known_not_finite(w))
+    term = kt_select(node->pool, inside, term, kt_float(node->pool, -0.0F));
   return kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
 }
 
@@ -130,7 +158,7 @@ static const kt_value *convolve_transposed(kt_node *node, const kt_window *windo
   kt_indices i = kt_axes(node, shape), source = {{i.at[0], i.at[1]}};
   phases split = split_into_phases(node, window, shape);
   const kt_value *weights = phase_weights(node, window, &split, w, groups);
-  const kt_value *y = convolve_phases(node, &split, x, weights, groups);
+  const kt_value *y = convolve_phases(node, window, &split, x, weights, groups);
 
   const kt_expr **phase = source.at + KT_FIRST_SPATIAL, **places = phase + split.counts.rank;
   for (int axis = 0; axis < window->rank; axis++) {

@@ -2,6 +2,7 @@
  * the maximum: the one-pass forms lose everything in float32 when the values are large. */
 #include <inttypes.h>
 
+#include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
 static const kt_expr *inverse_deviation(kt_node *node, const kt_expr *const *variance) {
@@ -45,12 +46,17 @@ static const kt_value *batch_normalization(kt_node *node) {
   const kt_value *x = node->inputs[0], *gamma = node->inputs[1], *beta = node->inputs[2];
   const kt_value *mean = node->inputs[3], *variance = node->inputs[4];
   kt_need_rank(node, x, 2, KT_MAX_RANK);
-  bool per_channel = node->opset >= 9 || kt_flag_attribute(node, "spatial", true);
+  bool is_spatial = node->opset >= 9 || kt_flag_attribute(node, "spatial", true);
+  /* At opset 6 the parameters are vectors, whatever the statistics were taken over. */
+  bool per_channel = is_spatial || (node->opset == 6 && gamma->shape.rank == 1);
   kt_shape features = kt_shape_part(&x->shape, 1, per_channel ? 2 : x->shape.rank);
   for (int k = 1; k <= 4; k++) kt_need_shape(node, "a parameter", node->inputs[k], &features);
   float momentum = kt_real_attribute(node, "momentum", 0.9F);
 
-  if (node->opset >= 14 && kt_flag_attribute(node, "training_mode", false)) {
+  if (node->opset >= 14 ? kt_flag_attribute(node, "training_mode", false) : kt_is_not_test(node)) {
+    if (!is_spatial) {
+      kt_unsupported(node, "it trains with 'spatial' = 0; export the model for inference");
+    }
     moments m = standardize(node, x, kt_axis_range(0, x->shape.rank) & ~kt_axis_range(1, 2));
     if (kt_wants(node, 1)) node->outputs[1] = update(node, mean, m.mean, momentum);
     if (kt_wants(node, 2)) node->outputs[2] = update(node, variance, m.variance, momentum);
@@ -188,7 +194,7 @@ static const kt_value *softmax(kt_node *node) {
 }
 
 const kt_operator kt_normalization_operators[] = {
-    {"BatchNormalization", 7, "fffff", batch_normalization},
+    {"BatchNormalization", 6, "fffff", batch_normalization},
     {"InstanceNormalization", 6, "fff", instance_normalization},
     {"GroupNormalization", 1, "fff", group_normalization},
     {"LayerNormalization", 1, "ff|f", layer_normalization},

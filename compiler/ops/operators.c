@@ -9,8 +9,8 @@ static const kt_operator *const families[] = {
     kt_activation_operators,  kt_arithmetic_operators,    kt_constant_operators,
     kt_convolution_operators, kt_einsum_operators,        kt_gather_operators,
     kt_joining_operators,     kt_normalization_operators, kt_pooling_operators,
-    kt_product_operators,     kt_reduction_operators,     kt_resize_operators,
-    kt_view_operators,
+    kt_power_operators,       kt_product_operators,       kt_reduction_operators,
+    kt_resize_operators,      kt_view_operators,
 };
 
 const kt_operator *kt_find_operator(const char *domain, const char *name) {
@@ -74,10 +74,15 @@ static void run(kt_node *node) {
   const kt_operator *row = node->row;
   if (node->opset < row->since) {
     kt_unsupported(node, "opset %d is too old; convert the model to opset %d or later", node->opset,
-                   (int)kt_greater(row->since, 7));
+                   (int)kt_greater(row->since, KT_OLDEST_OPSET));
   }
   if (node->output_count == 0) kt_invalid(node, "it has no output");
   check_inputs(node);
+  if (node->opset == 6) {
+    /* A hint on memory from earlier opsets, which exporters went on writing. */
+    kt_integers_attribute(node, "consumed_inputs");
+    if (row->from_opset_6) row->from_opset_6(node);
+  }
   node->outputs[0] = row->build
                          ? row->build(node)
                          : kt_map_elements(node, row->formula, node->input_count, node->inputs);

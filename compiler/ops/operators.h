@@ -4,7 +4,7 @@
 
 #include "compiler/ops/node.h"
 
-enum { KT_NEWEST_OPSET = 29 };
+enum { KT_OLDEST_OPSET = 6, KT_NEWEST_OPSET = 29 };
 
 /* An element of the result, from the inputs' elements; NULL stands for an omitted input. */
 typedef const kt_expr *kt_formula(kt_node *node, const kt_expr *const *x);
@@ -22,14 +22,17 @@ struct kt_operator {
   const kt_value *(*build)(kt_node *node);
   kt_formula *formula;
   int variant; /* tells apart the rows that share a function */
+
+  /* If not NULL, it runs first on a node of opset 6: see opset6.h. */
+  void (*from_opset_6)(kt_node *node);
 };
 
 /* Each ends with a row of zeros. */
 extern const kt_operator kt_activation_operators[], kt_arithmetic_operators[],
     kt_constant_operators[], kt_convolution_operators[], kt_einsum_operators[],
     kt_gather_operators[], kt_joining_operators[], kt_normalization_operators[],
-    kt_pooling_operators[], kt_product_operators[], kt_reduction_operators[], kt_resize_operators[],
-    kt_view_operators[];
+    kt_pooling_operators[], kt_power_operators[], kt_product_operators[], kt_reduction_operators[],
+    kt_resize_operators[], kt_view_operators[];
 
 /* NULL if there is none. ONNX's own domain is "". */
 const kt_operator *kt_find_operator(const char *domain, const char *name);

@@ -1,4 +1,5 @@
 /* Matrix products. */
+#include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
 static _Noreturn void refuse_depths(kt_node *node, const kt_value *a, const kt_value *b) {
@@ -75,7 +76,7 @@ static const kt_value *matmul(kt_node *node) {
 }
 
 const kt_operator kt_product_operators[] = {
-    {"Gemm", 7, "ff|f", gemm},
+    {"Gemm", 6, "ff|f", gemm, .from_opset_6 = kt_allow_broadcast},
     {"MatMul", 1, "ns", matmul},
     {0},
 };

@@ -93,11 +93,23 @@ static void take_sizes(kt_node *node, resizing *r, kt_integers sizes, int policy
   }
 }
 
+static kt_reals old_scales(kt_node *node) {
+  const kt_attribute *list =
+      node->opset < 9 ? kt_find_attribute(node, "scales", KT_REALS_ATTRIBUTE) : NULL;
+  if (list) return list->reals;
+  if (node->opset > 6) return kt_constant_reals(node, 1);
+  kt_need_rank(node, node->inputs[0], 4, 4);
+  float scales[] = {1, 1, kt_real_attribute(node, "height_scale", NAN),
+                    kt_real_attribute(node, "width_scale", NAN)};
+  if (isnan(scales[2]) || isnan(scales[3])) {
+    kt_invalid(node, "it needs the attributes 'height_scale' and 'width_scale'");
+  }
+  return (kt_reals){.items = kt_duplicate(node->scratch, scales, sizeof scales), .count = 4};
+}
+
 static resizing read_old(kt_node *node) {
   resizing r = start(node, read_method(node, true));
-  const kt_attribute *scales =
-      node->opset < 9 ? kt_find_attribute(node, "scales", KT_REALS_ATTRIBUTE) : NULL;
-  take_scales(node, &r, scales ? scales->reals : kt_constant_reals(node, 1));
+  take_scales(node, &r, old_scales(node));
   for (int k = 0; k < r.count; k++) {
     if (r.axes[k].length < (double)r.axes[k].inputs) r.axes[k].rounding = KT_UP;
   }
@@ -131,6 +143,16 @@ static bool is_unchanged(const kt_sampling *s) {
          (!shifts || s->inputs == 1);
 }
 
+/* Whether tap `tap`, or any if that is -1, has a weight of 0 at some output. */
+static bool is_ever_absent(const kt_value *weights, int64_t tap) {
+  const float *elements = weights->data;
+  for (int64_t k = 0; k < kt_shape_elements(&weights->shape); k++) {
+    if (elements[k] == 0 && (tap < 0 || k % weights->shape.dims[1] == tap)) return true;
+  }
+  return false;
+}
+
+/* A tap of weight 0 is left out, lest an infinity or a NaN under it spoil the sum. */
 static const kt_value *resize_axis(kt_node *node, const kt_value *x, int axis,
                                    const kt_sampling *s) {
   kt_pool *pool = node->pool;
@@ -150,11 +172,15 @@ static const kt_value *resize_axis(kt_node *node, const kt_value *x, int axis,
   }
 
   bool unrolled = taps <= MOST_UNROLLED_TAPS;
-  const kt_expr *sum = NULL;
+  const kt_expr *sum = NULL, *zero = kt_float(pool, 0);
   for (int k = 0; k < (unrolled ? taps : 1); k++) {
     entry.at[1] = unrolled ? kt_int(pool, k) : kt_reduction_axes(node, &window).at[0];
     source.at[axis] = kt_clamp(pool, kt_at(node, indices, entry), 0, s->inputs - 1);
-    const kt_expr *term = kt_mul(pool, kt_at(node, x, source), kt_at(node, weights, entry));
+    const kt_expr *weight = kt_at(node, weights, entry);
+    const kt_expr *term = kt_mul(pool, kt_at(node, x, source), weight);
+    if (is_ever_absent(weights, unrolled ? k : -1)) {
+      term = kt_select(pool, kt_binary(pool, KT_EQUAL, weight, zero), zero, term);
+    }
     sum = sum ? kt_add(pool, sum, term) : term;
   }
   return unrolled ? kt_compute(node, KT_FLOAT32, &shape, sum)
@@ -203,6 +229,6 @@ static const kt_value *resize(kt_node *node) {
 
 const kt_operator kt_resize_operators[] = {
     {"Resize", 10, "a|ffi", resize},
-    {"Upsample", 7, "a|f", resize, .variant = UPSAMPLE},
+    {"Upsample", 1, "a|f", resize, .variant = UPSAMPLE},
     {0},
 };

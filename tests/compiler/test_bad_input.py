@@ -105,7 +105,9 @@ def test_a_weight_with_too_few_bytes(compiler, g):
     assert "'weight_0': it holds 12 bytes, but float32 4 needs 16" in compiler.refusal(model)
 
 
-@pytest.mark.parametrize(("opset", "cause"), [(6, "too old"), (99, "opset 99 is unknown")])
+@pytest.mark.parametrize(
+    ("opset", "cause"), [(5, "opset 5 is too old; export"), (99, "opset 99 is unknown")]
+)
 def test_opsets_out_of_range(compiler, opset, cause):
     g = Graph(opset)
     assert cause in compiler.refusal(g.model(g("Add", g.random(3), 1.0)))
