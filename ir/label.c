@@ -1,6 +1,8 @@
 /* Short descriptions of workloads, recognised from their structure. Only people read them. */
 #include <inttypes.h>
 
+#include "base/map.h"
+#include "ir/activations.h"
 #include "ir/rewrite.h"
 #include "ir/workload.h"
 
@@ -47,24 +49,38 @@ static void append_anchor(kt_text *text, const kt_workload *workload, const kt_t
             kt_text_string(&window));
 }
 
-static void append_operations(kt_text *text, const kt_workload *workload, const kt_expr *value) {
+enum { MOST_OPERATIONS = 4 };
+
+typedef struct operations {
+  const kt_workload *workload;
+  kt_text *text;
+  kt_map seen;
+  int count;
+} operations;
+
+static const char *operation_word(const kt_workload *workload, const kt_expr *e) {
   static const char *const words[KT_OP_COUNT] = {
       [KT_ADD] = "add", [KT_SUB] = "sub", [KT_MUL] = "mul", [KT_DIV] = "div"};
-  kt_expr_list nodes = {0};
-  kt_collect(text->arena, value, KT_OP_COUNT, &nodes);
-  for (int i = 0, shown = 0; i < nodes.count && shown <= 4; i++) {
-    const kt_expr *e = nodes.items[i];
-    if (e->type != KT_FLOAT32 || e->op < KT_ADD) continue;
-    const kt_expr *last = e->operands[e->count - 1];
-    const char *word = words[e->op] ? words[e->op] : kt_op_facts_of(e->op)->name;
-    if (e->op == KT_MAX && last->op == KT_CONSTANT && last->real == 0) word = "relu";
-    if (e->op == KT_ADD && last->op == KT_LOAD &&
-        workload->tensors[last->number].role == KT_WEIGHT) {
-      word = "bias";
-    }
-    kt_append(text, "%s%s", shown ? "," : " ", shown < 4 ? word : "...");
-    shown++;
+  for (int i = 0; e->op == KT_ADD && i < e->count; i++) {
+    const kt_expr *term = e->operands[i];
+    if (term->op == KT_LOAD && workload->tensors[term->number].role == KT_WEIGHT) return "bias";
   }
+  return words[e->op] ? words[e->op] : kt_op_facts_of(e->op)->name;
+}
+
+/* Operands come before their users, and an activation function is one word. */
+static void append_operations(operations *all, const kt_expr *e) {
+  if (all->count > MOST_OPERATIONS || kt_map_get(&all->seen, &e->id, sizeof e->id)) return;
+  kt_map_put(&all->seen, &e->id, sizeof e->id, all);
+  bool is_shown = e->type == KT_FLOAT32 && e->op >= KT_ADD;
+  const kt_expr *argument;
+  const char *activation = is_shown ? kt_activation_name(e, &argument) : NULL;
+  if (activation) append_operations(all, argument);
+  for (int i = 0; !activation && i < e->count; i++) append_operations(all, e->operands[i]);
+  if (!is_shown || all->count > MOST_OPERATIONS) return;
+  const char *word = activation ? activation : operation_word(all->workload, e);
+  kt_append(all->text, "%s%s", all->count ? "," : " ", all->count < MOST_OPERATIONS ? word : "...");
+  all->count++;
 }
 
 const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
@@ -79,6 +95,8 @@ const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
     kt_append(&text, " %s", kt_shape_text(&workload->tensors[0].shape).text);
   }
   kt_append(&text, " -> %s", kt_shape_text(&output->shape).text);
-  if (output != anchor) append_operations(&text, workload, output->value);
+  operations all = {.workload = workload, .text = &text, .seen = {kt_arena_child(arena)}};
+  if (output != anchor) append_operations(&all, output->value);
+  kt_arena_destroy(all.seen.arena);
   return text.data;
 }
