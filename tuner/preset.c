@@ -29,6 +29,34 @@ static void release_json(void *json) {
   json_decref(json);
 }
 
+/* Jansson's own message for a wrong type does not say where it is. */
+static kt_status check_types(const json_t *json) {
+  static const struct key {
+    const char *name, *format, *wanted;
+  } keys[] = {
+      {"search", "s", "a strategy's name in quotes"},
+      {"seconds", "F", "a number"},
+      {"batch", "i", "a whole number"},
+      {"patience", "i", "a whole number"},
+      {"exploration", "F", "a number"},
+      {"rehearsal", "F", "a number"},
+      {"analytic_start", "b", "true or false"},
+      {"transfer", "b", "true or false"},
+      {"learning", "b", "true or false"},
+      {"descent", "b", "true or false"},
+  };
+  for (const struct key *key = keys; key != keys + KT_COUNT(keys); key++) {
+    json_t *value = json_object_get(json, key->name);
+    if (value && json_unpack_ex(value, NULL, JSON_VALIDATE_ONLY, key->format) != 0) {
+      return kt_fail(KT_INVALID, "'%s' must be %s", key->name, key->wanted);
+    }
+    if (*key->format == 'i' && json_integer_value(value) != (int)json_integer_value(value)) {
+      return kt_fail(KT_INVALID, "'%s' is out of range; docs/tuning.md lists the keys", key->name);
+    }
+  }
+  return NULL;
+}
+
 static kt_status apply(kt_arena *arena, kt_bytes text, kt_preset *p) {
   static const char mark[] = "\xef\xbb\xbf";
   size_t skipped = strncmp(text.data, mark, strlen(mark)) ? 0 : strlen(mark);
@@ -37,6 +65,7 @@ static kt_status apply(kt_arena *arena, kt_bytes text, kt_preset *p) {
                             JSON_REJECT_DUPLICATES, &error);
   if (!json) return kt_fail(KT_INVALID, "line %d is not JSON: %s", error.line, error.text);
   kt_arena_defer(arena, release_json, json);
+  KT_TRY(check_types(json));
   const char *strategy = NULL;
   int flags[] = {p->analytic_start, p->transfer, p->learning, p->descent};
   if (json_unpack_ex(json, &error, JSON_STRICT, "{s?s s?F s?i s?i s?F s?F s?b s?b s?b s?b}",
