@@ -1,45 +1,12 @@
 /* Compiling: from an ONNX model and the log to an artifact, with a warning of what fell back. */
 #include "compiler/compile.h"
 
-#include <inttypes.h>
-
+#include "api/coverage.h"
 #include "api/programs.h"
 #include "api/setting.h"
+#include "api/tuning_command.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/shape.h"
-
-static void add_option(kt_text *command, const char *name, const char *value) {
-  if (value) kt_append(command, " %s %s", name, kt_shell_word(command->arena, value));
-}
-
-/* The command that tunes exactly what is being compiled. */
-static const char *tuning_command(const kt_job_call *call) {
-  kt_arena *arena = call->arena;
-  const kt_job *given = call->job;
-  const char *model = given->models.items[0].name;
-  kt_text command = {arena};
-  kt_append(&command, "kerntune tune %s%s", *model == '-' ? "./" : "", kt_shell_word(arena, model));
-  add_option(&command, "--target", given->target);
-  if (given->threads) kt_append(&command, " --threads %" PRId64, given->threads);
-  if (given->level != KT_HIGHEST_LEVEL) kt_append(&command, " -O%" PRId64, given->level);
-  for (int i = 0; i < given->import.shapes.count; i++) {
-    const kt_fixed_shape *fixed = &given->import.shapes.items[i];
-    add_option(&command, "--shape",
-               kt_format(arena, "%s=%s", fixed->input, kt_shape_text(&fixed->shape).text));
-  }
-  for (int i = 0; i < given->import.dimensions.count; i++) {
-    const kt_fixed_dimension *fixed = &given->import.dimensions.items[i];
-    add_option(&command, "--dim", kt_format(arena, "%s=%" PRId64, fixed->name, fixed->extent));
-  }
-  for (int i = 0; i < given->logs.count; i++) {
-    const char *log = given->logs.items[i];
-    if (!kt_same_file(log, "/dev/null")) add_option(&command, "--db", log);
-  }
-  if (given->is_strict) kt_append(&command, " --strict");
-  if (given->no_packs) kt_append(&command, " --no-packs");
-  return command.data;
-}
 
 /* NULL if nothing falls back. */
 static const char *describe_fallbacks(const kt_job_call *call, const kt_selection *selection) {
@@ -53,10 +20,11 @@ static const char *describe_fallbacks(const kt_job_call *call, const kt_selectio
   kt_append(&text, "%s), an estimated %.0f%% of the run time; ",
             call->job->verbose ? "" : "; -v lists them",
             selection->seconds > 0 ? 100 * selection->fallback_seconds / selection->seconds : 100);
-  if (call->job->models.items[0].is_in_memory) {
-    kt_append(&text, "tune the model first, with the same options");
+  const char *command = kt_tuning_command(call->arena, call->job);
+  if (command) {
+    kt_append(&text, "tune with: %s", command);
   } else {
-    kt_append(&text, "tune with: %s", tuning_command(call));
+    kt_append(&text, "tune the model first, with the same options");
   }
   return text.data;
 }
@@ -73,20 +41,20 @@ static void list_fallbacks(const kt_job_call *call, const kt_program *program,
 }
 
 static kt_status conclude(const kt_job_call *call, const char *path, const kt_selection *selection,
-                          const kt_compilation *compilation) {
+                          const kt_coverage *coverage, const kt_compilation *compilation) {
   const kt_artifact *artifact = &compilation->artifact;
   const int *counts = selection->counts;
   json_t *schedules = json_pack("{si si si}", "exact", counts[KT_EXACT], "similar",
                                 counts[KT_SIMILAR], "default", counts[KT_DEFAULT]);
   return kt_job_conclude(
       call->job,
-      json_pack("{so sI ss ss so si so si so sf}", "output", kt_json_text(call->arena, path),
+      json_pack("{so sI ss ss so si so so si so sf}", "output", kt_json_text(call->arena, path),
                 "bytes", (json_int_t)call->job->artifact.size, "device",
                 kt_backend_name(artifact->backend), "architecture", artifact->architecture,
                 "target", kt_json_text(call->arena, artifact->target), "threads", artifact->threads,
-                "schedules", schedules, "spilling_kernels", compilation->spilling_cases,
-                "estimated_ms", kt_json_number(selection->seconds * 1e3), "seconds",
-                kt_now() - call->started));
+                "schedules", schedules, "unsearched", kt_json_coverage(coverage),
+                "spilling_kernels", compilation->spilling_cases, "estimated_ms",
+                kt_json_number(selection->seconds * 1e3), "seconds", kt_now() - call->started));
 }
 
 static kt_status compile(const kt_job_call *call) {
@@ -110,6 +78,8 @@ static kt_status compile(const kt_job_call *call) {
     return kt_fail(KT_NOT_FOUND, "--require-tuned: %s", fallbacks);
   }
 
+  kt_coverage coverage = kt_begin_coverage(call);
+  KT_TRY(kt_add_coverage(&coverage, &setting, selection));
   kt_compilation compilation;
   KT_TRY(kt_job_proceed(job));
   KT_TRY(kt_compile(arena, program, &setting, selection, job->dump_folder, &compilation));
@@ -119,7 +89,7 @@ static kt_status compile(const kt_job_call *call) {
   KT_TRY(path ? kt_job_begin_writing(call) : kt_job_proceed(job));
   if (path) KT_TRY(kt_write_file(arena, path, file));
   job->artifact = file;
-  return conclude(call, path, selection, &compilation);
+  return conclude(call, path, selection, &coverage, &compilation);
 }
 
 kt_status kt_job_compile(kt_job *job, const char *path) {

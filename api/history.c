@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/coverage.h"
 #include "api/programs.h"
 #include "api/setting.h"
 #include "base/numbers.h"
@@ -28,8 +29,11 @@ typedef struct model_findings {
   const kt_selection *selection;
   KT_LIST(case_findings) cases;    /* the costliest first */
   double default_seconds, seconds; /* sums of the kernels */
-  int tried, failed;
-  kt_peak peak; /* measured now, if the target is this machine's CPU */
+  kt_trial_count count;            /* of the workloads, in all layouts */
+  int tried;                       /* of those trials, the ones that `cases` hold */
+  kt_coverage coverage;
+  json_t **calls; /* for each of the selection's cases */
+  kt_peak peak;   /* measured now, if the target is this machine's CPU */
 } model_findings;
 
 static double bytes_of(const kt_workload *workload) {
@@ -65,7 +69,6 @@ static kt_status read_case(kt_arena *arena, model_findings *all, case_findings *
     if (trial->is_emulated) continue;
     KT_PUSH(arena, found->trials, *trial);
     all->tried += !trial->is_confirmed;
-    all->failed += trial->outcome != KT_TRIAL_OK;
   }
   kt_record best = best_by(arena, found->trials, INT64_MAX);
   bool is_known = found->choice->origin == KT_EXACT && best.seconds > 0;
@@ -127,6 +130,18 @@ static kt_status measure_roofs(kt_arena *arena, const kt_program *program, model
 
 static kt_status gather(kt_arena *arena, const kt_program *program, model_findings *all) {
   KT_TRY(kt_select_schedules(arena, program, &all->setting, &all->selection));
+  KT_TRY(kt_add_coverage(&all->coverage, &all->setting, all->selection));
+  for (int i = 0; i < program->workloads.count; i++) {
+    if (all->selection->workloads[i].origin == KT_FIXED) continue;
+    KT_TRY(kt_count_trials(arena, &all->setting, all->selection,
+                           program->workloads.items[i].workload, &all->count));
+  }
+  all->calls = kt_json_arrays(arena, all->selection->arrangement->cases.count);
+  for (int i = 0; i < program->calls.count; i++) {
+    json_array_append_new(
+        all->calls[all->selection->arrangement->case_of_call[i]],
+        kt_json_call(arena, program->graph->nodes.items, program->calls.items[i].nodes));
+  }
   for (int i = 0; i < all->selection->arrangement->cases.count; i++) {
     const kt_case *c = &all->selection->arrangement->cases.items[i];
     case_findings found = {c->space->nest->problem.workload, c, &all->selection->choices[i]};
@@ -173,16 +188,24 @@ static kt_status conclude(const kt_job_call *call, const model_findings *all) {
   const kt_selection *selection = all->selection;
   json_t *cases = json_array();
   for (int i = 0; i < all->cases.count; i++) {
-    json_array_append_new(cases, json_case(arena, &all->cases.items[i]));
+    const case_findings *found = &all->cases.items[i];
+    json_t *entry = json_case(arena, found);
+    json_object_set_new(entry, "unsearched",
+                        json_boolean(kt_is_unsearched(&all->coverage, found->workload)));
+    json_object_set(entry, "calls", all->calls[found->c - selection->arrangement->cases.items]);
+    json_array_append_new(cases, entry);
   }
   return kt_job_conclude(
-      call->job, json_pack("{so si si si si so so so so so so so}", "target",
+      call->job, json_pack("{so si sI sI si si so so so so so so so so so}", "target",
                            kt_json_text(arena, selection->device), "threads", all->setting.threads,
-                           "trials", all->tried, "failed", all->failed, "untuned",
-                           selection->counts[KT_SIMILAR] + selection->counts[KT_DEFAULT],
-                           "default_ms", kt_json_number(all->default_seconds * 1e3), "estimated_ms",
+                           "trials", (json_int_t)all->count.trials, "failed",
+                           (json_int_t)all->count.failed, "trials_in_chosen_layouts", all->tried,
+                           "untuned", selection->counts[KT_SIMILAR] + selection->counts[KT_DEFAULT],
+                           "unsearched", kt_json_coverage(&all->coverage), "default_ms",
+                           kt_json_number(all->default_seconds * 1e3), "estimated_ms",
                            kt_json_number(all->seconds * 1e3), "tuned_ms",
                            kt_json_number(selection->is_rehearsed ? selection->seconds * 1e3 : NAN),
+                           "untuned_ms", kt_json_if_known(selection->default_seconds * 1e3),
                            "peak_gflops", kt_json_if_known(all->peak.flops / 1e9), "cache_gbps",
                            kt_json_if_known(all->peak.bytes / 1e9), "milestones",
                            json_milestones(arena, all), "workloads", cases));
@@ -190,7 +213,7 @@ static kt_status conclude(const kt_job_call *call, const model_findings *all) {
 
 static kt_status trace(const kt_job_call *call) {
   kt_programs programs;
-  model_findings all = {0};
+  model_findings all = {.coverage = kt_begin_coverage(call)};
   KT_TRY(kt_load_one_program(call->arena, call->job, &programs));
   KT_TRY(kt_open_setting(call->arena, call->job, KT_LOG_READ, &all.setting));
   KT_TRY(gather(call->arena, programs.items[0], &all));

@@ -25,8 +25,15 @@ static json_t *json_tensors(kt_arena *arena, const kt_tensor_info *tensors, int 
 static kt_status conclude(const kt_job_call *call, const kt_artifact *a) {
   kt_arena *arena = call->arena;
   json_t *kernels = json_array();
+  json_t **calls = kt_json_arrays(arena, a->notes.count);
+  for (int i = 0; i < a->calls.count; i++) {
+    const kt_call_note *c = &a->calls.items[i];
+    json_array_append_new(calls[c->note], kt_json_call(arena, a->nodes.items, c->nodes));
+  }
   for (int i = 0; i < a->notes.count; i++) {
-    json_array_append_new(kernels, kt_json_note(arena, &a->notes.items[i]));
+    json_t *kernel = kt_json_note(arena, &a->notes.items[i]);
+    json_object_set(kernel, "calls", calls[i]);
+    json_array_append_new(kernels, kernel);
   }
   json_t *bytes = json_pack("{sI sI sI sI}", "file", (json_int_t)a->file.size, "code",
                             (json_int_t)code_bytes(a), "weights", (json_int_t)a->weights.size,

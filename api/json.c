@@ -39,3 +39,26 @@ json_t *kt_json_note(kt_arena *arena, const kt_note *note) {
                    kt_json_text(arena, note->origin), "schedule",
                    kt_json_text(arena, note->schedule));
 }
+
+json_t *kt_json_call(kt_arena *arena, const kt_source_node *nodes, kt_node_set set) {
+  json_t *list = json_array();
+  for (int i = 0; i < set.count; i++) {
+    const kt_source_node *node = &nodes[set.positions[i]];
+    json_array_append_new(list, json_pack("{so so}", "name", kt_json_text(arena, node->name),
+                                          "operator", kt_json_text(arena, node->operator_type)));
+  }
+  return json_pack("{so sb}", "nodes", list, "has_more_nodes", set.is_partial);
+}
+
+static void release(void *json) {
+  json_decref(json);
+}
+
+json_t **kt_json_arrays(kt_arena *arena, int count) {
+  json_t **arrays = KT_NEW(arena, json_t *, count);
+  for (int i = 0; i < count; i++) {
+    arrays[i] = json_array();
+    kt_arena_defer(arena, release, arrays[i]);
+  }
+  return arrays;
+}

@@ -25,4 +25,10 @@ json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor);
 /* {text, label, flops, layouts, origin, schedule} */
 json_t *kt_json_note(kt_arena *arena, const kt_note *note);
 
+/* {nodes: [{name, operator}], has_more_nodes}, for a call that computes `set` of `nodes`. */
+json_t *kt_json_call(kt_arena *arena, const kt_source_node *nodes, kt_node_set set);
+
+/* So many empty arrays, which are freed with `arena` unless something else holds them. */
+json_t **kt_json_arrays(kt_arena *arena, int count);
+
 #endif

@@ -1,7 +1,9 @@
 /* The target, the threads and the logs that the options ask for. */
 #include "api/setting.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "api/installation.h"
 #include "api/targets.h"
@@ -29,13 +31,27 @@ static int threads_for(const kt_job *job, const kt_device_facts *device) {
   return device->cores ? (int)device->cores : kt_usable_cores();
 }
 
+/* The default log is absent until the first tuning, but one that was named is likely misspelt. */
+static void warn_of_absent_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode) {
+  const char *usual = getenv("KERNTUNE_DB");
+  if (!job->logs.count && !(usual && *usual)) return;
+  kt_words paths = kt_log_paths(arena, job);
+  for (int i = mode == KT_LOG_WRITE; i < paths.count; i++) {
+    if (access(paths.items[i], F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR)) continue;
+    kt_tell(&job->listener, KT_WARNING, "the log %s does not exist, and counts as empty; check %s",
+            paths.items[i], job->logs.count ? "--db" : "$KERNTUNE_DB");
+  }
+}
+
 kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_log_mode mode,
                           kt_setting *setting) {
   kt_target *target = KT_NEW(arena, kt_target, 1);
   KT_TRY(kt_resolve_target(arena, job, mode == KT_LOG_WRITE, target));
   *setting = (kt_setting){target, threads_for(job, &target->device), .listener = job->listener,
                           .is_strict = job->is_strict};
-  return kt_open_logs(arena, job, mode, !job->no_packs, &setting->log);
+  KT_TRY(kt_open_logs(arena, job, mode, !job->no_packs, &setting->log));
+  warn_of_absent_logs(arena, job, mode);
+  return NULL;
 }
 
 kt_status kt_check_output(kt_arena *arena, const kt_job *job, const char *path) {

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "api/coverage.h"
 #include "api/installation.h"
 #include "api/programs.h"
 #include "api/setting.h"
@@ -29,9 +30,25 @@ static void report(void *context, const kt_progress *progress) {
                                          progress->latency * 1e3, progress->label});
 }
 
-static kt_status conclude(const kt_job_call *call, int threads, const kt_tuning *tuning,
-                          bool is_interrupted) {
+/* What compiling would now say. Whatever lookup warns of, it will warn of then. */
+static kt_status find_coverage(const kt_programs *programs, kt_setting setting,
+                               const kt_tuning *tuning, kt_coverage *coverage) {
+  setting.target = tuning->target;
+  setting.listener = (kt_listener){0};
+  for (int i = 0; i < programs->count; i++) {
+    const kt_selection *selection;
+    KT_TRY(kt_select_schedules(coverage->call->arena, programs->items[i], &setting, &selection));
+    KT_TRY(kt_add_coverage(coverage, &setting, selection));
+  }
+  return NULL;
+}
+
+static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
+                          const kt_setting *setting, const kt_tuning *tuning, bool is_interrupted) {
   kt_arena *arena = call->arena;
+  /* An emulator's trials never count, so no command would leave fewer unsearched. */
+  kt_coverage coverage = kt_begin_coverage(call);
+  if (!tuning->is_emulated) KT_TRY(find_coverage(programs, *setting, tuning, &coverage));
   json_t *list = json_array(), *models = json_array();
   for (int i = 0; i < tuning->models.count; i++) {
     const kt_timed_model *timed = &tuning->models.items[i];
@@ -53,13 +70,16 @@ static kt_status conclude(const kt_job_call *call, int threads, const kt_tuning 
   const kt_progress *totals = &tuning->totals;
   return kt_job_conclude(
       call->job,
-      json_pack("{sI sI sf sb sb sb so si so so so so so}", "trials", (json_int_t)totals->trials,
+      json_pack("{sI sI sf sb sb sb so si so so so so so so}", "trials", (json_int_t)totals->trials,
                 "failed", (json_int_t)totals->failed, "seconds", totals->seconds, "interrupted",
                 is_interrupted, "converged", tuning->has_converged, "emulated", tuning->is_emulated,
                 "target", kt_json_text(arena, kt_target_text(arena, tuning->target)), "threads",
-                threads, "db", kt_json_text(arena, kt_log_paths(arena, call->job).items[0]),
-                "default_ms", kt_json_number(totals->default_latency * 1e3), "estimated_ms",
-                kt_json_number(totals->latency * 1e3), "models", models, "workloads", list));
+                setting->threads, "db",
+                kt_json_text(arena, kt_log_paths(arena, call->job).items[0]), "default_ms",
+                kt_json_number(totals->default_latency * 1e3), "estimated_ms",
+                kt_json_number(totals->latency * 1e3), "unsearched",
+                tuning->is_emulated ? json_null() : kt_json_coverage(&coverage), "models", models,
+                "workloads", list));
 }
 
 static kt_status find_workers(const kt_job_call *call, kt_tune_options *options) {
@@ -106,7 +126,7 @@ static kt_status tune(const kt_job_call *call) {
   kt_status status =
       kt_tune(call->arena, programs.items, programs.count, &setting, &r.options, &tuning);
   if (status && kt_status_code(status) != KT_INTERRUPTED) return status;
-  kt_status concluding = conclude(call, setting.threads, &tuning, status != NULL);
+  kt_status concluding = conclude(call, &programs, &setting, &tuning, status != NULL);
   if (concluding) kt_status_free(status);
   return concluding ? concluding : status;
 }

@@ -1,6 +1,7 @@
 /* Lookup: a model's distinct workloads, and what the log holds for each. */
 #include <inttypes.h>
 
+#include "api/coverage.h"
 #include "api/programs.h"
 #include "api/setting.h"
 
@@ -8,7 +9,20 @@ static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
                           const kt_setting *setting, const kt_selection *selection) {
   kt_arena *arena = call->arena;
   const kt_program *program = programs->items[0];
-  json_t *list = json_array();
+  kt_coverage coverage = kt_begin_coverage(call);
+  KT_TRY(kt_add_coverage(&coverage, setting, selection));
+  kt_trial_count *counts = KT_NEW(arena, kt_trial_count, program->workloads.count);
+  for (int i = 0; i < program->workloads.count; i++) {
+    if (selection->workloads[i].origin == KT_FIXED) continue;
+    KT_TRY(kt_count_trials(arena, setting, selection, program->workloads.items[i].workload,
+                           &counts[i]));
+  }
+  json_t *list = json_array(), **calls = kt_json_arrays(arena, program->workloads.count);
+  for (int i = 0; i < program->calls.count; i++) {
+    const kt_call *c = &program->calls.items[i];
+    json_array_append_new(calls[c->workload],
+                          kt_json_call(arena, program->graph->nodes.items, c->nodes));
+  }
   for (int i = 0; i < program->workloads.count; i++) {
     const kt_workload *workload = program->workloads.items[i].workload;
     const kt_choice *choice = &selection->workloads[i];
@@ -17,17 +31,19 @@ static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
                   kt_format(arena, "%016" PRIx64, workload->key), "label", workload->label, "count",
                   program->workloads.items[i].count, "flops", kt_json_number(workload->flops));
     json_t *best = choice->origin == KT_EXACT ? kt_json_number(choice->seconds * 1e3) : json_null();
-    json_object_update_new(entry,
-                           json_pack("{ss ss sI so}", "origin", kt_origin_name(choice->origin),
-                                     "schedule", kt_schedule_text(arena, &choice->schedule),
-                                     "trials", (json_int_t)choice->trials, "best_ms", best));
+    json_object_update_new(entry, json_pack("{ss ss sI sb so sO}", "origin",
+                                            kt_origin_name(choice->origin), "schedule",
+                                            kt_schedule_text(arena, &choice->schedule), "trials",
+                                            (json_int_t)counts[i].trials, "unsearched",
+                                            kt_is_unsearched(&coverage, workload), "best_ms", best,
+                                            "calls", calls[i]));
     json_array_append_new(list, entry);
   }
-  return kt_job_conclude(call->job,
-                         json_pack("{so si si so}", "target",
-                                   kt_json_text(arena, kt_target_text(arena, setting->target)),
-                                   "threads", setting->threads, "skipped",
-                                   programs->skipped_records, "workloads", list));
+  return kt_job_conclude(
+      call->job, json_pack("{so si si so so}", "target",
+                           kt_json_text(arena, kt_target_text(arena, setting->target)), "threads",
+                           setting->threads, "skipped", programs->skipped_records, "unsearched",
+                           kt_json_coverage(&coverage), "workloads", list));
 }
 
 static kt_status look_up(const kt_job_call *call) {

@@ -42,7 +42,7 @@ class Checker:
         """A table's cell. Without `expected`, the model is only compiled."""
         print(model.name, *options, file=sys.stderr)
         artifact = self.folder / "network.ktm"
-        untuned = ["--db", str(self.folder / "absent.db"), "--no-packs"]
+        untuned = ["--db", "/dev/null", "--no-packs"]
         try:
             self.kerntune.compile(model, artifact, *untuned, *options)
             if expected is None:

@@ -75,7 +75,7 @@ class Session:
             raise BenchError(f"there is no {log} to reuse; run once without --reuse-log")
 
         timers = dict(peers)
-        for variant, source in {"untuned": self.folder / "absent.db", "tuned": log}.items():
+        for variant, source in {"untuned": Path("/dev/null"), "tuned": log}.items():
             artifact = self.folder / f"{model.name}-{variant}.ktm"
             self.compile(model, source, artifact)
             error = worst_error(self.kerntune.run(model, artifact), expected)
@@ -114,7 +114,7 @@ class Session:
         return {"Network": name, **self.measure(model, expected, self.options.time, {})}
 
     def spills(self, name: str) -> Row:
-        model, files = get_model(name), (self.folder / "absent.db", self.folder / "cuda.ktm")
+        model, files = get_model(name), (Path("/dev/null"), self.folder / "cuda.ktm")
         counts = {arch: self.compile(model, *files, f"cuda -arch={arch}") for arch in ARCHITECTURES}
         self.failures += any(counts.values())
         return {"Kernels that spill": name, **{arch: str(n) for arch, n in counts.items()}}

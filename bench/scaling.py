@@ -78,7 +78,7 @@ def measure(kerntune: Kerntune, folder: Path, form: Form, nodes: int, target: st
     x = g.input(np.zeros((1, CHANNELS, 6, 10), np.float32))
     model = Model(form.__name__, folder / f"{form.__name__}_{nodes}.onnx", {})
     onnx.save(g.model(*form(g, x, nodes)), model.path)
-    untuned = ["--db", str(folder / "absent.db"), "--no-packs"]
+    untuned = ["--db", "/dev/null", "--no-packs"]
     cost = kerntune.compile(model, folder / "graph.ktm", "--target", target, *untuned)
     return f"{cost.seconds:.2f} s, {cost.peak_megabytes:.0f} MB"
 

@@ -23,6 +23,11 @@ void kt_cells(kt_table *table, const char *texts) {
   } while (*texts++);
 }
 
+void kt_add_remark(kt_table *table, const char *text) {
+  KT_PUSH(table->arena, table->remarks,
+          (kt_remark){.cells = table->cells.count, .text = kt_printable(table->arena, text)});
+}
+
 static int width_of(const char *text) {
   int characters = 0;
   for (; *text; text++) characters += (*text & 0xc0) != 0x80;
@@ -36,7 +41,7 @@ void kt_print_table(const kt_table *table) {
     widths[i % columns] = (int)kt_greater(widths[i % columns], width_of(table->cells.items[i]));
   }
   /* Spaces wait for the next text, so that no line ends in them. */
-  for (int i = 0, spaces = 0; i < table->cells.count; i++) {
+  for (int i = 0, spaces = 0, remark = 0; i < table->cells.count; i++) {
     const char *cell = table->cells.items[i];
     int column = i % columns, slack = widths[column] - width_of(cell);
     bool is_right = table->alignments[column] == 'r';
@@ -46,6 +51,9 @@ void kt_print_table(const kt_table *table) {
     if (column == columns - 1) {
       putchar('\n');
       spaces = 0;
+    }
+    for (; remark < table->remarks.count && table->remarks.items[remark].cells == i + 1; remark++) {
+      printf("    %s\n", table->remarks.items[remark].text);
     }
   }
 }

@@ -38,6 +38,45 @@ static void describe(kt_arena *arena, const kt_program *program, const kt_settin
   }
 }
 
+/* Of the model's nodes, the artifact lists only those that a call names. */
+static void describe_calls(kt_arena *arena, const kt_program *program,
+                           const kt_arrangement *arrangement, const kt_build *builds,
+                           kt_artifact *artifact) {
+  const kt_graph *graph = program->graph;
+  int *numbers = KT_NEW(arena, int, graph->nodes.count);
+  for (int i = 0; i < program->calls.count; i++) {
+    const kt_node_set *nodes = &program->calls.items[i].nodes;
+    for (int j = 0; j < nodes->count; j++) numbers[nodes->positions[j]] = 1;
+  }
+  for (int i = 0; i < graph->nodes.count; i++) {
+    if (!numbers[i]) continue;
+    numbers[i] = artifact->nodes.count;
+    KT_PUSH(arena, artifact->nodes, graph->nodes.items[i]);
+  }
+  for (int i = 0, step = 0; i < program->calls.count; i++) {
+    kt_call_note call = {.note = arrangement->case_of_call[i],
+                         .first_step = step,
+                         .nodes = program->calls.items[i].nodes};
+    int *positions = KT_NEW(arena, int, call.nodes.count);
+    for (int j = 0; j < call.nodes.count; j++) positions[j] = numbers[call.nodes.positions[j]];
+    call.nodes.positions = positions;
+    if (!arrangement->is_in_place[i]) call.step_count = builds[call.note].kernels.count;
+    step += call.step_count;
+    KT_PUSH(arena, artifact->calls, call);
+  }
+}
+
+static kt_status refuse_failures(const kt_selection *selection) {
+  for (int i = 0; i < selection->arrangement->cases.count; i++) {
+    if (!selection->choices[i].has_failed) continue;
+    return kt_fail(KT_DEVICE_FAILED,
+                   "the log says that every schedule found for %s fails on this device; `kerntune "
+                   "report` shows why. If the cause is gone, tune again into a new log",
+                   selection->arrangement->cases.items[i].space->nest->problem.workload->label);
+  }
+  return NULL;
+}
+
 static kt_status write_listing(kt_arena *arena, const char *stem, const char *suffix,
                                const char *text) {
   return text ? kt_write_file(arena, kt_format(arena, "%s.%s", stem, suffix),
@@ -69,6 +108,7 @@ kt_status kt_compile(kt_arena *arena, const kt_program *program, const kt_settin
                      kt_compilation *compilation) {
   *compilation = (kt_compilation){0};
   kt_artifact *artifact = &compilation->artifact;
+  KT_TRY(refuse_failures(selection));
   describe(arena, program, setting, selection, artifact);
 
   kt_toolchain toolchain;
@@ -91,5 +131,6 @@ kt_status kt_compile(kt_arena *arena, const kt_program *program, const kt_settin
     compilation->spilling_cases += build->object.spilled_bytes > 0;
   }
   artifact->units.items = batch.units.items, artifact->units.count = batch.units.count;
+  describe_calls(arena, program, selection->arrangement, batch.builds.items, artifact);
   return kt_assemble(arena, program, selection->arrangement, batch.builds.items, artifact);
 }

@@ -197,12 +197,17 @@ double kt_recorded_seconds(const kt_lookup *lookup, const kt_workload *workload,
   return best ? best->seconds : INFINITY;
 }
 
-static kt_reading read_record(const kt_case *c, const kt_record *record, kt_choice *choice) {
+static kt_reading read_record(const kt_case *c, kt_record_list records, int rank,
+                              kt_choice *choice) {
+  const kt_record *record = &records.items[rank];
   kt_schedule schedule;
   kt_reading reading =
       kt_read_schedule(c->space, record->schedule, record->template_version, &schedule);
   if (reading == KT_AS_WRITTEN) {
-    *choice = (kt_choice){schedule, KT_EXACT, record->seconds, choice->trials};
+    *choice = (kt_choice){.schedule = schedule,
+                          .origin = KT_EXACT,
+                          .seconds = record->seconds,
+                          .records = records.count};
   }
   return reading;
 }
@@ -216,10 +221,11 @@ static bool find_unrestricted(const kt_lookup *lookup, const kt_case *c, kt_choi
   kt_schedule default_schedule = kt_default_schedule(c->space);
   kt_choice best = *choice, found = *choice;
   for (int i = 0; i < records.count; i++) {
-    if (read_record(c, &records.items[i], &found) != KT_AS_WRITTEN) continue;
+    if (read_record(c, records, i, &found) != KT_AS_WRITTEN) continue;
     if (best.origin != KT_EXACT) best = found;
     if (records.items[i].is_confirmed || kt_schedule_equal(&found.schedule, &default_schedule)) {
       *choice = best;
+      choice->is_unrestricted = true;
       return true;
     }
   }
@@ -229,11 +235,10 @@ static bool find_unrestricted(const kt_lookup *lookup, const kt_case *c, kt_choi
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
   const kt_workload *workload = c->space->nest->problem.workload;
   kt_standing standing = standing_of_case(lookup, c);
-  choice->trials = standing.trials;
   for (int i = 0; i < standing.records.count; i++) {
     const kt_record *record = &standing.records.items[i];
     if (!is_allowed(lookup, record)) continue;
-    kt_reading reading = read_record(c, record, choice);
+    kt_reading reading = read_record(c, standing.records, i, choice);
     if (reading == KT_AS_WRITTEN) return true;
     if (i > 0 || kt_map_get(&lookup->skipped, &record, sizeof(const kt_record *))) continue;
     kt_map_put(&lookup->skipped, &record, sizeof(const kt_record *), lookup);
@@ -246,12 +251,24 @@ bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
   return c->space->is_restricted && find_unrestricted(lookup, c, choice);
 }
 
+kt_choice_list kt_find_records(const kt_lookup *lookup, const kt_case *c) {
+  kt_record_list records = standing_of_case(lookup, c).records;
+  kt_choice_list choices = {0};
+  for (int i = 0; i < records.count; i++) {
+    kt_choice choice;
+    if (read_record(c, records, i, &choice) == KT_AS_WRITTEN)
+      KT_PUSH(lookup->arena, choices, choice);
+  }
+  return choices;
+}
+
 bool kt_find_confirmed(const kt_lookup *lookup, const kt_case *c, uint32_t hash,
                        kt_choice *choice) {
   kt_record_list records = standing_of_case(lookup, c).records;
-  for (const kt_record *record = records.items; record != records.items + records.count; record++) {
+  for (int i = 0; i < records.count; i++) {
+    const kt_record *record = &records.items[i];
     if (!record->is_confirmed || kt_casting_hash(record->schedule) != hash) continue;
-    if (read_record(c, record, choice) == KT_AS_WRITTEN) return true;
+    if (read_record(c, records, i, choice) == KT_AS_WRITTEN) return true;
   }
   return false;
 }

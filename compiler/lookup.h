@@ -13,9 +13,14 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
 /* The device whose records stand for the target. */
 const char *kt_lookup_device(const kt_lookup *lookup);
 
-/* The best usable record of exactly this case. If there is none, sets only the choice's `trials`.
- * A restricted space that has none of its own takes one from the unrestricted subject. */
+/* The best usable record of exactly this case. A restricted space that has none of its own takes
+ * one from the unrestricted subject. */
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice);
+
+typedef KT_LIST(kt_choice) kt_choice_list;
+
+/* The leading usable records of exactly this case, the best first. */
+kt_choice_list kt_find_records(const kt_lookup *lookup, const kt_case *c);
 
 /* The time of the best record of a workload in `layouts`, whatever its knobs; infinite if none.
  * In a strict setting, those that mix inputs do not count. */

@@ -22,7 +22,8 @@ static kt_status run_passes(kt_graph *graph, int level) {
   return level >= KT_LEVEL_FOLD_SCALES ? kt_fold_scales(graph) : NULL;
 }
 
-static void add_call(cutter *c, const kt_workload *workload, const int *tensors) {
+static void add_call(cutter *c, const kt_workload *workload, const int *tensors,
+                     kt_node_set nodes) {
   kt_program *program = c->program;
   const int *position = kt_map_get(&c->positions, workload->text, strlen(workload->text));
   if (!position) {
@@ -32,7 +33,8 @@ static void add_call(cutter *c, const kt_workload *workload, const int *tensors)
   }
   program->workloads.items[*position].count++;
   size_t bytes = (size_t)(workload->operand_count + 1) * sizeof *tensors;
-  KT_PUSH(c->arena, program->calls, (kt_call){*position, kt_duplicate(c->arena, tensors, bytes)});
+  KT_PUSH(c->arena, program->calls,
+          (kt_call){*position, kt_duplicate(c->arena, tensors, bytes), nodes});
 }
 
 static bool is_reshape(const kt_graph *graph, const kt_tensor *stage) {
@@ -117,7 +119,9 @@ kt_status kt_program_create(kt_graph *graph, int level, const kt_program **progr
     KT_TRY(kt_annotate(status, "%s",
                        graph->origins.items[at] ? graph->origins.items[at] : "an output"));
     tensors[workload->operand_count] = at;
-    add_call(&c, workload, tensors);
+    kt_node_set nodes = graph->node_sets.items[at];
+    if (anchors[at] >= 0) nodes = kt_unite_nodes(arena, nodes, graph->node_sets.items[anchors[at]]);
+    add_call(&c, workload, tensors, nodes);
   }
   *program = c.program;
   return NULL;
@@ -144,7 +148,7 @@ const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *co
       KT_PUSH(arena, owners, tensors[j]);
       KT_PUSH(arena, maps, is_map[is_like_output ? workload->count - 1 : j]);
     }
-    add_call(&c, workload, tensors);
+    add_call(&c, workload, tensors, (kt_node_set){0});
   }
   c.program->graph = graph, c.program->owners = owners.items,
   c.program->is_feature_map = maps.items;

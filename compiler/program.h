@@ -16,6 +16,7 @@ typedef struct kt_counted_workload {
 typedef struct kt_call {
   int workload;
   const int *tensors; /* of the graph: each operand, then the output */
+  kt_node_set nodes;  /* of the graph */
 } kt_call;
 
 typedef struct kt_program {

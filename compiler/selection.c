@@ -1,10 +1,12 @@
 /* The fastest lineup, if the model was timed whole. Otherwise, for each case an exact record, else
- * a relative's, else the default; and then the best arrangement. */
+ * a relative's, else the default; and then the best arrangement. Last, whatever is known to
+ * fail is replaced. */
 #include "compiler/selection.h"
 
 #include <math.h>
 
 #include "base/parallel.h"
+#include "compiler/failures.h"
 #include "compiler/lineup.h"
 #include "compiler/lookup.h"
 #include "compiler/mixture.h"
@@ -143,6 +145,9 @@ static kt_status select_by_lineup(const selector *s, bool is_strict, kt_selectio
   KT_TRY(complete(s, chosen.arrangement, chosen.choices, selection));
   (*selection)->is_rehearsed = least == 0;
   if (least == 0) (*selection)->seconds = best->seconds;
+  if (least == 0 && is_strict == s->setting->is_strict) {
+    (*selection)->default_seconds = best->seconds / best->ratio;
+  }
   return NULL;
 }
 
@@ -185,6 +190,45 @@ static kt_status select_by_cases(selector *s, kt_selection **best) {
   return consider(s, mixture, best);
 }
 
+/* A schedule that has run on the device is safe unless it has failed since. */
+static bool replace_if_risky(const selector *s, const kt_case *c, const kt_failures *failures,
+                             kt_choice *choice) {
+  kt_risk risk = kt_risk_of(failures, &choice->schedule);
+  if (risk == KT_NO_KNOWN_RISK || (risk == KT_LARGE_BLOCK && choice->origin == KT_EXACT)) {
+    return false;
+  }
+  kt_choice_list records = kt_find_records(s->lookup, c);
+  for (int i = 0; i < records.count; i++) {
+    if (kt_risk_of(failures, &records.items[i].schedule) == KT_KNOWN_TO_FAIL) continue;
+    *choice = records.items[i];
+    return true;
+  }
+  *choice = (kt_choice){.origin = KT_DEFAULT};
+  choice->has_failed = kt_find_safest(failures, &choice->schedule) == KT_KNOWN_TO_FAIL;
+  choice->seconds = kt_estimate(&choice->schedule);
+  return true;
+}
+
+static kt_status avoid_failures(const selector *s, kt_selection *selection) {
+  const kt_arrangement *arrangement = selection->arrangement;
+  kt_choice *choices = kt_duplicate(s->arena, selection->choices,
+                                    (size_t)arrangement->cases.count * sizeof *choices);
+  bool has_replaced = false;
+  for (int i = 0; i < arrangement->cases.count; i++) {
+    const kt_case *c = &arrangement->cases.items[i];
+    if (choices[i].origin == KT_FIXED) continue;
+    kt_arena *scratch = kt_arena_child(s->arena);
+    kt_failures failures;
+    KT_TRY(kt_find_failures(scratch, s->setting->log, kt_lookup_device(s->lookup), c, &failures));
+    has_replaced |= replace_if_risky(s, c, &failures, &choices[i]);
+    kt_arena_destroy(scratch);
+  }
+  if (!has_replaced) return NULL;
+  *selection = (kt_selection){.arrangement = arrangement, .choices = choices};
+  sum_up(s->arena, s->program, selection);
+  return NULL;
+}
+
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection) {
   selector s = {
@@ -195,6 +239,7 @@ kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const 
   KT_TRY(select_by_lineup(&s, setting->is_strict, &best));
   if (!best) KT_TRY(select_by_lineup(&s, !setting->is_strict, &best));
   if (!best) KT_TRY(select_by_cases(&s, &best));
+  if (setting->log) KT_TRY(avoid_failures(&s, best));
   best->device = kt_lookup_device(s.lookup);
   *selection = best;
   return NULL;

@@ -29,8 +29,10 @@ const char *kt_origin_name(kt_origin origin);
 typedef struct kt_choice {
   kt_schedule schedule;
   kt_origin origin;
-  double seconds; /* of one call: measured if it is exact, otherwise estimated */
-  int64_t trials; /* in the log, for exactly this case */
+  double seconds;       /* of one call: measured if it is exact, otherwise estimated */
+  int records;          /* of an exact one: at least so many schedules were ranked, with it */
+  bool is_unrestricted; /* the space is restricted, and the record is from a run that was not */
+  bool has_failed;      /* on this device, as has every other that was found */
 } kt_choice;
 
 typedef struct kt_selection {
@@ -40,11 +42,13 @@ typedef struct kt_selection {
   int counts[KT_ORIGIN_COUNT]; /* of those workloads */
   double seconds;              /* of a whole run */
   bool is_rehearsed;           /* that was measured on the whole model, as it is selected */
-  double fallback_seconds;     /* the part of that in similar and default schedules */
-  const char *device;          /* whose records are exact, as a subject names it */
+  double default_seconds; /* of the untuned model, timed in turns with it; 0 if that is not known */
+  double fallback_seconds; /* the part of `seconds` in similar and default schedules */
+  const char *device;      /* whose records are exact, as a subject names it */
 } kt_selection;
 
-/* Records that cannot be used are skipped, with a warning to the listener. Falling back is not
+/* Schedules that the log says fail on the device are avoided.
+ * Records that cannot be used are skipped, with a warning to the listener. Falling back is not
  * warned about here: the caller knows the command that would tune. */
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection);

@@ -14,6 +14,9 @@
  *            unit, entry, tasks, block threads, scratch bytes, note, the number of operands,
  *            and for each operand: region, index, offset
  *   notes    a count, and for each workload: text, label, layouts, schedule, origin, FLOPs
+ *   nodes    optional. A count, and for each of the model's nodes: name, operator type. Then the
+ *            number of calls, and of their nodes in all; and for each call: note, first step, the
+ *            number of steps, whether it has more nodes than it lists, their number, and each one
  *   weights  packed as the kernels read them; starts at a multiple of 4096
  *
  * A reader skips an unknown section unless it is required, and ignores bytes after the fields that
@@ -25,6 +28,7 @@
 #include "base/wire.h"
 #include "kerntune/runtime.h"
 #include "runtime/driver.h"
+#include "runtime/nodes.h"
 
 #define KT_ARTIFACT_MAGIC "\x89KTM\r\n\x1a\n"
 enum { KT_ARTIFACT_VERSION = 1, KT_ARTIFACT_HEADER_BYTES = 32, KT_MOST_THREADS = 4096 };
@@ -51,6 +55,13 @@ typedef struct kt_note {
   double flops;
 } kt_note;
 
+/* For people: one use of a note's kernels. It has no steps if its work is done in place. */
+typedef struct kt_call_note {
+  int note;
+  int first_step, step_count;
+  kt_node_set nodes;
+} kt_call_note;
+
 typedef struct kt_artifact {
   int format_version;
   kt_backend backend;
@@ -62,9 +73,12 @@ typedef struct kt_artifact {
   KT_LIST(kt_plan_step) steps;
   KT_LIST(kt_place) operands;
   KT_LIST(kt_note) notes;
+  KT_LIST(kt_source_node) nodes;
+  KT_LIST(kt_call_note) calls; /* none if the file does not name its nodes */
   kt_bytes weights;
 
-  kt_memory file; /* of a decoded artifact: the bytes that all of the above point into */
+  int *node_positions; /* of a decoded artifact: those of all its calls */
+  kt_memory file;      /* of a decoded artifact: the bytes that all of the above point into */
 } kt_artifact;
 
 /* The file's bytes, in `arena`. */

@@ -129,13 +129,45 @@ static kt_status get_plan(kt_reader *in, kt_artifact *artifact) {
   return NULL;
 }
 
-/* In the order of decoding: the plan is checked against the others. */
+static kt_status get_nodes(kt_reader *in, kt_artifact *artifact) {
+  artifact->nodes.items = get_list(in, &artifact->nodes.count, sizeof(kt_source_node));
+  if (!artifact->nodes.items) return kt_out_of_memory();
+  for (int i = 0; i < artifact->nodes.count; i++) {
+    artifact->nodes.items[i].name = kt_get_string(in);
+    artifact->nodes.items[i].operator_type = kt_get_string(in);
+  }
+  int positions, used = 0;
+  artifact->calls.items = get_list(in, &artifact->calls.count, sizeof(kt_call_note));
+  artifact->node_positions = get_list(in, &positions, sizeof(int));
+  if (!artifact->calls.items || !artifact->node_positions) return kt_out_of_memory();
+  for (int i = 0; i < artifact->calls.count; i++) {
+    kt_call_note *call = &artifact->calls.items[i];
+    call->note = (int)kt_get_integer(in, 0, artifact->notes.count - 1);
+    call->first_step = (int)kt_get_integer(in, 0, artifact->steps.count);
+    call->step_count = (int)kt_get_integer(in, 0, artifact->steps.count - call->first_step);
+    call->nodes.is_partial = kt_get_integer(in, 0, 1);
+    call->nodes.count = (int)kt_get_integer(in, 0, positions - used);
+    call->nodes.positions = artifact->node_positions + used;
+    for (int j = 0; j < call->nodes.count; j++) {
+      artifact->node_positions[used++] = (int)kt_get_integer(in, 0, artifact->nodes.count - 1);
+    }
+  }
+  return NULL;
+}
+
+/* In the order of decoding: the last two are checked against those before. */
 static const struct section_kind {
   const char *tag;
   kt_status (*get)(kt_reader *in, kt_artifact *artifact);
+  bool is_optional;
 } sections[] = {
-    {"target", get_target}, {"ports", get_ports},     {"code", get_code},
-    {"notes", get_notes},   {"weights", get_weights}, {"plan", get_plan},
+    {"target", get_target},
+    {"ports", get_ports},
+    {"code", get_code},
+    {"notes", get_notes},
+    {"weights", get_weights},
+    {"plan", get_plan},
+    {"nodes", get_nodes, .is_optional = true},
 };
 
 static kt_status check_header(kt_bytes file, kt_artifact *artifact) {
@@ -185,6 +217,7 @@ static kt_status decode(kt_artifact *artifact) {
     }
   }
   for (int kind = 0; kind < KT_COUNT(sections); kind++) {
+    if (!readers[kind].at && sections[kind].is_optional) continue;
     if (readers[kind].at) KT_TRY(sections[kind].get(&readers[kind], artifact));
     if (table.failed || !readers[kind].at || readers[kind].failed) {
       return kt_fail(KT_INVALID, "its '%s' section is malformed; compile it again",
@@ -229,6 +262,9 @@ void kt_artifact_release(kt_artifact *artifact) {
   free(artifact->steps.items);
   free(artifact->operands.items);
   free(artifact->notes.items);
+  free(artifact->nodes.items);
+  free(artifact->calls.items);
+  free(artifact->node_positions);
   kt_host_release(&artifact->file);
   *artifact = (kt_artifact){0};
 }

@@ -72,12 +72,35 @@ static void put_notes(kt_text *out, const kt_artifact *artifact) {
   }
 }
 
+static void put_nodes(kt_text *out, const kt_artifact *artifact) {
+  kt_put_integer(out, artifact->nodes.count);
+  for (int i = 0; i < artifact->nodes.count; i++) {
+    kt_put_string(out, artifact->nodes.items[i].name);
+    kt_put_string(out, artifact->nodes.items[i].operator_type);
+  }
+  int64_t positions = 0;
+  for (int i = 0; i < artifact->calls.count; i++) positions += artifact->calls.items[i].nodes.count;
+  kt_put_integer(out, artifact->calls.count);
+  kt_put_integer(out, positions);
+  for (int i = 0; i < artifact->calls.count; i++) {
+    const kt_call_note *call = &artifact->calls.items[i];
+    kt_put_integer(out, call->note);
+    kt_put_integer(out, call->first_step);
+    kt_put_integer(out, call->step_count);
+    kt_put_integer(out, call->nodes.is_partial);
+    kt_put_integer(out, call->nodes.count);
+    for (int j = 0; j < call->nodes.count; j++) kt_put_integer(out, call->nodes.positions[j]);
+  }
+}
+
 static const struct section_kind {
   const char *tag;
   void (*put)(kt_text *out, const kt_artifact *artifact); /* NULL for the weights */
+  bool is_optional;
 } sections[] = {
     {"target", put_target}, {"ports", put_ports}, {"code", put_code},
-    {"notes", put_notes},   {"plan", put_plan},   {"weights", NULL},
+    {"notes", put_notes},   {"plan", put_plan},   {"nodes", put_nodes, .is_optional = true},
+    {"weights", NULL},
 };
 
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
@@ -93,7 +116,7 @@ kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
     offsets[i] = kt_round_up(size, sections[i].put ? 8 : 4096);
     size = offsets[i] + (int64_t)contents[i].size;
     kt_put_string(&table, sections[i].tag);
-    kt_put_integer(&table, true);
+    kt_put_integer(&table, !sections[i].is_optional);
     kt_put_integer(&table, offsets[i]);
     kt_put_integer(&table, (int64_t)contents[i].size);
   }

@@ -40,6 +40,23 @@ static kt_status find_floors(kt_arena *arena, const kt_inference *inference, kt_
   return NULL;
 }
 
+static const double *time_calls(kt_arena *arena, const kt_artifact *artifact, const kt_run *timed,
+                                int runs) {
+  double *seconds = KT_NEW(arena, double, artifact->calls.count);
+  double *samples = KT_NEW(arena, double, runs);
+  for (int i = 0; i < artifact->calls.count; i++) {
+    const kt_call_note *call = &artifact->calls.items[i];
+    for (int run = 0; run < runs; run++) {
+      samples[run] = 0;
+      for (int s = 0; s < call->step_count; s++) {
+        samples[run] += timed[run].timing.launches[call->first_step + s];
+      }
+    }
+    seconds[i] = kt_sort_for_median(samples, runs);
+  }
+  return seconds;
+}
+
 kt_status kt_take_profile(kt_arena *arena, const kt_inference *inference, int runs,
                           kt_profile *profile) {
   const kt_artifact *artifact = inference->artifact;
@@ -52,7 +69,8 @@ kt_status kt_take_profile(kt_arena *arena, const kt_inference *inference, int ru
       samples[(int64_t)artifact->steps.items[s].note * runs + run] += timed[run].timing.launches[s];
     }
   }
-  *profile = (kt_profile){0};
+  *profile =
+      (kt_profile){.artifact = artifact, .call_seconds = time_calls(arena, artifact, timed, runs)};
   kernel *kernels = KT_NEW(arena, kernel, notes);
   count_calls(arena, artifact, kernels);
   for (int n = 0; n < notes; n++) {
@@ -71,7 +89,15 @@ static double gigaflops_of(const kernel *k) {
 }
 
 void kt_add_profile_to_json(kt_arena *arena, const kt_profile *profile, json_t *object) {
-  json_t *kernels = json_array();
+  const kt_artifact *artifact = profile->artifact;
+  json_t *kernels = json_array(), **calls = kt_json_arrays(arena, artifact->notes.count);
+  for (int i = 0; i < artifact->calls.count; i++) {
+    const kt_call_note *call = &artifact->calls.items[i];
+    if (!call->step_count) continue;
+    json_t *entry = kt_json_call(arena, artifact->nodes.items, call->nodes);
+    json_object_set_new(entry, "ms", kt_json_number(profile->call_seconds[i] * 1e3));
+    json_array_append_new(calls[call->note], entry);
+  }
   for (int i = 0; i < profile->kernels.count; i++) {
     const kernel *k = &profile->kernels.items[i];
     json_t *entry = kt_json_note(arena, k->note);
@@ -79,6 +105,7 @@ void kt_add_profile_to_json(kt_arena *arena, const kt_profile *profile, json_t *
                                             k->launches, "total_ms", k->seconds * 1e3, "floor_ms",
                                             kt_json_if_known(k->floor_seconds * 1e3), "gflops",
                                             kt_json_number(gigaflops_of(k))));
+    json_object_set(entry, "calls", calls[k->note - artifact->notes.items]);
     json_array_append_new(kernels, entry);
   }
   json_object_update_new(

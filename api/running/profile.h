@@ -14,6 +14,8 @@ typedef struct kt_profiled_kernel {
 /* The floors are 0 where the device's peak is not known. */
 typedef struct kt_profile {
   KT_LIST(kt_profiled_kernel) kernels; /* the slowest first */
+  const kt_artifact *artifact;
+  const double *call_seconds; /* for each of its calls */
   double floor_seconds;
   kt_peak peak;
 } kt_profile;

@@ -107,7 +107,7 @@ def compare(case: cases.Case, options: argparse.Namespace, seconds: float, row: 
         add_detail(options, f"{case.name}, {variant}", execute([*bench, "--profile"]))
         return milliseconds
 
-    measure("untuned", case.model.with_name("absent.db"))
+    measure("untuned", Path("/dev/null"))
     tune: list[Argument] = [KERNTUNE, "tune", *setting, log, "--time", f"{max(seconds, 1):.0f}s"]
     tuning = execute_json(tune, show_progress=True)
     row["Trials"] = f"{tuning['trials']} ({tuning['failed']} failed)"

@@ -2,13 +2,14 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/summary.h"
 #include "cli/table.h"
 
 static kt_status bench(kt_invocation *call) {
   return kt_job_bench(call->job, call->arguments.operands.items[0]);
 }
 
-static void print_profile(kt_arena *arena, const json_t *result) {
+static void print_profile(kt_arena *arena, const json_t *result, bool verbose) {
   kt_json_list kernels = kt_list_at(arena, result, "kernels");
   double sum = 0;
   for (int i = 0; i < kernels.count; i++) sum += kt_number_at(kernels.items[i], "total_ms");
@@ -26,6 +27,7 @@ static void print_profile(kt_arena *arena, const json_t *result) {
     kt_cell(&table, "%s", kt_text_at(kernel, "layouts"));
     kt_cell(&table, "%s", kt_text_at(kernel, "origin"));
     kt_cell(&table, "%s", kt_text_at(kernel, "schedule"));
+    kt_add_calls(&table, kernel, verbose);
   }
   kt_print_table(&table);
   putchar('\n');
@@ -37,7 +39,8 @@ static void print_profile(kt_arena *arena, const json_t *result) {
 
 static void show(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
-  if (call->arguments.given[KT_OPTION_PROFILE]) print_profile(arena, result);
+  const bool *given = call->arguments.given;
+  if (given[KT_OPTION_PROFILE]) print_profile(arena, result, given[KT_OPTION_VERBOSE]);
   printf("median %s ms, min %s ms, in %s", kt_time_at(arena, result, "median_ms"),
          kt_time_at(arena, result, "min_ms"), kt_count_at(arena, result, "runs", "run"));
   if (strcmp(kt_text_at(result, "device"), "cpu") == 0) {

@@ -1,5 +1,6 @@
 /* `kerntune compile`: from an ONNX model and the log to an artifact. */
 #include "cli/command.h"
+#include "cli/summary.h"
 #include "cli/table.h"
 
 static kt_status compile(kt_invocation *call) {
@@ -14,6 +15,10 @@ static void show(const kt_invocation *call, const json_t *result) {
          kt_size_text(call->arena, kt_number_at(result, "bytes")), kt_text_at(result, "device"),
          kt_text_at(result, "architecture"), kt_number_at(counts, "exact"),
          kt_number_at(counts, "similar"), kt_number_at(counts, "default"));
+  /* The warning has told of those that fell back. */
+  if (kt_number_at(json_object_get(result, "unsearched"), "default_only") > 0) {
+    kt_print_unsearched(call->arena, result);
+  }
 }
 
 const kt_command kt_compile_command = {

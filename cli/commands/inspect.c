@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/summary.h"
 #include "cli/table.h"
 
 static kt_status inspect(kt_invocation *call) {
@@ -61,6 +62,7 @@ static void show(const kt_invocation *call, const json_t *result) {
     kt_cell(&table, "%s", kt_text_at(kernel, "origin"));
     kt_cell(&table, "%s", kt_text_at(kernel, "schedule"));
     kt_cell(&table, "%s", verbose ? kt_text_at(kernel, "text") : "");
+    kt_add_calls(&table, kernel, verbose);
   }
   putchar('\n');
   kt_print_table(&table);

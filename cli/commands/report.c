@@ -4,13 +4,15 @@
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/report/page.h"
+#include "cli/summary.h"
 
 static kt_status summarise(kt_invocation *call, const json_t *history) {
   const char *path = call->arguments.output;
   json_t *name = json_string(path); /* It fails unless the path is UTF-8. */
   json_t *summary = json_pack(
-      "{so sO sO}", "output", name ? name : json_string(kt_printable(call->arena, path)), "trials",
-      json_object_get(history, "trials"), "untuned", json_object_get(history, "untuned"));
+      "{so sO sO sO}", "output", name ? name : json_string(kt_printable(call->arena, path)),
+      "trials", json_object_get(history, "trials"), "untuned", json_object_get(history, "untuned"),
+      "unsearched", json_object_get(history, "unsearched"));
   char *text = json_dumps(summary, JSON_INDENT(2));
   json_decref(summary);
   if (!text) return kt_out_of_memory();
@@ -37,6 +39,7 @@ static void show(const kt_invocation *call, const json_t *result) {
   printf("%s: %s, %s untuned\n", kt_printable(call->arena, call->arguments.output),
          kt_count_at(call->arena, result, "trials", "trial"),
          kt_count_at(call->arena, result, "untuned", "workload"));
+  kt_print_unsearched(call->arena, result);
 }
 
 const kt_command kt_report_command = {
@@ -44,7 +47,8 @@ const kt_command kt_report_command = {
     .synopsis = "MODEL -o FILE.html",
     .summary = "Write a page on a model's tuning",
     .description = "It shows the latency over tuning time, each workload's share, trials and "
-                   "knobs, a roofline, and what is still untuned. The page needs no other file.",
+                   "knobs, a roofline, and what is still untuned or never searched. The page needs "
+                   "no other file.",
     .least_operands = 1,
     .most_operands = 1,
     .options = {KT_OPTION_OUTPUT, KT_SETTING_OPTIONS, KT_COMMON_OPTIONS},

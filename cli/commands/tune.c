@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "cli/command.h"
+#include "cli/summary.h"
 #include "cli/table.h"
 
 static const char *clock_text(kt_arena *arena, double seconds) {
@@ -48,6 +49,7 @@ static void show(const kt_invocation *call, const json_t *result) {
   kt_json_list models = kt_list_at(arena, result, "models");
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
   bool has_estimates = false;
+  double other_trials = kt_number_at(result, "trials");
   kt_table table = {arena, "llrrrrrl"};
   kt_cells(&table, "Workload|Layouts|Count|Trials|Default ms|Tuned ms|Speed-up");
   kt_cell(&table, "%s", verbose ? "Schedule" : "");
@@ -55,12 +57,18 @@ static void show(const kt_invocation *call, const json_t *result) {
     const json_t *c = cases.items[i];
     bool is_measured = kt_flag_at(c, "measured");
     has_estimates |= !is_measured;
+    other_trials -= kt_number_at(c, "trials");
     kt_cell(&table, "%s", kt_text_at(c, "label"));
     kt_cell(&table, "%s", kt_text_at(c, "layouts"));
     kt_cell(&table, "%.0f", kt_number_at(c, "count"));
     kt_cell(&table, "%.0f", kt_number_at(c, "trials"));
     add_times(&table, is_measured ? "" : "~", c, "best_ms");
     kt_cell(&table, "%s", verbose ? kt_text_at(c, "schedule") : "");
+  }
+  if (other_trials > 0) {
+    kt_cells(&table, "In layouts that were not chosen||");
+    kt_cell(&table, "%.0f", other_trials);
+    kt_cells(&table, "|||");
   }
   kt_cells(&table, "Sum of the kernels|||");
   add_times(&table, "", result, "estimated_ms");
@@ -79,6 +87,7 @@ static void show(const kt_invocation *call, const json_t *result) {
   if (kt_flag_at(result, "converged"))
     puts("It stopped early: no workload was still getting faster");
   if (has_estimates) puts("~ is an estimate: this run did not measure that workload");
+  kt_print_unsearched(arena, result);
 }
 
 static kt_status tune(kt_invocation *call) {

@@ -2,14 +2,15 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/summary.h"
 #include "cli/table.h"
 
 static void show(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
   kt_json_list list = kt_list_at(arena, result, "workloads");
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
-  kt_table table = {arena, "lrrlrrl"};
-  kt_cells(&table, "Workload|Count|MFLOP|Schedule|Trials|Best ms");
+  kt_table table = {arena, "lrrllrrl"};
+  kt_cells(&table, "Workload|Count|MFLOP|Schedule|Searched|Trials|Best ms");
   kt_cell(&table, "%s", verbose ? "Text" : "");
   double flops = 0;
   int tuned = 0, tunable = 0;
@@ -18,19 +19,23 @@ static void show(const kt_invocation *call, const json_t *result) {
     const char *origin = kt_text_at(entry, "origin");
     bool is_tuned = strcmp(origin, "exact") == 0;
     tuned += is_tuned;
-    tunable += strcmp(origin, "fixed") != 0;
+    bool has_knobs = strcmp(origin, "fixed") != 0;
+    tunable += has_knobs;
     flops += kt_number_at(entry, "count") * kt_number_at(entry, "flops");
     kt_cell(&table, "%s", kt_text_at(entry, "label"));
     kt_cell(&table, "%.0f", kt_number_at(entry, "count"));
     kt_cell(&table, "%.2f", kt_number_at(entry, "flops") / 1e6);
     kt_cell(&table, "%s", origin);
+    kt_cell(&table, "%s", !has_knobs ? "-" : kt_flag_at(entry, "unsearched") ? "no" : "yes");
     kt_cell(&table, "%.0f", kt_number_at(entry, "trials"));
     kt_cell(&table, "%s", is_tuned ? kt_time_at(arena, entry, "best_ms") : "-");
     kt_cell(&table, "%s", verbose ? kt_text_at(entry, "text") : "");
+    kt_add_calls(&table, entry, verbose);
   }
   kt_print_table(&table);
-  printf("\n%s, %.2f MFLOP in all; %d of the %d that can be tuned are\n",
+  printf("\n%s, %.2f MFLOP in all; %d of the %d that can be tuned have a measured schedule\n",
          kt_counted(arena, list.count, "workload"), flops / 1e6, tuned, tunable);
+  kt_print_unsearched(arena, result);
 }
 
 static kt_status workloads(kt_invocation *call) {

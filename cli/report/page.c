@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "cli/report/chart.h"
+#include "cli/summary.h"
 #include "cli/table.h"
 
 enum { MOST_DOTS = 1000 };
@@ -25,6 +26,7 @@ static const char style_sheet[] =
     ".wide{overflow-x:auto}table{border-collapse:collapse;width:100%;font-size:14px}\n"
     "td,th{padding:.25em .6em;border-bottom:1px solid var(--rule);text-align:right;"
     "font-variant-numeric:tabular-nums}td:first-child,th:first-child{text-align:left}\n"
+    "td small{display:block;color:var(--soft);overflow-wrap:anywhere}\n"
     "td i{display:block;height:6px;margin:1px 0;background:var(--default)}\n"
     "td i+i{background:var(--tuned)}th:last-child{width:20%;text-align:left}\n"
     "details{border-bottom:1px solid var(--rule);padding:.3em 0}summary{cursor:pointer}\n"
@@ -46,6 +48,7 @@ typedef struct row {
 typedef struct report {
   const json_t *history;
   KT_LIST(row) rows;
+  bool has_times; /* some row's are measured */
 } report;
 
 static report read_history(kt_arena *arena, const json_t *history) {
@@ -61,6 +64,7 @@ static report read_history(kt_arena *arena, const json_t *history) {
              .default_ms = kt_number_at(json, "default_ms"),
              .best_ms = kt_number_at(json, "best_ms")};
     r.is_exact = strcmp(r.origin, "exact") == 0;
+    all.has_times |= r.is_exact;
     r.share = sum > 0 ? r.count * r.best_ms / sum : 0;
     KT_PUSH(arena, all.rows, r);
   }
@@ -80,46 +84,66 @@ static void add_figure(kt_text *page, const char *figure, const char *unit, cons
   kt_append(page, "<div><b>%s%s</b>%s</div>\n", figure, unit, meaning);
 }
 
-static void add_summary(kt_text *page, const char *model, const json_t *history) {
+static void add_times(kt_text *page, double before, double after, const char *what) {
   kt_arena *arena = page->arena;
-  double before = kt_number_at(history, "default_ms"),
-         after = kt_number_at(history, "estimated_ms");
-  double trials = kt_number_at(history, "trials");
+  add_figure(page, kt_milliseconds(arena, after), " ms", kt_format(arena, "%s, tuned", what));
+  if (!(before > 0)) return;
+  add_figure(page, kt_milliseconds(arena, before), " ms", kt_format(arena, "%s, default", what));
+  add_figure(page, kt_format(arena, "%.2f", before / after), "x", "speed-up");
+}
+
+/* The headline is the model's measured time, if there is one. */
+static void add_summary(kt_text *page, const char *model, const report *all) {
+  kt_arena *arena = page->arena;
+  const json_t *history = all->history;
+  double whole = kt_number_at(history, "tuned_ms"), sum = kt_number_at(history, "estimated_ms");
   kt_append(page, "<h1>%s</h1>\n<p><code>%s</code>, %s</p>\n<div class=\"figures\">\n",
             kt_html_text(arena, model), html_at(page, history, "target"),
             kt_count_at(arena, history, "threads", "thread"));
-  add_figure(page, kt_milliseconds(arena, before), " ms",
-             trials ? "kernels, default" : "kernels, estimated");
-  if (trials) {
-    add_figure(page, kt_milliseconds(arena, after), " ms", "kernels, tuned");
-    add_figure(page, kt_format(arena, "%.2f", before / after), "x", "speed-up");
+  if (whole > 0) {
+    add_times(page, kt_number_at(history, "untuned_ms"), whole, "model, timed whole");
+  } else if (all->has_times) {
+    add_times(page, kt_number_at(history, "default_ms"), sum, "sum of the kernels");
+  } else {
+    add_figure(page, kt_milliseconds(arena, sum), " ms", "sum of the kernels, estimated");
   }
-  if (kt_number_at(history, "tuned_ms")) {
-    add_figure(page, kt_time_at(arena, history, "tuned_ms"), " ms", "model, timed whole");
-  }
-  add_figure(
-      page, kt_format(arena, "%.0f", trials), "",
-      kt_format(arena, "trials in these layouts, %.0f failed", kt_number_at(history, "failed")));
+  add_figure(page, kt_format(arena, "%.0f", kt_number_at(history, "trials")), "",
+             kt_format(arena, "trials, %.0f failed", kt_number_at(history, "failed")));
   kt_append(page, "</div>\n");
+  if (whole > 0) {
+    kt_append(page, "<p>Its kernels, each timed alone, sum to %s ms.</p>\n",
+              kt_milliseconds(arena, sum));
+  } else {
+    kt_append(page, "<p>The model has not been timed whole with these schedules, and may take "
+                    "more or less than its kernels do alone.</p>\n");
+  }
 }
 
 static void add_untuned(kt_text *page, const report *all) {
   kt_text list = {page->arena};
   for (int i = 0; i < all->rows.count; i++) {
     const row *r = &all->rows.items[i];
-    if (r->is_exact || strcmp(r->origin, "fixed") == 0) continue;
-    kt_append(&list, "<li>%s: the %s schedule, about %.1f%% of the time</li>\n", r->label,
-              r->origin, 100 * r->share);
+    if (strcmp(r->origin, "fixed") == 0 || (r->is_exact && !kt_flag_at(r->json, "unsearched"))) {
+      continue;
+    }
+    kt_append(&list, "<li>%s: %s, about %.1f%% of the time</li>\n", r->label,
+              r->is_exact ? "measured, but never searched"
+                          : kt_format(page->arena, "the %s schedule", r->origin),
+              100 * r->share);
   }
   kt_append(page, "<h2>Still untuned</h2>\n");
   if (!list.size) {
-    kt_append(page, "<p>Nothing: every workload that has knobs has a measured schedule.</p>\n");
+    kt_append(page, "<p>Nothing: every workload that has knobs was searched, and has a measured "
+                    "schedule.</p>\n");
     return;
   }
-  kt_append(page,
-            "<p><code>kerntune tune</code>, with the options of this report, tunes these.</p>\n"
-            "<ul>\n%s</ul>\n",
-            list.data);
+  const char *unsearched = kt_unsearched_text(page->arena, all->history);
+  if (unsearched) {
+    kt_append(page, "<p>%s. Search with: <code>%s</code></p>\n",
+              kt_html_text(page->arena, unsearched),
+              html_at(page, json_object_get(all->history, "unsearched"), "command"));
+  }
+  kt_append(page, "<ul>\n%s</ul>\n", list.data);
 }
 
 static void add_milestones(kt_text *page, kt_json_list milestones) {
@@ -141,6 +165,14 @@ static void add_milestones(kt_text *page, kt_json_list milestones) {
   kt_end_chart(&chart);
 }
 
+static const char *first_call(kt_text *page, const row *r) {
+  kt_arena *arena = page->arena;
+  kt_json_list calls = kt_list_at(arena, r->json, "calls");
+  const char *nodes = calls.count ? kt_html_text(arena, kt_nodes_text(arena, calls.items[0])) : "";
+  if (calls.count < 2) return nodes;
+  return kt_format(arena, "%s; %s", nodes, kt_counted(arena, calls.count - 1, "more call"));
+}
+
 static void add_workloads(kt_text *page, const report *all) {
   double longest = 1e-9;
   for (int i = 0; i < all->rows.count; i++) {
@@ -154,12 +186,14 @@ static void add_workloads(kt_text *page, const report *all) {
     const row *r = &all->rows.items[i];
     double before = r->default_ms, after = r->best_ms;
     double percent = 100 * r->count / longest;
-    kt_append(page,
-              "<tr><td><a href=\"#case%d\">%s</a><td>%.0f<td>%.1f%%<td>%s<td>%s<td>%.2fx<td>%s"
-              "<td><i style=\"width:%.1f%%\"></i><i style=\"width:%.1f%%\"></i>\n",
-              i, r->label, r->count, 100 * r->share, time_text(page, r, before),
-              time_text(page, r, after), after > 0 ? before / after : 1, r->origin,
-              before * percent, after * percent);
+    kt_append(
+        page,
+        "<tr><td><a "
+        "href=\"#case%d\">%s</a><small>%s</small><td>%.0f<td>%.1f%%<td>%s<td>%s<td>%.2fx<td>%s"
+        "<td><i style=\"width:%.1f%%\"></i><i style=\"width:%.1f%%\"></i>\n",
+        i, r->label, first_call(page, r), r->count, 100 * r->share, time_text(page, r, before),
+        time_text(page, r, after), after > 0 ? before / after : 1, r->origin, before * percent,
+        after * percent);
   }
   kt_append(page, "</table></div>\n");
 }
@@ -227,8 +261,11 @@ static void plot_trials(kt_text *page, kt_json_list trials) {
 
 static void add_trials(kt_text *page, const report *all) {
   kt_arena *arena = page->arena;
-  kt_append(page, "<h2>Trials and knobs</h2>\n<p>Point at a dot for its knobs. Slower trials, and "
-                  "in red the failed ones, lie on the top edge.</p>\n");
+  kt_append(page,
+            "<h2>Trials and knobs</h2>\n<p>Point at a dot for its knobs. Slower trials, and "
+            "in red the failed ones, lie on the top edge. These are the %.0f in the layouts that "
+            "were chosen.</p>\n",
+            kt_number_at(all->history, "trials_in_chosen_layouts"));
   for (int i = 0; i < all->rows.count; i++) {
     const row *r = &all->rows.items[i];
     kt_json_list trials = kt_list_at(arena, r->json, "candidates");
@@ -238,6 +275,11 @@ static void add_trials(kt_text *page, const report *all) {
               i ? "" : " open", r->label, html_at(page, r->json, "layouts"),
               kt_counted(arena, trials.count, "trial"), i, html_at(page, r->json, "schedule"),
               html_at(page, r->json, "text"));
+    kt_json_list calls = kt_list_at(arena, r->json, "calls");
+    for (int j = 0; j < calls.count; j++) {
+      const char *nodes = kt_nodes_text(arena, calls.items[j]);
+      if (*nodes) kt_append(page, "<p>Nodes: <code>%s</code></p>\n", kt_html_text(arena, nodes));
+    }
     if (trials.count) plot_trials(page, trials);
     kt_append(page, "</details>\n");
   }
@@ -252,7 +294,7 @@ kt_bytes kt_report_page(kt_arena *arena, const char *model, const json_t *histor
             "<meta name=\"viewport\" content=\"width=device-width\">\n"
             "<title>%s: Kerntune report</title>\n<style>\n%s</style>\n",
             kt_html_text(arena, model), style_sheet);
-  add_summary(&page, model, history);
+  add_summary(&page, model, &all);
   add_untuned(&page, &all);
   if (milestones.count) add_milestones(&page, milestones);
   add_workloads(&page, &all);

@@ -14,6 +14,7 @@ kt_graph *kt_graph_create(kt_arena *arena) {
 int kt_graph_add(kt_graph *graph, const kt_tensor *tensor, const char *origin) {
   KT_PUSH(graph->arena, graph->tensors, *tensor);
   KT_PUSH(graph->arena, graph->origins, origin);
+  KT_PUSH(graph->arena, graph->node_sets, (kt_node_set){0});
   return graph->tensors.count - 1;
 }
 

@@ -3,10 +3,12 @@
 #define KT_COMPILER_GRAPH_GRAPH_H
 
 #include "ir/tensor.h"
+#include "runtime/nodes.h"
 
 typedef struct kt_port {
   const char *name;
   int tensor;
+  kt_node_set nodes; /* of an output: the node that gives it, even if that computes nothing */
 } kt_port;
 
 /* Everything in it lives in `arena`. A tensor is named by its position, and pointers into
@@ -15,7 +17,9 @@ typedef struct kt_graph {
   kt_arena *arena;
   kt_pool *pool;
   KT_LIST(kt_tensor) tensors;
-  KT_LIST(const char *) origins; /* for each tensor: the model's node that made it, for messages */
+  KT_LIST(const char *) origins;  /* for each tensor: the model's node that made it, for messages */
+  KT_LIST(kt_source_node) nodes;  /* of the model, each after those that it reads */
+  KT_LIST(kt_node_set) node_sets; /* for each tensor: the nodes whose work it does */
   KT_LIST(kt_port) inputs;
   KT_LIST(kt_port) outputs;
 } kt_graph;
@@ -32,5 +36,13 @@ kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char
                              int *position);
 
 const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *const *indices);
+
+/* Appends a copy of the node, and returns the set of it alone. */
+kt_node_set kt_graph_add_node(kt_graph *graph, const char *name, const char *operator_type);
+
+kt_node_set kt_unite_nodes(kt_arena *arena, kt_node_set a, kt_node_set b);
+
+/* Notes that `tensor` does the work of `nodes` too. */
+void kt_graph_credit(kt_graph *graph, int tensor, kt_node_set nodes);
 
 #endif

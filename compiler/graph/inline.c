@@ -110,7 +110,10 @@ static bool dissolve(kt_arena *arena, kt_graph *graph, int source, const readers
     results[i] = kt_substitute_stage(arena, graph, source, before);
     if (!is_no_worse(arena, before, &results[i])) return false;
   }
-  for (int i = 0; i < all->count; i++) graph->tensors.items[all->items[i]] = results[i];
+  for (int i = 0; i < all->count; i++) {
+    graph->tensors.items[all->items[i]] = results[i];
+    kt_graph_credit(graph, all->items[i], graph->node_sets.items[source]);
+  }
   return true;
 }
 

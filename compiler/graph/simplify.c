@@ -21,6 +21,7 @@ typedef struct walk {
   kt_map stages;
   KT_LIST(bool) is_open; /* for each new tensor: work on it could still join an epilogue */
   bool reads_in_view;    /* the stage in hand is a view */
+  kt_node_set nodes;     /* whose work it does */
 } walk;
 
 static const kt_tensor *tensor_at(const walk *w, int64_t position) {
@@ -30,6 +31,11 @@ static const kt_tensor *tensor_at(const walk *w, int64_t position) {
 static int add(walk *w, const kt_tensor *tensor, const char *origin, bool is_open) {
   KT_PUSH(w->arena, w->is_open, is_open);
   return kt_graph_add(w->graph, tensor, origin);
+}
+
+/* The stage in hand now does the work of `tensor` too. */
+static void take_over(walk *w, int64_t tensor) {
+  w->nodes = kt_unite_nodes(w->graph->arena, w->nodes, w->graph->node_sets.items[tensor]);
 }
 
 static bool reads_own_position(const walk *w, const kt_tensor *stage, const kt_expr *load) {
@@ -47,8 +53,9 @@ static int add_stage(walk *w, const kt_tensor *stage, const char *origin, bool i
   for (int i = 0; i < stage->shape.rank; i++) key[size++] = stage->shape.dims[i];
   for (int i = 0; i < stage->reduction.rank; i++) key[size++] = stage->reduction.dims[i];
   const int *known = kt_map_get(&w->stages, key, size * sizeof *key);
-  if (known) return *known;
-  int position = add(w, stage, origin, is_open);
+  int position = known ? *known : add(w, stage, origin, is_open);
+  kt_graph_credit(w->graph, position, w->nodes);
+  if (known) return position;
   kt_map_put(&w->stages, key, size * sizeof *key,
              kt_duplicate(w->arena, &position, sizeof position));
   return position;
@@ -56,7 +63,7 @@ static int add_stage(walk *w, const kt_tensor *stage, const char *origin, bool i
 
 /* Views are left for kt_inline_stages to weigh, except within other views. */
 static const kt_expr *renumber(kt_pool *pool, const kt_expr *load, void *context) {
-  const walk *w = context;
+  walk *w = context;
   load = kt_graph_load(w->graph, w->moved[load->number], load->operands);
   const kt_tensor *source = tensor_at(w, load->number);
   if (!kt_is_arrangement(w->graph, source) || !kt_stays_inside(w->graph, load) ||
@@ -64,7 +71,9 @@ static const kt_expr *renumber(kt_pool *pool, const kt_expr *load, void *context
     return load;
   }
   const kt_expr *direct = kt_substitute(pool, source->value, load->count, load->operands);
-  return direct->op == KT_LOAD && direct->size <= KT_LARGEST_EXPRESSION / 4 ? direct : load;
+  if (direct->op != KT_LOAD || direct->size > KT_LARGEST_EXPRESSION / 4) return load;
+  take_over(w, load->number);
+  return direct;
 }
 
 /* The latest open tensor that `stage` reads at its own position, or -1. */
@@ -85,6 +94,7 @@ typedef struct passage {
   const kt_tensor *stage, *view;
   const kt_expr *inverse[KT_MAX_RANK], *source_axes[KT_MAX_RANK];
   bool is_blocked;
+  kt_node_set nodes; /* of the views that it passes */
 } passage;
 
 /* Whether `other` shows its source just as the view does its own. */
@@ -107,6 +117,8 @@ static const kt_expr *pass_through(kt_arena *arena, passage *p, kt_map *done, co
   }
   const kt_tensor *source = e->op == KT_LOAD ? tensor_at(p->w, e->number) : NULL;
   if (source && reads_own_position(p->w, p->stage, e) && is_like_view(p, source)) {
+    const kt_graph *graph = p->w->graph;
+    p->nodes = kt_unite_nodes(graph->arena, p->nodes, graph->node_sets.items[e->number]);
     return kt_graph_load(p->w->graph, (int)source->value->number, p->source_axes);
   }
   kt_expr model = *e;
@@ -129,6 +141,7 @@ static bool move_ahead(kt_arena *arena, walk *w, int through, kt_tensor *stage,
   ahead.value = pass_through(arena, &p, &(kt_map){arena}, stage->value);
   if (p.is_blocked) return false;
   stage->value = kt_graph_load(w->graph, add_stage(w, &ahead, origin, true), view.value->operands);
+  w->nodes = p.nodes;
   return true;
 }
 
@@ -202,6 +215,7 @@ static int add_scaled_product(walk *w, kt_tensor stage, const char *origin, bool
   const kt_expr *term = stage.value, *scalings[2], *operands[2];
   for (int i = 0; i < 2; i++) {
     scalings[i] = scaling_of(w, term->operands[i]);
+    if (scalings[i]) take_over(w, term->operands[i]->number);
     operands[i] = scalings[i] ? scalings[i]->operands[0] : term->operands[i];
   }
   if (!scalings[0] && !scalings[1]) return add_stage(w, &stage, origin, stays_open);
@@ -225,6 +239,7 @@ static int add_product(walk *w, kt_tensor stage, const char *origin, bool stays_
     mask = common_part(w, operand, parts[0]);
   }
   if (!mask) return add_scaled_product(w, stage, origin, stays_open);
+  take_over(w, operand->number);
   stage.value = kt_mul(pool, kt_graph_load(w->graph, (int)parts[2]->number, operand->operands),
                        stage.value->operands[1]);
   kt_tensor masked = {KT_STAGE, KT_FLOAT32, stage.shape};
@@ -259,6 +274,7 @@ void kt_simplify_graph(kt_graph *graph) {
   walk w = {arena, graph, KT_NEW(arena, int, old.tensors.count), {arena}};
   graph->tensors.items = NULL, graph->tensors.count = 0;
   graph->origins.items = NULL, graph->origins.count = 0;
+  graph->node_sets.items = NULL, graph->node_sets.count = 0;
   for (int at = 0; at < old.tensors.count; at++) {
     const kt_tensor *tensor = &old.tensors.items[at];
     if (!usage[at].is_live && tensor->role != KT_INPUT) continue;
@@ -267,6 +283,7 @@ void kt_simplify_graph(kt_graph *graph) {
       continue;
     }
     w.reads_in_view = kt_is_view(&old, tensor);
+    w.nodes = old.node_sets.items[at];
     bool is_only_reader = w.reads_in_view && usage[tensor->value->number].readers == 1;
     kt_arena *scratch = kt_arena_child(arena);
     w.moved[at] = visit_stage(scratch, &w, *tensor, old.origins.items[at],

@@ -108,11 +108,15 @@ const char *kt_domain_text(kt_arena *arena, kt_name domain) {
   return domain.len == 0 || kt_name_is(domain, "ai.onnx") ? "" : kt_name_text(arena, domain);
 }
 
-const char *kt_node_text(kt_arena *arena, const Kt__Onnx__Node *node) {
+const char *kt_node_name(kt_arena *arena, const Kt__Onnx__Node *node) {
   kt_name name = node->name;
   for (size_t i = 0; i < node->n_outputs && name.len == 0; i++) name = node->outputs[i];
+  return kt_name_text(arena, name);
+}
+
+const char *kt_node_text(kt_arena *arena, const Kt__Onnx__Node *node) {
   return kt_format(arena, "%s '%s'", kt_name_text(arena, node->operator_name),
-                   kt_name_text(arena, name));
+                   kt_node_name(arena, node));
 }
 
 const Kt__Onnx__Attribute *kt_attribute_named(const Kt__Onnx__Node *node, const char *name) {

@@ -23,7 +23,10 @@ const char *kt_name_text(kt_arena *arena, kt_name name);
 /* A domain as text; "" for ONNX's own, however it is spelled. */
 const char *kt_domain_text(kt_arena *arena, kt_name domain);
 
-/* "Conv 'stem'": a node without a name goes by its first output's. */
+/* A node without a name goes by its first output's. */
+const char *kt_node_name(kt_arena *arena, const Kt__Onnx__Node *node);
+
+/* Such as "Conv 'stem'". */
 const char *kt_node_text(kt_arena *arena, const Kt__Onnx__Node *node);
 
 /* NULL if it is absent. */

@@ -10,6 +10,7 @@ typedef struct task {
   enum { WAITING, STARTED, BUILT } state;
   size_t inputs_seen;
   struct task *needed_by;
+  kt_node_set self; /* once it is being built */
 } task;
 
 /* What a name stands for. With no value and no source of one, it is an omitted argument. */
@@ -33,6 +34,7 @@ typedef struct importer {
   kt_assembly *builder;
   size_t nodes;
   int depth;
+  const char *caller; /* the name of the node whose function is being built, or NULL */
 } importer;
 
 static kt_status build_task(importer *im, scope *in, task *wanted);
@@ -269,7 +271,8 @@ static kt_status call_function(importer *im, scope *caller, const Kt__Onnx__Func
   return NULL;
 }
 
-static kt_status build_nested(importer *im, scope *in, const Kt__Onnx__Node *proto, kt_node *node) {
+static kt_status build_nested(importer *im, scope *in, const task *t, kt_node *node) {
+  const Kt__Onnx__Node *proto = t->node;
   const Kt__Onnx__Function *function = kt_function_of(im->model, proto);
   /* Only a branch can hold an unknown operator, since the rest has been surveyed. */
   if (!function && !kt_is_branching(proto)) return kt_survey(im->model, true);
@@ -279,19 +282,30 @@ static kt_status build_nested(importer *im, scope *in, const Kt__Onnx__Node *pro
                    "function calls itself",
                    node->origin, KT_DEEPEST_NESTING);
   }
+  const char *caller = im->caller;
+  if (function) im->caller = im->builder->graph->nodes.items[t->self.positions[0]].name;
   im->depth++;
   kt_status status =
       function ? call_function(im, in, function, proto, node) : take_branch(im, in, proto, node);
   im->depth--;
+  im->caller = caller;
   return status;
 }
 
-static kt_status build_node(importer *im, scope *in, const Kt__Onnx__Node *proto) {
+/* Within a function it is named "caller/node", since each call has kernels of its own. */
+static kt_node_set add_source_node(const importer *im, const Kt__Onnx__Node *proto) {
+  const char *name = kt_node_name(im->arena, proto);
+  if (im->caller) name = kt_format(im->arena, "%s/%s", im->caller, name);
+  return kt_graph_add_node(im->builder->graph, name, kt_name_text(im->arena, proto->operator_name));
+}
+
+static kt_status build_node(importer *im, scope *in, task *t) {
+  const Kt__Onnx__Node *proto = t->node;
+  kt_graph *graph = im->builder->graph;
   const kt_value **inputs = KT_NEW(im->arena, const kt_value *, proto->n_inputs);
   kt_node node = {.builder = im->builder,
                   .row = kt_operator_of(im->model, proto),
-                  .origin =
-                      kt_format(im->builder->graph->arena, "%s", kt_node_text(im->arena, proto)),
+                  .origin = kt_format(graph->arena, "%s", kt_node_text(im->arena, proto)),
                   .opset = in->opset,
                   .input_count = (int)proto->n_inputs,
                   .output_count = (int)proto->n_outputs,
@@ -300,7 +314,10 @@ static kt_status build_node(importer *im, scope *in, const Kt__Onnx__Node *proto
   for (size_t i = 0; i < proto->n_inputs; i++) {
     KT_TRY(look_up(im, in, proto->inputs[i], node.origin, &inputs[i]));
   }
-  KT_TRY(node.row ? apply_operator(im, in, proto, &node) : build_nested(im, in, proto, &node));
+  t->self = add_source_node(im, proto);
+  int first = graph->tensors.count;
+  KT_TRY(node.row ? apply_operator(im, in, proto, &node) : build_nested(im, in, t, &node));
+  for (int i = first; node.row && i < graph->tensors.count; i++) kt_graph_credit(graph, i, t->self);
   for (size_t i = 0; i < proto->n_outputs; i++) {
     binding *output = own_binding(in, proto->outputs[i]);
     if (output) output->value = node.outputs[i];
@@ -324,7 +341,7 @@ static kt_status build_task(importer *im, scope *in, task *wanted) {
   KT_TRY(start(im, wanted, NULL));
   for (task *top = wanted; top;) {
     if (top->inputs_seen == top->node->n_inputs) {
-      KT_TRY(build_node(im, in, top->node));
+      KT_TRY(build_node(im, in, top));
       top->state = BUILT;
       top = top->needed_by;
       continue;
@@ -357,7 +374,10 @@ kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
   KT_TRY(build_graph(&im, &top, proto, results));
   for (size_t i = 0; i < proto->n_outputs; i++) {
     const char *name = kt_name_text(graph->arena, proto->outputs[i]->name);
-    KT_PUSH(graph->arena, graph->outputs, (kt_port){name, results[i]->tensor});
+    kt_port port = {.name = name, .tensor = results[i]->tensor};
+    const task *producer = own_binding(&top, proto->outputs[i]->name)->producer;
+    if (producer) port.nodes = producer->self;
+    KT_PUSH(graph->arena, graph->outputs, port);
   }
   return NULL;
 }

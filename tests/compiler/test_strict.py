@@ -88,12 +88,11 @@ def test_an_outlier_changes_nothing_outside_its_field(ordinary_folder, tmp_path,
     assert all(changes_far_from(kerntune, outlier) == 0 for outlier in OUTLIERS)
 
 
-def test_strict_takes_the_best_direct_record_behind_winograd(
-    ordinary_folder, strict_folder, tmp_path
-):
+def test_strict_takes_the_best_direct_record_behind_winograd(ordinary_folder, tmp_path):
     kerntune = copy_of(ordinary_folder, tmp_path)
     default = middle(kerntune.kernels("--strict", "--db", "/dev/null"))
-    trials = [t for t in Kerntune(strict_folder).trials() if t["workload"] == default["text"]]
+    kerntune("tune", "--workload", default["text"], *SETTING, "--strict", "--trials", 5, "--db=d")
+    trials = kerntune.trials("--db", "d")
     direct = next(t for t in trials if not t["default"] and t["outcome"] == "ok")
     layouts = direct["layouts"].removesuffix(" strict")
     winograd = next(t for t in kerntune.trials() if is_winograd(t) and t["layouts"] == layouts)

@@ -67,6 +67,16 @@ def test_the_examples_build_and_agree(prefix, tuned):
     assert float(answer) == pytest.approx(float(value), abs=1e-5)
 
 
+def test_the_cmake_function_passes_strict_on(prefix, kerntune):
+    (kerntune.folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(user C)\nfind_package(Kerntune REQUIRED)\n"
+        "kerntune_compile(model MODEL network.onnx STRICT OPTIONS --no-packs)\n"
+    )
+    out = kerntune.folder / "out"
+    call("cmake", "-G", "Ninja", "-S", kerntune.folder, "-B", out, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert re.search(r"tune with: .* --strict", call("cmake", "--build", out))
+
+
 def test_the_manual_and_the_completion_follow_the_help(prefix, kerntune):
     manual = (prefix / "share/man/man1/kerntune.1").read_text().replace("\\-", "-")
     options = re.findall(r"^  (?:-\w, )?(--[\w-]+)", kerntune.execute("tune", "-h").stdout, re.M)

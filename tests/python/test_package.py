@@ -39,11 +39,16 @@ def check(model, x=None):
     np.testing.assert_allclose(y, np.load("expected.npy"), atol=1e-5)
 
 
+def test_strict_is_an_option(kt):
+    listing = kt.workloads("network.onnx", db="/dev/null", no_packs=True, strict=True)
+    assert "--strict" in listing["unsearched"]["command"]
+
+
 def test_a_model_in_memory_is_tuned_compiled_and_run(kt):
     model, setting, steps = onnx.load("network.onnx"), {"db": "new.db", "threads": 1}, []
-    with pytest.warns(kt.KerntuneWarning, match="fell back") as caught:
+    with pytest.warns(kt.KerntuneWarning, match="fell back|new.db does not exist") as caught:
         kt.compile(model, **setting)
-    assert caught[0].filename == __file__
+    assert [warning.filename for warning in caught] == [__file__] * 2
     result = kt.tune(model, trials=12, progress=steps.append, **setting)
     assert result["trials"] == steps[-1].trials == 12
     compiled = kt.compile(model, "out.ktm", require_tuned=True, **setting)

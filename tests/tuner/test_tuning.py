@@ -43,7 +43,8 @@ def test_every_default_is_measured(tuned):
 
 def test_a_miss_warns_once_with_a_command_that_cures_it(kerntune):
     options = ["--db", "my log.db", "--no-packs", "-O2"]
-    (warning,) = kerntune.execute(*COMPILE, *options).stderr.splitlines()
+    absent, warning = kerntune.execute(*COMPILE, *options).stderr.splitlines()
+    assert "my log.db does not exist" in absent
     count = kerntune.compile(*options)["schedules"]["default"]
     assert warning.startswith(f"warning: {count} of {count} workloads fell back")
     assert "to the default schedule" in warning and "100% of the run time" in warning
