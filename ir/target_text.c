@@ -68,7 +68,7 @@ static const char ignored_options[] =
 static kt_status unknown_option(kt_arena *arena, const char *name, bool cpu) {
   kt_suggestion suggestion = {name};
   kt_suggest_words(arena, &suggestion,
-                   cpu ? "mcpu mtriple mattr model device num-cores core-types"
+                   cpu ? "mcpu mtriple mattr model device num-cores core core-types"
                        : "arch model device num-cores max_num_threads max_shared_memory_per_block");
   return kt_fail(KT_INVALID, "-%s is not an option here%s; use %s, -model or -num-cores", name,
                  kt_did_you_mean(arena, &suggestion, "-"),
@@ -100,6 +100,11 @@ static kt_status read_option(kt_arena *arena, spelling *given, const char *name,
     snprintf(device->architecture, sizeof device->architecture, "%s", lower_case(arena, value));
     /* A level does not take back the core that a named target gave before it. */
     if (is_arm_core(device->architecture)) given->processor = lower_case(arena, value);
+  } else if (cpu && strcmp(name, "core") == 0) {
+    given->processor = lower_case(arena, value);
+    if (!is_arm_core(given->processor)) {
+      return kt_fail(KT_INVALID, "-core takes an Arm core such as cortex-a72, not '%s'", value);
+    }
   } else if (cpu && strcmp(name, "core-types") == 0) {
     given->core_types = lower_case(arena, value);
   } else if (strcmp(name, "model") == 0) {
@@ -149,7 +154,7 @@ static kt_status settle_cpu(kt_arena *arena, spelling *given) {
   bool unnamed = !*name || strcmp(name, "generic") == 0;
   const kt_instruction_set *set =
       !unnamed ? kt_instruction_set_of(name)
-      : on_arm || (!*triple && (given->says_arm || given->core_types))
+      : on_arm || (!*triple && (given->says_arm || given->processor || given->core_types))
           ? arm
           : &kt_instruction_sets[strstr(triple, "android") != NULL]; /* its ABI has SSE4.2 */
   if (!set) return unknown_processor(arena, name);
@@ -242,7 +247,8 @@ const char *kt_target_text(kt_arena *arena, const kt_target *target) {
   bool cpu = device->backend == KT_CPU;
   kt_text text = {arena};
   kt_append(&text, "%s -%s=%s", cpu ? "llvm" : kt_backend_name(device->backend),
-            cpu ? "mcpu" : "arch", *target->processor ? target->processor : device->architecture);
+            cpu ? "mcpu" : "arch", device->architecture);
+  if (*target->processor) kt_append(&text, " -core=%s", target->processor);
   if (*target->core_types) kt_append(&text, " -core-types=%s", target->core_types);
   if (device->model[0]) kt_append(&text, " -model=%s", kt_shell_word(arena, device->model));
   for (int i = 0; i < KT_COUNT(number_options); i++) {

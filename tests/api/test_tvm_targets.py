@@ -32,6 +32,7 @@ def resolved(kerntune, target):
         ("cuda -arch=sm_90a", "sm_90"),
         ("cuda -arch=sm_100f", "cuda -arch=sm_100"),
         ("llvm -mcpu=cortex-a72 -model=rk3399", "rk3399"),
+        ("llvm -mcpu=carmel", "llvm -mcpu=armv8-a -core=carmel"),
         ("llvm -mcpu=armv8-a -model=rk3399", "rk3399"),
     ],
 )
@@ -63,6 +64,7 @@ def test_a_target_file_may_hold_json(kerntune):
         ("qcom/hexagon-v68", "Hexagon"),
         ("targets/mine.target", "there is no target or file"),
         ("cuda -arch=sm_90x", "not an architecture"),
+        ("llvm -core=4", "-core takes"),
         ("llvm -core-types=haswell", "-core-types takes"),
     ],
 )
