@@ -24,8 +24,10 @@ strlen strncasecmp strncmp strnlen strpbrk strrchr strsep strsignal strspn strst
 strtol strtoll strtoul strtoull sysconf unlink unlinkat uselocale vsnprintf waitpid write
 """.split()
 MATH = """
-ceil copysign cos erf exp exp2 fabs floor fma fmax fmin fmod frexp ldexp log log2 nearbyint
-nextafter pow rint round sin sqrt tanh trunc
+acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs
+fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp llrint llround log log10 log1p log2 logb
+lrint lround modf nearbyint nextafter pow remainder rint round scalbn sin sincos sinh sqrt tan tanh
+trunc
 """.split()
 LLVM_OPENMP = sorted(Path("/usr/lib").glob("llvm-*/lib/libomp.so"))
 
