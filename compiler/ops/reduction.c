@@ -37,12 +37,29 @@ static const kt_value *reduce_mean(kt_node *node) {
   return kt_compute(node, x->dtype, &sum->shape, kt_truncated_quotient(node->pool, total, count));
 }
 
+/* From a float32 estimate of a norm and the exact sum of squares, the norm's whole part. One step
+ * of Newton's method ends on it or just above. Past 3e9 that sum may have wrapped. */
+static const kt_expr *whole_root(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  const kt_expr *near = kt_cast(pool, kt_unary(pool, KT_ROUND, x[0]), KT_INT64);
+  const kt_expr *root =
+      kt_quotient(pool, kt_add(pool, near, kt_binary(pool, KT_DIV, x[1], near)), 2);
+  const kt_expr *is_above = kt_binary(pool, KT_LESS, x[1], kt_mul(pool, root, root));
+  root = kt_select(pool, kt_binary(pool, KT_LESS, x[0], kt_float(pool, 3e9F)),
+                   kt_sub(pool, root, kt_cast(pool, is_above, KT_INT64)), near);
+  return node->inputs[0]->dtype == KT_INT32 ? kt_clamp(pool, root, 0, INT32_MAX) : root;
+}
+
 static const kt_value *reduce_l2(kt_node *node) {
   const kt_value *x = node->inputs[0];
   kt_axis_set axes = reduced_axes(node);
   const kt_value *sum =
       kt_sum_squares(node, kt_convert(node, x, KT_FLOAT32), axes, keeps_axes(node));
-  return kt_convert(node, kt_apply(node, KT_SQRT, sum), x->dtype);
+  const kt_value *norm = kt_apply(node, KT_SQRT, sum);
+  if (x->dtype == KT_FLOAT32) return norm;
+  sum = kt_sum_squares(node, kt_convert(node, x, KT_INT64), axes, keeps_axes(node));
+  norm = kt_map_elements(node, whole_root, 2, (const kt_value *[]){norm, sum});
+  return kt_convert(node, norm, x->dtype);
 }
 
 /* The extreme, then the first or last position that reaches it. A NaN counts as reaching it, so

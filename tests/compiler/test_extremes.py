@@ -1,6 +1,7 @@
 """Operators at the ends of their types' ranges, and with infinities, NaNs and signed zeros."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -92,6 +93,16 @@ def test_a_float_to_a_large_integer_power(compiler, g):
     compiler.compile(g.finish())
     for actual, right in zip(compiler.run(g.samples), g.expected(), strict=True):
         np.testing.assert_allclose(actual, right, 1e-6)
+
+
+def test_the_norm_of_integers_is_exact(compiler, g):
+    rows = [[0, 0], [1, 1], [-3, 4], [16777217, 0], [2**31 - 1, 1], [200000000, 20000]]
+    rows += g.rng.integers(-(2**30), 2**30, (200, 2)).tolist()
+    right = [math.isqrt(a * a + b * b) for a, b in rows]
+    for dtype in (np.int32, np.int64):
+        g.expect(g("ReduceL2", g.given(rows, dtype), [1], keepdims=0), np.array(right, dtype))
+    g.expect(g("ReduceL2", g.given([2**40, 0], np.int64)), [2**40])
+    check_exactly(compiler, g)
 
 
 def scatter_convolution(x, w, strides, dilations, pad):
