@@ -34,6 +34,7 @@ typedef enum ptx_op {
   PTX_BFE,
   PTX_BFI,
   PTX_PRMT,
+  PTX_DP2A,
   PTX_SETP,
   PTX_SELP,
   PTX_MOV,

@@ -69,6 +69,15 @@ static uint64_t permute(uint64_t bytes, uint64_t selectors) {
   return result;
 }
 
+/* The two halves of `a` times two of the bytes of `b`. */
+static uint64_t dot_product(const ptx_instruction *in, uint64_t a, uint64_t b) {
+  ptx_type half = {.kind = in->type.kind, .bits = 16},
+           byte = {.kind = in->source_type.kind, .bits = 8};
+  if (ptx_has(in, PTX_HI)) b >>= 16;
+  return ptx_narrow(a, half) * ptx_narrow(b, byte) +
+         ptx_narrow(a >> 16, half) * ptx_narrow(b >> 8, byte);
+}
+
 static uint64_t integer_arithmetic(const ptx_instruction *in, const uint64_t x[4]) {
   uint64_t a = ptx_narrow(x[0], in->type), b = ptx_narrow(x[1], in->type), pair = b << 32 | a;
   bool is_signed = in->type.kind == 's', is_less = is_signed ? (int64_t)a < (int64_t)b : a < b;
@@ -100,6 +109,7 @@ static uint64_t integer_arithmetic(const ptx_instruction *in, const uint64_t x[4
       return (b & ~field) | (a << x[2] & field);
     }
     case PTX_PRMT: return permute(pair, x[2]);
+    case PTX_DP2A: return dot_product(in, a, b) + x[2];
     default: abort();
   }
 }

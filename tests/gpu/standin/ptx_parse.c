@@ -9,7 +9,7 @@
 
 static const char op_names[] =
     "add sub mul mad fma div rem abs neg min max sqrt rcp ex2 lg2 copysign "
-    "and or xor not shl shr shf bfe bfi prmt "
+    "and or xor not shl shr shf bfe bfi prmt dp2a "
     "setp selp mov cvt cvta ld st bra bar ret";
 static const char modifier_names[] = "eq ne lt le gt ge equ neu ltu leu gtu geu num nan lo hi wide "
                                      "rz rm rp rni rzi rmi rpi sat l clamp param shared local";
