@@ -1,4 +1,5 @@
 /* The CUDA driver's memory and code, and its table of functions. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -66,13 +67,32 @@ static kt_cu_result load_cubin(const kt_cuda_api *api, kt_bytes cubin, kt_cu_mod
   return result;
 }
 
-static kt_status explain_load(const kt_cuda_api *api, kt_cu_result result) {
-  int version = 0;
-  if (result == KT_CUDA_ERROR_UNSUPPORTED_PTX_VERSION && !api->cuDriverGetVersion(&version)) {
+/* The CUDA version that built the PTX, such as 12090 for 12.9, or 0. It is in a comment at the top:
+ * "Cuda compilation tools, release 12.9, V12.9.86". */
+static int toolkit_version(const char *ptx) {
+  static const char before[] = "tools, release ";
+  const char *at = strstr(ptx, before);
+  if (!at) return 0;
+  char *end;
+  unsigned long major = strtoul(at + strlen(before), &end, 10);
+  unsigned long minor = *end == '.' ? strtoul(end + 1, NULL, 10) : 0;
+  return major < 1000 && minor < 100 ? (int)(major * 1000 + minor * 10) : 0;
+}
+
+/* A driver has no one result for code from a later toolkit, so the versions are compared. */
+static kt_status explain_load(const kt_cuda_api *api, kt_cu_result result, const char *ptx) {
+  if (!result) return NULL;
+  int driver = 0, toolkit = toolkit_version(ptx);
+  bool is_newer = !api->cuDriverGetVersion(&driver) && toolkit > driver;
+  if ((is_newer && result != KT_CUDA_ERROR_OUT_OF_MEMORY) ||
+      result == KT_CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+    char built[32] = "a newer CUDA";
+    if (is_newer) snprintf(built, sizeof built, "CUDA %d.%d", toolkit / 1000, toolkit % 1000 / 10);
     return kt_fail(KT_UNAVAILABLE,
-                   "the code was built by a newer CUDA than this driver's %d.%d; update the NVIDIA "
-                   "driver, or compile again with CUDA_HOME naming an older toolkit",
-                   version / 1000, version % 1000 / 10);
+                   "the code was built by %s, and this NVIDIA driver is for CUDA %d.%d; update the "
+                   "driver, or compile again with CUDA_HOME or KERNTUNE_NVRTC naming a toolkit or "
+                   "a libnvrtc.so that is no newer than the driver",
+                   built, driver / 1000, driver % 1000 / 10);
   }
   if (result == KT_CUDA_ERROR_INVALID_IMAGE || result == KT_CUDA_ERROR_INVALID_PTX) {
     return kt_fail(KT_INVALID, "the CUDA driver rejects the code; compile the model again");
@@ -99,7 +119,7 @@ static kt_status load(kt_device_handle *handle, kt_bytes unit, kt_reuse reuse,
     kt_cuda_leave(device);
   }
   if (!result) *code = module;
-  return explain_load(&device->api, result);
+  return explain_load(&device->api, result, ptx.data);
 }
 
 static void unload(kt_device_handle *handle, kt_code_handle *code) {

@@ -1,12 +1,13 @@
-/* Finding an NVRTC that knows the architecture. */
+/* Finding an NVRTC that knows the architecture, and whose code the driver can load. */
 #include "compiler/codegen/gpu/nvrtc.h"
 
-#include <stdlib.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/library.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "runtime/cuda/api.h"
 
 static const kt_symbol symbols[] = {
     KT_SYMBOL(kt_nvrtc_api, nvrtcVersion),
@@ -66,25 +67,47 @@ static kt_status try_library(kt_arena *arena, const char *path, int capability, 
 }
 
 static const char *toolkit_folder(kt_arena *arena, const char *variable) {
-  const char *root = secure_getenv(variable);
-  return root && *root ? kt_format(arena, "%s/lib64/", root) : NULL;
+  const char *root = kt_trusted_variable(variable);
+  return root ? kt_format(arena, "%s/lib64/", root) : NULL;
+}
+
+/* The CUDA version of this machine's driver, such as 12040 for 12.4; INT_MAX if there is none. */
+static int driver_version(void) {
+  kt_cuda_api api;
+  int version = 0;
+  kt_status absence = kt_cuda_load("libcuda.so.1", &api);
+  bool is_known = !absence && !api.cuDriverGetVersion(&version) && version > 0;
+  kt_status_free(absence);
+  return is_known ? version : INT_MAX;
+}
+
+/* A driver loads the cubins of its own major version and of earlier ones, but no PTX that is newer
+ * than itself: see "Minor Version Compatibility" in NVIDIA's "CUDA Compatibility". */
+typedef enum suitability { NOT_FOUND, LOADS_NOTHING, LOADS_CUBIN, LOADS_ALL } suitability;
+
+static suitability suitability_of(const kt_nvrtc *nvrtc, int driver) {
+  if (nvrtc->major * 1000 + nvrtc->minor * 10 <= driver) return LOADS_ALL;
+  return nvrtc->major == driver / 1000 ? LOADS_CUBIN : LOADS_NOTHING;
 }
 
 kt_status kt_nvrtc_load(kt_arena *arena, int capability, kt_nvrtc *nvrtc) {
-  const char *named = secure_getenv("KERNTUNE_NVRTC");
-  if (named && *named)
-    return kt_annotate(try_library(arena, named, capability, nvrtc), "KERNTUNE_NVRTC");
+  const char *named = kt_trusted_variable("KERNTUNE_NVRTC");
+  if (named) return kt_annotate(try_library(arena, named, capability, nvrtc), "KERNTUNE_NVRTC");
 
   const char *folders[] = {toolkit_folder(arena, "CUDA_HOME"), toolkit_folder(arena, "CUDA_PATH"),
                            "", "/usr/local/cuda/lib64/"};
+  int driver = driver_version();
+  suitability best = NOT_FOUND;
   kt_status refusal = NULL; /* by the first library that loaded */
   for (int i = 0; i < KT_COUNT(folders); i++) {
-    for (int major = NEWEST_CUDA; folders[i] && major >= OLDEST_CUDA; major--) {
+    /* The older first: the code may be for another machine, and more drivers load it. */
+    for (int major = OLDEST_CUDA; folders[i] && major <= NEWEST_CUDA && best < LOADS_ALL; major++) {
+      kt_nvrtc found;
       kt_status status = try_library(arena, kt_format(arena, "%slibnvrtc.so.%d", folders[i], major),
-                                     capability, nvrtc);
-      if (!status) {
-        kt_status_free(refusal);
-        return NULL;
+                                     capability, &found);
+      if (!status && suitability_of(&found, driver) > best) {
+        best = suitability_of(&found, driver);
+        *nvrtc = found;
       }
       if (!refusal && kt_status_code(status) == KT_UNSUPPORTED) {
         refusal = status;
@@ -93,10 +116,10 @@ kt_status kt_nvrtc_load(kt_arena *arena, int capability, kt_nvrtc *nvrtc) {
       }
     }
   }
-  return refusal
-             ? refusal
-             : kt_fail(
-                   KT_UNAVAILABLE,
-                   "compiling for CUDA needs NVRTC, which is not here; install the CUDA Toolkit 12 "
-                   "or 13 and set CUDA_HOME, or set KERNTUNE_NVRTC to a libnvrtc.so");
+  if (best == NOT_FOUND && refusal) return refusal;
+  kt_status_free(refusal);
+  if (best != NOT_FOUND) return NULL;
+  return kt_fail(KT_UNAVAILABLE,
+                 "compiling for CUDA needs NVRTC, which is not here; install the CUDA Toolkit 12 "
+                 "or 13 and set CUDA_HOME, or set KERNTUNE_NVRTC to a libnvrtc.so");
 }

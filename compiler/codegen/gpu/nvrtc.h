@@ -38,7 +38,8 @@ typedef struct kt_nvrtc {
 
 /* Loads an NVRTC that compiles for sm_<capability>. If $KERNTUNE_NVRTC names a library, no other is
  * tried. Otherwise it looks in $CUDA_HOME and $CUDA_PATH, then where the loader does, then in
- * /usr/local/cuda; in each place for CUDA 13 and then 12. */
+ * /usr/local/cuda; in each place for CUDA 12 and then 13. It takes the first whose cubin and PTX
+ * this machine's driver loads, else the first whose cubin it loads, else the first. */
 kt_status kt_nvrtc_load(kt_arena *arena, int capability, kt_nvrtc *nvrtc);
 
 #endif

@@ -55,7 +55,8 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int *version) {
-  *version = CUDA_VERSION;
+  const char *given = getenv("KT_STANDIN_VERSION");
+  *version = given ? (int)strtol(given, NULL, 10) : CUDA_VERSION;
   return CUDA_SUCCESS;
 }
 
@@ -169,10 +170,22 @@ CUresult cuMemFree(CUdeviceptr address) {
   return cuMemFreeHost((void *)(uintptr_t)address);
 }
 
+/* PTX 8.0 came with CUDA 12.0 and 9.0 with 13.0. Its minor versions keep up with CUDA's, or lag. */
+static bool is_too_new(const char *ptx) {
+  const char *at = strstr(ptx, ".version ");
+  int driver;
+  cuDriverGetVersion(&driver);
+  if (!at) return false;
+  char *end;
+  long major = strtol(at + strlen(".version "), &end, 10), minor = strtol(end + 1, NULL, 10);
+  return (major + 4) * 1000 + minor * 10 > driver;
+}
+
 /* A cubin is machine code for no GPU that is here, so the caller falls back on its PTX. */
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   STANDIN_ENTER();
   if (strncmp(image, "\177ELF", 4) == 0) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (is_too_new(image)) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   ptx_module *parsed = ptx_parse(image);
   if (!parsed) return CUDA_ERROR_INVALID_PTX;
   add_range(parsed->constants, sizeof parsed->constants);
