@@ -15,8 +15,8 @@ struct kt_context {
   const kt_driver *driver;
   kt_device_handle *device;
   int threads, input_count, port_count;
-  port *ports; /* the inputs, then the outputs */
-  kt_memory arena;
+  port *ports;      /* the inputs, then the outputs */
+  kt_memory *arena; /* one for each of the model's buffers */
   kt_argument *arguments;
   kt_launch *launches;
   kt_sequence_handle *sequence;
@@ -26,32 +26,39 @@ static const kt_memory *memory_of(const kt_context *context, const kt_place *pla
   switch (place->region) {
     case KT_IN_INPUT: return &context->ports[place->index].memory;
     case KT_IN_OUTPUT: return &context->ports[context->input_count + place->index].memory;
-    case KT_IN_ARENA: return &context->arena;
+    case KT_IN_ARENA: return &context->arena[place->index];
     case KT_IN_WEIGHTS: break;
   }
-  return &context->model->weights;
+  return &context->model->weights[place->index];
 }
 
 static kt_status furnish(kt_context *context) {
   const kt_artifact *artifact = &context->model->artifact;
+  const kt_buffer_plan *buffers = &context->model->buffers;
   context->ports = calloc((size_t)context->port_count + 1, sizeof(port));
   context->arguments = calloc((size_t)artifact->operands.count + 1, sizeof(kt_argument));
   context->launches = calloc((size_t)artifact->steps.count + 1, sizeof(kt_launch));
-  if (!context->ports || !context->arguments || !context->launches) return kt_out_of_memory();
+  context->arena = calloc((size_t)buffers->arena.count, sizeof(kt_memory));
+  if (!context->ports || !context->arguments || !context->launches || !context->arena) {
+    return kt_out_of_memory();
+  }
 
-  KT_TRY(context->driver->allocate(context->device, artifact->arena_bytes, &context->arena));
+  for (int i = 0; i < buffers->arena.count; i++) {
+    KT_TRY(context->driver->allocate(context->device, buffers->arena.items[i], &context->arena[i]));
+  }
   for (int i = 0; i < context->port_count; i++) {
     port *p = &context->ports[i];
     p->info = i < context->input_count ? &artifact->inputs.items[i]
                                        : &artifact->outputs.items[i - context->input_count];
     if (context->driver->uses_host_memory) {
-      p->memory = (kt_memory){context->arena.handle, 0}; /* serves an empty tensor unbound */
+      p->memory = (kt_memory){context->arena->handle, 0}; /* serves an empty tensor unbound */
     } else {
-      KT_TRY(context->driver->allocate(context->device, p->info->bytes, &p->memory));
+      KT_TRY(kt_annotate(context->driver->allocate(context->device, p->info->bytes, &p->memory),
+                         "for '%s'", p->info->name));
     }
   }
   for (int i = 0; i < artifact->operands.count; i++) {
-    const kt_place *place = &artifact->operands.items[i];
+    const kt_place *place = &buffers->operands[i];
     context->arguments[i] = (kt_argument){memory_of(context, place), place->offset};
   }
   for (int i = 0; i < artifact->steps.count; i++) {
@@ -84,7 +91,10 @@ void kt_context_free(kt_context *context) {
   for (int i = 0; context->ports && !driver->uses_host_memory && i < context->port_count; i++) {
     driver->release(context->device, &context->ports[i].memory);
   }
-  driver->release(context->device, &context->arena);
+  for (int i = 0; context->arena && i < context->model->buffers.arena.count; i++) {
+    driver->release(context->device, &context->arena[i]);
+  }
+  free(context->arena);
   free(context->ports);
   free(context->arguments);
   free(context->launches);

@@ -40,8 +40,8 @@ kt_status kt_block_failure(const kt_kernel_entry *kernel, int64_t limit, kt_back
   if (limit < LEAST_OF_A_TARGET) {
     return kt_fail(KT_WRONG_DEVICE,
                    "kernel %d has blocks of %d threads, but this device runs it with at most %d; "
-                   "tune the model on this device, and compile it with that log",
-                   kernel->entry, kernel->block_threads, (int)limit);
+                   "tune the model on this device with --target %s, and compile it with that log",
+                   kernel->entry, kernel->block_threads, (int)limit, kt_backend_target(backend));
   }
   return kt_fail(KT_WRONG_DEVICE,
                  "kernel %d has blocks of %d threads, but this device runs it with at most %d; "

@@ -34,22 +34,43 @@ static kt_status open_device(kt_model *model, const char *name, const char *devi
   return status;
 }
 
+static kt_status plan_buffers(kt_arena *arena, void *context) {
+  kt_model *model = context;
+  KT_TRY(
+      kt_plan_buffers(arena, &model->artifact, model->device.largest_allocation, &model->buffers));
+  model->weights = KT_NEW(arena, kt_memory, model->buffers.weights.count);
+  return NULL;
+}
+
+static kt_status upload_weights(kt_model *model) {
+  const kt_driver *driver = model->device.driver;
+  for (int i = 0; i < model->buffers.weights.count; i++) {
+    kt_span span = model->buffers.weights.items[i];
+    kt_bytes piece = {.data = (const char *)model->artifact.weights.data + span.offset,
+                      .size = span.size};
+    if (driver->uses_host_memory) {
+      model->weights[i] = (kt_memory){.handle = (void *)piece.data, .size = piece.size};
+    } else {
+      KT_TRY(driver->allocate(model->device.handle, piece.size, &model->weights[i]));
+      KT_TRY(driver->upload(model->device.handle, &model->weights[i], piece));
+    }
+  }
+  return NULL;
+}
+
 static kt_status install(kt_model *model, const char *name, const char *device_name) {
   KT_TRY(open_device(model, name, device_name));
   const kt_artifact *artifact = &model->artifact;
   const kt_driver *driver = model->device.driver;
   model->units = calloc((size_t)artifact->units.count + 1, sizeof *model->units);
-  if (!model->units) return kt_out_of_memory();
+  model->arena = kt_arena_create();
+  if (!model->units || !model->arena) return kt_out_of_memory();
+  KT_TRY(kt_annotate(kt_arena_lend(model->arena, plan_buffers, model), "cannot load %s", name));
   for (int i = 0; i < artifact->units.count; i++) {
     KT_TRY(driver->load(model->device.handle, artifact->units.items[i], KT_LOADED_OFTEN,
                         &model->units[i]));
   }
-  if (driver->uses_host_memory) {
-    model->weights = (kt_memory){(void *)artifact->weights.data, artifact->weights.size};
-    return NULL;
-  }
-  KT_TRY(driver->allocate(model->device.handle, artifact->weights.size, &model->weights));
-  return driver->upload(model->device.handle, &model->weights, artifact->weights);
+  return upload_weights(model);
 }
 
 static kt_status finish(kt_status status, const char *name, const char *device, kt_model **model) {
@@ -82,7 +103,10 @@ void kt_model_free(kt_model *model) {
   for (int i = 0; model->units && i < model->artifact.units.count; i++) {
     driver->unload(model->device.handle, model->units[i]);
   }
-  if (driver && !driver->uses_host_memory) driver->release(model->device.handle, &model->weights);
+  for (int i = 0; model->weights && i < model->buffers.weights.count; i++) {
+    if (!driver->uses_host_memory) driver->release(model->device.handle, &model->weights[i]);
+  }
+  kt_arena_destroy(model->arena);
   kt_device_close(&model->device);
   kt_artifact_release(&model->artifact);
   free(model->units);

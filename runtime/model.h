@@ -2,12 +2,14 @@
 #ifndef KT_RUNTIME_MODEL_H
 #define KT_RUNTIME_MODEL_H
 
-#include "runtime/artifact.h"
+#include "runtime/buffers.h"
 
 struct kt_model {
   kt_artifact artifact;
   kt_device device;
-  kt_memory weights; /* on the CPU, a view of the artifact's */
+  kt_arena *arena; /* holds the two below */
+  kt_buffer_plan buffers;
+  kt_memory *weights; /* one for each of the plan's; on the CPU, a view of the artifact's */
   kt_code_handle **units;
 };
 

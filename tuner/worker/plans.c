@@ -28,43 +28,100 @@ static kt_status read_ports(kt_worker *worker, kt_exchange *exchange, bool are_i
   return NULL;
 }
 
-static kt_argument get_argument(const kt_worker *worker, kt_reader *in, int inputs, int outputs) {
-  const kt_session *session = &worker->session;
-  kt_region region = (kt_region)kt_get_integer(in, KT_IN_INPUT, KT_IN_WEIGHTS);
-  int ports = region == KT_IN_INPUT ? inputs : region == KT_IN_OUTPUT ? outputs : 1;
-  int index = (int)kt_get_integer(in, 0, ports - 1) + (region == KT_IN_OUTPUT ? inputs : 0);
-  const kt_memory *memory = region == KT_IN_WEIGHTS ? &worker->reservoir
-                            : region == KT_IN_ARENA || in->failed
-                                ? session->activations
-                                : session->ports.items[index].memory;
-  return (kt_argument){memory, (size_t)kt_get_integer(in, 0, (int64_t)memory->size)};
+/* A plan, as its request gives it. */
+typedef struct plan {
+  size_t arena_bytes, weight_bytes;
+  int inputs, outputs;
+  KT_LIST(kt_place) operands; /* of all its steps */
+} plan;
+
+static kt_place get_place(const kt_session *session, kt_reader *in, const plan *p) {
+  kt_place place = {.region = (kt_region)kt_get_integer(in, KT_IN_INPUT, KT_IN_WEIGHTS)};
+  bool is_output = place.region == KT_IN_OUTPUT;
+  int count = place.region == KT_IN_INPUT ? p->inputs : is_output ? p->outputs : 1;
+  place.index = (int)kt_get_integer(in, 0, count - 1) + (is_output ? p->inputs : 0);
+  size_t size = place.region == KT_IN_WEIGHTS ? p->weight_bytes
+                : place.region == KT_IN_ARENA || in->failed
+                    ? p->arena_bytes
+                    : session->ports.items[place.index].memory->size;
+  place.offset = (size_t)kt_get_integer(in, 0, (int64_t)size);
+  return place;
+}
+
+/* For an arena that is too large for one buffer. The request has no sizes, but each tensor has
+ * fitted a buffer before, as a candidate's operand. So they take turns in buffers of the largest
+ * size, as many as the arena would fill. Two may collide, which costs no time and spoils only
+ * values that nobody reads. The buffers follow the ports, and serve all plans as those do. */
+static kt_status spread_arena(kt_worker *worker, kt_arena *scratch, const plan *p,
+                              kt_argument *arguments) {
+  kt_session *session = &worker->session;
+  size_t limit = worker->device.largest_allocation;
+  int first = p->inputs + p->outputs, count = (int)((p->arena_bytes - 1) / limit + 1), turn = 0;
+  while (session->ports.count < first + count) {
+    kt_port buffer;
+    KT_TRY(kt_hold_memory(worker, session->arena, NULL, limit, &buffer.memory));
+    KT_PUSH(session->arena, session->ports, buffer);
+  }
+  size_t *held = KT_NEW(scratch, size_t, count); /* each one's tensor, as its offset + 1 */
+  for (int i = 0; i < p->operands.count; i++) {
+    if (p->operands.items[i].region != KT_IN_ARENA) continue;
+    size_t key = p->operands.items[i].offset + 1;
+    int buffer = 0;
+    while (buffer < count && held[buffer] != key) buffer++;
+    if (buffer == count) held[buffer = turn++ % count] = key;
+    arguments[i] = (kt_argument){.memory = session->ports.items[first + buffer].memory};
+  }
+  return NULL;
+}
+
+static kt_status find_arguments(kt_worker *worker, kt_arena *scratch, const plan *p,
+                                kt_argument *arguments) {
+  kt_session *session = &worker->session;
+  size_t limit = worker->device.largest_allocation;
+  /* Weights beyond one buffer go round the reservoir again. */
+  KT_TRY(kt_cut_weights(scratch, p->weight_bytes, limit, p->operands.items, p->operands.count,
+                        &(kt_span_list){0}));
+  KT_TRY(kt_fill_reservoir(worker, p->weight_bytes));
+  bool fits = p->arena_bytes <= limit;
+  if (fits && (!session->activations || session->activations->size < p->arena_bytes)) {
+    KT_TRY(kt_hold_memory(worker, session->arena, NULL, p->arena_bytes, &session->activations));
+  }
+  for (int i = 0; i < p->operands.count; i++) {
+    const kt_place *place = &p->operands.items[i];
+    arguments[i] = (kt_argument){.memory = place->region == KT_IN_WEIGHTS ? &worker->reservoir
+                                           : place->region == KT_IN_ARENA
+                                               ? session->activations
+                                               : session->ports.items[place->index].memory,
+                                 .offset = place->offset};
+  }
+  return fits ? NULL : spread_arena(worker, scratch, p, arguments);
 }
 
 kt_status kt_serve_plan(kt_worker *worker, kt_exchange *exchange) {
   kt_session *session = &worker->session;
   kt_reader *in = &exchange->in;
-  size_t arena_bytes = (size_t)kt_get_integer(in, 0, KT_LARGEST_FRAME);
-  size_t weight_bytes = (size_t)kt_get_integer(in, 0, KT_LARGEST_FRAME);
-  int inputs, outputs;
+  plan p = {0};
+  p.arena_bytes = (size_t)kt_get_integer(in, 0, KT_LARGEST_FRAME);
+  p.weight_bytes = (size_t)kt_get_integer(in, 0, KT_LARGEST_FRAME);
   in->failed |= session->specimen != NULL;
-  KT_TRY(read_ports(worker, exchange, true, 0, &inputs));
-  KT_TRY(read_ports(worker, exchange, false, inputs, &outputs));
-  KT_TRY(kt_check_frame(in));
-  KT_TRY(kt_fill_reservoir(worker, weight_bytes));
-  if (!session->activations || session->activations->size < arena_bytes) {
-    KT_TRY(kt_hold_memory(worker, session->arena, NULL, arena_bytes, &session->activations));
-  }
+  KT_TRY(read_ports(worker, exchange, true, 0, &p.inputs));
+  KT_TRY(read_ports(worker, exchange, false, p.inputs, &p.outputs));
 
-  kt_contender made = {NULL, kt_get_count(in), 1};
+  kt_contender made = {.launches = kt_get_count(in), .repeats = 1};
   kt_launch *launches = KT_NEW(session->arena, kt_launch, made.launches);
   for (int i = 0; i < made.launches && !in->failed; i++) {
     launches[i] = kt_get_launch(worker, in);
-    int count = launches[i].argument_count = kt_get_count(in);
-    kt_argument *arguments = KT_NEW(session->arena, kt_argument, count);
-    for (int j = 0; j < count; j++) arguments[j] = get_argument(worker, in, inputs, outputs);
-    launches[i].arguments = arguments;
+    launches[i].argument_count = kt_get_count(in);
+    for (int j = 0; j < launches[i].argument_count; j++) {
+      KT_PUSH(exchange->arena, p.operands, get_place(session, in, &p));
+    }
   }
   KT_TRY(kt_check_frame(in));
+  kt_argument *arguments = KT_NEW(session->arena, kt_argument, p.operands.count);
+  KT_TRY(find_arguments(worker, exchange->arena, &p, arguments));
+  for (int i = 0; i < made.launches; arguments += launches[i++].argument_count) {
+    launches[i].arguments = arguments;
+  }
   KT_TRY(kt_hold_sequence(worker, session->arena, launches, made.launches, &made.sequence));
   KT_PUSH(session->arena, session->contenders, made);
   return NULL;

@@ -52,9 +52,12 @@ kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *
 
 kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes) {
   enum { PATTERN = 4099 };
-  if (worker->reservoir.handle && bytes <= worker->reservoir.size) return NULL;
   const kt_device *device = &worker->device;
+  size_t most = device->largest_allocation / sizeof(float);
+  if (bytes / sizeof(float) >= most) bytes = most * sizeof(float);
+  if (worker->reservoir.handle && bytes <= worker->reservoir.size) return NULL;
   size_t count = (bytes + bytes / 2) / sizeof(float) + PATTERN;
+  if (count > most) count = most;
   kt_memory larger;
   KT_TRY(device->driver->allocate(device->handle, count * sizeof(float), &larger));
   if (device->driver->uses_host_memory || !worker->session.contenders.count) {
@@ -67,7 +70,7 @@ kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes) {
 
   kt_arena *scratch = kt_arena_child(worker->arena);
   float *values = device->driver->uses_host_memory ? larger.handle : KT_NEW(scratch, float, count);
-  kt_fill_random(&(kt_random){0}, KT_FLOAT32, PATTERN, values);
+  kt_fill_random(&(kt_random){0}, KT_FLOAT32, kt_lesser(PATTERN, (int64_t)count), values);
   for (size_t i = 0; i < count; i++) values[i] = i < PATTERN ? values[i] / 16 : values[i - PATTERN];
   kt_status status = NULL;
   if (values != larger.handle) {
