@@ -1,4 +1,6 @@
 /* Reads, stores and prefetches. No lane that is unused or unwanted touches memory. */
+#include <llvm/Config/llvm-config.h>
+
 #include "compiler/codegen/llvm/emitter.h"
 #include "ir/rewrite.h"
 
@@ -81,13 +83,30 @@ static LLVMValueRef load(kt_emitter *e, const access *a, LLVMTypeRef type, LLVMV
   return value;
 }
 
+/* Calls a masked load, store, gather or scatter. Its arguments are the value if it stores, the
+ * address, the mask, and what unwanted lanes get if it loads. The alignment came after the address
+ * until LLVM 22 made it an attribute of that. */
+static LLVMValueRef call_masked(kt_emitter *e, const access *a, const char *name,
+                                LLVMValueRef stored, LLVMValueRef address, LLVMValueRef mask) {
+  bool takes_alignment = LLVM_VERSION_MAJOR < 22;
+  LLVMTypeRef types[] = {LLVMVectorType(a->element, e->lanes), LLVMTypeOf(address)};
+  LLVMValueRef arguments[4];
+  int count = 0;
+  if (stored) arguments[count++] = stored;
+  arguments[count++] = address;
+  LLVMAttributeIndex address_index = (LLVMAttributeIndex)count; /* they count from 1 */
+  if (takes_alignment) arguments[count++] = kt_integer_constant(e->int32, a->alignment);
+  arguments[count++] = mask;
+  if (!stored) arguments[count++] = LLVMConstNull(types[0]);
+  LLVMValueRef call = kt_call_overloaded(e, name, types, KT_COUNT(types), arguments, count);
+  if (!takes_alignment) LLVMSetInstrParamAlignment(call, address_index, a->alignment);
+  return call;
+}
+
 static LLVMValueRef load_masked(kt_emitter *e, const access *a, LLVMValueRef address,
                                 LLVMValueRef mask) {
-  LLVMTypeRef types[] = {LLVMVectorType(a->element, e->lanes), LLVMTypeOf(address)};
-  LLVMValueRef arguments[] = {address, kt_integer_constant(e->int32, a->alignment), mask,
-                              LLVMConstNull(types[0])};
-  return kt_call_overloaded(e, kt_is_vector(types[1]) ? "llvm.masked.gather" : "llvm.masked.load",
-                            types, 2, arguments, 4);
+  const char *name = kt_is_vector(LLVMTypeOf(address)) ? "llvm.masked.gather" : "llvm.masked.load";
+  return call_masked(e, a, name, NULL, address, mask);
 }
 
 /* `count` elements from `address` on. */
@@ -167,11 +186,8 @@ void kt_emit_store(kt_emitter *e, const kt_statement *store) {
     LLVMSetAlignment(LLVMBuildStore(e->builder, value, address), a.alignment);
     return;
   }
-  LLVMTypeRef types[] = {LLVMTypeOf(value), LLVMTypeOf(address)};
-  LLVMValueRef arguments[] = {value, address, kt_integer_constant(e->int32, a.alignment),
-                              kt_lane_mask(e, a.walk.active)};
-  kt_call_overloaded(e, is_run ? "llvm.masked.store" : "llvm.masked.scatter", types, 2, arguments,
-                     4);
+  call_masked(e, &a, is_run ? "llvm.masked.store" : "llvm.masked.scatter", value, address,
+              kt_lane_mask(e, a.walk.active));
 }
 
 void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch) {
