@@ -24,4 +24,8 @@ if(KT_WITH_LLVM)
   target_compile_definitions(kt_compiler PUBLIC KT_WITH_LLVM PRIVATE KT_LINKER="${llvm_bindir}/ld.lld")
   target_link_directories(kt_compiler PUBLIC ${llvm_libdir})
   target_link_libraries(kt_compiler PRIVATE ${llvm_libs})
+  # An installation must still find an LLVM that is not the system's.
+  if(NOT llvm_libdir MATCHES "^/usr/lib")
+    target_link_options(kt_compiler INTERFACE LINKER:-rpath,${llvm_libdir})
+  endif()
 endif()
