@@ -10,6 +10,7 @@
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/roles.h"
 #include "schedules/cpu/templates.h"
+#include "schedules/summation.h"
 
 enum { LANES, TOTALS, THREADED, KNOB_COUNT };
 enum { MOST_TOTALS = 8 };
@@ -109,21 +110,53 @@ static void update(kt_builder *b, const study *s, kt_point *point, const kt_expr
   kt_assign(b, total, kt_select(b->pool, wanted, next, total));
 }
 
-static void reduce_run(kt_builder *b, const study *s, kt_point *point, const kt_expr **totals,
-                       int count) {
-  int64_t lanes = b->kernel->lanes, extent = s->nest->extents[s->axis], width = lanes * count;
+static void reduce_run(const study *s, kt_point *point, const kt_sum *sum, int loop) {
+  kt_builder *b = sum->b;
+  int64_t lanes = b->kernel->lanes, extent = s->nest->extents[s->axis], width = lanes * sum->count;
   int64_t whole = extent / width;
+  kt_sum_block block = kt_for_blocks(sum, loop, kt_greater(whole, 1));
   if (whole > 0) {
-    const kt_expr *group = kt_for_range(b, 0, whole);
-    for (int i = 0; i < count; i++) {
-      update(b, s, point, totals[i], kt_step(b->pool, group, width, kt_int(b->pool, i * lanes)),
-             lanes);
+    const kt_expr *group = kt_for_span(b, block.rounds);
+    for (int i = 0; i < sum->count; i++) {
+      update(b, s, point, sum->totals[i],
+             kt_step(b->pool, group, width, kt_int(b->pool, i * lanes)), lanes);
     }
     kt_end(b);
   }
+  kt_end_blocks(&block);
   for (int64_t first = whole * width, i = 0; first < extent; first += lanes, i++) {
-    update(b, s, point, totals[i], kt_int(b->pool, first), kt_lesser(lanes, extent - first));
+    update(b, s, point, sum->totals[i], kt_int(b->pool, first), kt_lesser(lanes, extent - first));
   }
+}
+
+static void reduce(kt_builder *b, const study *s, kt_point point, const kt_expr *const *totals,
+                   int count) {
+  enum { MOST_FOLDS = 4 };
+  const kt_nest *nest = s->nest;
+  int axes[KT_MOST_AXES], outer = 0;
+  int64_t extents[KT_MOST_AXES];
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    if (axis != s->axis) axes[outer] = axis, extents[outer++] = nest->extents[axis];
+  }
+  extents[outer] = kt_ceil_quotient(nest->extents[s->axis], (int64_t)b->kernel->lanes * count);
+  kt_sum_loops loops = {.count = outer + 1,
+                        .extents = extents,
+                        .unrolled = 1,
+                        .later = count + MOST_FOLDS,
+                        .has_idle_adder = true};
+  kt_sum sum = {.b = b, .plan = kt_plan_summation(nest, &loops), .totals = totals, .count = count};
+  kt_sum_block blocks[KT_MOST_AXES];
+  kt_begin_sum(&sum);
+  for (int i = 0; i < outer; i++) {
+    blocks[i] = kt_for_blocks(&sum, i, extents[i]);
+    point.at[axes[i]] = kt_for_span(b, blocks[i].rounds);
+  }
+  reduce_run(s, &point, &sum, outer);
+  for (int i = outer - 1; i >= 0; i--) {
+    kt_end(b);
+    kt_end_blocks(&blocks[i]);
+  }
+  kt_end_sum(&sum);
 }
 
 static void build(kt_builder *b, const void *given, const int *values) {
@@ -138,11 +171,7 @@ static void build(kt_builder *b, const void *given, const int *values) {
 
   const kt_expr *totals[MOST_TOTALS], *identity = kt_at_point(b, nest->identity, &point);
   for (int i = 0; i < values[TOTALS]; i++) totals[i] = kt_local(b, identity, true);
-  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
-    if (axis != s->axis) point.at[axis] = kt_for_range(b, 0, nest->extents[axis]);
-  }
-  reduce_run(b, s, &point, totals, values[TOTALS]);
-  for (int axis = nest->spatial_count + 1; axis < nest->axis_count; axis++) kt_end(b);
+  reduce(b, s, point, totals, values[TOTALS]);
 
   const kt_expr *all = identity;
   for (int i = 0; i < values[TOTALS]; i++) {

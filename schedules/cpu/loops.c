@@ -114,11 +114,7 @@ kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t
 
 void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
   const kt_roles *roles = t->roles;
-  walk w = {{b, t, kt_prepare_panel(b, t)}};
-  if (t->knobs[KT_EPILOGUE] == KT_LOOPED_EPILOGUE) {
-    int64_t size = (int64_t)t->knobs[KT_ROWS] * t->width;
-    w.tile.totals = kt_add_buffer(b, &(kt_buffer){KT_SHARED, KT_FLOAT32, size, .is_written = true});
-  }
+  walk w = {.tile = kt_prepare_tile(b, t)};
   int64_t strips = roles->batches.points * t->column_blocks, blocks = strips * t->row_blocks;
   bool is_alone = t->knobs[KT_SPLIT] == KT_SPLIT_NONE;
   bool by_rows = t->knobs[KT_SPLIT] != KT_SPLIT_COLUMNS;

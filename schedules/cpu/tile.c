@@ -14,6 +14,7 @@ typedef struct tile_state {
   kt_tile tile;
   int vectors;
   const kt_expr *totals[KT_MOST_TILE]; /* row after row */
+  kt_sum sum;
 } tile_state;
 
 kt_point kt_tile_point(const kt_tile *tile, int row, int vector) {
@@ -130,16 +131,15 @@ static bool is_last(const kt_tile *tile, int axis) {
   return axis == tile->tiling->roles->nest->axis_count - 1;
 }
 
-static void loop_over_run(tile_state s, int axis, const kt_expr *step, int64_t first,
-                          int64_t limit) {
+static void loop_over_run(tile_state s, int axis, const kt_expr *step, kt_span taps) {
   kt_builder *b = s.tile.b;
   const kt_roles *roles = s.tile.tiling->roles;
-  const kt_expr *begin = kt_int(b->pool, first), *end = kt_int(b->pool, limit);
   for (int i = 0; i < roles->uniform.count; i++) {
     const kt_expr *condition = roles->uniform.items[i];
-    if (level_of(roles->nest, condition) == axis) shorten(&s.tile, axis, condition, &begin, &end);
+    if (level_of(roles->nest, condition) != axis) continue;
+    shorten(&s.tile, axis, condition, &taps.begin, &taps.end);
   }
-  step = kt_advance(&s.tile, axis, kt_for(b, begin, end), step);
+  step = kt_advance(&s.tile, axis, kt_for_span(b, taps), step);
   if (is_last(&s.tile, axis)) kt_prefetch_panel(&s.tile, step, 1);
   reduce_within(&s, axis, step, true);
   kt_end(b);
@@ -152,9 +152,10 @@ static void loop_over_run(tile_state s, int axis, const kt_expr *step, int64_t f
  *     for each input along the row
  *       for each tap: the row that meets the input at this tap
  */
-static void loop_sliding(const tile_state *outer, int axis, const kt_expr *outer_step, int taps) {
+static void loop_sliding(const tile_state *outer, int axis, const kt_expr *outer_step,
+                         kt_span rounds, int taps) {
   kt_builder *b = outer->tile.b;
-  const kt_expr *round = kt_for_range(b, 0, outer->tile.tiling->extents[axis] / taps);
+  const kt_expr *round = kt_for_span(b, rounds);
   tile_state *at = KT_NEW(kt_pool_arena(b->pool), tile_state, taps);
   const kt_expr **factors = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, taps);
   for (int vector = 0; vector < outer->vectors; vector++) {
@@ -174,13 +175,14 @@ static void loop_sliding(const tile_state *outer, int axis, const kt_expr *outer
   kt_end(b);
 }
 
-static void loop_unrolled(tile_state s, int axis, const kt_expr *outer_step, int factor) {
+static void loop_unrolled(tile_state s, int axis, const kt_expr *outer_step, kt_span rounds,
+                          int factor) {
   kt_builder *b = s.tile.b;
   if (s.tile.tiling->roles->slides) {
-    loop_sliding(&s, axis, outer_step, factor);
+    loop_sliding(&s, axis, outer_step, rounds, factor);
     return;
   }
-  const kt_expr *round = kt_for_range(b, 0, s.tile.tiling->extents[axis] / factor);
+  const kt_expr *round = kt_for_span(b, rounds);
   for (int i = 0; i < factor; i++) {
     const kt_expr *offset = kt_step(b->pool, round, factor, kt_int(b->pool, i));
     const kt_expr *step = kt_advance(&s.tile, axis, offset, outer_step);
@@ -236,11 +238,19 @@ static void reduce_from(const tile_state *outer, int axis, const kt_expr *step) 
   int64_t cuts[MOST_EXAMINED_TAPS + 1];
   int runs = find_runs(&outer->tile, axis, cuts);
   int factor = is_last(&outer->tile, axis) ? t->knobs[KT_UNROLL] : 1;
-  if (factor > 1 && (runs == 1 || factor == t->extents[axis])) {
-    loop_unrolled(*outer, axis, step, factor);
-    return;
+  kt_sum_block block =
+      kt_for_blocks(&outer->sum, axis - t->roles->nest->spatial_count, t->extents[axis] / factor);
+  bool is_unrolled = factor > 1 && (runs == 1 || factor == t->extents[axis]);
+  if (is_unrolled) loop_unrolled(*outer, axis, step, block.rounds, factor);
+  for (int i = 0; i < runs && !is_unrolled; i++) {
+    kt_pool *pool = outer->tile.b->pool;
+    kt_span taps = {
+        kt_binary(pool, KT_MAX, kt_scale(pool, block.rounds.begin, factor), kt_int(pool, cuts[i])),
+        kt_binary(pool, KT_MIN, kt_scale(pool, block.rounds.end, factor),
+                  kt_int(pool, cuts[i + 1]))};
+    loop_over_run(*outer, axis, step, taps);
   }
-  for (int i = 0; i < runs; i++) loop_over_run(*outer, axis, step, cuts[i], cuts[i + 1]);
+  kt_end_blocks(&block);
 }
 
 static const kt_expr *position_of(const tile_state *s, int i) {
@@ -311,6 +321,75 @@ static void store_in_a_loop(const tile_state *s) {
   store_rows(*s, kt_int(b->pool, s->tile.rows - rest), rest);
 }
 
+/* Partial sums wait in the output. Beside them waits what rounding has dropped, if that is kept. */
+static void add_earlier_chunks(const tile_state *s, int i) {
+  kt_builder *b = s->tile.b;
+  const kt_expr *position = position_of(s, i), *total = s->totals[i];
+  const kt_expr *earlier = kt_read(b, s->tile.tiling->roles->nest->output, position, NULL);
+  if (s->tile.dropped < 0) {
+    kt_assign(b, total, kt_add(b->pool, total, earlier));
+    return;
+  }
+  kt_assign(b, total, kt_add(b->pool, total, kt_read(b, s->tile.dropped, position, NULL)));
+  const kt_expr *both = kt_add_compensated(b, earlier, total);
+  kt_store(b, s->tile.dropped, position, total);
+  kt_assign(b, total, both);
+}
+
+static void reduce(tile_state *s) {
+  const kt_tile *tile = &s->tile;
+  kt_builder *b = tile->b;
+  const kt_nest *nest = tile->tiling->roles->nest;
+  int size = tile->rows * s->vectors;
+  const kt_expr *identity = kt_at_point(b, nest->identity, &tile->point);
+  for (int i = 0; i < size; i++) s->totals[i] = kt_local(b, identity, true);
+  s->sum = (kt_sum){.b = b,
+                    .plan = tile->summation,
+                    .totals = s->totals,
+                    .count = size,
+                    .scratch = &tile->totals};
+  kt_begin_sum(&s->sum);
+  reduce_within(s, nest->spatial_count - 1, kt_int(b->pool, 0), false);
+  kt_end_sum(&s->sum);
+  if (tile->tiling->chunks == 1) return;
+  kt_if(b, kt_binary(b->pool, KT_LESS, kt_int(b->pool, 0), tile->chunk));
+  for (int i = 0; i < size; i++) add_earlier_chunks(s, i);
+  kt_else(b);
+  for (int i = 0; i < size && tile->dropped >= 0; i++) {
+    kt_store(b, tile->dropped, position_of(s, i), kt_local(b, identity, true));
+  }
+  kt_end(b);
+}
+
+static kt_summation plan_chunk(const kt_tiling *t, int64_t later) {
+  const kt_nest *nest = t->roles->nest;
+  int64_t extents[KT_MOST_AXES];
+  kt_sum_loops loops = {.extents = extents,
+                        .unrolled = t->knobs[KT_UNROLL],
+                        .later = later,
+                        .has_idle_adder = !t->roles->panel};
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    extents[loops.count++] = t->extents[axis] / (axis + 1 < nest->axis_count ? 1 : loops.unrolled);
+  }
+  return kt_plan_summation(nest, &loops);
+}
+
+kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
+  kt_tile tile = {.b = b, .tiling = t, .dropped = -1, .summation = plan_chunk(t, t->chunks - 1)};
+  kt_buffer buffer = {.storage = KT_TEMPORARY, .dtype = KT_FLOAT32, .is_written = true};
+  if (tile.summation.is_compensated && t->chunks > KT_MOST_LATER_ADDITIONS) {
+    buffer.elements = b->routine->buffers.items[t->roles->nest->output].elements;
+    tile.dropped = kt_add_buffer(b, &buffer);
+    tile.summation = plan_chunk(t, KT_COMPENSATED_ADDITIONS);
+  }
+  tile.scratch = kt_prepare_panel(b, t);
+  if (t->knobs[KT_EPILOGUE] == KT_LOOPED_EPILOGUE || tile.summation.loop >= 0) {
+    buffer.storage = KT_SHARED, buffer.elements = (int64_t)t->knobs[KT_ROWS] * t->width;
+    tile.totals = kt_add_buffer(b, &buffer);
+  }
+  return tile;
+}
+
 void kt_build_tile(const kt_tile *tile) {
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
@@ -324,16 +403,7 @@ void kt_build_tile(const kt_tile *tile) {
     prefetch_results(&s);
     kt_end(b);
   }
-  if (nest->reducer) {
-    const kt_expr *identity = kt_at_point(b, nest->identity, &tile->point);
-    for (int i = 0; i < size; i++) s.totals[i] = kt_local(b, identity, true);
-    kt_if(b, kt_binary(b->pool, KT_LESS, kt_int(b->pool, 0), tile->chunk));
-    for (int i = 0; i < size && t->chunks > 1; i++) {
-      kt_assign(b, s.totals[i], kt_read(b, nest->output, position_of(&s, i), NULL));
-    }
-    kt_end(b);
-    reduce_within(&s, nest->spatial_count - 1, kt_int(b->pool, 0), false);
-  }
+  if (nest->reducer) reduce(&s);
   kt_if(b, is_final);
   if (t->knobs[KT_EPILOGUE] == KT_LOOPED_EPILOGUE) {
     store_in_a_loop(&s);

@@ -8,7 +8,9 @@ typedef struct kt_tile {
   kt_builder *b;
   const kt_tiling *tiling;
   int scratch; /* the buffer of KT_PACK_SCRATCH */
-  int totals;  /* and that of KT_LOOPED_EPILOGUE */
+  int totals;  /* that in which totals are set aside, for KT_LOOPED_EPILOGUE or a long sum */
+  int dropped; /* that of what rounding drops between chunks, if they are that many; or -1 */
+  kt_summation summation; /* of a chunk */
 
   kt_point point; /* the batch, the line, and the reduction axes so far */
   const kt_expr *batch, *chunk;
@@ -17,8 +19,11 @@ typedef struct kt_tile {
   int rows, columns;
 } kt_tile;
 
-/* Computes the tile's chunk: from the partial sums if it is not the first, and through the epilogue
- * if it is the last. */
+/* A tile that is not yet placed, with the buffers that it needs added to the routine. */
+kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *tiling);
+
+/* Computes the tile's chunk, adds the partial sums if it is not the first, and goes through the
+ * epilogue if it is the last. */
 void kt_build_tile(const kt_tile *tile);
 
 /* The tile's point at one of its rows and vectors. */

@@ -16,6 +16,7 @@
 
 #include "schedules/cpu/roles.h"
 #include "schedules/schedule.h"
+#include "schedules/summation.h"
 
 enum { KT_MOST_TILE = 32 };
 
@@ -92,10 +93,6 @@ bool kt_tile_fits(const kt_target *target, int rows, int vectors);
 /* Fits a block's size in elements, where 0 means as large as can be, and returns the number of
  * blocks: a multiple of `parts` if there are tiles enough. */
 int64_t kt_fit_block(int *block, int64_t tiles, int tile_size, int64_t parts);
-
-typedef struct kt_span {
-  const kt_expr *begin, *end;
-} kt_span;
 
 /* The tiles of block number `block` of `blocks` nearly equal ones. */
 kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles);

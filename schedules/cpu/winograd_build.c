@@ -16,6 +16,8 @@ typedef struct site {
   const kt_winograd_plan *plan;
   store inputs, products;
   int between; /* the buffer of a transform's first pass */
+  int aside;   /* and that of a tile's totals, between the blocks of a long sum */
+  kt_summation summation;
 
   const kt_expr *first_tile, *end_tile, *first_patch, *end_patch; /* of the block */
   const kt_expr *column_tile;
@@ -188,7 +190,11 @@ static void multiply_tile(const site *s, const kt_expr *point, const kt_expr *ro
   const kt_expr *panel =
       kt_scale(pool, kt_step(pool, s->column_tile, plan->points, point), channels * plan->width);
   for (int i = 0; i < size; i++) totals[i] = kt_local(b, kt_float(pool, 0), true);
-  const kt_expr *round = kt_for_range(b, 0, channels / plan->unroll);
+  kt_sum sum = {
+      .b = b, .plan = s->summation, .totals = totals, .count = size, .scratch = &s->aside};
+  kt_begin_sum(&sum);
+  kt_sum_block block = kt_for_blocks(&sum, 0, channels / plan->unroll);
+  const kt_expr *round = kt_for_span(b, block.rounds);
   for (int step = 0; step < plan->unroll; step++) {
     const kt_expr *channel = kt_step(pool, round, plan->unroll, kt_int(pool, step));
     if (step == 0) prefetch_weights(s, panel, channel, kt_sub(pool, row_tile, s->first_tile));
@@ -207,6 +213,8 @@ static void multiply_tile(const site *s, const kt_expr *point, const kt_expr *ro
     }
   }
   kt_end(b);
+  kt_end_blocks(&block);
+  kt_end_sum(&sum);
   for (int i = 0; i < size; i++) {
     const kt_expr *index = index_in(s, &s->products, point, kt_offset(pool, patch, i / vectors),
                                     lanes_of(s, kt_int(pool, i % vectors)));
@@ -299,6 +307,11 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   s.between = add_scratch(b, (int64_t)plan->points * plan->lanes);
   s.inputs = add_store(b, plan, odd_lines(plan->filter->channels.points));
   s.products = add_store(b, plan, plan->width);
+  int64_t rounds = plan->filter->channels.points / plan->unroll;
+  s.summation =
+      kt_plan_summation(plan->filter->nest,
+                        &(kt_sum_loops){.count = 1, .extents = &rounds, .unrolled = plan->unroll});
+  if (s.summation.loop >= 0) s.aside = add_scratch(b, (int64_t)plan->rows * plan->width);
 
   const kt_expr *task =
       kt_begin_kernel(b, plan->row_blocks * plan->column_blocks, 0, plan->lanes)->task;

@@ -5,7 +5,8 @@ enum {
   MOST_PARTS = 256,
   MOST_PARTIAL_TOTALS = 1 << 22,
   JOINING_THREADS = 128,
-  JOINED_AT_ONCE = 32
+  JOINED_AT_ONCE = 32,
+  MOST_PLAIN_PARTS = 8, /* more are joined by a compensated sum */
 };
 
 kt_run kt_run_of(const kt_nest *nest, int first, int end) {
@@ -114,14 +115,25 @@ void kt_join_parts(kt_builder *b, const kt_split *split) {
   kt_point point = {0};
   kt_locate(b, &outputs, position, &point);
   const kt_expr *total = kt_local(b, kt_read(b, split->buffer, position, NULL), false);
+  bool is_compensated = kt_is_float_sum(nest) && split->parts > MOST_PLAIN_PARTS;
+  const kt_expr *dropped = is_compensated ? kt_local(b, kt_float(b->pool, 0), false) : NULL;
   const kt_expr *part = kt_for_range(b, 1, split->parts);
   kt_unroll(b, kt_within(split->parts - 1, JOINED_AT_ONCE));
   const kt_expr *partial =
       kt_read(b, split->buffer, kt_step(b->pool, part, outputs.points, position), NULL);
-  kt_assign(b, total, kt_binary(b->pool, kt_reducer_op(nest->reducer), total, partial));
+  if (is_compensated) {
+    kt_assign(b, dropped, kt_add(b->pool, dropped, partial));
+    kt_assign(b, total, kt_add_compensated(b, total, dropped));
+  } else {
+    kt_assign(b, total, kt_binary(b->pool, kt_reducer_op(nest->reducer), total, partial));
+  }
   kt_end(b);
   kt_store_result(b, nest, &point, total);
   kt_end(b);
+}
+
+int kt_joining_additions(int parts) {
+  return parts > MOST_PLAIN_PARTS ? KT_COMPENSATED_ADDITIONS : parts - 1;
 }
 
 double kt_joining_seconds(const kt_nest *nest, int parts) {

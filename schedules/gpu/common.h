@@ -5,6 +5,7 @@
 
 #include "schedules/gpu/machine.h"
 #include "schedules/schedule.h"
+#include "schedules/summation.h"
 
 extern const kt_template kt_gpu_elementwise_template, kt_gpu_direct_template,
     kt_gpu_cooperative_template, kt_gpu_contraction_template;
@@ -60,6 +61,9 @@ void kt_store_part(kt_builder *b, const kt_split *split, const kt_expr *part, co
                    const kt_expr *total);
 void kt_join_parts(kt_builder *b, const kt_split *split);
 double kt_joining_seconds(const kt_nest *nest, int parts);
+
+/* The `later` additions of a part's sum that joining accounts for. */
+int kt_joining_additions(int parts);
 
 /* For `fit`: `value` within [1, most]; the greatest power of two up to it; the least from it. */
 int kt_within(int64_t value, int64_t most);

@@ -159,6 +159,15 @@ int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values) {
   return kt_ceil_quotient(c->depth.points, (int64_t)values[KT_DEPTH] * values[KT_SPLIT]);
 }
 
+kt_summation kt_gpu_summation_of(const kt_gpu_contraction *c, const int *values) {
+  int64_t slabs = kt_gpu_slabs_of(c, values);
+  return kt_plan_summation(c->nest,
+                           &(kt_sum_loops){.count = 1,
+                                           .extents = &slabs,
+                                           .unrolled = values[KT_DEPTH],
+                                           .later = kt_joining_additions(values[KT_SPLIT])});
+}
+
 int kt_gpu_buffers_of(int staging) {
   return staging == KT_NO_STAGING ? 0 : staging == KT_SINGLE_STAGING ? 1 : 2;
 }
@@ -300,6 +309,9 @@ static double estimate(const void *study, const int *values) {
   const kt_gpu_contraction *c = study;
   kt_gpu_tiling t[] = {kt_gpu_tiling_of(c, values, 0), kt_gpu_tiling_of(c, values, 1)};
   int staging = values[KT_STAGING], totals = t[0].tile * t[1].tile, needed = registers(values, t);
+  /* The totals of a long sum's earlier blocks. Fitting leaves them out: they are seldom touched, so
+   * where they spill the schedule is slower, and no less legal. */
+  if (kt_gpu_summation_of(c, values).loop >= 0) needed += totals;
   double depth = values[KT_DEPTH], slabs = (double)kt_gpu_slabs_of(c, values),
          batches = depth / values[KT_UNROLL];
   kt_gpu_work work = {c->batch.points * t[0].tiles * t[1].tiles * values[KT_SPLIT],

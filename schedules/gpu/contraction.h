@@ -81,6 +81,9 @@ int kt_gpu_buffers_of(int staging);
 /* The slabs in one part of the depth. */
 int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values);
 
+/* How a part's sum over its slabs is blocked. */
+kt_summation kt_gpu_summation_of(const kt_gpu_contraction *c, const int *values);
+
 void kt_gpu_build_contraction(kt_builder *b, const void *study, const int *values);
 
 #endif

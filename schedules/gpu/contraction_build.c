@@ -239,7 +239,14 @@ static void multiply(builder *job) {
     stage_slab(job, kt_int(b->pool, 0));
     kt_barrier(b);
   }
-  const kt_expr *slab = kt_for_range(b, 0, job->slabs), *next = kt_offset(b->pool, slab, 1);
+  kt_sum sum = {.b = b,
+                .plan = kt_gpu_summation_of(job->c, job->values),
+                .totals = job->totals,
+                .count = job->values[KT_THREAD_TILE + KT_ROWS] * job->vectors};
+  kt_begin_sum(&sum);
+  kt_sum_block block = kt_for_blocks(&sum, 0, job->slabs);
+  const kt_expr *slab = kt_for_span(b, block.rounds);
+  const kt_expr *next = kt_offset(b->pool, slab, 1);
   kt_unroll(b, 1);
   switch (staging) {
     case KT_EARLY_STAGING:
@@ -268,6 +275,8 @@ static void multiply(builder *job) {
     default: multiply_slab(job, slab);
   }
   kt_end(b);
+  kt_end_blocks(&block);
+  kt_end_sum(&sum);
 }
 
 /* Stores `lanes` totals in each row, from the thread's vector number `vector`. */

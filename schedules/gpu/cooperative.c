@@ -18,6 +18,7 @@ static const kt_knob knobs[] = {{"team"},   {"outputs"}, {"neighbours", neighbou
                                 {"vector"}, {"split"},   {"unroll"}};
 
 enum { MOST_THREADS = 512, MOST_UNROLL = 8, LEAST_POINTS = 16 };
+enum { MOST_TEAM_ADDITIONS = 12 }; /* nine halvings, and four lanes */
 
 typedef struct study {
   const kt_nest *nest;
@@ -127,7 +128,14 @@ static double estimate(const void *facts, const int *values) {
 static void fold_part(kt_builder *b, const study *s, const int *values, const kt_expr *part,
                       const kt_expr *member, kt_point point, const kt_expr *total) {
   int64_t rounds = rounds_of(s, values);
-  const kt_expr *round = kt_for_range(b, 0, rounds);
+  kt_sum_loops loops = {.count = 1,
+                        .extents = &rounds,
+                        .unrolled = 1,
+                        .later = MOST_TEAM_ADDITIONS + kt_joining_additions(values[SPLIT])};
+  kt_sum sum = {.b = b, .plan = kt_plan_summation(s->nest, &loops), .totals = &total, .count = 1};
+  kt_begin_sum(&sum);
+  kt_sum_block block = kt_for_blocks(&sum, 0, rounds);
+  const kt_expr *round = kt_for_span(b, block.rounds);
   kt_unroll(b, values[UNROLL]);
   const kt_expr *vector =
       kt_step(b->pool, kt_step(b->pool, part, rounds, round), values[TEAM], member);
@@ -139,6 +147,8 @@ static void fold_part(kt_builder *b, const study *s, const int *values, const kt
   const kt_expr *is_due = kt_below(b, vector, vectors_of(s, values, MEMBERS_ADJACENT));
   kt_assign(b, total, kt_select(b->pool, is_due, kt_fold_term(b, s->nest, &point, total), total));
   kt_end(b);
+  kt_end_blocks(&block);
+  kt_end_sum(&sum);
 }
 
 /* Returns what is, in the first member, the reduction of the whole team's totals. */

@@ -138,8 +138,16 @@ static void reduce(kt_builder *b, const study *s, const int *values, kt_point *p
   const kt_nest *nest = s->nest;
   int first_inner;
   inner_points(s, values[UNROLL], &first_inner);
+  kt_sum_loops loops = {.count = first_inner - nest->spatial_count,
+                        .extents = &nest->extents[nest->spatial_count],
+                        .unrolled = values[UNROLL]};
+  kt_sum sum = {
+      .b = b, .plan = kt_plan_summation(nest, &loops), .totals = totals, .count = values[ROWS]};
+  kt_sum_block blocks[KT_MOST_AXES];
+  kt_begin_sum(&sum);
   for (int axis = nest->spatial_count; axis < first_inner; axis++) {
-    const kt_expr *index = kt_for_range(b, 0, nest->extents[axis]);
+    blocks[axis] = kt_for_blocks(&sum, axis - nest->spatial_count, nest->extents[axis]);
+    const kt_expr *index = kt_for_span(b, blocks[axis].rounds);
     kt_unroll(b, axis + 1 == nest->axis_count && nest->extents[axis] >= 16 ? 4 : 1);
     for (int row = 0; row < values[ROWS]; row++) points[row].at[axis] = index;
   }
@@ -150,7 +158,11 @@ static void reduce(kt_builder *b, const study *s, const int *values, kt_point *p
       kt_assign(b, totals[row], kt_fold_term(b, nest, &points[row], totals[row]));
     }
   }
-  for (int axis = nest->spatial_count; axis < first_inner; axis++) kt_end(b);
+  for (int axis = first_inner - 1; axis >= nest->spatial_count; axis--) {
+    kt_end(b);
+    kt_end_blocks(&blocks[axis]);
+  }
+  kt_end_sum(&sum);
 }
 
 static void build(kt_builder *b, const void *facts, const int *values) {
