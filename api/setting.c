@@ -8,7 +8,7 @@
 #include "api/installation.h"
 #include "api/targets.h"
 #include "base/file.h"
-#include "runtime/cpu/host.h"
+#include "runtime/cpu/affinity.h"
 
 kt_words kt_log_paths(kt_arena *arena, const kt_job *job) {
   kt_words paths = {0}, given = job->logs;
@@ -28,7 +28,7 @@ kt_status kt_open_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode, boo
 static int threads_for(const kt_job *job, const kt_device_facts *device) {
   if (device->backend != KT_CPU) return 1;
   if (job->threads) return (int)job->threads;
-  return device->cores ? (int)device->cores : kt_usable_cores();
+  return device->cores ? (int)device->cores : kt_default_threads();
 }
 
 /* The default log is absent until the first tuning, but one that was named is likely misspelt. */

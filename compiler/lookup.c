@@ -22,6 +22,7 @@ typedef struct device {
   bool is_compatible; /* it runs the same code as the target */
   bool is_named;      /* and the target may mean it */
   int64_t subjects;
+  kt_target target; /* if it is compatible */
 } device;
 
 struct kt_lookup {
@@ -33,6 +34,7 @@ struct kt_lookup {
   KT_LIST(device *) devices;
   kt_map identities;         /* of those devices */
   const char *own_device;    /* whose records are exact */
+  const char *former_device; /* its former name, for the subjects that it lacks; or "" */
   kt_record_list lineups[2]; /* by whether their runs were strict */
 };
 
@@ -45,7 +47,9 @@ static device *device_of(kt_lookup *lookup, const char *identity) {
   kt_status status = kt_target_parse(lookup->arena, identity, &other);
   if (!status && other.device.backend == wanted->backend) {
     bool is_same_code = strcmp(other.device.architecture, wanted->architecture) == 0;
-    found.is_compatible = is_same_code || wanted->backend != KT_CPU;
+    found.target = other;
+    found.is_compatible =
+        is_same_code || wanted->backend != KT_CPU || kt_target_was(lookup->setting->target, &other);
     found.is_named = kt_target_may_mean(lookup->setting->target, &other);
   }
   kt_status_free(status);
@@ -53,6 +57,20 @@ static device *device_of(kt_lookup *lookup, const char *identity) {
   kt_map_put(&lookup->identities, identity, strlen(identity), known);
   KT_PUSH(lookup->arena, lookup->devices, known);
   return known;
+}
+
+/* Whether `former` is an earlier release's name for `present`, with times of the same code. */
+static bool was_named(const kt_target *present, const device *former) {
+  return former->is_compatible && kt_target_was(present, &former->target) &&
+         strcmp(present->device.architecture, former->target.device.architecture) == 0;
+}
+
+static bool has_later_name(const kt_lookup *lookup, const device *former) {
+  for (int i = 0; i < lookup->devices.count; i++) {
+    const device *d = lookup->devices.items[i];
+    if (d->is_named && was_named(&d->target, former)) return true;
+  }
+  return false;
 }
 
 /* Times from different devices never compete, so a target that describes several takes one. */
@@ -64,7 +82,7 @@ static void choose_device(kt_lookup *lookup) {
   for (int i = 0; i < lookup->devices.count; i++) {
     const device *d = lookup->devices.items[i];
     if (strcmp(d->identity, lookup->own_device) == 0) return;
-    if (!d->is_named) continue;
+    if (!d->is_named || has_later_name(lookup, d)) continue;
     kt_append(&matches, "%s[%s]", count++ ? ", " : "", d->identity);
     if (!best || d->subjects > best->subjects) best = d;
   }
@@ -77,19 +95,34 @@ static void choose_device(kt_lookup *lookup) {
   }
 }
 
+static void choose_former_device(kt_lookup *lookup) {
+  const device *own = device_of(lookup, lookup->own_device), *best = NULL;
+  for (int i = 0; own->is_compatible && i < lookup->devices.count; i++) {
+    const device *d = lookup->devices.items[i];
+    if (was_named(&own->target, d) && (!best || d->subjects > best->subjects)) best = d;
+  }
+  lookup->former_device = best ? best->identity : "";
+}
+
+static bool is_own_device(const kt_lookup *lookup, const char *identity) {
+  return strcmp(identity, lookup->own_device) == 0 || strcmp(identity, lookup->former_device) == 0;
+}
+
 static bool is_own(const kt_lookup *lookup, const kt_subject *subject, const char *workload,
                    const char *layouts) {
   return subject->threads == lookup->setting->threads && strcmp(subject->layouts, layouts) == 0 &&
-         strcmp(subject->device, lookup->own_device) == 0 &&
-         strcmp(subject->workload, workload) == 0;
+         is_own_device(lookup, subject->device) && strcmp(subject->workload, workload) == 0;
 }
 
 static kt_status read_lineups(kt_lookup *lookup, const kt_program *program) {
   if (!lookup->setting->log || !kt_program_is_model(program)) return NULL;
   kt_subject model = kt_model_subject(lookup->arena, program, lookup->setting);
   kt_standing_list standings = {0};
-  KT_TRY(kt_log_standings(lookup->setting->log, lookup->arena,
-                          &(kt_scope){model.family, lookup->own_device}, &standings));
+  const char *names[] = {lookup->former_device, lookup->own_device}; /* the later one wins */
+  for (int i = !*lookup->former_device; i < KT_COUNT(names); i++) {
+    KT_TRY(kt_log_standings(lookup->setting->log, lookup->arena,
+                            &(kt_scope){model.family, names[i]}, &standings));
+  }
   for (int i = 0; i < standings.count; i++) {
     const kt_subject *subject = &standings.items[i].subject;
     if (!is_own(lookup, subject, model.workload, subject->layouts)) continue;
@@ -117,7 +150,7 @@ static kt_status read_standings(kt_lookup *lookup, family *f) {
   if (tallies) qsort(tallies, (size_t)f->devices.count, sizeof *tallies, compare_tallies);
   for (int i = 0, lenders = 0; i < f->devices.count; i++) {
     const char *identity = tallies[i].device;
-    if (strcmp(identity, lookup->own_device) != 0 &&
+    if (!is_own_device(lookup, identity) &&
         (!device_of(lookup, identity)->is_compatible || ++lenders > MOST_LENDERS)) {
       continue;
     }
@@ -144,6 +177,7 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
     }
   }
   choose_device(made);
+  choose_former_device(made);
   for (int i = 0; i < families.count; i++) KT_TRY(read_standings(made, families.items[i]));
   return read_lineups(made, program);
 }
@@ -157,10 +191,13 @@ static const kt_standing_list *standings_of(const kt_lookup *lookup, const kt_wo
 static kt_standing standing_of(const kt_lookup *lookup, const kt_workload *workload,
                                const char *layouts) {
   const kt_standing_list *kin = standings_of(lookup, workload);
+  kt_standing found = {0};
   for (int i = 0; i < kin->count; i++) {
-    if (is_own(lookup, &kin->items[i].subject, workload->text, layouts)) return kin->items[i];
+    if (!is_own(lookup, &kin->items[i].subject, workload->text, layouts)) continue;
+    bool is_present = strcmp(kin->items[i].subject.device, lookup->own_device) == 0;
+    if (!found.records.count || (is_present && kin->items[i].records.count)) found = kin->items[i];
   }
-  return (kt_standing){0};
+  return found;
 }
 
 static const char *marked_strict(const kt_lookup *lookup, const char *layouts) {
@@ -299,11 +336,15 @@ kt_relative_list kt_find_relatives(kt_lookup *lookup, const kt_case *c) {
   const kt_problem *problem = &c->space->nest->problem;
   const kt_standing_list *kin = standings_of(lookup, problem->workload);
   const char *layouts = c->space->is_restricted ? marked_strict(lookup, c->layouts) : c->layouts;
+  const char *identity = kt_target_identity(lookup->arena, lookup->setting->target);
   kt_relative_list relatives = {0};
   for (int i = 0; i < kin->count; i++) {
     const kt_subject *subject = &kin->items[i].subject;
     const kt_record *record = best_allowed(lookup, kin->items[i].records);
-    if (!record || is_own(lookup, subject, problem->workload->text, layouts)) continue;
+    /* Tuning starts from the winner under another of the device's names. */
+    if (!record || (is_own(lookup, subject, problem->workload->text, layouts) &&
+                    strcmp(subject->device, identity) == 0))
+      continue;
     /* One that lost when it was screened is no winner. */
     if (record != kin->items[i].records.items && !record->is_confirmed) continue;
     kt_relative relative = {.is_strict = strstr(subject->layouts, KT_STRICT_MARK) != NULL};

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "runtime/cpu/affinity.h"
 #include "runtime/cpu/host.h"
 
 typedef int32_t kernel_function(void *const *buffers, int64_t begin, int64_t end, void *scratch);
@@ -20,6 +21,7 @@ typedef struct sequence {
   _Alignas(64) atomic_bool failed;
   const kt_launch *launches;
   int count, threads;
+  const cpu_set_t *cores; /* to hold the team to, or NULL */
   kernel_function **functions;
   void **addresses; /* every launch's arguments, one after another */
   kt_memory scratch;
@@ -142,6 +144,7 @@ static kt_status prepare(kt_device_handle *device, const kt_launch *launches, in
   int64_t most_tasks = 1;
   for (int i = 0; i < count; i++) most_tasks = kt_greater(most_tasks, launches[i].kernel.tasks);
   *s = (sequence){.launches = launches, .count = count, .threads = most_tasks > 1 ? threads : 1};
+  s->cores = kt_cores_for(threads);
   kt_status status = fill_sequence(s);
   if (status) discard(s);
   *handle = status ? NULL : s;
@@ -178,6 +181,8 @@ static void wait_for_team(sequence *s, int team) {
 static void run_share(sequence *s, int thread, int team, kt_timing *timing) {
   void *scratch = (char *)s->scratch.handle + s->scratch_stride * (size_t)thread;
   void **addresses = s->addresses;
+  cpu_set_t before;
+  bool is_pinned = s->cores && kt_pin_thread(s->cores, &before);
   if (timing && team > 1) wait_for_team(s, team);
   bool keeps_time = timing && thread == 0;
   double start = keeps_time ? kt_now() : 0, previous = start;
@@ -196,6 +201,7 @@ static void run_share(sequence *s, int thread, int team, kt_timing *timing) {
     }
   }
   if (keeps_time) timing->total = kt_now() - start;
+  if (is_pinned) kt_unpin_thread(&before);
 }
 
 static kt_status run(kt_sequence_handle *handle, kt_timing *timing) {

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.boards import as_measured_on
 from tests.support.command import IS_SANITIZED, WORKER, runner
 
 pytestmark = pytest.mark.skipif(
@@ -36,3 +37,13 @@ def test_a_hygon_runs_the_code_of_its_level_and_refuses_the_next(kerntune):
     kerntune.check_answer(*emulated("Dhyana"))
     kerntune.compile("--target", "zen4")
     assert "lacks avx512f" in kerntune.error("bench", "n.ktm", *emulated("Dhyana"))
+
+
+def test_a_hygons_baseline_records_still_serve_it(kerntune):
+    kerntune.tune("--target", "llvm -mcpu=x86-64")
+    probed = kerntune("devices", *emulated("Dhyana"))["target"]
+    former = probed.replace("x86-64-v3", "x86-64")
+    log = kerntune.write_trials("old.jsonl", as_measured_on(former, kerntune.trials()))
+    assert kerntune.compile("--db", log, "--target", former)["schedules"]["exact"] > 0
+    counts = kerntune.compile("--db", log, "--target", probed)["schedules"]
+    assert counts["similar"] > 0 and counts["exact"] == 0

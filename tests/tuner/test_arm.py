@@ -122,3 +122,35 @@ def test_kernels_leave_x18_alone_and_avoid_erratum_835769(kerntune):
     # A 64-bit multiply-add must not follow a load or a store directly.
     between = re.findall(r"\t(?:ld|st|prfm).*\n(\tnop\n)?\t[su]?m(?:add|sub)l?\tx", text)
     assert between and all(between)
+
+
+@pytest.mark.parametrize(
+    ("threads", "arguments", "is_held"),
+    [(1, [], True), (2, [], False), (1, ["--cores=0-1"], False)],
+)
+def test_a_team_that_fits_runs_on_the_big_cores_and_is_let_go(
+    kerntune, threads, arguments, is_held
+):
+    trace = kerntune.folder / "calls"
+    board = emulated(*big_little(kerntune.folder), "-strace", "-D", trace, arguments=arguments)
+    kerntune.compile("--target", "rk3399")
+    kerntune.check_answer(*board, "--threads", threads)
+    assert trace.read_text().count("sched_setaffinity(") == len(arguments) + 2 * is_held
+
+
+def test_tuning_one_workload_again_keeps_the_others_former_records(kerntune, trials):
+    present = "llvm -mcpu=armv8-a -model=Cortex-A72 -num-cores=4 -l1=32768 -l2=1048576"
+    old = as_measured_on(former(present, 0xD08), trials)
+    first = old[0]["workload"]
+    new = as_measured_on(present, [trial for trial in trials if trial["workload"] == first])
+    new = [{**trial, "samples_ns": [1000] * len(trial["samples_ns"])} for trial in new]
+
+    def times(target, trials):
+        options = ["--target", target, "--db", kerntune.write_trials("log.jsonl", trials)]
+        found = kerntune("workloads", "network.onnx", *SETTING, *options)["workloads"]
+        return {workload["text"]: workload["best_ms"] for workload in found if workload["best_ms"]}
+
+    for target in (present, "raspberry-pi-4"):
+        before = times(target, old)
+        assert len(before) > 1
+        assert times(target, old + new) == {**before, first: pytest.approx(0.001, rel=0.2)}

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "runtime/cpu/affinity.h"
 #include "tuner/worker/worker.h"
 
 enum { CACHE_LINE = 64 };
@@ -16,14 +17,20 @@ void kt_put_timing(kt_text *out, const kt_timing *timing, int launches) {
 /* In a model each thread has just written its part of the inputs, and holds that part alone. */
 static void rewrite_inputs(const kt_session *session) {
   const kt_workload *workload = session->specimen->workload;
+  const cpu_set_t *cores = kt_cores_for(session->threads);
 #pragma omp parallel num_threads(session->threads) if (session->threads > 1)
-  for (int i = workload->operand_count - 1; i >= 0; i--) {
-    const kt_tensor *tensor = &workload->tensors[i];
-    if (tensor->role == KT_WEIGHT) continue;
-    volatile char *bytes = (char *)session->activations->handle + session->offsets[i];
-    size_t size = kt_tensor_bytes(tensor->dtype, &tensor->shape);
+  {
+    cpu_set_t before;
+    bool is_pinned = cores && kt_pin_thread(cores, &before);
+    for (int i = workload->operand_count - 1; i >= 0; i--) {
+      const kt_tensor *tensor = &workload->tensors[i];
+      if (tensor->role == KT_WEIGHT) continue;
+      volatile char *bytes = (char *)session->activations->handle + session->offsets[i];
+      size_t size = kt_tensor_bytes(tensor->dtype, &tensor->shape);
 #pragma omp for schedule(static) nowait
-    for (size_t at = 0; at < size; at += CACHE_LINE) bytes[at] = bytes[at];
+      for (size_t at = 0; at < size; at += CACHE_LINE) bytes[at] = bytes[at];
+    }
+    if (is_pinned) kt_unpin_thread(&before);
   }
 }
 
