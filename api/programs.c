@@ -1,7 +1,6 @@
 /* Making programs from files and options. */
 #include "api/programs.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +9,7 @@
 #include "api/autotvm.h"
 #include "api/lines.h"
 #include "base/file.h"
+#include "base/log_file.h"
 #include "base/map.h"
 
 kt_status kt_load_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,
@@ -108,7 +108,8 @@ static kt_status add_single_workloads(kt_arena *arena, const kt_job *job, kt_pro
 static bool is_list(const char *path) {
   struct stat facts;
   if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode)) return false;
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  int descriptor;
+  kt_status_free(kt_open_input(path, 0, &descriptor)); /* Reading it as a model says why. */
   if (descriptor < 0) return false;
   unsigned char start[1024] = {0};
   int64_t size = kt_read_all(descriptor, start, sizeof start - 1);

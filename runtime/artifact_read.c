@@ -1,5 +1,4 @@
 /* Checking and decoding an artifact. runtime/artifact.h describes the format. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/log_file.h"
 #include "base/shape.h"
 #include "runtime/artifact.h"
 #include "runtime/cpu/host.h"
@@ -248,8 +248,8 @@ static kt_status read_whole(int descriptor, const char *path, kt_memory *file) {
 
 kt_status kt_artifact_read_file(const char *path, kt_artifact *artifact) {
   *artifact = (kt_artifact){0};
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return kt_fail_errno("cannot open %s", path);
+  int descriptor;
+  KT_TRY(kt_open_input(path, 0, &descriptor));
   kt_status status = read_whole(descriptor, path, &artifact->file);
   close(descriptor);
   return status ? status : kt_annotate(decode(artifact), "cannot load %s", path);

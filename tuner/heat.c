@@ -67,7 +67,8 @@ static double patience_for(const steward *s) {
 static kt_status send_entrant(const steward *s, kt_entrant *entrant, int *entered) {
   int unit;
   kt_status status = kt_link_unit(s->link, s->arena, entrant->code.unit, &unit);
-  if (status && s->link->is_up && kt_status_code(status) != KT_INTERRUPTED) {
+  if (status && s->link->is_up && kt_status_code(status) != KT_INTERRUPTED &&
+      kt_status_code(status) != KT_UNAVAILABLE) {
     fail(s->arena, entrant, KT_TRIAL_UNBUILT, kt_status_message(status));
   }
   KT_TRY(status);
@@ -101,6 +102,8 @@ static kt_status enter(steward *s, kt_entrant *entrant, int *entered) {
   entrant->entry_seconds = kt_now() - start;
   kt_code code = kt_status_code(status);
   if (!status || code == KT_INTERRUPTED) return status;
+  /* A driver that is too old for the compiler says nothing of the schedule. */
+  if (code == KT_UNAVAILABLE && s->link->is_up) return status;
   const char *message = kt_status_message(status);
   if (!s->link->is_up) {
     kt_outcome outcome = code == KT_TIMED_OUT ? KT_TRIAL_HUNG : KT_TRIAL_CRASHED;

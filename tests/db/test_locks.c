@@ -112,6 +112,11 @@ static kt_status as_list(kt_job *job, const char *path) {
   return kt_job_workloads(job);
 }
 
+static kt_status as_model(kt_job *job, const char *path) {
+  KT_TRY(kt_job_add_model_file(job, path));
+  return kt_job_workloads(job);
+}
+
 static kt_status as_new_target_file(kt_job *job, const char *path) {
   KT_TRY(kt_job_set(job, "export", path));
   return kt_job_devices(job);
@@ -124,8 +129,9 @@ static int lowest_free_descriptor(void) {
 }
 
 static void a_log_in_the_place_of_another_file_is_refused_and_keeps_its_locks(void **state) {
-  kt_status (*const mistakes[])(kt_job *, const char *) = {as_target, as_list, as_new_target_file,
-                                                           kt_job_db_export};
+  kt_status (*const mistakes[])(kt_job *, const char *) = {
+      as_target,          as_list,         as_model, kt_job_inspect, kt_job_bench,
+      as_new_target_file, kt_job_db_export};
   const locked_log *log = lock_log(*state);
   const char *journal = kt_format(*state, "%s-journal", log->path);
   int first_free = 0;

@@ -54,3 +54,5 @@ def test_a_driver_that_is_too_old_is_named(cuda):
     old.compile()
     words = "built by CUDA 13.0, and this NVIDIA driver is for CUDA 12.2"
     assert words in old.error("bench", "n.ktm")
+    assert words in old.error("tune", "network.onnx", "--target", "cuda", "--trials", 2)
+    assert old("db", "list")["trials"] == 0
