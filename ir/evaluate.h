@@ -11,7 +11,7 @@
 kt_status kt_evaluate(kt_arena *arena, const kt_tensor *tensors, int index, int64_t begin,
                       int64_t end, void *result);
 
-/* What a float operation from KT_ADD to KT_POW gives; `b` is ignored by those with one operand. */
+/* What an operation from floats to a float gives; `b` is ignored by those with one operand. */
 double kt_apply_real(kt_op op, double a, double b);
 
 /* Likewise for integer operations, comparisons of integers, and logic. */

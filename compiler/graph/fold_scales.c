@@ -85,8 +85,9 @@ static kt_status tabulate(kt_graph *graph, int stage, const kt_expr *value, cons
   return NULL;
 }
 
+/* `*overflows` if a finite weight would not stay so; then the filter is left as it is. */
 static kt_status scale_filter(kt_graph *graph, int reduction, const kt_expr *filter,
-                              const kt_expr *scale) {
+                              const kt_expr *scale, bool *overflows) {
   kt_tensor scaled = {KT_STAGE, KT_FLOAT32, graph->tensors.items[filter->number].shape};
   const kt_expr *axes[KT_MAX_RANK], *renamed[KT_AXIS_NAMES] = {0};
   kt_axes_of(graph->pool, &scaled.shape, 0, axes);
@@ -97,6 +98,12 @@ static kt_status scale_filter(kt_graph *graph, int reduction, const kt_expr *fil
                         kt_substitute(graph->pool, scale, KT_AXIS_NAMES, renamed));
   int position;
   KT_TRY(kt_graph_add_stage(graph, &scaled, graph->origins.items[reduction], &position));
+  const float *before = graph->tensors.items[filter->number].data;
+  const float *after = graph->tensors.items[position].data;
+  for (int64_t i = 0, count = kt_shape_elements(&scaled.shape); i < count; i++) {
+    *overflows |= isfinite(before[i]) && !isfinite(after[i]);
+  }
+  if (*overflows) return NULL;
   kt_tensor *product = &graph->tensors.items[reduction];
   product->value = kt_replace(graph->pool, product->value, filter,
                               kt_graph_load(graph, position, filter->operands));
@@ -129,7 +136,9 @@ static kt_status fold(kt_arena *arena, kt_graph *graph, int reduction, int epilo
   KT_TRY(tabulate(graph, epilogue, form.scale, &scale));
   if (form.shift) KT_TRY(tabulate(graph, epilogue, form.shift, &shift));
   if (!scale || (form.shift && !shift)) return NULL;
-  if (scales) KT_TRY(scale_filter(graph, reduction, filter, scale));
+  bool overflows = false;
+  if (scales) KT_TRY(scale_filter(graph, reduction, filter, scale, &overflows));
+  if (overflows) return NULL;
   kt_tensor *stage = &graph->tensors.items[epilogue];
   stage->value =
       kt_replace(pool, stage->value, form.top, shift ? kt_add(pool, total, shift) : total);

@@ -44,8 +44,8 @@ static kt_status read_opset(size_t count, Kt__Onnx__Opset *const *opsets, int *o
     if (opsets[i]->domain.len && !kt_name_is(opsets[i]->domain, "ai.onnx")) continue;
     if (opsets[i]->version < 1 || opsets[i]->version > KT_NEWEST_OPSET) {
       return kt_fail(KT_UNSUPPORTED,
-                     "opset %" PRId64 " is unknown; export the model at opset 7 to %d",
-                     opsets[i]->version, KT_NEWEST_OPSET);
+                     "opset %" PRId64 " is unknown; export the model at opset %d to %d",
+                     opsets[i]->version, KT_OLDEST_OPSET, KT_NEWEST_OPSET);
     }
     *opset = (int)opsets[i]->version;
   }

@@ -31,7 +31,7 @@ kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, in
       work.loads += access_cycles(arena, nest, node->operands[0], axis);
     } else if (node->type == KT_FLOAT32 && node->op >= KT_ADD && node->op != KT_LOCAL) {
       bool is_slow = node->op == KT_DIV || node->op == KT_SQRT;
-      work.arithmetic += is_slow || (node->op >= KT_EXP && node->op <= KT_POW) ? 10 : 0.5;
+      work.arithmetic += is_slow || kt_is_costly(node->op) ? 10 : 0.5;
     } else if (node->op == KT_DIV || node->op == KT_MOD) {
       work.arithmetic += axis >= 0 && kt_uses(node, axis) ? 0.5 : 1.5;
     } else if (node->op == KT_INSIDE && axis >= 0 && kt_uses(node, axis)) {

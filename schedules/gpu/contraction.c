@@ -37,18 +37,29 @@ static bool uses_run(const kt_expr *e, const kt_run *run) {
   return false;
 }
 
+/* Whether the guard leaves out some of the filter's taps along `axis`, as it does in the phases of
+ * a transposed convolution. Such an axis joins the batch, so that both factors count as 0 there:
+ * the filter's 0 alone would turn an infinite input into a NaN. */
+static bool has_absent_taps(const kt_nest *nest, int axis) {
+  return kt_uses(nest->guard, axis) && !kt_uses(nest->term->operands[0], axis);
+}
+
+static bool is_batch(const kt_nest *nest, int axis) {
+  const kt_expr *const *factors = nest->term->operands;
+  return kt_uses(factors[0], axis) == kt_uses(factors[1], axis) || has_absent_taps(nest, axis);
+}
+
 static void sort_axes(kt_gpu_contraction *c) {
   const kt_nest *nest = c->nest;
   const kt_expr *const *factors = nest->term->operands;
   int last = nest->spatial_count - 1;
-  while (last > 0 && kt_uses(factors[0], last) == kt_uses(factors[1], last)) last--;
+  while (last > 0 && is_batch(nest, last)) last--;
   bool swaps = kt_uses(factors[0], last);
   c->sides[KT_ROWS] = (kt_gpu_side){{.points = 1}, factors[swaps]};
   c->sides[KT_COLUMNS] = (kt_gpu_side){{.points = 1}, factors[!swaps]};
   for (int axis = 0; axis < nest->spatial_count; axis++) {
-    bool in_rows = kt_uses(c->sides[KT_ROWS].factor, axis),
-         in_columns = kt_uses(c->sides[KT_COLUMNS].factor, axis);
-    kt_extend_run(in_rows == in_columns ? &c->batch : &c->sides[in_columns].run, nest, axis);
+    bool in_columns = kt_uses(c->sides[KT_COLUMNS].factor, axis);
+    kt_extend_run(is_batch(nest, axis) ? &c->batch : &c->sides[in_columns].run, nest, axis);
   }
 }
 

@@ -71,7 +71,7 @@ double kt_gpu_instructions(kt_arena *arena, const kt_expr *e) {
   for (int i = 0; i < nodes.count; i++) {
     const kt_expr *node = nodes.items[i];
     if (node->op == KT_READ || !node->count || !(node->flags & (KT_READS | KT_CHANGES))) continue;
-    bool is_costly = node->op >= KT_EXP && node->op <= KT_POW;
+    bool is_costly = kt_is_costly(node->op);
     count += is_costly ? 24 : node->op == KT_DIV || node->op == KT_SQRT ? 8 : 1;
   }
   return count;

@@ -158,3 +158,9 @@ def test_other_absent_terms_spoil_nothing(compiler, g):
     added = g("ScatterND", g.given([1, 2]), g.given([[1]], np.int64), [INF], reduction="add")
     g.expect(added, [1, INF])
     compiler.check(g)
+
+
+def test_a_scale_stays_out_of_weights_that_it_would_overflow(compiler, g):
+    product = g("MatMul", g.given([[1e-20, 0]]), [[1e20, 1], [1e20, 1]])
+    g.expect(g("Mul", product, 1e20), [[1e20, 1]])
+    compiler.check(g)
