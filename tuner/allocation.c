@@ -108,7 +108,7 @@ static int compare_bids(const void *first, const void *second) {
 
 /* Of one candidate: the build, and a few runs of it and of those it is compared with. */
 static double cost_of(const kt_campaign *campaign, const kt_task *task) {
-  return campaign->build_seconds + fmax(2e-3, 8 * task->seconds);
+  return campaign->build_seconds + fmax(2e-3, kt_entrant_seconds(task->seconds));
 }
 
 kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double seconds) {
@@ -134,8 +134,8 @@ kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double secon
   campaign->has_converged = !bids.count;
   if (bids.count) qsort(bids.items, (size_t)bids.count, sizeof(bid), compare_bids);
   for (int i = 0; i < bids.count && room > 0 && turns.count < campaign->links.count; i++) {
-    /* The contest costs as much as a few candidates. */
-    double affordable = seconds / bids.items[i].cost - 3;
+    double contest = kt_contest_seconds(bids.items[i].task->seconds);
+    double affordable = (seconds - contest) / bids.items[i].cost;
     int candidates = (int)fmin((double)kt_lesser(room, options->preset.batch), affordable);
     if (candidates < 1) continue;
     KT_PUSH(arena, turns, (kt_turn){bids.items[i].task, candidates});

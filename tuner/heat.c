@@ -16,6 +16,27 @@ static const double close_enough = 1.03;
 /* The time spent on each entrant. */
 static const double first_lap = 0.4e-3, second_lap = 2e-3, contest_seconds = 6e-3;
 
+static int first_lap_rounds(double each) {
+  return kt_rounds_within(first_lap, each, kt_least_rounds(each, 2, 0), 7);
+}
+
+static int second_lap_rounds(double each) {
+  return kt_rounds_within(second_lap, each, kt_least_rounds(each, 3, 0), 15);
+}
+
+static int contest_rounds(double each) {
+  return kt_rounds_within(contest_seconds, each, kt_least_rounds(each, 7, 3), 31);
+}
+
+/* Candidates are a third slower than the best, and checking one takes a little time too. */
+double kt_entrant_seconds(double each) {
+  return each * (1.5 + 1.3 * (first_lap_rounds(each) + second_lap_rounds(each)));
+}
+
+double kt_contest_seconds(double each) {
+  return each * (1 + MOST_CHALLENGERS) * contest_rounds(each);
+}
+
 typedef struct steward {
   kt_link *link;
   kt_arena *arena;
@@ -126,8 +147,11 @@ static bool is_too_late(const steward *s, int position) {
       (s->suspect && s->suspect >= &entrants[position])) {
     return false;
   }
-  double needed = entrants[position - 1].entry_seconds + 20 * entrants[0].first_seconds;
-  for (int i = 0; i < position; i++) needed += 2 * entrants[i].first_seconds;
+  double needed =
+      entrants[position - 1].entry_seconds + kt_contest_seconds(entrants[0].first_seconds);
+  for (int i = 0; i < position; i++) {
+    needed += first_lap_rounds(entrants[0].first_seconds) * entrants[i].first_seconds;
+  }
   return kt_now() + needed > heat->deadline;
 }
 
@@ -150,8 +174,13 @@ static bool runs(const kt_heat *heat, int position) {
   return position >= 0 && heat->entrants.items[position].outcome == KT_TRIAL_OK;
 }
 
+static double pace_of(const steward *s) {
+  const kt_entrant *pacer = &s->heat->entrants.items[s->heat->pacer];
+  return pacer->race.totals.count ? kt_median(s->arena, pacer->race.totals) : pacer->first_seconds;
+}
+
 /* Times the pacer and the new entrants whose ratios are within `margin` of the best. */
-static kt_status run_lap(const steward *s, double margin, double seconds, int least, int most) {
+static kt_status run_lap(const steward *s, double margin, int (*rounds_of)(double each)) {
   kt_heat *heat = s->heat;
   kt_entrant *entrants = heat->entrants.items, *pacer = &entrants[heat->pacer];
   double best = 1, total = 0;
@@ -168,9 +197,9 @@ static kt_status run_lap(const steward *s, double margin, double seconds, int le
     total += entrants[i].first_seconds;
   }
   if (rivals.count == 1 && lap > 0) return NULL;
-  double each = lap ? kt_median(s->arena, pacer->race.totals) : pacer->first_seconds;
-  KT_TRY(kt_time_rivals(s->link, s->arena, rivals.items, rivals.count,
-                        kt_rounds_within(seconds, each, least, most), total, NULL));
+  int rounds = rounds_of(pace_of(s));
+  if (!rounds) return NULL;
+  KT_TRY(kt_time_rivals(s->link, s->arena, rivals.items, rivals.count, rounds, total, NULL));
   for (int i = 0; i < heat->entrants.count; i++) {
     if (!runs(heat, i) || !entrants[i].race.totals.count) continue;
     entrants[i].ratio = kt_paired_ratio(s->arena, entrants[i].race.totals, pacer->race.totals);
@@ -186,8 +215,8 @@ static kt_status race(const steward *s) {
   }
   /* A first run also pays for page faults and wakes threads, which matters only if it is short. */
   double pace = entrants[heat->pacer].first_seconds;
-  KT_TRY(run_lap(s, hopeless + 20e-3 / pace, first_lap, 2, 7));
-  KT_TRY(run_lap(s, behind, second_lap, 3, 15));
+  KT_TRY(run_lap(s, hopeless + 20e-3 / pace, first_lap_rounds));
+  KT_TRY(run_lap(s, behind, second_lap_rounds));
   for (int i = 0; i < heat->entrants.count; i++) {
     if (!runs(heat, i) || !entrants[i].is_new) continue;
     if (!entrants[i].race.totals.count) {
@@ -200,7 +229,7 @@ static kt_status race(const steward *s) {
 
 static kt_status hold_contest(const steward *s) {
   kt_heat *heat = s->heat;
-  kt_entrant *entrants = heat->entrants.items, *pacer = &entrants[heat->pacer];
+  kt_entrant *entrants = heat->entrants.items;
   bool *is_in = KT_NEW(s->arena, bool, heat->entrants.count);
   is_in[heat->pacer] = true;
   if (runs(heat, heat->standard)) is_in[heat->standard] = true;
@@ -219,10 +248,9 @@ static kt_status hold_contest(const steward *s) {
   for (int i = 0; i < heat->entrants.count; i++) {
     if (is_in[i]) KT_PUSH(s->arena, rivals, &entrants[i].contest);
   }
-  double each = kt_median(s->arena, pacer->race.totals);
-  return kt_time_rivals(s->link, s->arena, rivals.items, rivals.count,
-                        kt_rounds_within(contest_seconds, each, 7, 31), each * rivals.count,
-                        &heat->is_sound);
+  double each = pace_of(s);
+  return kt_time_rivals(s->link, s->arena, rivals.items, rivals.count, contest_rounds(each),
+                        each * rivals.count, &heat->is_sound);
 }
 
 static kt_status attempt(steward *s) {

@@ -1,7 +1,8 @@
 /* A heat: a batch of candidates for one task, measured on one worker.
  *
  *   check    each candidate runs once, and its whole output is compared with the reference
- *   race     all take turns with the incumbent, and the clear losers drop out early
+ *   race     all take turns with the incumbent, and the clear losers drop out early. Where a run is
+ *            long, the one that was checked decides
  *   contest  the best few take turns with the incumbent and the default, on fresh samples, so the
  *            luck that brought them there does not count. Only a contest confirms. */
 #ifndef KT_TUNER_HEAT_H
@@ -47,6 +48,10 @@ typedef struct kt_heat {
   int pacer;     /* what the ratios are to: the incumbent if it ran; -1 if nothing did */
   bool is_sound; /* the contest, if there was one, was not spoilt by other work on the machine */
 } kt_heat;
+
+/* About what a heat spends on each entrant, and on its contest, if a run takes `each` seconds. */
+double kt_entrant_seconds(double each);
+double kt_contest_seconds(double each);
 
 /* A worker that dies or hangs is started again, and the candidate to blame gets that outcome. If
  * this fails, the entrants that are judged still stand. */

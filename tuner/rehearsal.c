@@ -12,11 +12,14 @@
 #include "compiler/lineup.h"
 #include "tuner/campaign.h"
 
-enum { MOST_UNDERSTUDIES = 5, FEWEST_ROUNDS = 5, MOST_ROUNDS = 101 };
+enum { MOST_UNDERSTUDIES = 5, MOST_ROUNDS = 101 };
 
 /* Behind the leader by more, an arrangement is not tried. A case's best alone keeps its place
  * unless another beats it by more than noise. */
 static const double contending = 1.12, overruling = 0.985;
+
+/* A model that takes this many seconds is timed in fewer rounds. */
+static const double long_latency = 0.1;
 
 /* The builds that one case can be played by: its best alone first, and its default last. */
 typedef KT_LIST(int) role;
@@ -53,6 +56,10 @@ static bool contends(const kt_entry *entry, const kt_prospect *prospect, double 
              reach * kt_prospect_seconds(kt_leading_prospect(entry), false);
 }
 
+static int fewest_rounds(const kt_entry *entry) {
+  return kt_prospect_seconds(entry->prospects.items, true) < long_latency ? 5 : 3;
+}
+
 static bool can_rehearse(const kt_campaign *campaign, const kt_entry *entry) {
   const kt_prospect *first = entry->prospects.items;
   bool has_task = false;
@@ -87,7 +94,7 @@ static double cost_of(const kt_campaign *campaign, const kt_entry *entry, double
 kt_time_needed kt_rehearsal_seconds(const kt_campaign *campaign, const kt_entry *entry) {
   if (!can_rehearse(campaign, entry)) return (kt_time_needed){0};
   return (kt_time_needed){
-      0.1 + cost_of(campaign, entry, 1, 0, FEWEST_ROUNDS),
+      0.1 + cost_of(campaign, entry, 1, 0, fewest_rounds(entry)),
       0.1 + cost_of(campaign, entry, contending, MOST_UNDERSTUDIES, MOST_ROUNDS / 3)};
 }
 
@@ -193,7 +200,8 @@ static kt_status perform(theatre *t, cast_list casts, double share, bool *is_sou
     rivals[i]->totals.count = rivals[i]->by_launch.count = 0;
   }
   each = fmin(each, 1.5 * casts.count * t->latency);
-  int rounds = kt_rounds_within((t->end - kt_now()) * share, each, FEWEST_ROUNDS, MOST_ROUNDS);
+  int rounds =
+      kt_rounds_within((t->end - kt_now()) * share, each, fewest_rounds(t->entry), MOST_ROUNDS);
   return kt_time_rivals(t->link, t->arena, rivals, casts.count, rounds, each, is_sound);
 }
 
@@ -293,11 +301,13 @@ static kt_status hold_final(theatre *t, kt_timed_model *timed) {
 static int engage_companies(theatre *t, double seconds) {
   const kt_entry *entry = t->entry;
   int understudies = MOST_UNDERSTUDIES, count = 0;
-  while (understudies &&
-         cost_of(t->campaign, entry, contending, understudies, FEWEST_ROUNDS) > 0.8 * seconds) {
+  while (understudies && cost_of(t->campaign, entry, contending, understudies,
+                                 fewest_rounds(t->entry)) > 0.8 * seconds) {
     understudies--;
   }
-  t->reach = cost_of(t->campaign, entry, contending, 0, FEWEST_ROUNDS) > seconds ? 1 : contending;
+  t->reach = cost_of(t->campaign, entry, contending, 0, fewest_rounds(t->entry)) > seconds
+                 ? 1
+                 : contending;
   for (int p = 0; p < entry->prospects.count; p++) {
     bool is_tried = contends(entry, &entry->prospects.items[p], t->reach);
     if (is_tried || p == 0) add_company(t, &entry->prospects.items[p], is_tried ? understudies : 0);
@@ -307,7 +317,7 @@ static int engage_companies(theatre *t, double seconds) {
 }
 
 static bool has_time_for(const theatre *t, int casts) {
-  return t->end - kt_now() >= casts * (FEWEST_ROUNDS + 1) * t->latency;
+  return t->end - kt_now() >= casts * (fewest_rounds(t->entry) + 1) * t->latency;
 }
 
 static kt_status give_up(const kt_campaign *campaign) {

@@ -11,6 +11,8 @@ static const double widest_spread = 0.6, jitter = 10e-6;
 /* With less of its cores than this, a sample longer than a time slice is mostly waiting. */
 static const double least_share = 0.75, time_slice = 1e-3;
 
+static const double long_run = 15e-3;
+
 static double *sorted(kt_arena *arena, kt_samples samples, double *median) {
   double *copy = kt_duplicate(arena, samples.items, (size_t)samples.count * sizeof *copy);
   *median = kt_sort_for_median(copy, samples.count);
@@ -55,6 +57,10 @@ kt_status kt_time_rivals(kt_link *link, kt_arena *arena, kt_rival *const *rivals
 
 int kt_rounds_within(double seconds, double each, int least, int most) {
   return (int)fmax(least, fmin(most, seconds / fmax(each, 1e-9)));
+}
+
+int kt_least_rounds(double each, int usual, int fewest) {
+  return kt_rounds_within(usual * long_run, each, fewest, usual);
 }
 
 double kt_paired_ratio(kt_arena *arena, kt_samples a, kt_samples b) {

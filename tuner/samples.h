@@ -23,6 +23,10 @@ kt_status kt_time_rivals(kt_link *link, kt_arena *arena, kt_rival *const *rivals
 /* As many rounds of `each` seconds as fit in `seconds`, within the limits. */
 int kt_rounds_within(double seconds, double each, int least, int most);
 
+/* The least rounds that a step takes: `usual`, or as few as `fewest` where a run is so long that
+ * one sample already spans most of the machine's jitter. */
+int kt_least_rounds(double each, int usual, int fewest);
+
 double kt_median(kt_arena *arena, kt_samples samples);
 
 /* The median over the rounds that both had of a's time over b's. */

@@ -5,7 +5,10 @@
 #include "runtime/cpu/host.h"
 #include "tuner/worker/worker.h"
 
-enum { FENCE = 256, MOST_REPEATS = 32, MOST_SPECIMEN_BYTES = 768 << 20 };
+enum { MOST_REPEATS = 32, MOST_SPECIMEN_BYTES = 256 << 20, LARGE_WEIGHT = 16 << 20 };
+
+/* The terms that a reference may take before its data are made periodic: some 30 ms. */
+static const double reference_budget = 1 << 25;
 
 /* A GPU's clock is too coarse for a shorter sample. A long run needs no repeats, nor warming up. */
 static const double shortest_gpu_sample = 100e-6, long_gpu_run = 5e-3;
@@ -14,6 +17,7 @@ typedef struct kt_packed_weight {
   int operand;
   kt_packing packing;
   const kt_memory *memory;
+  kt_arena *arena; /* that holds it */
 } kt_packed_weight;
 
 static kt_status find_specimen(kt_worker *worker, const char *text, const kt_specimen **specimen) {
@@ -26,16 +30,10 @@ static kt_status find_specimen(kt_worker *worker, const char *text, const kt_spe
   }
   const kt_workload *workload;
   KT_TRY(kt_workload_parse(worker->specimens.arena, text, &workload));
-  KT_TRY(kt_specimen_create(worker->specimens.arena, workload, 0, specimen));
+  KT_TRY(kt_specimen_create(worker->specimens.arena, workload, reference_budget, specimen));
   kt_map_put(&worker->specimens, text, strlen(text), (void *)*specimen);
   worker->specimen_bytes += (*specimen)->bytes;
   return NULL;
-}
-
-/* Operand number `operand_count` is the output. */
-static const kt_tensor *tensor_of(const kt_specimen *specimen, int operand) {
-  const kt_workload *workload = specimen->workload;
-  return &specimen->tensors[operand < workload->operand_count ? operand : workload->count - 1];
 }
 
 static size_t bytes_of(const kt_tensor *tensor) {
@@ -46,57 +44,68 @@ kt_status kt_serve_subject(kt_worker *worker, kt_exchange *exchange) {
   kt_session *session = &worker->session;
   kt_reader *in = &exchange->in;
   const char *text = kt_get_string(in);
-  in->failed |= session->activations != NULL;
+  in->failed |= session->specimen || session->activations;
   KT_TRY(kt_check_frame(in));
   const kt_specimen *plain;
   KT_TRY(find_specimen(worker, text, &plain));
   int count = plain->workload->operand_count + 1;
   kt_layout layouts[KT_MOST_TENSORS];
-  size_t *offsets = KT_NEW(session->arena, size_t, count), size = 0;
   kt_get_integer(in, count, count);
   for (int i = 0; i < count; i++) {
-    const kt_tensor *tensor = tensor_of(plain, i);
+    const kt_tensor *tensor = kt_subject_tensor(&(kt_session){.specimen = plain}, i);
     layouts[i] = (kt_layout)kt_get_integer(in, 0, INT32_MAX);
     in->failed |= kt_layout_fit(layouts[i], &tensor->shape) != layouts[i];
-    if (tensor->role == KT_WEIGHT) continue;
-    offsets[i] = size + FENCE;
-    size = offsets[i] + (size_t)kt_round_up((int64_t)bytes_of(tensor), FENCE);
   }
   KT_TRY(kt_check_frame(in));
   KT_TRY(kt_fill_reservoir(worker, session->model_bytes));
-  KT_TRY(kt_hold_memory(worker, session->arena, NULL, size + FENCE, &session->activations));
   session->specimen = kt_specimen_arrange(session->arena, plain, layouts);
-  session->offsets = offsets;
+  kt_status status = kt_hold_operands(worker);
+  if (!status) status = kt_write_inputs(worker, exchange->arena);
+  if (status) session->specimen = NULL;
+  return status;
+}
+
+static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer *buffer,
+                             kt_packed_weight *weight) {
+  const kt_device *device = &worker->device;
+  const kt_tensor *tensor = kt_subject_tensor(&worker->session, weight->operand);
+  size_t size = (size_t)buffer->elements * kt_dtype_size(buffer->dtype);
+  KT_TRY(kt_hold_memory(worker, weight->arena, NULL, size, &weight->memory));
+  bool is_near = device->driver->uses_host_memory;
+  kt_arena *scratch = kt_arena_child(arena);
+  void *packed = is_near ? weight->memory->handle : kt_allocate(scratch, size, 1);
+  void *plain = buffer->packing.rank ? kt_allocate(scratch, bytes_of(tensor), 1) : packed;
+  KT_TRY(kt_specimen_write(scratch, worker->session.specimen, weight->operand, plain));
+  if (buffer->packing.rank) {
+    KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, plain,
+                   kt_shape_elements(&tensor->shape), packed));
+  }
+  if (!is_near)
+    KT_TRY(device->driver->upload(device->handle, weight->memory, (kt_bytes){packed, size}));
+  kt_arena_destroy(scratch);
   return NULL;
 }
 
-static kt_status hold_packed(kt_worker *worker, kt_arena *scratch, const kt_tensor *weight,
-                             const kt_buffer *buffer, const kt_memory **memory) {
-  const kt_device *device = &worker->device;
-  size_t size = (size_t)buffer->elements * sizeof(float);
-  KT_TRY(kt_hold_memory(worker, worker->session.arena, NULL, size, memory));
-  bool is_near = device->driver->uses_host_memory;
-  void *packed = is_near ? (*memory)->handle : kt_allocate(scratch, size, 1);
-  KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, weight->data,
-                 kt_shape_elements(&weight->shape), packed));
-  return is_near ? NULL : device->driver->upload(device->handle, *memory, (kt_bytes){packed, size});
-}
-
+/* A weight that is timed from the reservoir serves only for checks, so of a large one only the
+ * latest packing is kept. */
 static kt_status find_weight(kt_worker *worker, kt_arena *scratch, int operand,
-                             const kt_buffer *buffer, const kt_memory **memory) {
+                             const kt_buffer *buffer, size_t roving_bytes,
+                             const kt_memory **memory) {
   kt_session *session = &worker->session;
   for (int i = 0; i < session->packed.count; i++) {
-    const kt_packed_weight *known = &session->packed.items[i];
+    kt_packed_weight *known = &session->packed.items[i];
+    if (known->operand != operand) continue;
     *memory = known->memory;
-    if (known->operand == operand && kt_packing_equal(&known->packing, &buffer->packing)) {
-      return NULL;
-    }
+    if (kt_packing_equal(&known->packing, &buffer->packing)) return NULL;
+    if (roving_bytes < LARGE_WEIGHT) continue;
+    kt_arena_destroy(known->arena);
+    *known = (kt_packed_weight){.operand = -1};
   }
-  const kt_tensor *weight = tensor_of(session->specimen, operand);
-  KT_TRY(buffer->packing.rank
-             ? hold_packed(worker, scratch, weight, buffer, memory)
-             : kt_hold_memory(worker, session->arena, weight->data, bytes_of(weight), memory));
-  KT_PUSH(session->arena, session->packed, (kt_packed_weight){operand, buffer->packing, *memory});
+  kt_packed_weight made = {
+      .operand = operand, .packing = buffer->packing, .arena = kt_arena_child(session->arena)};
+  KT_TRY(pack_weight(worker, scratch, buffer, &made));
+  KT_PUSH(session->arena, session->packed, made);
+  *memory = made.memory;
   return NULL;
 }
 
@@ -120,7 +129,7 @@ static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int ind
   kt_buffer buffer = kt_get_buffer(&exchange->in);
   size_t size = (size_t)buffer.elements * kt_dtype_size(buffer.dtype);
   kt_argument *argument = &c->arguments[index];
-  const kt_tensor *tensor = tensor_of(session->specimen, index);
+  const kt_tensor *tensor = kt_subject_tensor(session, index);
   bool is_temporary = index > workload->operand_count;
   exchange->in.failed |= !is_temporary && (buffer.dtype != tensor->dtype ||
                                            (!buffer.packing.rank && size != bytes_of(tensor)));
@@ -130,11 +139,12 @@ static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int ind
     return kt_hold_memory(worker, session->arena, poison, size, &argument->memory);
   }
   if (tensor->role != KT_WEIGHT) {
-    *argument = (kt_argument){session->activations, session->offsets[index]};
+    *argument = session->operands[index];
     return NULL;
   }
   if (tensor->dtype == KT_FLOAT32 && !may_fail(workload)) c->roving_bytes[index] = size;
-  return find_weight(worker, exchange->arena, index, &buffer, &argument->memory);
+  return find_weight(worker, exchange->arena, index, &buffer, c->roving_bytes[index],
+                     &argument->memory);
 }
 
 static kt_status read_candidate(kt_worker *worker, kt_exchange *exchange, candidate *c) {
@@ -154,49 +164,18 @@ static kt_status read_candidate(kt_worker *worker, kt_exchange *exchange, candid
   return kt_check_frame(in);
 }
 
-/* The inputs, with poison between them and in place of the output. */
-static void write_image(const kt_session *session, char *image) {
-  memset(image, KT_POISON, session->activations->size);
-  for (int i = 0; i < session->specimen->workload->operand_count; i++) {
-    const kt_tensor *tensor = tensor_of(session->specimen, i);
-    if (tensor->role == KT_WEIGHT || !bytes_of(tensor)) continue;
-    memcpy(image + session->offsets[i], tensor->data, bytes_of(tensor));
-  }
-}
-
-static bool is_poison(const char *begin, const char *end) {
-  while (begin < end && *(const uint8_t *)begin == KT_POISON) begin++;
-  return begin == end;
-}
-
-static const char *fault_in(kt_arena *arena, const kt_session *session, const char *image) {
-  int operands = session->specimen->workload->operand_count;
-  const char *output = image + session->offsets[operands];
-  const char *end = output + bytes_of(tensor_of(session->specimen, operands));
-  if (!is_poison(output - FENCE, output) || !is_poison(end, image + session->activations->size)) {
-    return "it wrote outside its output";
-  }
-  return kt_specimen_fault(arena, session->specimen, output);
-}
-
+/* Any candidate may have spoilt the inputs: an earlier one, whose fault this is then not, or this
+ * one, for those that are still to be timed. */
 static kt_status check(kt_worker *worker, kt_arena *arena, kt_sequence_handle *sequence,
                        kt_timing *timing, const char **fault) {
-  const kt_device *device = &worker->device;
-  const kt_memory *memory = worker->session.activations;
-  bool is_near = device->driver->uses_host_memory;
-  char *image = is_near ? memory->handle : kt_allocate(arena, memory->size, 1);
-  write_image(&worker->session, image);
-  if (!is_near) {
-    KT_TRY(device->driver->upload(device->handle, memory, (kt_bytes){image, memory->size}));
-  }
-  KT_TRY(device->driver->run(sequence, timing));
-  if (!is_near) KT_TRY(device->driver->download(device->handle, memory, image, memory->size));
-  *fault = fault_in(arena, &worker->session, image);
+  kt_session *session = &worker->session;
+  bool had_run = session->has_run;
+  session->has_run = true;
+  KT_TRY(kt_run_and_check(worker, arena, sequence, timing, fault));
   if (!*fault) return NULL;
-  /* It may have spoilt the inputs, on which the others are still to be timed. */
-  write_image(&worker->session, image);
-  if (is_near) return NULL;
-  return device->driver->upload(device->handle, memory, (kt_bytes){image, memory->size});
+  KT_TRY(kt_write_inputs(worker, arena));
+  session->has_run = false;
+  return had_run ? check(worker, arena, sequence, timing, fault) : NULL;
 }
 
 /* A sample includes the delay of one launch, whatever its repeats. So that all the contenders bear
@@ -252,7 +231,9 @@ kt_status kt_serve_enter(kt_worker *worker, kt_exchange *exchange) {
 
   for (int i = 0; i < c.count; i++) {
     if (!c.roving_bytes[i]) continue;
-    KT_TRY(kt_fill_reservoir(worker, session->model_bytes + c.roving_bytes[i]));
+    size_t bytes = c.roving_bytes[i],
+           room = session->model_bytes + (bytes < LARGE_WEIGHT ? bytes : 0);
+    KT_TRY(kt_fill_reservoir(worker, room > bytes ? room : bytes));
     if (!worker->device.driver->uses_host_memory) continue;
     KT_PUSH(session->arena, made.weights, (kt_roving_weight){&c.arguments[i], c.roving_bytes[i]});
   }

@@ -6,6 +6,17 @@ typedef struct kt_port {
   const kt_memory *memory;
 } kt_port;
 
+static kt_status fill_input(const kt_worker *worker, kt_arena *arena, int port, kt_dtype dtype) {
+  const kt_device *device = &worker->device;
+  const kt_memory *memory = worker->session.ports.items[port].memory;
+  bool is_near = device->driver->uses_host_memory;
+  void *contents = is_near ? memory->handle : kt_allocate(arena, memory->size, 1);
+  int64_t elements = (int64_t)(memory->size / kt_dtype_size(dtype));
+  kt_fill_random(&(kt_random){(uint64_t)port}, dtype, elements, contents);
+  if (is_near) return NULL;
+  return device->driver->upload(device->handle, memory, (kt_bytes){contents, memory->size});
+}
+
 /* The first plan's ports serve them all. `first` is the position of these among them. */
 static kt_status read_ports(kt_worker *worker, kt_exchange *exchange, bool are_inputs, int first,
                             int *count) {
@@ -18,12 +29,10 @@ static kt_status read_ports(kt_worker *worker, kt_exchange *exchange, bool are_i
     in->failed |= i < session->ports.count && session->ports.items[i].memory->size != size;
     KT_TRY(kt_check_frame(in));
     if (i < session->ports.count) continue;
-    void *contents = are_inputs ? kt_allocate(exchange->arena, size, 1) : NULL;
-    int64_t elements = (int64_t)(size / kt_dtype_size(dtype));
-    if (contents) kt_fill_random(&(kt_random){(uint64_t)i}, dtype, elements, contents);
     kt_port port;
-    KT_TRY(kt_hold_memory(worker, session->arena, contents, size, &port.memory));
+    KT_TRY(kt_hold_memory(worker, session->arena, NULL, size, &port.memory));
     KT_PUSH(session->arena, session->ports, port);
+    if (are_inputs) KT_TRY(fill_input(worker, exchange->arena, i, dtype));
   }
   return NULL;
 }
@@ -83,9 +92,7 @@ static kt_status find_arguments(kt_worker *worker, kt_arena *scratch, const plan
                         &(kt_span_list){0}));
   KT_TRY(kt_fill_reservoir(worker, p->weight_bytes));
   bool fits = p->arena_bytes <= limit;
-  if (fits && (!session->activations || session->activations->size < p->arena_bytes)) {
-    KT_TRY(kt_hold_memory(worker, session->arena, NULL, p->arena_bytes, &session->activations));
-  }
+  if (fits) KT_TRY(kt_grow_activations(worker, p->arena_bytes));
   for (int i = 0; i < p->operands.count; i++) {
     const kt_place *place = &p->operands.items[i];
     arguments[i] = (kt_argument){.memory = place->region == KT_IN_WEIGHTS ? &worker->reservoir

@@ -50,13 +50,30 @@ kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *
   return NULL;
 }
 
+/* The CPU's sequences find their addresses anew in each run, but a GPU's hold the old ones. */
+kt_status kt_grow_activations(kt_worker *worker, size_t bytes) {
+  const kt_device *device = &worker->device;
+  kt_memory **memory = &worker->session.activations;
+  if (*memory && (*memory)->size >= bytes) return NULL;
+  kt_memory larger;
+  KT_TRY(device->driver->allocate(device->handle, bytes, &larger));
+  if (*memory && device->driver->uses_host_memory) {
+    device->driver->release(device->handle, *memory);
+  } else {
+    *memory = &hold(worker, worker->session.arena)->memory;
+  }
+  **memory = larger;
+  return NULL;
+}
+
 kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes) {
-  enum { PATTERN = 4099 };
+  enum { PATTERN = 4099, MOST_SPARE = 16 << 20 };
   const kt_device *device = &worker->device;
   size_t most = device->largest_allocation / sizeof(float);
   if (bytes / sizeof(float) >= most) bytes = most * sizeof(float);
   if (worker->reservoir.handle && bytes <= worker->reservoir.size) return NULL;
-  size_t count = (bytes + bytes / 2) / sizeof(float) + PATTERN;
+  size_t count =
+      (bytes + (bytes / 2 < MOST_SPARE ? bytes / 2 : MOST_SPARE)) / sizeof(float) + PATTERN;
   if (count > most) count = most;
   kt_memory larger;
   KT_TRY(device->driver->allocate(device->handle, count * sizeof(float), &larger));

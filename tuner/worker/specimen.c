@@ -5,14 +5,16 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/parallel.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
 #include "runtime/cpu/host.h"
+#include "tuner/worker/segments.h"
 
-enum { PART = 8192 };
+enum { PART = 1024 };
 static const double sum_error = 1e-4, function_error = 2e-5;
 
 typedef struct evaluation {
@@ -61,9 +63,9 @@ static float scale_of(kt_arena *arena, const kt_workload *workload, int operand)
 }
 
 /* Tame operands suit logarithms, roots and indices into an axis of one. */
-static void invent_operands(kt_arena *arena, const kt_workload *workload, uint64_t seed,
-                            bool are_tame, kt_tensor *tensors) {
-  kt_random random = {workload->key + seed};
+static void invent_operands(kt_arena *arena, const kt_workload *workload, bool are_tame,
+                            kt_tensor *tensors) {
+  kt_random random = {workload->key};
   for (int i = 0; i < workload->operand_count; i++) {
     int64_t count = kt_shape_elements(&tensors[i].shape);
     void *data = kt_allocate(arena, bytes_of(&tensors[i]), 1);
@@ -145,18 +147,20 @@ static kt_status find_slack(kt_arena *arena, const kt_tensor *tensors, int count
   return NULL;
 }
 
-kt_status kt_specimen_create(kt_arena *arena, const kt_workload *workload, uint64_t seed,
+kt_status kt_specimen_create(kt_arena *arena, const kt_workload *whole, double budget,
                              const kt_specimen **specimen) {
+  kt_compact_workload compact = kt_compact(arena, whole, budget);
+  const kt_workload *workload = &compact.workload;
   int count = workload->count, operands = workload->operand_count;
   kt_tensor *tensors = kt_duplicate(arena, workload->tensors, (size_t)count * sizeof *tensors);
   kt_tensor *output = &tensors[count - 1];
   int64_t elements = kt_shape_elements(&output->shape);
   kt_arena *scratch = kt_arena_child(arena);
-  invent_operands(arena, workload, seed, false, tensors);
+  invent_operands(arena, workload, false, tensors);
   kt_status status = evaluate_stages(scratch, tensors, operands, count);
   if (status || survey_of(output).finite * 2 < elements) {
     kt_status_free(status);
-    invent_operands(arena, workload, seed, true, tensors);
+    invent_operands(arena, workload, true, tensors);
     KT_TRY(evaluate_stages(scratch, tensors, operands, count));
   }
   float *slack = KT_NEW(arena, float, elements);
@@ -165,7 +169,11 @@ kt_status kt_specimen_create(kt_arena *arena, const kt_workload *workload, uint6
   for (int i = operands; i < count - 1; i++) tensors[i].data = NULL;
   kt_arena_destroy(scratch);
 
-  kt_specimen made = {workload, tensors, slack, (size_t)elements * sizeof *slack};
+  kt_specimen made = {.workload = whole,
+                      .tensors = tensors,
+                      .periods = compact.periods,
+                      .slack = slack,
+                      .bytes = (size_t)elements * sizeof *slack};
   for (int i = 0; i < count; i++) made.bytes += tensors[i].data ? bytes_of(&tensors[i]) : 0;
   *specimen = kt_duplicate(arena, &made, sizeof made);
   return NULL;
@@ -179,42 +187,111 @@ static const void *arranged(kt_arena *arena, kt_layout layout, const kt_shape *s
   return copy;
 }
 
+/* Operand number `operand_count` is the output. */
+static int tensor_of(const kt_specimen *specimen, int operand) {
+  return operand < specimen->workload->operand_count ? operand : specimen->workload->count - 1;
+}
+
+static kt_periodic_tensor periodic(const kt_specimen *specimen, int operand) {
+  int at = tensor_of(specimen, operand);
+  return (kt_periodic_tensor){.shape = &specimen->workload->tensors[at].shape,
+                              .compact_shape = &specimen->tensors[at].shape,
+                              .periods = &specimen->periods[at],
+                              .layout = specimen->layouts ? specimen->layouts[operand] : KT_PLAIN};
+}
+
 const kt_specimen *kt_specimen_arrange(kt_arena *arena, const kt_specimen *plain,
                                        const kt_layout *layouts) {
   int count = plain->workload->count, operands = plain->workload->operand_count;
+  kt_specimen *made = kt_duplicate(arena, plain, sizeof *plain);
   kt_tensor *tensors = kt_duplicate(arena, plain->tensors, (size_t)count * sizeof *tensors);
+  made->tensors = tensors;
+  made->layouts = kt_duplicate(arena, layouts, (size_t)(operands + 1) * sizeof *layouts);
   for (int i = 0; i <= operands; i++) {
-    kt_tensor *tensor = &tensors[i < operands ? i : count - 1];
-    tensor->data = arranged(arena, layouts[i], &tensor->shape, tensor->dtype, tensor->data);
+    kt_tensor *tensor = &tensors[tensor_of(made, i)];
+    kt_periodic_tensor whole = periodic(made, i);
+    kt_layout layout = kt_compact_layout(&whole);
+    tensor->data = arranged(arena, layout, &tensor->shape, tensor->dtype, tensor->data);
+    if (i == operands)
+      made->slack = arranged(arena, layout, &tensor->shape, KT_FLOAT32, plain->slack);
   }
-  kt_specimen made = {
-      plain->workload, tensors,
-      arranged(arena, layouts[operands], &tensors[count - 1].shape, KT_FLOAT32, plain->slack),
-      plain->bytes};
-  return kt_duplicate(arena, &made, sizeof made);
+  return made;
 }
 
-static bool is_right(const kt_tensor *expected, const void *output, float slack, int64_t at) {
-  size_t size = kt_dtype_size(expected->dtype), offset = (size_t)at * size;
-  const uint8_t *bytes = (const uint8_t *)output + offset;
-  if (memcmp(bytes, (const char *)expected->data + offset, size) == 0) return true;
+typedef struct copying {
+  const char *from;
+  char *to;
+  int64_t size; /* of an element */
+} copying;
+
+static void copy_segment(void *context, int64_t whole, int64_t compact, int64_t count) {
+  const copying *job = context;
+  memcpy(job->to + whole * job->size, job->from + compact * job->size, (size_t)(count * job->size));
+}
+
+kt_status kt_specimen_write(kt_arena *arena, const kt_specimen *specimen, int operand, void *to) {
+  const kt_tensor *tensor = &specimen->tensors[tensor_of(specimen, operand)];
+  kt_periodic_tensor whole = periodic(specimen, operand);
+  copying job = {.from = tensor->data, .to = to, .size = (int64_t)kt_dtype_size(tensor->dtype)};
+  return kt_visit_segments(arena, &whole, copy_segment, &job);
+}
+
+typedef struct comparison {
+  const kt_tensor *expected;
+  const float *slack;
+  const void *output;
+  _Atomic int64_t wrong;
+  int64_t whole, compact; /* of one that is */
+} comparison;
+
+static bool is_right(const comparison *job, int64_t whole, int64_t compact) {
+  const kt_tensor *expected = job->expected;
+  size_t size = kt_dtype_size(expected->dtype);
+  const uint8_t *bytes = (const uint8_t *)job->output + (size_t)whole * size;
+  float slack = job->slack[compact];
+  if (memcmp(bytes, (const char *)expected->data + (size_t)compact * size, size) == 0) return true;
   if (isinf(slack)) return bytes[0] != KT_POISON || bytes[size - 1] != KT_POISON;
-  return slack > 0 && fabs(element_of(expected->dtype, output, at) -
-                           element_of(expected->dtype, expected->data, at)) <= slack;
+  return fabs(element_of(expected->dtype, job->output, whole) -
+              element_of(expected->dtype, expected->data, compact)) <= slack &&
+         (slack > 0 || expected->dtype == KT_FLOAT32);
 }
 
-const char *kt_specimen_fault(kt_arena *arena, const kt_specimen *specimen, const void *output) {
-  const kt_tensor *expected = &specimen->tensors[specimen->workload->count - 1];
-  const float *got = output, *wanted = expected->data, *slack = specimen->slack;
-  int64_t count = kt_shape_elements(&expected->shape), wrong = 0, first = 0;
-  for (int64_t i = 0; i < count; i++) {
-    if (expected->dtype == KT_FLOAT32 && fabsf(got[i] - wanted[i]) <= slack[i]) continue;
-    if (!is_right(expected, output, slack[i], i) && !wrong++) first = i;
+static bool are_near(const float *got, const float *wanted, const float *slack, int64_t count) {
+  int far = 0;
+#pragma omp simd reduction(| : far)
+  for (int64_t i = 0; i < count; i++) far |= !(fabsf(got[i] - wanted[i]) <= slack[i]);
+  return !far;
+}
+
+static void compare_segment(void *context, int64_t whole, int64_t compact, int64_t count) {
+  comparison *job = context;
+  if (job->expected->dtype == KT_FLOAT32 &&
+      are_near((const float *)job->output + whole, (const float *)job->expected->data + compact,
+               job->slack + compact, count)) {
+    return;
   }
-  if (!wrong) return NULL;
-  return kt_format(arena,
-                   "%" PRId64 " of %" PRId64 " outputs are wrong; number %" PRId64
-                   " is %.8g, and should be %.8g",
-                   wrong, count, first, element_of(expected->dtype, output, first),
-                   element_of(expected->dtype, expected->data, first));
+  int64_t wrong = 0, first = 0;
+  for (int64_t i = 0; i < count; i++) {
+    if (!is_right(job, whole + i, compact + i) && !wrong++) first = i;
+  }
+  if (wrong && atomic_fetch_add(&job->wrong, wrong) == 0) {
+    job->whole = whole + first, job->compact = compact + first;
+  }
+}
+
+kt_status kt_specimen_check(kt_arena *arena, const kt_specimen *specimen, const void *output,
+                            const char **fault) {
+  const kt_tensor *expected = &specimen->tensors[specimen->workload->count - 1];
+  kt_periodic_tensor whole = periodic(specimen, specimen->workload->operand_count);
+  comparison job = {.expected = expected, .slack = specimen->slack, .output = output};
+  KT_TRY(kt_visit_segments(arena, &whole, compare_segment, &job));
+  *fault = NULL;
+  if (!job.wrong) return NULL;
+  *fault = kt_format(arena,
+                     "%" PRId64 " of %" PRId64 " outputs are wrong; number %" PRId64
+                     " is %.8g, and should be %.8g",
+                     (int64_t)job.wrong, kt_shape_elements(whole.shape), job.whole,
+                     element_of(expected->dtype, output, job.whole),
+                     element_of(expected->dtype, expected->data, job.compact));
+  return NULL;
 }

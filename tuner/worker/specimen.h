@@ -1,15 +1,18 @@
-/* A specimen: random operands for a workload, and the answer that the plain evaluator gives. */
+/* A specimen: random operands for a workload, and the answer that the plain evaluator gives. Those
+ * of a large workload are periodic, and only their compact forms are kept. */
 #ifndef KT_TUNER_WORKER_SPECIMEN_H
 #define KT_TUNER_WORKER_SPECIMEN_H
 
-#include "ir/workload.h"
+#include "tuner/worker/periods.h"
 
 /* Every byte of an output before a candidate runs. As a float it is a NaN that none computes. */
 enum { KT_POISON = 0xff };
 
 typedef struct kt_specimen {
   const kt_workload *workload;
-  const kt_tensor *tensors; /* the workload's, with the row-major data of operands and output */
+  const kt_tensor *tensors; /* the compact workload's, with the data of operands and output */
+  const kt_periods *periods;
+  const kt_layout *layouts; /* of each operand and of the output; NULL: all are plain */
 
   /* For each element of the output, how far rounding alone can move it. It is infinite where the
    * answer hangs on the last bits of a sum, or is not finite. */
@@ -17,15 +20,19 @@ typedef struct kt_specimen {
   size_t bytes; /* that all this takes */
 } kt_specimen;
 
-kt_status kt_specimen_create(kt_arena *arena, const kt_workload *workload, uint64_t seed,
+/* `budget` is that of kt_compact. */
+kt_status kt_specimen_create(kt_arena *arena, const kt_workload *workload, double budget,
                              const kt_specimen **specimen);
 
-/* The same with the activations, and the slack, in `layouts`, which has one for each operand and
- * one for the output. */
+/* The same for activations in `layouts`. */
 const kt_specimen *kt_specimen_arrange(kt_arena *arena, const kt_specimen *plain,
                                        const kt_layout *layouts);
 
-/* NULL if `output` is right. Otherwise says how it is not. */
-const char *kt_specimen_fault(kt_arena *arena, const kt_specimen *specimen, const void *output);
+/* Writes out the whole of an operand. */
+kt_status kt_specimen_write(kt_arena *arena, const kt_specimen *specimen, int operand, void *to);
+
+/* Sets `*fault` to NULL if `output` is right, and otherwise to how it is not. */
+kt_status kt_specimen_check(kt_arena *arena, const kt_specimen *specimen, const void *output,
+                            const char **fault);
 
 #endif

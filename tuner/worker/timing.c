@@ -5,7 +5,7 @@
 #include "runtime/cpu/affinity.h"
 #include "tuner/worker/worker.h"
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, BEYOND_CACHES = 128 << 20 };
 
 void kt_put_timing(kt_text *out, const kt_timing *timing, int launches) {
   kt_put_real(out, timing->total);
@@ -25,8 +25,10 @@ static void rewrite_inputs(const kt_session *session) {
     for (int i = workload->operand_count - 1; i >= 0; i--) {
       const kt_tensor *tensor = &workload->tensors[i];
       if (tensor->role == KT_WEIGHT) continue;
-      volatile char *bytes = (char *)session->activations->handle + session->offsets[i];
       size_t size = kt_tensor_bytes(tensor->dtype, &tensor->shape);
+      if (size > BEYOND_CACHES) continue;
+      const kt_argument *input = &session->operands[i];
+      volatile char *bytes = (char *)input->memory->handle + input->offset;
 #pragma omp for schedule(static) nowait
       for (size_t at = 0; at < size; at += CACHE_LINE) bytes[at] = bytes[at];
     }

@@ -31,8 +31,9 @@ typedef struct kt_session {
   int repeats; /* of each short GPU candidate; 0 before the first */
 
   const kt_specimen *specimen;   /* of the subject, in its layouts */
-  const kt_memory *activations;  /* its inputs and output, or the arena of plans */
-  const size_t *offsets;         /* there, of each operand that is an input, and of the output */
+  kt_argument *operands;         /* of each of its operands that is an input, and of its output */
+  bool has_run;                  /* a candidate, since the inputs were written */
+  kt_memory *activations;        /* the arena of plans */
   KT_LIST(struct kt_port) ports; /* the inputs and outputs of plans */
   KT_LIST(struct kt_packed_weight) packed;
 
@@ -77,12 +78,26 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_model(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange);
 
+/* The subject's operand; number `operand_count` is its output. */
+const kt_tensor *kt_subject_tensor(const kt_session *session, int operand);
+
+/* Makes room for the subject's inputs and output, and gives the inputs the specimen's data. */
+kt_status kt_hold_operands(kt_worker *worker);
+kt_status kt_write_inputs(kt_worker *worker, kt_arena *arena);
+
+/* Sets `*fault` to what is wrong with the output that `sequence` leaves, or to NULL. */
+kt_status kt_run_and_check(kt_worker *worker, kt_arena *arena, kt_sequence_handle *sequence,
+                           kt_timing *timing, const char **fault);
+
 /* Device resources that are released when `arena` dies. `contents` may be NULL. */
 kt_status kt_hold_memory(kt_worker *worker, kt_arena *arena, const void *contents, size_t size,
                          const kt_memory **memory);
 kt_status kt_hold_code(kt_worker *worker, kt_arena *arena, kt_bytes unit, kt_code_handle **code);
 kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *launches, int count,
                            kt_sequence_handle **sequence);
+
+/* Makes the session's `activations` at least so large. What points into them stays valid. */
+kt_status kt_grow_activations(kt_worker *worker, size_t bytes);
 
 /* Makes the reservoir at least so large. What points into it stays valid. */
 kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes);
