@@ -2,12 +2,15 @@
 #include "base/clock.h"
 
 #include <stdlib.h>
-#include <time.h>
+
+double kt_read_clock(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
 
 double kt_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+  return kt_read_clock(CLOCK_MONOTONIC);
 }
 
 static int ascending(const void *a, const void *b) {

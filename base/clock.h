@@ -2,7 +2,10 @@
 #ifndef KT_BASE_CLOCK_H
 #define KT_BASE_CLOCK_H
 
-/* Seconds on a monotonic clock. */
+#include <time.h>
+
+/* Seconds, on any of the system's clocks, and on a monotonic one. */
+double kt_read_clock(clockid_t clock);
 double kt_now(void);
 
 /* Sorts `values` and returns their median; `count` is at least 1. */

@@ -1,8 +1,6 @@
-/* The CPU driver: maps a code image, and runs a sequence inside one OpenMP region, giving each
- * thread the same contiguous share of every kernel's tasks. */
+/* The CPU driver: maps a code image, and runs a sequence inside one OpenMP region. */
 #include <omp.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,12 +10,12 @@
 #include "base/numbers.h"
 #include "runtime/cpu/affinity.h"
 #include "runtime/cpu/host.h"
+#include "runtime/cpu/team.h"
 
 typedef int32_t kernel_function(void *const *buffers, int64_t begin, int64_t end, void *scratch);
 
 typedef struct sequence {
-  _Alignas(64) atomic_int arrivals;
-  _Alignas(64) atomic_uint round;
+  kt_team team;
   _Alignas(64) atomic_bool failed;
   const kt_launch *launches;
   int count, threads;
@@ -116,6 +114,7 @@ static void discard(kt_sequence_handle *handle) {
   sequence *s = handle;
   if (!s) return;
   kt_host_release(&s->scratch);
+  kt_free_team(&s->team);
   free(s->functions);
   free(s->addresses);
   free(s);
@@ -130,7 +129,8 @@ static kt_status fill_sequence(sequence *s) {
   }
   s->functions = calloc((size_t)s->count + 1, sizeof *s->functions);
   s->addresses = calloc(arguments + 1, sizeof *s->addresses);
-  if (!s->functions || !s->addresses) return kt_out_of_memory();
+  if (!s->functions || !s->addresses || !kt_create_team(&s->team, s->threads))
+    return kt_out_of_memory();
   for (int i = 0; i < s->count; i++) KT_TRY(find_function(&s->launches[i], &s->functions[i]));
   return kt_host_allocate(s->scratch_stride * (size_t)s->threads, &s->scratch);
 }
@@ -151,49 +151,29 @@ static kt_status prepare(kt_device_handle *device, const kt_launch *launches, in
   return status;
 }
 
-static void relax(void) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#else
-  __asm__ volatile("yield");
-#endif
-}
-
-/* OpenMP's own barrier makes a system call each time. This one spins, and yields the core only
- * when the wait has grown so long that the thread it waits for may need it. */
-static void wait_for_team(sequence *s, int team) {
-  unsigned round = atomic_load_explicit(&s->round, memory_order_relaxed);
-  if (atomic_fetch_add_explicit(&s->arrivals, 1, memory_order_acq_rel) == team - 1) {
-    atomic_store_explicit(&s->arrivals, 0, memory_order_relaxed);
-    atomic_store_explicit(&s->round, round + 1, memory_order_release);
+static void run_launch(sequence *s, int i, void **addresses, kt_member *self) {
+  void *scratch = (char *)s->scratch.handle + s->scratch_stride * (size_t)self->thread;
+  int64_t begin = 0, end = s->launches[i].kernel.tasks;
+  if (self->threads == 1) {
+    if (s->functions[i](addresses, begin, end, scratch)) s->failed = true;
     return;
   }
-  for (int spins = 0; atomic_load_explicit(&s->round, memory_order_acquire) == round;) {
-    if (spins < 2048) {
-      spins++;
-      relax();
-    } else {
-      sched_yield();
-    }
+  kt_begin_launch(self, end);
+  while (kt_next_tasks(self, &begin, &end)) {
+    if (s->functions[i](addresses, begin, end, scratch)) s->failed = true;
   }
 }
 
-static void run_share(sequence *s, int thread, int team, kt_timing *timing) {
-  void *scratch = (char *)s->scratch.handle + s->scratch_stride * (size_t)thread;
+static void run_share(sequence *s, int thread, int threads, kt_timing *timing) {
   void **addresses = s->addresses;
   cpu_set_t before;
   bool is_pinned = s->cores && kt_pin_thread(s->cores, &before);
-  if (timing && team > 1) wait_for_team(s, team);
+  kt_member self = kt_join_team(&s->team, thread, threads);
+  if (timing && threads > 1) kt_wait_for_team(&self);
   bool keeps_time = timing && thread == 0;
   double start = keeps_time ? kt_now() : 0, previous = start;
   for (int i = 0; i < s->count; addresses += s->launches[i++].argument_count) {
-    int64_t tasks = s->launches[i].kernel.tasks;
-    int64_t begin = kt_ceil_quotient(tasks * thread, team);
-    int64_t end = kt_ceil_quotient(tasks * (thread + 1), team);
-    if (begin < end && s->functions[i](addresses, begin, end, scratch)) s->failed = true;
-    /* Thread 0 takes a lone task, so a row of such kernels needs no barrier within it. */
-    bool alone = tasks == 1 && (i + 1 == s->count || s->launches[i + 1].kernel.tasks == 1);
-    if (team > 1 && !alone) wait_for_team(s, team);
+    run_launch(s, i, addresses, &self);
     if (keeps_time && timing->launches) {
       double now = kt_now();
       timing->launches[i] = now - previous;
@@ -219,6 +199,7 @@ static kt_status run(kt_sequence_handle *handle, kt_timing *timing) {
   if (s->threads == 1 || forked) {
     run_share(s, 0, 1, timing);
   } else {
+    kt_reset_team(&s->team, s->threads);
 #pragma omp parallel num_threads(s->threads)
     run_share(s, omp_get_thread_num(), omp_get_num_threads(), timing);
   }

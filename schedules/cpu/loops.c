@@ -5,9 +5,12 @@
 /* More tiles than this at one edge share masked code. */
 enum { MOST_EDGE_TILES = 2 };
 
+enum { TASKS_PER_THREAD = 8 };
+
 typedef struct walk {
   kt_tile tile;
-  kt_span rows, columns; /* the task's tiles */
+  kt_span rows, columns;         /* the task's tiles */
+  const kt_expr *first_row_tile; /* of its block */
 } walk;
 
 typedef void level(walk w);
@@ -63,7 +66,7 @@ static void for_row_tiles(walk w, level *inner) {
   kt_builder *b = w.tile.b;
   const kt_tiling *t = w.tile.tiling;
   const kt_expr *number = kt_for(b, w.rows.begin, w.rows.end);
-  w.tile.turn = kt_sub(b->pool, number, w.rows.begin);
+  w.tile.turn = kt_sub(b->pool, number, w.first_row_tile);
   const kt_expr *line = kt_let(b, kt_quotient(b->pool, number, t->line_tiles), 0, INT32_MAX);
   kt_place_axes(b->pool, t->roles->nest, &t->roles->lines, line, &w.tile.point);
   row_tiles_from(w, kt_remainder(b->pool, number, t->line_tiles), 0, inner);
@@ -112,22 +115,50 @@ kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t
                    kt_quotient(pool, kt_offset(pool, before, tiles), blocks)};
 }
 
+/* A block is cut into several tasks along its outermost loop, so that a fast thread can take over
+ * some of a slow one's. A thread that keeps them all does just what it would do uncut. */
+typedef struct slices {
+  int64_t rows, columns; /* at least one is 1 */
+} slices;
+
+static slices slices_of(const kt_tiling *t, int64_t blocks) {
+  int threads = t->roles->nest->problem.threads;
+  if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE) return (slices){1, 1};
+  int64_t wanted = kt_ceil_quotient((int64_t)TASKS_PER_THREAD * threads, blocks);
+  if (t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER && t->column_tiles > t->column_blocks) {
+    return (slices){1, kt_lesser(wanted, t->column_tiles / t->column_blocks)};
+  }
+  bool starts_with_rows = t->chunks == 1 && t->knobs[KT_PACKING] != KT_PACK_SCRATCH;
+  return (slices){starts_with_rows ? kt_lesser(wanted, t->row_tiles / t->row_blocks) : 1, 1};
+}
+
+static kt_span slice_of(kt_pool *pool, const kt_expr *task, int64_t count, const kt_expr *block,
+                        int64_t blocks, int64_t tiles) {
+  const kt_expr *slice = kt_step(pool, block, count, kt_remainder(pool, task, count));
+  return kt_block_of(pool, slice, blocks * count, tiles);
+}
+
 void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
   const kt_roles *roles = t->roles;
   walk w = {.tile = kt_prepare_tile(b, t)};
   int64_t strips = roles->batches.points * t->column_blocks, blocks = strips * t->row_blocks;
   bool is_alone = t->knobs[KT_SPLIT] == KT_SPLIT_NONE;
   bool by_rows = t->knobs[KT_SPLIT] != KT_SPLIT_COLUMNS;
-  kt_kernel *kernel = kt_begin_kernel(b, is_alone ? 1 : blocks, 0, t->knobs[KT_LANES]);
-  const kt_expr *block = kt_add(b->pool, kernel->task, kt_for_range(b, 0, is_alone ? blocks : 1));
+  slices cut = slices_of(t, blocks);
+  int64_t tasks = is_alone ? 1 : blocks * cut.rows * cut.columns;
+  const kt_expr *task = kt_begin_kernel(b, tasks, 0, t->knobs[KT_LANES])->task;
+  const kt_expr *block = kt_add(b->pool, kt_quotient(b->pool, task, cut.rows * cut.columns),
+                                kt_for_range(b, 0, is_alone ? blocks : 1));
 
   int64_t inner = by_rows ? strips : t->row_blocks;
   const kt_expr *major = kt_quotient(b->pool, block, inner),
                 *minor = kt_remainder(b->pool, block, inner);
   const kt_expr *strip = kt_let(b, by_rows ? minor : major, 0, strips - 1);
-  w.rows = kt_block_of(b->pool, by_rows ? major : minor, t->row_blocks, t->row_tiles);
-  w.columns = kt_block_of(b->pool, kt_remainder(b->pool, strip, t->column_blocks), t->column_blocks,
-                          t->column_tiles);
+  const kt_expr *row_block = by_rows ? major : minor;
+  w.first_row_tile = kt_block_of(b->pool, row_block, t->row_blocks, t->row_tiles).begin;
+  w.rows = slice_of(b->pool, task, cut.rows, row_block, t->row_blocks, t->row_tiles);
+  w.columns = slice_of(b->pool, task, cut.columns, kt_remainder(b->pool, strip, t->column_blocks),
+                       t->column_blocks, t->column_tiles);
   w.tile.batch = kt_let(b, kt_quotient(b->pool, strip, t->column_blocks), 0, INT32_MAX);
   kt_place_axes(b->pool, roles->nest, &roles->batches, w.tile.batch, &w.tile.point);
 

@@ -18,7 +18,8 @@ posix_spawn_file_actions_adddup2 posix_spawn_file_actions_destroy posix_spawn_fi
 posix_spawnattr_destroy posix_spawnattr_init posix_spawnattr_setflags posix_spawnp pread
 pthread_attr_destroy pthread_attr_init pthread_attr_setstacksize pthread_create pthread_detach
 pthread_join pthread_mutex_lock pthread_mutex_unlock pthread_once qsort read readdir readlink
-realloc realpath rename rewinddir sched_getaffinity sched_setaffinity sched_yield setrlimit sleep
+realloc realpath rename rewinddir sched_getaffinity sched_getcpu
+sched_setaffinity sched_yield setrlimit sleep
 snprintf stat stderr stdout strcasecmp strcasestr strchr strcmp strcpy strcspn strdup strerror
 strlen strncasecmp strncmp strnlen strpbrk strrchr strsep strsignal strspn strstr strtod strtof
 strtol strtoll strtoul strtoull sysconf unlink unlinkat uselocale vsnprintf waitpid write

@@ -1,6 +1,4 @@
 /* TIME: contenders take turns, so that whatever slows the machine slows them alike. */
-#include <time.h>
-
 #include "base/clock.h"
 #include "runtime/cpu/affinity.h"
 #include "tuner/worker/worker.h"
@@ -52,12 +50,6 @@ static kt_status take_sample(kt_worker *worker, const kt_contender *contender, k
   return NULL;
 }
 
-static double processor_seconds(void) {
-  struct timespec used;
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-  return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
-}
-
 kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
   const kt_session *session = &worker->session;
   kt_reader *in = &exchange->in;
@@ -73,7 +65,7 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
     timings[i].launches =
         KT_NEW(exchange->arena, double, session->contenders.items[chosen[i]].launches);
   }
-  double start = kt_now(), used = processor_seconds();
+  double start = kt_now(), used = kt_read_clock(CLOCK_PROCESS_CPUTIME_ID);
   for (int round = 0; round < rounds; round++) {
     /* Each round starts one further on, so that no contender always goes first. */
     for (int turn = 0; turn < count; turn++) {
@@ -86,7 +78,7 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
   }
   /* Threads spin while they wait for each other, so any time that they lack went to other work. */
   double cores = (double)kt_lesser(session->threads, worker->device.facts.cores);
-  double share = (processor_seconds() - used) / ((kt_now() - start) * cores);
+  double share = (kt_read_clock(CLOCK_PROCESS_CPUTIME_ID) - used) / ((kt_now() - start) * cores);
   kt_put_real(&exchange->out, worker->device.facts.backend == KT_CPU ? share : 1);
   return NULL;
 }
