@@ -131,6 +131,9 @@ json_t *kt_json_coverage(const kt_coverage *coverage) {
   kt_arena *arena = coverage->call->arena;
   double share = coverage->seconds > 0 ? coverage->unsearched_seconds / coverage->seconds : 0;
   const char *command = coverage->unsearched ? kt_tuning_command(arena, coverage->call->job) : NULL;
+  if (command && coverage->needed_seconds > 0) {
+    command = kt_format(arena, "%s --time %.0fs", command, coverage->needed_seconds);
+  }
   return json_pack("{si si si so so}", "workloads", coverage->unsearched, "default_only",
                    coverage->default_only, "tunable", coverage->tunable, "share",
                    kt_json_number(share), "command", kt_json_text(arena, command));

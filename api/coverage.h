@@ -15,6 +15,7 @@ typedef struct kt_coverage {
   kt_log *packs;                         /* NULL until it is needed */
   int tunable, unsearched, default_only; /* distinct workloads; each kind includes the next */
   double seconds, unsearched_seconds;    /* sums of kernels */
+  double needed_seconds;                 /* to search those, if a tuning has found out; or 0 */
 } kt_coverage;
 
 kt_coverage kt_begin_coverage(const kt_job_call *call);

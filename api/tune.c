@@ -48,6 +48,7 @@ static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
   kt_arena *arena = call->arena;
   /* An emulator's trials never count, so no command would leave fewer unsearched. */
   kt_coverage coverage = kt_begin_coverage(call);
+  coverage.needed_seconds = tuning->needed_seconds;
   if (!tuning->is_emulated) KT_TRY(find_coverage(programs, *setting, tuning, &coverage));
   json_t *list = json_array(), *models = json_array();
   for (int i = 0; i < tuning->models.count; i++) {

@@ -34,6 +34,7 @@ void kt_print_man_page(kt_arena *arena) {
     print_command_section(arena, *command);
   }
   puts(".SH ENVIRONMENT\n.TP\n.B KERNTUNE_DB\nThe log, unless \\-\\-db names one.\n"
+       ".TP\n.B KERNTUNE_OPENCL\nThe OpenCL library, in place of the usual ones.\n"
        ".TP\n.B KERNTUNE_NVRTC\nThe NVRTC library that compiles for CUDA.\n"
        ".SH EXIT STATUS\n0 done, 1 failed, 2 wrong usage, 130 interrupted.");
 }

@@ -1,5 +1,6 @@
-/* Whose turn it is. Every default is measured first. From then on a turn goes to the task that
- * promises to take most off the models' latency for each second spent on it. */
+/* Whose turn it is. Every default is measured first, or if it fails, a stand-in. From then on a
+ * turn goes to the task that promises to take most off the models' latency for each second spent on
+ * it. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -41,8 +42,9 @@ static void weigh_tasks(const kt_campaign *campaign) {
   }
 }
 
-static bool lacks_default(const kt_task *task) {
-  return !task->is_finished && !task->is_measured && !task->has_no_default;
+/* Nothing of it has run: its default is yet to be tried, or has failed. */
+static bool is_unmeasured(const kt_task *task) {
+  return !task->is_finished && !task->is_measured;
 }
 
 /* One arrangement of each model is covered before the next, the heaviest cases first. With few
@@ -62,7 +64,7 @@ static kt_turn_list allot_defaults(const kt_campaign *campaign, kt_arena *arena,
       const kt_prospect *prospect = &entry->prospects.items[p];
       for (int i = 0; i < prospect->arrangement->cases.count; i++) {
         kt_task *task = prospect->tasks[i];
-        if (!task || !lacks_default(task) || kt_map_get(&taken, &task, sizeof(kt_task *))) continue;
+        if (!task || !is_unmeasured(task) || kt_map_get(&taken, &task, sizeof(kt_task *))) continue;
         if (!heaviest || task->weight * task->seconds > heaviest->weight * heaviest->seconds) {
           heaviest = task;
         }
@@ -70,7 +72,7 @@ static kt_turn_list allot_defaults(const kt_campaign *campaign, kt_arena *arena,
     }
     if (heaviest) {
       kt_map_put(&taken, &heaviest, sizeof(kt_task *), heaviest);
-      KT_PUSH(arena, turns, (kt_turn){heaviest, 0});
+      KT_PUSH(arena, turns, (kt_turn){heaviest, heaviest->has_no_default});
     } else if (!can_compare || turns.count) {
       break;
     } else {
@@ -111,6 +113,26 @@ static double cost_of(const kt_campaign *campaign, const kt_task *task) {
   return campaign->build_seconds + fmax(2e-3, kt_entrant_seconds(task->seconds));
 }
 
+double kt_seconds_to_search(const kt_campaign *campaign) {
+  double seconds = 0;
+  for (int e = 0; e < campaign->entries.count; e++) {
+    const kt_entry *entry = &campaign->entries.items[e];
+    const kt_prospect *leader = kt_leading_prospect(entry);
+    for (int i = 0; i < leader->arrangement->cases.count; i++) {
+      const kt_task *task = leader->tasks[i];
+      if (!task || task->is_finished || task->attempts.count > 1) continue;
+      seconds += campaign->options->preset.batch * cost_of(campaign, task) +
+                 kt_contest_seconds(task->seconds);
+    }
+  }
+  for (int i = 0; seconds > 0 && i < campaign->tasks.count; i++) {
+    const kt_task *task = campaign->tasks.items[i];
+    if (is_unmeasured(task))
+      seconds += cost_of(campaign, task) + kt_contest_seconds(task->seconds) / 3;
+  }
+  return seconds / campaign->links.count;
+}
+
 kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double seconds) {
   const kt_tune_options *options = campaign->options;
   int64_t room = options->trials ? options->trials - campaign->trials : INT32_MAX;
@@ -127,7 +149,7 @@ kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double secon
   KT_LIST(bid) bids = {0};
   for (int i = 0; i < campaign->tasks.count; i++) {
     kt_task *task = campaign->tasks.items[i];
-    if (task->is_finished || lacks_default(task) || has_converged(campaign, task, total)) continue;
+    if (task->is_finished || is_unmeasured(task) || has_converged(campaign, task, total)) continue;
     double cost = cost_of(campaign, task);
     KT_PUSH(arena, bids, (bid){task, cost, expected_gain(task) / cost});
   }

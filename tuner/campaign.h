@@ -84,6 +84,9 @@ typedef KT_LIST(kt_turn) kt_turn_list;
 /* The next round, within `seconds`; none once every task is finished. */
 kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double seconds);
 
+/* About how long it takes to give a turn to each workload that has had none; 0 if all have. */
+double kt_seconds_to_search(const kt_campaign *campaign);
+
 /* Proposes, builds, measures and logs. Nothing is begun after `deadline`, if that is not 0. */
 kt_status kt_run_round(kt_campaign *campaign, kt_arena *arena, kt_turn_list turns, double deadline);
 

@@ -243,7 +243,9 @@ static kt_status hold_contest(const steward *s) {
     if (next < 0) break;
     is_in[next] = true;
   }
-  if (!challengers && !heat->needs_contest) return NULL;
+  /* A long default can wait for the contest that its first challengers bring. */
+  bool can_wait = heat->entrants.count == 1 && !second_lap_rounds(pace_of(s));
+  if (!challengers && (!heat->needs_contest || can_wait)) return NULL;
   rival_list rivals = {0};
   for (int i = 0; i < heat->entrants.count; i++) {
     if (is_in[i]) KT_PUSH(s->arena, rivals, &entrants[i].contest);

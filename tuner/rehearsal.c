@@ -75,7 +75,7 @@ static bool can_rehearse(const kt_campaign *campaign, const kt_entry *entry) {
  * case without a task has one build, and the others their best and default at least. */
 static double cost_of(const kt_campaign *campaign, const kt_entry *entry, double reach,
                       int understudies, int rounds) {
-  double seconds = 0;
+  double seconds = kt_prospect_seconds(entry->prospects.items, true); /* to fill its memory */
   for (int p = 0; p < entry->prospects.count; p++) {
     const kt_prospect *prospect = &entry->prospects.items[p];
     bool is_tried = contends(entry, prospect, reach);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/parallel.h"
+#include "compiler/failures.h"
 #include "tuner/campaign.h"
 
 enum { MOST_UNSOUND_HEATS = 4 };
@@ -37,11 +38,24 @@ static void order_build(kt_arena *arena, kt_batch *batch, kt_task *task, kt_sche
           (kt_build){task->c->space, schedule, is_candidate ? &task->fingerprints : NULL});
 }
 
+/* What `compile` would now take for a default that failed: after a failed launch, a smaller block.
+ */
+static kt_status propose_stand_in(const kt_campaign *campaign, kt_proposal *proposal) {
+  const kt_task *task = proposal->task;
+  kt_failures failures;
+  KT_TRY(kt_find_failures(proposal->arena, campaign->setting.log, task->subject.device, task->c,
+                          &failures));
+  kt_schedule safest;
+  if (kt_find_safest(&failures, &safest) != KT_KNOWN_TO_FAIL) kt_propose(proposal, &safest);
+  return NULL;
+}
+
 static kt_status order_builds(kt_campaign *campaign, kt_arena *arena, kt_turn turn,
                               kt_batch *batch) {
   kt_task *task = turn.task;
   kt_proposal proposal = {arena, task, turn.candidates};
-  if (turn.candidates) {
+  if (task->has_no_default && !task->is_measured) KT_TRY(propose_stand_in(campaign, &proposal));
+  if (turn.candidates > proposal.schedules.count) {
     KT_TRY(campaign->options->preset.strategy->propose(&campaign->search, &proposal));
     task->is_finished = !proposal.schedules.count;
     if (task->is_finished) return NULL;
@@ -148,7 +162,9 @@ static kt_status judge_failures(kt_campaign *campaign, kt_arena *arena, kt_task 
   bool has_success = campaign->trials > campaign->failed;
   for (int i = 0; i < campaign->tasks.count; i++)
     has_success |= campaign->tasks.items[i]->is_measured;
-  if (!has_success && campaign->failed >= HOPELESS_RUN) {
+  /* Every default may have too large a block, and each stand-in halves it. */
+  bool may_shrink = task->first_failure->outcome == KT_TRIAL_UNLAUNCHED;
+  if (!has_success && (may_shrink ? task->failures_in_a_row : campaign->failed) >= HOPELESS_RUN) {
     return kt_fail(KT_DEVICE_FAILED, "no candidate works, so tuning has stopped: %s",
                    explain(arena, task));
   }

@@ -116,6 +116,30 @@ static void list_cases(const kt_campaign *campaign, kt_tuning *tuning) {
   }
 }
 
+/* With a margin, since what is not yet measured is estimated, and turns are not dealt evenly. */
+static double needed_seconds(const kt_campaign *campaign, double set_up) {
+  double searching = campaign->has_converged ? 0 : kt_seconds_to_search(campaign);
+  return searching > 0 ? ceil(set_up + 1.5 * (searching + rehearsal_seconds(campaign, 0).least))
+                       : 0;
+}
+
+static void warn_of_short_time(const kt_campaign *campaign, double needed) {
+  const kt_tune_options *options = campaign->options;
+  bool has_searched = false;
+  for (int i = 0; i < campaign->tasks.count; i++) {
+    has_searched |=
+        campaign->tasks.items[i]->trials && campaign->tasks.items[i]->attempts.count > 1;
+  }
+  if (has_searched || campaign->has_converged ||
+      (options->trials && campaign->trials >= options->trials))
+    return;
+  const char *what = campaign->trials ? "anything but defaults" : "anything";
+  if (needed == 0) needed = ceil(2 * options->seconds);
+  kt_tell(&campaign->setting.listener, KT_WARNING,
+          "the time ran out before %s was measured; a search needs about --time %.0fs", what,
+          needed);
+}
+
 static kt_status run(kt_campaign *campaign, const kt_program *const *programs, int count,
                      kt_tuning *tuning) {
   KT_TRY(kt_enlist_workers(campaign));
@@ -124,7 +148,9 @@ static kt_status run(kt_campaign *campaign, const kt_program *const *programs, i
   const kt_preset *preset = &campaign->options->preset;
   if (preset->strategy == &kt_guided_strategy && preset->learning)
     KT_TRY(kt_recall_mentors(campaign));
+  double set_up = kt_now() - campaign->options->started;
   KT_TRY(search(campaign));
+  tuning->needed_seconds = needed_seconds(campaign, set_up);
   return rehearse(campaign, tuning);
 }
 
@@ -157,9 +183,6 @@ kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
     return kt_fail(KT_INTERRUPTED, "interrupted; the trials so far are saved, and another run "
                                    "continues from them");
   }
-  if (!campaign.trials && !campaign.has_converged) {
-    kt_tell(&setting->listener, KT_WARNING,
-            "the time ran out before anything was measured; give a longer --time");
-  }
+  warn_of_short_time(&campaign, tuning->needed_seconds);
   return NULL;
 }

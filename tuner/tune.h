@@ -57,6 +57,7 @@ typedef struct kt_tuning {
   kt_progress totals;
   const kt_target *target; /* as the workers found it */
   bool is_emulated, has_converged;
+  double needed_seconds;        /* of another run, to search the workloads that were not; 0: none */
   KT_LIST(kt_tuned_case) cases; /* those with knobs that compiling would now use */
   KT_LIST(kt_timed_model) models;
 } kt_tuning;

@@ -12,7 +12,7 @@ static kt_status list(kt_invocation *call) {
 static void print_target(const kt_invocation *call, const json_t *const *entries, int count) {
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
   kt_table table = {call->arena, "llrrrrll"};
-  kt_cells(&table, "Workload|Layouts|Threads|Trials|Best ms|Speed-up");
+  kt_cells(&table, "Workload|Layouts|Threads|Rows|Best ms|Speed-up");
   kt_cells(&table, verbose ? "Schedule|Text" : "|");
   for (int i = 0; i < count; i++) {
     const json_t *entry = entries[i];
@@ -49,7 +49,8 @@ static void show(const kt_invocation *call, const json_t *result) {
   if (given[KT_OPTION_ONLY_TARGET] || given[KT_OPTION_OPERATOR] || given[KT_OPTION_MODEL]) {
     printf("%.0f of ", listed);
   }
-  puts(kt_count_at(call->arena, result, "trials", "trial"));
+  printf("%s: trials, and their confirmations\n",
+         kt_count_at(call->arena, result, "trials", "row"));
 }
 
 const kt_command kt_db_list_command = {

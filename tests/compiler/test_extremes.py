@@ -164,3 +164,17 @@ def test_a_scale_stays_out_of_weights_that_it_would_overflow(compiler, g):
     product = g("MatMul", g.given([[1e-20, 0]]), [[1e20, 1], [1e20, 1]])
     g.expect(g("Mul", product, 1e20), [[1e20, 1]])
     compiler.check(g)
+
+
+def test_long_sums_in_models_are_accurate(compiler, g):
+    same = g("Conv", g.given(np.full((1, 8, 512, 512), 0.7)), np.eye(8).reshape(8, 8, 1, 1))
+    g.case("GlobalAveragePool", same)
+    g.case("InstanceNormalization", same, np.ones(8), np.zeros(8))
+    a, b = (g.rng.random(shape, np.float32) for shape in [(4, 10**6), (10**6, 16)])
+    g.case("MatMul", g.given(a), g.given(b))
+    compiler.compile(g.finish())
+    mean, normal, product = compiler.run(g.samples)
+    np.testing.assert_allclose(mean, 0.7, rtol=1e-6)
+    # One unit in the mean's last place becomes 1.9e-5 here.
+    np.testing.assert_allclose(normal, 0, atol=4e-5)
+    np.testing.assert_allclose(product, a.astype(float) @ b.astype(float), rtol=1e-6)

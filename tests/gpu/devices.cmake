@@ -6,7 +6,8 @@ file(MAKE_DIRECTORY ${gpu_folder})
 
 # suite(DEVICE ENVIRONMENT...): the tests are named DEVICE/PROGRAM.
 function(suite device)
-  foreach(program gpu_drivers gpu_operations gpu_templates schedules_absent_terms schedules_random)
+  foreach(program gpu_drivers gpu_operations gpu_templates schedules_absent_terms schedules_random
+                  schedules_sums)
     if(TARGET test_${program})
       add_test(NAME ${device}/${program} COMMAND test_${program})
       set_tests_properties(${device}/${program} PROPERTIES ENVIRONMENT "${ARGN}"
@@ -60,7 +61,7 @@ find_file(OCLGRIND liboclgrind-rt-icd.so PATHS /usr/lib/oclgrind /usr/local/lib 
 if(OCLGRIND)
   set(oclgrind KT_TEST_TARGET=opencl OCL_ICD_VENDORS=${OCLGRIND} OCLGRIND_DATA_RACES=1
       OCLGRIND_MAX_WGSIZE=1024 OCLGRIND_LOCAL_MEM_SIZE=49152 OCLGRIND_COMPUTE_UNITS=40
-      OCLGRIND_NUM_THREADS=1 ${foreign_leaks})
+      OCLGRIND_NUM_THREADS=1 KT_TEST_TERMS=30000 ${foreign_leaks})
   suite(oclgrind ${oclgrind})
   catches(oclgrind race "data race.*${complaint}" ${oclgrind})
   catches(oclgrind bounds "Invalid write.*${complaint}" ${oclgrind})
@@ -93,7 +94,7 @@ if(CUDA_HEADERS AND nvrtc)
                         LIBRARY_OUTPUT_DIRECTORY ${gpu_folder}/standin)
 
   set(standin KT_TEST_TARGET=cuda LD_LIBRARY_PATH=${gpu_folder}/standin KERNTUNE_NVRTC=${nvrtc}
-      ${foreign_leaks})
+      KT_TEST_TERMS=100000 ${foreign_leaks})
   suite(standin ${standin})
   catches(standin bounds CUDA_ERROR_ILLEGAL_ADDRESS ${standin})
 endif()

@@ -59,3 +59,14 @@ def test_a_similar_schedule_that_was_wrong_is_not_shipped(opencl, measured):
     assert {kernel["origin"] for kernel in similar.values()} == {"similar"}
     write_log(opencl, relatives + [t | FAILURE | {"outcome": "wrong"} for t in measured])
     assert all(k["schedule"] != similar[text]["schedule"] for text, k in kernels(opencl).items())
+
+
+def test_a_device_that_refuses_the_defaults_is_tuned(mock_opencl):
+    machine = mock_opencl.where(KT_MOCK_KERNEL_GROUP=8)
+    machine.compile("--no-packs")
+    assert "threads" in machine.error("run", "n.ktm", "--input", "x=x.npy", "--output-dir", "out")
+    result = machine("tune", "network.onnx", "--target", "opencl", "--trials", 16, "--no-packs")
+    assert result["failed"] > 0
+    assert all(workload["measured"] for workload in result["workloads"])
+    machine.compile("--no-packs", "--require-tuned")
+    machine.check_answer()
