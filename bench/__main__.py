@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Protocol
 
 from bench import (
+    contention,
     convergence,
     correctness,
     cpu,
     embedding,
     gpu,
     large_log,
+    large_workloads,
     pack,
     products,
     scaling,
@@ -36,6 +38,8 @@ class Suite(Protocol):
 SUITES: dict[str, Suite] = {
     "cpu": cpu,
     "products": products,
+    "contention": contention,
+    "large": large_workloads,
     "gpu": gpu,
     "networks": correctness,
     "scaling": scaling,

@@ -1,9 +1,6 @@
 """The `convergence` suite: a short tuning against a long one, and one beside a busy process."""
 
 import argparse
-import contextlib
-import subprocess
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +8,7 @@ from bench.command import Kerntune
 from bench.errors import BenchError
 from bench.networks import Model, get_model
 from bench.options import network_list, positive
+from bench.process import busy_process
 from bench.results import Results
 from bench.timing import Timer, alternate
 
@@ -27,15 +25,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--long-time", default="15m", help="default: %(default)s")
     add("--rounds", type=positive, default=41, help="turns of each model (default: %(default)s)")
     add("--reuse-long", action="store_true", help="keep the last run's long tunings")
-
-
-@contextlib.contextmanager
-def busy_process() -> Iterator[None]:
-    with subprocess.Popen(["sha256sum", "/dev/zero"]) as process:
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 def tune(

@@ -1,9 +1,10 @@
 """Runs programs. It imports no package, since `./dev gpu-check` has none but PyTorch."""
 
+import contextlib
 import json
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,3 +30,12 @@ def execute_json(command: Sequence[Argument], show_progress: bool = False) -> An
         return json.loads(output)
     except json.JSONDecodeError as error:
         raise BenchError(f"`{shlex.join(map(str, command))} --json` printed {output!r}") from error
+
+
+@contextlib.contextmanager
+def busy_process() -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(["sha256sum", "/dev/zero"]) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

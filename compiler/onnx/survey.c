@@ -1,5 +1,4 @@
 /* What each node is, and one list of everything in a model that is not supported. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "compiler/onnx/model.h"
@@ -140,21 +139,7 @@ static void check_graph(survey *s, const Kt__Onnx__Graph *graph) {
   for (size_t i = 0; i < graph->n_outputs; i++) check_declaration(s, "output", graph->outputs[i]);
 }
 
-static kt_status check_opset(const Kt__Onnx__Model *proto) {
-  for (size_t i = 0; i < proto->n_opsets; i++) {
-    const Kt__Onnx__Opset *opset = proto->opsets[i];
-    if (opset->domain.len && !kt_name_is(opset->domain, "ai.onnx")) continue;
-    if (opset->version < 1 || opset->version >= KT_OLDEST_OPSET) continue;
-    return kt_fail(KT_UNSUPPORTED,
-                   "opset %" PRId64 " is too old; export the model at opset %d or later, or "
-                   "convert it with onnx.version_converter",
-                   opset->version, KT_OLDEST_OPSET);
-  }
-  return NULL;
-}
-
 kt_status kt_survey(const kt_onnx_model *model, bool in_branches) {
-  KT_TRY(check_opset(model->proto));
   kt_arena *arena = model->scratch;
   survey s = {
       model, arena, in_branches, {arena}, .odd_weights = {arena}, .functions_seen = {arena}};

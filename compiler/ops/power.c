@@ -283,6 +283,6 @@ static const kt_value *power(kt_node *node) {
 }
 
 const kt_operator kt_power_operators[] = {
-    {"Pow", 1, "nn", power, .from_opset_6 = kt_broadcast_from_axis},
+    {"Pow", 6, "nn", power, .from_opset_6 = kt_broadcast_from_axis},
     {0},
 };

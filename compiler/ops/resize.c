@@ -229,6 +229,6 @@ static const kt_value *resize(kt_node *node) {
 
 const kt_operator kt_resize_operators[] = {
     {"Resize", 10, "a|ffi", resize},
-    {"Upsample", 1, "a|f", resize, .variant = UPSAMPLE},
+    {"Upsample", 6, "a|f", resize, .variant = UPSAMPLE},
     {0},
 };

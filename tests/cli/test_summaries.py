@@ -31,9 +31,11 @@ def test_measured_defaults_are_exact_but_never_searched(kerntune):
 
     command = "kerntune tune network.onnx --threads 1 --no-packs"
     said = f"{count} of {count} workloads were never searched ({count} had only the default"
-    assert said in tuning and f"100% of the kernels' time; search with: {command}\n" in tuning
+    line, _, needed = tuning.splitlines()[-1].partition(" --time ")
+    assert said in line and line.endswith(f"100% of the kernels' time; search with: {command}")
+    assert int(needed.removesuffix("s")) > 0
     for reader in READERS:
-        assert tuning.splitlines()[-1] in kerntune.execute(*reader).stdout
+        assert line in kerntune.execute(*reader).stdout
         facts = kerntune(*reader)["unsearched"]
         assert (facts["workloads"], facts["default_only"], facts["share"]) == (count, count, 1)
     page = (kerntune.folder / "report.html").read_text()

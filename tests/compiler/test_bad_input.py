@@ -106,11 +106,18 @@ def test_a_weight_with_too_few_bytes(compiler, g):
 
 
 @pytest.mark.parametrize(
-    ("opset", "cause"), [(5, "opset 5 is too old; export"), (99, "opset 99 is unknown")]
+    ("opset", "cause"), [(5, "opset 5 is too old; convert"), (99, "opset 99 is unknown")]
 )
 def test_opsets_out_of_range(compiler, opset, cause):
     g = Graph(opset)
     assert cause in compiler.refusal(g.model(g("Add", g.random(3), 1.0)))
+
+
+def test_an_older_opset_compiles_where_its_operators_are_unchanged(compiler):
+    g = Graph(opset=4)
+    x = g.values(2, 3)
+    g.expect(g("Transpose", g.input(x)), x.T)
+    compiler.check(g)
 
 
 def test_an_index_out_of_range_fails_the_run(each_compiler, g):

@@ -139,11 +139,33 @@ static void many_chunks_are_accurate(void **state) {
   }
 }
 
+/* Its transforms mix neighbouring pixels, so the bound holds only where those are alike. */
+static void winograd_sums_channels_accurately(void **state) {
+  kt_rig *rig = kt_rig_open(*state);
+  if (rig->target.device.backend != KT_CPU) skip();
+  const family filter = {"A:f32[1,#,6,6]; B:const f32[8,#,3,3]; C:f32[i:1,j:8,k:6,l:6]="
+                         "sum[r:#,s:3,t:3] A[0,r,k+s-1,l+t-1]*B[j,r,s,t]"
+                         " if inside(k+s-1,6)&inside(l+t-1,6)",
+                         KT_CHANNELS_LAST};
+  const int channels[] = {128, 512, 2048, 7000};
+  for (int i = 0; i < KT_COUNT(channels); i++) {
+    const kt_space *space = space_of(rig, &filter, channels[i]);
+    const kt_tensor *tensors = evaluate(*state, space->nest->problem.workload, channels[i], EQUAL);
+    for (int size = 2; size <= 6; size++) {
+      const char *text = kt_format(*state, "winograd patch_height=%d patch_width=%d", size, size);
+      kt_schedule schedule;
+      assert_in_range(kt_read_schedule(space, text, 1, &schedule), KT_AS_WRITTEN, KT_REFITTED);
+      check_sums(rig, space, &schedule, tensors);
+    }
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(long_sums_are_accurate),
       cmocka_unit_test(the_longest_sum_is_accurate),
       cmocka_unit_test(many_chunks_are_accurate),
+      cmocka_unit_test(winograd_sums_channels_accurately),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }
