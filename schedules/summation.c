@@ -21,10 +21,11 @@ static kt_summation cut(const kt_sum_loops *loops, int64_t most, int64_t *additi
   int64_t inner = loops->unrolled;
   int loop = loops->count - 1;
   while (loop > 0 && inner * loops->extents[loop] <= most) inner *= loops->extents[loop--];
-  int64_t extent = loops->extents[loop];
-  int64_t longest = kt_greater(most / inner, 1), even = kt_divisor_up_to(extent, longest);
-  int64_t blocks = kt_ceil_quotient(extent, 2 * even > longest ? even : longest);
-  kt_summation plan = {.loop = loop, .block = kt_ceil_quotient(extent, blocks)};
+  int64_t unit = loop == loops->count - 1 ? kt_greater(loops->unroll_request, 1) : 1;
+  int64_t units = kt_ceil_quotient(loops->extents[loop], unit);
+  int64_t longest = kt_greater(most / (inner * unit), 1), even = kt_divisor_up_to(units, longest);
+  int64_t blocks = kt_ceil_quotient(units, 2 * even > longest ? even : longest);
+  kt_summation plan = {.loop = loop, .block = unit * kt_ceil_quotient(units, blocks)};
   for (int i = 0; i < loop; i++) blocks *= loops->extents[i];
   *additions = plan.block * inner + blocks - 1 + loops->later;
   return plan;

@@ -22,6 +22,10 @@ typedef struct kt_sum_loops {
   int unrolled;        /* the terms in a round of the innermost; at most 64 */
   int64_t later;       /* the additions that join this total to others afterwards */
   bool has_idle_adder; /* memory sets the pace, so short blocks and compensation cost nothing */
+
+  /* What the innermost gets from kt_unroll, if anything; at most 8. Its blocks are multiples of
+   * this, since a GPU's compiler would unroll any other block whole. */
+  int unroll_request;
 } kt_sum_loops;
 
 typedef struct kt_summation {

@@ -131,6 +131,7 @@ static void fold_part(kt_builder *b, const study *s, const int *values, const kt
   kt_sum_loops loops = {.count = 1,
                         .extents = &rounds,
                         .unrolled = 1,
+                        .unroll_request = values[UNROLL],
                         .later = MOST_TEAM_ADDITIONS + kt_joining_additions(values[SPLIT])};
   kt_sum sum = {.b = b, .plan = kt_plan_summation(s->nest, &loops), .totals = &total, .count = 1};
   kt_begin_sum(&sum);

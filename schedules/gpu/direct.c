@@ -133,6 +133,10 @@ static void place_tile(kt_builder *b, const study *s, const int *values, const k
   }
 }
 
+static int unroll_request(const kt_nest *nest, int axis) {
+  return axis >= 0 && axis + 1 == nest->axis_count && nest->extents[axis] >= 16 ? 4 : 1;
+}
+
 static void reduce(kt_builder *b, const study *s, const int *values, kt_point *points,
                    const kt_expr *const *totals) {
   const kt_nest *nest = s->nest;
@@ -140,7 +144,8 @@ static void reduce(kt_builder *b, const study *s, const int *values, kt_point *p
   inner_points(s, values[UNROLL], &first_inner);
   kt_sum_loops loops = {.count = first_inner - nest->spatial_count,
                         .extents = &nest->extents[nest->spatial_count],
-                        .unrolled = values[UNROLL]};
+                        .unrolled = values[UNROLL],
+                        .unroll_request = unroll_request(nest, first_inner - 1)};
   kt_sum sum = {
       .b = b, .plan = kt_plan_summation(nest, &loops), .totals = totals, .count = values[ROWS]};
   kt_sum_block blocks[KT_MOST_AXES];
@@ -148,7 +153,7 @@ static void reduce(kt_builder *b, const study *s, const int *values, kt_point *p
   for (int axis = nest->spatial_count; axis < first_inner; axis++) {
     blocks[axis] = kt_for_blocks(&sum, axis - nest->spatial_count, nest->extents[axis]);
     const kt_expr *index = kt_for_span(b, blocks[axis].rounds);
-    kt_unroll(b, axis + 1 == nest->axis_count && nest->extents[axis] >= 16 ? 4 : 1);
+    kt_unroll(b, unroll_request(nest, axis));
     for (int row = 0; row < values[ROWS]; row++) points[row].at[axis] = index;
   }
   kt_run inner = kt_run_of(nest, first_inner, nest->axis_count);
