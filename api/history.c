@@ -30,7 +30,7 @@ typedef struct model_findings {
   KT_LIST(case_findings) cases;    /* the costliest first */
   double default_seconds, seconds; /* sums of the kernels */
   kt_trial_count count;            /* of the workloads, in all layouts */
-  int tried;                       /* of those trials, the ones that `cases` hold */
+  int tried, failed;               /* of those trials, the ones that `cases` hold */
   kt_coverage coverage;
   json_t **calls; /* for each of the selection's cases */
   kt_peak peak;   /* measured now, if the target is this machine's CPU */
@@ -69,6 +69,7 @@ static kt_status read_case(kt_arena *arena, model_findings *all, case_findings *
     if (trial->is_emulated) continue;
     KT_PUSH(arena, found->trials, *trial);
     all->tried += !trial->is_confirmed;
+    all->failed += trial->outcome != KT_TRIAL_OK;
   }
   kt_record best = best_by(arena, found->trials, INT64_MAX);
   bool is_known = found->choice->origin == KT_EXACT && best.seconds > 0;
@@ -196,19 +197,20 @@ static kt_status conclude(const kt_job_call *call, const model_findings *all) {
     json_array_append_new(cases, entry);
   }
   return kt_job_conclude(
-      call->job, json_pack("{so si sI sI si si so so so so so so so so so}", "target",
-                           kt_json_text(arena, selection->device), "threads", all->setting.threads,
-                           "trials", (json_int_t)all->count.trials, "failed",
-                           (json_int_t)all->count.failed, "trials_in_chosen_layouts", all->tried,
-                           "untuned", selection->counts[KT_SIMILAR] + selection->counts[KT_DEFAULT],
-                           "unsearched", kt_json_coverage(&all->coverage), "default_ms",
-                           kt_json_number(all->default_seconds * 1e3), "estimated_ms",
-                           kt_json_number(all->seconds * 1e3), "tuned_ms",
-                           kt_json_number(selection->is_rehearsed ? selection->seconds * 1e3 : NAN),
-                           "untuned_ms", kt_json_if_known(selection->default_seconds * 1e3),
-                           "peak_gflops", kt_json_if_known(all->peak.flops / 1e9), "cache_gbps",
-                           kt_json_if_known(all->peak.bytes / 1e9), "milestones",
-                           json_milestones(arena, all), "workloads", cases));
+      call->job,
+      json_pack("{so si sI sI si si si so so so so so so so so so}", "target",
+                kt_json_text(arena, selection->device), "threads", all->setting.threads,
+                "all_trials", (json_int_t)all->count.trials, "all_failed",
+                (json_int_t)all->count.failed, "trials", all->tried, "failed", all->failed,
+                "untuned", selection->counts[KT_SIMILAR] + selection->counts[KT_DEFAULT],
+                "unsearched", kt_json_coverage(&all->coverage), "default_ms",
+                kt_json_number(all->default_seconds * 1e3), "estimated_ms",
+                kt_json_number(all->seconds * 1e3), "tuned_ms",
+                kt_json_number(selection->is_rehearsed ? selection->seconds * 1e3 : NAN),
+                "untuned_ms", kt_json_if_known(selection->default_seconds * 1e3), "peak_gflops",
+                kt_json_if_known(all->peak.flops / 1e9), "cache_gbps",
+                kt_json_if_known(all->peak.bytes / 1e9), "milestones", json_milestones(arena, all),
+                "workloads", cases));
 }
 
 static kt_status trace(const kt_job_call *call) {

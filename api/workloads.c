@@ -31,12 +31,12 @@ static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
                   kt_format(arena, "%016" PRIx64, workload->key), "label", workload->label, "count",
                   program->workloads.items[i].count, "flops", kt_json_number(workload->flops));
     json_t *best = choice->origin == KT_EXACT ? kt_json_number(choice->seconds * 1e3) : json_null();
-    json_object_update_new(entry, json_pack("{ss ss sI sb so sO}", "origin",
-                                            kt_origin_name(choice->origin), "schedule",
-                                            kt_schedule_text(arena, &choice->schedule), "trials",
-                                            (json_int_t)counts[i].trials, "unsearched",
-                                            kt_is_unsearched(&coverage, workload), "best_ms", best,
-                                            "calls", calls[i]));
+    json_object_update_new(
+        entry,
+        json_pack("{ss ss sI sI sb so sO}", "origin", kt_origin_name(choice->origin), "schedule",
+                  kt_schedule_text(arena, &choice->schedule), "trials", (json_int_t)choice->trials,
+                  "all_trials", (json_int_t)counts[i].trials, "unsearched",
+                  kt_is_unsearched(&coverage, workload), "best_ms", best, "calls", calls[i]));
     json_array_append_new(list, entry);
   }
   return kt_job_conclude(

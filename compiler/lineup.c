@@ -19,12 +19,14 @@ static int output_of(const kt_program *program, int call) {
 }
 
 /* The workloads and how they are joined; not the weights' values, nor any name. */
-kt_subject kt_model_subject(kt_arena *arena, const kt_program *program, const kt_setting *setting) {
+kt_subject kt_model_subject(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                            const kt_workload *const *spellings) {
   kt_text calls = {kt_arena_child(arena)};
   int *producers = KT_NEW(calls.arena, int, program->graph->tensors.count);
   for (int i = 0; i < program->calls.count; i++) {
     const kt_call *call = &program->calls.items[i];
-    kt_put_integer(&calls, (int64_t)program->workloads.items[call->workload].workload->key);
+    const kt_workload *own = program->workloads.items[call->workload].workload;
+    kt_put_integer(&calls, (int64_t)(spellings ? spellings[call->workload] : own)->key);
     for (int j = 0; j < operands_of(program, i); j++) {
       kt_put_integer(&calls, producers[program->owners[call->tensors[j]]]);
     }

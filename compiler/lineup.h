@@ -17,7 +17,9 @@
 enum { KT_LINEUP_VERSION = 1 };
 
 /* Its layouts are empty, or "strict" if the setting is. */
-kt_subject kt_model_subject(kt_arena *arena, const kt_program *program, const kt_setting *setting);
+/* `spellings`, unless it is NULL, has a workload to stand for each of the program's. */
+kt_subject kt_model_subject(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                            const kt_workload *const *spellings);
 
 /* Whether a subject's workload names a model. */
 bool kt_is_model_subject(const kt_subject *subject);

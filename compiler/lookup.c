@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "compiler/former_workloads.h"
 #include "compiler/lineup.h"
 
 /* Of the other devices that run the target's code, only so many lend a family their records. */
@@ -30,6 +31,7 @@ struct kt_lookup {
   const kt_setting *setting;
   kt_map families;  /* by their keys */
   kt_map workloads; /* parsed, by their text */
+  kt_map formers;   /* of the program's workloads that were spelt otherwise, by their keys */
   kt_map skipped;   /* the records that have been warned about */
   KT_LIST(device *) devices;
   kt_map identities;         /* of those devices */
@@ -114,9 +116,10 @@ static bool is_own(const kt_lookup *lookup, const kt_subject *subject, const cha
          is_own_device(lookup, subject->device) && strcmp(subject->workload, workload) == 0;
 }
 
-static kt_status read_lineups(kt_lookup *lookup, const kt_program *program) {
-  if (!lookup->setting->log || !kt_program_is_model(program)) return NULL;
-  kt_subject model = kt_model_subject(lookup->arena, program, lookup->setting);
+static kt_status read_lineups(kt_lookup *lookup, const kt_program *program,
+                              const kt_workload *const *spellings) {
+  if (!kt_program_is_model(program)) return NULL;
+  kt_subject model = kt_model_subject(lookup->arena, program, lookup->setting, spellings);
   kt_standing_list standings = {0};
   const char *names[] = {lookup->former_device, lookup->own_device}; /* the later one wins */
   for (int i = !*lookup->former_device; i < KT_COUNT(names); i++) {
@@ -160,10 +163,22 @@ static kt_status read_standings(kt_lookup *lookup, family *f) {
   return NULL;
 }
 
+static const kt_workload *const *find_formers(kt_lookup *lookup, const kt_program *program) {
+  const kt_workload **formers =
+      KT_NEW(lookup->arena, const kt_workload *, program->workloads.count);
+  for (int i = 0; i < program->workloads.count; i++) {
+    const kt_workload *workload = program->workloads.items[i].workload;
+    formers[i] = kt_former_workload(lookup->arena, workload);
+    if (formers[i] == workload) continue;
+    kt_map_put(&lookup->formers, &workload->key, sizeof workload->key, (void *)formers[i]);
+  }
+  return formers;
+}
+
 kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            kt_lookup **lookup) {
   kt_lookup *made = *lookup = KT_NEW(arena, kt_lookup, 1);
-  *made = (kt_lookup){arena, setting, {arena}, {arena}, {arena}, .identities = {arena}};
+  *made = (kt_lookup){arena, setting, {arena}, {arena}, {arena}, {arena}, .identities = {arena}};
   KT_LIST(family *) families = {0};
   for (int i = 0; i < program->workloads.count; i++) {
     uint64_t key = program->workloads.items[i].workload->family;
@@ -179,7 +194,10 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
   choose_device(made);
   choose_former_device(made);
   for (int i = 0; i < families.count; i++) KT_TRY(read_standings(made, families.items[i]));
-  return read_lineups(made, program);
+  if (!setting->log) return NULL;
+  const kt_workload *const *formers = find_formers(made, program);
+  if (made->formers.count) KT_TRY(read_lineups(made, program, formers));
+  return read_lineups(made, program, NULL);
 }
 
 static const kt_standing_list *standings_of(const kt_lookup *lookup, const kt_workload *workload) {
@@ -187,17 +205,24 @@ static const kt_standing_list *standings_of(const kt_lookup *lookup, const kt_wo
   return &f->standings;
 }
 
-/* Empty if the log has nothing. */
-static kt_standing standing_of(const kt_lookup *lookup, const kt_workload *workload,
-                               const char *layouts) {
-  const kt_standing_list *kin = standings_of(lookup, workload);
+static kt_standing standing_among(const kt_lookup *lookup, const kt_standing_list *kin,
+                                  const char *text, const char *layouts) {
   kt_standing found = {0};
   for (int i = 0; i < kin->count; i++) {
-    if (!is_own(lookup, &kin->items[i].subject, workload->text, layouts)) continue;
+    if (!is_own(lookup, &kin->items[i].subject, text, layouts)) continue;
     bool is_present = strcmp(kin->items[i].subject.device, lookup->own_device) == 0;
     if (!found.records.count || (is_present && kin->items[i].records.count)) found = kin->items[i];
   }
   return found;
+}
+
+/* Empty if the log has nothing. */
+static kt_standing standing_of(const kt_lookup *lookup, const kt_workload *workload,
+                               const char *layouts) {
+  const kt_standing_list *kin = standings_of(lookup, workload);
+  kt_standing found = standing_among(lookup, kin, workload->text, layouts);
+  const kt_workload *former = kt_map_get(&lookup->formers, &workload->key, sizeof workload->key);
+  return former && !found.trials ? standing_among(lookup, kin, former->text, layouts) : found;
 }
 
 static const char *marked_strict(const kt_lookup *lookup, const char *layouts) {
@@ -244,6 +269,7 @@ static kt_reading read_record(const kt_case *c, kt_record_list records, int rank
     *choice = (kt_choice){.schedule = schedule,
                           .origin = KT_EXACT,
                           .seconds = record->seconds,
+                          .trials = choice->trials,
                           .records = records.count};
   }
   return reading;
@@ -272,6 +298,7 @@ static bool find_unrestricted(const kt_lookup *lookup, const kt_case *c, kt_choi
 bool kt_find_exact(kt_lookup *lookup, const kt_case *c, kt_choice *choice) {
   const kt_workload *workload = c->space->nest->problem.workload;
   kt_standing standing = standing_of_case(lookup, c);
+  choice->trials = standing.trials;
   for (int i = 0; i < standing.records.count; i++) {
     const kt_record *record = &standing.records.items[i];
     if (!is_allowed(lookup, record)) continue;
@@ -292,7 +319,7 @@ kt_choice_list kt_find_records(const kt_lookup *lookup, const kt_case *c) {
   kt_record_list records = standing_of_case(lookup, c).records;
   kt_choice_list choices = {0};
   for (int i = 0; i < records.count; i++) {
-    kt_choice choice;
+    kt_choice choice = {0};
     if (read_record(c, records, i, &choice) == KT_AS_WRITTEN)
       KT_PUSH(lookup->arena, choices, choice);
   }

@@ -30,6 +30,7 @@ typedef struct kt_choice {
   kt_schedule schedule;
   kt_origin origin;
   double seconds;       /* of one call: measured if it is exact, otherwise estimated */
+  int64_t trials;       /* the log's rows for exactly this case */
   int records;          /* of an exact one: at least so many schedules were ranked, with it */
   bool is_unrestricted; /* the space is restricted, and the record is from a run that was not */
   bool has_failed;      /* on this device, as has every other that was found */

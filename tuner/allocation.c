@@ -98,13 +98,20 @@ static bool has_converged(const kt_campaign *campaign, const kt_task *task, doub
          gain < total * negligible_share;
 }
 
+/* By an earlier run, which told the user that this one would search it. */
+static bool was_left_unsearched(const kt_task *task) {
+  return !task->heats && task->attempts.count < 2 && task->weight >= 1;
+}
+
 typedef struct bid {
   kt_task *task;
   double cost, worth;
+  bool is_owed;
 } bid;
 
 static int compare_bids(const void *first, const void *second) {
   const bid *a = first, *b = second;
+  if (a->is_owed != b->is_owed) return b->is_owed - a->is_owed;
   return (a->worth < b->worth) - (a->worth > b->worth);
 }
 
@@ -151,7 +158,7 @@ kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double secon
     kt_task *task = campaign->tasks.items[i];
     if (task->is_finished || is_unmeasured(task) || has_converged(campaign, task, total)) continue;
     double cost = cost_of(campaign, task);
-    KT_PUSH(arena, bids, (bid){task, cost, expected_gain(task) / cost});
+    KT_PUSH(arena, bids, (bid){task, cost, expected_gain(task) / cost, was_left_unsearched(task)});
   }
   campaign->has_converged = !bids.count;
   if (bids.count) qsort(bids.items, (size_t)bids.count, sizeof(bid), compare_bids);

@@ -276,7 +276,7 @@ static kt_status hold_final(theatre *t, kt_timed_model *timed) {
     return NULL;
   }
   kt_trial stamp = kt_stamp_trial(campaign), *trials = KT_NEW(t->arena, kt_trial, casts.count);
-  stamp.subject = kt_model_subject(t->arena, t->entry->program, &campaign->setting);
+  stamp.subject = kt_model_subject(t->arena, t->entry->program, &campaign->setting, NULL);
   stamp.template_version = KT_LINEUP_VERSION, stamp.is_confirmed = true, stamp.caches = "model";
   for (int i = 0; i < casts.count; i++) {
     trials[i] = trial_of(t, casts.items[i], stamp);

@@ -71,12 +71,26 @@ static bool takes_number(const char *template_name, int version, const char *kno
   return is_known;
 }
 
+static bool is_template(const char *name) {
+  for (kt_backend backend = 0; backend < KT_BACKEND_COUNT; backend++) {
+    for (const kt_template *const *t = kt_templates_of(backend); *t; t++) {
+      if (strcmp((*t)->name, name) == 0) return true;
+    }
+  }
+  return false;
+}
+
 static const char *knobs_flaw(kt_arena *arena, kt_words words, int version) {
   kt_map seen = {.arena = arena};
+  if (words.count == 1 && !is_template(words.items[0])) {
+    return kt_format(arena, "its schedule is '%.40s', which is no template and has no knobs",
+                     words.items[0]);
+  }
   for (int i = 1; i < words.count; i++) {
     const char *word = words.items[i], *value = word + strcspn(word, "=");
     char *knob = kt_string_of(arena, word, (size_t)(value - word));
-    if (!is_name(knob) || !skip_one(&value, '=') || !*value || strchr(value, '=')) {
+    if (!is_name(knob) || !skip_one(&value, '=') || !*value ||
+        value[strspn(value, name_characters)]) {
       return kt_format(arena, "its schedule has '%.40s' where KNOB=VALUE belongs", word);
     }
     if (kt_map_get(&seen, knob, strlen(knob))) {

@@ -10,8 +10,9 @@ static kt_status summarise(kt_invocation *call, const json_t *history) {
   const char *path = call->arguments.output;
   json_t *name = json_string(path); /* It fails unless the path is UTF-8. */
   json_t *summary = json_pack(
-      "{so sO sO sO}", "output", name ? name : json_string(kt_printable(call->arena, path)),
-      "trials", json_object_get(history, "trials"), "untuned", json_object_get(history, "untuned"),
+      "{so sO sO sO sO}", "output", name ? name : json_string(kt_printable(call->arena, path)),
+      "trials", json_object_get(history, "trials"), "all_trials",
+      json_object_get(history, "all_trials"), "untuned", json_object_get(history, "untuned"),
       "unsearched", json_object_get(history, "unsearched"));
   char *text = json_dumps(summary, JSON_INDENT(2));
   json_decref(summary);
@@ -37,7 +38,7 @@ static kt_status report(kt_invocation *call) {
 
 static void show(const kt_invocation *call, const json_t *result) {
   printf("%s: %s, %s untuned\n", kt_printable(call->arena, call->arguments.output),
-         kt_count_at(call->arena, result, "trials", "trial"),
+         kt_count_at(call->arena, result, "all_trials", "trial"),
          kt_count_at(call->arena, result, "untuned", "workload"));
   kt_print_unsearched(call->arena, result);
 }

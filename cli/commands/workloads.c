@@ -27,7 +27,7 @@ static void show(const kt_invocation *call, const json_t *result) {
     kt_cell(&table, "%.2f", kt_number_at(entry, "flops") / 1e6);
     kt_cell(&table, "%s", origin);
     kt_cell(&table, "%s", !has_knobs ? "-" : kt_flag_at(entry, "unsearched") ? "no" : "yes");
-    kt_cell(&table, "%.0f", kt_number_at(entry, "trials"));
+    kt_cell(&table, "%.0f", kt_number_at(entry, "all_trials"));
     kt_cell(&table, "%s", is_tuned ? kt_time_at(arena, entry, "best_ms") : "-");
     kt_cell(&table, "%s", verbose ? kt_text_at(entry, "text") : "");
     kt_add_calls(&table, entry, verbose);

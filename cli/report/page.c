@@ -107,8 +107,8 @@ static void add_summary(kt_text *page, const char *model, const report *all) {
   } else {
     add_figure(page, kt_milliseconds(arena, sum), " ms", "sum of the kernels, estimated");
   }
-  add_figure(page, kt_format(arena, "%.0f", kt_number_at(history, "trials")), "",
-             kt_format(arena, "trials, %.0f failed", kt_number_at(history, "failed")));
+  add_figure(page, kt_format(arena, "%.0f", kt_number_at(history, "all_trials")), "",
+             kt_format(arena, "trials, %.0f failed", kt_number_at(history, "all_failed")));
   kt_append(page, "</div>\n");
   if (whole > 0) {
     kt_append(page, "<p>Its kernels, each timed alone, sum to %s ms.</p>\n",
@@ -265,7 +265,7 @@ static void add_trials(kt_text *page, const report *all) {
             "<h2>Trials and knobs</h2>\n<p>Point at a dot for its knobs. Slower trials, and "
             "in red the failed ones, lie on the top edge. These are the %.0f in the layouts that "
             "were chosen.</p>\n",
-            kt_number_at(all->history, "trials_in_chosen_layouts"));
+            kt_number_at(all->history, "trials"));
   for (int i = 0; i < all->rows.count; i++) {
     const row *r = &all->rows.items[i];
     kt_json_list trials = kt_list_at(arena, r->json, "candidates");

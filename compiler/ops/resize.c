@@ -171,20 +171,31 @@ static const kt_value *resize_axis(kt_node *node, const kt_value *x, int axis,
     return kt_view(node, x, &shape, source);
   }
 
-  bool unrolled = taps <= MOST_UNROLLED_TAPS;
+  if (taps > MOST_UNROLLED_TAPS) {
+    /* An absent tap gets the index -1, and the guard leaves it out; the term stays a product. */
+    for (int64_t k = 0; k < s->outputs * taps; k++) {
+      if (((const float *)weight_data)[k] == 0) ((int32_t *)index_data)[k] = -1;
+    }
+    entry.at[1] = kt_reduction_axes(node, &window).at[0];
+    const kt_expr *index = kt_at(node, indices, entry);
+    source.at[axis] = kt_clamp(pool, index, 0, s->inputs - 1);
+    const kt_expr *term = kt_mul(pool, kt_at(node, x, source), kt_at(node, weights, entry));
+    const kt_expr *exists = kt_binary(pool, KT_LESS_EQUAL, kt_int(pool, 0), index);
+    return kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &window, term,
+                     is_ever_absent(weights, -1) ? exists : NULL);
+  }
   const kt_expr *sum = NULL, *zero = kt_float(pool, 0);
-  for (int k = 0; k < (unrolled ? taps : 1); k++) {
-    entry.at[1] = unrolled ? kt_int(pool, k) : kt_reduction_axes(node, &window).at[0];
+  for (int k = 0; k < taps; k++) {
+    entry.at[1] = kt_int(pool, k);
     source.at[axis] = kt_clamp(pool, kt_at(node, indices, entry), 0, s->inputs - 1);
     const kt_expr *weight = kt_at(node, weights, entry);
     const kt_expr *term = kt_mul(pool, kt_at(node, x, source), weight);
-    if (is_ever_absent(weights, unrolled ? k : -1)) {
+    if (is_ever_absent(weights, k)) {
       term = kt_select(pool, kt_binary(pool, KT_EQUAL, weight, zero), zero, term);
     }
     sum = sum ? kt_add(pool, sum, term) : term;
   }
-  return unrolled ? kt_compute(node, KT_FLOAT32, &shape, sum)
-                  : kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &window, sum, NULL);
+  return kt_compute(node, KT_FLOAT32, &shape, sum);
 }
 
 /* The places inside a crop are consecutive, since coordinates are linear. */

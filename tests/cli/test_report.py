@@ -26,7 +26,7 @@ def test_the_page_shows_each_trial_and_winner(tuned):
     page, kernels = Page(tuned), tuned.kernels()
     used = {(k["text"], k["layouts"]) for k in kernels if k["origin"] == "exact"}
     raced = [t for t in tuned.trials() if (t["workload"], t["layouts"]) in used]
-    assert result["trials"] == sum(not trial["confirmed"] for trial in tuned.trials())
+    assert result["all_trials"] == sum(not trial["confirmed"] for trial in tuned.trials())
     assert page.tags["circle"] == sum(not trial["confirmed"] for trial in raced) + len(used)
     assert all(kernel["text"] in page.text for kernel in kernels)
     assert all(kernel["schedule"] in page.text for kernel in kernels)

@@ -93,8 +93,9 @@ def test_trials_are_counted_alike_everywhere(kerntune):
 
     shutil.copy(kerntune.folder / "kerntune.db", kerntune.folder / "copy.db")
     for logs in ([], ["--db", "kerntune.db", "--db", "copy.db"]):
-        assert sum(w["trials"] for w in kerntune("workloads", *MODEL, *logs)["workloads"]) == 30
-        assert kerntune("report", *MODEL, *logs, "-o", "report.html")["trials"] == 30
+        assert sum(w["all_trials"] for w in kerntune("workloads", *MODEL, *logs)["workloads"]) == 30
+        assert kerntune("report", *MODEL, *logs, "-o", "report.html")["all_trials"] == 30
+    assert 0 < kerntune("report", *MODEL, "-o", "report.html")["trials"] < 30
 
 
 @pytest.mark.parametrize("reader", READERS, ids=lambda reader: reader[0])
