@@ -115,13 +115,13 @@ const kt_expr *kt_for_span(kt_builder *b, kt_span span) {
 }
 
 /* An infinite sum has dropped nothing, though the subtractions would say NaN. */
-const kt_expr *kt_add_compensated(kt_builder *b, const kt_expr *earlier, const kt_expr *total) {
+const kt_expr *kt_add_compensated(kt_builder *b, const kt_expr *earlier, const kt_expr *latest) {
   kt_pool *pool = b->pool;
-  const kt_expr *both = kt_local(b, kt_add(pool, earlier, total), total->flags & KT_VARIES);
-  const kt_expr *dropped = kt_sub(pool, total, kt_sub(pool, both, earlier));
+  const kt_expr *both = kt_local(b, kt_add(pool, earlier, latest), latest->flags & KT_VARIES);
+  const kt_expr *dropped = kt_sub(pool, latest, kt_sub(pool, both, earlier));
   const kt_expr *is_finite =
       kt_binary(pool, KT_LESS, kt_unary(pool, KT_ABS, dropped), kt_float(pool, INFINITY));
-  kt_assign(b, total, kt_select(pool, is_finite, dropped, kt_float(pool, 0)));
+  kt_assign(b, latest, kt_select(pool, is_finite, dropped, kt_float(pool, 0)));
   return both;
 }
 

@@ -71,9 +71,9 @@ void kt_end_blocks(const kt_sum_block *block);
 /* As kt_for, with a count of rounds that the back end can see wherever it is constant. */
 const kt_expr *kt_for_span(kt_builder *b, kt_span span);
 
-/* One step of Kahan's sum. Returns a new local that holds `earlier` + `total`, and leaves in the
- * local `total` what rounding dropped of it. */
-const kt_expr *kt_add_compensated(kt_builder *b, const kt_expr *earlier, const kt_expr *total);
+/* One step of Kahan's sum. Returns a new local that holds `earlier` + `latest`, and leaves in the
+ * local `latest` what rounding dropped of it. */
+const kt_expr *kt_add_compensated(kt_builder *b, const kt_expr *earlier, const kt_expr *latest);
 
 bool kt_is_float_sum(const kt_nest *nest);
 

@@ -98,9 +98,9 @@ static bool has_converged(const kt_campaign *campaign, const kt_task *task, doub
          gain < total * negligible_share;
 }
 
-/* By an earlier run, which told the user that this one would search it. */
-static bool was_left_unsearched(const kt_task *task) {
-  return !task->heats && task->attempts.count < 2 && task->weight >= 1;
+/* The earlier run told the user that this one would search it. */
+static bool was_left_unsearched(const kt_campaign *campaign, const kt_task *task) {
+  return campaign->is_resumed && task->attempts.count < 2 && task->weight >= 1;
 }
 
 typedef struct bid {
@@ -158,7 +158,8 @@ kt_turn_list kt_allot_turns(kt_campaign *campaign, kt_arena *arena, double secon
     kt_task *task = campaign->tasks.items[i];
     if (task->is_finished || is_unmeasured(task) || has_converged(campaign, task, total)) continue;
     double cost = cost_of(campaign, task);
-    KT_PUSH(arena, bids, (bid){task, cost, expected_gain(task) / cost, was_left_unsearched(task)});
+    KT_PUSH(arena, bids,
+            (bid){task, cost, expected_gain(task) / cost, was_left_unsearched(campaign, task)});
   }
   campaign->has_converged = !bids.count;
   if (bids.count) qsort(bids.items, (size_t)bids.count, sizeof(bid), compare_bids);

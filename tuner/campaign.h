@@ -39,6 +39,7 @@ typedef struct kt_campaign {
   double build_seconds; /* of a candidate, on average, with all cores building */
   int unsound_heats;    /* in a row */
   int mixtures;         /* the times that they were considered */
+  bool is_resumed;      /* the log had trials of some task */
   bool has_converged, has_warned_of_noise;
 } kt_campaign;
 

@@ -96,6 +96,7 @@ kt_status kt_add_prospect(kt_campaign *campaign, kt_entry *entry,
   for (int i = first; i < campaign->tasks.count; i++) {
     kt_task *task = campaign->tasks.items[i];
     KT_TRY(kt_task_recall(task, campaign->setting.log));
+    campaign->is_resumed |= task->is_measured;
     task->relatives = kt_find_relatives(entry->lookup, task->c);
     if (campaign->peak.flops <= 0) continue;
     task->least_seconds = kt_roofline_seconds(task->c->space, &campaign->peak);

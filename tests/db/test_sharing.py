@@ -65,6 +65,8 @@ def test_an_import_restores_an_export_however_it_was_saved(tuned, resave):
         ({"schedule": ""}, "schedule is empty"),
         ({"schedule": "  "}, "schedule is empty"),
         ({"schedule": "rows=2"}, "'rows=2' where a template's name belongs"),
+        ({"schedule": "garbage"}, "is no template and has no knobs"),
+        ({"schedule": "window order=;;"}, "'order=;;' where KNOB=VALUE belongs"),
         ({"schedule": "window rows"}, "'rows' where KNOB=VALUE belongs"),
         ({"schedule": "window rows="}, "'rows=' where KNOB=VALUE belongs"),
         ({"schedule": "window =2"}, "'=2' where KNOB=VALUE belongs"),
