@@ -10,7 +10,7 @@
 enum { ALIGNMENT = 256 };
 
 kt_status kt_cut_weights(kt_arena *arena, size_t bytes, size_t limit, kt_place *places, int count,
-                         kt_span_list *pieces) {
+                         kt_byte_range_list *pieces) {
   KT_LIST(int64_t) bounds = {0};
   for (int i = 0; i < count; i++) {
     if (places[i].region == KT_IN_WEIGHTS) KT_PUSH(arena, bounds, (int64_t)places[i].offset);
@@ -18,20 +18,21 @@ kt_status kt_cut_weights(kt_arena *arena, size_t bytes, size_t limit, kt_place *
   KT_PUSH(arena, bounds, (int64_t)bytes);
   qsort(bounds.items, (size_t)bounds.count, sizeof *bounds.items, kt_compare_integers);
 
-  *pieces = (kt_span_list){0};
-  kt_span piece = {0};
+  *pieces = (kt_byte_range_list){0};
+  kt_byte_range piece = {0};
   for (int i = 0; i < bounds.count; i++) {
     size_t start = piece.offset + piece.size, size = (size_t)bounds.items[i] - start;
     if (size > limit) return kt_annotate(kt_size_failure(size, limit), "among the weights");
     if (size > limit - piece.size) {
       KT_PUSH(arena, *pieces, piece);
-      piece = (kt_span){.offset = start};
+      piece = (kt_byte_range){.offset = start};
     }
     piece.size += size;
   }
   KT_PUSH(arena, *pieces, piece);
 
-  for (kt_place *place = places; place != places + count; place++) {
+  for (int i = 0; i < count; i++) {
+    kt_place *place = &places[i];
     if (place->region != KT_IN_WEIGHTS) continue;
     place->index = pieces->count - 1;
     while (pieces->items[place->index].offset > place->offset) place->index--;

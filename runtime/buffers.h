@@ -5,15 +5,15 @@
 
 #include "runtime/artifact.h"
 
-typedef struct kt_span {
+typedef struct kt_byte_range {
   size_t offset, size;
-} kt_span;
+} kt_byte_range;
 
-typedef KT_LIST(kt_span) kt_span_list;
+typedef KT_LIST(kt_byte_range) kt_byte_range_list;
 
 typedef struct kt_buffer_plan {
-  kt_span_list weights;  /* what each buffer holds of the artifact's; at least one */
-  KT_LIST(size_t) arena; /* the size of each buffer; at least one */
+  kt_byte_range_list weights; /* what each buffer holds of the artifact's; at least one */
+  KT_LIST(size_t) arena;      /* the size of each buffer; at least one */
   /* The artifact's operands. In the weights and the arena, `index` numbers the buffers. */
   kt_place *operands;
 } kt_buffer_plan;
@@ -24,6 +24,6 @@ kt_status kt_plan_buffers(kt_arena *arena, const kt_artifact *artifact, size_t l
 
 /* Cuts `bytes` of weights between tensors, and moves the `places` there into the pieces. */
 kt_status kt_cut_weights(kt_arena *arena, size_t bytes, size_t limit, kt_place *places, int count,
-                         kt_span_list *pieces);
+                         kt_byte_range_list *pieces);
 
 #endif

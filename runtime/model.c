@@ -45,7 +45,7 @@ static kt_status plan_buffers(kt_arena *arena, void *context) {
 static kt_status upload_weights(kt_model *model) {
   const kt_driver *driver = model->device.driver;
   for (int i = 0; i < model->buffers.weights.count; i++) {
-    kt_span span = model->buffers.weights.items[i];
+    kt_byte_range span = model->buffers.weights.items[i];
     kt_bytes piece = {.data = (const char *)model->artifact.weights.data + span.offset,
                       .size = span.size};
     if (driver->uses_host_memory) {

@@ -89,7 +89,7 @@ static kt_status find_arguments(kt_worker *worker, kt_arena *scratch, const plan
   size_t limit = worker->device.largest_allocation;
   /* Weights beyond one buffer go round the reservoir again. */
   KT_TRY(kt_cut_weights(scratch, p->weight_bytes, limit, p->operands.items, p->operands.count,
-                        &(kt_span_list){0}));
+                        &(kt_byte_range_list){0}));
   KT_TRY(kt_fill_reservoir(worker, p->weight_bytes));
   bool fits = p->arena_bytes <= limit;
   if (fits) KT_TRY(kt_grow_activations(worker, p->arena_bytes));
