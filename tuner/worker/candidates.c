@@ -74,7 +74,14 @@ static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer
   bool is_near = device->driver->uses_host_memory;
   kt_arena *scratch = kt_arena_child(arena);
   void *packed = is_near ? weight->memory->handle : kt_allocate(scratch, size, 1);
-  void *plain = buffer->packing.rank ? kt_allocate(scratch, bytes_of(tensor), 1) : packed;
+  void *plain = packed;
+  if (buffer->packing.rank && is_near && bytes_of(tensor) >= LARGE_WEIGHT) {
+    /* Any small floats serve in the reservoir, so it may as well hold these on their way. */
+    KT_TRY(kt_fill_reservoir(worker, bytes_of(tensor)));
+    plain = worker->reservoir.handle;
+  } else if (buffer->packing.rank) {
+    plain = kt_allocate(scratch, bytes_of(tensor), 1);
+  }
   KT_TRY(kt_specimen_write(scratch, worker->session.specimen, weight->operand, plain));
   if (buffer->packing.rank) {
     KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, plain,
