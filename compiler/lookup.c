@@ -81,9 +81,9 @@ static void choose_device(kt_lookup *lookup) {
   kt_text matches = {lookup->arena};
   int count = 0;
   lookup->own_device = kt_target_identity(lookup->arena, lookup->setting->target);
+  if (kt_map_get(&lookup->identities, lookup->own_device, strlen(lookup->own_device))) return;
   for (int i = 0; i < lookup->devices.count; i++) {
     const device *d = lookup->devices.items[i];
-    if (strcmp(d->identity, lookup->own_device) == 0) return;
     if (!d->is_named || has_later_name(lookup, d)) continue;
     kt_append(&matches, "%s[%s]", count++ ? ", " : "", d->identity);
     if (!best || d->subjects > best->subjects) best = d;
