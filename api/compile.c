@@ -53,7 +53,7 @@ static kt_status conclude(const kt_job_call *call, const char *path, const kt_se
                 kt_backend_name(artifact->backend), "architecture", artifact->architecture,
                 "target", kt_json_text(call->arena, artifact->target), "threads", artifact->threads,
                 "schedules", schedules, "unsearched", kt_json_coverage(coverage),
-                "spilling_kernels", compilation->spilling_cases, "estimated_ms",
+                "spilling_kernels", compilation->spilling_instances, "estimated_ms",
                 kt_json_number(selection->seconds * 1e3), "seconds", kt_now() - call->started));
 }
 

@@ -45,7 +45,7 @@ static kt_status find_other_code(kt_arena *arena, const kt_space *space,
 }
 
 /* A pack keeps the winner of a full tuning, and none of what it beat. That may be the default. */
-static kt_status find_in_packs(kt_coverage *coverage, const kt_subject *subject, bool *is_there) {
+static kt_status find_in_packs(kt_coverage *coverage, const kt_record_key *key, bool *is_there) {
   kt_arena *arena = coverage->call->arena;
   if (!coverage->packs) {
     kt_words paths = kt_shipped_files(arena, "packs", ".jsonl");
@@ -53,29 +53,30 @@ static kt_status find_in_packs(kt_coverage *coverage, const kt_subject *subject,
                        &coverage->packs));
   }
   kt_trial_list trials;
-  KT_TRY(kt_log_trials(coverage->packs, arena, subject, &trials));
+  KT_TRY(kt_log_trials(coverage->packs, arena, key, &trials));
   *is_there = trials.count > 0;
   return NULL;
 }
 
-static kt_status find_search(kt_coverage *coverage, kt_log *log, const kt_subject *subject,
-                             const kt_case *c, const kt_choice *choice, search_state *state) {
+static kt_status find_search(kt_coverage *coverage, kt_log *log, const kt_record_key *key,
+                             const kt_kernel_instance *instance, const kt_choice *choice,
+                             search_state *state) {
   kt_arena *arena = coverage->call->arena;
   bool is_exact = choice->origin == KT_EXACT;
   bool is_searched = is_exact && choice->records > MOST_DEFAULTS, is_winner_alone = false;
   kt_trial_list trials = {0};
-  if (!is_searched) KT_TRY(kt_log_trials(log, arena, subject, &trials));
+  if (!is_searched) KT_TRY(kt_log_trials(log, arena, key, &trials));
   for (int i = 0; i < trials.count; i++) {
     if (trials.items[i].is_emulated) continue;
     is_searched |= !trials.items[i].is_default;
     is_winner_alone |= trials.items[i].is_confirmed;
   }
   if (!is_searched && is_winner_alone && !coverage->call->job->no_packs) {
-    KT_TRY(find_in_packs(coverage, subject, &is_searched));
+    KT_TRY(find_in_packs(coverage, key, &is_searched));
   }
   bool has_choice = true;
   if (!is_searched && is_exact) {
-    KT_TRY(find_other_code(arena, c->space, &choice->schedule, &has_choice));
+    KT_TRY(find_other_code(arena, instance->space, &choice->schedule, &has_choice));
   }
   *state = is_searched || !has_choice ? SEARCHED : is_exact ? DEFAULT_ONLY : UNMEASURED;
   return NULL;
@@ -96,18 +97,18 @@ static void note_workload(kt_coverage *coverage, const kt_workload *workload, se
 
 kt_status kt_add_coverage(kt_coverage *coverage, const kt_setting *setting,
                           const kt_selection *selection) {
-  for (int i = 0; i < selection->arrangement->cases.count; i++) {
-    const kt_case *c = &selection->arrangement->cases.items[i];
+  for (int i = 0; i < selection->assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &selection->assignment->instances.items[i];
     const kt_choice *choice = &selection->choices[i];
-    coverage->seconds += c->count * choice->seconds;
+    coverage->seconds += instance->count * choice->seconds;
     if (choice->origin == KT_FIXED) continue;
-    kt_subject subject = kt_subject_of(coverage->call->arena, c);
-    subject.device = selection->device;
-    if (choice->is_unrestricted) subject.layouts = c->layouts;
+    kt_record_key key = kt_record_key_of(coverage->call->arena, instance);
+    key.device = selection->device;
+    if (choice->is_unrestricted) key.layouts = instance->layouts;
     search_state state = SEARCHED;
-    KT_TRY(find_search(coverage, setting->log, &subject, c, choice, &state));
-    note_workload(coverage, c->space->nest->problem.workload, state);
-    if (state != SEARCHED) coverage->unsearched_seconds += c->count * choice->seconds;
+    KT_TRY(find_search(coverage, setting->log, &key, instance, choice, &state));
+    note_workload(coverage, instance->space->nest->problem.workload, state);
+    if (state != SEARCHED) coverage->unsearched_seconds += instance->count * choice->seconds;
   }
   return NULL;
 }
@@ -120,11 +121,11 @@ bool kt_is_unsearched(const kt_coverage *coverage, const kt_workload *workload) 
 
 kt_status kt_count_trials(kt_arena *arena, const kt_setting *setting, const kt_selection *selection,
                           const kt_workload *workload, kt_trial_count *count) {
-  kt_subject subject = {.workload = workload->text,
-                        .family = workload->family,
-                        .device = selection->device,
-                        .threads = setting->threads};
-  return kt_log_count_trials(setting->log, arena, &subject, count);
+  kt_record_key key = {.workload = workload->text,
+                       .family = workload->family,
+                       .device = selection->device,
+                       .threads = setting->threads};
+  return kt_log_count_trials(setting->log, arena, &key, count);
 }
 
 json_t *kt_json_coverage(const kt_coverage *coverage) {

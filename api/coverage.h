@@ -5,7 +5,7 @@
 
 #include "api/job.h"
 #include "base/map.h"
-#include "compiler/selection.h"
+#include "compiler/select/selection.h"
 #include "db/count.h"
 
 /* Of one program or several. Starts as kt_begin_coverage gives it. */

@@ -1,4 +1,4 @@
-/* How a model's tuning went: the trials of the cases that compiling would use, read back. */
+/* How a model's tuning went: the trials of the instances that compiling would use, read back. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +18,7 @@ static const double longest_pause = 30;
 
 typedef struct case_findings {
   const kt_workload *workload;
-  const kt_case *c;
+  const kt_kernel_instance *instance;
   const kt_choice *choice;
   kt_trial_list trials;   /* the oldest first, without emulated ones */
   double default_seconds; /* of one call; an estimate unless the choice is exact */
@@ -27,12 +27,12 @@ typedef struct case_findings {
 typedef struct model_findings {
   kt_setting setting;
   const kt_selection *selection;
-  KT_LIST(case_findings) cases;    /* the costliest first */
-  double default_seconds, seconds; /* sums of the kernels */
-  kt_trial_count count;            /* of the workloads, in all layouts */
-  int tried, failed;               /* of those trials, the ones that `cases` hold */
+  KT_LIST(case_findings) instances; /* the costliest first */
+  double default_seconds, seconds;  /* sums of the kernels */
+  kt_trial_count count;             /* of the workloads, in all layouts */
+  int tried, failed;                /* of those trials, the ones that `cases` hold */
   kt_coverage coverage;
-  json_t **calls; /* for each of the selection's cases */
+  json_t **calls; /* for each of the selection's instances */
   kt_peak peak;   /* measured now, if the target is this machine's CPU */
 } model_findings;
 
@@ -61,10 +61,10 @@ static kt_record best_by(kt_arena *arena, kt_trial_list trials, int64_t date) {
 }
 
 static kt_status read_case(kt_arena *arena, model_findings *all, case_findings *found) {
-  kt_subject subject = kt_subject_of(arena, found->c);
-  subject.device = all->selection->device;
+  kt_record_key key = kt_record_key_of(arena, found->instance);
+  key.device = all->selection->device;
   kt_trial_list trials;
-  KT_TRY(kt_log_trials(all->setting.log, arena, &subject, &trials));
+  KT_TRY(kt_log_trials(all->setting.log, arena, &key, &trials));
   for (const kt_trial *trial = trials.items; trial != trials.items + trials.count; trial++) {
     if (trial->is_emulated) continue;
     KT_PUSH(arena, found->trials, *trial);
@@ -79,15 +79,16 @@ static kt_status read_case(kt_arena *arena, model_findings *all, case_findings *
 
 static int compare_costs(const void *first, const void *second) {
   const case_findings *a = first, *b = second;
-  double x = a->c->count * a->choice->seconds, y = b->c->count * b->choice->seconds;
-  return x != y ? (x < y) - (x > y) : (a->c > b->c) - (a->c < b->c);
+  double x = a->instance->count * a->choice->seconds, y = b->instance->count * b->choice->seconds;
+  return x != y ? (x < y) - (x > y) : (a->instance > b->instance) - (a->instance < b->instance);
 }
 
 static double seconds_by(kt_arena *arena, const model_findings *all, int64_t date) {
   double seconds = 0;
-  for (int i = 0; i < all->cases.count; i++) {
-    const case_findings *found = &all->cases.items[i];
-    seconds += found->c->count * found->default_seconds * best_by(arena, found->trials, date).ratio;
+  for (int i = 0; i < all->instances.count; i++) {
+    const case_findings *found = &all->instances.items[i];
+    seconds +=
+        found->instance->count * found->default_seconds * best_by(arena, found->trials, date).ratio;
   }
   return seconds;
 }
@@ -101,8 +102,8 @@ static void add_milestone(json_t *list, double tuning_seconds, double seconds) {
 static json_t *json_milestones(kt_arena *arena, const model_findings *all) {
   json_t *list = json_array();
   KT_LIST(int64_t) dates = {0};
-  for (int i = 0; i < all->cases.count; i++) {
-    kt_trial_list trials = all->cases.items[i].trials;
+  for (int i = 0; i < all->instances.count; i++) {
+    kt_trial_list trials = all->instances.items[i].trials;
     for (int j = 0; j < trials.count; j++) KT_PUSH(arena, dates, trials.items[j].date);
   }
   if (!dates.count) return list;
@@ -137,22 +138,24 @@ static kt_status gather(kt_arena *arena, const kt_program *program, model_findin
     KT_TRY(kt_count_trials(arena, &all->setting, all->selection,
                            program->workloads.items[i].workload, &all->count));
   }
-  all->calls = kt_json_arrays(arena, all->selection->arrangement->cases.count);
+  all->calls = kt_json_arrays(arena, all->selection->assignment->instances.count);
   for (int i = 0; i < program->calls.count; i++) {
     json_array_append_new(
-        all->calls[all->selection->arrangement->case_of_call[i]],
+        all->calls[all->selection->assignment->instance_of_call[i]],
         kt_json_call(arena, program->graph->nodes.items, program->calls.items[i].nodes));
   }
-  for (int i = 0; i < all->selection->arrangement->cases.count; i++) {
-    const kt_case *c = &all->selection->arrangement->cases.items[i];
-    case_findings found = {c->space->nest->problem.workload, c, &all->selection->choices[i]};
+  for (int i = 0; i < all->selection->assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &all->selection->assignment->instances.items[i];
+    case_findings found = {instance->space->nest->problem.workload, instance,
+                           &all->selection->choices[i]};
     KT_TRY(read_case(arena, all, &found));
-    KT_PUSH(arena, all->cases, found);
-    all->default_seconds += c->count * found.default_seconds;
-    all->seconds += c->count * found.choice->seconds;
+    KT_PUSH(arena, all->instances, found);
+    all->default_seconds += instance->count * found.default_seconds;
+    all->seconds += instance->count * found.choice->seconds;
   }
-  if (!all->cases.count) return NULL;
-  qsort(all->cases.items, (size_t)all->cases.count, sizeof *all->cases.items, compare_costs);
+  if (!all->instances.count) return NULL;
+  qsort(all->instances.items, (size_t)all->instances.count, sizeof *all->instances.items,
+        compare_costs);
   return all->tried ? measure_roofs(arena, program, all) : NULL;
 }
 
@@ -175,9 +178,9 @@ static json_t *json_candidates(kt_arena *arena, const case_findings *found) {
 static json_t *json_case(kt_arena *arena, const case_findings *found) {
   const kt_workload *workload = found->workload;
   return json_pack("{ss ss ss si so sf ss ss so so so}", "text", workload->text, "label",
-                   workload->label, "layouts", found->c->layouts, "count", found->c->count, "flops",
-                   kt_json_number(workload->flops), "bytes", bytes_of(workload), "origin",
-                   kt_origin_name(found->choice->origin), "schedule",
+                   workload->label, "layouts", found->instance->layouts, "count",
+                   found->instance->count, "flops", kt_json_number(workload->flops), "bytes",
+                   bytes_of(workload), "origin", kt_origin_name(found->choice->origin), "schedule",
                    kt_schedule_text(arena, &found->choice->schedule), "default_ms",
                    kt_json_number(found->default_seconds * 1e3), "best_ms",
                    kt_json_number(found->choice->seconds * 1e3), "candidates",
@@ -187,14 +190,15 @@ static json_t *json_case(kt_arena *arena, const case_findings *found) {
 static kt_status conclude(const kt_job_call *call, const model_findings *all) {
   kt_arena *arena = call->arena;
   const kt_selection *selection = all->selection;
-  json_t *cases = json_array();
-  for (int i = 0; i < all->cases.count; i++) {
-    const case_findings *found = &all->cases.items[i];
+  json_t *instances = json_array();
+  for (int i = 0; i < all->instances.count; i++) {
+    const case_findings *found = &all->instances.items[i];
     json_t *entry = json_case(arena, found);
     json_object_set_new(entry, "unsearched",
                         json_boolean(kt_is_unsearched(&all->coverage, found->workload)));
-    json_object_set(entry, "calls", all->calls[found->c - selection->arrangement->cases.items]);
-    json_array_append_new(cases, entry);
+    json_object_set(entry, "calls",
+                    all->calls[found->instance - selection->assignment->instances.items]);
+    json_array_append_new(instances, entry);
   }
   return kt_job_conclude(
       call->job,
@@ -206,11 +210,11 @@ static kt_status conclude(const kt_job_call *call, const model_findings *all) {
                 "unsearched", kt_json_coverage(&all->coverage), "default_ms",
                 kt_json_number(all->default_seconds * 1e3), "estimated_ms",
                 kt_json_number(all->seconds * 1e3), "tuned_ms",
-                kt_json_number(selection->is_rehearsed ? selection->seconds * 1e3 : NAN),
+                kt_json_number(selection->is_timed_whole ? selection->seconds * 1e3 : NAN),
                 "untuned_ms", kt_json_if_known(selection->default_seconds * 1e3), "peak_gflops",
                 kt_json_if_known(all->peak.flops / 1e9), "cache_gbps",
                 kt_json_if_known(all->peak.bytes / 1e9), "milestones", json_milestones(arena, all),
-                "workloads", cases));
+                "workloads", instances));
 }
 
 static kt_status trace(const kt_job_call *call) {

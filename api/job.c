@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "compiler/program.h"
+#include "compiler/partition/program.h"
 #include "runtime/cpu/host.h"
 
 static void relay(void *context, kt_severity severity, const char *message) {

@@ -3,7 +3,7 @@
 #define KT_API_PROGRAMS_H
 
 #include "api/job.h"
-#include "compiler/program.h"
+#include "compiler/partition/program.h"
 
 /* An ONNX model, at the job's shapes and level. */
 kt_status kt_load_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,

@@ -3,7 +3,7 @@
 #define KT_API_SETTING_H
 
 #include "api/job.h"
-#include "compiler/selection.h"
+#include "compiler/select/selection.h"
 
 /* The --db files, or the default one. */
 kt_words kt_log_paths(kt_arena *arena, const kt_job *job);

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/suggestion.h"
 #include "runtime/driver.h"
-#include "tuner/link.h"
+#include "tuner/measure/runner.h"
 
 static const char suffix[] = ".target";
 
@@ -95,19 +95,19 @@ kt_status kt_named_device(const kt_job *job, kt_backend *backend, int *index) {
 static kt_status probe(kt_arena *arena, const kt_job *job, kt_backend backend, bool needs_device,
                        kt_target *target) {
   kt_device_facts facts;
-  kt_link_options link = {.backend = backend, .interrupted = &job->interrupted};
-  if (job->seconds) link.deadline = kt_now() + job->seconds;
-  KT_TRY(kt_named_device(job, &link.backend, &link.device_index));
-  if (link.backend != backend) {
+  kt_runner_options runner = {.backend = backend, .interrupted = &job->interrupted};
+  if (job->seconds) runner.deadline = kt_now() + job->seconds;
+  KT_TRY(kt_named_device(job, &runner.backend, &runner.device_index));
+  if (runner.backend != backend) {
     return kt_fail(KT_INVALID, "--device %s is not of the kind that --target names; drop one",
                    job->device);
   }
   if (job->runners.count) {
-    KT_TRY(kt_worker_command(arena, job->runners.items[0], &link.command));
-    KT_TRY(kt_probe_worker(arena, &link, &facts));
+    KT_TRY(kt_worker_command(arena, job->runners.items[0], &runner.command));
+    KT_TRY(kt_probe_worker(arena, &runner, &facts));
     return kt_target_from_device(&facts, target);
   }
-  kt_status absence = kt_device_probe(backend, link.device_index, &facts);
+  kt_status absence = kt_device_probe(backend, runner.device_index, &facts);
   if (!absence) return kt_target_from_device(&facts, target);
   if (needs_device || backend == KT_CPU) return absence;
   kt_status_free(absence);

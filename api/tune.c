@@ -59,8 +59,8 @@ static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
                           "default_ms", timed->default_seconds * 1e3, "tuned_ms",
                           timed->seconds * 1e3, "overruled", timed->overruled));
   }
-  for (int i = 0; i < tuning->cases.count; i++) {
-    const kt_tuned_case *c = &tuning->cases.items[i];
+  for (int i = 0; i < tuning->instances.count; i++) {
+    const kt_tuned_instance *c = &tuning->instances.items[i];
     json_array_append_new(
         list, json_pack("{ss ss ss si ss? sI sb so so}", "text", c->workload->text, "label",
                         c->workload->label, "layouts", c->layouts, "count", c->count, "schedule",

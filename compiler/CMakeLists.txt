@@ -1,4 +1,4 @@
-kt_library(kt_compiler *.c codegen/*.c codegen/gpu/*.c)
+kt_library(kt_compiler *.c partition/*.c layout/*.c select/*.c plan/*.c codegen/*.c codegen/gpu/*.c)
 target_link_libraries(kt_compiler PUBLIC kt_onnx kt_schedules kt_runtime kt_db)
 
 if(KT_WITH_LLVM)

@@ -1,13 +1,13 @@
-/* Builds each case once, describes the model, and leaves the plan to assemble.c. */
+/* Builds each instance once, describes the model, and leaves the plan to assemble.c. */
 #include "compiler/compile.h"
 
 #include <string.h>
 
 #include "base/file.h"
-#include "compiler/assemble.h"
 #include "compiler/graph/passes.h"
+#include "compiler/plan/assemble.h"
 
-static kt_tensor_info describe_port(const kt_graph *graph, const kt_port *port) {
+static kt_tensor_info describe_port(const kt_graph *graph, const kt_graph_port *port) {
   const kt_tensor *tensor = &graph->tensors.items[port->tensor];
   return (kt_tensor_info){port->name, tensor->dtype, tensor->shape,
                           kt_tensor_bytes(tensor->dtype, &tensor->shape)};
@@ -27,12 +27,12 @@ static void describe(kt_arena *arena, const kt_program *program, const kt_settin
     KT_PUSH(arena, artifact->inputs, describe_port(graph, &graph->inputs.items[i]));
   for (int i = 0; i < graph->outputs.count; i++)
     KT_PUSH(arena, artifact->outputs, describe_port(graph, &graph->outputs.items[i]));
-  for (int i = 0; i < selection->arrangement->cases.count; i++) {
-    const kt_case *c = &selection->arrangement->cases.items[i];
-    const kt_workload *workload = c->space->nest->problem.workload;
+  for (int i = 0; i < selection->assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &selection->assignment->instances.items[i];
+    const kt_workload *workload = instance->space->nest->problem.workload;
     const kt_choice *choice = &selection->choices[i];
     KT_PUSH(arena, artifact->notes,
-            (kt_note){workload->text, workload->label, c->layouts,
+            (kt_note){workload->text, workload->label, instance->layouts,
                       kt_schedule_text(arena, &choice->schedule), kt_origin_name(choice->origin),
                       workload->flops});
   }
@@ -40,7 +40,7 @@ static void describe(kt_arena *arena, const kt_program *program, const kt_settin
 
 /* Of the model's nodes, the artifact lists only those that a call names. */
 static void describe_calls(kt_arena *arena, const kt_program *program,
-                           const kt_arrangement *arrangement, const kt_build *builds,
+                           const kt_layout_assignment *assignment, const kt_build *builds,
                            kt_artifact *artifact) {
   const kt_graph *graph = program->graph;
   int *numbers = KT_NEW(arena, int, graph->nodes.count);
@@ -54,25 +54,25 @@ static void describe_calls(kt_arena *arena, const kt_program *program,
     KT_PUSH(arena, artifact->nodes, graph->nodes.items[i]);
   }
   for (int i = 0, step = 0; i < program->calls.count; i++) {
-    kt_call_note call = {.note = arrangement->case_of_call[i],
+    kt_call_note call = {.note = assignment->instance_of_call[i],
                          .first_step = step,
                          .nodes = program->calls.items[i].nodes};
     int *positions = KT_NEW(arena, int, call.nodes.count);
     for (int j = 0; j < call.nodes.count; j++) positions[j] = numbers[call.nodes.positions[j]];
     call.nodes.positions = positions;
-    if (!arrangement->is_in_place[i]) call.step_count = builds[call.note].kernels.count;
+    if (!assignment->is_in_place[i]) call.step_count = builds[call.note].kernels.count;
     step += call.step_count;
     KT_PUSH(arena, artifact->calls, call);
   }
 }
 
 static kt_status refuse_failures(const kt_selection *selection) {
-  for (int i = 0; i < selection->arrangement->cases.count; i++) {
+  for (int i = 0; i < selection->assignment->instances.count; i++) {
     if (!selection->choices[i].has_failed) continue;
     return kt_fail(KT_DEVICE_FAILED,
                    "the log says that every schedule found for %s fails on this device; `kerntune "
                    "report` shows why. If the cause is gone, tune again into a new log",
-                   selection->arrangement->cases.items[i].space->nest->problem.workload->label);
+                   selection->assignment->instances.items[i].space->nest->problem.workload->label);
   }
   return NULL;
 }
@@ -114,10 +114,10 @@ kt_status kt_compile(kt_arena *arena, const kt_program *program, const kt_settin
   kt_toolchain toolchain;
   KT_TRY(kt_toolchain_open(arena, setting->target, &toolchain));
   kt_batch batch = {.wants_listings = dump_folder != NULL};
-  for (int i = 0; i < selection->arrangement->cases.count; i++) {
-    KT_PUSH(
-        arena, batch.builds,
-        (kt_build){selection->arrangement->cases.items[i].space, selection->choices[i].schedule});
+  for (int i = 0; i < selection->assignment->instances.count; i++) {
+    KT_PUSH(arena, batch.builds,
+            (kt_build){selection->assignment->instances.items[i].space,
+                       selection->choices[i].schedule});
   }
   KT_TRY(kt_build_batch(arena, &toolchain, &batch));
   if (dump_folder)
@@ -128,9 +128,9 @@ kt_status kt_compile(kt_arena *arena, const kt_program *program, const kt_settin
     if (build->failure)
       return kt_fail(build->failure_code, "cannot build %s: %s", artifact->notes.items[i].label,
                      build->failure);
-    compilation->spilling_cases += build->object.spilled_bytes > 0;
+    compilation->spilling_instances += build->object.spilled_bytes > 0;
   }
   artifact->units.items = batch.units.items, artifact->units.count = batch.units.count;
-  describe_calls(arena, program, selection->arrangement, batch.builds.items, artifact);
-  return kt_assemble(arena, program, selection->arrangement, batch.builds.items, artifact);
+  describe_calls(arena, program, selection->assignment, batch.builds.items, artifact);
+  return kt_assemble(arena, program, selection->assignment, batch.builds.items, artifact);
 }

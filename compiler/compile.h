@@ -2,12 +2,12 @@
 #ifndef KT_COMPILER_COMPILE_H
 #define KT_COMPILER_COMPILE_H
 
-#include "compiler/selection.h"
+#include "compiler/select/selection.h"
 #include "runtime/artifact.h"
 
 typedef struct kt_compilation {
-  kt_artifact artifact; /* in the arena; kt_artifact_encode gives the file */
-  int spilling_cases;   /* GPU: those whose kernels spill registers, where the compiler says */
+  kt_artifact artifact;   /* in the arena; kt_artifact_encode gives the file */
+  int spilling_instances; /* GPU: those whose kernels spill registers, where the compiler says */
 } kt_compilation;
 
 /* If `dump_folder` is not NULL it is created, and gets graph.txt and, for each case, the loop nest,

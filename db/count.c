@@ -1,5 +1,5 @@
-/* The indexes hold the trials that are ok and not emulated. Where those are all that a subject has,
- * none has to be read. */
+/* The indexes hold the trials that are ok and not emulated. Where those are all that a record key
+ * has, none has to be read. */
 #include "db/count.h"
 
 #include <string.h>
@@ -8,12 +8,12 @@
 
 #define COUNT_TRIALS "SELECT count(*) FROM trials WHERE subject = ?"
 
-static int64_t count_rows(const kt_subject_row *row, const char *sql) {
+static int64_t count_rows(const kt_key_row *row, const char *sql) {
   return kt_step_integer(row->store, kt_query(row->store, sql, "l", row->id));
 }
 
 /* -1 unless the indexes hold all of the row's trials. */
-static int64_t count_unconfirmed(const kt_subject_row *row) {
+static int64_t count_unconfirmed(const kt_key_row *row) {
   int64_t count = count_rows(row, COUNT_TRIALS " AND " KT_SQL_UNCONFIRMED);
   int64_t confirmed = count_rows(row, COUNT_TRIALS " AND " KT_SQL_CONFIRMED);
   return count + confirmed == count_rows(row, COUNT_TRIALS) ? count : -1;
@@ -40,15 +40,15 @@ static void add_holding(kt_arena *arena, kt_holding holding, kt_trial_count *cou
   kt_arena_destroy(scratch);
 }
 
-kt_status kt_log_count_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
+kt_status kt_log_count_trials(kt_log *log, kt_arena *arena, const kt_record_key *key,
                               kt_trial_count *count) {
   kt_arena *scratch = kt_arena_child(arena);
   kt_begin_reading(log);
   kt_holding_list holdings = kt_read_holdings(
-      log, scratch, &(kt_scope){.family = subject->family, .device = subject->device});
+      log, scratch, &(kt_log_filter){.family = key->family, .device = key->device});
   for (int i = 0; i < holdings.count; i++) {
-    const kt_subject *other = &holdings.items[i].rows[0].subject;
-    if (other->threads != subject->threads || strcmp(other->workload, subject->workload) != 0) {
+    const kt_record_key *other = &holdings.items[i].rows[0].key;
+    if (other->threads != key->threads || strcmp(other->workload, key->workload) != 0) {
       continue;
     }
     add_holding(scratch, holdings.items[i], count);
@@ -57,11 +57,11 @@ kt_status kt_log_count_trials(kt_log *log, kt_arena *arena, const kt_subject *su
   return kt_end_reading(log);
 }
 
-kt_status kt_log_may_hold_failures(kt_log *log, const kt_subject *subject, bool *may_hold) {
+kt_status kt_log_may_hold_failures(kt_log *log, const kt_record_key *key, bool *may_hold) {
   *may_hold = false;
   kt_begin_reading(log);
   for (int i = 0; i < log->stores.count; i++) {
-    kt_subject_row row = kt_find_subject(log->stores.items[i], subject);
+    kt_key_row row = kt_find_key(log->stores.items[i], key);
     *may_hold |= row.id && count_unconfirmed(&row) < 0;
   }
   return kt_end_reading(log);

@@ -18,20 +18,20 @@ static int append_piece(const char *piece, size_t size, void *out) {
 
 kt_status kt_print_trial(kt_text *out, const kt_trial *t) {
   char family[17];
-  snprintf(family, sizeof family, "%016" PRIx64, t->subject.family);
+  snprintf(family, sizeof family, "%016" PRIx64, t->key.family);
   json_t *samples = json_array();
   for (int i = 0; i < t->sample_count; i++) {
     json_array_append_new(samples, json_integer(t->samples[i]));
   }
-  json_t *object = json_pack(
-      "{sI ss ss ss sI ss sI ss sI ss so sI sb sb sb ss ss ss}", "version",
-      (json_int_t)KT_EXPORT_VERSION, "target", t->subject.device, "workload", t->subject.workload,
-      "family", family, "threads", (json_int_t)t->subject.threads, "layouts", t->subject.layouts,
-      "date_us", (json_int_t)t->date, "schedule", t->schedule, "template_version",
-      (json_int_t)t->template_version, "outcome", kt_outcome_name(t->outcome), "samples_ns",
-      samples, "baseline_ns", (json_int_t)t->baseline, "confirmed", t->is_confirmed, "default",
-      t->is_default, "emulated", t->is_emulated, "caches", t->caches, "message", t->message,
-      "compiler_version", t->compiler_version);
+  json_t *object =
+      json_pack("{sI ss ss ss sI ss sI ss sI ss so sI sb sb sb ss ss ss}", "version",
+                (json_int_t)KT_EXPORT_VERSION, "target", t->key.device, "workload", t->key.workload,
+                "family", family, "threads", (json_int_t)t->key.threads, "layouts", t->key.layouts,
+                "date_us", (json_int_t)t->date, "schedule", t->schedule, "template_version",
+                (json_int_t)t->template_version, "outcome", kt_outcome_name(t->outcome),
+                "samples_ns", samples, "baseline_ns", (json_int_t)t->baseline, "confirmed",
+                t->is_confirmed, "default", t->is_default, "emulated", t->is_emulated, "caches",
+                t->caches, "message", t->message, "compiler_version", t->compiler_version);
   int failed = !object || json_dump_callback(object, append_piece, out, JSON_COMPACT);
   json_decref(object);
   kt_append_bytes(out, "\n", 1);
@@ -102,11 +102,11 @@ static void read_samples(members *m, const char *key, kt_trial *trial) {
 }
 
 static void read_members(members *m, kt_trial *t) {
-  t->subject.device = text_of(m, "target");
-  t->subject.workload = text_of(m, "workload");
-  t->subject.family = key_of(m, "family");
-  t->subject.threads = (int)number_of(m, "threads", 1, INT32_MAX);
-  t->subject.layouts = text_of(m, "layouts");
+  t->key.device = text_of(m, "target");
+  t->key.workload = text_of(m, "workload");
+  t->key.family = key_of(m, "family");
+  t->key.threads = (int)number_of(m, "threads", 1, INT32_MAX);
+  t->key.layouts = text_of(m, "layouts");
   t->date = number_of(m, "date_us", INT64_MIN, INT64_MAX);
   t->schedule = text_of(m, "schedule");
   t->template_version = (int)number_of(m, "template_version", 0, INT32_MAX);
@@ -139,7 +139,7 @@ static kt_status read_object(kt_arena *arena, const json_t *object, kt_trial *tr
                    version, kt_version(), KT_EXPORT_VERSION);
   }
   read_members(&m, trial);
-  const char *flaw = m.complaint ? m.complaint : kt_subject_flaw(arena, &trial->subject);
+  const char *flaw = m.complaint ? m.complaint : kt_key_flaw(arena, &trial->key);
   if (!flaw) flaw = kt_trial_flaw(arena, trial);
   return not_a_trial(flaw);
 }

@@ -37,7 +37,7 @@ kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count) {
     trial.message = kt_printable(scratch, trial.message ? trial.message : "");
     if (!trial.caches) trial.caches = "";
     if (!trial.compiler_version) trial.compiler_version = "";
-    const char *flaw = kt_subject_flaw(scratch, &trial.subject);
+    const char *flaw = kt_key_flaw(scratch, &trial.key);
     if (!flaw) flaw = kt_trial_flaw(scratch, &trial);
     if (flaw) {
       kt_store_fail(store, kt_fail(KT_INVALID, "a trial cannot be logged: %s", flaw));
@@ -50,12 +50,12 @@ kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count) {
   return kt_store_end(store);
 }
 
-kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
+kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_record_key *key,
                         kt_trial_list *trials) {
-  kt_subject_rows found = {0};
+  kt_key_rows found = {0};
   kt_begin_reading(log);
   for (int i = 0; i < log->stores.count; i++) {
-    kt_subject_row row = kt_find_subject(log->stores.items[i], subject);
+    kt_key_row row = kt_find_key(log->stores.items[i], key);
     if (row.id) KT_PUSH(arena, found, row);
   }
   kt_trial_rows rows = kt_read_trials(arena, (kt_holding){found.items, found.count});
@@ -79,7 +79,7 @@ kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
   *devices = (kt_device_tally_list){0};
   for (int i = 0; i < all.count; i++) {
     if (i > 0 && compare_tallies(&all.items[i - 1], &all.items[i]) == 0) {
-      devices->items[devices->count - 1].subjects += all.items[i].subjects;
+      devices->items[devices->count - 1].keys += all.items[i].keys;
     } else {
       KT_PUSH(arena, *devices, all.items[i]);
     }
@@ -87,21 +87,21 @@ kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
   return kt_end_reading(log);
 }
 
-kt_status kt_log_standings(kt_log *log, kt_arena *arena, const kt_scope *scope,
-                           kt_standing_list *standings) {
+kt_status kt_log_rankings(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+                          kt_ranking_list *rankings) {
   kt_begin_reading(log);
   kt_holding_list holdings = kt_read_holdings(log, arena, scope);
   for (int i = 0; i < holdings.count; i++) {
-    KT_PUSH(arena, *standings, kt_read_standing(arena, holdings.items[i]));
+    KT_PUSH(arena, *rankings, kt_read_ranking(arena, holdings.items[i]));
   }
   return kt_end_reading(log);
 }
 
-kt_status kt_log_subjects(kt_log *log, kt_arena *arena, const kt_scope *scope,
-                          kt_standing_list *standings) {
+kt_status kt_log_keys(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+                      kt_ranking_list *rankings) {
   kt_begin_reading(log);
   kt_holding_list holdings = kt_read_holdings(log, arena, scope);
-  for (int i = 0; i < holdings.count; i++) KT_PUSH(arena, *standings, kt_tally(holdings.items[i]));
+  for (int i = 0; i < holdings.count; i++) KT_PUSH(arena, *rankings, kt_tally(holdings.items[i]));
   return kt_end_reading(log);
 }
 
@@ -117,14 +117,14 @@ static int64_t count_distinct(kt_arena *arena, kt_holding holding) {
   return count;
 }
 
-kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_standing_list *standings) {
-  *standings = (kt_standing_list){0};
+kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_ranking_list *rankings) {
+  *rankings = (kt_ranking_list){0};
   kt_begin_reading(log);
   kt_holding_list holdings = kt_read_holdings(log, arena, NULL);
   for (int i = 0; i < holdings.count; i++) {
-    kt_standing standing = kt_read_standing(arena, holdings.items[i]);
-    standing.trials = count_distinct(arena, holdings.items[i]);
-    if (standing.trials) KT_PUSH(arena, *standings, standing);
+    kt_ranking ranking = kt_read_ranking(arena, holdings.items[i]);
+    ranking.trials = count_distinct(arena, holdings.items[i]);
+    if (ranking.trials) KT_PUSH(arena, *rankings, ranking);
   }
   return kt_end_reading(log);
 }

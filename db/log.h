@@ -6,14 +6,14 @@
 #include "base/log.h"
 #include "base/text.h"
 
-/* What a trial measured. Times compete only within one subject. */
-typedef struct kt_subject {
+/* What a trial measured. Times compete only within one record key. */
+typedef struct kt_record_key {
   const char *workload; /* its canonical text, whose XXH3-64 is its key */
   uint64_t family;      /* shared by the workloads that differ only in their epilogues */
   const char *device;   /* as kt_target_identity spells it */
   int threads;
   const char *layouts; /* such as "last,last->last" */
-} kt_subject;
+} kt_record_key;
 
 /* Stored by name. */
 typedef enum kt_outcome {
@@ -28,7 +28,7 @@ typedef enum kt_outcome {
 const char *kt_outcome_name(kt_outcome outcome);
 
 typedef struct kt_trial {
-  kt_subject subject;
+  kt_record_key key;
   const char *schedule; /* the template's name and its knobs */
   int template_version;
   kt_outcome outcome;
@@ -38,8 +38,8 @@ typedef struct kt_trial {
   int sample_count;
   const char *caches; /* where the weights were before each sample: "warm", "shared" or "memory" */
 
-  /* A confirmed trial was timed in a contest: in turns with the default schedule of the day, which
-   * took `baseline`. The trials of one contest have the same date and baseline. */
+  /* A confirmed trial was timed in a confirmation: in turns with the default schedule of the day,
+   * which took `baseline`. The trials of one confirmation have the same date and baseline. */
   bool is_confirmed;
   bool is_default;
   int64_t baseline; /* nanoseconds; 0 if it is not known */
@@ -68,22 +68,23 @@ typedef struct kt_record {
 
 typedef KT_LIST(kt_record) kt_record_list;
 
-/* Only the contests that hold a subject's latest so many confirmed trials count, so that a lookup
- * stays quick however long the tuning. The best so far is in every contest, and so is not lost. */
+/* Only the confirmations that hold a record key's latest so many confirmed trials count, so that a
+ * lookup stays quick however long the tuning. The best so far is in every confirmation, and so is
+ * not lost. */
 enum { KT_CONFIRMED_WINDOW = 128 };
 
-/* Ranks the schedules in the trials of one subject, the best first and whatever the trials' order.
- * Confirmed ones come before the rest. Emulated trials do not count, and a schedule that ever gave
- * a wrong answer or crashed is left out. */
+/* Ranks the schedules in the trials of one record key, the best first and whatever the trials'
+ * order. Confirmed ones come before the rest. Emulated trials do not count, and a schedule that
+ * ever gave a wrong answer or crashed is left out. */
 kt_record_list kt_rank_trials(kt_arena *arena, const kt_trial *trials, int count);
 
-typedef struct kt_standing {
-  kt_subject subject;
+typedef struct kt_ranking {
+  kt_record_key key;
   int64_t trials;
   kt_record_list records; /* the start of its ranking; none if every trial failed */
-} kt_standing;
+} kt_ranking;
 
-typedef KT_LIST(kt_standing) kt_standing_list;
+typedef KT_LIST(kt_ranking) kt_ranking_list;
 
 /* A stack of log files, read as their union. One that is only read may be an export. It is closed
  * when its arena dies. */
@@ -102,12 +103,12 @@ kt_status kt_log_open(kt_arena *arena, const char *const *paths, int count, kt_l
 kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count);
 
 /* The results of queries live in `arena`, in an order that depends on the trials alone. */
-kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_subject *subject,
+kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_record_key *key,
                         kt_trial_list *trials);
 
 typedef struct kt_device_tally {
   const char *device;
-  int64_t subjects;
+  int64_t keys;
 } kt_device_tally;
 
 typedef KT_LIST(kt_device_tally) kt_device_tally_list;
@@ -116,22 +117,22 @@ typedef KT_LIST(kt_device_tally) kt_device_tally_list;
 kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
                          kt_device_tally_list *devices);
 
-typedef struct kt_scope {
+typedef struct kt_log_filter {
   uint64_t family;
   const char *device;
   bool has_all_families;
-} kt_scope;
+} kt_log_filter;
 
-/* Appends each subject of the scope. Its cost does not grow with the trials, and so a
+/* Appends each record key of the scope. Its cost does not grow with the trials, and so a
  * trial that is in several files counts once for each. */
-kt_status kt_log_standings(kt_log *log, kt_arena *arena, const kt_scope *scope,
-                           kt_standing_list *standings);
+kt_status kt_log_rankings(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+                          kt_ranking_list *rankings);
 
 /* The same without the records, which take most of the time. */
-kt_status kt_log_subjects(kt_log *log, kt_arena *arena, const kt_scope *scope,
-                          kt_standing_list *standings);
+kt_status kt_log_keys(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+                      kt_ranking_list *rankings);
 
-/* Every subject, with each trial counted once. */
-kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_standing_list *standings);
+/* Every record key, with each trial counted once. */
+kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_ranking_list *rankings);
 
 #endif

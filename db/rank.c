@@ -1,8 +1,8 @@
 /* Ranking. Machines drift, so confirmed times are fitted to
  *
- *   log(time) = the schedule's effect + the contest's effect
+ *   log(time) = the schedule's effect + the confirmation's effect
  *
- * with the default in every contest at an effect of 0. Schedules that met are thereby compared
+ * with the default in every confirmation at an effect of 0. Schedules that met are thereby compared
  * directly, and the others by their ratios to the default. */
 #include <math.h>
 #include <stdlib.h>
@@ -13,38 +13,39 @@
 
 enum { ROUNDS = 40 };
 
-/* Over the root of the sample count: 2% at 5 samples, so that one lucky contest wins nothing. */
+/* Over the root of the sample count: 2% at 5 samples, so that one lucky confirmation wins nothing.
+ */
 static const double doubt = 0.045;
 
 typedef struct mean {
   double sum, weight;
 } mean;
 
-typedef struct contest {
+typedef struct confirmation {
   double log_baseline, default_weight, effect;
   mean next;
-} contest;
+} confirmation;
 
-typedef struct entrant {
+typedef struct candidate {
   const kt_trial *fastest; /* of its unconfirmed trials */
   const kt_trial *latest;  /* of its confirmed trials */
   bool is_barred;
-  bool has_challenged; /* it was in a contest as other than the default */
+  bool has_challenged; /* it was in a confirmation as other than the default */
   double effect, score;
   mean next;
-} entrant;
+} candidate;
 
 typedef struct result {
   const kt_trial *trial;
-  entrant *who;
-  contest *where;
+  candidate *who;
+  confirmation *where;
   double log_time;
 } result;
 
 typedef struct field {
-  KT_LIST(entrant *) entrants;
+  KT_LIST(candidate *) candidates;
   KT_LIST(result) results;
-  KT_LIST(contest *) contests;
+  KT_LIST(confirmation *) confirmations;
   KT_LIST(double) baselines; /* seconds */
 } field;
 
@@ -61,11 +62,11 @@ static void enter(kt_arena *arena, const kt_trial *trials, int count, field *f) 
     if (trial->is_emulated) continue;
     key.size = 0;
     kt_append(&key, "%d %s", trial->template_version, trial->schedule);
-    entrant *who = kt_map_get(&by_schedule, key.data, key.size);
+    candidate *who = kt_map_get(&by_schedule, key.data, key.size);
     if (!who) {
-      who = KT_NEW(arena, entrant, 1);
+      who = KT_NEW(arena, candidate, 1);
       kt_map_put(&by_schedule, key.data, key.size, who);
-      KT_PUSH(arena, f->entrants, who);
+      KT_PUSH(arena, f->candidates, who);
     }
     who->is_barred |= kt_trial_disqualifies(trial);
     if (trial->outcome != KT_TRIAL_OK || (trial->is_confirmed && trial->date < start)) continue;
@@ -77,7 +78,7 @@ static void enter(kt_arena *arena, const kt_trial *trials, int count, field *f) 
   }
 }
 
-static int compare_contests(const kt_trial *a, const kt_trial *b) {
+static int compare_confirmations(const kt_trial *a, const kt_trial *b) {
   int order = KT_ORDER(a->date, b->date);
   return order ? order : KT_ORDER(a->baseline, b->baseline);
 }
@@ -85,22 +86,22 @@ static int compare_contests(const kt_trial *a, const kt_trial *b) {
 /* A total order, so that sums round alike however the trials arrive. */
 static int compare_results(const void *first, const void *second) {
   const kt_trial *a = ((const result *)first)->trial, *b = ((const result *)second)->trial;
-  int order = compare_contests(a, b);
+  int order = compare_confirmations(a, b);
   if (!order) order = kt_compare_speeds(a, b);
   if (!order) order = KT_ORDER(a->sample_count, b->sample_count);
   return order ? order : KT_ORDER(a->is_default, b->is_default);
 }
 
-static void form_contests(kt_arena *arena, field *f) {
+static void group_confirmations(kt_arena *arena, field *f) {
   qsort(f->results.items, (size_t)f->results.count, sizeof(result), compare_results);
-  contest *current = NULL;
+  confirmation *current = NULL;
   for (int i = 0; i < f->results.count; i++) {
     result *r = &f->results.items[i];
-    if (!current || compare_contests(r[-1].trial, r->trial) != 0) {
+    if (!current || compare_confirmations(r[-1].trial, r->trial) != 0) {
       double baseline = r->trial->baseline ? (double)r->trial->baseline / 1e9 : exp(r->log_time);
-      current = KT_NEW(arena, contest, 1);
+      current = KT_NEW(arena, confirmation, 1);
       current->effect = current->log_baseline = log(baseline);
-      KT_PUSH(arena, f->contests, current);
+      KT_PUSH(arena, f->confirmations, current);
       KT_PUSH(arena, f->baselines, baseline);
     }
     current->default_weight = fmax(current->default_weight, r->trial->sample_count);
@@ -119,9 +120,9 @@ static void fit_schedules(field *f) {
   }
 }
 
-static void fit_contests(field *f) {
-  for (int i = 0; i < f->contests.count; i++) {
-    contest *c = f->contests.items[i];
+static void fit_confirmations(field *f) {
+  for (int i = 0; i < f->confirmations.count; i++) {
+    confirmation *c = f->confirmations.items[i];
     c->next = (mean){c->log_baseline * c->default_weight, c->default_weight};
   }
   for (int i = 0; i < f->results.count; i++) {
@@ -132,8 +133,8 @@ static void fit_contests(field *f) {
   }
 }
 
-static int compare_entrants(const void *first, const void *second) {
-  const entrant *a = *(entrant *const *)first, *b = *(entrant *const *)second;
+static int compare_candidates(const void *first, const void *second) {
+  const candidate *a = *(candidate *const *)first, *b = *(candidate *const *)second;
   if (!a->latest && !b->latest) return kt_compare_speeds(a->fastest, b->fastest);
   if (!a->latest || !b->latest) return a->latest ? -1 : 1;
   int order = KT_ORDER(a->score, b->score);
@@ -141,7 +142,7 @@ static int compare_entrants(const void *first, const void *second) {
   return order ? order : kt_compare_schedules(a->latest, b->latest);
 }
 
-static kt_record record_of(const entrant *who, double baseline) {
+static kt_record record_of(const candidate *who, double baseline) {
   const kt_trial *trial = who->latest ? who->latest : who->fastest;
   kt_record record = {trial->schedule, trial->template_version, trial->is_confirmed, 1};
   if (record.is_confirmed) {
@@ -162,23 +163,23 @@ kt_record_list kt_rank_trials(kt_arena *arena, const kt_trial *trials, int count
   enter(scratch, trials, count, &f);
   double baseline = 0;
   if (f.results.count) {
-    form_contests(scratch, &f);
+    group_confirmations(scratch, &f);
     for (int round = 0; round < ROUNDS; round++) {
       fit_schedules(&f);
-      fit_contests(&f);
+      fit_confirmations(&f);
     }
     baseline = kt_sort_for_median(f.baselines.items, f.baselines.count);
   }
 
   int ranked = 0;
-  for (int i = 0; i < f.entrants.count; i++) {
-    entrant *who = f.entrants.items[i];
+  for (int i = 0; i < f.candidates.count; i++) {
+    candidate *who = f.candidates.items[i];
     if (who->has_challenged) who->score = who->effect + doubt / sqrt(who->next.weight);
-    if (!who->is_barred && (who->latest || who->fastest)) f.entrants.items[ranked++] = who;
+    if (!who->is_barred && (who->latest || who->fastest)) f.candidates.items[ranked++] = who;
   }
-  if (ranked) qsort(f.entrants.items, (size_t)ranked, sizeof(entrant *), compare_entrants);
+  if (ranked) qsort(f.candidates.items, (size_t)ranked, sizeof(candidate *), compare_candidates);
   for (int i = 0; i < ranked; i++) {
-    KT_PUSH(arena, records, record_of(f.entrants.items[i], baseline));
+    KT_PUSH(arena, records, record_of(f.candidates.items[i], baseline));
   }
   kt_arena_destroy(scratch);
   return records;

@@ -1,4 +1,4 @@
-/* The SQL that reads and writes subjects and trials. */
+/* The SQL that reads and writes record keys and trials. */
 #include "db/rows.h"
 
 #include <inttypes.h>
@@ -27,12 +27,12 @@ static void skip(kt_store *store, const char *table, int64_t id, const char *fla
 #define FROM_SUBJECTS                                                                              \
   " FROM workloads w CROSS JOIN subjects s ON s.workload = w.id"                                   \
   " CROSS JOIN devices d ON d.id = s.device"
-/* Spelled so, it uses the subjects' index; a join on the name would scan every device's. */
+/* Spelled so, it uses the record keys' index; a join on the name would scan every device's. */
 #define AND_DEVICE " AND s.device = (SELECT id FROM devices WHERE target = ?)"
 #define SELECT_SUBJECTS                                                                            \
   "SELECT s.id, s.trials, w.text, w.family, d.target, s.threads, s.layouts" FROM_SUBJECTS
 
-static sqlite3_stmt *select_subjects(kt_store *store, const kt_scope *scope) {
+static sqlite3_stmt *select_keys(kt_store *store, const kt_log_filter *scope) {
   if (!scope) return kt_query(store, SELECT_SUBJECTS, "");
   if (scope->has_all_families) {
     return kt_query(store, SELECT_SUBJECTS " WHERE true" AND_DEVICE, "s", scope->device);
@@ -41,20 +41,19 @@ static sqlite3_stmt *select_subjects(kt_store *store, const kt_scope *scope) {
                   (int64_t)scope->family, scope->device);
 }
 
-void kt_read_subjects(kt_store *store, kt_arena *arena, const kt_scope *scope,
-                      kt_subject_rows *rows) {
-  sqlite3_stmt *row = select_subjects(store, scope);
+void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *scope, kt_key_rows *rows) {
+  sqlite3_stmt *row = select_keys(store, scope);
   while (kt_next_row(store, row)) {
     int64_t id = sqlite3_column_int64(row, 0);
     int64_t trials = kt_greater(0, kt_lesser(sqlite3_column_int64(row, 1), INT32_MAX));
-    kt_subject subject = {text_at(arena, row, 2), (uint64_t)sqlite3_column_int64(row, 3),
-                          text_at(arena, row, 4), sqlite3_column_int(row, 5),
-                          text_at(arena, row, 6)};
-    const char *flaw = kt_subject_flaw(arena, &subject);
+    kt_record_key key = {text_at(arena, row, 2), (uint64_t)sqlite3_column_int64(row, 3),
+                         text_at(arena, row, 4), sqlite3_column_int(row, 5),
+                         text_at(arena, row, 6)};
+    const char *flaw = kt_key_flaw(arena, &key);
     if (flaw) {
       skip(store, "subjects", id, flaw);
     } else {
-      KT_PUSH(arena, *rows, (kt_subject_row){subject, store, id, trials});
+      KT_PUSH(arena, *rows, (kt_key_row){key, store, id, trials});
     }
   }
 }
@@ -70,14 +69,13 @@ void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
   }
 }
 
-kt_subject_row kt_find_subject(kt_store *store, const kt_subject *subject) {
-  sqlite3_stmt *row =
-      kt_query(store,
-               "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ?" AND_DEVICE
-               " AND s.threads = ? AND s.layouts = ?",
-               "lssis", (int64_t)subject->family, subject->workload, subject->device,
-               subject->threads, subject->layouts);
-  return (kt_subject_row){*subject, store, kt_step_integer(store, row)};
+kt_key_row kt_find_key(kt_store *store, const kt_record_key *key) {
+  sqlite3_stmt *row = kt_query(
+      store,
+      "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ?" AND_DEVICE
+      " AND s.threads = ? AND s.layouts = ?",
+      "lssis", (int64_t)key->family, key->workload, key->device, key->threads, key->layouts);
+  return (kt_key_row){*key, store, kt_step_integer(store, row)};
 }
 
 #define TRIAL_COLUMNS                                                                              \
@@ -102,7 +100,7 @@ enum {
   ID,
 };
 
-kt_cursor kt_open_cursor(kt_arena *arena, const kt_subject_row *subject, kt_trial_set set) {
+kt_cursor kt_open_cursor(kt_arena *arena, const kt_key_row *key, kt_trial_set set) {
   static const char *const queries[] = {
       [KT_ALL_TRIALS] = SELECT_TRIALS,
       [KT_DEFAULT_TRIALS] = SELECT_TRIALS " AND is_default",
@@ -111,9 +109,9 @@ kt_cursor kt_open_cursor(kt_arena *arena, const kt_subject_row *subject, kt_tria
       [KT_UNCONFIRMED_TRIALS] = SELECT_TRIALS " AND " KT_SQL_UNCONFIRMED " ORDER BY " KT_SQL_RATIO
                                               ", time, schedule, template_version, hash",
   };
-  return (kt_cursor){*subject,
-                     kt_subject_identity(arena, &subject->subject),
-                     kt_query(subject->store, queries[set], "l", subject->id),
+  return (kt_cursor){*key,
+                     kt_key_identity(arena, &key->key),
+                     kt_query(key->store, queries[set], "l", key->id),
                      {arena}};
 }
 
@@ -135,7 +133,7 @@ static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *
   kt_trial *trial = &result->trial;
   result->id = sqlite3_column_int64(row, ID);
   *trial = (kt_trial){
-      .subject = cursor->subject.subject,
+      .key = cursor->key.key,
       .schedule = text_at(arena, row, SCHEDULE),
       .template_version = sqlite3_column_int(row, TEMPLATE_VERSION),
       .outcome = kt_outcome_named(text_at(arena, row, OUTCOME)),
@@ -159,20 +157,20 @@ static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *
   bool matches = hash && sqlite3_column_bytes(row, HASH) == sizeof result->identity &&
                  memcmp(hash, &result->identity, sizeof result->identity) == 0;
   if (!matches) return "its hash does not match its contents";
-  kt_schedule_check *check = cursor->subject.store->check_schedule;
+  kt_schedule_check *check = cursor->key.store->check_schedule;
   return check ? check(arena, trial) : NULL;
 }
 
 bool kt_next_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *row) {
-  while (kt_next_row(cursor->subject.store, cursor->statement)) {
+  while (kt_next_row(cursor->key.store, cursor->statement)) {
     const char *flaw = read_trial(cursor, arena, row);
     if (!flaw) return true;
-    skip(cursor->subject.store, "trials", row->id, flaw);
+    skip(cursor->key.store, "trials", row->id, flaw);
   }
   return false;
 }
 
-static kt_subject_row add_subject(kt_store *store, const kt_subject *s) {
+static kt_key_row add_key(kt_store *store, const kt_record_key *s) {
   kt_next_row(store,
               kt_query(store, "INSERT OR IGNORE INTO workloads (key, family, text) VALUES (?,?,?)",
                        "lls", (int64_t)kt_hash_string(s->workload), (int64_t)s->family,
@@ -185,29 +183,29 @@ static kt_subject_row add_subject(kt_store *store, const kt_subject *s) {
                               " WHERE w.family = ? AND w.text = ? AND d.target = ?",
                               "islss", s->threads, s->layouts, (int64_t)s->family, s->workload,
                               s->device));
-  return kt_find_subject(store, s);
+  return kt_find_key(store, s);
 }
 
 void kt_flush_writer(kt_writer *writer) {
-  if (writer->current && writer->subject.trials) {
+  if (writer->current && writer->key.trials) {
     kt_next_row(writer->store,
                 kt_query(writer->store, "UPDATE subjects SET trials = trials + ? WHERE id = ?",
-                         "ll", writer->subject.trials, writer->subject.id));
+                         "ll", writer->key.trials, writer->key.id));
   }
   kt_arena_destroy(writer->current);
   writer->current = NULL;
 }
 
-static void turn_to(kt_writer *writer, const kt_subject *subject) {
-  if (writer->current && kt_compare_subjects(subject, &writer->subject.subject) == 0) return;
+static void turn_to(kt_writer *writer, const kt_record_key *key) {
+  if (writer->current && kt_compare_keys(key, &writer->key.key) == 0) return;
   kt_flush_writer(writer);
   kt_arena *arena = writer->current = kt_arena_child(writer->arena);
-  kt_subject copy = {kt_format(arena, "%s", subject->workload), subject->family,
-                     kt_format(arena, "%s", subject->device), subject->threads,
-                     kt_format(arena, "%s", subject->layouts)};
-  writer->subject = kt_find_subject(writer->store, &copy);
-  if (!writer->subject.id) writer->subject = add_subject(writer->store, &copy);
-  writer->identity = kt_subject_identity(arena, subject);
+  kt_record_key copy = {kt_format(arena, "%s", key->workload), key->family,
+                        kt_format(arena, "%s", key->device), key->threads,
+                        kt_format(arena, "%s", key->layouts)};
+  writer->key = kt_find_key(writer->store, &copy);
+  if (!writer->key.id) writer->key = add_key(writer->store, &copy);
+  writer->identity = kt_key_identity(arena, key);
   writer->scratch = (kt_text){arena};
 }
 
@@ -225,19 +223,19 @@ static const char *samples_text(kt_text *text, const kt_trial *trial) {
 
 void kt_write_trial(kt_writer *writer, const kt_trial *t) {
   kt_store *store = writer->store;
-  turn_to(writer, &t->subject);
+  turn_to(writer, &t->key);
   kt_identity identity = kt_trial_identity(&writer->scratch, &writer->identity, t);
   kt_next_row(store, kt_query(store,
                               "INSERT OR IGNORE INTO trials (subject, " TRIAL_COLUMNS ")"
                               " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                              "lhsissslsiilisl", writer->subject.id, identity.bytes, t->schedule,
+                              "lhsissslsiilisl", writer->key.id, identity.bytes, t->schedule,
                               t->template_version, kt_outcome_name(t->outcome), t->message,
                               samples_text(&writer->scratch, t), kt_trial_nanoseconds(t), t->caches,
                               t->is_confirmed, t->is_default, t->baseline, t->is_emulated,
                               t->compiler_version, t->date));
   if (store->failure) return;
   int added = sqlite3_changes(store->connection);
-  writer->subject.trials += added;
+  writer->key.trials += added;
   writer->added += added;
   writer->known += !added;
 }

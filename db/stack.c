@@ -29,20 +29,19 @@ kt_status kt_writable_store(kt_log *log, kt_store **store) {
   return kt_fail(KT_INTERNAL, "the log is not open for writing");
 }
 
-static int compare_subject_rows(const void *a, const void *b) {
-  return kt_compare_subjects(&((const kt_subject_row *)a)->subject,
-                             &((const kt_subject_row *)b)->subject);
+static int compare_key_rows(const void *a, const void *b) {
+  return kt_compare_keys(&((const kt_key_row *)a)->key, &((const kt_key_row *)b)->key);
 }
 
-kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_scope *scope) {
-  kt_subject_rows rows = {0};
+kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_log_filter *scope) {
+  kt_key_rows rows = {0};
   for (int i = 0; i < log->stores.count; i++) {
-    kt_read_subjects(log->stores.items[i], arena, scope, &rows);
+    kt_read_keys(log->stores.items[i], arena, scope, &rows);
   }
-  if (rows.count) qsort(rows.items, (size_t)rows.count, sizeof *rows.items, compare_subject_rows);
+  if (rows.count) qsort(rows.items, (size_t)rows.count, sizeof *rows.items, compare_key_rows);
   kt_holding_list holdings = {0};
   for (int first = 0, end = 0; first < rows.count; first = end) {
-    while (end < rows.count && !compare_subject_rows(&rows.items[first], &rows.items[end])) end++;
+    while (end < rows.count && !compare_key_rows(&rows.items[first], &rows.items[end])) end++;
     KT_PUSH(arena, holdings, (kt_holding){&rows.items[first], end - first});
   }
   return holdings;
@@ -152,22 +151,22 @@ kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
   return rows;
 }
 
-kt_standing kt_tally(kt_holding holding) {
-  kt_standing standing = {holding.rows[0].subject};
-  for (int i = 0; i < holding.count; i++) standing.trials += holding.rows[i].trials;
-  return standing;
+kt_ranking kt_tally(kt_holding holding) {
+  kt_ranking ranking = {holding.rows[0].key};
+  for (int i = 0; i < holding.count; i++) ranking.trials += holding.rows[i].trials;
+  return ranking;
 }
 
-kt_standing kt_read_standing(kt_arena *arena, kt_holding holding) {
-  kt_standing standing = kt_tally(holding);
+kt_ranking kt_read_ranking(kt_arena *arena, kt_holding holding) {
+  kt_ranking ranking = kt_tally(holding);
   kt_arena *scratch = kt_arena_child(arena);
   kt_record_list records = rank(scratch, kt_read_leading_trials(scratch, holding));
   /* Every confirmed one: those from an older template must not crowd out the ones that work. */
   for (int i = 0; i < records.count; i++) {
     if (i >= KT_LEADING_RECORDS && !records.items[i].is_confirmed) break;
     records.items[i].schedule = kt_format(arena, "%s", records.items[i].schedule);
-    KT_PUSH(arena, standing.records, records.items[i]);
+    KT_PUSH(arena, ranking.records, records.items[i]);
   }
   kt_arena_destroy(scratch);
-  return standing;
+  return ranking;
 }

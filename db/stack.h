@@ -4,7 +4,7 @@
 
 #include "db/rows.h"
 
-/* Unconfirmed records fill a standing up to this many. */
+/* Unconfirmed records fill a ranking up to this many. */
 enum { KT_LEADING_RECORDS = 5 };
 
 struct kt_log {
@@ -12,9 +12,9 @@ struct kt_log {
   KT_LIST(kt_store *) stores;
 };
 
-/* One subject's row in each file that has it. */
+/* One record key's row in each file that has it. */
 typedef struct kt_holding {
-  const kt_subject_row *rows;
+  const kt_key_row *rows;
   int count;
 } kt_holding;
 
@@ -24,8 +24,8 @@ typedef KT_LIST(kt_holding) kt_holding_list;
 void kt_begin_reading(kt_log *log);
 kt_status kt_end_reading(kt_log *log);
 
-/* The subjects of the scope, or all if `scope` is NULL, in the order of kt_compare_subjects. */
-kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_scope *scope);
+/* The record keys of the scope, or all if `scope` is NULL, in the order of kt_compare_keys. */
+kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_log_filter *scope);
 
 /* Appends the trials of the set in each file. */
 void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial_rows *rows);
@@ -33,12 +33,12 @@ void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial
 /* Every trial once, the oldest first. */
 kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding);
 
-/* Just the trials that decide the standing, in the same order. */
+/* Just the trials that decide the ranking, in the same order. */
 kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding);
 
 /* Without its records, and with them. */
-kt_standing kt_tally(kt_holding holding);
-kt_standing kt_read_standing(kt_arena *arena, kt_holding holding);
+kt_ranking kt_tally(kt_holding holding);
+kt_ranking kt_read_ranking(kt_arena *arena, kt_holding holding);
 
 /* Sorts by date, and drops repeats. */
 void kt_sort_trials(kt_trial_rows *rows);

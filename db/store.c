@@ -72,7 +72,7 @@ static sqlite3_stmt *prepare(kt_store *store, const char *sql) {
   if (!succeeds(store, sqlite3_prepare_v2(store->connection, sql, -1, &prepared, NULL))) {
     return NULL;
   }
-  KT_PUSH(store->arena, store->statements, (kt_statement){sql, prepared});
+  KT_PUSH(store->arena, store->statements, (kt_prepared_query){sql, prepared});
   return prepared;
 }
 

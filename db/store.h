@@ -14,10 +14,10 @@ enum { KT_APPLICATION_ID = 0x4b544c47 /* "KTLG" */, KT_SCHEMA_VERSION = 1 };
 
 typedef struct kt_store kt_store;
 
-typedef struct kt_statement {
+typedef struct kt_prepared_query {
   const char *sql;
   sqlite3_stmt *prepared;
-} kt_statement;
+} kt_prepared_query;
 
 struct kt_store {
   kt_arena *arena;
@@ -25,7 +25,7 @@ struct kt_store {
   kt_listener listener;
   kt_log_mode mode;
   sqlite3 *connection; /* NULL if there is no log to read at `path` */
-  KT_LIST(kt_statement) statements;
+  KT_LIST(kt_prepared_query) statements;
   kt_status failure;
   const volatile sig_atomic_t *interrupted; /* may be NULL */
   kt_schedule_check *check_schedule;        /* may be NULL */

@@ -85,11 +85,11 @@ static bool is_printable(kt_arena *arena, const char *text) {
 
 static const char unprintable[] = "its text has control characters or is not UTF-8";
 
-const char *kt_subject_flaw(kt_arena *arena, const kt_subject *subject) {
-  if (!*subject->workload || !*subject->device) return "its workload or device is empty";
-  if (subject->threads < 1) return "its threads are fewer than 1";
-  bool prints = is_printable(arena, subject->workload) && is_printable(arena, subject->device) &&
-                is_printable(arena, subject->layouts);
+const char *kt_key_flaw(kt_arena *arena, const kt_record_key *key) {
+  if (!*key->workload || !*key->device) return "its workload or device is empty";
+  if (key->threads < 1) return "its threads are fewer than 1";
+  bool prints = is_printable(arena, key->workload) && is_printable(arena, key->device) &&
+                is_printable(arena, key->layouts);
   return prints ? NULL : unprintable;
 }
 
@@ -114,19 +114,19 @@ static kt_identity identity_of(const kt_text *text) {
   return identity;
 }
 
-kt_identity kt_subject_identity(kt_arena *arena, const kt_subject *subject) {
+kt_identity kt_key_identity(kt_arena *arena, const kt_record_key *key) {
   kt_text text = {arena};
-  kt_put_string(&text, subject->workload);
-  kt_put_integer(&text, (int64_t)subject->family);
-  kt_put_string(&text, subject->device);
-  kt_put_integer(&text, subject->threads);
-  kt_put_string(&text, subject->layouts);
+  kt_put_string(&text, key->workload);
+  kt_put_integer(&text, (int64_t)key->family);
+  kt_put_string(&text, key->device);
+  kt_put_integer(&text, key->threads);
+  kt_put_string(&text, key->layouts);
   return identity_of(&text);
 }
 
-kt_identity kt_trial_identity(kt_text *scratch, const kt_identity *subject, const kt_trial *trial) {
+kt_identity kt_trial_identity(kt_text *scratch, const kt_identity *key, const kt_trial *trial) {
   scratch->size = 0;
-  kt_append_bytes(scratch, subject->bytes, sizeof subject->bytes);
+  kt_append_bytes(scratch, key->bytes, sizeof key->bytes);
   kt_put_string(scratch, trial->schedule);
   kt_put_integer(scratch, trial->template_version);
   kt_put_string(scratch, kt_outcome_name(trial->outcome));
@@ -141,7 +141,7 @@ kt_identity kt_trial_identity(kt_text *scratch, const kt_identity *subject, cons
   return identity_of(scratch);
 }
 
-int kt_compare_subjects(const kt_subject *a, const kt_subject *b) {
+int kt_compare_keys(const kt_record_key *a, const kt_record_key *b) {
   int order = strcmp(a->device, b->device);
   if (!order) order = strcmp(a->workload, b->workload);
   if (!order) order = KT_ORDER(a->family, b->family);

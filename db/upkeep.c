@@ -1,4 +1,4 @@
-/* Merging, exporting, pruning and checking, a subject at a time. */
+/* Merging, exporting, pruning and checking, a record key at a time. */
 #include "db/upkeep.h"
 
 #include <string.h>
@@ -19,19 +19,19 @@ void kt_log_check_schedules(kt_log *log, kt_schedule_check *check) {
 /* Reads each sound trial of a file, and writes it unless `writer` is NULL. Returns how many. */
 static int64_t scan(kt_arena *arena, kt_store *store, kt_writer *writer) {
   enum { BATCH = 64 };
-  kt_subject_rows subjects = {0};
-  kt_read_subjects(store, arena, NULL, &subjects);
+  kt_key_rows keys = {0};
+  kt_read_keys(store, arena, NULL, &keys);
   int64_t count = 0;
-  for (int i = 0; i < subjects.count && !(writer && writer->store->failure); i++) {
-    kt_arena *subject = kt_arena_child(arena), *batch = kt_arena_child(subject);
-    kt_cursor cursor = kt_open_cursor(subject, &subjects.items[i], KT_ALL_TRIALS);
+  for (int i = 0; i < keys.count && !(writer && writer->store->failure); i++) {
+    kt_arena *key = kt_arena_child(arena), *batch = kt_arena_child(key);
+    kt_cursor cursor = kt_open_cursor(key, &keys.items[i], KT_ALL_TRIALS);
     for (kt_trial_row row; kt_next_trial(&cursor, batch, &row);) {
       if (writer) kt_write_trial(writer, &row.trial);
       if (++count % BATCH) continue;
       kt_arena_destroy(batch);
-      batch = kt_arena_child(subject);
+      batch = kt_arena_child(key);
     }
-    kt_arena_destroy(subject);
+    kt_arena_destroy(key);
   }
   return count;
 }
@@ -115,11 +115,11 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
   int64_t before = count_trials(store);
   /* It is emptied, not dropped: SQLite drops no table while a cursor is left in mid-query. */
   kt_execute(store, "CREATE TEMP TABLE IF NOT EXISTS kept (id INTEGER PRIMARY KEY)");
-  kt_subject_rows subjects = {0};
-  kt_read_subjects(store, log->arena, NULL, &subjects);
-  for (int s = 0; s < subjects.count; s++) {
+  kt_key_rows keys = {0};
+  kt_read_keys(store, log->arena, NULL, &keys);
+  for (int s = 0; s < keys.count; s++) {
     kt_arena *scratch = kt_arena_child(log->arena);
-    kt_trial_rows rows = read_best(scratch, (kt_holding){&subjects.items[s], 1});
+    kt_trial_rows rows = read_best(scratch, (kt_holding){&keys.items[s], 1});
     for (int i = 0; i < rows.count; i++) {
       kt_next_row(store, kt_query(store, "INSERT INTO kept VALUES (?)", "l", rows.items[i].id));
     }

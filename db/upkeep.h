@@ -31,7 +31,7 @@ typedef struct kt_pruning {
   int64_t kept, removed;
 } kt_pruning;
 
-/* Shrinks the log's first file to the defaults' trials and those that decide its standings. */
+/* Shrinks the log's first file to the defaults' trials and those that decide its rankings. */
 kt_status kt_log_prune(kt_log *log, kt_pruning *pruning);
 
 typedef struct kt_findings {

@@ -10,7 +10,7 @@ static int64_t pixels_of(const kt_shape *shape) {
   return pixels;
 }
 
-kt_layout kt_layout_fit(kt_layout wanted, const kt_shape *shape) {
+kt_layout kt_legalize_layout(kt_layout wanted, const kt_shape *shape) {
   if (wanted == KT_PLAIN || pixels_of(shape) <= 1 || shape->dims[1] <= 1) return KT_PLAIN;
   return shape->dims[1] % wanted == 0 && shape->dims[1] > wanted ? wanted : KT_CHANNELS_LAST;
 }
@@ -29,7 +29,7 @@ const kt_expr *kt_layout_position(kt_pool *pool, kt_layout layout, const kt_shap
                                         kt_remainder(pool, indices[1], layout)});
 }
 
-void kt_layout_arrange(kt_layout layout, const kt_shape *shape, size_t element_size,
+void kt_copy_to_layout(kt_layout layout, const kt_shape *shape, size_t element_size,
                        const void *plain, void *arranged) {
   size_t elements = (size_t)kt_shape_elements(shape);
   if (layout == KT_PLAIN) {

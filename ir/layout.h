@@ -14,14 +14,14 @@ enum {
 
 /* The layout that a tensor of `shape` takes when `wanted` is asked for: channels last if the block
  * does not divide them, and plain wherever that is the same order. */
-kt_layout kt_layout_fit(kt_layout wanted, const kt_shape *shape);
+kt_layout kt_legalize_layout(kt_layout wanted, const kt_shape *shape);
 
 /* The position of an element, for a layout that fits `shape`. */
 const kt_expr *kt_layout_position(kt_pool *pool, kt_layout layout, const kt_shape *shape,
                                   const kt_expr *const *indices);
 
 /* Copies row-major elements into the layout. */
-void kt_layout_arrange(kt_layout layout, const kt_shape *shape, size_t element_size,
+void kt_copy_to_layout(kt_layout layout, const kt_shape *shape, size_t element_size,
                        const void *plain, void *arranged);
 
 /* "plain", "last" or such as "block16". */

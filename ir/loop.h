@@ -47,7 +47,7 @@ typedef struct kt_block {
 
 struct kt_statement {
   kt_statement_kind kind;
-  const kt_expr *subject, *index, *value;
+  const kt_expr *variable, *index, *value;
   int buffer;
   kt_prefetch hint;
   kt_reducer reducer;

@@ -8,7 +8,7 @@ static void mix(uint64_t *hash, uint64_t value) {
 static void mix_block(uint64_t *hash, const kt_block *block) {
   for (const kt_statement *s = block->first; s; s = s->next) {
     const int64_t facts[] = {s->kind, s->buffer, s->hint, s->reducer, s->unroll};
-    const kt_expr *parts[] = {s->subject, s->index, s->value};
+    const kt_expr *parts[] = {s->variable, s->index, s->value};
     for (int i = 0; i < KT_COUNT(facts); i++) mix(hash, (uint64_t)facts[i]);
     for (int i = 0; i < KT_COUNT(parts); i++) mix(hash, parts[i] ? parts[i]->hash : 0);
     mix_block(hash, &s->body);

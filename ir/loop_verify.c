@@ -46,8 +46,8 @@ static kt_status verify_statement(const verifier *v, const kt_statement *s) {
       return require(s->value->type == (s->kind == KT_IF ? KT_BOOL : KT_INT64),
                      "a bound or a condition has the wrong type");
     case KT_ASSIGN:
-      return require(s->subject->type == s->value->type &&
-                         (varies(s->subject) || !varies(s->value)),
+      return require(s->variable->type == s->value->type &&
+                         (varies(s->variable) || !varies(s->value)),
                      "a local is given a value of another type");
     case KT_FOLD:
       return require(varies(s->value) && v->kernel->block_threads == 0,
@@ -68,7 +68,7 @@ static kt_status verify_block(const verifier *v, const kt_block *block, const sc
     KT_TRY(verify_statement(v, s));
     KT_TRY(verify_expr(v, s->index, visible));
     KT_TRY(verify_expr(v, s->value, visible));
-    KT_TRY(verify_block(v, &s->body, &(scope){s->subject, visible}));
+    KT_TRY(verify_block(v, &s->body, &(scope){s->variable, visible}));
     KT_TRY(verify_block(v, &s->otherwise, visible));
   }
   return NULL;

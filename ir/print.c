@@ -159,17 +159,18 @@ const char *kt_print_tensors(kt_arena *arena, const kt_tensor *tensors, int coun
 
 static void print_block(kt_text *out, const kt_block *block, int depth) {
   for (const kt_statement *s = block->first; s; s = s->next) {
-    const char *subject = s->subject ? kt_print_expr(out->arena, s->subject) : "";
+    const char *variable = s->variable ? kt_print_expr(out->arena, s->variable) : "";
     const char *index = s->index ? kt_print_expr(out->arena, s->index) : "";
     const char *value = s->value ? kt_print_expr(out->arena, s->value) : "";
     kt_append(out, "%*s", 2 * depth, "");
     switch (s->kind) {
-      case KT_FOR: kt_append(out, "for %s in %s .. %s:\n", subject, index, value); break;
-      case KT_LET: kt_append(out, "let %s = %s:\n", subject, value); break;
+      case KT_FOR: kt_append(out, "for %s in %s .. %s:\n", variable, index, value); break;
+      case KT_LET: kt_append(out, "let %s = %s:\n", variable, value); break;
       case KT_IF: kt_append(out, "if %s:\n", value); break;
-      case KT_ASSIGN: kt_append(out, "%s = %s\n", subject, value); break;
+      case KT_ASSIGN: kt_append(out, "%s = %s\n", variable, value); break;
       case KT_FOLD:
-        kt_append(out, "%s = %s of the lanes of %s\n", subject, kt_reducer_word(s->reducer), value);
+        kt_append(out, "%s = %s of the lanes of %s\n", variable, kt_reducer_word(s->reducer),
+                  value);
         break;
       case KT_STORE: kt_append(out, "buffer%d[%s] = %s\n", s->buffer, index, value); break;
       case KT_PREFETCH: kt_append(out, "prefetch buffer%d[%s]\n", s->buffer, index); break;

@@ -18,8 +18,8 @@ static void consider_from(kt_schedule start, int knob, roofline *r) {
   const kt_variant *variant = start.variant;
   const kt_template *template = variant->template;
   if (knob == template->knob_count) {
-    if (template->fit(variant->study, start.values)) {
-      consider(r, template->effort(variant->study, start.values));
+    if (template->legalize(variant->analysis, start.values)) {
+      consider(r, template->effort(variant->analysis, start.values));
     }
     return;
   }

@@ -18,10 +18,10 @@ typedef struct kt_knob {
 } kt_knob;
 
 /* The values worth trying for a knob; numbers rise. */
-typedef struct kt_choices {
+typedef struct kt_knob_values {
   int count;
   int values[KT_MOST_CHOICES];
-} kt_choices;
+} kt_knob_values;
 
 /* A study is what a template has worked out about a nest, in a type of its own. Threads share it,
  * so nothing but `study` may change it or add to the nest's pool. `values` has one for each knob.
@@ -35,22 +35,22 @@ typedef struct kt_template {
 
   /* NULL if the template does not apply. Otherwise fills `choices`, one zeroed entry a knob, such
    * that the first choices of all knobs together can be fitted. */
-  const void *(*study)(kt_arena *arena, const kt_nest *nest, kt_choices *choices);
+  const void *(*analyze)(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices);
 
   /* Gets any values from 0 to INT32_MAX (for a named knob, any of its own), and moves them to the
    * one spelling of the nearest legal schedule, which fitting again leaves alone. False if there is
    * none. Whatever it accepts builds a right answer, in bounded time: records are not trusted. */
-  bool (*fit)(const void *study, int *values);
+  bool (*legalize)(const void *analysis, int *values);
 
   /* Seconds, by the analytic model. It should take about a microsecond. */
-  double (*estimate)(const void *study, const int *values);
+  double (*estimate)(const void *analysis, const int *values);
 
   /* Adds kernels to a routine that has the nest's buffers. It may pack those that can be. */
-  void (*build)(kt_builder *b, const void *study, const int *values);
+  void (*build)(kt_builder *b, const void *analysis, const int *values);
 
   /* For a template that is another algorithm: its operations, and the bytes that it reads beyond
    * the workload's operands. Otherwise NULL. */
-  kt_effort (*effort)(const void *study, const int *values);
+  kt_effort (*effort)(const void *analysis, const int *values);
 
   /* An input takes part in outputs that the formula keeps it from, and cancels there only up to
    * rounding. A strict problem has no such schedules. */
@@ -60,8 +60,8 @@ typedef struct kt_template {
 /* A template as it applies to one problem. */
 typedef struct kt_variant {
   const kt_template *template;
-  const void *study;
-  kt_choices choices[KT_MOST_KNOBS];
+  const void *analysis;
+  kt_knob_values choices[KT_MOST_KNOBS];
 } kt_variant;
 
 /* Every schedule of a problem. */
@@ -87,7 +87,7 @@ bool kt_space_has_knobs(const kt_space *space);
 kt_schedule kt_default_schedule(const kt_space *space);
 
 /* Up to `count` of its favourites that differ in their leading knobs; the first is the default. */
-kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, int count);
+kt_schedule_list kt_best_estimated(kt_arena *arena, const kt_space *space, int count);
 
 /* The time that the best algorithm of the space would take if it were held back only by a device's
  * arithmetic, or only by the bytes that have to reach its cores: the weights, and the activations
@@ -95,7 +95,7 @@ kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, in
 double kt_roofline_seconds(const kt_space *space, const kt_peak *peak);
 
 /* The nearest schedule in `space` to one of another space. False if there is none. */
-bool kt_refit_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule);
+bool kt_transfer_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule);
 
 kt_schedule kt_random_schedule(const kt_space *space, kt_random *random);
 
@@ -117,7 +117,7 @@ const char *kt_schedule_text(kt_arena *arena, const kt_schedule *schedule);
 /* How a stored schedule suits a space. */
 typedef enum kt_reading {
   KT_AS_WRITTEN,
-  KT_REFITTED,       /* its knobs had to be moved */
+  KT_LEGALIZED,      /* its knobs had to be moved */
   KT_NOT_APPLICABLE, /* its template or its knobs do not suit the problem */
   KT_UNREADABLE,     /* it is malformed, or from another version of its template */
 } kt_reading;
@@ -130,7 +130,7 @@ kt_reading kt_read_schedule(const kt_space *space, const char *text, int version
 bool kt_mixes_inputs(kt_backend backend, const char *text);
 
 /* For templates. Adds `value` in its place, unless it is there already or there is no room. */
-void kt_offer(kt_choices *choices, int64_t value);
+void kt_offer(kt_knob_values *choices, int64_t value);
 
 /* The greatest divisor of `extent` that is at most `limit`, and at least 1. */
 int kt_divisor_up_to(int64_t extent, int64_t limit);

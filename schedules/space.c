@@ -4,7 +4,7 @@
 
 #include "schedules/schedule.h"
 
-void kt_offer(kt_choices *choices, int64_t value) {
+void kt_offer(kt_knob_values *choices, int64_t value) {
   int at = 0;
   while (at < choices->count && choices->values[at] < value) at++;
   if (at < choices->count && choices->values[at] == value) return;
@@ -23,8 +23,8 @@ int kt_divisor_up_to(int64_t extent, int64_t limit) {
   return (int)best;
 }
 
-static bool fit(kt_schedule *schedule) {
-  return schedule->variant->template->fit(schedule->variant->study, schedule->values);
+static bool legalize(kt_schedule *schedule) {
+  return schedule->variant->template->legalize(schedule->variant->analysis, schedule->values);
 }
 
 static kt_schedule first_choices(const kt_variant *variant) {
@@ -41,10 +41,10 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
   kt_backend backend = problem->target->device.backend;
   for (const kt_template *const *template = kt_templates_of(backend); *template; template ++) {
     kt_variant variant = {*template};
-    variant.study = (*template)->study(arena, made->nest, variant.choices);
-    if (!variant.study) continue;
+    variant.analysis = (*template)->analyze(arena, made->nest, variant.choices);
+    if (!variant.analysis) continue;
     kt_schedule first = first_choices(&variant);
-    if (!fit(&first)) continue;
+    if (!legalize(&first)) continue;
     if (problem->is_strict && (*template)->mixes_inputs) {
       made->is_restricted = true;
     } else {
@@ -74,7 +74,7 @@ bool kt_space_has_knobs(const kt_space *space) {
 bool kt_set_knob(kt_schedule *schedule, int knob, int value) {
   kt_schedule changed = *schedule;
   changed.values[knob] = value;
-  if (!fit(&changed)) return false;
+  if (!legalize(&changed)) return false;
   *schedule = changed;
   return true;
 }
@@ -84,7 +84,7 @@ bool kt_schedule_equal(const kt_schedule *a, const kt_schedule *b) {
 }
 
 double kt_estimate(const kt_schedule *schedule) {
-  return schedule->variant->template->estimate(schedule->variant->study, schedule->values);
+  return schedule->variant->template->estimate(schedule->variant->analysis, schedule->values);
 }
 
 kt_schedule kt_descend(kt_schedule schedule, int kept_knobs) {
@@ -134,7 +134,7 @@ static void nominate(shortlist *list, const kt_schedule *schedule) {
 static void seek(kt_schedule start, int knob, shortlist *list) {
   const kt_variant *variant = start.variant;
   if (knob == variant->template->leading_knobs) {
-    if (fit(&start)) nominate(list, &start);
+    if (legalize(&start)) nominate(list, &start);
     return;
   }
   for (int i = 0; i < variant->choices[knob].count; i++) {
@@ -166,7 +166,7 @@ kt_schedule kt_default_schedule(const kt_space *space) {
   return leaders.entries[0].schedule;
 }
 
-kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, int count) {
+kt_schedule_list kt_best_estimated(kt_arena *arena, const kt_space *space, int count) {
   shortlist leaders;
   find_leaders(space, &leaders);
   kt_schedule_list list = {0};
@@ -176,12 +176,12 @@ kt_schedule_list kt_leading_schedules(kt_arena *arena, const kt_space *space, in
   return list;
 }
 
-bool kt_refit_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule) {
+bool kt_transfer_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule) {
   for (int i = 0; i < space->variants.count; i++) {
     if (space->variants.items[i]->template != other->variant->template) continue;
     *schedule = *other;
     schedule->variant = space->variants.items[i];
-    return fit(schedule);
+    return legalize(schedule);
   }
   return false;
 }
@@ -192,13 +192,13 @@ kt_schedule kt_random_schedule(const kt_space *space, kt_random *random) {
   kt_schedule schedule = {variant};
   for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
     for (int i = 0; i < variant->template->knob_count; i++) {
-      const kt_choices *choices = &variant->choices[i];
+      const kt_knob_values *choices = &variant->choices[i];
       schedule.values[i] = choices->values[kt_random_below(random, choices->count)];
     }
-    if (fit(&schedule)) return schedule;
+    if (legalize(&schedule)) return schedule;
   }
   schedule = first_choices(variant);
-  fit(&schedule);
+  legalize(&schedule);
   return schedule;
 }
 
@@ -206,7 +206,7 @@ kt_status kt_lower(kt_arena *arena, const kt_space *space, const kt_schedule *sc
                    const kt_routine **routine) {
   kt_builder *b = kt_builder_create(kt_pool_create(arena));
   kt_nest_add_buffers(b, space->nest);
-  schedule->variant->template->build(b, schedule->variant->study, schedule->values);
+  schedule->variant->template->build(b, schedule->variant->analysis, schedule->values);
   *routine = b->routine;
   return kt_verify_routine(b->routine);
 }

@@ -70,9 +70,9 @@ kt_reading kt_read_schedule(const kt_space *space, const char *text, int version
     if (space->variants.items[i]->template == *template) written.variant = space->variants.items[i];
   }
   kt_schedule fitted = written;
-  if (!written.variant || !(*template)->fit(written.variant->study, fitted.values)) {
+  if (!written.variant || !(*template)->legalize(written.variant->analysis, fitted.values)) {
     return KT_NOT_APPLICABLE;
   }
   *schedule = fitted;
-  return kt_schedule_equal(&fitted, &written) ? KT_AS_WRITTEN : KT_REFITTED;
+  return kt_schedule_equal(&fitted, &written) ? KT_AS_WRITTEN : KT_LEGALIZED;
 }

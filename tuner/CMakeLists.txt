@@ -25,6 +25,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
 file(GENERATE OUTPUT presets.inc CONTENT "${rows}")
 
 find_library(KT_XGBOOST xgboost REQUIRED)
-kt_library(kt_tuner *.c search/*.c)
+kt_library(kt_tuner *.c tasks/*.c search/*.c measure/*.c model/*.c)
 target_include_directories(kt_tuner PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kt_tuner PUBLIC kt_compiler kt_protocol PRIVATE ${KT_XGBOOST})

@@ -4,8 +4,8 @@
 
 #include <signal.h>
 
-#include "compiler/selection.h"
-#include "tuner/preset.h"
+#include "compiler/select/selection.h"
+#include "tuner/search/preset.h"
 
 typedef struct kt_progress {
   double seconds; /* since the start */
@@ -37,14 +37,14 @@ typedef struct kt_tune_options {
   void *context;
 } kt_tune_options;
 
-typedef struct kt_tuned_case {
+typedef struct kt_tuned_instance {
   const kt_workload *workload;
   const char *layouts, *schedule;
   int count;                       /* calls, in all the programs */
   int64_t trials;                  /* in this run */
   bool is_measured;                /* if not, the times are estimates */
   double default_seconds, seconds; /* of one call */
-} kt_tuned_case;
+} kt_tuned_instance;
 
 /* A whole model, timed in turns with its untuned self. */
 typedef struct kt_timed_model {
@@ -57,8 +57,8 @@ typedef struct kt_tuning {
   kt_progress totals;
   const kt_target *target; /* as the workers found it */
   bool is_emulated, has_converged;
-  double needed_seconds;        /* of another run, to search the workloads that were not; 0: none */
-  KT_LIST(kt_tuned_case) cases; /* those with knobs that compiling would now use */
+  double needed_seconds; /* of another run, to search the workloads that were not; 0: none */
+  KT_LIST(kt_tuned_instance) instances; /* those with knobs that compiling would now use */
   KT_LIST(kt_timed_model) models;
 } kt_tuning;
 

@@ -6,7 +6,7 @@
 #include "api/setting.h"
 #include "api/targets.h"
 #include "base/map.h"
-#include "compiler/lineup.h"
+#include "compiler/select/model_record.h"
 
 typedef struct filter {
   const char *device, *word;
@@ -44,19 +44,19 @@ static const char *label_of(kt_arena *arena, const char *text) {
 }
 
 /* NULL if the filter leaves it out. */
-static json_t *entry_of(kt_arena *arena, const filter *f, const kt_standing *standing) {
-  const kt_subject *subject = &standing->subject;
-  const char *text = subject->workload;
-  if (kt_is_model_subject(subject)) return NULL;
-  if (f->device && strcmp(f->device, subject->device) != 0) return NULL;
+static json_t *entry_of(kt_arena *arena, const filter *f, const kt_ranking *ranking) {
+  const kt_record_key *key = &ranking->key;
+  const char *text = key->workload;
+  if (kt_is_model_key(key)) return NULL;
+  if (f->device && strcmp(f->device, key->device) != 0) return NULL;
   if (f->has_model && !kt_map_get(&f->texts, text, strlen(text))) return NULL;
   const char *label = label_of(arena, text);
   if (f->word && !strcasestr(label, f->word)) return NULL;
-  const kt_record *best = standing->records.items;
+  const kt_record *best = ranking->records.items;
   return json_pack(
       "{so ss so si so sI so so so sb}", "text", kt_json_text(arena, text), "label", label,
-      "target", kt_json_text(arena, subject->device), "threads", subject->threads, "layouts",
-      kt_json_text(arena, subject->layouts), "trials", (json_int_t)standing->trials, "best_ms",
+      "target", kt_json_text(arena, key->device), "threads", key->threads, "layouts",
+      kt_json_text(arena, key->layouts), "trials", (json_int_t)ranking->trials, "best_ms",
       kt_json_number(best ? best->seconds * 1e3 : NAN), "speedup",
       kt_json_number(best ? 1 / best->ratio : NAN), "schedule",
       kt_json_text(arena, best ? best->schedule : NULL), "confirmed", best && best->is_confirmed);
@@ -65,16 +65,16 @@ static json_t *entry_of(kt_arena *arena, const filter *f, const kt_standing *sta
 static kt_status list(const kt_job_call *call) {
   filter f;
   kt_log *log;
-  kt_standing_list standings;
+  kt_ranking_list rankings;
   KT_TRY(make_filter(call, &f));
   KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
-  KT_TRY(kt_log_survey(log, call->arena, &standings));
+  KT_TRY(kt_log_survey(log, call->arena, &rankings));
   KT_TRY(kt_job_proceed(call->job));
   json_int_t trials = 0;
   json_t *entries = json_array();
-  for (int i = 0; i < standings.count; i++) {
-    trials += standings.items[i].trials;
-    json_t *entry = entry_of(call->arena, &f, &standings.items[i]);
+  for (int i = 0; i < rankings.count; i++) {
+    trials += rankings.items[i].trials;
+    json_t *entry = entry_of(call->arena, &f, &rankings.items[i]);
     if (entry) json_array_append_new(entries, entry);
   }
   return kt_job_conclude(call->job, json_pack("{sI so}", "trials", trials, "workloads", entries));

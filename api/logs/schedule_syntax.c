@@ -1,10 +1,11 @@
-/* A schedule is `template knob=value ...`, or a lineup as compiler/lineup.h describes it. */
+/* A schedule is `template knob=value ...`, or a model record as compiler/select/model_record.h
+ * describes it. */
 #include "api/logs/schedule_syntax.h"
 
 #include <string.h>
 
 #include "base/map.h"
-#include "compiler/lineup.h"
+#include "compiler/select/model_record.h"
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -46,7 +47,7 @@ static bool is_hashes(const char *at) {
   return !*at;
 }
 
-static const char *lineup_flaw(kt_arena *arena, kt_words words) {
+static const char *model_record_flaw(kt_arena *arena, kt_words words) {
   for (int i = 1; i < words.count; i++) {
     if (i == 1 ? is_layout_runs(words.items[i]) : is_hashes(words.items[i])) continue;
     return kt_format(arena, "its schedule has '%.40s' where a lineup has %s", words.items[i],
@@ -119,5 +120,5 @@ const char *kt_schedule_flaw(kt_arena *arena, const kt_trial *trial) {
   if (strcmp(words.items[0], "lineup") != 0) {
     return knobs_flaw(arena, words, trial->template_version);
   }
-  return trial->template_version > KT_LINEUP_VERSION ? NULL : lineup_flaw(arena, words);
+  return trial->template_version > KT_MODEL_RECORD_VERSION ? NULL : model_record_flaw(arena, words);
 }

@@ -19,7 +19,7 @@ static int runs_within(double seconds, double each, int fewest) {
 
 /* Doubles the runs of a batch until it has lasted long enough, and gives the time of one. */
 static kt_status warm_up(kt_arena *arena, const kt_inference *inference, double *each) {
-  kt_run *runs = KT_NEW(arena, kt_run, KT_MOST_ROUNDS);
+  kt_run_time *runs = KT_NEW(arena, kt_run_time, KT_MOST_ROUNDS);
   KT_TRY(kt_infer(arena, inference, KT_TOTALS, runs, 1));
   double seconds = 0;
   for (int count = 1; seconds < warming_seconds / 2 && count <= KT_MOST_ROUNDS; count *= 2) {
@@ -38,7 +38,7 @@ static kt_status time_runs(const kt_job_call *call, const kt_inference *inferenc
   int count = (int)call->job->runs;
   if (!count) count = runs_within(timing_seconds, each, FEWEST_RUNS);
   double *seconds = KT_NEW(arena, double, count), *on_device = KT_NEW(arena, double, count);
-  kt_run *runs = KT_NEW(arena, kt_run, kt_lesser(count, KT_MOST_ROUNDS));
+  kt_run_time *runs = KT_NEW(arena, kt_run_time, kt_lesser(count, KT_MOST_ROUNDS));
   for (int done = 0; done < count;) {
     int batch = (int)kt_lesser(count - done, KT_MOST_ROUNDS);
     KT_TRY(kt_infer(arena, inference, KT_TOTALS, runs, batch));

@@ -65,11 +65,11 @@ static kt_status prepare_afar(const kt_job_call *call, bool invents, kt_inferenc
   KT_TRY(kt_artifact_read_file(path, artifact));
   void **inputs;
   KT_TRY(kt_read_inputs(call, artifact, invents, &inputs));
-  kt_link_options how = {
+  kt_runner_options how = {
       .backend = artifact->backend, .listener = job->listener, .interrupted = &job->interrupted};
   KT_TRY(kt_named_device(job, &how.backend, &how.device_index));
   KT_TRY(kt_worker_command(arena, job->runners.items[0], &how.command));
-  KT_TRY(kt_link_open(arena, &how, &made->link));
+  KT_TRY(kt_runner_open(arena, &how, &made->runner));
 
   kt_text request = kt_begin_request(arena, KT_MODEL);
   kt_put_bytes(&request, (kt_bytes){artifact->file.handle, artifact->file.size});
@@ -81,11 +81,11 @@ static kt_status prepare_afar(const kt_job_call *call, bool invents, kt_inferenc
     kt_put_bytes(&request, (kt_bytes){inputs[i], inputs[i] ? artifact->inputs.items[i].bytes : 0});
   }
   kt_reader reply;
-  KT_TRY(kt_annotate(kt_link_call(made->link, &request, INFINITY, &reply), "%s", path));
-  made->artifact = artifact, made->is_emulated = made->link->is_emulated;
+  KT_TRY(kt_annotate(kt_runner_call(made->runner, &request, INFINITY, &reply), "%s", path));
+  made->artifact = artifact, made->is_emulated = made->runner->is_emulated;
   made->threads = (int)kt_get_integer(&reply, 1, KT_MOST_THREADS);
   made->outputs = KT_NEW(arena, const void *, artifact->outputs.count);
-  return kt_link_check(made->link, &reply);
+  return kt_runner_check(made->runner, &reply);
 }
 
 kt_status kt_prepare_inference(const kt_job_call *call, bool invents_inputs,
@@ -95,7 +95,7 @@ kt_status kt_prepare_inference(const kt_job_call *call, bool invents_inputs,
 }
 
 static kt_status infer_afar(kt_arena *arena, const kt_inference *inference, kt_run_yield yield,
-                            kt_run *runs, int count) {
+                            kt_run_time *runs, int count) {
   const kt_artifact *artifact = inference->artifact;
   int launches = yield == KT_LAUNCHES ? artifact->steps.count : 0;
   kt_text request = kt_begin_request(arena, KT_INFER);
@@ -103,7 +103,7 @@ static kt_status infer_afar(kt_arena *arena, const kt_inference *inference, kt_r
   kt_put_integer(&request, launches > 0);
   kt_put_integer(&request, yield == KT_OUTPUTS);
   kt_reader reply;
-  KT_TRY(kt_link_call(inference->link, &request, INFINITY, &reply));
+  KT_TRY(kt_runner_call(inference->runner, &request, INFINITY, &reply));
   for (int i = 0; i < count; i++) {
     runs[i].seconds = kt_get_timing(arena, &reply, 0).total;
     runs[i].timing = kt_get_timing(arena, &reply, launches);
@@ -113,15 +113,15 @@ static kt_status infer_afar(kt_arena *arena, const kt_inference *inference, kt_r
     reply.failed |= output.size != artifact->outputs.items[i].bytes;
     inference->outputs[i] = output.data;
   }
-  return kt_link_check(inference->link, &reply);
+  return kt_runner_check(inference->runner, &reply);
 }
 
-kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield yield, kt_run *runs,
-                   int count) {
-  if (inference->link) return infer_afar(arena, inference, yield, runs, count);
-  for (kt_run *run = runs; run != runs + count; run++) {
+kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield yield,
+                   kt_run_time *runs, int count) {
+  if (inference->runner) return infer_afar(arena, inference, yield, runs, count);
+  for (kt_run_time *run = runs; run != runs + count; run++) {
     KT_TRY(kt_job_proceed(inference->job));
-    *run = (kt_run){0};
+    *run = (kt_run_time){0};
     if (yield == KT_LAUNCHES) {
       run->timing.launches = KT_NEW(arena, double, inference->artifact->steps.count);
     }
@@ -136,8 +136,8 @@ kt_status kt_inference_peak(kt_arena *arena, const kt_inference *inference, size
                             kt_peak *peak) {
   *peak = (kt_peak){0};
   if (inference->artifact->backend != KT_CPU) return NULL;
-  if (inference->link) {
-    return kt_link_peak(inference->link, arena, inference->threads, model_bytes, peak);
+  if (inference->runner) {
+    return kt_runner_peak(inference->runner, arena, inference->threads, model_bytes, peak);
   }
   kt_device_facts facts;
   KT_TRY(kt_device_probe(KT_CPU, 0, &facts));

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "compiler/floor.h"
+#include "compiler/select/floor.h"
 
 typedef kt_profiled_kernel kernel;
 
@@ -40,8 +40,8 @@ static kt_status find_floors(kt_arena *arena, const kt_inference *inference, kt_
   return NULL;
 }
 
-static const double *time_calls(kt_arena *arena, const kt_artifact *artifact, const kt_run *timed,
-                                int runs) {
+static const double *time_calls(kt_arena *arena, const kt_artifact *artifact,
+                                const kt_run_time *timed, int runs) {
   double *seconds = KT_NEW(arena, double, artifact->calls.count);
   double *samples = KT_NEW(arena, double, runs);
   for (int i = 0; i < artifact->calls.count; i++) {
@@ -61,7 +61,7 @@ kt_status kt_take_profile(kt_arena *arena, const kt_inference *inference, int ru
                           kt_profile *profile) {
   const kt_artifact *artifact = inference->artifact;
   int notes = artifact->notes.count;
-  kt_run *timed = KT_NEW(arena, kt_run, runs);
+  kt_run_time *timed = KT_NEW(arena, kt_run_time, runs);
   KT_TRY(kt_infer(arena, inference, KT_LAUNCHES, timed, runs));
   double *samples = KT_NEW(arena, double, (int64_t)notes *runs);
   for (int run = 0; run < runs; run++) {

@@ -35,7 +35,7 @@ static kt_status conclude(const kt_job_call *call, const kt_inference *inference
 static kt_status run(const kt_job_call *call) {
   kt_inference inference;
   KT_TRY(kt_prepare_inference(call, false, &inference));
-  KT_TRY(kt_infer(call->arena, &inference, KT_OUTPUTS, &(kt_run){0}, 1));
+  KT_TRY(kt_infer(call->arena, &inference, KT_OUTPUTS, &(kt_run_time){0}, 1));
   KT_TRY(write_outputs(call, &inference));
   return conclude(call, &inference);
 }

@@ -5,11 +5,11 @@
 #include "ir/tensor.h"
 #include "runtime/nodes.h"
 
-typedef struct kt_port {
+typedef struct kt_graph_port {
   const char *name;
   int tensor;
   kt_node_set nodes; /* of an output: the node that gives it, even if that computes nothing */
-} kt_port;
+} kt_graph_port;
 
 /* Everything in it lives in `arena`. A tensor is named by its position, and pointers into
  * `tensors` do not survive an addition. An output may be any tensor, and may be listed twice. */
@@ -20,8 +20,8 @@ typedef struct kt_graph {
   KT_LIST(const char *) origins;  /* for each tensor: the model's node that made it, for messages */
   KT_LIST(kt_source_node) nodes;  /* of the model, each after those that it reads */
   KT_LIST(kt_node_set) node_sets; /* for each tensor: the nodes whose work it does */
-  KT_LIST(kt_port) inputs;
-  KT_LIST(kt_port) outputs;
+  KT_LIST(kt_graph_port) inputs;
+  KT_LIST(kt_graph_port) outputs;
 } kt_graph;
 
 kt_graph *kt_graph_create(kt_arena *arena);

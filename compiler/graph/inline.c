@@ -64,8 +64,8 @@ static bool computes_once(kt_arena *arena, const kt_graph *graph, int reader, in
   int64_t points = kt_shape_elements(&stage->shape) * kt_shape_elements(&stage->reduction);
   const kt_tensor *computed = &graph->tensors.items[source];
   return load && !multiplies &&
-         (points <= kt_shape_elements(&computed->shape) || kt_is_arrangement(graph, stage) ||
-          (kt_is_arrangement(graph, computed) && is_shifted(graph->pool, stage, load)));
+         (points <= kt_shape_elements(&computed->shape) || kt_is_data_movement(graph, stage) ||
+          (kt_is_data_movement(graph, computed) && is_shifted(graph->pool, stage, load)));
 }
 
 /* One cheap operation on one tensor of its own size, such as subtracting a mean: doing it again

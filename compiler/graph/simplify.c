@@ -66,7 +66,7 @@ static const kt_expr *renumber(kt_pool *pool, const kt_expr *load, void *context
   walk *w = context;
   load = kt_graph_load(w->graph, w->moved[load->number], load->operands);
   const kt_tensor *source = tensor_at(w, load->number);
-  if (!kt_is_arrangement(w->graph, source) || !kt_stays_inside(w->graph, load) ||
+  if (!kt_is_data_movement(w->graph, source) || !kt_stays_inside(w->graph, load) ||
       (kt_is_view(w->graph, source) && !w->reads_in_view)) {
     return load;
   }

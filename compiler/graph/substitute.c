@@ -38,7 +38,7 @@ static const kt_expr *value_at(kt_pool *pool, const kt_expr *load, void *context
   if (load->number != job->source) return load;
   const kt_tensor *source = &job->graph->tensors.items[job->source];
   const kt_expr *value = kt_substitute(pool, source->value, load->count, load->operands);
-  if (source->dtype == KT_INT32 && !kt_is_arrangement(job->graph, source)) {
+  if (source->dtype == KT_INT32 && !kt_is_data_movement(job->graph, source)) {
     value = kt_cast(pool, value, KT_INT32);
   }
   const kt_expr *room[2][KT_MAX_RANK], *inside = kt_bool(pool, true);

@@ -60,7 +60,7 @@ void kt_separate_outputs(kt_graph *graph) {
       kt_axes_of(graph->pool, &tensor->shape, 0, axes);
       kt_tensor copy = {KT_STAGE, tensor->dtype, tensor->shape,
                         .value = kt_graph_load(graph, source, axes)};
-      kt_port *port = &graph->outputs.items[i];
+      kt_graph_port *port = &graph->outputs.items[i];
       port->tensor = kt_graph_add(graph, &copy, graph->origins.items[source]);
       kt_graph_credit(graph, port->tensor, port->nodes);
     }

@@ -27,13 +27,14 @@ bool kt_is_padded_view(const kt_graph *graph, const kt_tensor *stage) {
          is_plain_load(graph, e->operands[1], stage->dtype);
 }
 
-static bool only_arranges(const kt_graph *graph, const kt_expr *e, kt_dtype dtype) {
+static bool only_moves_data(const kt_graph *graph, const kt_expr *e, kt_dtype dtype) {
   if (!is_positional_choice(e)) return e->op == KT_CONSTANT || is_plain_load(graph, e, dtype);
-  return only_arranges(graph, e->operands[1], dtype) && only_arranges(graph, e->operands[2], dtype);
+  return only_moves_data(graph, e->operands[1], dtype) &&
+         only_moves_data(graph, e->operands[2], dtype);
 }
 
-bool kt_is_arrangement(const kt_graph *graph, const kt_tensor *stage) {
-  return is_element_wise(stage) && only_arranges(graph, stage->value, stage->dtype);
+bool kt_is_data_movement(const kt_graph *graph, const kt_tensor *stage) {
+  return is_element_wise(stage) && only_moves_data(graph, stage->value, stage->dtype);
 }
 
 bool kt_stays_inside(const kt_graph *graph, const kt_expr *load) {

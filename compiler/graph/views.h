@@ -14,7 +14,7 @@ bool kt_is_view(const kt_graph *graph, const kt_tensor *stage);
 bool kt_is_padded_view(const kt_graph *graph, const kt_tensor *stage);
 
 /* Views and constants, chosen among by position: a concatenation, a padding, or just a view. */
-bool kt_is_arrangement(const kt_graph *graph, const kt_tensor *stage);
+bool kt_is_data_movement(const kt_graph *graph, const kt_tensor *stage);
 
 /* Whether `load` never leaves its tensor. */
 bool kt_stays_inside(const kt_graph *graph, const kt_expr *load);

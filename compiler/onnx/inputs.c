@@ -190,7 +190,7 @@ kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *opt
     }
     const char *name = kt_format(graph->arena, "%s", in->name);
     int position = kt_graph_add(graph, &tensor, name);
-    KT_PUSH(graph->arena, graph->inputs, (kt_port){name, position});
+    KT_PUSH(graph->arena, graph->inputs, (kt_graph_port){name, position});
     (*declarations)[i] = in->declaration;
   }
   if (f.unfixed.size == 0) return NULL;

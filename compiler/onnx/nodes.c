@@ -15,7 +15,7 @@ typedef struct task {
 
 /* What a name stands for. With no value and no source of one, it is an omitted argument. */
 typedef struct binding {
-  const kt_value *value;
+  const kt_node_value *value;
   const Kt__Onnx__Tensor *initializer;
   task *producer;
   const Kt__Onnx__Shape *declared; /* what the file says of it, or NULL */
@@ -66,7 +66,8 @@ static kt_status define(importer *im, scope *in, kt_name name, binding meaning) 
   return NULL;
 }
 
-static kt_status add_weight(importer *im, const Kt__Onnx__Tensor *tensor, const kt_value **value) {
+static kt_status add_weight(importer *im, const Kt__Onnx__Tensor *tensor,
+                            const kt_node_value **value) {
   kt_graph *graph = im->builder->graph;
   const char *name = kt_name_text(graph->arena, tensor->name);
   if (!kt_is_dtype(tensor->dtype)) {
@@ -78,13 +79,13 @@ static kt_status add_weight(importer *im, const Kt__Onnx__Tensor *tensor, const 
   KT_TRY(kt_annotate(
       kt_tensor_elements(graph->arena, tensor, im->model->folder, &weight.shape, &weight.data),
       "the tensor '%s'", name));
-  *value = kt_value_of(graph, kt_graph_add(graph, &weight, name));
+  *value = kt_node_value_of(graph, kt_graph_add(graph, &weight, name));
   return NULL;
 }
 
 /* NULL for an omitted input. `reader` names who asks, for the message. */
 static kt_status look_up(importer *im, scope *in, kt_name name, const char *reader,
-                         const kt_value **value) {
+                         const kt_node_value **value) {
   *value = NULL;
   if (name.len == 0) return NULL;
   while (in->outer && !own_binding(in, name)) in = in->outer;
@@ -100,7 +101,8 @@ static kt_status look_up(importer *im, scope *in, kt_name name, const char *read
   return NULL;
 }
 
-static kt_status look_up_result(importer *im, scope *in, kt_name name, const kt_value **value) {
+static kt_status look_up_result(importer *im, scope *in, kt_name name,
+                                const kt_node_value **value) {
   KT_TRY(look_up(im, in, name, "an output", value));
   if (*value) return NULL;
   return kt_fail(KT_INVALID, "the output '%s' has no value; export the model again",
@@ -197,7 +199,7 @@ static void note_declarations(scope *in, size_t count, Kt__Onnx__Declaration *co
 }
 
 static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *graph,
-                             const kt_value **results) {
+                             const kt_node_value **results) {
   for (size_t i = 0; i < graph->n_initializers; i++) {
     const Kt__Onnx__Tensor *tensor = graph->initializers[i];
     KT_TRY(define(im, in, tensor->name, (binding){.initializer = tensor}));
@@ -214,7 +216,7 @@ static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *gra
 }
 
 static kt_status take_branch(importer *im, scope *in, const Kt__Onnx__Node *proto, kt_node *node) {
-  const kt_value *condition = node->input_count == 1 ? node->inputs[0] : NULL;
+  const kt_node_value *condition = node->input_count == 1 ? node->inputs[0] : NULL;
   if (!condition || condition->dtype != KT_BOOL || kt_shape_elements(&condition->shape) != 1) {
     return kt_fail(KT_INVALID, "%s: its one input must be a single bool", node->origin);
   }
@@ -302,7 +304,7 @@ static kt_node_set add_source_node(const importer *im, const Kt__Onnx__Node *pro
 static kt_status build_node(importer *im, scope *in, task *t) {
   const Kt__Onnx__Node *proto = t->node;
   kt_graph *graph = im->builder->graph;
-  const kt_value **inputs = KT_NEW(im->arena, const kt_value *, proto->n_inputs);
+  const kt_node_value **inputs = KT_NEW(im->arena, const kt_node_value *, proto->n_inputs);
   kt_node node = {.builder = im->builder,
                   .row = kt_operator_of(im->model, proto),
                   .origin = kt_format(graph->arena, "%s", kt_node_text(im->arena, proto)),
@@ -310,7 +312,7 @@ static kt_status build_node(importer *im, scope *in, task *t) {
                   .input_count = (int)proto->n_inputs,
                   .output_count = (int)proto->n_outputs,
                   .inputs = inputs,
-                  .outputs = KT_NEW(im->arena, const kt_value *, proto->n_outputs)};
+                  .outputs = KT_NEW(im->arena, const kt_node_value *, proto->n_outputs)};
   for (size_t i = 0; i < proto->n_inputs; i++) {
     KT_TRY(look_up(im, in, proto->inputs[i], node.origin, &inputs[i]));
   }
@@ -367,14 +369,14 @@ kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
   if (proto->n_outputs == 0) return kt_fail(KT_INVALID, "it has no outputs; export it again");
   KT_TRY(read_opset(model->proto->n_opsets, model->proto->opsets, &top.opset));
   for (int i = 0; i < graph->inputs.count; i++) {
-    const kt_value *value = kt_value_of(graph, graph->inputs.items[i].tensor);
+    const kt_node_value *value = kt_node_value_of(graph, graph->inputs.items[i].tensor);
     KT_TRY(define(&im, &top, inputs[i]->name, (binding){value}));
   }
-  const kt_value **results = KT_NEW(im.arena, const kt_value *, proto->n_outputs);
+  const kt_node_value **results = KT_NEW(im.arena, const kt_node_value *, proto->n_outputs);
   KT_TRY(build_graph(&im, &top, proto, results));
   for (size_t i = 0; i < proto->n_outputs; i++) {
     const char *name = kt_name_text(graph->arena, proto->outputs[i]->name);
-    kt_port port = {.name = name, .tensor = results[i]->tensor};
+    kt_graph_port port = {.name = name, .tensor = results[i]->tensor};
     const task *producer = own_binding(&top, proto->outputs[i]->name)->producer;
     if (producer) port.nodes = producer->self;
     KT_PUSH(graph->arena, graph->outputs, port);

@@ -42,8 +42,8 @@ static const kt_expr *leaky_relu(kt_node *node, const kt_expr *const *x) {
   return if_negative(node->pool, x[0], kt_mul(node->pool, x[0], parameter(node, "alpha", 0.01F)));
 }
 
-static const kt_value *prelu(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *prelu(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_indices i = kt_axes(node, &x->shape);
   const kt_expr *element = kt_at(node, x, i);
   const kt_expr *slope = kt_broadcast_at(node, node->inputs[1], &x->shape, i);
@@ -53,7 +53,7 @@ static const kt_value *prelu(kt_node *node) {
 
 /* NULL if there is none. As an attribute, it is `extreme` by default. */
 static const kt_expr *clip_bound(kt_node *node, const char *name, int input, float extreme) {
-  const kt_value *bound = kt_input(node, input);
+  const kt_node_value *bound = kt_input(node, input);
   if (node->opset < 11 && !bound) {
     kt_dtype type = kt_value_type(node->inputs[0]->dtype);
     if (type != KT_FLOAT32 && !kt_find_attribute(node, name, KT_REAL_ATTRIBUTE)) return NULL;
@@ -64,8 +64,8 @@ static const kt_expr *clip_bound(kt_node *node, const char *name, int input, flo
   return kt_broadcast_at(node, bound, &bound->shape, (kt_indices){0});
 }
 
-static const kt_value *clip(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *clip(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   const kt_expr *low = clip_bound(node, "min", 1, -FLT_MAX),
                 *high = clip_bound(node, "max", 2, FLT_MAX);
   if (!low && !high) return x;

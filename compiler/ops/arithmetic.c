@@ -35,8 +35,8 @@ static const kt_expr *is_nan(kt_node *node, const kt_expr *const *x) {
 }
 
 /* PyTorch's attention asks this of its softmax, whose rows are NaN as a whole or not at all. */
-static const kt_value *find_nans(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *find_nans(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   const kt_expr *element =
       kt_broadcast_at(node, x->nans ? x->nans : x, &x->shape, kt_axes(node, &x->shape));
   return kt_compute(node, KT_BOOL, &x->shape, is_nan(node, &element));
@@ -103,15 +103,16 @@ static const kt_expr *fold_operands(kt_node *node, const kt_expr *const *x) {
   return result;
 }
 
-static const kt_value *fold_group(kt_node *node, int count, const kt_value *const *parts) {
+static const kt_node_value *fold_group(kt_node *node, int count,
+                                       const kt_node_value *const *parts) {
   return kt_map_elements(node, fold_operands, count, parts);
 }
 
-static const kt_value *fold_inputs(kt_node *node) {
+static const kt_node_value *fold_inputs(kt_node *node) {
   return kt_join_in_groups(node, fold_group, OPERANDS_IN_A_STAGE, node->input_count, node->inputs);
 }
 
-static const kt_value *mean(kt_node *node) {
+static const kt_node_value *mean(kt_node *node) {
   return kt_times(node, fold_inputs(node), 1 / (float)node->input_count);
 }
 
@@ -124,21 +125,21 @@ static const kt_expr *where(kt_node *node, const kt_expr *const *x) {
   return kt_select(node->pool, x[0], x[1], x[2]);
 }
 
-static const kt_value *cast_to(kt_node *node, kt_dtype dtype) {
+static const kt_node_value *cast_to(kt_node *node, kt_dtype dtype) {
   /* These bear only on casts to 8-bit floats. */
   kt_flag_attribute(node, "saturate", true);
   kt_choice_attribute(node, "round_mode", "up, down, nearest");
   return kt_convert(node, node->inputs[0], dtype);
 }
 
-static const kt_value *cast(kt_node *node) {
+static const kt_node_value *cast(kt_node *node) {
   int64_t to = kt_required_integer(node, "to", 1, UINT8_MAX);
   if (kt_dtype_name((kt_dtype)to)) return cast_to(node, (kt_dtype)to);
   kt_unsupported(node, "it casts to ONNX's type %" PRId64 "; use float32, int64, int32 or bool",
                  to);
 }
 
-static const kt_value *cast_like(kt_node *node) {
+static const kt_node_value *cast_like(kt_node *node) {
   return cast_to(node, node->inputs[1]->dtype);
 }
 

@@ -5,16 +5,16 @@
 #include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
-static const kt_value *constant_of(kt_node *node, kt_dtype dtype, kt_shape shape,
-                                   const void *items) {
+static const kt_node_value *constant_of(kt_node *node, kt_dtype dtype, kt_shape shape,
+                                        const void *items) {
   void *elements;
-  const kt_value *value = kt_new_constant(node, dtype, &shape, &elements);
+  const kt_node_value *value = kt_new_constant(node, dtype, &shape, &elements);
   size_t size = kt_tensor_bytes(dtype, &shape);
   if (size) memcpy(elements, items, size);
   return value;
 }
 
-static const kt_value *constant(kt_node *node) {
+static const kt_node_value *constant(kt_node *node) {
   const kt_attribute *given = kt_find_attribute(node, "value", KT_TENSOR_ATTRIBUTE);
   if (given) return given->tensor;
   given = kt_find_attribute(node, "value_float", KT_REAL_ATTRIBUTE);
@@ -30,14 +30,14 @@ static const kt_value *constant(kt_node *node) {
 }
 
 /* The one element of `x`. */
-static const kt_expr *scalar_of(kt_node *node, const char *role, const kt_value *x) {
+static const kt_expr *scalar_of(kt_node *node, const char *role, const kt_node_value *x) {
   kt_need_scalar(node, role, x);
   return kt_broadcast_at(node, x, &x->shape, (kt_indices){0});
 }
 
-static const kt_value *constant_of_shape(kt_node *node) {
+static const kt_node_value *constant_of_shape(kt_node *node) {
   const kt_attribute *given = kt_find_attribute(node, "value", KT_TENSOR_ATTRIBUTE);
-  const kt_value *fill = given ? given->tensor : kt_scalar(node, 0);
+  const kt_node_value *fill = given ? given->tensor : kt_scalar(node, 0);
   kt_shape shape = kt_shape_from(node, kt_constant_integers(node, 0));
   return kt_compute(node, fill->dtype, &shape, scalar_of(node, "the attribute 'value'", fill));
 }
@@ -46,7 +46,7 @@ static int clamped_axis(int64_t axis, int rank) {
   return (int)kt_lesser(kt_greater(axis < 0 ? axis + rank : axis, 0), rank);
 }
 
-static const kt_value *shape_of(kt_node *node) {
+static const kt_node_value *shape_of(kt_node *node) {
   const kt_shape *shape = &node->inputs[0]->shape;
   int first = clamped_axis(kt_integer_attribute(node, "start", 0), shape->rank);
   int end = clamped_axis(kt_integer_attribute(node, "end", shape->rank), shape->rank);
@@ -54,7 +54,7 @@ static const kt_value *shape_of(kt_node *node) {
                      shape->dims + first);
 }
 
-static const kt_value *size_of(kt_node *node) {
+static const kt_node_value *size_of(kt_node *node) {
   int64_t size = kt_shape_elements(&node->inputs[0]->shape);
   return constant_of(node, KT_INT64, (kt_shape){0}, &size);
 }
@@ -65,7 +65,7 @@ static long double range_parameter(kt_node *node, int input) {
   return (long double)kt_constant_integers(node, input).items[0];
 }
 
-static const kt_value *range(kt_node *node) {
+static const kt_node_value *range(kt_node *node) {
   kt_pool *pool = node->pool;
   kt_dtype dtype = node->inputs[0]->dtype;
   kt_integer_attribute(node, "stash_type", 0); /* It bears only on 16-bit floats. */
@@ -81,17 +81,18 @@ static const kt_value *range(kt_node *node) {
                     kt_add(pool, scalar_of(node, "the start", node->inputs[0]), distance));
 }
 
-static const kt_value *identity(kt_node *node) {
+static const kt_node_value *identity(kt_node *node) {
   return node->inputs[0];
 }
 
-static bool is_constant_zero(kt_node *node, const kt_value *x) {
+static bool is_constant_zero(kt_node *node, const kt_node_value *x) {
   const kt_expr *element = scalar_of(node, "each of the ratio and the training mode", x);
   return element == kt_zero(node->pool, x->dtype);
 }
 
-static const kt_value *dropout(kt_node *node) {
-  const kt_value *x = node->inputs[0], *ratio = kt_input(node, 1), *training = kt_input(node, 2);
+static const kt_node_value *dropout(kt_node *node) {
+  const kt_node_value *x = node->inputs[0], *ratio = kt_input(node, 1),
+                      *training = kt_input(node, 2);
   kt_integer_attribute(node, "seed", 0); /* It bears only on training. */
   bool has_ratio = node->opset >= 12 || kt_real_attribute(node, "ratio", 0.5F) != 0;
   bool trains = kt_is_not_test(node) || (training && !is_constant_zero(node, training));

@@ -5,14 +5,15 @@
 #include "compiler/ops/window.h"
 #include "ir/rewrite.h"
 
-static int64_t read_groups(kt_node *node, const kt_value *w) {
+static int64_t read_groups(kt_node *node, const kt_node_value *w) {
   int64_t groups = kt_integer_attribute(node, "group", 1);
   if (groups >= 1 && groups <= w->shape.dims[0] && w->shape.dims[0] % groups == 0) return groups;
   kt_invalid(node, "weights of shape %s do not divide into %" PRId64 " groups",
              kt_shape_text(&w->shape).text, groups);
 }
 
-static void need_channels(kt_node *node, const kt_value *x, const kt_value *w, int64_t channels) {
+static void need_channels(kt_node *node, const kt_node_value *x, const kt_node_value *w,
+                          int64_t channels) {
   if (x->shape.dims[1] == channels) return;
   kt_invalid(node, "the input has the shape %s, but weights of shape %s need %" PRId64 " channels",
              kt_shape_text(&x->shape).text, kt_shape_text(&w->shape).text, channels);
@@ -24,8 +25,8 @@ static const kt_expr *group_channel(kt_pool *pool, const kt_expr *k, int64_t own
   return kt_step(pool, kt_quotient(pool, k, own_group_size), other_group_size, c);
 }
 
-static kt_shape convolved_shape(kt_node *node, kt_window *window, const kt_value *x,
-                                const kt_value *w, int64_t groups) {
+static kt_shape convolved_shape(kt_node *node, kt_window *window, const kt_node_value *x,
+                                const kt_node_value *w, int64_t groups) {
   need_channels(node, x, w, w->shape.dims[1] * groups);
   kt_shape shape = kt_slide(node, window, &x->shape, false);
   shape.dims[1] = w->shape.dims[0];
@@ -33,8 +34,8 @@ static kt_shape convolved_shape(kt_node *node, kt_window *window, const kt_value
 }
 
 /* y[n, k, o] = the sum over c and t of x[n, c, o * stride + t * dilation - pad] * w[k, c, t] */
-static const kt_value *conv(kt_node *node) {
-  const kt_value *x = node->inputs[0], *w = node->inputs[1];
+static const kt_node_value *conv(kt_node *node) {
+  const kt_node_value *x = node->inputs[0], *w = node->inputs[1];
   kt_window window = kt_read_window(node, x, w);
   int64_t groups = read_groups(node, w);
   kt_shape shape = convolved_shape(node, &window, x, w, groups);
@@ -46,7 +47,8 @@ static const kt_value *conv(kt_node *node) {
   const kt_expr *inside = kt_window_tap(node, &window, &x->shape, i.at + 2, r.at + 1, &source);
   kt_indices tap = {{i.at[1], r.at[0], r.at[1], r.at[2], r.at[3]}};
   const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, w, tap));
-  const kt_value *y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
+  const kt_node_value *y =
+      kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
   return kt_per_channel(node, KT_ADD, y, kt_input(node, 2));
 }
 
@@ -98,8 +100,9 @@ static const kt_expr *kernel_tap(kt_pool *pool, const kt_window *window, const p
 }
 
 /* From w[c, k, t] to [k, phase, c, t], mirrored, with zeros where a phase has fewer taps. */
-static const kt_value *phase_weights(kt_node *node, const kt_window *window, const phases *split,
-                                     const kt_value *w, int64_t groups) {
+static const kt_node_value *phase_weights(kt_node *node, const kt_window *window,
+                                          const phases *split, const kt_node_value *w,
+                                          int64_t groups) {
   kt_pool *pool = node->pool;
   int64_t inputs = w->shape.dims[0] / groups, outputs = w->shape.dims[1];
   kt_shape shape = kt_join_shapes(node, (kt_shape){1, {outputs * groups}}, split->counts);
@@ -115,7 +118,7 @@ static const kt_value *phase_weights(kt_node *node, const kt_window *window, con
                     kt_select(pool, exists, kt_at(node, w, source), kt_float(pool, 0)));
 }
 
-static bool is_known_not_finite(const kt_value *w) {
+static bool is_known_not_finite(const kt_node_value *w) {
   const float *elements = w->data;
   for (int64_t i = 0; elements && i < kt_shape_elements(&w->shape); i++) {
     if (!isfinite(elements[i])) return true;
@@ -125,8 +128,9 @@ static bool is_known_not_finite(const kt_value *w) {
 
 /* y[n, k, phase, place]. The guard leaves out the taps that a phase lacks: their weight of 0 would
  * turn an infinity into a NaN. */
-static const kt_value *convolve_phases(kt_node *node, const kt_window *window, const phases *split,
-                                       const kt_value *x, const kt_value *w, int64_t groups) {
+static const kt_node_value *convolve_phases(kt_node *node, const kt_window *window,
+                                            const phases *split, const kt_node_value *x,
+                                            const kt_node_value *w, int64_t groups) {
   int outer = 1 + split->counts.rank;
   kt_shape shape = {2, {x->shape.dims[0], w->shape.dims[0]}};
   shape = kt_join_shapes(node, kt_join_shapes(node, shape, split->counts), split->places);
@@ -152,13 +156,13 @@ static const kt_value *convolve_phases(kt_node *node, const kt_window *window, c
   return kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
 }
 
-static const kt_value *convolve_transposed(kt_node *node, const kt_window *window,
-                                           const kt_value *x, const kt_value *w, int64_t groups,
-                                           const kt_shape *shape) {
+static const kt_node_value *convolve_transposed(kt_node *node, const kt_window *window,
+                                                const kt_node_value *x, const kt_node_value *w,
+                                                int64_t groups, const kt_shape *shape) {
   kt_indices i = kt_axes(node, shape), source = {{i.at[0], i.at[1]}};
   phases split = split_into_phases(node, window, shape);
-  const kt_value *weights = phase_weights(node, window, &split, w, groups);
-  const kt_value *y = convolve_phases(node, window, &split, x, weights, groups);
+  const kt_node_value *weights = phase_weights(node, window, &split, w, groups);
+  const kt_node_value *y = convolve_phases(node, window, &split, x, weights, groups);
 
   const kt_expr **phase = source.at + KT_FIRST_SPATIAL, **places = phase + split.counts.rank;
   for (int axis = 0; axis < window->rank; axis++) {
@@ -170,7 +174,7 @@ static const kt_value *convolve_transposed(kt_node *node, const kt_window *windo
 }
 
 /* Settles the padding, which an output shape or `auto_pad` decides if there is one. */
-static kt_shape transposed_shape(kt_node *node, kt_window *window, const kt_value *x) {
+static kt_shape transposed_shape(kt_node *node, kt_window *window, const kt_node_value *x) {
   kt_shape shape = x->shape;
   int64_t extra[KT_MAX_SPATIAL] = {0}, *extents = shape.dims + KT_FIRST_SPATIAL;
   kt_read_extents(node, "output_padding", window->rank, 0, extra);
@@ -194,20 +198,21 @@ static kt_shape transposed_shape(kt_node *node, kt_window *window, const kt_valu
   return shape;
 }
 
-static const kt_value *conv_transpose(kt_node *node) {
-  const kt_value *x = node->inputs[0], *w = node->inputs[1];
+static const kt_node_value *conv_transpose(kt_node *node) {
+  const kt_node_value *x = node->inputs[0], *w = node->inputs[1];
   kt_window window = kt_read_window(node, x, w);
   int64_t groups = read_groups(node, w);
   need_channels(node, x, w, w->shape.dims[0]);
   kt_shape shape = transposed_shape(node, &window, x);
   shape.dims[1] = w->shape.dims[1] * groups;
-  const kt_value *y = convolve_transposed(node, &window, x, w, groups, &shape);
+  const kt_node_value *y = convolve_transposed(node, &window, x, w, groups, &shape);
   return kt_per_channel(node, KT_ADD, y, kt_input(node, 2));
 }
 
 /* dw[k, c, t] = the sum over n and o of x[n, c, o * stride + t * dilation - pad] * dy[n, k, o] */
-static const kt_value *weight_gradient(kt_node *node, const kt_window *window, const kt_value *dy,
-                                       const kt_value *x, const kt_shape *shape, int64_t groups) {
+static const kt_node_value *weight_gradient(kt_node *node, const kt_window *window,
+                                            const kt_node_value *dy, const kt_node_value *x,
+                                            const kt_shape *shape, int64_t groups) {
   kt_shape reduction = kt_shape_part(&dy->shape, 1, dy->shape.rank);
   reduction.dims[0] = dy->shape.dims[0];
   kt_indices i = kt_axes(node, shape), r = kt_reduction_axes(node, &reduction);
@@ -220,8 +225,8 @@ static const kt_value *weight_gradient(kt_node *node, const kt_window *window, c
 }
 
 /* From dy, x and w to whichever are wanted of dx, dw and the bias's gradient. */
-static const kt_value *conv_grad(kt_node *node) {
-  const kt_value *dy = node->inputs[0], *x = node->inputs[1], *w = node->inputs[2];
+static const kt_node_value *conv_grad(kt_node *node) {
+  const kt_node_value *dy = node->inputs[0], *x = node->inputs[1], *w = node->inputs[2];
   kt_window window = kt_read_window(node, x, w);
   int64_t groups = read_groups(node, w);
   kt_shape shape = convolved_shape(node, &window, x, w, groups);

@@ -10,7 +10,7 @@
 enum { LABELS = 128 };
 
 typedef struct term {
-  const kt_value *value;
+  const kt_node_value *value;
   int rank;
   unsigned char labels[KT_MAX_RANK];
 } term;
@@ -55,7 +55,7 @@ static term parse_term(kt_node *node, const equation *e, const char *text, int e
 }
 
 static void add_input(kt_node *node, equation *e, int input, const char *text) {
-  const kt_value *x = node->inputs[input];
+  const kt_node_value *x = node->inputs[input];
   term *t = &e->inputs[input];
   *t = parse_term(node, e, text, x->shape.rank + 3 - (int)strlen(text));
   t->value = x;
@@ -140,7 +140,7 @@ static term contract(kt_node *node, const equation *e, int input, int count, con
   return kept;
 }
 
-static const kt_value *einsum(kt_node *node) {
+static const kt_node_value *einsum(kt_node *node) {
   equation e = {0};
   parse(node, &e);
   if (node->input_count == 1) return contract(node, &e, 0, 1, e.inputs).value;

@@ -12,8 +12,8 @@ static int64_t constant_index(kt_node *node, int64_t index, int64_t extent) {
 
 /* The node's indices. They address `count` axes of the data in turn, from `first` on; if they are
  * constant, the result holds no negative ones. */
-static const kt_value *read_indices(kt_node *node, int first, int count) {
-  const kt_value *indices = node->inputs[1];
+static const kt_node_value *read_indices(kt_node *node, int first, int count) {
+  const kt_node_value *indices = node->inputs[1];
   const int64_t *extents = node->inputs[0]->shape.dims + first;
   for (int k = 0; k < count && kt_shape_elements(&indices->shape) > 0; k++) {
     if (extents[k] == 0) kt_invalid(node, "it indexes axis %d, which is empty", first + k);
@@ -21,14 +21,14 @@ static const kt_value *read_indices(kt_node *node, int first, int count) {
   if (!indices->data) return indices;
   kt_integers given = kt_constant_integers(node, 1);
   void *elements;
-  const kt_value *table = kt_new_constant(node, KT_INT32, &indices->shape, &elements);
+  const kt_node_value *table = kt_new_constant(node, KT_INT32, &indices->shape, &elements);
   for (int k = 0; count > 0 && k < given.count; k++) {
     ((int32_t *)elements)[k] = (int32_t)constant_index(node, given.items[k], extents[k % count]);
   }
   return table;
 }
 
-static const kt_expr *index_at(kt_node *node, const kt_value *indices, kt_indices i,
+static const kt_expr *index_at(kt_node *node, const kt_node_value *indices, kt_indices i,
                                int64_t extent) {
   kt_pool *pool = node->pool;
   const kt_expr *index = kt_at(node, indices, i);
@@ -38,10 +38,10 @@ static const kt_expr *index_at(kt_node *node, const kt_value *indices, kt_indice
   return kt_binary(pool, KT_CHECKED, index, kt_int(pool, extent));
 }
 
-static const kt_value *gather(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *gather(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   int rank = x->shape.rank, axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), rank);
-  const kt_value *indices = read_indices(node, axis, 1);
+  const kt_node_value *indices = read_indices(node, axis, 1);
   int own = indices->shape.rank;
   kt_shape shape = kt_join_shapes(node, kt_shape_part(&x->shape, 0, axis), indices->shape);
   shape = kt_join_shapes(node, shape, kt_shape_part(&x->shape, axis + 1, rank));
@@ -54,10 +54,10 @@ static const kt_value *gather(kt_node *node) {
   return kt_view(node, x, &shape, source);
 }
 
-static const kt_value *gather_elements(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *gather_elements(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   int rank = x->shape.rank, axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), rank);
-  const kt_value *indices = read_indices(node, axis, 1);
+  const kt_node_value *indices = read_indices(node, axis, 1);
   kt_need_rank(node, indices, rank, rank);
   for (int k = 0; k < rank; k++) {
     if (k == axis || indices->shape.dims[k] <= x->shape.dims[k]) continue;
@@ -71,7 +71,7 @@ static const kt_value *gather_elements(kt_node *node) {
 
 /* GatherND and ScatterND: the last axis of the indices holds tuples, each naming a slice. */
 typedef struct tuples {
-  const kt_value *indices;
+  const kt_node_value *indices;
   int length;
   kt_shape list;   /* how the tuples are arranged */
   kt_shape slices; /* of everything that they name */
@@ -102,8 +102,8 @@ static void tuple_at(kt_node *node, const tuples *t, kt_indices place, const int
   }
 }
 
-static const kt_value *gather_nd(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *gather_nd(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   bool batched = kt_find_attribute(node, "batch_dims", KT_INTEGER_ATTRIBUTE);
   int batch = batched ? (int)kt_required_integer(node, "batch_dims", 0, KT_MAX_RANK - 1) : 0;
   tuples t = read_tuples(node, batch);
@@ -117,22 +117,23 @@ static const kt_value *gather_nd(kt_node *node) {
 
 /* A stage computes each of its elements, so a scatter is turned around: a slice of the data asks
  * which updates are its own. For each update, this is the number of its slice. */
-static const kt_value *scatter_targets(kt_node *node, const tuples *t) {
+static const kt_node_value *scatter_targets(kt_node *node, const tuples *t) {
   const int64_t *extents = node->inputs[0]->shape.dims;
   kt_indices point = {0};
   tuple_at(node, t, kt_axes(node, &t->list), extents, point.at);
-  const kt_value *targets =
+  const kt_node_value *targets =
       kt_compute(node, KT_INT32, &t->list, kt_flatten(node->pool, t->length, extents, point.at));
   return kt_reshape(node, targets, &(kt_shape){1, {kt_shape_elements(&t->list)}});
 }
 
 /* For each slice, one more than the number of its last update, or 0. */
-static const kt_value *last_updates(kt_node *node, const kt_value *targets, int64_t slices) {
+static const kt_node_value *last_updates(kt_node *node, const kt_node_value *targets,
+                                         int64_t slices) {
   kt_pool *pool = node->pool;
   kt_shape shape = {1, {slices}};
   if (targets->data) {
     void *elements;
-    const kt_value *table = kt_new_constant(node, KT_INT32, &shape, &elements);
+    const kt_node_value *table = kt_new_constant(node, KT_INT32, &shape, &elements);
     for (int32_t k = 0; k < targets->shape.dims[0]; k++) {
       ((int32_t *)elements)[((const int32_t *)targets->data)[k]] = k + 1;
     }
@@ -152,22 +153,22 @@ static const kt_expr *mean_of(kt_node *node, const kt_expr *const *x) {
   return kt_binary(node->pool, KT_DIV, x[0], terms);
 }
 
-static const kt_value *scatter_nd(kt_node *node) {
+static const kt_node_value *scatter_nd(kt_node *node) {
   enum { MEAN = 5 };
   static const kt_reducer reducers[] = {KT_NO_REDUCER, KT_REDUCE_SUM, KT_REDUCE_PRODUCT,
                                         KT_REDUCE_MAX, KT_REDUCE_MIN, KT_REDUCE_SUM};
   kt_pool *pool = node->pool;
-  const kt_value *x = node->inputs[0];
+  const kt_node_value *x = node->inputs[0];
   int mode = kt_choice_attribute(node, "reduction", "none, add, mul, max, min, mean");
   if (mode && x->dtype == KT_BOOL) kt_unsupported(node, "it reduces bools; add a Cast");
   tuples t = read_tuples(node, 0);
   kt_need_shape(node, "the tensor of updates", node->inputs[2], &t.slices);
   if (kt_shape_elements(&t.slices) == 0) return x;
 
-  const kt_value *targets = scatter_targets(node, &t);
+  const kt_node_value *targets = scatter_targets(node, &t);
   kt_shape listed =
       kt_join_shapes(node, targets->shape, kt_shape_part(&x->shape, t.length, x->shape.rank));
-  const kt_value *updates = kt_reshape(node, node->inputs[2], &listed);
+  const kt_node_value *updates = kt_reshape(node, node->inputs[2], &listed);
   kt_indices i = kt_axes(node, &x->shape), source = {0};
   for (int k = 1; k < listed.rank; k++) source.at[k] = i.at[t.length + k - 1];
   const kt_expr *slice = kt_flatten(pool, t.length, x->shape.dims, i.at);
@@ -175,15 +176,15 @@ static const kt_value *scatter_nd(kt_node *node) {
   if (mode) {
     source.at[0] = kt_reduction_axes(node, &targets->shape).at[0];
     const kt_expr *is_own = kt_binary(pool, KT_EQUAL, kt_at(node, targets, source), slice);
-    const kt_value *change = kt_reduce(node, reducers[mode], x->dtype, &x->shape, &targets->shape,
-                                       kt_at(node, updates, source), is_own);
-    const kt_value *y = kt_combine(node, kt_reducer_op(reducers[mode]), x, change);
+    const kt_node_value *change = kt_reduce(node, reducers[mode], x->dtype, &x->shape,
+                                            &targets->shape, kt_at(node, updates, source), is_own);
+    const kt_node_value *y = kt_combine(node, kt_reducer_op(reducers[mode]), x, change);
     if (mode != MEAN) return y;
-    const kt_value *counts = kt_reduce(node, KT_REDUCE_SUM, KT_INT32, &x->shape, &targets->shape,
-                                       kt_int(pool, 1), is_own);
-    return kt_map_elements(node, mean_of, 2, (const kt_value *[]){y, counts});
+    const kt_node_value *counts = kt_reduce(node, KT_REDUCE_SUM, KT_INT32, &x->shape,
+                                            &targets->shape, kt_int(pool, 1), is_own);
+    return kt_map_elements(node, mean_of, 2, (const kt_node_value *[]){y, counts});
   }
-  const kt_value *last =
+  const kt_node_value *last =
       last_updates(node, targets, kt_extent_of(&x->shape, kt_axis_range(0, t.length)));
   const kt_expr *update = kt_offset(pool, kt_at(node, last, (kt_indices){{slice}}), -1);
   source.at[0] = kt_clamp(pool, update, 0, listed.dims[0] - 1);

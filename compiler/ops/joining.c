@@ -10,7 +10,8 @@ static int concat_axis(kt_node *node) {
   return kt_axis(node, axis, node->inputs[0]->shape.rank);
 }
 
-static const kt_value *concat_group(kt_node *node, int count, const kt_value *const *parts) {
+static const kt_node_value *concat_group(kt_node *node, int count,
+                                         const kt_node_value *const *parts) {
   kt_pool *pool = node->pool;
   int axis = concat_axis(node);
   kt_shape shape = parts[0]->shape;
@@ -27,11 +28,11 @@ static const kt_value *concat_group(kt_node *node, int count, const kt_value *co
   return kt_compute(node, parts[0]->dtype, &shape, element);
 }
 
-static const kt_value *concat(kt_node *node) {
+static const kt_node_value *concat(kt_node *node) {
   int axis = concat_axis(node), count = 0;
-  const kt_value **parts = KT_NEW(node->scratch, const kt_value *, node->input_count);
+  const kt_node_value **parts = KT_NEW(node->scratch, const kt_node_value *, node->input_count);
   for (int k = 0; k < node->input_count; k++) {
-    const kt_value *part = node->inputs[k];
+    const kt_node_value *part = node->inputs[k];
     kt_shape expected = node->inputs[0]->shape;
     expected.dims[axis] = part->shape.dims[axis];
     kt_need_shape(node, "an input", part, &expected);
@@ -74,7 +75,7 @@ static void read_pads(kt_node *node, int rank, int64_t *before, int64_t *after) 
 }
 
 static const kt_expr *pad_value(kt_node *node, kt_dtype dtype) {
-  const kt_value *given = kt_input(node, 2);
+  const kt_node_value *given = kt_input(node, 2);
   if (given && kt_shape_elements(&given->shape) > 0) {
     kt_need_scalar(node, "the value", given);
     return kt_broadcast_at(node, given, &given->shape, (kt_indices){0});
@@ -84,9 +85,9 @@ static const kt_expr *pad_value(kt_node *node, kt_dtype dtype) {
 }
 
 /* A negative pad crops, before anything is reflected or wrapped. */
-static const kt_value *pad(kt_node *node) {
+static const kt_node_value *pad(kt_node *node) {
   kt_pool *pool = node->pool;
-  const kt_value *x = node->inputs[0];
+  const kt_node_value *x = node->inputs[0];
   pad_mode mode = kt_choice_attribute(node, "mode", "constant, reflect, edge, wrap");
   const kt_expr *value = pad_value(node, x->dtype), *inside = kt_bool(pool, true);
   int64_t before[KT_MAX_RANK] = {0}, after[KT_MAX_RANK] = {0};
@@ -111,9 +112,9 @@ static const kt_value *pad(kt_node *node) {
   return kt_compute(node, x->dtype, &shape, kt_select(pool, inside, kt_at(node, x, source), value));
 }
 
-static const kt_value *trilu(kt_node *node) {
+static const kt_node_value *trilu(kt_node *node) {
   kt_pool *pool = node->pool;
-  const kt_value *x = node->inputs[0], *k = kt_input(node, 1);
+  const kt_node_value *x = node->inputs[0], *k = kt_input(node, 1);
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   if (k) kt_need_scalar(node, "the diagonal", k);
   kt_indices i = kt_axes(node, &x->shape);

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-const kt_value *kt_value_of(kt_graph *graph, int tensor) {
+const kt_node_value *kt_node_value_of(kt_graph *graph, int tensor) {
   const kt_tensor *entry = &graph->tensors.items[tensor];
-  kt_value value = {tensor, entry->dtype, entry->shape, entry->data};
+  kt_node_value value = {tensor, entry->dtype, entry->shape, entry->data};
   return kt_duplicate(graph->arena, &value, sizeof value);
 }
 
@@ -35,7 +35,7 @@ void kt_insist(kt_node *node, kt_status status) {
   if (status) leave(node, status);
 }
 
-const kt_value *kt_input(const kt_node *node, int index) {
+const kt_node_value *kt_input(const kt_node *node, int index) {
   return index < node->input_count ? node->inputs[index] : NULL;
 }
 
@@ -116,8 +116,8 @@ int kt_choice_attribute(kt_node *node, const char *name, const char *choices) {
              choices);
 }
 
-static const kt_value *constant_input(kt_node *node, int input) {
-  const kt_value *x = kt_input(node, input);
+static const kt_node_value *constant_input(kt_node *node, int input) {
+  const kt_node_value *x = kt_input(node, input);
   if (!x || x->data) return x;
   kt_unsupported(node,
                  "input %d decides a shape, but is known only at run time; export the model with "
@@ -126,7 +126,7 @@ static const kt_value *constant_input(kt_node *node, int input) {
 }
 
 kt_integers kt_constant_integers(kt_node *node, int input) {
-  const kt_value *x = constant_input(node, input);
+  const kt_node_value *x = constant_input(node, input);
   if (!x) return (kt_integers){0};
   int count = (int)kt_shape_elements(&x->shape);
   if (x->dtype == KT_INT64) return (kt_integers){x->data, count};
@@ -136,7 +136,7 @@ kt_integers kt_constant_integers(kt_node *node, int input) {
 }
 
 kt_reals kt_constant_reals(kt_node *node, int input) {
-  const kt_value *x = constant_input(node, input);
+  const kt_node_value *x = constant_input(node, input);
   return x ? (kt_reals){x->data, (int)kt_shape_elements(&x->shape)} : (kt_reals){0};
 }
 
@@ -166,7 +166,7 @@ kt_axis_set kt_axis_range(int first, int end) {
   return ((1U << end) - 1) & ~((1U << first) - 1);
 }
 
-void kt_need_rank(kt_node *node, const kt_value *x, int least, int most) {
+void kt_need_rank(kt_node *node, const kt_node_value *x, int least, int most) {
   if (x->shape.rank >= least && x->shape.rank <= most) return;
   bool few = x->shape.rank < least;
   const char *bound = few ? "at least " : "at most ";
@@ -174,12 +174,12 @@ void kt_need_rank(kt_node *node, const kt_value *x, int least, int most) {
              least == most ? "" : bound, few ? least : most);
 }
 
-void kt_need_shape(kt_node *node, const char *role, const kt_value *x, const kt_shape *shape) {
+void kt_need_shape(kt_node *node, const char *role, const kt_node_value *x, const kt_shape *shape) {
   if (kt_shape_equal(&x->shape, shape)) return;
   kt_invalid(node, "%s has the shape %s, but needs %s", role, kt_shape_text(&x->shape).text,
              kt_shape_text(shape).text);
 }
 
-void kt_need_scalar(kt_node *node, const char *role, const kt_value *x) {
+void kt_need_scalar(kt_node *node, const char *role, const kt_node_value *x) {
   if (kt_shape_elements(&x->shape) != 1) kt_need_shape(node, role, x, &(kt_shape){0});
 }

@@ -11,16 +11,16 @@
 #include "compiler/graph/graph.h"
 
 /* A tensor of the graph. Unlike the graph's own entry, it never moves. */
-typedef struct kt_value {
+typedef struct kt_node_value {
   int tensor;
   kt_dtype dtype;
   kt_shape shape;
   const void *data; /* NULL unless it is a constant */
   /* If not NULL, a smaller tensor that broadcasts to this one and is NaN just where it is. */
-  const struct kt_value *nans;
-} kt_value;
+  const struct kt_node_value *nans;
+} kt_node_value;
 
-const kt_value *kt_value_of(kt_graph *graph, int tensor);
+const kt_node_value *kt_node_value_of(kt_graph *graph, int tensor);
 
 typedef struct kt_integers {
   const int64_t *items;
@@ -48,7 +48,7 @@ typedef struct kt_attribute {
   kt_integers integers; /* a single number is a list of one */
   kt_reals reals;
   const char *text;
-  const kt_value *tensor;
+  const kt_node_value *tensor;
   bool was_read; /* one that the operator never reads is refused */
 } kt_attribute;
 
@@ -70,10 +70,10 @@ typedef struct kt_node {
   const char *origin; /* for messages; it lives as long as the graph */
   int opset;
   int input_count, output_count, attribute_count;
-  const kt_value *const *inputs; /* NULL where one is omitted */
+  const kt_node_value *const *inputs; /* NULL where one is omitted */
   kt_attribute *attributes;
-  const bool *wanted;       /* for each output: whether it has a name */
-  const kt_value **outputs; /* filled by the operator */
+  const bool *wanted;            /* for each output: whether it has a name */
+  const kt_node_value **outputs; /* filled by the operator */
   const kt_shape
       *declared; /* what the file says of the first output, which may be stale; or NULL */
 
@@ -92,7 +92,7 @@ _Noreturn void kt_unsupported(kt_node *node, const char *format, ...) KT_PRINTF(
 void kt_insist(kt_node *node, kt_status status);
 
 /* NULL if it is omitted. */
-const kt_value *kt_input(const kt_node *node, int index);
+const kt_node_value *kt_input(const kt_node *node, int index);
 bool kt_wants(const kt_node *node, int output);
 
 /* NULL if it is absent. An empty list counts as absent, except here. */
@@ -127,12 +127,12 @@ kt_axis_set kt_axis_set_of(kt_node *node, kt_integers axes, int rank);
 /* The axes from `first` up to, but without, `end`. */
 kt_axis_set kt_axis_range(int first, int end);
 
-void kt_need_rank(kt_node *node, const kt_value *x, int least, int most);
+void kt_need_rank(kt_node *node, const kt_node_value *x, int least, int most);
 
 /* `role` names the tensor in the message: "the bias". */
-void kt_need_shape(kt_node *node, const char *role, const kt_value *x, const kt_shape *shape);
+void kt_need_shape(kt_node *node, const char *role, const kt_node_value *x, const kt_shape *shape);
 
 /* Refuses a tensor that has more or fewer elements than one. */
-void kt_need_scalar(kt_node *node, const char *role, const kt_value *x);
+void kt_need_scalar(kt_node *node, const char *role, const kt_node_value *x);
 
 #endif

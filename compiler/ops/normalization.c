@@ -12,39 +12,40 @@ static const kt_expr *inverse_deviation(kt_node *node, const kt_expr *const *var
   return kt_binary(pool, KT_DIV, kt_float(pool, 1), deviation);
 }
 
-static const kt_value *mean_square(kt_node *node, const kt_value *x, kt_axis_set axes) {
+static const kt_node_value *mean_square(kt_node *node, const kt_node_value *x, kt_axis_set axes) {
   return kt_mean(node, kt_combine(node, KT_MUL, x, x), axes, true);
 }
 
 typedef struct moments {
-  const kt_value *mean, *variance, *inverse_deviation, *normalized;
+  const kt_node_value *mean, *variance, *inverse_deviation, *normalized;
 } moments;
 
-static moments standardize(kt_node *node, const kt_value *x, kt_axis_set axes) {
+static moments standardize(kt_node *node, const kt_node_value *x, kt_axis_set axes) {
   moments m = {kt_mean(node, x, axes, true)};
-  const kt_value *centred = kt_combine(node, KT_SUB, x, m.mean);
+  const kt_node_value *centred = kt_combine(node, KT_SUB, x, m.mean);
   m.variance = mean_square(node, centred, axes);
   m.inverse_deviation = kt_map_elements(node, inverse_deviation, 1, &m.variance);
   m.normalized = kt_combine(node, KT_MUL, centred, m.inverse_deviation);
   return m;
 }
 
-static const kt_value *scale_channels(kt_node *node, const kt_value *x, const kt_value *scale,
-                                      const kt_value *shift) {
+static const kt_node_value *scale_channels(kt_node *node, const kt_node_value *x,
+                                           const kt_node_value *scale, const kt_node_value *shift) {
   return kt_per_channel(node, KT_ADD, kt_per_channel(node, KT_MUL, x, scale), shift);
 }
 
 /* running * momentum + current * (1 - momentum) */
-static const kt_value *update(kt_node *node, const kt_value *running, const kt_value *current,
-                              float momentum) {
-  const kt_value *kept = kt_times(node, running, momentum);
-  const kt_value *gained = kt_times(node, kt_reshape(node, current, &running->shape), 1 - momentum);
+static const kt_node_value *update(kt_node *node, const kt_node_value *running,
+                                   const kt_node_value *current, float momentum) {
+  const kt_node_value *kept = kt_times(node, running, momentum);
+  const kt_node_value *gained =
+      kt_times(node, kt_reshape(node, current, &running->shape), 1 - momentum);
   return kt_combine(node, KT_ADD, kept, gained);
 }
 
-static const kt_value *batch_normalization(kt_node *node) {
-  const kt_value *x = node->inputs[0], *gamma = node->inputs[1], *beta = node->inputs[2];
-  const kt_value *mean = node->inputs[3], *variance = node->inputs[4];
+static const kt_node_value *batch_normalization(kt_node *node) {
+  const kt_node_value *x = node->inputs[0], *gamma = node->inputs[1], *beta = node->inputs[2];
+  const kt_node_value *mean = node->inputs[3], *variance = node->inputs[4];
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   bool is_spatial = node->opset >= 9 || kt_flag_attribute(node, "spatial", true);
   /* At opset 6 the parameters are vectors, whatever the statistics were taken over. */
@@ -62,17 +63,18 @@ static const kt_value *batch_normalization(kt_node *node) {
     if (kt_wants(node, 2)) node->outputs[2] = update(node, variance, m.variance, momentum);
     return scale_channels(node, m.normalized, gamma, beta);
   }
-  const kt_value *scale =
+  const kt_node_value *scale =
       kt_combine(node, KT_MUL, gamma, kt_map_elements(node, inverse_deviation, 1, &variance));
-  const kt_value *shift = kt_combine(node, KT_SUB, beta, kt_combine(node, KT_MUL, mean, scale));
+  const kt_node_value *shift =
+      kt_combine(node, KT_SUB, beta, kt_combine(node, KT_MUL, mean, scale));
   kt_indices i = kt_axes(node, &x->shape), c = {0};
   for (int axis = 0; axis < features.rank; axis++) c.at[axis] = i.at[1 + axis];
   const kt_expr *scaled = kt_mul(node->pool, kt_at(node, x, i), kt_at(node, scale, c));
   return kt_compute(node, KT_FLOAT32, &x->shape, kt_add(node->pool, scaled, kt_at(node, shift, c)));
 }
 
-static const kt_value *instance_normalization(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *instance_normalization(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   moments m = standardize(node, x, kt_axis_range(2, x->shape.rank));
   return scale_channels(node, m.normalized, node->inputs[1], node->inputs[2]);
@@ -85,8 +87,8 @@ static void need_float32_statistics(kt_node *node) {
                  type);
 }
 
-static const kt_value *group_normalization(kt_node *node) {
-  const kt_value *x = node->inputs[0], *scale = node->inputs[1], *shift = node->inputs[2];
+static const kt_node_value *group_normalization(kt_node *node) {
+  const kt_node_value *x = node->inputs[0], *scale = node->inputs[1], *shift = node->inputs[2];
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   need_float32_statistics(node);
   int64_t groups = kt_required_integer(node, "num_groups", 1, KT_MAX_ELEMENTS);
@@ -111,8 +113,8 @@ static kt_axis_set trailing_axes(kt_node *node, int64_t otherwise) {
 }
 
 /* x * scale + shift, in the shape of `x`. */
-static const kt_value *scale_elements(kt_node *node, const kt_value *x, const kt_value *scale,
-                                      const kt_value *shift) {
+static const kt_node_value *scale_elements(kt_node *node, const kt_node_value *x,
+                                           const kt_node_value *scale, const kt_node_value *shift) {
   kt_indices i = kt_axes(node, &x->shape);
   const kt_expr *y =
       kt_mul(node->pool, kt_at(node, x, i), kt_broadcast_at(node, scale, &x->shape, i));
@@ -120,7 +122,7 @@ static const kt_value *scale_elements(kt_node *node, const kt_value *x, const kt
   return kt_compute(node, KT_FLOAT32, &x->shape, y);
 }
 
-static const kt_value *layer_normalization(kt_node *node) {
+static const kt_node_value *layer_normalization(kt_node *node) {
   need_float32_statistics(node);
   moments m = standardize(node, node->inputs[0], trailing_axes(node, -1));
   if (kt_wants(node, 1)) node->outputs[1] = m.mean;
@@ -128,11 +130,11 @@ static const kt_value *layer_normalization(kt_node *node) {
   return scale_elements(node, m.normalized, node->inputs[1], kt_input(node, 2));
 }
 
-static const kt_value *rms_normalization(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *rms_normalization(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   need_float32_statistics(node);
-  const kt_value *power = mean_square(node, x, trailing_axes(node, -1));
-  const kt_value *inverse = kt_map_elements(node, inverse_deviation, 1, &power);
+  const kt_node_value *power = mean_square(node, x, trailing_axes(node, -1));
+  const kt_node_value *inverse = kt_map_elements(node, inverse_deviation, 1, &power);
   return scale_elements(node, kt_combine(node, KT_MUL, x, inverse), node->inputs[1], NULL);
 }
 
@@ -143,21 +145,21 @@ static const kt_expr *divide_unless_zero(kt_node *node, const kt_expr *const *x)
                    kt_binary(pool, KT_DIV, x[0], x[1]));
 }
 
-static const kt_value *lp_normalization(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *lp_normalization(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_axis_set axis = 1U << kt_axis(node, kt_integer_attribute(node, "axis", -1), x->shape.rank);
   int64_t p = kt_integer_attribute(node, "p", 2);
   if (p != 1 && p != 2) kt_invalid(node, "the attribute 'p' is %" PRId64 "; it must be 1 or 2", p);
-  const kt_value *norm =
+  const kt_node_value *norm =
       p == 1 ? kt_reduce_axes(node, KT_REDUCE_SUM, kt_apply(node, KT_ABS, x), axis, true)
              : kt_apply(node, KT_SQRT, kt_sum_squares(node, x, axis, true));
-  return kt_map_elements(node, divide_unless_zero, 2, (const kt_value *[]){x, norm});
+  return kt_map_elements(node, divide_unless_zero, 2, (const kt_node_value *[]){x, norm});
 }
 
 /* x / (bias + alpha / size * the sum of the squares of the nearby channels) ^ beta */
-static const kt_value *local_response_normalization(kt_node *node) {
+static const kt_node_value *local_response_normalization(kt_node *node) {
   kt_pool *pool = node->pool;
-  const kt_value *x = node->inputs[0];
+  const kt_node_value *x = node->inputs[0];
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   int64_t size = kt_required_integer(node, "size", 1, KT_MAX_ELEMENTS);
   kt_shape window = {1, {size}};
@@ -165,8 +167,8 @@ static const kt_value *local_response_normalization(kt_node *node) {
   near.at[1] = kt_offset(pool, kt_add(pool, i.at[1], kt_reduction_axes(node, &window).at[0]),
                          -((size - 1) / 2));
   const kt_expr *square = kt_at(node, kt_combine(node, KT_MUL, x, x), near);
-  const kt_value *sum = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &x->shape, &window, square,
-                                  kt_inside(pool, near.at[1], x->shape.dims[1]));
+  const kt_node_value *sum = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &x->shape, &window, square,
+                                       kt_inside(pool, near.at[1], x->shape.dims[1]));
 
   const kt_expr *alpha = kt_float(pool, kt_real_attribute(node, "alpha", 1e-4F) / (float)size);
   const kt_expr *base = kt_add(pool, kt_mul(pool, kt_at(node, sum, i), alpha),
@@ -177,18 +179,18 @@ static const kt_value *local_response_normalization(kt_node *node) {
 }
 
 /* Before opset 13 it spans every axis from the given one on. */
-static const kt_value *softmax(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *softmax(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_axis_set axes =
       node->opset < 13 ? trailing_axes(node, 1)
                        : 1U << kt_axis(node, kt_integer_attribute(node, "axis", -1), x->shape.rank);
-  const kt_value *shifted =
+  const kt_node_value *shifted =
       kt_combine(node, KT_SUB, x, kt_reduce_axes(node, KT_REDUCE_MAX, x, axes, true));
-  const kt_value *powers = kt_apply(node, KT_EXP, shifted);
-  const kt_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, powers, axes, true);
+  const kt_node_value *powers = kt_apply(node, KT_EXP, shifted);
+  const kt_node_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, powers, axes, true);
   if (node->row->variant == KT_LOG)
     return kt_combine(node, KT_SUB, shifted, kt_apply(node, KT_LOG, sum));
-  kt_value shares = *kt_combine(node, KT_DIV, powers, sum);
+  kt_node_value shares = *kt_combine(node, KT_DIV, powers, sum);
   shares.nans = sum;
   return kt_duplicate(node->builder->graph->arena, &shares, sizeof shares);
 }

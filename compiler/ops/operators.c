@@ -42,7 +42,7 @@ static void check_inputs(kt_node *node) {
   for (int i = 0; i < node->input_count || (!optional && *letter); i++) {
     if (*letter == '|') optional = true, letter++;
     bool repeats = *letter && letter[1] == '*';
-    const kt_value *x = kt_input(node, i);
+    const kt_node_value *x = kt_input(node, i);
     if (x && !*letter) kt_invalid(node, "it has %d inputs, which is too many", node->input_count);
     if (!x && (!optional || (repeats && i < node->input_count))) {
       kt_invalid(node, "input %d is missing", i + 1);

@@ -19,7 +19,7 @@ struct kt_operator {
 
   /* Returns the first output, and stores any others. An element-wise operator has a formula
    * instead, and its inputs broadcast. */
-  const kt_value *(*build)(kt_node *node);
+  const kt_node_value *(*build)(kt_node *node);
   kt_formula *formula;
   int variant; /* tells apart the rows that share a function */
 

@@ -5,10 +5,10 @@
 
 /* Appends axes of 1 to the second input, until NumPy's rule pairs its first axis with `axis`. */
 static void align_second_input(kt_node *node, int axis) {
-  const kt_value *a = node->inputs[0], *b = node->inputs[1];
+  const kt_node_value *a = node->inputs[0], *b = node->inputs[1];
   kt_shape shape = b->shape;
   while (axis + shape.rank < a->shape.rank) kt_append_axis(node, &shape, 1);
-  const kt_value **inputs = KT_NEW(node->builder->graph->arena, const kt_value *, 2);
+  const kt_node_value **inputs = KT_NEW(node->builder->graph->arena, const kt_node_value *, 2);
   inputs[0] = a, inputs[1] = kt_reshape(node, b, &shape);
   node->inputs = inputs, node->input_count = 2;
 }

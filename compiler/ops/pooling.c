@@ -8,7 +8,7 @@ typedef struct pooling {
   const kt_expr *inside;
 } pooling;
 
-static pooling slide_over(kt_node *node, const kt_value *x) {
+static pooling slide_over(kt_node *node, const kt_node_value *x) {
   pooling p = {kt_read_window(node, x, NULL)};
   p.shape = kt_slide(node, &p.window, &x->shape, kt_flag_attribute(node, "ceil_mode", false));
   kt_indices i = kt_axes(node, &p.shape), r = kt_reduction_axes(node, &p.window.kernel);
@@ -17,23 +17,25 @@ static pooling slide_over(kt_node *node, const kt_value *x) {
   return p;
 }
 
-static const kt_value *pool_with(kt_node *node, const pooling *p, kt_reducer reducer,
-                                 const kt_value *x) {
+static const kt_node_value *pool_with(kt_node *node, const pooling *p, kt_reducer reducer,
+                                      const kt_node_value *x) {
   const kt_expr *term = kt_at(node, x, p->source);
   return kt_reduce(node, reducer, x->dtype, &p->shape, &p->window.kernel, term, p->inside);
 }
 
 /* The position in `x` of each window's first maximum. */
-static const kt_value *positions_of_maxima(kt_node *node, const pooling *p, const kt_value *x,
-                                           const kt_value *maxima, bool column_major) {
+static const kt_node_value *positions_of_maxima(kt_node *node, const pooling *p,
+                                                const kt_node_value *x, const kt_node_value *maxima,
+                                                bool column_major) {
   kt_pool *pool = node->pool;
   const kt_shape *shape = &x->shape;
   kt_indices i = kt_axes(node, &p->shape), point = {0};
   const kt_expr *below =
       kt_binary(pool, KT_LESS, kt_at(node, x, p->source), kt_at(node, maxima, i));
-  const kt_value *first = kt_reduce(node, KT_REDUCE_MIN, KT_INT64, &p->shape, &p->window.kernel,
-                                    kt_flatten(pool, shape->rank, shape->dims, p->source.at),
-                                    kt_and(pool, p->inside, kt_unary(pool, KT_NOT, below)));
+  const kt_node_value *first =
+      kt_reduce(node, KT_REDUCE_MIN, KT_INT64, &p->shape, &p->window.kernel,
+                kt_flatten(pool, shape->rank, shape->dims, p->source.at),
+                kt_and(pool, p->inside, kt_unary(pool, KT_NOT, below)));
   if (!column_major) return first;
   kt_unflatten(pool, kt_at(node, first, i), shape->rank, shape->dims, point.at);
   const kt_expr *position = kt_flatten(pool, KT_FIRST_SPATIAL, shape->dims, i.at);
@@ -43,10 +45,10 @@ static const kt_value *positions_of_maxima(kt_node *node, const pooling *p, cons
   return kt_compute(node, KT_INT64, &p->shape, position);
 }
 
-static const kt_value *max_pool(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *max_pool(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   pooling p = slide_over(node, x);
-  const kt_value *maxima = pool_with(node, &p, KT_REDUCE_MAX, x);
+  const kt_node_value *maxima = pool_with(node, &p, KT_REDUCE_MAX, x);
   bool column_major = kt_flag_attribute(node, "storage_order", false);
   if (kt_wants(node, 1)) node->outputs[1] = positions_of_maxima(node, &p, x, maxima, column_major);
   return maxima;
@@ -63,8 +65,8 @@ static const kt_expr *taps_before(kt_pool *pool, const kt_window *window, int ax
 
 /* Divides each window's element of `totals` by its number of taps over an input of `shape`. What
  * hangs over the padding under `ceil_mode` never counts. */
-static const kt_value *divide_by_taps(kt_node *node, const kt_window *window, const kt_shape *shape,
-                                      const kt_value *totals) {
+static const kt_node_value *divide_by_taps(kt_node *node, const kt_window *window,
+                                           const kt_shape *shape, const kt_node_value *totals) {
   kt_pool *pool = node->pool;
   bool with_padding = kt_flag_attribute(node, "count_include_pad", false);
   kt_indices i = kt_axes(node, &totals->shape);
@@ -84,8 +86,8 @@ static const kt_value *divide_by_taps(kt_node *node, const kt_window *window, co
       kt_binary(pool, KT_DIV, kt_at(node, totals, i), kt_cast(pool, count, KT_FLOAT32)));
 }
 
-static const kt_value *average_pool(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *average_pool(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   pooling p = slide_over(node, x);
   return divide_by_taps(node, &p.window, &x->shape, pool_with(node, &p, KT_REDUCE_SUM, x));
 }
@@ -93,7 +95,7 @@ static const kt_value *average_pool(kt_node *node) {
 /* The gradient's node does not see the pool's input, and several shapes pool to the same one. So
  * this is the declared shape if that is among them, and otherwise the one that the windows cover.
  */
-static kt_shape unpooled_shape(kt_node *node, const kt_window *window, const kt_value *dy,
+static kt_shape unpooled_shape(kt_node *node, const kt_window *window, const kt_node_value *dy,
                                bool round_up) {
   const kt_shape *declared = node->declared;
   bool same = window->padding == KT_PAD_SAME_UPPER || window->padding == KT_PAD_SAME_LOWER;
@@ -112,15 +114,15 @@ static kt_shape unpooled_shape(kt_node *node, const kt_window *window, const kt_
 }
 
 /* Each input element sums the shares of the windows that hold it. */
-static const kt_value *average_pool_grad(kt_node *node) {
+static const kt_node_value *average_pool_grad(kt_node *node) {
   kt_pool *pool = node->pool;
-  const kt_value *dy = node->inputs[0];
+  const kt_node_value *dy = node->inputs[0];
   kt_window window = kt_read_window(node, dy, NULL);
   bool round_up = kt_flag_attribute(node, "ceil_mode", false);
   kt_shape shape = unpooled_shape(node, &window, dy, round_up), windows = {window.rank};
   kt_shape pooled = kt_slide(node, &window, &shape, round_up);
   kt_need_shape(node, "the gradient", dy, &pooled);
-  const kt_value *shares = divide_by_taps(node, &window, &shape, dy);
+  const kt_node_value *shares = divide_by_taps(node, &window, &shape, dy);
 
   for (int axis = 0; axis < window.rank; axis++) {
     int64_t overlapping = kt_ceil_quotient(kt_window_span(&window, axis), window.stride[axis]);
@@ -146,8 +148,8 @@ static const kt_value *average_pool_grad(kt_node *node) {
   return kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &windows, share, holds);
 }
 
-static const kt_value *global_pool(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *global_pool(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_need_rank(node, x, KT_FIRST_SPATIAL, KT_MAX_RANK);
   kt_axis_set spatial = kt_axis_range(KT_FIRST_SPATIAL, x->shape.rank);
   if (node->row->variant == KT_REDUCE_SUM) return kt_mean(node, x, spatial, true);

@@ -47,7 +47,7 @@ static const kt_expr *power_in_two_parts(kt_node *node, const kt_expr *const *x)
                 real_power(node, (const kt_expr *[]){x[0], kt_sub(pool, x[1], high)}));
 }
 
-static bool is_exact_as_floats(const kt_value *x) {
+static bool is_exact_as_floats(const kt_node_value *x) {
   if (x->dtype == KT_FLOAT32) return true;
   for (int64_t i = 0; x->data && i < kt_shape_elements(&x->shape); i++) {
     int64_t element =
@@ -60,7 +60,8 @@ static bool is_exact_as_floats(const kt_value *x) {
 /* An integer base and an integer exponent. */
 
 /* Exact, as a product of up to 63 factors: any base but 0, 1 and -1 overflows by then. */
-static const kt_value *integer_power(kt_node *node, const kt_value *x, const kt_value *y) {
+static const kt_node_value *integer_power(kt_node *node, const kt_node_value *x,
+                                          const kt_node_value *y) {
   kt_pool *pool = node->pool;
   kt_shape shape = kt_broadcast_shapes(node, &x->shape, &y->shape), factors = {1, {63}};
   kt_indices i = kt_axes(node, &shape);
@@ -79,8 +80,8 @@ static const kt_value *integer_power(kt_node *node, const kt_value *x, const kt_
 /* An integer base and a float exponent. A size from 2^63 up to 2^64 wraps, and so is negative. */
 
 #define MAP(formula, ...)                                                                          \
-  kt_map_elements(node, formula, KT_COUNT(((const kt_value *[]){__VA_ARGS__})),                    \
-                  (const kt_value *[]){__VA_ARGS__})
+  kt_map_elements(node, formula, KT_COUNT(((const kt_node_value *[]){__VA_ARGS__})),               \
+                  (const kt_node_value *[]){__VA_ARGS__})
 
 enum { EXPONENT_BITS = 29 }; /* A float32 has no finer ones from 2^-6 on; below, a power is 1. */
 
@@ -101,7 +102,7 @@ static const kt_expr *polynomial(kt_pool *pool, const kt_expr *x, const int64_t 
 /* 2^n wrapped to 64 bits; 0 for a negative `n`. */
 static const kt_expr *two_to(kt_node *node, const kt_expr *n) {
   void *elements;
-  const kt_value *table =
+  const kt_node_value *table =
       kt_new_constant(node, KT_INT64, &(kt_shape){.rank = 1, .dims = {64}}, &elements);
   for (int k = 0; k < 64; k++) ((uint64_t *)elements)[k] = (uint64_t)1 << k;
   return kt_at(node, table, (kt_indices){.at = {n}});
@@ -116,7 +117,7 @@ static const kt_expr *to_53_bits(kt_node *node, const kt_expr *const *x) {
   enum { SPARE_BITS = 10 };
   kt_pool *pool = node->pool;
   void *elements;
-  const kt_value *table =
+  const kt_node_value *table =
       kt_new_constant(node, KT_INT64, &(kt_shape){.rank = 1, .dims = {1 << SPARE_BITS}}, &elements);
   int64_t *units = elements;
   for (int k = 0; k < 1 << SPARE_BITS; k++) units[k] = k ? 2 * units[k / 2] : 1;
@@ -134,7 +135,7 @@ static const kt_expr *magnitude(kt_node *node, const kt_expr *const *x) {
 }
 
 /* The n with size = 2^n * (1 + t), where |t| <= 1/3. */
-static const kt_value *binary_exponents(kt_node *node, const kt_value *sizes) {
+static const kt_node_value *binary_exponents(kt_node *node, const kt_node_value *sizes) {
   kt_pool *pool = node->pool;
   kt_shape powers = {.rank = 1, .dims = {63}};
   const kt_expr *power = two_to(node, kt_reduction_axes(node, &powers).at[0]);
@@ -208,10 +209,11 @@ static const kt_expr *shifted(kt_node *node, const kt_expr *const *x) {
 }
 
 /* Its logarithm is good to about 2^-56, so a result that a float64 holds exactly comes out so. */
-static const kt_value *fractional_power(kt_node *node, const kt_value *sizes, const kt_value *y) {
-  const kt_value *n = binary_exponents(node, sizes), *t = MAP(binary_fraction, sizes, n);
-  const kt_value *log = MAP(logarithm, t), *u = MAP(result_fraction, y, n, log);
-  const kt_value *k = MAP(result_exponent, y, n, log, u), *power = MAP(exponential, u);
+static const kt_node_value *fractional_power(kt_node *node, const kt_node_value *sizes,
+                                             const kt_node_value *y) {
+  const kt_node_value *n = binary_exponents(node, sizes), *t = MAP(binary_fraction, sizes, n);
+  const kt_node_value *log = MAP(logarithm, t), *u = MAP(result_fraction, y, n, log);
+  const kt_node_value *k = MAP(result_exponent, y, n, log, u), *power = MAP(exponential, u);
   power = MAP(to_53_bits, power);
   return MAP(shifted, power, k);
 }
@@ -254,7 +256,7 @@ static const kt_expr *signed_power(kt_node *node, const kt_expr *const *x) {
       positive);
 }
 
-static bool may_have_fractions(const kt_value *y) {
+static bool may_have_fractions(const kt_node_value *y) {
   const float *elements = y->data;
   for (int64_t i = 0; elements && i < kt_shape_elements(&y->shape); i++) {
     if (floorf(elements[i]) != elements[i]) return true;
@@ -262,21 +264,22 @@ static bool may_have_fractions(const kt_value *y) {
   return !elements;
 }
 
-static const kt_value *power_by_float(kt_node *node, const kt_value *x, const kt_value *y) {
-  const kt_value *base = kt_convert(node, x, KT_INT64), *sizes = MAP(magnitude, base);
+static const kt_node_value *power_by_float(kt_node *node, const kt_node_value *x,
+                                           const kt_node_value *y) {
+  const kt_node_value *base = kt_convert(node, x, KT_INT64), *sizes = MAP(magnitude, base);
   if (x->dtype == KT_INT64) sizes = MAP(to_53_bits, sizes);
-  const kt_value *fixed = MAP(fixed_exponent, y);
-  const kt_value *power = integer_power(node, sizes, MAP(whole_exponent, fixed));
+  const kt_node_value *fixed = MAP(fixed_exponent, y);
+  const kt_node_value *power = integer_power(node, sizes, MAP(whole_exponent, fixed));
   power = MAP(to_53_bits, power);
   if (may_have_fractions(y)) {
-    const kt_value *fractional = fractional_power(node, sizes, fixed);
+    const kt_node_value *fractional = fractional_power(node, sizes, fixed);
     power = MAP(either_power, y, power, fractional);
   }
   return kt_convert(node, MAP(signed_power, base, y, power), x->dtype);
 }
 
-static const kt_value *power(kt_node *node) {
-  const kt_value *x = node->inputs[0], *y = node->inputs[1];
+static const kt_node_value *power(kt_node *node) {
+  const kt_node_value *x = node->inputs[0], *y = node->inputs[1];
   if (x->dtype == KT_FLOAT32)
     return MAP(is_exact_as_floats(y) ? real_power : power_in_two_parts, x, y);
   return y->dtype == KT_FLOAT32 ? power_by_float(node, x, y) : integer_power(node, x, y);

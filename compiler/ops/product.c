@@ -2,14 +2,14 @@
 #include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
-static _Noreturn void refuse_depths(kt_node *node, const kt_value *a, const kt_value *b) {
+static _Noreturn void refuse_depths(kt_node *node, const kt_node_value *a, const kt_node_value *b) {
   kt_invalid(node, "the shapes %s and %s cannot be multiplied; check the input shapes",
              kt_shape_text(&a->shape).text, kt_shape_text(&b->shape).text);
 }
 
 /* alpha * a * b + beta * c */
-static const kt_value *gemm(kt_node *node) {
-  const kt_value *a = node->inputs[0], *b = node->inputs[1], *c = kt_input(node, 2);
+static const kt_node_value *gemm(kt_node *node) {
+  const kt_node_value *a = node->inputs[0], *b = node->inputs[1], *c = kt_input(node, 2);
   kt_need_rank(node, a, node->opset < 29 ? 2 : 1, node->opset < 29 ? 2 : KT_MAX_RANK);
   kt_need_rank(node, b, 2, 2);
   int last = a->shape.rank - 1;
@@ -27,7 +27,7 @@ static const kt_value *gemm(kt_node *node) {
   left.at[inner] = k;
   right.at[columns] = i.at[last];
   const kt_expr *term = kt_mul(node->pool, kt_at(node, a, left), kt_at(node, b, right));
-  const kt_value *y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &depth, term, NULL);
+  const kt_node_value *y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &depth, term, NULL);
 
   y = kt_times(node, y, kt_real_attribute(node, "alpha", 1));
   float beta = kt_real_attribute(node, "beta", 1);
@@ -37,7 +37,7 @@ static const kt_value *gemm(kt_node *node) {
 }
 
 /* Element [row, column] of the matrix of `x` that broadcasts to the batch at `i`. */
-static const kt_expr *matrix_at(kt_node *node, const kt_value *x, int batch_rank, kt_indices i,
+static const kt_expr *matrix_at(kt_node *node, const kt_node_value *x, int batch_rank, kt_indices i,
                                 const kt_expr *row, const kt_expr *column) {
   int own = x->shape.rank - 2;
   kt_indices source = {0};
@@ -51,8 +51,8 @@ static const kt_expr *matrix_at(kt_node *node, const kt_value *x, int batch_rank
 }
 
 /* As NumPy's: the leading axes broadcast, and a vector has no axis in the result. */
-static const kt_value *matmul(kt_node *node) {
-  const kt_value *a = node->inputs[0], *b = node->inputs[1];
+static const kt_node_value *matmul(kt_node *node) {
+  const kt_node_value *a = node->inputs[0], *b = node->inputs[1];
   kt_need_rank(node, a, 1, KT_MAX_RANK);
   kt_need_rank(node, b, 1, KT_MAX_RANK);
   int a_rank = a->shape.rank, b_rank = b->shape.rank;

@@ -12,25 +12,25 @@ static bool keeps_axes(kt_node *node) {
   return kt_flag_attribute(node, "keepdims", true);
 }
 
-static const kt_value *reduce(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *reduce(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_reducer reducer = node->row->variant;
   kt_axis_set axes = reduced_axes(node);
   if (x->dtype != KT_BOOL) return kt_reduce_axes(node, reducer, x, axes, keeps_axes(node));
 
   /* Bools reduce as 0 and 1. The maximum of none is negative, and must come out false. */
-  const kt_value *y =
+  const kt_node_value *y =
       kt_reduce_axes(node, reducer, kt_convert(node, x, KT_INT32), axes, keeps_axes(node));
   const kt_expr *element = kt_at(node, y, kt_axes(node, &y->shape));
   return kt_compute(node, KT_BOOL, &y->shape,
                     kt_binary(node->pool, KT_LESS, kt_int(node->pool, 0), element));
 }
 
-static const kt_value *reduce_mean(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *reduce_mean(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_axis_set axes = reduced_axes(node);
   if (x->dtype == KT_FLOAT32) return kt_mean(node, x, axes, keeps_axes(node));
-  const kt_value *sum =
+  const kt_node_value *sum =
       kt_reduce_axes(node, KT_REDUCE_SUM, kt_convert(node, x, KT_INT64), axes, keeps_axes(node));
   const kt_expr *total = kt_at(node, sum, kt_axes(node, &sum->shape));
   const kt_expr *count = kt_int(node->pool, kt_extent_of(&x->shape, axes));
@@ -50,27 +50,27 @@ static const kt_expr *whole_root(kt_node *node, const kt_expr *const *x) {
   return node->inputs[0]->dtype == KT_INT32 ? kt_clamp(pool, root, 0, INT32_MAX) : root;
 }
 
-static const kt_value *reduce_l2(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *reduce_l2(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_axis_set axes = reduced_axes(node);
-  const kt_value *sum =
+  const kt_node_value *sum =
       kt_sum_squares(node, kt_convert(node, x, KT_FLOAT32), axes, keeps_axes(node));
-  const kt_value *norm = kt_apply(node, KT_SQRT, sum);
+  const kt_node_value *norm = kt_apply(node, KT_SQRT, sum);
   if (x->dtype == KT_FLOAT32) return norm;
   sum = kt_sum_squares(node, kt_convert(node, x, KT_INT64), axes, keeps_axes(node));
-  norm = kt_map_elements(node, whole_root, 2, (const kt_value *[]){norm, sum});
+  norm = kt_map_elements(node, whole_root, 2, (const kt_node_value *[]){norm, sum});
   return kt_convert(node, norm, x->dtype);
 }
 
 /* The extreme, then the first or last position that reaches it. A NaN counts as reaching it, so
  * there is always one. */
-static const kt_value *arg_extreme(kt_node *node) {
+static const kt_node_value *arg_extreme(kt_node *node) {
   kt_pool *pool = node->pool;
-  const kt_value *x = node->inputs[0];
+  const kt_node_value *x = node->inputs[0];
   int axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), x->shape.rank);
   if (x->shape.dims[axis] == 0) kt_invalid(node, "the axis %d is empty", axis);
   bool keep = keeps_axes(node), last = kt_flag_attribute(node, "select_last_index", false);
-  const kt_value *extremes = kt_reduce_axes(node, node->row->variant, x, 1U << axis, keep);
+  const kt_node_value *extremes = kt_reduce_axes(node, node->row->variant, x, 1U << axis, keep);
 
   kt_sweep sweep = kt_sweep_over(node, &x->shape, 1U << axis, keep);
   const kt_expr *element = kt_at(node, x, sweep.source);
@@ -84,8 +84,8 @@ static const kt_value *arg_extreme(kt_node *node) {
 
 /* A stage cannot read its earlier results, so each element sums its own part of a block, and adds
  * the running total of the blocks before that. */
-static const kt_value *scan(kt_node *node, const kt_value *x, int axis, bool exclusive,
-                            bool reverse) {
+static const kt_node_value *scan(kt_node *node, const kt_node_value *x, int axis, bool exclusive,
+                                 bool reverse) {
   enum { BLOCK = 32 };
   kt_pool *pool = node->pool;
   int64_t extent = x->shape.dims[axis], block = extent > 2 * (int64_t)BLOCK ? BLOCK : extent;
@@ -98,14 +98,14 @@ static const kt_value *scan(kt_node *node, const kt_value *x, int axis, bool exc
   kt_op before = exclusive ? KT_LESS : KT_LESS_EQUAL;
   const kt_expr *counts = kt_binary(pool, before, reverse ? place : r, reverse ? r : place);
   source.at[axis] = kt_step(pool, number, block, r);
-  const kt_value *within =
+  const kt_node_value *within =
       kt_reduce(node, KT_REDUCE_SUM, x->dtype, &x->shape, &terms, kt_at(node, x, source), counts);
   if (block == extent) return within;
 
   blocks.dims[axis] = kt_ceil_quotient(extent, block);
   source = kt_axes(node, &blocks);
   source.at[axis] = kt_step(pool, source.at[axis], block, r);
-  const kt_value *totals =
+  const kt_node_value *totals =
       kt_reduce(node, KT_REDUCE_SUM, x->dtype, &blocks, &terms, kt_at(node, x, source), NULL);
   source = i;
   source.at[axis] = number;
@@ -113,8 +113,8 @@ static const kt_value *scan(kt_node *node, const kt_value *x, int axis, bool exc
   return kt_compute(node, x->dtype, &x->shape, kt_add(pool, kt_at(node, within, i), earlier));
 }
 
-static const kt_value *cumulative_sum(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *cumulative_sum(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_need_scalar(node, "the axis", node->inputs[1]);
   int axis = kt_axis(node, kt_constant_integers(node, 1).items[0], x->shape.rank);
   bool exclusive = kt_flag_attribute(node, "exclusive", false);

@@ -144,7 +144,7 @@ static bool is_unchanged(const kt_sampling *s) {
 }
 
 /* Whether tap `tap`, or any if that is -1, has a weight of 0 at some output. */
-static bool is_ever_absent(const kt_value *weights, int64_t tap) {
+static bool is_ever_absent(const kt_node_value *weights, int64_t tap) {
   const float *elements = weights->data;
   for (int64_t k = 0; k < kt_shape_elements(&weights->shape); k++) {
     if (elements[k] == 0 && (tap < 0 || k % weights->shape.dims[1] == tap)) return true;
@@ -153,16 +153,16 @@ static bool is_ever_absent(const kt_value *weights, int64_t tap) {
 }
 
 /* A tap of weight 0 is left out, lest an infinity or a NaN under it spoil the sum. */
-static const kt_value *resize_axis(kt_node *node, const kt_value *x, int axis,
-                                   const kt_sampling *s) {
+static const kt_node_value *resize_axis(kt_node *node, const kt_node_value *x, int axis,
+                                        const kt_sampling *s) {
   kt_pool *pool = node->pool;
   int64_t taps = kt_sampling_taps(s);
   kt_shape shape = x->shape, table = {2, {s->outputs, taps}}, window = {1, {taps}};
   shape.dims[axis] = s->outputs;
   kt_indices source = kt_axes(node, &shape), entry = {{source.at[axis], kt_int(pool, 0)}};
   void *index_data, *weight_data;
-  const kt_value *indices = kt_new_constant(node, KT_INT32, &table, &index_data);
-  const kt_value *weights = kt_new_constant(node, KT_FLOAT32, &table, &weight_data);
+  const kt_node_value *indices = kt_new_constant(node, KT_INT32, &table, &index_data);
+  const kt_node_value *weights = kt_new_constant(node, KT_FLOAT32, &table, &weight_data);
   for (int64_t place = 0; place < s->outputs; place++) {
     kt_sample(s, place, (int32_t *)index_data + place * taps, (float *)weight_data + place * taps);
   }
@@ -199,8 +199,8 @@ static const kt_value *resize_axis(kt_node *node, const kt_value *x, int axis,
 }
 
 /* The places inside a crop are consecutive, since coordinates are linear. */
-static const kt_value *extrapolate(kt_node *node, const resizing *r, const kt_value *y,
-                                   float value) {
+static const kt_node_value *extrapolate(kt_node *node, const resizing *r, const kt_node_value *y,
+                                        float value) {
   kt_pool *pool = node->pool;
   kt_indices i = kt_axes(node, &y->shape);
   const kt_expr *inside = kt_bool(pool, true);
@@ -216,8 +216,8 @@ static const kt_value *extrapolate(kt_node *node, const resizing *r, const kt_va
   return kt_compute(node, y->dtype, &y->shape, kt_select(pool, inside, kt_at(node, y, i), outside));
 }
 
-static const kt_value *resize(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *resize(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_need_rank(node, x, 1, KT_MAX_RANK);
   bool is_old = node->row->variant == UPSAMPLE || node->opset < 11;
   resizing r = is_old ? read_old(node) : read_current(node);

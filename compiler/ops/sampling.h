@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum kt_filter { KT_NEAREST, KT_LINEAR, KT_CUBIC } kt_filter;
+typedef enum kt_interpolation { KT_NEAREST, KT_LINEAR, KT_CUBIC } kt_interpolation;
 
 typedef enum kt_alignment {
   KT_HALF_PIXEL,
@@ -26,7 +26,7 @@ typedef enum kt_rounding {
 } kt_rounding;
 
 typedef struct kt_sampling {
-  kt_filter filter;
+  kt_interpolation filter;
   kt_alignment alignment;
   kt_rounding rounding;
   bool antialias, excludes_outside;

@@ -80,11 +80,11 @@ kt_indices kt_reduction_axes(kt_node *node, const kt_shape *shape) {
   return axes_from(node, shape, KT_FIRST_REDUCTION);
 }
 
-const kt_expr *kt_at(kt_node *node, const kt_value *x, kt_indices i) {
+const kt_expr *kt_at(kt_node *node, const kt_node_value *x, kt_indices i) {
   return kt_load(node->pool, x->tensor, x->dtype, x->shape.rank, i.at);
 }
 
-static const kt_expr *first_element(kt_pool *pool, const kt_value *x) {
+static const kt_expr *first_element(kt_pool *pool, const kt_node_value *x) {
   switch (x->dtype) {
     case KT_FLOAT32: return kt_float(pool, *(const float *)x->data);
     case KT_INT32: return kt_int(pool, *(const int32_t *)x->data);
@@ -107,7 +107,7 @@ static void spend_folding(kt_node *node, double steps) {
 
 /* Whether `x` is a constant that is the same all along `axis`, as what ConstantOfShape or Expand
  * made is. A vector does not count: a layer's workload must not depend on its bias's values. */
-static bool repeats_along(kt_node *node, const kt_value *x, int axis) {
+static bool repeats_along(kt_node *node, const kt_node_value *x, int axis) {
   enum { BYTES_IN_A_STEP = 64 };
   int64_t extent = x->shape.dims[axis], elements = kt_shape_elements(&x->shape);
   if (!x->data || elements <= extent) return false;
@@ -120,7 +120,7 @@ static bool repeats_along(kt_node *node, const kt_value *x, int axis) {
   return done == bytes;
 }
 
-const kt_expr *kt_broadcast_at(kt_node *node, const kt_value *x, const kt_shape *shape,
+const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_shape *shape,
                                kt_indices i) {
   kt_indices source = {0};
   for (int axis = 0, outer = shape->rank - x->shape.rank; axis < x->shape.rank; axis++) {
@@ -145,7 +145,7 @@ const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int6
   return kt_binary(pool, KT_MIN, raised, kt_int(pool, most));
 }
 
-const kt_expr *kt_look_up_index(kt_node *node, const kt_value *table, kt_indices i,
+const kt_expr *kt_look_up_index(kt_node *node, const kt_node_value *table, kt_indices i,
                                 int64_t extent) {
   kt_pool *pool = node->pool;
   const int32_t *entries = table->data;
@@ -191,7 +191,7 @@ static bool folds(kt_node *node, const kt_tensor *stage) {
   return true;
 }
 
-static const kt_value *add_stage(kt_node *node, const kt_tensor *stage) {
+static const kt_node_value *add_stage(kt_node *node, const kt_tensor *stage) {
   kt_graph *graph = node->builder->graph;
   kt_check_shape(node, &stage->shape);
   kt_check_shape(node, &stage->reduction);
@@ -206,36 +206,37 @@ static const kt_value *add_stage(kt_node *node, const kt_tensor *stage) {
   }
   int position;
   kt_insist(node, kt_graph_add_stage(graph, stage, node->origin, &position));
-  return kt_value_of(graph, position);
+  return kt_node_value_of(graph, position);
 }
 
-const kt_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
-                           const kt_expr *element) {
+const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                const kt_expr *element) {
   return add_stage(node, &(kt_tensor){KT_STAGE, dtype, *shape, .value = element});
 }
 
-const kt_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype, const kt_shape *shape,
-                          const kt_shape *reduction, const kt_expr *term, const kt_expr *guard) {
+const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype,
+                               const kt_shape *shape, const kt_shape *reduction,
+                               const kt_expr *term, const kt_expr *guard) {
   kt_tensor stage = {KT_STAGE, dtype, *shape, NULL, reducer, *reduction, term, guard};
   return add_stage(node, &stage);
 }
 
-const kt_value *kt_view(kt_node *node, const kt_value *x, const kt_shape *shape,
-                        kt_indices source) {
+const kt_node_value *kt_view(kt_node *node, const kt_node_value *x, const kt_shape *shape,
+                             kt_indices source) {
   const kt_expr *element = kt_at(node, x, source);
   if (kt_shape_equal(shape, &x->shape) && element == kt_at(node, x, kt_axes(node, shape))) return x;
   return kt_compute(node, x->dtype, shape, element);
 }
 
-static const kt_value *add_weight(kt_node *node, kt_dtype dtype, const kt_shape *shape,
-                                  const void *data) {
+static const kt_node_value *add_weight(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                       const void *data) {
   kt_graph *graph = node->builder->graph;
   kt_tensor weight = {KT_WEIGHT, dtype, *shape, data};
-  return kt_value_of(graph, kt_graph_add(graph, &weight, node->origin));
+  return kt_node_value_of(graph, kt_graph_add(graph, &weight, node->origin));
 }
 
-const kt_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
-                                void **elements) {
+const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                     void **elements) {
   kt_check_shape(node, shape);
   size_t bytes = kt_tensor_bytes(dtype, shape);
   spend_folding(node, 2 * (double)bytes);
@@ -243,15 +244,15 @@ const kt_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *s
   return add_weight(node, dtype, shape, *elements);
 }
 
-const kt_value *kt_scalar(kt_node *node, float value) {
+const kt_node_value *kt_scalar(kt_node *node, float value) {
   void *element;
-  const kt_value *scalar = kt_new_constant(node, KT_FLOAT32, &(kt_shape){0}, &element);
+  const kt_node_value *scalar = kt_new_constant(node, KT_FLOAT32, &(kt_shape){0}, &element);
   memcpy(element, &value, sizeof value);
   return scalar;
 }
 
-const kt_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
-                                const kt_value *const *inputs) {
+const kt_node_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
+                                     const kt_node_value *const *inputs) {
   enum { OPTIONAL_INPUTS = 2 };
   kt_shape shape = {0};
   for (int k = 0; k < count; k++) {
@@ -273,12 +274,13 @@ const kt_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
   return kt_compute(node, dtype, &shape, element);
 }
 
-const kt_value *kt_apply(kt_node *node, kt_op op, const kt_value *x) {
+const kt_node_value *kt_apply(kt_node *node, kt_op op, const kt_node_value *x) {
   const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
   return kt_compute(node, x->dtype, &x->shape, kt_unary(node->pool, op, element));
 }
 
-const kt_value *kt_combine(kt_node *node, kt_op op, const kt_value *a, const kt_value *b) {
+const kt_node_value *kt_combine(kt_node *node, kt_op op, const kt_node_value *a,
+                                const kt_node_value *b) {
   kt_shape shape = kt_broadcast_shapes(node, &a->shape, &b->shape);
   kt_indices i = kt_axes(node, &shape);
   const kt_expr *left = kt_broadcast_at(node, a, &shape, i);
@@ -286,17 +288,17 @@ const kt_value *kt_combine(kt_node *node, kt_op op, const kt_value *a, const kt_
   return kt_compute(node, a->dtype, &shape, kt_binary(node->pool, op, left, right));
 }
 
-const kt_value *kt_times(kt_node *node, const kt_value *x, float factor) {
+const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float factor) {
   return factor == 1 ? x : kt_combine(node, KT_MUL, x, kt_scalar(node, factor));
 }
 
-const kt_value *kt_convert(kt_node *node, const kt_value *x, kt_dtype dtype) {
+const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype dtype) {
   if (x->dtype == dtype) return x;
   const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
   return kt_compute(node, dtype, &x->shape, kt_cast(node->pool, element, dtype));
 }
 
-const kt_value *kt_reshape(kt_node *node, const kt_value *x, const kt_shape *shape) {
+const kt_node_value *kt_reshape(kt_node *node, const kt_node_value *x, const kt_shape *shape) {
   kt_indices i = kt_axes(node, shape), source = {0};
   if (kt_shape_elements(shape) != kt_shape_elements(&x->shape)) {
     kt_invalid(node, "a tensor of shape %s cannot become %s; check the input shapes",
@@ -309,8 +311,8 @@ const kt_value *kt_reshape(kt_node *node, const kt_value *x, const kt_shape *sha
   return kt_view(node, x, shape, source);
 }
 
-const kt_value *kt_per_channel(kt_node *node, kt_op op, const kt_value *x,
-                               const kt_value *operand) {
+const kt_node_value *kt_per_channel(kt_node *node, kt_op op, const kt_node_value *x,
+                                    const kt_node_value *operand) {
   if (!operand) return x;
   kt_need_shape(node, "a per-channel input", operand, &(kt_shape){1, {x->shape.dims[1]}});
   kt_indices i = kt_axes(node, &x->shape);
@@ -319,11 +321,11 @@ const kt_value *kt_per_channel(kt_node *node, kt_op op, const kt_value *x,
                     kt_binary(node->pool, op, kt_at(node, x, i), channel));
 }
 
-const kt_value *kt_join_in_groups(kt_node *node, kt_joiner *join, int most, int count,
-                                  const kt_value *const *parts) {
+const kt_node_value *kt_join_in_groups(kt_node *node, kt_joiner *join, int most, int count,
+                                       const kt_node_value *const *parts) {
   if (count == 1) return parts[0];
   int groups = (int)kt_ceil_quotient(count, most);
-  const kt_value **joined = KT_NEW(node->scratch, const kt_value *, groups);
+  const kt_node_value **joined = KT_NEW(node->scratch, const kt_node_value *, groups);
   for (int group = 0, first = 0; group < groups; group++, first += most) {
     int size = (int)kt_lesser(most, count - first);
     joined[group] = size == 1 ? parts[first] : join(node, size, parts + first);
@@ -344,19 +346,20 @@ kt_sweep kt_sweep_over(kt_node *node, const kt_shape *shape, kt_axis_set axes, b
   return sweep;
 }
 
-const kt_value *kt_reduce_axes(kt_node *node, kt_reducer reducer, const kt_value *x,
-                               kt_axis_set axes, bool keep) {
+const kt_node_value *kt_reduce_axes(kt_node *node, kt_reducer reducer, const kt_node_value *x,
+                                    kt_axis_set axes, bool keep) {
   if (!axes) return x;
   kt_sweep sweep = kt_sweep_over(node, &x->shape, axes, keep);
   const kt_expr *term = kt_at(node, x, sweep.source);
   return kt_reduce(node, reducer, x->dtype, &sweep.kept, &sweep.swept, term, NULL);
 }
 
-const kt_value *kt_sum_squares(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep) {
+const kt_node_value *kt_sum_squares(kt_node *node, const kt_node_value *x, kt_axis_set axes,
+                                    bool keep) {
   return kt_reduce_axes(node, KT_REDUCE_SUM, kt_combine(node, KT_MUL, x, x), axes, keep);
 }
 
-const kt_value *kt_mean(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep) {
-  const kt_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, x, axes, keep);
+const kt_node_value *kt_mean(kt_node *node, const kt_node_value *x, kt_axis_set axes, bool keep) {
+  const kt_node_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, x, axes, keep);
   return kt_times(node, sum, 1 / (float)kt_extent_of(&x->shape, axes));
 }

@@ -24,10 +24,10 @@ int64_t kt_extent_of(const kt_shape *shape, kt_axis_set axes);
 kt_indices kt_axes(kt_node *node, const kt_shape *shape);
 kt_indices kt_reduction_axes(kt_node *node, const kt_shape *shape);
 
-const kt_expr *kt_at(kt_node *node, const kt_value *x, kt_indices i);
+const kt_expr *kt_at(kt_node *node, const kt_node_value *x, kt_indices i);
 
 /* The element of `x` that broadcasts to point `i` of `shape`; refuses an `x` that does not. */
-const kt_expr *kt_broadcast_at(kt_node *node, const kt_value *x, const kt_shape *shape,
+const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_shape *shape,
                                kt_indices i);
 
 /* `value` as a literal of the type of `like`. */
@@ -37,41 +37,46 @@ const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int6
 
 /* Element `i` of `table`, an int32 constant of indices into an axis of `extent`. Entries that are
  * evenly spaced, each repeated equally often, become arithmetic on `i`. */
-const kt_expr *kt_look_up_index(kt_node *node, const kt_value *table, kt_indices i, int64_t extent);
+const kt_expr *kt_look_up_index(kt_node *node, const kt_node_value *table, kt_indices i,
+                                int64_t extent);
 
 /* Integer division that rounds towards zero, as C's does. */
 const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_expr *b);
 
 /* Stages. `guard` may be NULL. */
-const kt_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
-                           const kt_expr *element);
-const kt_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype, const kt_shape *shape,
-                          const kt_shape *reduction, const kt_expr *term, const kt_expr *guard);
+const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                const kt_expr *element);
+const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype,
+                               const kt_shape *shape, const kt_shape *reduction,
+                               const kt_expr *term, const kt_expr *guard);
 
 /* A stage of one load, or `x` itself if that would copy it. */
-const kt_value *kt_view(kt_node *node, const kt_value *x, const kt_shape *shape, kt_indices source);
+const kt_node_value *kt_view(kt_node *node, const kt_node_value *x, const kt_shape *shape,
+                             kt_indices source);
 
 /* A constant of zeros, for the caller to fill through `*elements`. */
-const kt_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
-                                void **elements);
-const kt_value *kt_scalar(kt_node *node, float value);
+const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                     void **elements);
+const kt_node_value *kt_scalar(kt_node *node, float value);
 
 /* Whole tensors. Operands broadcast. */
-const kt_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
-                                const kt_value *const *inputs);
-const kt_value *kt_apply(kt_node *node, kt_op op, const kt_value *x);
-const kt_value *kt_combine(kt_node *node, kt_op op, const kt_value *a, const kt_value *b);
-const kt_value *kt_times(kt_node *node, const kt_value *x, float factor);
-const kt_value *kt_convert(kt_node *node, const kt_value *x, kt_dtype dtype);
-const kt_value *kt_reshape(kt_node *node, const kt_value *x, const kt_shape *shape);
+const kt_node_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
+                                     const kt_node_value *const *inputs);
+const kt_node_value *kt_apply(kt_node *node, kt_op op, const kt_node_value *x);
+const kt_node_value *kt_combine(kt_node *node, kt_op op, const kt_node_value *a,
+                                const kt_node_value *b);
+const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float factor);
+const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype dtype);
+const kt_node_value *kt_reshape(kt_node *node, const kt_node_value *x, const kt_shape *shape);
 
 /* x[n, c, ...] `op` operand[c]. A NULL operand gives `x`. */
-const kt_value *kt_per_channel(kt_node *node, kt_op op, const kt_value *x, const kt_value *operand);
+const kt_node_value *kt_per_channel(kt_node *node, kt_op op, const kt_node_value *x,
+                                    const kt_node_value *operand);
 
 /* Joins any number of tensors with `join`, which never gets more than `most` at once. */
-typedef const kt_value *kt_joiner(kt_node *node, int count, const kt_value *const *parts);
-const kt_value *kt_join_in_groups(kt_node *node, kt_joiner *join, int most, int count,
-                                  const kt_value *const *parts);
+typedef const kt_node_value *kt_joiner(kt_node *node, int count, const kt_node_value *const *parts);
+const kt_node_value *kt_join_in_groups(kt_node *node, kt_joiner *join, int most, int count,
+                                       const kt_node_value *const *parts);
 
 /* A reduction over some axes of a tensor. */
 typedef struct kt_sweep {
@@ -81,11 +86,12 @@ typedef struct kt_sweep {
 
 /* With `keep`, the reduced axes stay, with an extent of 1. */
 kt_sweep kt_sweep_over(kt_node *node, const kt_shape *shape, kt_axis_set axes, bool keep);
-const kt_value *kt_reduce_axes(kt_node *node, kt_reducer reducer, const kt_value *x,
-                               kt_axis_set axes, bool keep);
-const kt_value *kt_sum_squares(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep);
+const kt_node_value *kt_reduce_axes(kt_node *node, kt_reducer reducer, const kt_node_value *x,
+                                    kt_axis_set axes, bool keep);
+const kt_node_value *kt_sum_squares(kt_node *node, const kt_node_value *x, kt_axis_set axes,
+                                    bool keep);
 
 /* For floats. */
-const kt_value *kt_mean(kt_node *node, const kt_value *x, kt_axis_set axes, bool keep);
+const kt_node_value *kt_mean(kt_node *node, const kt_node_value *x, kt_axis_set axes, bool keep);
 
 #endif

@@ -3,8 +3,8 @@
 
 #include "compiler/ops/stage.h"
 
-static const kt_value *reshape(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *reshape(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_integers dims = kt_constant_integers(node, 1);
   bool zero_copies = !kt_flag_attribute(node, "allowzero", false);
   kt_shape shape = {0};
@@ -28,8 +28,8 @@ static const kt_value *reshape(kt_node *node) {
   return kt_reshape(node, x, &shape);
 }
 
-static const kt_value *flatten(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *flatten(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   int rank = x->shape.rank;
   int64_t axis = kt_integer_attribute(node, "axis", 1);
   kt_axis_set outer = kt_axis_range(0, axis == rank ? rank : kt_axis(node, axis, rank));
@@ -37,8 +37,8 @@ static const kt_value *flatten(kt_node *node) {
       node, x, &(kt_shape){2, {kt_extent_of(&x->shape, outer), kt_extent_of(&x->shape, ~outer)}});
 }
 
-static const kt_value *squeeze(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *squeeze(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_axis_set axes = kt_axis_set_of(node, kt_moved_integers(node, "axes", 13, 1), x->shape.rank);
   kt_shape shape = {0};
   for (int axis = 0; axis < x->shape.rank; axis++) {
@@ -53,8 +53,8 @@ static const kt_value *squeeze(kt_node *node) {
   return kt_reshape(node, x, &shape);
 }
 
-static const kt_value *unsqueeze(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *unsqueeze(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_integers listed = kt_moved_integers(node, "axes", 13, 1);
   kt_shape shape = x->shape;
   for (int i = 0; i < listed.count; i++) kt_append_axis(node, &shape, 1);
@@ -65,8 +65,8 @@ static const kt_value *unsqueeze(kt_node *node) {
   return kt_reshape(node, x, &shape);
 }
 
-static const kt_value *transpose(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *transpose(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   int rank = x->shape.rank, order[KT_MAX_RANK];
   kt_integers given = kt_integers_attribute(node, "perm");
   if (given.count && kt_axis_set_of(node, given, rank) != kt_axis_range(0, rank)) {
@@ -87,8 +87,8 @@ static int64_t slice_bound(int64_t bound, int64_t extent, int64_t least, int64_t
   return kt_lesser(kt_greater(bound < 0 ? bound + extent : bound, least), most);
 }
 
-static const kt_value *slice(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *slice(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_integers starts = kt_moved_integers(node, "starts", 10, 1);
   kt_integers ends = kt_moved_integers(node, "ends", 10, 2);
   kt_integers axes = kt_moved_integers(node, "axes", 10, 3), steps = kt_constant_integers(node, 4);
@@ -135,8 +135,8 @@ static kt_integers split_sizes(kt_node *node, int64_t extent) {
   return (kt_integers){equal, count};
 }
 
-static const kt_value *split(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *split(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   int axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), x->shape.rank);
   int64_t extent = x->shape.dims[axis], first = 0;
   kt_integers sizes = split_sizes(node, extent);
@@ -154,8 +154,8 @@ static const kt_value *split(kt_node *node) {
              extent, node->output_count);
 }
 
-static const kt_value *expand(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *expand(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_shape given = kt_shape_from(node, kt_constant_integers(node, 1));
   kt_shape shape = kt_broadcast_shapes(node, &given, &x->shape);
   if (kt_shape_equal(&shape, &x->shape)) return x;
@@ -163,8 +163,8 @@ static const kt_value *expand(kt_node *node) {
                     kt_broadcast_at(node, x, &shape, kt_axes(node, &shape)));
 }
 
-static const kt_value *tile(kt_node *node) {
-  const kt_value *x = node->inputs[0];
+static const kt_node_value *tile(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
   kt_shape shape = kt_shape_from(node, kt_constant_integers(node, 1));
   kt_need_rank(node, x, shape.rank, shape.rank);
   for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] *= x->shape.dims[axis];
@@ -194,7 +194,7 @@ static _Noreturn void refuse_blocks(kt_node *node, const blocks *b) {
              b->size, kt_shape_text(&node->inputs[0]->shape).text);
 }
 
-static const kt_value *depth_to_space(kt_node *node) {
+static const kt_node_value *depth_to_space(kt_node *node) {
   kt_pool *pool = node->pool;
   blocks b = read_blocks(node);
   const int64_t *dims = node->inputs[0]->shape.dims;
@@ -210,7 +210,7 @@ static const kt_value *depth_to_space(kt_node *node) {
   return kt_view(node, node->inputs[0], &shape, source);
 }
 
-static const kt_value *space_to_depth(kt_node *node) {
+static const kt_node_value *space_to_depth(kt_node *node) {
   kt_pool *pool = node->pool;
   blocks b = read_blocks(node);
   const int64_t *dims = node->inputs[0]->shape.dims;

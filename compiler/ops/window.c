@@ -19,7 +19,7 @@ bool kt_read_extents(kt_node *node, const char *name, int count, int64_t least, 
   return true;
 }
 
-static kt_shape read_kernel(kt_node *node, int rank, const kt_value *weight) {
+static kt_shape read_kernel(kt_node *node, int rank, const kt_node_value *weight) {
   kt_shape kernel = {rank};
   bool stated = kt_read_extents(node, "kernel_shape", rank, 1, kernel.dims);
   if (!weight) {
@@ -37,7 +37,7 @@ static kt_shape read_kernel(kt_node *node, int rank, const kt_value *weight) {
   return actual;
 }
 
-kt_window kt_read_window(kt_node *node, const kt_value *x, const kt_value *weight) {
+kt_window kt_read_window(kt_node *node, const kt_node_value *x, const kt_node_value *weight) {
   kt_need_rank(node, x, KT_FIRST_SPATIAL + 1, KT_FIRST_SPATIAL + KT_MAX_SPATIAL);
   int rank = x->shape.rank - KT_FIRST_SPATIAL;
   kt_window window = {rank, .stride = {1, 1, 1}, .dilation = {1, 1, 1}};

@@ -22,7 +22,7 @@ typedef struct kt_window {
 } kt_window;
 
 /* Reads the node's attributes. A convolution takes its kernel from `weight`; a pool passes NULL. */
-kt_window kt_read_window(kt_node *node, const kt_value *x, const kt_value *weight);
+kt_window kt_read_window(kt_node *node, const kt_node_value *x, const kt_node_value *weight);
 
 /* Reads a list attribute of `count` values, each at least `least`. False, with `values` untouched,
  * if it is absent. */

@@ -7,8 +7,8 @@
  *     output = the epilogue of the totals, folded across their lanes */
 #include <math.h>
 
+#include "schedules/cpu/axis_mapping.h"
 #include "schedules/cpu/core.h"
-#include "schedules/cpu/roles.h"
 #include "schedules/cpu/templates.h"
 #include "schedules/summation.h"
 
@@ -17,13 +17,13 @@ enum { MOST_TOTALS = 8 };
 
 static const kt_knob knobs[KNOB_COUNT] = {{"lanes"}, {"totals"}, {"threaded"}};
 
-typedef struct study {
+typedef struct analysis {
   const kt_nest *nest;
   int axis;
   kt_axis_list outputs;
   kt_work term, result;
   double bytes;
-} study;
+} analysis;
 
 static double cycles_per_point(const kt_nest *nest, int axis, kt_work term) {
   int64_t extent = nest->extents[axis];
@@ -33,17 +33,17 @@ static double cycles_per_point(const kt_nest *nest, int axis, kt_work term) {
 
 /* Whether a tiling fills its vectors from contiguous memory, which this template cannot beat. */
 static bool suits_a_tiling(kt_arena *arena, const kt_nest *nest) {
-  const kt_roles *roles = kt_assign_roles(arena, nest);
-  bool reuses_panel = roles->is_contraction && roles->rows * roles->lines.points >= 8;
-  double loads = roles->term_work.loads + (reuses_panel ? 0 : roles->panel_work.loads);
-  return roles->columns * 2 >= nest->problem.target->lanes &&
+  const kt_axis_mapping *mapping = kt_map_axes(arena, nest);
+  bool reuses_panel = mapping->is_contraction && mapping->rows * mapping->lines.points >= 8;
+  double loads = mapping->term_work.loads + (reuses_panel ? 0 : mapping->panel_work.loads);
+  return mapping->columns * 2 >= nest->problem.target->lanes &&
          loads <= 0.5 * kt_reads_of(arena, nest->term).count;
 }
 
-static const void *study_across(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+static const void *analyze_across(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   if (nest->axis_count == nest->spatial_count) return NULL;
   kt_arena *scratch = kt_arena_child(arena);
-  study s = {
+  analysis s = {
       nest, -1, {nest->spatial_count, .points = kt_nest_points(nest, 0, nest->spatial_count)}};
   for (int axis = 0; axis < nest->spatial_count; axis++) s.outputs.axes[axis] = axis;
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
@@ -68,8 +68,8 @@ static const void *study_across(kt_arena *arena, const kt_nest *nest, kt_choices
   return kt_duplicate(arena, &s, sizeof s);
 }
 
-static bool fit(const void *given, int *values) {
-  const study *s = given;
+static bool legalize(const void *given, int *values) {
+  const analysis *s = given;
   int64_t extent = s->nest->extents[s->axis];
   int lanes = s->nest->problem.target->lanes;
   while (lanes > 4 && (lanes > values[LANES] || lanes / 2 >= extent)) lanes /= 2;
@@ -81,7 +81,7 @@ static bool fit(const void *given, int *values) {
 }
 
 static double estimate(const void *given, const int *values) {
-  const study *s = given;
+  const analysis *s = given;
   const kt_nest *nest = s->nest;
   int64_t extent = nest->extents[s->axis];
   int64_t runs = kt_nest_points(nest, nest->spatial_count, nest->axis_count) / extent;
@@ -99,7 +99,7 @@ static double estimate(const void *given, const int *values) {
 }
 
 /* Adds the `active` terms that start at `first` along the vector axis. */
-static void update(kt_builder *b, const study *s, kt_point *point, const kt_expr *total,
+static void update(kt_builder *b, const analysis *s, kt_point *point, const kt_expr *total,
                    const kt_expr *first, int64_t active) {
   int lanes = b->kernel->lanes;
   point->at[s->axis] = kt_add(b->pool, first, kt_lane(b, active));
@@ -110,7 +110,7 @@ static void update(kt_builder *b, const study *s, kt_point *point, const kt_expr
   kt_assign(b, total, kt_select(b->pool, wanted, next, total));
 }
 
-static void reduce_run(const study *s, kt_point *point, const kt_sum *sum, int loop) {
+static void reduce_run(const analysis *s, kt_point *point, const kt_sum *sum, int loop) {
   kt_builder *b = sum->b;
   int64_t lanes = b->kernel->lanes, extent = s->nest->extents[s->axis], width = lanes * sum->count;
   int64_t whole = extent / width;
@@ -129,7 +129,7 @@ static void reduce_run(const study *s, kt_point *point, const kt_sum *sum, int l
   }
 }
 
-static void reduce(kt_builder *b, const study *s, kt_point point, const kt_expr *const *totals,
+static void reduce(kt_builder *b, const analysis *s, kt_point point, const kt_expr *const *totals,
                    int count) {
   enum { MOST_FOLDS = 4 };
   const kt_nest *nest = s->nest;
@@ -160,7 +160,7 @@ static void reduce(kt_builder *b, const study *s, kt_point point, const kt_expr 
 }
 
 static void build(kt_builder *b, const void *given, const int *values) {
-  const study *s = given;
+  const analysis *s = given;
   const kt_nest *nest = s->nest;
   bool is_alone = !values[THREADED] && nest->problem.threads > 1;
   kt_kernel *kernel = kt_begin_kernel(b, is_alone ? 1 : s->outputs.points, 0, values[LANES]);
@@ -181,5 +181,5 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_end(b);
 }
 
-const kt_template kt_across_template = {"across",     1,   knobs,    KNOB_COUNT, 1,
-                                        study_across, fit, estimate, build};
+const kt_template kt_across_template = {"across",       1,        knobs,    KNOB_COUNT, 1,
+                                        analyze_across, legalize, estimate, build};

@@ -6,7 +6,7 @@
 #include "schedules/cpu/tiling.h"
 
 static const kt_target *target_of(const kt_tiling *t) {
-  return t->roles->nest->problem.target;
+  return t->mapping->nest->problem.target;
 }
 
 static double larger(double a, double b) {
@@ -20,13 +20,13 @@ typedef struct footprint {
 } footprint;
 
 static footprint footprint_of(const kt_tiling *t) {
-  const kt_roles *roles = t->roles;
+  const kt_axis_mapping *mapping = t->mapping;
   footprint f = {(double)t->row_tiles / (double)t->row_blocks,
                  (double)t->column_tiles / (double)t->column_blocks};
-  double share = (double)(t->row_tiles * t->chunks * roles->batches.points);
-  if (!roles->is_contraction) share *= (double)t->column_tiles;
-  f.panel = roles->panel ? 4.0 * (double)t->steps * t->width : 0;
-  f.tile_input = roles->input_bytes / share;
+  double share = (double)(t->row_tiles * t->chunks * mapping->batches.points);
+  if (!mapping->is_contraction) share *= (double)t->column_tiles;
+  f.panel = mapping->panel ? 4.0 * (double)t->steps * t->width : 0;
+  f.tile_input = mapping->input_bytes / share;
   f.block_input = f.tile_input * f.rows;
   f.tile_output = 4.0 * t->knobs[KT_ROWS] * t->width;
   return f;
@@ -34,25 +34,25 @@ static footprint footprint_of(const kt_tiling *t) {
 
 /* Rows a multiple of 4 KiB apart compete for one set of the first cache. */
 static double conflict_factor(const kt_tiling *t, double rows) {
-  int64_t stride = t->roles->row_stride;
+  int64_t stride = t->mapping->row_stride;
   double sets = stride == 0 || stride % 256 ? 64 : stride % 512 ? 4 : stride % 1024 ? 2 : 1;
   double ways = (double)target_of(t)->device.caches[0] / 4096;
   return 1 + 0.3 * larger(0, rows / sets - (ways - 3));
 }
 
 static double step_cycles(const kt_tiling *t, const footprint *f, double rows, double vectors) {
-  const kt_roles *roles = t->roles;
+  const kt_axis_mapping *mapping = t->mapping;
   const kt_target *target = target_of(t);
   double totals = rows * vectors, unroll = t->knobs[KT_UNROLL];
-  double terms = roles->is_contraction ? rows : totals;
-  bool slides = roles->slides && unroll > 1;
+  double terms = mapping->is_contraction ? rows : totals;
+  bool slides = mapping->slides && unroll > 1;
   double loads =
-      roles->term_work.loads * (slides ? vectors * (rows * 1.3 + unroll) / unroll : terms);
-  double arithmetic =
-      totals * (roles->panel && !target->has_fma ? 1 : 0.5) + terms * roles->term_work.arithmetic;
+      mapping->term_work.loads * (slides ? vectors * (rows * 1.3 + unroll) / unroll : terms);
+  double arithmetic = totals * (mapping->panel && !target->has_fma ? 1 : 0.5) +
+                      terms * mapping->term_work.arithmetic;
   if (t->knobs[KT_PACKING] == KT_PACK_NOTHING) {
-    loads += vectors * roles->panel_work.loads * 1.5;
-    arithmetic += vectors * roles->panel_work.arithmetic;
+    loads += vectors * mapping->panel_work.loads * 1.5;
+    arithmetic += vectors * mapping->panel_work.arithmetic;
   } else {
     loads += vectors * 0.5;
   }
@@ -67,16 +67,17 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   bool keeps_panel = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
   double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
   double missed = kt_miss_rate(resident, target->device.caches[0]);
-  double bytes = roles->panel ? 4 * vectors * t->knobs[KT_LANES] * larger(missed, 1 / f->rows) : 0;
-  double shared = keeps_panel || !roles->is_contraction ? 1 : f->columns;
+  double bytes =
+      mapping->panel ? 4 * vectors * t->knobs[KT_LANES] * larger(missed, 1 / f->rows) : 0;
+  double shared = keeps_panel || !mapping->is_contraction ? 1 : f->columns;
   bytes += 2 * f->tile_input / (double)t->steps / shared;
   return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
 }
 
 static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors) {
-  const kt_roles *roles = t->roles;
-  const kt_nest *nest = roles->nest;
-  double rows = (double)roles->rows / (double)t->line_tiles, totals = rows * vectors;
+  const kt_axis_mapping *mapping = t->mapping;
+  const kt_nest *nest = mapping->nest;
+  double rows = (double)mapping->rows / (double)t->line_tiles, totals = rows * vectors;
   double chunks = (double)t->chunks, steps = nest->reducer ? (double)t->steps * chunks : 0;
   int64_t innermost = nest->axis_count > nest->spatial_count ? t->extents[nest->axis_count - 1] : 1;
   double loop_ends = innermost == t->knobs[KT_UNROLL]       ? 1
@@ -84,30 +85,30 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors
                                                             : 3;
   double cycles = steps * (step_cycles(t, f, rows, vectors) + loop_ends / (double)innermost);
   cycles += chunks * 14 + (chunks - 1) * totals * 2.5;
-  cycles += totals * (roles->result_work.loads + roles->result_work.arithmetic);
+  cycles += totals * (mapping->result_work.loads + mapping->result_work.arithmetic);
   /* An epilogue without registers to spare makes the allocator spill totals in the loop above. */
-  double crowding = totals + roles->result_work.loads * vectors +
-                    fmin(12, 2 * roles->result_work.arithmetic) - target_of(t)->registers;
+  double crowding = totals + mapping->result_work.loads * vectors +
+                    fmin(12, 2 * mapping->result_work.arithmetic) - target_of(t)->registers;
   if (t->knobs[KT_EPILOGUE] == KT_LOOPED_EPILOGUE) {
     cycles += 0.75 * totals;
-  } else if (crowding > 0 && roles->result_work.arithmetic > 1.5) {
+  } else if (crowding > 0 && mapping->result_work.arithmetic > 1.5) {
     cycles += totals + 0.05 * cycles;
   }
   return cycles + (t->knobs[KT_PREFETCH_OUTPUT] ? totals : 0);
 }
 
 static double arithmetic_cycles(const kt_tiling *t, const footprint *f) {
-  const kt_roles *roles = t->roles;
+  const kt_axis_mapping *mapping = t->mapping;
   int vectors = t->knobs[KT_VECTORS];
-  int64_t all = kt_ceil_quotient(roles->columns, t->knobs[KT_LANES]), whole = all / vectors;
+  int64_t all = kt_ceil_quotient(mapping->columns, t->knobs[KT_LANES]), whole = all / vectors;
   double across = (double)whole * tile_cycles(t, f, vectors);
   if (all % vectors) across += tile_cycles(t, f, (double)(all % vectors));
   double cycles = across * (double)t->row_tiles;
   if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
     double copies = (double)(all * t->steps * t->chunks * t->row_blocks);
-    cycles += copies * (roles->panel_work.loads + roles->panel_work.arithmetic + 2);
+    cycles += copies * (mapping->panel_work.loads + mapping->panel_work.arithmetic + 2);
   }
-  return cycles * (double)roles->batches.points;
+  return cycles * (double)mapping->batches.points;
 }
 
 /* What the busiest thread has of all the work, of the row tiles, and of the column tiles. */
@@ -124,8 +125,8 @@ static double busiest_share(int64_t outer, int64_t tiles, int64_t blocks, int64_
 }
 
 static shares shares_of(const kt_tiling *t) {
-  int threads = t->roles->nest->problem.threads;
-  int64_t batches = t->roles->batches.points, strips = batches * t->column_blocks;
+  int threads = t->mapping->nest->problem.threads;
+  int64_t batches = t->mapping->batches.points, strips = batches * t->column_blocks;
   if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE) return (shares){1, 1, 1};
   if (t->knobs[KT_SPLIT] == KT_SPLIT_ROWS) {
     double work = busiest_share(1, t->row_tiles, t->row_blocks, strips, threads);
@@ -140,8 +141,8 @@ static shares shares_of(const kt_tiling *t) {
 /* The cycles that weights take to arrive, beyond those that arithmetic hides. */
 static double weight_wait(const kt_tiling *t, const footprint *f, const shares *share,
                           double busy) {
-  const kt_roles *roles = t->roles;
-  double bytes = roles->panel_bytes * share->columns,
+  const kt_axis_mapping *mapping = t->mapping;
+  double bytes = mapping->panel_bytes * share->columns,
          visits = larger(1, (double)t->row_blocks * share->rows);
   double block = f->panel * f->columns, inputs = f->block_input * (double)t->chunks;
   double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? block * (double)t->chunks : bytes;
@@ -149,7 +150,7 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
   double again = (visits - 1) * kt_miss_rate(between + inputs, cache);
   double near = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER ? f->panel : block;
   double thrash = visits * (f->rows - 1) * kt_miss_rate(near, cache);
-  double first = bytes / (roles->can_pack ? KT_MEMORY_RATE : KT_SHARED_RATE);
+  double first = bytes / (mapping->can_pack ? KT_MEMORY_RATE : KT_SHARED_RATE);
   double later = bytes * (again + thrash) / KT_SHARED_RATE;
   if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) {
     double unfetched = f->panel / KT_MEMORY_RATE;
@@ -162,17 +163,17 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
 
 /* The cycles that activations take to come from, and go to, beyond the core's own caches. */
 static double activation_traffic(const kt_tiling *t, const footprint *f, const shares *share) {
-  const kt_roles *roles = t->roles;
+  const kt_axis_mapping *mapping = t->mapping;
   int64_t cache = target_of(t)->device.caches[1];
   bool keeps_panel = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
-  bool splits_input = !roles->is_contraction || roles->batches.points > 1;
-  double input = roles->input_bytes * (splits_input ? share->work : share->rows);
-  double results = roles->result_bytes * share->work;
+  bool splits_input = !mapping->is_contraction || mapping->batches.points > 1;
+  double input = mapping->input_bytes * (splits_input ? share->work : share->rows);
+  double results = mapping->result_bytes * share->work;
   double far = kt_miss_rate(input + results, cache);
   double bytes = results * far * (t->knobs[KT_PREFETCH_OUTPUT] ? 0.8 : 1) + input * far;
-  if (t->knobs[KT_SPLIT] != KT_SPLIT_ROWS && roles->nest->problem.threads > 1) bytes += input / 2;
+  if (t->knobs[KT_SPLIT] != KT_SPLIT_ROWS && mapping->nest->problem.threads > 1) bytes += input / 2;
   double block = f->block_input * (double)t->chunks + f->rows * f->tile_output;
-  if (roles->is_contraction) {
+  if (mapping->is_contraction) {
     double passes = keeps_panel ? f->columns - 1 : 0;
     double blocks = larger(1, (double)t->column_blocks * share->columns) - 1;
     double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? input : block;
@@ -184,11 +185,11 @@ static double activation_traffic(const kt_tiling *t, const footprint *f, const s
     bytes += results * (double)(t->chunks - 1) * kt_miss_rate(partial + f->block_input, cache);
   }
   /* A pass that takes a narrow strip of each row defeats the hardware's prefetching. */
-  bool is_strided =
-      t->column_tiles > 1 && (keeps_panel || t->column_blocks > 1) && roles->row_stride > t->width;
+  bool is_strided = t->column_tiles > 1 && (keeps_panel || t->column_blocks > 1) &&
+                    mapping->row_stride > t->width;
   double spread = is_strided ? 0.1 + kt_miss_rate(block * f->columns, cache / 8) : 0;
   return bytes / KT_SHARED_RATE * (1 + 0.5 * spread) +
-         (results + (roles->is_contraction ? 0 : input)) / KT_LEVEL_2_RATE * (1 + 0.5 * spread);
+         (results + (mapping->is_contraction ? 0 : input)) / KT_LEVEL_2_RATE * (1 + 0.5 * spread);
 }
 
 double kt_estimate_tiling(const kt_tiling *t) {
@@ -197,8 +198,9 @@ double kt_estimate_tiling(const kt_tiling *t) {
   double busy = arithmetic_cycles(t, &f) * share.work;
   double traffic = activation_traffic(t, &f, &share);
   double cycles = larger(busy, traffic) + 0.4 * (busy < traffic ? busy : traffic);
-  if (t->roles->panel) cycles += weight_wait(t, &f, &share, busy);
-  cycles += 20 * share.work * (double)(t->row_blocks * t->column_blocks * t->roles->batches.points);
+  if (t->mapping->panel) cycles += weight_wait(t, &f, &share, busy);
+  cycles +=
+      20 * share.work * (double)(t->row_blocks * t->column_blocks * t->mapping->batches.points);
   if (share.work < 1) cycles += KT_BARRIER_CYCLES;
   return cycles / KT_CYCLES_PER_SECOND;
 }

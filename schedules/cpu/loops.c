@@ -17,21 +17,21 @@ typedef void level(walk w);
 
 /* The tiles of a line that have all their rows; the others have one fewer. */
 static int64_t full_tiles(const kt_tiling *t) {
-  return t->roles->rows - t->line_tiles * (t->knobs[KT_ROWS] - 1);
+  return t->mapping->rows - t->line_tiles * (t->knobs[KT_ROWS] - 1);
 }
 
 static int64_t tile_of_row(const kt_tiling *t, int64_t row) {
   int64_t size = t->knobs[KT_ROWS], full = full_tiles(t);
-  row = kt_greater(0, kt_lesser(row, t->roles->rows));
-  if (row == t->roles->rows) return t->line_tiles;
+  row = kt_greater(0, kt_lesser(row, t->mapping->rows));
+  if (row == t->mapping->rows) return t->line_tiles;
   return row < full * size ? row / size : full + (row - full * size) / (size - 1);
 }
 
 /* The end of the run of like tiles that starts at tile `first` of a line. */
 static int64_t end_of_run(const kt_tiling *t, int64_t first) {
-  const kt_roles *roles = t->roles;
-  int64_t left = roles->inner_begin > 0 ? tile_of_row(t, roles->inner_begin - 1) + 1 : 0;
-  int64_t right = tile_of_row(t, roles->inner_end), end = t->line_tiles;
+  const kt_axis_mapping *mapping = t->mapping;
+  int64_t left = mapping->inner_begin > 0 ? tile_of_row(t, mapping->inner_begin - 1) + 1 : 0;
+  int64_t right = tile_of_row(t, mapping->inner_end), end = t->line_tiles;
   if (first < left) {
     end = left <= MOST_EDGE_TILES ? first + 1 : kt_lesser(left, end);
   } else if (first < right) {
@@ -68,7 +68,7 @@ static void for_row_tiles(walk w, level *inner) {
   const kt_expr *number = kt_for(b, w.rows.begin, w.rows.end);
   w.tile.turn = kt_sub(b->pool, number, w.first_row_tile);
   const kt_expr *line = kt_let(b, kt_quotient(b->pool, number, t->line_tiles), 0, INT32_MAX);
-  kt_place_axes(b->pool, t->roles->nest, &t->roles->lines, line, &w.tile.point);
+  kt_place_axes(b->pool, t->mapping->nest, &t->mapping->lines, line, &w.tile.point);
   row_tiles_from(w, kt_remainder(b->pool, number, t->line_tiles), 0, inner);
   kt_end(b);
   kt_end(b);
@@ -77,7 +77,7 @@ static void for_row_tiles(walk w, level *inner) {
 static void for_column_tiles(walk w, level *inner) {
   kt_builder *b = w.tile.b;
   const kt_tiling *t = w.tile.tiling;
-  const kt_expr *whole = kt_int(b->pool, t->roles->columns / t->width);
+  const kt_expr *whole = kt_int(b->pool, t->mapping->columns / t->width);
   if (whole->number > 0) {
     w.tile.column_tile =
         kt_for(b, w.columns.begin, kt_binary(b->pool, KT_MIN, w.columns.end, whole));
@@ -88,7 +88,7 @@ static void for_column_tiles(walk w, level *inner) {
   if (whole->number < t->column_tiles) {
     kt_if(b, kt_binary(b->pool, KT_LESS, whole, w.columns.end));
     w.tile.column_tile = whole;
-    w.tile.columns = (int)(t->roles->columns % t->width);
+    w.tile.columns = (int)(t->mapping->columns % t->width);
     inner(w);
     kt_end(b);
   }
@@ -122,7 +122,7 @@ typedef struct slices {
 } slices;
 
 static slices slices_of(const kt_tiling *t, int64_t blocks) {
-  int threads = t->roles->nest->problem.threads;
+  int threads = t->mapping->nest->problem.threads;
   if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE) return (slices){1, 1};
   int64_t wanted = kt_ceil_quotient((int64_t)TASKS_PER_THREAD * threads, blocks);
   if (t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER && t->column_tiles > t->column_blocks) {
@@ -139,9 +139,9 @@ static kt_span slice_of(kt_pool *pool, const kt_expr *task, int64_t count, const
 }
 
 void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
-  const kt_roles *roles = t->roles;
+  const kt_axis_mapping *mapping = t->mapping;
   walk w = {.tile = kt_prepare_tile(b, t)};
-  int64_t strips = roles->batches.points * t->column_blocks, blocks = strips * t->row_blocks;
+  int64_t strips = mapping->batches.points * t->column_blocks, blocks = strips * t->row_blocks;
   bool is_alone = t->knobs[KT_SPLIT] == KT_SPLIT_NONE;
   bool by_rows = t->knobs[KT_SPLIT] != KT_SPLIT_COLUMNS;
   slices cut = slices_of(t, blocks);
@@ -160,7 +160,7 @@ void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
   w.columns = slice_of(b->pool, task, cut.columns, kt_remainder(b->pool, strip, t->column_blocks),
                        t->column_blocks, t->column_tiles);
   w.tile.batch = kt_let(b, kt_quotient(b->pool, strip, t->column_blocks), 0, INT32_MAX);
-  kt_place_axes(b->pool, roles->nest, &roles->batches, w.tile.batch, &w.tile.point);
+  kt_place_axes(b->pool, mapping->nest, &mapping->batches, w.tile.batch, &w.tile.point);
 
   if (t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER) {
     for_column_tiles(w, chunks_then_rows);

@@ -7,9 +7,9 @@ static void add_packed_axis(kt_packing *packing, int64_t extent, int64_t stride,
   packing->axes[packing->rank++] = (kt_packed_axis){extent, stride, column};
 }
 
-static int64_t source_stride(const kt_roles *roles, int axis) {
+static int64_t source_stride(const kt_axis_mapping *mapping, int axis) {
   int64_t stride;
-  kt_stride_of(roles->panel->operands[0], axis, &stride);
+  kt_stride_of(mapping->panel->operands[0], axis, &stride);
   return stride;
 }
 
@@ -19,22 +19,22 @@ static int strip_width(const kt_tiling *t) {
 }
 
 static kt_packing packing_of(const kt_tiling *t) {
-  const kt_roles *roles = t->roles;
-  const kt_nest *nest = roles->nest;
-  kt_packing packing = {.offset = kt_constant_term(roles->panel->operands[0]),
-                        .columns = roles->columns};
-  for (int i = 0; i < roles->batches.count; i++) {
-    int axis = roles->batches.axes[i];
-    add_packed_axis(&packing, nest->extents[axis], source_stride(roles, axis), 0);
+  const kt_axis_mapping *mapping = t->mapping;
+  const kt_nest *nest = mapping->nest;
+  kt_packing packing = {.offset = kt_constant_term(mapping->panel->operands[0]),
+                        .columns = mapping->columns};
+  for (int i = 0; i < mapping->batches.count; i++) {
+    int axis = mapping->batches.axes[i];
+    add_packed_axis(&packing, nest->extents[axis], source_stride(mapping, axis), 0);
   }
-  int64_t width = strip_width(t), across = source_stride(roles, roles->column);
-  add_packed_axis(&packing, kt_ceil_quotient(roles->columns, width), width * across, width);
+  int64_t width = strip_width(t), across = source_stride(mapping, mapping->column);
+  add_packed_axis(&packing, kt_ceil_quotient(mapping->columns, width), width * across, width);
   if (t->chunks > 1) {
-    int64_t stride = t->extents[roles->chunked] * source_stride(roles, roles->chunked);
+    int64_t stride = t->extents[mapping->chunked] * source_stride(mapping, mapping->chunked);
     add_packed_axis(&packing, t->chunks, stride, 0);
   }
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
-    add_packed_axis(&packing, t->extents[axis], source_stride(roles, axis), 0);
+    add_packed_axis(&packing, t->extents[axis], source_stride(mapping, axis), 0);
   }
   add_packed_axis(&packing, width, across, 1);
   return packing;
@@ -46,7 +46,7 @@ int kt_prepare_panel(kt_builder *b, const kt_tiling *t) {
         b, &(kt_buffer){KT_SHARED, KT_FLOAT32, t->steps * t->width, .is_written = true});
   }
   if (t->knobs[KT_PACKING] != KT_PACK_NOTHING) {
-    kt_buffer *weight = &b->routine->buffers.items[t->roles->panel->number];
+    kt_buffer *weight = &b->routine->buffers.items[t->mapping->panel->number];
     weight->packing = packing_of(t);
     weight->elements = kt_packed_elements(&weight->packing);
   }
@@ -63,7 +63,7 @@ static const kt_expr *packed_index(const kt_tile *tile, const kt_expr *step, int
   }
   const kt_expr *strip =
       kt_step(pool, tile->column_tile, t->width / width, kt_int(pool, column / width));
-  const int64_t extents[] = {0, kt_ceil_quotient(t->roles->columns, width), t->chunks, t->steps,
+  const int64_t extents[] = {0, kt_ceil_quotient(t->mapping->columns, width), t->chunks, t->steps,
                              width};
   const kt_expr *place[] = {tile->batch, strip, tile->chunk, step, kt_int(pool, column % width)};
   return kt_flatten(pool, KT_COUNT(extents), extents, place);
@@ -75,13 +75,13 @@ static const kt_expr *whole_vector(const kt_tile *tile, const kt_expr *first) {
 
 static const kt_expr *unpacked(const kt_tile *tile, int vector) {
   kt_point point = kt_tile_point(tile, 0, vector);
-  return kt_at_point(tile->b, tile->tiling->roles->panel, &point);
+  return kt_at_point(tile->b, tile->tiling->mapping->panel, &point);
 }
 
 const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector) {
   const kt_tiling *t = tile->tiling;
   if (t->knobs[KT_PACKING] == KT_PACK_NOTHING) return unpacked(tile, vector);
-  int buffer = t->roles->can_pack ? (int)t->roles->panel->number : tile->scratch;
+  int buffer = t->mapping->can_pack ? (int)t->mapping->panel->number : tile->scratch;
   return kt_read(tile->b, buffer, whole_vector(tile, packed_index(tile, step, vector)), NULL);
 }
 
@@ -89,7 +89,7 @@ void kt_copy_panel(const kt_tile *given) {
   kt_tile tile = *given;
   kt_builder *b = tile.b;
   const kt_tiling *t = tile.tiling;
-  const kt_nest *nest = t->roles->nest;
+  const kt_nest *nest = t->mapping->nest;
   const kt_expr *step = kt_int(b->pool, 0);
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
     step = kt_advance(&tile, axis, kt_for_range(b, 0, t->extents[axis]), step);
@@ -104,7 +104,7 @@ void kt_copy_panel(const kt_tile *given) {
 static void prefetch_run(const kt_tile *tile, const kt_expr *first, int64_t floats,
                          kt_prefetch hint) {
   for (int64_t offset = 0; offset < floats; offset += LINE) {
-    kt_prefetch_at(tile->b, (int)tile->tiling->roles->panel->number,
+    kt_prefetch_at(tile->b, (int)tile->tiling->mapping->panel->number,
                    kt_offset(tile->b->pool, first, offset), hint);
   }
 }

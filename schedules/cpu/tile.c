@@ -19,14 +19,14 @@ typedef struct tile_state {
 
 kt_point kt_tile_point(const kt_tile *tile, int row, int vector) {
   kt_pool *pool = tile->b->pool;
-  const kt_roles *roles = tile->tiling->roles;
+  const kt_axis_mapping *mapping = tile->tiling->mapping;
   int lanes = tile->tiling->knobs[KT_LANES], column = vector * lanes;
   kt_point point = tile->point;
-  if (roles->row >= 0 && tile->first_row)
-    point.at[roles->row] = kt_offset(pool, tile->first_row, row);
-  if (roles->column >= 0) {
+  if (mapping->row >= 0 && tile->first_row)
+    point.at[mapping->row] = kt_offset(pool, tile->first_row, row);
+  if (mapping->column >= 0) {
     const kt_expr *lane = kt_lane(tile->b, kt_lesser(lanes, tile->columns - column));
-    point.at[roles->column] =
+    point.at[mapping->column] =
         kt_step(pool, tile->column_tile, tile->tiling->width, kt_offset(pool, lane, column));
   }
   return point;
@@ -35,13 +35,13 @@ kt_point kt_tile_point(const kt_tile *tile, int row, int vector) {
 const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const kt_expr *step) {
   kt_pool *pool = tile->b->pool;
   int64_t extent = tile->tiling->extents[axis];
-  bool is_chunked = axis == tile->tiling->roles->chunked;
+  bool is_chunked = axis == tile->tiling->mapping->chunked;
   tile->point.at[axis] = is_chunked ? kt_step(pool, tile->chunk, extent, offset) : offset;
   return kt_step(pool, step, extent, offset);
 }
 
 static const kt_expr *varying_guard(const kt_tile *tile, const kt_point *point) {
-  const kt_expr_list *conditions = &tile->tiling->roles->varying;
+  const kt_expr_list *conditions = &tile->tiling->mapping->varying;
   const kt_expr *all = kt_bool(tile->b->pool, true);
   for (int i = 0; i < conditions->count; i++) {
     all = kt_and(tile->b->pool, all, kt_at_point(tile->b, conditions->items[i], point));
@@ -51,20 +51,20 @@ static const kt_expr *varying_guard(const kt_tile *tile, const kt_point *point) 
 
 static void add_term(const tile_state *s, int row, int vector, const kt_expr *factor) {
   kt_builder *b = s->tile.b;
-  const kt_roles *roles = s->tile.tiling->roles;
+  const kt_axis_mapping *mapping = s->tile.tiling->mapping;
   kt_point point = kt_tile_point(&s->tile, row, vector);
   const kt_expr *wanted = varying_guard(&s->tile, &point),
                 *total = s->totals[row * s->vectors + vector];
   if (kt_is(wanted, false)) return;
   const kt_expr *term =
-      kt_at_point(b, kt_is(wanted, true) ? roles->bare_term : roles->checked_term, &point);
-  if (roles->panel) term = kt_mul(b->pool, term, factor);
-  const kt_expr *next = kt_accumulate(b->pool, roles->nest, total, term);
+      kt_at_point(b, kt_is(wanted, true) ? mapping->bare_term : mapping->checked_term, &point);
+  if (mapping->panel) term = kt_mul(b->pool, term, factor);
+  const kt_expr *next = kt_accumulate(b->pool, mapping->nest, total, term);
   kt_assign(b, total, kt_select(b->pool, wanted, next, total));
 }
 
 static const kt_expr *factor_at(const tile_state *s, const kt_expr *step, int vector) {
-  return s->tile.tiling->roles->panel ? kt_panel_at(&s->tile, step, vector) : NULL;
+  return s->tile.tiling->mapping->panel ? kt_panel_at(&s->tile, step, vector) : NULL;
 }
 
 /* One step. The shorter side of the tile is innermost, and so is the one held in registers. */
@@ -92,7 +92,7 @@ static bool shorten(const kt_tile *tile, int axis, const kt_expr *condition, con
                     const kt_expr **end) {
   kt_pool *pool = tile->b->pool;
   int64_t stride;
-  if (condition->op != KT_INSIDE || axis == tile->tiling->roles->chunked) return false;
+  if (condition->op != KT_INSIDE || axis == tile->tiling->mapping->chunked) return false;
   const kt_expr *index = condition->operands[0];
   if (!kt_stride_of(index, axis, &stride) || index->least < INT32_MIN || index->most > INT32_MAX) {
     return false;
@@ -114,11 +114,11 @@ static void reduce_from(const tile_state *outer, int axis, const kt_expr *step);
  * shortened, then within those that shortening could not serve. */
 static void reduce_within(const tile_state *s, int axis, const kt_expr *step, bool is_shortened) {
   kt_builder *b = s->tile.b;
-  const kt_roles *roles = s->tile.tiling->roles;
+  const kt_axis_mapping *mapping = s->tile.tiling->mapping;
   const kt_expr *all = kt_bool(b->pool, true), *unused = kt_int(b->pool, 0);
-  for (int i = 0; i < roles->uniform.count; i++) {
-    const kt_expr *condition = roles->uniform.items[i];
-    if (level_of(roles->nest, condition) != axis) continue;
+  for (int i = 0; i < mapping->uniform.count; i++) {
+    const kt_expr *condition = mapping->uniform.items[i];
+    if (level_of(mapping->nest, condition) != axis) continue;
     if (is_shortened && shorten(&s->tile, axis, condition, &unused, &unused)) continue;
     all = kt_and(b->pool, all, kt_at_point(b, condition, &s->tile.point));
   }
@@ -128,15 +128,15 @@ static void reduce_within(const tile_state *s, int axis, const kt_expr *step, bo
 }
 
 static bool is_last(const kt_tile *tile, int axis) {
-  return axis == tile->tiling->roles->nest->axis_count - 1;
+  return axis == tile->tiling->mapping->nest->axis_count - 1;
 }
 
 static void loop_over_run(tile_state s, int axis, const kt_expr *step, kt_span taps) {
   kt_builder *b = s.tile.b;
-  const kt_roles *roles = s.tile.tiling->roles;
-  for (int i = 0; i < roles->uniform.count; i++) {
-    const kt_expr *condition = roles->uniform.items[i];
-    if (level_of(roles->nest, condition) != axis) continue;
+  const kt_axis_mapping *mapping = s.tile.tiling->mapping;
+  for (int i = 0; i < mapping->uniform.count; i++) {
+    const kt_expr *condition = mapping->uniform.items[i];
+    if (level_of(mapping->nest, condition) != axis) continue;
     shorten(&s.tile, axis, condition, &taps.begin, &taps.end);
   }
   step = kt_advance(&s.tile, axis, kt_for_span(b, taps), step);
@@ -178,7 +178,7 @@ static void loop_sliding(const tile_state *outer, int axis, const kt_expr *outer
 static void loop_unrolled(tile_state s, int axis, const kt_expr *outer_step, kt_span rounds,
                           int factor) {
   kt_builder *b = s.tile.b;
-  if (s.tile.tiling->roles->slides) {
+  if (s.tile.tiling->mapping->slides) {
     loop_sliding(&s, axis, outer_step, rounds, factor);
     return;
   }
@@ -195,7 +195,7 @@ static void loop_unrolled(tile_state s, int axis, const kt_expr *outer_step, kt_
 /* For each row, two bits: whether the guard is known to hold at this tap, and known not to. */
 static uint64_t pattern_at(kt_tile tile, int axis, int64_t tap) {
   kt_pool *pool = tile.b->pool;
-  const kt_expr_list *conditions = &tile.tiling->roles->varying;
+  const kt_expr_list *conditions = &tile.tiling->mapping->varying;
   uint64_t pattern = 0;
   kt_advance(&tile, axis, kt_int(pool, tap), kt_int(pool, 0));
   for (int row = 0; row < tile.rows; row++) {
@@ -214,8 +214,8 @@ static uint64_t pattern_at(kt_tile tile, int axis, int64_t tap) {
 static int find_runs(const kt_tile *tile, int axis, int64_t *cuts) {
   int64_t extent = tile->tiling->extents[axis];
   bool matters = false;
-  for (int i = 0; i < tile->tiling->roles->varying.count; i++) {
-    matters |= kt_uses(tile->tiling->roles->varying.items[i], axis);
+  for (int i = 0; i < tile->tiling->mapping->varying.count; i++) {
+    matters |= kt_uses(tile->tiling->mapping->varying.items[i], axis);
   }
   int count = 0;
   uint64_t previous = 0;
@@ -231,7 +231,7 @@ static int find_runs(const kt_tile *tile, int axis, int64_t *cuts) {
 
 static void reduce_from(const tile_state *outer, int axis, const kt_expr *step) {
   const kt_tiling *t = outer->tile.tiling;
-  if (axis == t->roles->nest->axis_count) {
+  if (axis == t->mapping->nest->axis_count) {
     update(outer, step);
     return;
   }
@@ -239,7 +239,7 @@ static void reduce_from(const tile_state *outer, int axis, const kt_expr *step) 
   int runs = find_runs(&outer->tile, axis, cuts);
   int factor = is_last(&outer->tile, axis) ? t->knobs[KT_UNROLL] : 1;
   kt_sum_block block =
-      kt_for_blocks(&outer->sum, axis - t->roles->nest->spatial_count, t->extents[axis] / factor);
+      kt_for_blocks(&outer->sum, axis - t->mapping->nest->spatial_count, t->extents[axis] / factor);
   bool is_unrolled = factor > 1 && (runs == 1 || factor == t->extents[axis]);
   if (is_unrolled) loop_unrolled(*outer, axis, step, block.rounds, factor);
   for (int i = 0; i < runs && !is_unrolled; i++) {
@@ -255,23 +255,23 @@ static void reduce_from(const tile_state *outer, int axis, const kt_expr *step) 
 
 static const kt_expr *position_of(const tile_state *s, int i) {
   kt_point point = kt_tile_point(&s->tile, i / s->vectors, i % s->vectors);
-  return kt_at_point(s->tile.b, s->tile.tiling->roles->nest->position, &point);
+  return kt_at_point(s->tile.b, s->tile.tiling->mapping->nest->position, &point);
 }
 
 /* Asks for the lines that the epilogue will read and write, so that they come during the sum. */
 static void prefetch_results(const tile_state *s) {
   kt_builder *b = s->tile.b;
-  const kt_roles *roles = s->tile.tiling->roles;
-  kt_expr_list reads = kt_reads_of(kt_pool_arena(b->pool), roles->nest->result);
+  const kt_axis_mapping *mapping = s->tile.tiling->mapping;
+  kt_expr_list reads = kt_reads_of(kt_pool_arena(b->pool), mapping->nest->result);
   int vectors_in_line = (int)kt_ceil_quotient(16, s->tile.tiling->knobs[KT_LANES]);
   for (int i = 0; i < s->tile.rows * s->vectors; i++) {
     if (i % s->vectors % vectors_in_line) continue;
     kt_point point = kt_tile_point(&s->tile, i / s->vectors, i % s->vectors);
     kt_lane_walk walk = kt_walk_lanes(b->pool, position_of(s, i));
-    if (walk.is_regular) kt_prefetch_at(b, roles->nest->output, walk.first, KT_FOR_WRITING);
+    if (walk.is_regular) kt_prefetch_at(b, mapping->nest->output, walk.first, KT_FOR_WRITING);
     for (int j = 0; j < reads.count; j++) {
       const kt_expr *index = reads.items[j]->operands[0];
-      if (roles->row < 0 || !kt_uses(index, roles->row) || (index->flags & KT_READS)) continue;
+      if (mapping->row < 0 || !kt_uses(index, mapping->row) || (index->flags & KT_READS)) continue;
       walk = kt_walk_lanes(b->pool, kt_at_point(b, index, &point));
       if (walk.is_regular)
         kt_prefetch_at(b, (int)reads.items[j]->number, walk.first, KT_TO_LEVEL_1);
@@ -280,7 +280,7 @@ static void prefetch_results(const tile_state *s) {
 }
 
 static void store_results(const tile_state *s) {
-  const kt_nest *nest = s->tile.tiling->roles->nest;
+  const kt_nest *nest = s->tile.tiling->mapping->nest;
   int size = s->tile.rows * s->vectors;
   kt_point points[KT_MOST_TILE];
   for (int i = 0; i < size; i++)
@@ -325,7 +325,7 @@ static void store_in_a_loop(const tile_state *s) {
 static void add_earlier_chunks(const tile_state *s, int i) {
   kt_builder *b = s->tile.b;
   const kt_expr *position = position_of(s, i), *total = s->totals[i];
-  const kt_expr *earlier = kt_read(b, s->tile.tiling->roles->nest->output, position, NULL);
+  const kt_expr *earlier = kt_read(b, s->tile.tiling->mapping->nest->output, position, NULL);
   if (s->tile.dropped < 0) {
     kt_assign(b, total, kt_add(b->pool, total, earlier));
     return;
@@ -339,7 +339,7 @@ static void add_earlier_chunks(const tile_state *s, int i) {
 static void reduce(tile_state *s) {
   const kt_tile *tile = &s->tile;
   kt_builder *b = tile->b;
-  const kt_nest *nest = tile->tiling->roles->nest;
+  const kt_nest *nest = tile->tiling->mapping->nest;
   int size = tile->rows * s->vectors;
   const kt_expr *identity = kt_at_point(b, nest->identity, &tile->point);
   for (int i = 0; i < size; i++) s->totals[i] = kt_local(b, identity, true);
@@ -362,12 +362,12 @@ static void reduce(tile_state *s) {
 }
 
 static kt_summation plan_chunk(const kt_tiling *t, int64_t later) {
-  const kt_nest *nest = t->roles->nest;
+  const kt_nest *nest = t->mapping->nest;
   int64_t extents[KT_MOST_AXES];
   kt_sum_loops loops = {.extents = extents,
                         .unrolled = t->knobs[KT_UNROLL],
                         .later = later,
-                        .has_idle_adder = !t->roles->panel};
+                        .has_idle_adder = !t->mapping->panel};
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
     extents[loops.count++] = t->extents[axis] / (axis + 1 < nest->axis_count ? 1 : loops.unrolled);
   }
@@ -378,7 +378,7 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
   kt_tile tile = {.b = b, .tiling = t, .dropped = -1, .summation = plan_chunk(t, t->chunks - 1)};
   kt_buffer buffer = {.storage = KT_TEMPORARY, .dtype = KT_FLOAT32, .is_written = true};
   if (tile.summation.is_compensated && t->chunks > KT_MOST_LATER_ADDITIONS) {
-    buffer.elements = b->routine->buffers.items[t->roles->nest->output].elements;
+    buffer.elements = b->routine->buffers.items[t->mapping->nest->output].elements;
     tile.dropped = kt_add_buffer(b, &buffer);
     tile.summation = plan_chunk(t, KT_COMPENSATED_ADDITIONS);
   }
@@ -393,7 +393,7 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
 void kt_build_tile(const kt_tile *tile) {
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
-  const kt_nest *nest = t->roles->nest;
+  const kt_nest *nest = t->mapping->nest;
   tile_state s = {*tile, (int)kt_ceil_quotient(tile->columns, t->knobs[KT_LANES])};
   int size = tile->rows * s.vectors;
   const kt_expr *is_final =

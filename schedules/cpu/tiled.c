@@ -8,64 +8,71 @@
 #include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
 
-typedef struct study {
-  const kt_roles *roles;
+typedef struct analysis {
+  const kt_axis_mapping *mapping;
   int knob_count;
-} study;
+} analysis;
 
-static const study *study_tilings(kt_arena *arena, const kt_nest *nest, bool contracts,
-                                  kt_choices *choices) {
+static const analysis *analyze_tilings(kt_arena *arena, const kt_nest *nest, bool contracts,
+                                       kt_knob_values *choices) {
   if (!nest->reducer) return NULL;
-  study made = {kt_assign_roles(arena, nest), contracts ? KT_TILING_KNOBS : KT_WINDOW_KNOBS};
-  if (made.roles->is_contraction != contracts) return NULL;
-  kt_offer_tilings(made.roles, made.knob_count, choices);
+  analysis made = {kt_map_axes(arena, nest), contracts ? KT_TILING_KNOBS : KT_WINDOW_KNOBS};
+  if (made.mapping->is_contraction != contracts) return NULL;
+  kt_offer_tilings(made.mapping, made.knob_count, choices);
   return kt_duplicate(arena, &made, sizeof made);
 }
 
-static const void *study_contraction(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
-  return study_tilings(arena, nest, true, choices);
+static const void *analyze_contraction(kt_arena *arena, const kt_nest *nest,
+                                       kt_knob_values *choices) {
+  return analyze_tilings(arena, nest, true, choices);
 }
 
-static const void *study_window(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
-  return study_tilings(arena, nest, false, choices);
+static const void *analyze_window(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  return analyze_tilings(arena, nest, false, choices);
 }
 
-static bool fit(const void *given, int *values) {
-  const study *s = given;
+static bool legalize(const void *given, int *values) {
+  const analysis *s = given;
   kt_tiling tiling;
-  return kt_fit_tiling(s->roles, values, s->knob_count, &tiling);
+  return kt_legalize_tiling(s->mapping, values, s->knob_count, &tiling);
 }
 
 static double estimate(const void *given, const int *values) {
-  const study *s = given;
-  kt_tiling tiling = kt_tiling_of(s->roles, values, s->knob_count);
+  const analysis *s = given;
+  kt_tiling tiling = kt_tiling_of(s->mapping, values, s->knob_count);
   return kt_estimate_tiling(&tiling);
 }
 
 static void build(kt_builder *b, const void *given, const int *values) {
-  const study *s = given;
-  kt_tiling tiling = kt_tiling_of(s->roles, values, s->knob_count);
+  const analysis *s = given;
+  kt_tiling tiling = kt_tiling_of(s->mapping, values, s->knob_count);
   kt_build_tiling(b, &tiling);
 }
 
-const kt_template kt_contraction_template = {
-    "contraction", 1,    kt_tiling_knobs, KT_TILING_KNOBS, KT_ORDER + 1, study_contraction, fit,
-    estimate,      build};
+const kt_template kt_contraction_template = {"contraction",
+                                             1,
+                                             kt_tiling_knobs,
+                                             KT_TILING_KNOBS,
+                                             KT_ORDER + 1,
+                                             analyze_contraction,
+                                             legalize,
+                                             estimate,
+                                             build};
 
 const kt_template kt_window_template = {
-    "window", 1,    kt_tiling_knobs, KT_WINDOW_KNOBS, KT_ORDER + 1, study_window, fit,
+    "window", 1,    kt_tiling_knobs, KT_WINDOW_KNOBS, KT_ORDER + 1, analyze_window, legalize,
     estimate, build};
 
 /* A map's study is its one tiling. A transposition goes down the rows, so that it uses up the cache
  * lines that it gathers from. */
-static const void *study_map(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+static const void *analyze_map(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   (void)choices;
   if (nest->reducer) return NULL;
-  const kt_roles *roles = kt_assign_roles(arena, nest);
+  const kt_axis_mapping *mapping = kt_map_axes(arena, nest);
   bool is_large = kt_largest_piece(kt_pool_create(arena), nest->result)->size > 64;
-  bool transposes = roles->row_stride == 1;
+  bool transposes = mapping->row_stride == 1;
   int lanes = nest->problem.target->lanes, tile = is_large || transposes ? 1 : 4;
-  int vectors = (int)kt_lesser(tile, kt_ceil_quotient(roles->columns, lanes));
+  int vectors = (int)kt_lesser(tile, kt_ceil_quotient(mapping->columns, lanes));
   kt_tiling *best = KT_NEW(arena, kt_tiling, 1);
   for (int split = KT_SPLIT_ROWS; split <= KT_SPLIT_NONE; split++) {
     const int values[KT_WINDOW_KNOBS] = {
@@ -73,13 +80,14 @@ static const void *study_map(kt_arena *arena, const kt_nest *nest, kt_choices *c
         [KT_VECTORS] = vectors, [KT_ORDER] = transposes ? KT_WEIGHTS_OUTER : KT_INPUTS_OUTER,
         [KT_SPLIT] = split,     [KT_BLOCK_ROWS] = transposes ? 256 : 0,
     };
-    kt_tiling tiling = kt_tiling_of(roles, values, KT_WINDOW_KNOBS);
-    if (!best->roles || kt_estimate_tiling(&tiling) < kt_estimate_tiling(best)) *best = tiling;
+    kt_tiling tiling = kt_tiling_of(mapping, values, KT_WINDOW_KNOBS);
+    if (!best->mapping || kt_estimate_tiling(&tiling) < kt_estimate_tiling(best)) *best = tiling;
   }
   return best;
 }
 
-static bool fit_map(const void *tiling, int *values) { // NOLINT(readability-non-const-parameter)
+static bool legalize_map(const void *tiling,
+                         int *values) { // NOLINT(readability-non-const-parameter)
   (void)tiling, (void)values;
   return true;
 }
@@ -94,5 +102,5 @@ static void build_map(kt_builder *b, const void *tiling, const int *values) {
   kt_build_tiling(b, tiling);
 }
 
-const kt_template kt_map_template = {"map",     1,       NULL,         0,        0,
-                                     study_map, fit_map, estimate_map, build_map};
+const kt_template kt_map_template = {"map",        1,        NULL, 0, 0, analyze_map, legalize_map,
+                                     estimate_map, build_map};

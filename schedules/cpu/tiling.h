@@ -14,7 +14,7 @@
 #ifndef KT_SCHEDULES_CPU_TILING_H
 #define KT_SCHEDULES_CPU_TILING_H
 
-#include "schedules/cpu/roles.h"
+#include "schedules/cpu/axis_mapping.h"
 #include "schedules/schedule.h"
 #include "schedules/summation.h"
 
@@ -60,7 +60,7 @@ enum {
 };
 
 typedef struct kt_tiling {
-  const kt_roles *roles;
+  const kt_axis_mapping *mapping;
   int knobs[KT_TILING_KNOBS];
 
   int width;          /* of a tile, in elements */
@@ -73,13 +73,13 @@ typedef struct kt_tiling {
 
 /* Fits the first `count` knobs, in place, and works out the rest. False if the tile is too large
  * for the registers. */
-bool kt_fit_tiling(const kt_roles *roles, int *values, int count, kt_tiling *tiling);
+bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, kt_tiling *tiling);
 
 /* The same for knobs that are already fitted. */
-kt_tiling kt_tiling_of(const kt_roles *roles, const int *values, int count);
+kt_tiling kt_tiling_of(const kt_axis_mapping *mapping, const int *values, int count);
 
 /* Fills the choices of the first `count` knobs. */
-void kt_offer_tilings(const kt_roles *roles, int count, kt_choices *choices);
+void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values *choices);
 
 /* The rows that one round of a looped epilogue takes. */
 int kt_epilogue_rows(const kt_tiling *tiling);
@@ -92,7 +92,7 @@ bool kt_tile_fits(const kt_target *target, int rows, int vectors);
 
 /* Fits a block's size in elements, where 0 means as large as can be, and returns the number of
  * blocks: a multiple of `parts` if there are tiles enough. */
-int64_t kt_fit_block(int *block, int64_t tiles, int tile_size, int64_t parts);
+int64_t kt_legalize_block(int *block, int64_t tiles, int tile_size, int64_t parts);
 
 /* The tiles of block number `block` of `blocks` nearly equal ones. */
 kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles);

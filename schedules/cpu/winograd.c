@@ -21,14 +21,14 @@ static const kt_knob knobs[KNOB_COUNT] = {
     [PREFETCH] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
 };
 
-typedef struct study {
+typedef struct analysis {
   kt_filter filter;
   kt_work result;
   double input_bytes, result_bytes;
-} study;
+} analysis;
 
-static const void *study_winograd(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
-  study s;
+static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  analysis s;
   if (!kt_find_filter(arena, nest, &s.filter)) return NULL;
   const kt_filter *f = &s.filter;
   const kt_target *target = nest->problem.target;
@@ -60,7 +60,7 @@ static const void *study_winograd(kt_arena *arena, const kt_nest *nest, kt_choic
   return kt_duplicate(arena, &s, sizeof s);
 }
 
-static void fit_patches(const kt_filter *f, int *values, kt_winograd_plan *plan) {
+static void legalize_patches(const kt_filter *f, int *values, kt_winograd_plan *plan) {
   int *sizes[] = {&values[HEIGHT], &values[WIDTH]};
   int64_t *counts[] = {&plan->down, &plan->across};
   for (int side = 0; side < 2; side++) {
@@ -74,12 +74,12 @@ static void fit_patches(const kt_filter *f, int *values, kt_winograd_plan *plan)
   plan->patches = f->images.points * plan->down * plan->across;
 }
 
-static bool plan_of(const study *s, int *values, kt_winograd_plan *plan) {
+static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   const kt_filter *f = &s->filter;
   const kt_target *target = f->nest->problem.target;
   int threads = f->nest->problem.threads;
   *plan = (kt_winograd_plan){f, .lanes = target->lanes, .columns = f->nest->extents[f->column]};
-  fit_patches(f, values, plan);
+  legalize_patches(f, values, plan);
   int64_t vectors = kt_ceil_quotient(plan->columns, plan->lanes), channels = f->channels.points;
   plan->vectors = values[VECTORS] =
       (int)kt_balanced(vectors, kt_bounded(values[VECTORS], 1, KT_MOST_TILE));
@@ -97,10 +97,10 @@ static bool plan_of(const study *s, int *values, kt_winograd_plan *plan) {
   int64_t most = MOST_SCRATCH_ELEMENTS / plan->points / (channels + plan->width) - plan->rows;
   if (most < plan->rows) return false;
   int parts = (int)(threads / plan->column_blocks);
-  plan->row_blocks = kt_fit_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
+  plan->row_blocks = kt_legalize_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
   if (kt_ceil_quotient(plan->row_tiles, plan->row_blocks) * plan->rows > most + plan->rows) {
     values[BLOCK] = (int)kt_lesser(most, 64);
-    plan->row_blocks = kt_fit_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
+    plan->row_blocks = kt_legalize_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
   }
   plan->block_patches = kt_ceil_quotient(plan->row_tiles, plan->row_blocks) * plan->rows;
   plan->unroll = values[UNROLL] =
@@ -110,12 +110,12 @@ static bool plan_of(const study *s, int *values, kt_winograd_plan *plan) {
          KT_MAX_ELEMENTS;
 }
 
-static bool fit(const void *s, int *values) {
+static bool legalize(const void *s, int *values) {
   kt_winograd_plan plan;
   return plan_of(s, values, &plan);
 }
 
-static kt_winograd_plan fitted_plan(const study *s, const int *values) {
+static kt_winograd_plan legal_plan(const analysis *s, const int *values) {
   int copy[KNOB_COUNT];
   for (int i = 0; i < KNOB_COUNT; i++) copy[i] = values[i];
   kt_winograd_plan plan;
@@ -144,8 +144,8 @@ static double product_cycles(const kt_winograd_plan *plan, double tiles) {
 }
 
 static double estimate(const void *given, const int *values) {
-  const study *s = given;
-  kt_winograd_plan plan = fitted_plan(s, values);
+  const analysis *s = given;
+  kt_winograd_plan plan = legal_plan(s, values);
   const kt_problem *problem = &s->filter.nest->problem;
   int64_t cache = problem->target->device.caches[1];
   double tasks = (double)kt_ceil_quotient(plan.row_blocks * plan.column_blocks, problem->threads);
@@ -180,12 +180,12 @@ static double estimate(const void *given, const int *values) {
 }
 
 static void build(kt_builder *b, const void *s, const int *values) {
-  kt_winograd_plan plan = fitted_plan(s, values);
+  kt_winograd_plan plan = legal_plan(s, values);
   kt_build_winograd(b, &plan);
 }
 
 static kt_effort effort(const void *s, const int *values) {
-  kt_winograd_plan plan = fitted_plan(s, values);
+  kt_winograd_plan plan = legal_plan(s, values);
   double filters = (double)plan.filter->channels.points * (double)plan.columns;
   return (kt_effort){2 * filters * plan.points * (double)plan.patches,
                      4 * filters * (plan.points - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
@@ -197,8 +197,8 @@ const kt_template kt_winograd_template = {
     .knobs = knobs,
     .knob_count = KNOB_COUNT,
     .leading_knobs = WIDTH + 1,
-    .study = study_winograd,
-    .fit = fit,
+    .analyze = analyze_winograd,
+    .legalize = legalize,
     .estimate = estimate,
     .build = build,
     .effort = effort,

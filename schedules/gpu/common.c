@@ -9,27 +9,27 @@ enum {
   MOST_PLAIN_PARTS = 8, /* more are joined by a compensated sum */
 };
 
-kt_run kt_run_of(const kt_nest *nest, int first, int end) {
-  kt_run run = {.points = 1};
-  for (int axis = first; axis < end; axis++) kt_extend_run(&run, nest, axis);
+kt_axis_group kt_axis_group_of(const kt_nest *nest, int first, int end) {
+  kt_axis_group run = {.points = 1};
+  for (int axis = first; axis < end; axis++) kt_extend_group(&run, nest, axis);
   return run;
 }
 
-void kt_extend_run(kt_run *run, const kt_nest *nest, int axis) {
+void kt_extend_group(kt_axis_group *run, const kt_nest *nest, int axis) {
   run->axes[run->count] = axis;
   run->extents[run->count++] = nest->extents[axis];
   run->points *= nest->extents[axis];
 }
 
-int kt_last_axis(const kt_run *run) {
+int kt_last_axis(const kt_axis_group *run) {
   return run->count ? run->axes[run->count - 1] : -1;
 }
 
-int64_t kt_last_extent(const kt_run *run) {
+int64_t kt_last_extent(const kt_axis_group *run) {
   return run->count ? run->extents[run->count - 1] : 1;
 }
 
-void kt_locate(kt_builder *b, const kt_run *run, const kt_expr *position, kt_point *point) {
+void kt_locate(kt_builder *b, const kt_axis_group *run, const kt_expr *position, kt_point *point) {
   const kt_expr *indices[KT_MOST_AXES];
   kt_unflatten(b->pool, position, run->count, run->extents, indices);
   for (int i = 0; i < run->count; i++) point->at[run->axes[i]] = indices[i];
@@ -106,7 +106,7 @@ static int joining_threads(const kt_nest *nest) {
 void kt_join_parts(kt_builder *b, const kt_split *split) {
   if (split->parts == 1) return;
   const kt_nest *nest = split->nest;
-  kt_run outputs = kt_run_of(nest, 0, nest->spatial_count);
+  kt_axis_group outputs = kt_axis_group_of(nest, 0, nest->spatial_count);
   int threads = joining_threads(nest);
   const kt_kernel *kernel =
       kt_begin_kernel(b, kt_ceil_quotient(outputs.points, threads), threads, 1);
@@ -172,6 +172,6 @@ int kt_vector_for(int wanted, int64_t extent) {
   return width;
 }
 
-void kt_offer_powers(kt_choices *choices, int64_t most) {
+void kt_offer_powers(kt_knob_values *choices, int64_t most) {
   for (int64_t power = 1; power <= kt_greater(most, 1); power *= 2) kt_offer(choices, power);
 }

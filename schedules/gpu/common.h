@@ -11,23 +11,23 @@ extern const kt_template kt_gpu_elementwise_template, kt_gpu_direct_template,
     kt_gpu_cooperative_template, kt_gpu_contraction_template;
 
 /* Some axes of a nest, walked in row-major order as if they were one. */
-typedef struct kt_run {
+typedef struct kt_axis_group {
   int count;
   int axes[KT_MOST_AXES];
   int64_t extents[KT_MOST_AXES];
   int64_t points;
-} kt_run;
+} kt_axis_group;
 
 /* Axes [first, end). */
-kt_run kt_run_of(const kt_nest *nest, int first, int end);
-void kt_extend_run(kt_run *run, const kt_nest *nest, int axis);
+kt_axis_group kt_axis_group_of(const kt_nest *nest, int first, int end);
+void kt_extend_group(kt_axis_group *run, const kt_nest *nest, int axis);
 
 /* Its innermost axis, or -1; and that axis's extent, or 1. */
-int kt_last_axis(const kt_run *run);
-int64_t kt_last_extent(const kt_run *run);
+int kt_last_axis(const kt_axis_group *run);
+int64_t kt_last_extent(const kt_axis_group *run);
 
 /* Sets the run's axes in `point` to its point number `position`. */
-void kt_locate(kt_builder *b, const kt_run *run, const kt_expr *position, kt_point *point);
+void kt_locate(kt_builder *b, const kt_axis_group *run, const kt_expr *position, kt_point *point);
 
 /* The positions in vector number `vector` of `width` lanes. */
 const kt_expr *kt_spread(kt_builder *b, const kt_expr *vector, int width);
@@ -74,6 +74,6 @@ int64_t kt_power_from(int64_t value);
 int kt_vector_for(int wanted, int64_t extent);
 
 /* Offers the powers of two from 1 to `most`. */
-void kt_offer_powers(kt_choices *choices, int64_t most);
+void kt_offer_powers(kt_knob_values *choices, int64_t most);
 
 #endif

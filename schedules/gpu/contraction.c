@@ -28,9 +28,9 @@ static const kt_knob knobs[KT_CONTRACTION_KNOBS] = {
 enum { MOST_DEPTH = 64, MOST_PADDING = 8, MOST_SIDE_THREADS = 256, MOST_UNROLLED_PRODUCTS = 2048 };
 
 /* With these, a core holds 16 warps or 12. */
-static const int rations[] = {128, 168};
+static const int register_caps[] = {128, 168};
 
-static bool uses_run(const kt_expr *e, const kt_run *run) {
+static bool uses_run(const kt_expr *e, const kt_axis_group *run) {
   for (int i = 0; i < run->count; i++) {
     if (kt_uses(e, run->axes[i])) return true;
   }
@@ -59,7 +59,7 @@ static void sort_axes(kt_gpu_contraction *c) {
   c->sides[KT_COLUMNS] = (kt_gpu_side){{.points = 1}, factors[!swaps]};
   for (int axis = 0; axis < nest->spatial_count; axis++) {
     bool in_columns = kt_uses(c->sides[KT_COLUMNS].factor, axis);
-    kt_extend_run(is_batch(nest, axis) ? &c->batch : &c->sides[in_columns].run, nest, axis);
+    kt_extend_group(is_batch(nest, axis) ? &c->batch : &c->sides[in_columns].run, nest, axis);
   }
 }
 
@@ -80,7 +80,7 @@ static bool share_guard(kt_arena *arena, kt_gpu_contraction *c) {
   return conditions.count == 0 || !(c->nest->term->flags & KT_MAY_FAIL);
 }
 
-static void study_side(kt_arena *arena, const kt_gpu_contraction *c, kt_gpu_side *side) {
+static void analyze_side(kt_arena *arena, const kt_gpu_contraction *c, kt_gpu_side *side) {
   kt_expr_list reads = kt_reads_of(arena, side->factor);
   for (int i = 0; i < reads.count; i++) {
     side->stride =
@@ -93,7 +93,7 @@ static void study_side(kt_arena *arena, const kt_gpu_contraction *c, kt_gpu_side
   side->instructions = kt_gpu_instructions(arena, side->factor) + 2 * (reads.count - 1);
 }
 
-static void offer_choices(const kt_gpu_contraction *c, kt_choices *choices) {
+static void offer_choices(const kt_gpu_contraction *c, kt_knob_values *choices) {
   for (int side = 0; side < 2; side++) {
     int64_t points = c->sides[side].run.points;
     kt_offer_powers(&choices[KT_THREAD_TILE + side], kt_lesser(16, kt_power_from(points)));
@@ -118,16 +118,16 @@ static void offer_choices(const kt_gpu_contraction *c, kt_choices *choices) {
   for (int shape = 0; warp_words[shape]; shape++) kt_offer(&choices[KT_WARP_SHAPE], shape);
   const kt_target *target = c->nest->problem.target;
   kt_offer(&choices[KT_REGISTERS], target->registers);
-  for (int i = 0; kt_gpu_can_ration_registers(target) && i < KT_COUNT(rations); i++) {
-    kt_offer(&choices[KT_REGISTERS], rations[i]);
+  for (int i = 0; kt_gpu_can_cap_registers(target) && i < KT_COUNT(register_caps); i++) {
+    kt_offer(&choices[KT_REGISTERS], register_caps[i]);
   }
 }
 
-static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   if (!nest->reducer || !kt_nest_is_product(nest) || nest->spatial_count == 0) return NULL;
   kt_gpu_contraction *c = KT_NEW(arena, kt_gpu_contraction, 1);
   *c = (kt_gpu_contraction){nest, .batch.points = 1,
-                            .depth = kt_run_of(nest, nest->spatial_count, nest->axis_count),
+                            .depth = kt_axis_group_of(nest, nest->spatial_count, nest->axis_count),
                             kt_gpu_instructions(arena, nest->result), kt_gpu_footprint(nest)};
   sort_axes(c);
   /* A depthwise convolution has a batch and just one side, and so nothing to share. */
@@ -135,7 +135,7 @@ static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *
   bool is_depthwise = !has_rows && c->batch.count > 0 && nest->axis_count > nest->spatial_count &&
                       nest->is_window[nest->axis_count - 1];
   if (!has_columns || is_depthwise || c->depth.points < 2 || !share_guard(arena, c)) return NULL;
-  for (int side = 0; side < 2; side++) study_side(arena, c, &c->sides[side]);
+  for (int side = 0; side < 2; side++) analyze_side(arena, c, &c->sides[side]);
   offer_choices(c, choices);
   return c;
 }
@@ -166,15 +166,15 @@ kt_gpu_tiling kt_gpu_tiling_of(const kt_gpu_contraction *c, const int *values, i
   return t;
 }
 
-int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values) {
+int64_t kt_gpu_k_tiles_of(const kt_gpu_contraction *c, const int *values) {
   return kt_ceil_quotient(c->depth.points, (int64_t)values[KT_DEPTH] * values[KT_SPLIT]);
 }
 
 kt_summation kt_gpu_summation_of(const kt_gpu_contraction *c, const int *values) {
-  int64_t slabs = kt_gpu_slabs_of(c, values);
+  int64_t k_tiles = kt_gpu_k_tiles_of(c, values);
   return kt_plan_summation(c->nest,
                            &(kt_sum_loops){.count = 1,
-                                           .extents = &slabs,
+                                           .extents = &k_tiles,
                                            .unrolled = values[KT_DEPTH],
                                            .later = kt_joining_additions(values[KT_SPLIT])});
 }
@@ -202,7 +202,7 @@ static int registers(const int *values, const kt_gpu_tiling t[2]) {
   return count;
 }
 
-static void fit_tiles(const kt_gpu_contraction *c, int *values) {
+static void legalize_tiles(const kt_gpu_contraction *c, int *values) {
   int *tile = &values[KT_THREAD_TILE], *threads = &values[KT_BLOCK_THREADS];
   for (int side = 0; side < 2; side++) {
     tile[side] = kt_within(
@@ -228,7 +228,7 @@ static void approach_limits(const kt_gpu_contraction *c, int *values) {
     threads[threads[1] > threads[0]] /= 2;
   } else if (kt_gpu_buffers_of(values[KT_STAGING]) == 2 &&
              (kt_greater(t[0].rounds, t[1].rounds) > KT_MOST_ROUNDS ||
-              kt_gpu_slabs_of(c, values) < 2)) {
+              kt_gpu_k_tiles_of(c, values) < 2)) {
     values[KT_STAGING] = KT_SINGLE_STAGING;
   } else if (shared_bytes(values, t) > target->device.shared_bytes) {
     if (values[KT_DEPTH] == 1) values[KT_STAGING]++;
@@ -237,17 +237,18 @@ static void approach_limits(const kt_gpu_contraction *c, int *values) {
 }
 
 /* A ration is kept only where the kernel may come near it, and can hope to live within it. */
-static int fit_ration(const kt_target *target, int wanted, int needed, int threads) {
-  for (int i = 0; kt_gpu_can_ration_registers(target) && i < KT_COUNT(rations); i++) {
-    bool binds = needed <= rations[i] && 3 * needed > 2 * rations[i];
-    if (wanted == rations[i] && binds && kt_gpu_resident_blocks(threads, wanted) > 1) return wanted;
+static int legalize_register_cap(const kt_target *target, int wanted, int needed, int threads) {
+  for (int i = 0; kt_gpu_can_cap_registers(target) && i < KT_COUNT(register_caps); i++) {
+    bool binds = needed <= register_caps[i] && 3 * needed > 2 * register_caps[i];
+    if (wanted == register_caps[i] && binds && kt_gpu_resident_blocks(threads, wanted) > 1)
+      return wanted;
   }
   return target->registers;
 }
 
-static bool fit(const void *study, int *values) {
-  const kt_gpu_contraction *c = study;
-  fit_tiles(c, values);
+static bool legalize(const void *analysis, int *values) {
+  const kt_gpu_contraction *c = analysis;
+  legalize_tiles(c, values);
   if (!c->sides[0].can_pack && !c->sides[1].can_pack) values[KT_WEIGHTS] = KT_PACKED_WEIGHTS;
   values[KT_DEPTH] = kt_within(values[KT_DEPTH], kt_lesser(MOST_DEPTH, c->depth.points));
   values[KT_PADDING] =
@@ -257,7 +258,7 @@ static bool fit(const void *study, int *values) {
   do {
     memcpy(before, values, sizeof before);
     values[KT_SPLIT] =
-        (int)kt_ceil_quotient(c->depth.points, kt_gpu_slabs_of(c, values) * values[KT_DEPTH]);
+        (int)kt_ceil_quotient(c->depth.points, kt_gpu_k_tiles_of(c, values) * values[KT_DEPTH]);
     approach_limits(c, values);
   } while (memcmp(before, values, sizeof before) != 0);
 
@@ -270,8 +271,8 @@ static bool fit(const void *study, int *values) {
   if (t[0].tiles == 1 || t[1].tiles == 1) values[KT_ORDER] = KT_ROWS;
   if (t[0].threads % KT_PATCH_ROWS || t[1].threads % KT_PATCH_COLUMNS)
     values[KT_WARP_SHAPE] = KT_WARP_LINE;
-  values[KT_REGISTERS] = fit_ration(c->nest->problem.target, values[KT_REGISTERS],
-                                    registers(values, t), t[0].threads * t[1].threads);
+  values[KT_REGISTERS] = legalize_register_cap(c->nest->problem.target, values[KT_REGISTERS],
+                                               registers(values, t), t[0].threads * t[1].threads);
   return true;
 }
 
@@ -282,9 +283,9 @@ static double lines_of(const kt_gpu_side *side, const kt_gpu_tiling *t, double a
   return kt_gpu_lines(along_side, side->stride) * kt_gpu_lines(along_depth, side->depth_stride);
 }
 
-/* Adds what one side of one slab costs. */
-static void add_slab(const kt_gpu_contraction *c, const int *values, int side,
-                     const kt_gpu_tiling *t, kt_gpu_work *work) {
+/* Adds what one side of one k tile costs. */
+static void add_k_tile(const kt_gpu_contraction *c, const int *values, int side,
+                       const kt_gpu_tiling *t, kt_gpu_work *work) {
   const kt_gpu_side *s = &c->sides[side];
   bool is_patch = values[KT_WARP_SHAPE] == KT_WARP_PATCH;
   double depth = values[KT_DEPTH], columns_in_warp = fmin(is_patch ? KT_PATCH_COLUMNS : KT_WARP,
@@ -316,14 +317,14 @@ static void add_slab(const kt_gpu_contraction *c, const int *values, int side,
   work->cache_bytes += 4 * t->block_tile * (t->copies_along_depth ? fmax(depth, 8) : depth);
 }
 
-static double estimate(const void *study, const int *values) {
-  const kt_gpu_contraction *c = study;
+static double estimate(const void *analysis, const int *values) {
+  const kt_gpu_contraction *c = analysis;
   kt_gpu_tiling t[] = {kt_gpu_tiling_of(c, values, 0), kt_gpu_tiling_of(c, values, 1)};
   int staging = values[KT_STAGING], totals = t[0].tile * t[1].tile, needed = registers(values, t);
   /* The totals of a long sum's earlier blocks. Fitting leaves them out: they are seldom touched, so
    * where they spill the schedule is slower, and no less legal. */
   if (kt_gpu_summation_of(c, values).loop >= 0) needed += totals;
-  double depth = values[KT_DEPTH], slabs = (double)kt_gpu_slabs_of(c, values),
+  double depth = values[KT_DEPTH], k_tiles = (double)kt_gpu_k_tiles_of(c, values),
          batches = depth / values[KT_UNROLL];
   kt_gpu_work work = {c->batch.points * t[0].tiles * t[1].tiles * values[KT_SPLIT],
                       shared_bytes(values, t),
@@ -331,20 +332,20 @@ static double estimate(const void *study, const int *values) {
                       needed,
                       .instructions = depth * totals + 6 * batches + 10,
                       .memory_bytes = c->footprint};
-  for (int side = 0; side < 2; side++) add_slab(c, values, side, &t[side], &work);
-  /* A slab's reads hide behind the one before it, as far as that takes long enough. */
+  for (int side = 0; side < 2; side++) add_k_tile(c, values, side, &t[side], &work);
+  /* A k tile's reads hide behind the one before it, as far as that takes long enough. */
   work.waits =
       staging == KT_NO_STAGING ? 0.3 * batches + 0.7 * fmax(1, depth / 8)
       : staging == KT_SINGLE_STAGING
           ? 0.2 + (double)kt_ceil_quotient(kt_greater(t[0].rounds, t[1].rounds), KT_MOST_ROUNDS)
           : (staging == KT_EARLY_STAGING ? 0.1 : 0.12) + fmax(0, 1 - work.instructions / 300);
   if (staging != KT_NO_STAGING) work.waits += 0.06 * batches;
-  work.waits = work.waits * slabs + 3;
-  work.instructions = work.instructions * slabs + 60 +
+  work.waits = work.waits * k_tiles + 3;
+  work.instructions = work.instructions * k_tiles + 60 +
                       totals * (2 + c->result_instructions + 6.0 / values[KT_VECTOR]);
   work.accesses =
-      work.accesses * slabs + totals * fmax(1, 32.0 / (t[1].threads * values[KT_VECTOR]));
-  work.cache_bytes = work.cache_bytes * slabs + 4.0 * t[0].block_tile * t[1].block_tile;
+      work.accesses * k_tiles + totals * fmax(1, 32.0 / (t[1].threads * values[KT_VECTOR]));
+  work.cache_bytes = work.cache_bytes * k_tiles + 4.0 * t[0].block_tile * t[1].block_tile;
   /* The count of registers is rough, so the default stays well clear of a spill, and leaves it to
    * measurement to pick a ration. */
   double spilling = fmax(1, needed / (0.62 * fmin(c->nest->problem.target->registers,
@@ -355,5 +356,5 @@ static double estimate(const void *study, const int *values) {
 }
 
 const kt_template kt_gpu_contraction_template = {
-    "contraction", 1,   knobs,    KT_CONTRACTION_KNOBS,    3,
-    study_nest,    fit, estimate, kt_gpu_build_contraction};
+    "contraction", 1,        knobs,    KT_CONTRACTION_KNOBS,    3,
+    analyze_nest,  legalize, estimate, kt_gpu_build_contraction};

@@ -4,14 +4,14 @@
  * convolution's implicit matrix product, and a group is a batch.
  *
  *   block (batch, part of the depth, tile of rows, tile of columns), thread:
- *     for each slab of `depth` steps:
- *       the block copies the slab of each side to shared memory, unless staging is `none`
+ *     for each k tile of `depth` steps:
+ *       the block copies the k tile of each side to shared memory, unless staging is `none`
  *       for each step: the thread's rows x columns totals += row factor * column factor
  *     store the results, or this part's totals
  *
- * `early` and `double` staging read the next slab into registers before this one is used, and have
- * two buffers. `double` stores it among the last products; `early` only in the next round, which
- * gives the reads longer and needs fewer registers. */
+ * `early` and `double` staging read the next k tile into registers before this one is used, and
+ * have two buffers. `double` stores it among the last products; `early` only in the next round,
+ * which gives the reads longer and needs fewer registers. */
 #ifndef KT_SCHEDULES_GPU_CONTRACTION_H
 #define KT_SCHEDULES_GPU_CONTRACTION_H
 
@@ -45,7 +45,7 @@ enum { KT_PATCH_ROWS = 4, KT_PATCH_COLUMNS = 8 };
 enum { KT_MOST_THREAD_TILE = 32, KT_MOST_TOTALS = 128, KT_MOST_ROUNDS = 8 };
 
 typedef struct kt_gpu_side {
-  kt_run run;
+  kt_axis_group run;
   const kt_expr *factor;
   kt_expr_list conditions; /* of the guard: where one fails, the factor counts as 0 */
   bool can_pack;
@@ -56,7 +56,7 @@ typedef struct kt_gpu_side {
 typedef struct kt_gpu_contraction {
   const kt_nest *nest;
   kt_gpu_side sides[2];
-  kt_run batch, depth;
+  kt_axis_group batch, depth;
   double result_instructions, footprint;
 } kt_gpu_contraction;
 
@@ -75,15 +75,15 @@ typedef struct kt_gpu_tiling {
 
 kt_gpu_tiling kt_gpu_tiling_of(const kt_gpu_contraction *c, const int *values, int side);
 
-/* The slabs that shared memory holds at once. */
+/* The k tiles that shared memory holds at once. */
 int kt_gpu_buffers_of(int staging);
 
-/* The slabs in one part of the depth. */
-int64_t kt_gpu_slabs_of(const kt_gpu_contraction *c, const int *values);
+/* The k tiles in one part of the depth. */
+int64_t kt_gpu_k_tiles_of(const kt_gpu_contraction *c, const int *values);
 
-/* How a part's sum over its slabs is blocked. */
+/* How a part's sum over its k tiles is blocked. */
 kt_summation kt_gpu_summation_of(const kt_gpu_contraction *c, const int *values);
 
-void kt_gpu_build_contraction(kt_builder *b, const void *study, const int *values);
+void kt_gpu_build_contraction(kt_builder *b, const void *analysis, const int *values);
 
 #endif

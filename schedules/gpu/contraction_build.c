@@ -6,7 +6,7 @@ typedef struct operand {
   kt_gpu_tiling tiling;
   const kt_expr *tile, *thread; /* this block's and this thread's number along the side */
   int shared;
-  const kt_expr *fetched[KT_MOST_ROUNDS]; /* locals that hold the next slab */
+  const kt_expr *fetched[KT_MOST_ROUNDS]; /* locals that hold the next k tile */
 } operand;
 
 typedef struct builder {
@@ -15,7 +15,7 @@ typedef struct builder {
   const int *values;
   operand operands[2];
   const kt_expr *batch, *part;
-  int64_t slabs;
+  int64_t k_tiles;
   int vectors;                           /* in a thread's row */
   const kt_expr *totals[KT_MOST_TOTALS]; /* by row, then by vector */
 } builder;
@@ -31,7 +31,7 @@ static bool has_panels(const operand *o) {
   return o->tiling.is_packed && o->side->run.count == 1;
 }
 
-static void pack_run(kt_packing *packing, const kt_expr *index, const kt_run *run) {
+static void pack_run(kt_packing *packing, const kt_expr *index, const kt_axis_group *run) {
   for (int i = 0; i < run->count; i++) {
     kt_packed_axis *axis = &packing->axes[packing->rank++];
     axis->extent = run->extents[i];
@@ -93,15 +93,15 @@ static const kt_expr *add_conditions(kt_builder *b, const kt_gpu_side *side, con
   return wanted;
 }
 
-/* The factor at `within` the block's tile and at `steps` of slab number `slab` of this part. It is
- * 0 past the depth; past the side it repeats the last element, whose totals are never stored. */
+/* The factor at `within` the block's tile and at `steps` of k tile number `slab` of this part. It
+ * is 0 past the depth; past the side it repeats the last element, whose totals are never stored. */
 static const kt_expr *factor_at(const builder *job, const operand *o, span within,
-                                const kt_expr *slab, span steps) {
+                                const kt_expr *k_tile, span steps) {
   kt_builder *b = job->b;
   kt_pool *pool = b->pool;
   const kt_expr *factor = o->side->factor;
   int64_t depth = job->c->depth.points;
-  const kt_expr *vector = kt_step(pool, kt_step(pool, job->part, job->slabs, slab),
+  const kt_expr *vector = kt_step(pool, kt_step(pool, job->part, job->k_tiles, k_tile),
                                   job->values[KT_DEPTH] / steps.width, steps.vector);
   const kt_expr *wanted = kt_below(b, vector, depth / steps.width);
   const kt_expr *step = kt_spread_within(b, vector, steps.width, depth);
@@ -138,20 +138,20 @@ static copy copy_of(const builder *job, const operand *o, const kt_expr *round) 
                 t->copies_along_depth ? near : far};
 }
 
-/* In shared memory a slab is by step, then by position, and slabs take turns in the buffers. */
+/* In shared memory a k tile is by step, then by position, and k tiles take turns in the buffers. */
 static const kt_expr *shared_index(const builder *job, const operand *o, span within,
-                                   const kt_expr *slab, span steps) {
+                                   const kt_expr *k_tile, span steps) {
   kt_builder *b = job->b;
-  const kt_expr *turn = kt_remainder(b->pool, slab, kt_gpu_buffers_of(job->values[KT_STAGING]));
+  const kt_expr *turn = kt_remainder(b->pool, k_tile, kt_gpu_buffers_of(job->values[KT_STAGING]));
   const kt_expr *step =
       kt_step(b->pool, turn, job->values[KT_DEPTH], kt_spread(b, steps.vector, steps.width));
   return kt_step(b->pool, step, o->tiling.pitch, kt_spread(b, within.vector, within.width));
 }
 
-static void deposit(const builder *job, const operand *o, const copy *what, const kt_expr *slab,
+static void deposit(const builder *job, const operand *o, const copy *what, const kt_expr *k_tile,
                     const kt_expr *value) {
   kt_if(job->b, what->is_due);
-  kt_store(job->b, o->shared, shared_index(job, o, what->within, slab, what->steps), value);
+  kt_store(job->b, o->shared, shared_index(job, o, what->within, k_tile, what->steps), value);
   kt_end(job->b);
 }
 
@@ -159,12 +159,12 @@ static bool fits_registers(const operand *o) {
   return o->tiling.rounds <= KT_MOST_ROUNDS;
 }
 
-/* Starts every read of a slab before any is needed. */
-static void fetch_slab(builder *job, const kt_expr *slab) {
+/* Starts every read of a k tile before any is needed. */
+static void fetch_k_tile(builder *job, const kt_expr *k_tile) {
   for (operand *o = job->operands; o < job->operands + 2; o++) {
     for (int round = 0; fits_registers(o) && round < o->tiling.rounds; round++) {
       copy what = copy_of(job, o, kt_int(job->b->pool, round));
-      const kt_expr *value = factor_at(job, o, what.within, slab, what.steps);
+      const kt_expr *value = factor_at(job, o, what.within, k_tile, what.steps);
       if (o->fetched[round]) {
         kt_assign(job->b, o->fetched[round], value);
       } else {
@@ -174,16 +174,16 @@ static void fetch_slab(builder *job, const kt_expr *slab) {
   }
 }
 
-static void stage_slab(const builder *job, const kt_expr *slab) {
+static void stage_k_tile(const builder *job, const kt_expr *k_tile) {
   for (const operand *o = job->operands; o < job->operands + 2; o++) {
     for (int round = 0; fits_registers(o) && round < o->tiling.rounds; round++) {
       copy what = copy_of(job, o, kt_int(job->b->pool, round));
-      deposit(job, o, &what, slab, o->fetched[round]);
+      deposit(job, o, &what, k_tile, o->fetched[round]);
     }
     if (fits_registers(o)) continue;
     copy what = copy_of(job, o, kt_for_range(job->b, 0, o->tiling.rounds));
     kt_unroll(job->b, 4);
-    deposit(job, o, &what, slab, factor_at(job, o, what.within, slab, what.steps));
+    deposit(job, o, &what, k_tile, factor_at(job, o, what.within, k_tile, what.steps));
     kt_end(job->b);
   }
 }
@@ -203,25 +203,25 @@ static span columns_of(const builder *job, int vector) {
                 o->tiling.group};
 }
 
-static const kt_expr *take(const builder *job, int side, span within, const kt_expr *slab,
+static const kt_expr *take(const builder *job, int side, span within, const kt_expr *k_tile,
                            span step) {
   const operand *o = &job->operands[side];
   const kt_expr *value =
       job->values[KT_STAGING] == KT_NO_STAGING
-          ? factor_at(job, o, within, slab, step)
-          : kt_read(job->b, o->shared, shared_index(job, o, within, slab, step), NULL);
+          ? factor_at(job, o, within, k_tile, step)
+          : kt_read(job->b, o->shared, shared_index(job, o, within, k_tile, step), NULL);
   return kt_local(job->b, value, within.width > 1);
 }
 
-static void multiply_slab(const builder *job, const kt_expr *slab) {
+static void multiply_k_tile(const builder *job, const kt_expr *k_tile) {
   kt_builder *b = job->b;
   span step = {kt_for_range(b, 0, job->values[KT_DEPTH]), 1};
   kt_unroll(b, job->values[KT_UNROLL]);
   const kt_expr *columns[KT_MOST_THREAD_TILE];
   for (int vector = 0; vector < job->vectors; vector++)
-    columns[vector] = take(job, KT_COLUMNS, columns_of(job, vector), slab, step);
+    columns[vector] = take(job, KT_COLUMNS, columns_of(job, vector), k_tile, step);
   for (int row = 0; row < job->values[KT_THREAD_TILE + KT_ROWS]; row++) {
-    const kt_expr *element = take(job, KT_ROWS, row_of(job, row), slab, step);
+    const kt_expr *element = take(job, KT_ROWS, row_of(job, row), k_tile, step);
     for (int vector = 0; vector < job->vectors; vector++) {
       const kt_expr *total = job->totals[row * job->vectors + vector],
                     *operands[] = {element, columns[vector], total};
@@ -234,9 +234,9 @@ static void multiply_slab(const builder *job, const kt_expr *slab) {
 static void multiply(builder *job) {
   kt_builder *b = job->b;
   int staging = job->values[KT_STAGING];
-  if (kt_gpu_buffers_of(staging) == 2) fetch_slab(job, kt_int(b->pool, 0));
+  if (kt_gpu_buffers_of(staging) == 2) fetch_k_tile(job, kt_int(b->pool, 0));
   if (staging == KT_DOUBLE_STAGING) {
-    stage_slab(job, kt_int(b->pool, 0));
+    stage_k_tile(job, kt_int(b->pool, 0));
     kt_barrier(b);
   }
   kt_sum sum = {.b = b,
@@ -244,35 +244,36 @@ static void multiply(builder *job) {
                 .totals = job->totals,
                 .count = job->values[KT_THREAD_TILE + KT_ROWS] * job->vectors};
   kt_begin_sum(&sum);
-  kt_sum_block block = kt_for_blocks(&sum, 0, job->slabs);
-  const kt_expr *slab = kt_for_span(b, block.rounds);
-  const kt_expr *next = kt_offset(b->pool, slab, 1);
+  kt_sum_block block = kt_for_blocks(&sum, 0, job->k_tiles);
+  const kt_expr *k_tile = kt_for_span(b, block.rounds);
+  const kt_expr *next = kt_offset(b->pool, k_tile, 1);
   kt_unroll(b, 1);
   switch (staging) {
     case KT_EARLY_STAGING:
-      stage_slab(job, slab);
-      kt_if(b, kt_below(b, next, job->slabs));
-      fetch_slab(job, kt_let(b, next, 1, job->slabs - 1));
+      stage_k_tile(job, k_tile);
+      kt_if(b, kt_below(b, next, job->k_tiles));
+      fetch_k_tile(job, kt_let(b, next, 1, job->k_tiles - 1));
       kt_end(b);
       kt_end(b);
       kt_barrier(b);
-      multiply_slab(job, slab);
+      multiply_k_tile(job, k_tile);
       break;
     case KT_DOUBLE_STAGING:
-      /* The last slab is fetched twice: NVIDIA's compiler would move a branch past the products. */
-      fetch_slab(job, kt_spread_within(b, next, 1, job->slabs));
-      multiply_slab(job, slab);
-      stage_slab(job, next);
+      /* The last k tile is fetched twice: NVIDIA's compiler would move a branch past the products.
+       */
+      fetch_k_tile(job, kt_spread_within(b, next, 1, job->k_tiles));
+      multiply_k_tile(job, k_tile);
+      stage_k_tile(job, next);
       kt_barrier(b);
       break;
     case KT_SINGLE_STAGING:
-      fetch_slab(job, slab);
-      stage_slab(job, slab);
+      fetch_k_tile(job, k_tile);
+      stage_k_tile(job, k_tile);
       kt_barrier(b);
-      multiply_slab(job, slab);
+      multiply_k_tile(job, k_tile);
       kt_barrier(b);
       break;
-    default: multiply_slab(job, slab);
+    default: multiply_k_tile(job, k_tile);
   }
   kt_end(b);
   kt_end_blocks(&block);
@@ -355,9 +356,9 @@ static void begin_kernel(builder *job) {
   place_thread(job);
 }
 
-void kt_gpu_build_contraction(kt_builder *b, const void *study, const int *values) {
-  const kt_gpu_contraction *c = study;
-  builder job = {b, c, values, .slabs = kt_gpu_slabs_of(c, values),
+void kt_gpu_build_contraction(kt_builder *b, const void *analysis, const int *values) {
+  const kt_gpu_contraction *c = analysis;
+  builder job = {b, c, values, .k_tiles = kt_gpu_k_tiles_of(c, values),
                  .vectors = values[KT_THREAD_TILE + KT_COLUMNS] / values[KT_VECTOR]};
   kt_split split = kt_begin_split(b, c->nest, values[KT_SPLIT]);
   for (int side = 0; side < 2; side++) {

@@ -20,28 +20,28 @@ static const kt_knob knobs[] = {{"team"},   {"outputs"}, {"neighbours", neighbou
 enum { MOST_THREADS = 512, MOST_UNROLL = 8, LEAST_POINTS = 16 };
 enum { MOST_TEAM_ADDITIONS = 12 }; /* nine halvings, and four lanes */
 
-typedef struct study {
+typedef struct analysis {
   const kt_nest *nest;
-  kt_run runs[2]; /* by the value of `neighbours`: the reduction, and the outputs */
+  kt_axis_group runs[2]; /* by the value of `neighbours`: the reduction, and the outputs */
   int read_count;
   int64_t (*strides)[2]; /* of each read along the end of each run */
   double term_instructions, result_instructions, footprint;
-} study;
+} analysis;
 
-static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
-  kt_run reduction = kt_run_of(nest, nest->spatial_count, nest->axis_count),
-         outputs = kt_run_of(nest, 0, nest->spatial_count);
+static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  kt_axis_group reduction = kt_axis_group_of(nest, nest->spatial_count, nest->axis_count),
+                outputs = kt_axis_group_of(nest, 0, nest->spatial_count);
   if (!nest->reducer || reduction.points < LEAST_POINTS) return NULL;
-  study *s = KT_NEW(arena, study, 1);
+  analysis *s = KT_NEW(arena, analysis, 1);
   kt_expr_list reads = kt_reads_of(arena, nest->term);
-  *s = (study){nest,
-               {reduction, outputs},
-               reads.count,
-               kt_allocate(arena, (size_t)reads.count, sizeof *s->strides),
-               kt_gpu_instructions(arena, nest->term) + !kt_nest_is_product(nest) +
-                   !kt_is(nest->guard, true),
-               kt_gpu_instructions(arena, nest->result),
-               kt_gpu_footprint(nest)};
+  *s = (analysis){nest,
+                  {reduction, outputs},
+                  reads.count,
+                  kt_allocate(arena, (size_t)reads.count, sizeof *s->strides),
+                  kt_gpu_instructions(arena, nest->term) + !kt_nest_is_product(nest) +
+                      !kt_is(nest->guard, true),
+                  kt_gpu_instructions(arena, nest->result),
+                  kt_gpu_footprint(nest)};
   for (int way = 0; way < 2; way++) {
     for (int i = 0; i < reads.count; i++)
       s->strides[i][way] = kt_gpu_stride(arena, reads.items[i], kt_last_axis(&s->runs[way]));
@@ -60,25 +60,25 @@ static int width_of(const int *values, int way) {
   return values[NEIGHBOURS] == way ? values[VECTOR] : 1;
 }
 
-static int64_t vectors_of(const study *s, const int *values, int way) {
+static int64_t vectors_of(const analysis *s, const int *values, int way) {
   return s->runs[way].points / width_of(values, way);
 }
 
-static int64_t rounds_of(const study *s, const int *values) {
+static int64_t rounds_of(const analysis *s, const int *values) {
   return kt_ceil_quotient(vectors_of(s, values, MEMBERS_ADJACENT),
                           (int64_t)values[TEAM] * values[SPLIT]);
 }
 
-static int64_t groups_of(const study *s, const int *values) {
+static int64_t groups_of(const analysis *s, const int *values) {
   return kt_ceil_quotient(vectors_of(s, values, OUTPUTS_ADJACENT), values[OUTPUTS]);
 }
 
-static int64_t total_bytes(const study *s, const int *values) {
+static int64_t total_bytes(const analysis *s, const int *values) {
   return (int64_t)kt_dtype_size(s->nest->identity->type) * values[VECTOR];
 }
 
-static bool fit(const void *facts, int *values) {
-  const study *s = facts;
+static bool legalize(const void *facts, int *values) {
+  const analysis *s = facts;
   const kt_target *target = s->nest->problem.target;
   values[VECTOR] = kt_vector_for(values[VECTOR], kt_last_extent(&s->runs[values[NEIGHBOURS]]));
   int limit =
@@ -95,7 +95,7 @@ static bool fit(const void *facts, int *values) {
 }
 
 static double estimate(const void *facts, const int *values) {
-  const study *s = facts;
+  const analysis *s = facts;
   int way = values[NEIGHBOURS], threads = values[TEAM] * values[OUTPUTS];
   double width = values[VECTOR], rounds = (double)rounds_of(s, values),
          halvings = log2(values[TEAM]);
@@ -125,7 +125,7 @@ static double estimate(const void *facts, const int *values) {
          kt_joining_seconds(s->nest, values[SPLIT]);
 }
 
-static void fold_part(kt_builder *b, const study *s, const int *values, const kt_expr *part,
+static void fold_part(kt_builder *b, const analysis *s, const int *values, const kt_expr *part,
                       const kt_expr *member, kt_point point, const kt_expr *total) {
   int64_t rounds = rounds_of(s, values);
   kt_sum_loops loops = {.count = 1,
@@ -141,7 +141,7 @@ static void fold_part(kt_builder *b, const study *s, const int *values, const kt
   const kt_expr *vector =
       kt_step(b->pool, kt_step(b->pool, part, rounds, round), values[TEAM], member);
   /* A member past the end reads the last point again rather than branching, so rounds overlap. */
-  const kt_run *reduction = &s->runs[MEMBERS_ADJACENT];
+  const kt_axis_group *reduction = &s->runs[MEMBERS_ADJACENT];
   kt_locate(b, reduction,
             kt_spread_within(b, vector, width_of(values, MEMBERS_ADJACENT), reduction->points),
             &point);
@@ -153,7 +153,7 @@ static void fold_part(kt_builder *b, const study *s, const int *values, const kt
 }
 
 /* Returns what is, in the first member, the reduction of the whole team's totals. */
-static const kt_expr *join_team(kt_builder *b, const study *s, const int *values,
+static const kt_expr *join_team(kt_builder *b, const analysis *s, const int *values,
                                 const kt_expr *member, const kt_expr *total) {
   int width = values[VECTOR], lanes_to_join = width_of(values, MEMBERS_ADJACENT);
   if (values[TEAM] == 1 && lanes_to_join == 1) return total;
@@ -182,7 +182,7 @@ static const kt_expr *join_team(kt_builder *b, const study *s, const int *values
 }
 
 static void build(kt_builder *b, const void *facts, const int *values) {
-  const study *s = facts;
+  const analysis *s = facts;
   kt_pool *pool = b->pool;
   kt_split split = kt_begin_split(b, s->nest, values[SPLIT]);
   int64_t groups = groups_of(s, values);
@@ -196,7 +196,7 @@ static void build(kt_builder *b, const void *facts, const int *values) {
                                   by_members ? far : near);
 
   kt_point point = {0};
-  const kt_run *outputs = &s->runs[OUTPUTS_ADJACENT];
+  const kt_axis_group *outputs = &s->runs[OUTPUTS_ADJACENT];
   kt_locate(b, outputs,
             kt_spread_within(b, output, width_of(values, OUTPUTS_ADJACENT), outputs->points),
             &point);
@@ -211,4 +211,4 @@ static void build(kt_builder *b, const void *facts, const int *values) {
 }
 
 const kt_template kt_gpu_cooperative_template = {
-    "cooperative", 1, knobs, KT_COUNT(knobs), 5, study_nest, fit, estimate, build};
+    "cooperative", 1, knobs, KT_COUNT(knobs), 5, analyze_nest, legalize, estimate, build};

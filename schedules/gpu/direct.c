@@ -15,22 +15,22 @@ static const kt_knob knobs[] = {{"threads"}, {"vector"}, {"rows"}, {"unroll"}};
 
 enum { MOST_ROWS = 8, MOST_UNROLL = 64, MOST_THREADS = 256, MOST_WRITTEN_READS = 320 };
 
-typedef struct study {
+typedef struct analysis {
   const kt_nest *nest;
-  kt_run outputs, reduction;
+  kt_axis_group outputs, reduction;
   int row_axis; /* -1: none */
   kt_expr_list reads;
   int64_t *strides; /* of each read along the innermost axis */
   bool *has_rows;   /* whether each differs between rows */
   double term_instructions, result_instructions, footprint;
-} study;
+} analysis;
 
-static int64_t row_extent(const study *s) {
+static int64_t row_extent(const analysis *s) {
   return s->row_axis < 0 ? 1 : s->nest->extents[s->row_axis];
 }
 
 /* The most points, up to `limit`, in whole innermost reduction axes; `*first` is the outermost. */
-static int inner_points(const study *s, int64_t limit, int *first) {
+static int inner_points(const analysis *s, int64_t limit, int *first) {
   int64_t points = 1;
   for (*first = s->nest->axis_count; *first > s->nest->spatial_count; --*first) {
     int64_t extent = s->nest->extents[*first - 1];
@@ -40,21 +40,21 @@ static int inner_points(const study *s, int64_t limit, int *first) {
   return (int)points;
 }
 
-static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   if (!nest->reducer) return NULL;
-  study *s = KT_NEW(arena, study, 1);
+  analysis *s = KT_NEW(arena, analysis, 1);
   kt_expr_list reads = kt_reads_of(arena, nest->term);
-  *s = (study){nest,
-               kt_run_of(nest, 0, nest->spatial_count),
-               kt_run_of(nest, nest->spatial_count, nest->axis_count),
-               (int)kt_greater(nest->spatial_count - 2, -1),
-               reads,
-               KT_NEW(arena, int64_t, reads.count),
-               KT_NEW(arena, bool, reads.count),
-               kt_gpu_instructions(arena, nest->term) + !kt_nest_is_product(nest) +
-                   !kt_is(nest->guard, true),
-               kt_gpu_instructions(arena, nest->result),
-               kt_gpu_footprint(nest)};
+  *s = (analysis){nest,
+                  kt_axis_group_of(nest, 0, nest->spatial_count),
+                  kt_axis_group_of(nest, nest->spatial_count, nest->axis_count),
+                  (int)kt_greater(nest->spatial_count - 2, -1),
+                  reads,
+                  KT_NEW(arena, int64_t, reads.count),
+                  KT_NEW(arena, bool, reads.count),
+                  kt_gpu_instructions(arena, nest->term) + !kt_nest_is_product(nest) +
+                      !kt_is(nest->guard, true),
+                  kt_gpu_instructions(arena, nest->result),
+                  kt_gpu_footprint(nest)};
   for (int i = 0; i < reads.count; i++) {
     s->strides[i] = kt_gpu_stride(arena, reads.items[i], kt_last_axis(&s->outputs));
     s->has_rows[i] = kt_uses(reads.items[i], s->row_axis);
@@ -68,13 +68,13 @@ static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *
   return s;
 }
 
-static int64_t tiles_of(const study *s, const int *values) {
+static int64_t tiles_of(const analysis *s, const int *values) {
   return s->outputs.points / row_extent(s) / values[VECTOR] *
          kt_ceil_quotient(row_extent(s), values[ROWS]);
 }
 
-static bool fit(const void *facts, int *values) {
-  const study *s = facts;
+static bool legalize(const void *facts, int *values) {
+  const analysis *s = facts;
   values[VECTOR] = kt_vector_for(values[VECTOR], kt_last_extent(&s->outputs));
   values[ROWS] = kt_within(values[ROWS], kt_lesser(MOST_ROWS, row_extent(s)));
   int first,
@@ -87,7 +87,7 @@ static bool fit(const void *facts, int *values) {
 }
 
 static double estimate(const void *facts, const int *values) {
-  const study *s = facts;
+  const analysis *s = facts;
   double points = (double)s->reduction.points, rows = values[ROWS], width = values[VECTOR];
   double loads = 0, lines = 0, elements = 0; /* at a point of the reduction */
   /* Rows share about half of a window that is written out. */
@@ -116,9 +116,9 @@ static double estimate(const void *facts, const int *values) {
 
 /* Sets `points` to the rows of tile number `tile`. The last tile is moved back to end with its
  * axis, and `*repeated` gets the number of its rows that the one before it has too. */
-static void place_tile(kt_builder *b, const study *s, const int *values, const kt_expr *tile,
+static void place_tile(kt_builder *b, const analysis *s, const int *values, const kt_expr *tile,
                        kt_point *points, const kt_expr **repeated) {
-  kt_run tiles = s->outputs;
+  kt_axis_group tiles = s->outputs;
   if (s->row_axis >= 0) tiles.extents[s->row_axis] = kt_ceil_quotient(row_extent(s), values[ROWS]);
   kt_locate(b, &tiles, kt_spread(b, tile, values[VECTOR]), &points[0]);
   *repeated = kt_int(b->pool, 0);
@@ -137,7 +137,7 @@ static int unroll_request(const kt_nest *nest, int axis) {
   return axis >= 0 && axis + 1 == nest->axis_count && nest->extents[axis] >= 16 ? 4 : 1;
 }
 
-static void reduce(kt_builder *b, const study *s, const int *values, kt_point *points,
+static void reduce(kt_builder *b, const analysis *s, const int *values, kt_point *points,
                    const kt_expr *const *totals) {
   const kt_nest *nest = s->nest;
   int first_inner;
@@ -156,7 +156,7 @@ static void reduce(kt_builder *b, const study *s, const int *values, kt_point *p
     kt_unroll(b, unroll_request(nest, axis));
     for (int row = 0; row < values[ROWS]; row++) points[row].at[axis] = index;
   }
-  kt_run inner = kt_run_of(nest, first_inner, nest->axis_count);
+  kt_axis_group inner = kt_axis_group_of(nest, first_inner, nest->axis_count);
   for (int step = 0; step < inner.points; step++) {
     for (int row = 0; row < values[ROWS]; row++) {
       kt_locate(b, &inner, kt_int(b->pool, step), &points[row]);
@@ -171,7 +171,7 @@ static void reduce(kt_builder *b, const study *s, const int *values, kt_point *p
 }
 
 static void build(kt_builder *b, const void *facts, const int *values) {
-  const study *s = facts;
+  const analysis *s = facts;
   int64_t tiles = tiles_of(s, values);
   const kt_kernel *kernel =
       kt_begin_kernel(b, kt_ceil_quotient(tiles, values[THREADS]), values[THREADS], values[VECTOR]);
@@ -194,4 +194,4 @@ static void build(kt_builder *b, const void *facts, const int *values) {
 }
 
 const kt_template kt_gpu_direct_template = {
-    "direct", 1, knobs, KT_COUNT(knobs), 4, study_nest, fit, estimate, build};
+    "direct", 1, knobs, KT_COUNT(knobs), 4, analyze_nest, legalize, estimate, build};

@@ -9,19 +9,19 @@ static const kt_knob knobs[] = {{"threads"}, {"vector"}, {"items"}};
 
 enum { MOST_ITEMS = 256, MOST_REGISTERS = 128 };
 
-typedef struct study {
+typedef struct analysis {
   const kt_nest *nest;
-  kt_run outputs;
+  kt_axis_group outputs;
   int reads, strided_reads; /* the second are those that a vector must gather */
   double instructions, footprint;
-} study;
+} analysis;
 
-static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *choices) {
+static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   if (nest->reducer) return NULL;
-  study *s = KT_NEW(arena, study, 1);
+  analysis *s = KT_NEW(arena, analysis, 1);
   kt_expr_list reads = kt_reads_of(arena, nest->result);
-  *s = (study){nest, kt_run_of(nest, 0, nest->spatial_count), reads.count,
-               .instructions = kt_gpu_instructions(arena, nest->result), kt_gpu_footprint(nest)};
+  *s = (analysis){nest, kt_axis_group_of(nest, 0, nest->spatial_count), reads.count,
+                  .instructions = kt_gpu_instructions(arena, nest->result), kt_gpu_footprint(nest)};
   for (int i = 0; i < reads.count; i++) {
     s->strided_reads += kt_gpu_stride(arena, reads.items[i], kt_last_axis(&s->outputs)) > 1;
   }
@@ -31,12 +31,12 @@ static const void *study_nest(kt_arena *arena, const kt_nest *nest, kt_choices *
   return s;
 }
 
-static int registers(const study *s, const int *values) {
+static int registers(const analysis *s, const int *values) {
   return (int)kt_lesser(24 + (s->reads + 1) * values[VECTOR] * 2, MOST_REGISTERS);
 }
 
-static bool fit(const void *facts, int *values) {
-  const study *s = facts;
+static bool legalize(const void *facts, int *values) {
+  const analysis *s = facts;
   values[VECTOR] = kt_vector_for(values[VECTOR], kt_last_extent(&s->outputs));
   int64_t vectors = s->outputs.points / values[VECTOR];
   int limit =
@@ -47,13 +47,13 @@ static bool fit(const void *facts, int *values) {
   return true;
 }
 
-static int64_t blocks_of(const study *s, const int *values) {
+static int64_t blocks_of(const analysis *s, const int *values) {
   return kt_ceil_quotient(s->outputs.points / values[VECTOR],
                           (int64_t)values[THREADS] * values[ITEMS]);
 }
 
 static double estimate(const void *facts, const int *values) {
-  const study *s = facts;
+  const analysis *s = facts;
   double width = values[VECTOR], items = values[ITEMS], streams = s->reads - s->strided_reads + 1;
   kt_gpu_work work = {blocks_of(s, values),
                       0,
@@ -70,7 +70,7 @@ static double estimate(const void *facts, const int *values) {
 }
 
 static void build(kt_builder *b, const void *facts, const int *values) {
-  const study *s = facts;
+  const analysis *s = facts;
   const kt_kernel *kernel =
       kt_begin_kernel(b, blocks_of(s, values), values[THREADS], values[VECTOR]);
   const kt_expr *item = kt_for_range(b, 0, values[ITEMS]);
@@ -86,4 +86,4 @@ static void build(kt_builder *b, const void *facts, const int *values) {
 }
 
 const kt_template kt_gpu_elementwise_template = {
-    "elementwise", 1, knobs, KT_COUNT(knobs), 3, study_nest, fit, estimate, build};
+    "elementwise", 1, knobs, KT_COUNT(knobs), 3, analyze_nest, legalize, estimate, build};

@@ -45,7 +45,7 @@ int kt_gpu_block_limit(const kt_target *target) {
   return (int)kt_lesser(target->device.block_limit, 1024);
 }
 
-bool kt_gpu_can_ration_registers(const kt_target *target) {
+bool kt_gpu_can_cap_registers(const kt_target *target) {
   return target->device.backend == KT_CUDA;
 }
 

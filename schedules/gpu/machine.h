@@ -25,7 +25,7 @@ double kt_gpu_seconds(const kt_target *target, const kt_gpu_work *work);
 int kt_gpu_block_limit(const kt_target *target);
 
 /* Whether the device's compiler can be held to fewer registers than it would like. */
-bool kt_gpu_can_ration_registers(const kt_target *target);
+bool kt_gpu_can_cap_registers(const kt_target *target);
 
 /* The blocks that fit a core if each thread has `registers`. */
 int kt_gpu_resident_blocks(int threads, int registers);

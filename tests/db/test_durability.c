@@ -10,7 +10,7 @@
 
 enum { WRITERS = 8, BATCHES = 25, BATCH = 5, KILLS = 100 };
 
-static const kt_subject subject = {"A:f32[1]", 1, "llvm", 1, "plain->plain"};
+static const kt_record_key key = {"A:f32[1]", 1, "llvm", 1, "plain->plain"};
 
 /* Shared with the child that does the writing. */
 typedef struct writer {
@@ -29,7 +29,7 @@ static kt_status write_batches(kt_arena *arena, void *context) {
     static const int64_t samples[BATCH] = {1, 2, 3, 4, 5};
     kt_trial trials[BATCH];
     for (int i = 0; i < BATCH; i++) {
-      trials[i] = (kt_trial){subject, "map", 1, KT_TRIAL_OK, "", &samples[i], 1, .date = w->saved};
+      trials[i] = (kt_trial){key, "map", 1, KT_TRIAL_OK, "", &samples[i], 1, .date = w->saved};
     }
     KT_TRY(kt_log_append(log, trials, BATCH));
   }
@@ -66,7 +66,7 @@ static int64_t count_batches(kt_arena *parent, const char *path) {
   assert_ok(kt_log_open(arena, &path, 1, KT_LOG_READ, NULL, &log));
   assert_ok(kt_log_check(log, arena, &findings));
   assert_int_equal(findings.problems.count, 0);
-  assert_ok(kt_log_trials(log, arena, &subject, &trials));
+  assert_ok(kt_log_trials(log, arena, &key, &trials));
   assert_int_equal(trials.count % BATCH, 0);
   for (int i = 0; i < trials.count; i++) assert_int_equal(trials.items[i].date, i / BATCH);
   kt_arena_destroy(arena);

@@ -12,12 +12,12 @@
 #include "kerntune/compiler.h"
 #include "tests/support/check.h"
 
-static const kt_subject subject = {
+static const kt_record_key key = {
     .workload = "A:f32[1]", .family = 1, .device = "llvm", .threads = 1, .layouts = "plain->plain"};
 
 /* Writes an export of one trial, which its date tells apart. */
 static kt_status write_export(kt_arena *arena, const char *path, int64_t date) {
-  kt_trial trial = {.subject = subject,
+  kt_trial trial = {.key = key,
                     .schedule = "map",
                     .message = "",
                     .samples = &(int64_t){1},

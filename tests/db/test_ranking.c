@@ -15,7 +15,7 @@ static kt_trial *add(history *h, const char *schedule, int64_t time, int samples
   return &h->trials.items[h->trials.count - 1];
 }
 
-static void add_contest(history *h, int64_t standard, const char *schedule, int64_t time) {
+static void add_confirmation(history *h, int64_t standard, const char *schedule, int64_t time) {
   int64_t date = h->trials.count;
   for (int i = 0; i < 2; i++) {
     kt_trial *trial = add(h, i ? schedule : "default", i ? time : standard, 15);
@@ -28,53 +28,53 @@ static const char *best_of(const history *h) {
   return kt_rank_trials(h->arena, h->trials.items, h->trials.count).items->schedule;
 }
 
-static void a_lucky_sample_does_not_beat_a_contest(void **state) {
+static void a_lucky_sample_does_not_beat_a_confirmation(void **state) {
   history h = {*state};
-  add_contest(&h, 1000, "steady", 900);
+  add_confirmation(&h, 1000, "steady", 900);
   add(&h, "lucky", 100, 1)->baseline = 1000;
   assert_string_equal(best_of(&h), "steady");
 }
 
 static void days_compare_by_their_ratios_to_the_default(void **state) {
   history h = {*state};
-  add_contest(&h, 1000, "on a quiet day", 900);
-  add_contest(&h, 2000, "on a busy day", 1400);
+  add_confirmation(&h, 1000, "on a quiet day", 900);
+  add_confirmation(&h, 2000, "on a busy day", 1400);
   assert_string_equal(best_of(&h), "on a busy day");
 }
 
 static void the_default_yields_only_to_a_clear_gain(void **state) {
   history h = {*state};
-  add_contest(&h, 1000, "as good", 997);
+  add_confirmation(&h, 1000, "as good", 997);
   assert_string_equal(best_of(&h), "default");
-  add_contest(&h, 1000, "better", 950);
+  add_confirmation(&h, 1000, "better", 950);
   assert_string_equal(best_of(&h), "better");
 }
 
 static void wrong_and_emulated_schedules_never_win(void **state) {
   history h = {*state};
-  add_contest(&h, 1000, "wrong", 500);
+  add_confirmation(&h, 1000, "wrong", 500);
   add(&h, "wrong", 0, 0)->outcome = KT_TRIAL_WRONG;
-  add_contest(&h, 1000, "emulated", 100);
+  add_confirmation(&h, 1000, "emulated", 100);
   h.trials.items[h.trials.count - 1].is_emulated = true;
   assert_string_equal(best_of(&h), "default");
 }
 
-static void only_the_latest_contests_count(void **state) {
+static void only_the_latest_confirmations_count(void **state) {
   history h = {*state};
-  add_contest(&h, 1000, "long ago", 500);
-  while (h.trials.count < KT_CONFIRMED_WINDOW) add_contest(&h, 1000, "lately", 900);
+  add_confirmation(&h, 1000, "long ago", 500);
+  while (h.trials.count < KT_CONFIRMED_WINDOW) add_confirmation(&h, 1000, "lately", 900);
   assert_string_equal(best_of(&h), "long ago");
-  add_contest(&h, 1000, "lately", 900);
+  add_confirmation(&h, 1000, "lately", 900);
   assert_string_equal(best_of(&h), "lately");
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(a_lucky_sample_does_not_beat_a_contest),
+      cmocka_unit_test(a_lucky_sample_does_not_beat_a_confirmation),
       cmocka_unit_test(days_compare_by_their_ratios_to_the_default),
       cmocka_unit_test(the_default_yields_only_to_a_clear_gain),
       cmocka_unit_test(wrong_and_emulated_schedules_never_win),
-      cmocka_unit_test(only_the_latest_contests_count),
+      cmocka_unit_test(only_the_latest_confirmations_count),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "compiler/onnx/import.h"
-#include "compiler/program.h"
+#include "compiler/partition/program.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The usual limit allows seconds of work on one input. */

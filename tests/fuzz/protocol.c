@@ -62,7 +62,7 @@ static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
       is_tame = next(&in) <= 1;
       is_tame &= next(&in) <= MOST_ELEMENTS;
       break;
-    case KT_SUBJECT: is_tame = is_small(arena, kt_get_string(&in)); break;
+    case KT_WORKLOAD: is_tame = is_small(arena, kt_get_string(&in)); break;
     case KT_PLAN: is_tame = is_small_plan(&in); break;
     case KT_TIME: is_tame = next(&in) <= 8; break;
     case KT_PEAK:

@@ -21,7 +21,7 @@ static void run(kt_arena *arena, int64_t shift, bool races) {
   kt_rig_run(rig, b->routine, &memory);
 }
 
-static void race(void **state) {
+static void screening(void **state) {
   run(*state, 0, true);
 }
 
@@ -30,6 +30,6 @@ static void bounds(void **state) {
 }
 
 int main(int count, char **arguments) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(race), cmocka_unit_test(bounds)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(screening), cmocka_unit_test(bounds)};
   return kt_run_tests(&tests[count > 1 && strcmp(arguments[1], "bounds") == 0], 1);
 }

@@ -133,7 +133,7 @@ static void many_chunks_are_accurate(void **state) {
     const kt_tensor *tensors = evaluate(*state, space->nest->problem.workload, 80000, p);
     for (int i = 0; i < KT_COUNT(texts); i++) {
       kt_schedule schedule;
-      assert_in_range(kt_read_schedule(space, texts[i], 1, &schedule), KT_AS_WRITTEN, KT_REFITTED);
+      assert_in_range(kt_read_schedule(space, texts[i], 1, &schedule), KT_AS_WRITTEN, KT_LEGALIZED);
       check_sums(rig, space, &schedule, tensors);
     }
   }
@@ -154,7 +154,7 @@ static void winograd_sums_channels_accurately(void **state) {
     for (int size = 2; size <= 6; size++) {
       const char *text = kt_format(*state, "winograd patch_height=%d patch_width=%d", size, size);
       kt_schedule schedule;
-      assert_in_range(kt_read_schedule(space, text, 1, &schedule), KT_AS_WRITTEN, KT_REFITTED);
+      assert_in_range(kt_read_schedule(space, text, 1, &schedule), KT_AS_WRITTEN, KT_LEGALIZED);
       check_sums(rig, space, &schedule, tensors);
     }
   }

@@ -57,7 +57,7 @@ const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout) {
   assert_ok(kt_workload_parse(rig->arena, text, &problem.workload));
   for (int i = 0; i <= problem.workload->operand_count; i++) {
     const kt_tensor *tensor = &problem.workload->tensors[i];
-    if (tensor->role != KT_WEIGHT) layouts[i] = kt_layout_fit(layout, &tensor->shape);
+    if (tensor->role != KT_WEIGHT) layouts[i] = kt_legalize_layout(layout, &tensor->shape);
   }
   const kt_space *space;
   assert_ok(kt_space_create(rig->arena, &problem, &space));
@@ -124,7 +124,7 @@ kt_tensor *kt_random_tensors(kt_arena *arena, const kt_workload *workload, kt_ra
 
 const float *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
   float *data = KT_NEW(arena, float, kt_shape_elements(&tensor->shape));
-  kt_layout_arrange(layout, &tensor->shape, sizeof *data, tensor->data, data);
+  kt_copy_to_layout(layout, &tensor->shape, sizeof *data, tensor->data, data);
   return data;
 }
 

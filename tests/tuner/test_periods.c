@@ -1,11 +1,11 @@
-/* A periodic specimen's answer is that of evaluating the whole workload, and any one wrong element
- * of an output is noticed. */
+/* A periodic test vector set's answer is that of evaluating the whole workload, and any one wrong
+ * element of an output is noticed. */
 #include <math.h>
 #include <string.h>
 
 #include "ir/evaluate.h"
 #include "tests/support/rig.h"
-#include "tuner/worker/specimen.h"
+#include "tuner/worker/test_vectors.h"
 
 static const char *const workloads[] = {
     "A:f32[67,19]; B:const f32[19,47]; C:const f32[47]; D:f32[i:67,j:47]=sum[r:19] A[i,r]*B[r,j];"
@@ -31,28 +31,28 @@ static void *room_for(kt_arena *arena, const kt_tensor *tensor) {
 
 static void *arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
   void *data = room_for(arena, tensor);
-  kt_layout_arrange(layout, &tensor->shape, kt_dtype_size(tensor->dtype), tensor->data, data);
+  kt_copy_to_layout(layout, &tensor->shape, kt_dtype_size(tensor->dtype), tensor->data, data);
   return data;
 }
 
-/* The workload's tensors, with the specimen's operands and all of every stage. */
-static const kt_tensor *evaluate_whole(kt_arena *arena, const kt_specimen *specimen) {
-  const kt_workload *workload = specimen->workload;
+/* The workload's tensors, with the test vector set's operands and all of every stage. */
+static const kt_tensor *evaluate_whole(kt_arena *arena, const kt_test_vectors *vectors) {
+  const kt_workload *workload = vectors->workload;
   kt_tensor *tensors =
       kt_duplicate(arena, workload->tensors, (size_t)workload->count * sizeof *tensors);
   for (int i = 0; i < workload->count; i++) {
     void *data = room_for(arena, &tensors[i]);
     assert_ok(i < workload->operand_count
-                  ? kt_specimen_write(arena, specimen, i, data)
+                  ? kt_test_vectors_write(arena, vectors, i, data)
                   : kt_evaluate(arena, tensors, i, 0, kt_shape_elements(&tensors[i].shape), data));
     tensors[i].data = data;
   }
   return tensors;
 }
 
-static const char *fault_of(kt_arena *arena, const kt_specimen *specimen, const void *output) {
+static const char *fault_of(kt_arena *arena, const kt_test_vectors *vectors, const void *output) {
   const char *fault;
-  assert_ok(kt_specimen_check(arena, specimen, output, &fault));
+  assert_ok(kt_test_vectors_check(arena, vectors, output, &fault));
   return fault;
 }
 
@@ -64,23 +64,23 @@ static void spoil(kt_dtype dtype, void *data, int64_t at) {
   }
 }
 
-static void check_layout(kt_arena *arena, const kt_specimen *plain, const kt_tensor *tensors,
+static void check_layout(kt_arena *arena, const kt_test_vectors *plain, const kt_tensor *tensors,
                          kt_layout layout, int spoilt) {
   const kt_workload *workload = plain->workload;
   const kt_tensor *output = &tensors[workload->count - 1];
   kt_layout own[KT_MOST_TENSORS];
   for (int i = 0; i < workload->operand_count; i++)
-    own[i] = kt_layout_fit(layout, &tensors[i].shape);
-  own[workload->operand_count] = kt_layout_fit(layout, &output->shape);
-  const kt_specimen *specimen = kt_specimen_arrange(arena, plain, own);
+    own[i] = kt_legalize_layout(layout, &tensors[i].shape);
+  own[workload->operand_count] = kt_legalize_layout(layout, &output->shape);
+  const kt_test_vectors *vectors = kt_test_vectors_in_layouts(arena, plain, own);
   for (int i = 0; i < workload->operand_count; i++) {
     void *written = room_for(arena, &tensors[i]);
-    assert_ok(kt_specimen_write(arena, specimen, i, written));
+    assert_ok(kt_test_vectors_write(arena, vectors, i, written));
     size_t bytes = kt_tensor_bytes(tensors[i].dtype, &tensors[i].shape);
     assert_int_equal(memcmp(written, arranged(arena, &tensors[i], own[i]), bytes), 0);
   }
   char *right = arranged(arena, output, own[workload->operand_count]);
-  assert_null(fault_of(arena, specimen, right));
+  assert_null(fault_of(arena, vectors, right));
   int count = (int)kt_shape_elements(&output->shape);
   size_t size = kt_dtype_size(output->dtype);
   kt_random random = {1};
@@ -88,7 +88,7 @@ static void check_layout(kt_arena *arena, const kt_specimen *plain, const kt_ten
     int at = i == 0 ? count - 1 : i == 1 ? 0 : kt_random_below(&random, count);
     const void *before = kt_duplicate(arena, right + (size_t)at * size, size);
     spoil(output->dtype, right, at);
-    const char *fault = fault_of(arena, specimen, right);
+    const char *fault = fault_of(arena, vectors, right);
     assert_non_null(fault);
     assert_non_null(
         strstr(fault, kt_format(arena, "1 of %d outputs are wrong; number %d ", count, at)));
@@ -98,9 +98,9 @@ static void check_layout(kt_arena *arena, const kt_specimen *plain, const kt_ten
 
 static void check_workload(kt_arena *arena, const char *text, double budget, int spoilt) {
   const kt_workload *workload;
-  const kt_specimen *plain;
+  const kt_test_vectors *plain;
   assert_ok(kt_workload_parse(arena, text, &workload));
-  assert_ok(kt_specimen_create(arena, workload, budget, &plain));
+  assert_ok(kt_test_vectors_create(arena, workload, budget, &plain));
   assert_in_range(kt_shape_elements(&plain->tensors[workload->count - 1].shape), 1,
                   kt_shape_elements(&kt_workload_output(workload)->shape) / 2);
   const kt_tensor *tensors = evaluate_whole(arena, plain);
@@ -116,17 +116,17 @@ static void threads_cover_a_large_output(void **state) {
   check_workload(*state, "A:f32[1,12,601,600]; B:f32[i:1,j:12,k:601,l:600]=A[0,j,k,l]", 1e6, 3);
 }
 
-static void a_huge_workload_has_a_small_specimen(void **state) {
+static void a_huge_workload_has_small_test_vectors(void **state) {
   const char *texts[] = {
       "A:f32[4096,4096]; B:const f32[4096,4096]; C:f32[i:4096,j:4096]=sum[r:4096] A[i,r]*B[r,j]",
       "A:f32[1,32,2048,2048]; B:const f32[32,32,3,3]; C:f32[i:1,j:32,k:2048,l:2048]="
       "sum[r:32,s:3,t:3] A[0,r,k+s-1,l+t-1]*B[j,r,s,t] if inside(k+s-1,2048)&inside(l+t-1,2048)"};
   for (int i = 0; i < KT_COUNT(texts); i++) {
     const kt_workload *workload;
-    const kt_specimen *specimen;
+    const kt_test_vectors *vectors;
     assert_ok(kt_workload_parse(*state, texts[i], &workload));
-    assert_ok(kt_specimen_create(*state, workload, 1 << 23, &specimen));
-    assert_in_range(specimen->bytes, 1, 4 << 20);
+    assert_ok(kt_test_vectors_create(*state, workload, 1 << 23, &vectors));
+    assert_in_range(vectors->bytes, 1, 4 << 20);
   }
 }
 
@@ -134,7 +134,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(periodic_answers_are_right),
       cmocka_unit_test(threads_cover_a_large_output),
-      cmocka_unit_test(a_huge_workload_has_a_small_specimen),
+      cmocka_unit_test(a_huge_workload_has_small_test_vectors),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }

@@ -18,7 +18,7 @@ static bool point_of_grid(const kt_space *space, int64_t position, kt_schedule *
     point->values[knob] = variant->choices[knob].values[position % variant->choices[knob].count];
     position /= variant->choices[knob].count;
   }
-  return position == 0 && variant->template->fit(variant->study, point->values);
+  return position == 0 && variant->template->legalize(variant->analysis, point->values);
 }
 
 static kt_status propose_grid(kt_search *search, kt_proposal *proposal) {
@@ -27,7 +27,7 @@ static kt_status propose_grid(kt_search *search, kt_proposal *proposal) {
   kt_task *task = proposal->task;
   for (int misses = 0; proposal->schedules.count < proposal->wanted && misses < MOST_MISSES;) {
     kt_schedule point;
-    misses += !point_of_grid(task->c->space, task->search_position++, &point) ||
+    misses += !point_of_grid(task->instance->space, task->search_position++, &point) ||
               !kt_propose(proposal, &point);
   }
   return NULL;

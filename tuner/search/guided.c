@@ -69,15 +69,15 @@ static void take(kt_proposal *proposal, kt_schedule_list from, int count, int al
 static kt_status borrow(kt_search *search, kt_proposal *proposal, int count) {
   const kt_task *task = proposal->task;
   kt_schedule_list near = {0}, others = {0};
-  for (int i = 0; i < task->relatives.count; i++) {
-    KT_PUSH(proposal->arena, near, task->relatives.items[i].schedule);
+  for (int i = 0; i < task->similar_records.count; i++) {
+    KT_PUSH(proposal->arena, near, task->similar_records.items[i].schedule);
   }
   for (int i = 0; i < search->tasks->count; i++) {
     const kt_task *other = search->tasks->items[i];
     kt_schedule schedule;
     if (other == task || other->attempts.count < 2) continue;
-    if (!kt_refit_schedule(task->c->space, &other->best, &schedule)) continue;
-    if (other->subject.family == task->subject.family) KT_PUSH(proposal->arena, near, schedule);
+    if (!kt_transfer_schedule(task->instance->space, &other->best, &schedule)) continue;
+    if (other->key.family == task->key.family) KT_PUSH(proposal->arena, near, schedule);
     KT_PUSH(proposal->arena, others, schedule);
   }
   int before = proposal->schedules.count;
@@ -92,7 +92,7 @@ static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
   const kt_schedule *best = &proposal->task->best;
   kt_schedule_list steps = {0};
   for (int knob = 0; knob < best->variant->template->knob_count; knob++) {
-    const kt_choices *choices = &best->variant->choices[knob];
+    const kt_knob_values *choices = &best->variant->choices[knob];
     for (int i = 0; i < choices->count; i++) {
       kt_schedule step = *best;
       if (kt_set_knob(&step, knob, choices->values[i])) KT_PUSH(proposal->arena, steps, step);
@@ -119,7 +119,7 @@ static kt_status change_lead(kt_search *search, kt_proposal *proposal, int count
     kt_schedule step = task->best;
     kt_schedule donor = i < task->leaders.count
                             ? task->leaders.items[i]
-                            : kt_random_schedule(task->c->space, &search->random);
+                            : kt_random_schedule(task->instance->space, &search->random);
     if (donor.variant != step.variant) continue;
     memcpy(step.values, donor.values,
            (size_t)step.variant->template->leading_knobs * sizeof *step.values);
@@ -138,7 +138,7 @@ static kt_status evolve(kt_search *search, kt_proposal *proposal) {
   const kt_task *task = proposal->task;
   kt_schedule_list parents = kt_fastest_attempts(arena, task, PARENTS), population = {0};
   for (int i = 0; i < STRANGERS; i++) {
-    KT_PUSH(arena, population, kt_random_schedule(task->c->space, random));
+    KT_PUSH(arena, population, kt_random_schedule(task->instance->space, random));
   }
   for (int i = 0; search->preset->analytic_start && i < task->leaders.count; i++) {
     KT_PUSH(arena, population, task->leaders.items[i]);
@@ -175,7 +175,7 @@ static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
   if (preset->analytic_start && is_first) take(proposal, task->leaders, wanted / 2, 1);
   if (preset->descent && !is_first) {
     KT_TRY(change_lead(search, proposal, wanted / 4));
-    KT_TRY(descend(search, proposal, task->idle_heats % 2 ? wanted / 2 : wanted / 3));
+    KT_TRY(descend(search, proposal, task->idle_batches % 2 ? wanted / 2 : wanted / 3));
   }
   KT_TRY(evolve(search, proposal));
   kt_propose_at_random(search, proposal, wanted);

@@ -19,7 +19,7 @@ void kt_propose_at_random(kt_search *search, kt_proposal *proposal, int count) {
   enum { MOST_MISSES = 2000 };
   count = (int)kt_lesser(count, proposal->wanted - proposal->schedules.count);
   for (int misses = 0; count > 0 && misses < MOST_MISSES;) {
-    kt_schedule schedule = kt_random_schedule(proposal->task->c->space, &search->random);
+    kt_schedule schedule = kt_random_schedule(proposal->task->instance->space, &search->random);
     bool is_new = kt_propose(proposal, &schedule);
     count -= is_new, misses += !is_new;
   }
@@ -42,7 +42,7 @@ kt_schedule_list kt_fastest_attempts(kt_arena *arena, const kt_task *task, int c
 }
 
 int kt_choice_of(const kt_schedule *schedule, int knob) {
-  const kt_choices *choices = &schedule->variant->choices[knob];
+  const kt_knob_values *choices = &schedule->variant->choices[knob];
   int value = schedule->values[knob], nearest = 0;
   for (int i = 1; i < choices->count; i++) {
     if (abs(choices->values[i] - value) < abs(choices->values[nearest] - value)) nearest = i;
@@ -56,7 +56,7 @@ kt_schedule kt_mutate(kt_schedule schedule, kt_random *random) {
   int changes = variant->template->knob_count ? 1 + kt_random_below(random, 2) : 0;
   for (int tries = 0; changes > 0 && tries < MOST_TRIES; tries++) {
     int knob = kt_random_below(random, variant->template->knob_count);
-    const kt_choices *choices = &variant->choices[knob];
+    const kt_knob_values *choices = &variant->choices[knob];
     int choice = kt_choice_of(&schedule, knob) + kt_random_below(random, 5) - 2;
     if (choice < 0 || choice >= choices->count || kt_random_below(random, 3) == 0) {
       choice = kt_random_below(random, choices->count);

@@ -2,8 +2,8 @@
 #ifndef KT_TUNER_SEARCH_SEARCH_H
 #define KT_TUNER_SEARCH_SEARCH_H
 
-#include "tuner/preset.h"
-#include "tuner/search/cost_model.h"
+#include "tuner/model/cost_model.h"
+#include "tuner/search/preset.h"
 
 typedef struct kt_search {
   const kt_preset *preset;

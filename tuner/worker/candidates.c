@@ -5,7 +5,7 @@
 #include "runtime/cpu/host.h"
 #include "tuner/worker/worker.h"
 
-enum { MOST_REPEATS = 32, MOST_SPECIMEN_BYTES = 256 << 20, LARGE_WEIGHT = 16 << 20 };
+enum { MOST_REPEATS = 32, MOST_TEST_VECTOR_BYTES = 256 << 20, LARGE_WEIGHT = 16 << 20 };
 
 /* The terms that a reference may take before its data are made periodic: some 30 ms. */
 static const double reference_budget = 1 << 25;
@@ -20,19 +20,20 @@ typedef struct kt_packed_weight {
   kt_arena *arena; /* that holds it */
 } kt_packed_weight;
 
-static kt_status find_specimen(kt_worker *worker, const char *text, const kt_specimen **specimen) {
-  *specimen = kt_map_get(&worker->specimens, text, strlen(text));
-  if (*specimen) return NULL;
-  if (worker->specimen_bytes > MOST_SPECIMEN_BYTES) {
-    kt_arena_destroy(worker->specimens.arena);
-    worker->specimens = (kt_map){kt_arena_child(worker->arena)};
-    worker->specimen_bytes = 0;
+static kt_status find_test_vectors(kt_worker *worker, const char *text,
+                                   const kt_test_vectors **vectors) {
+  *vectors = kt_map_get(&worker->test_vectors, text, strlen(text));
+  if (*vectors) return NULL;
+  if (worker->test_vector_bytes > MOST_TEST_VECTOR_BYTES) {
+    kt_arena_destroy(worker->test_vectors.arena);
+    worker->test_vectors = (kt_map){kt_arena_child(worker->arena)};
+    worker->test_vector_bytes = 0;
   }
   const kt_workload *workload;
-  KT_TRY(kt_workload_parse(worker->specimens.arena, text, &workload));
-  KT_TRY(kt_specimen_create(worker->specimens.arena, workload, reference_budget, specimen));
-  kt_map_put(&worker->specimens, text, strlen(text), (void *)*specimen);
-  worker->specimen_bytes += (*specimen)->bytes;
+  KT_TRY(kt_workload_parse(worker->test_vectors.arena, text, &workload));
+  KT_TRY(kt_test_vectors_create(worker->test_vectors.arena, workload, reference_budget, vectors));
+  kt_map_put(&worker->test_vectors, text, strlen(text), (void *)*vectors);
+  worker->test_vector_bytes += (*vectors)->bytes;
   return NULL;
 }
 
@@ -40,35 +41,35 @@ static size_t bytes_of(const kt_tensor *tensor) {
   return kt_tensor_bytes(tensor->dtype, &tensor->shape);
 }
 
-kt_status kt_serve_subject(kt_worker *worker, kt_exchange *exchange) {
+kt_status kt_serve_workload(kt_worker *worker, kt_exchange *exchange) {
   kt_session *session = &worker->session;
   kt_reader *in = &exchange->in;
   const char *text = kt_get_string(in);
-  in->failed |= session->specimen || session->activations;
+  in->failed |= session->vectors || session->activations;
   KT_TRY(kt_check_frame(in));
-  const kt_specimen *plain;
-  KT_TRY(find_specimen(worker, text, &plain));
+  const kt_test_vectors *plain;
+  KT_TRY(find_test_vectors(worker, text, &plain));
   int count = plain->workload->operand_count + 1;
   kt_layout layouts[KT_MOST_TENSORS];
   kt_get_integer(in, count, count);
   for (int i = 0; i < count; i++) {
-    const kt_tensor *tensor = kt_subject_tensor(&(kt_session){.specimen = plain}, i);
+    const kt_tensor *tensor = kt_session_operand(&(kt_session){.vectors = plain}, i);
     layouts[i] = (kt_layout)kt_get_integer(in, 0, INT32_MAX);
-    in->failed |= kt_layout_fit(layouts[i], &tensor->shape) != layouts[i];
+    in->failed |= kt_legalize_layout(layouts[i], &tensor->shape) != layouts[i];
   }
   KT_TRY(kt_check_frame(in));
-  KT_TRY(kt_fill_reservoir(worker, session->model_bytes));
-  session->specimen = kt_specimen_arrange(session->arena, plain, layouts);
+  KT_TRY(kt_grow_cold_weights(worker, session->model_bytes));
+  session->vectors = kt_test_vectors_in_layouts(session->arena, plain, layouts);
   kt_status status = kt_hold_operands(worker);
   if (!status) status = kt_write_inputs(worker, exchange->arena);
-  if (status) session->specimen = NULL;
+  if (status) session->vectors = NULL;
   return status;
 }
 
 static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer *buffer,
                              kt_packed_weight *weight) {
   const kt_device *device = &worker->device;
-  const kt_tensor *tensor = kt_subject_tensor(&worker->session, weight->operand);
+  const kt_tensor *tensor = kt_session_operand(&worker->session, weight->operand);
   size_t size = (size_t)buffer->elements * kt_dtype_size(buffer->dtype);
   KT_TRY(kt_hold_memory(worker, weight->arena, NULL, size, &weight->memory));
   bool is_near = device->driver->uses_host_memory;
@@ -76,13 +77,14 @@ static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer
   void *packed = is_near ? weight->memory->handle : kt_allocate(scratch, size, 1);
   void *plain = packed;
   if (buffer->packing.rank && is_near && bytes_of(tensor) >= LARGE_WEIGHT) {
-    /* Any small floats serve in the reservoir, so it may as well hold these on their way. */
-    KT_TRY(kt_fill_reservoir(worker, bytes_of(tensor)));
-    plain = worker->reservoir.handle;
+    /* Any small floats serve in the pool of cold weights, so it may as well hold these on their
+     * way. */
+    KT_TRY(kt_grow_cold_weights(worker, bytes_of(tensor)));
+    plain = worker->cold_weights.handle;
   } else if (buffer->packing.rank) {
     plain = kt_allocate(scratch, bytes_of(tensor), 1);
   }
-  KT_TRY(kt_specimen_write(scratch, worker->session.specimen, weight->operand, plain));
+  KT_TRY(kt_test_vectors_write(scratch, worker->session.vectors, weight->operand, plain));
   if (buffer->packing.rank) {
     KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, plain,
                    kt_shape_elements(&tensor->shape), packed));
@@ -93,18 +95,17 @@ static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer
   return NULL;
 }
 
-/* A weight that is timed from the reservoir serves only for checks, so of a large one only the
- * latest packing is kept. */
+/* A weight that is timed from the pool of cold weights serves only for checks, so of a large one
+ * only the latest packing is kept. */
 static kt_status find_weight(kt_worker *worker, kt_arena *scratch, int operand,
-                             const kt_buffer *buffer, size_t roving_bytes,
-                             const kt_memory **memory) {
+                             const kt_buffer *buffer, size_t cold_bytes, const kt_memory **memory) {
   kt_session *session = &worker->session;
   for (int i = 0; i < session->packed.count; i++) {
     kt_packed_weight *known = &session->packed.items[i];
     if (known->operand != operand) continue;
     *memory = known->memory;
     if (kt_packing_equal(&known->packing, &buffer->packing)) return NULL;
-    if (roving_bytes < LARGE_WEIGHT) continue;
+    if (cold_bytes < LARGE_WEIGHT) continue;
     kt_arena_destroy(known->arena);
     *known = (kt_packed_weight){.operand = -1};
   }
@@ -119,7 +120,7 @@ static kt_status find_weight(kt_worker *worker, kt_arena *scratch, int operand,
 typedef struct candidate {
   int count;
   kt_argument *arguments;
-  size_t *roving_bytes; /* of each argument; 0 unless it may come from the reservoir */
+  size_t *cold_bytes; /* of each argument; 0 unless it may come from the pool of cold weights */
   KT_LIST(kt_launch) launches;
 } candidate;
 
@@ -132,11 +133,11 @@ static bool may_fail(const kt_workload *workload) {
 
 static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int index, candidate *c) {
   kt_session *session = &worker->session;
-  const kt_workload *workload = session->specimen->workload;
+  const kt_workload *workload = session->vectors->workload;
   kt_buffer buffer = kt_get_buffer(&exchange->in);
   size_t size = (size_t)buffer.elements * kt_dtype_size(buffer.dtype);
   kt_argument *argument = &c->arguments[index];
-  const kt_tensor *tensor = kt_subject_tensor(session, index);
+  const kt_tensor *tensor = kt_session_operand(session, index);
   bool is_temporary = index > workload->operand_count;
   exchange->in.failed |= !is_temporary && (buffer.dtype != tensor->dtype ||
                                            (!buffer.packing.rank && size != bytes_of(tensor)));
@@ -149,8 +150,8 @@ static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int ind
     *argument = session->operands[index];
     return NULL;
   }
-  if (tensor->dtype == KT_FLOAT32 && !may_fail(workload)) c->roving_bytes[index] = size;
-  return find_weight(worker, exchange->arena, index, &buffer, c->roving_bytes[index],
+  if (tensor->dtype == KT_FLOAT32 && !may_fail(workload)) c->cold_bytes[index] = size;
+  return find_weight(worker, exchange->arena, index, &buffer, c->cold_bytes[index],
                      &argument->memory);
 }
 
@@ -158,10 +159,10 @@ static kt_status read_candidate(kt_worker *worker, kt_exchange *exchange, candid
   kt_session *session = &worker->session;
   kt_reader *in = &exchange->in;
   c->count = kt_get_count(in);
-  in->failed |= !session->specimen || c->count <= session->specimen->workload->operand_count;
+  in->failed |= !session->vectors || c->count <= session->vectors->workload->operand_count;
   KT_TRY(kt_check_frame(in));
   c->arguments = KT_NEW(session->arena, kt_argument, c->count);
-  c->roving_bytes = KT_NEW(exchange->arena, size_t, c->count);
+  c->cold_bytes = KT_NEW(exchange->arena, size_t, c->count);
   for (int i = 0; i < c->count; i++) KT_TRY(read_argument(worker, exchange, i, c));
   for (int left = kt_get_count(in); left > 0 && !in->failed; left--) {
     kt_launch launch = kt_get_launch(worker, in);
@@ -185,9 +186,10 @@ static kt_status check(kt_worker *worker, kt_arena *arena, kt_sequence_handle *s
   return had_run ? check(worker, arena, sequence, timing, fault) : NULL;
 }
 
-/* A sample includes the delay of one launch, whatever its repeats. So that all the contenders bear
- * the same share of that, the first sets the repeats, by a run that is not its slow first. */
-static kt_status count_repeats(kt_worker *worker, bool is_long, kt_contender *made) {
+/* A sample includes the delay of one launch, whatever its repeats. So that all the loaded
+ * candidates bear the same share of that, the first sets the repeats, by a run that is not its slow
+ * first. */
+static kt_status count_repeats(kt_worker *worker, bool is_long, kt_loaded_candidate *made) {
   kt_session *session = &worker->session;
   if (is_long) return NULL;
   if (!session->repeats) {
@@ -201,7 +203,8 @@ static kt_status count_repeats(kt_worker *worker, bool is_long, kt_contender *ma
 }
 
 /* A GPU's sequence fixes its addresses, so there each repeat has weights of its own. */
-static kt_status repeat(kt_worker *worker, const candidate *c, double seconds, kt_contender *made) {
+static kt_status repeat(kt_worker *worker, const candidate *c, double seconds,
+                        kt_loaded_candidate *made) {
   kt_arena *arena = worker->session.arena;
   bool is_long = seconds > long_gpu_run;
   KT_TRY(count_repeats(worker, is_long, made));
@@ -209,9 +212,8 @@ static kt_status repeat(kt_worker *worker, const candidate *c, double seconds, k
   for (int round = 0; round < made->repeats; round++) {
     kt_argument *own = kt_duplicate(arena, c->arguments, (size_t)c->count * sizeof *own);
     for (int i = 0; i < c->count; i++) {
-      if (!c->roving_bytes[i]) continue;
-      own[i] =
-          (kt_argument){&worker->reservoir, kt_draw_from_reservoir(worker, c->roving_bytes[i])};
+      if (!c->cold_bytes[i]) continue;
+      own[i] = (kt_argument){&worker->cold_weights, kt_next_cold_weights(worker, c->cold_bytes[i])};
     }
     for (int k = 0; k < c->launches.count; k++) {
       KT_PUSH(arena, launches, c->launches.items[k]);
@@ -223,11 +225,11 @@ static kt_status repeat(kt_worker *worker, const candidate *c, double seconds, k
   return is_long ? NULL : worker->device.driver->run(made->sequence, NULL);
 }
 
-kt_status kt_serve_enter(kt_worker *worker, kt_exchange *exchange) {
+kt_status kt_serve_check(kt_worker *worker, kt_exchange *exchange) {
   kt_session *session = &worker->session;
   candidate c = {0};
   KT_TRY(read_candidate(worker, exchange, &c));
-  kt_contender made = {NULL, c.launches.count, 1};
+  kt_loaded_candidate made = {NULL, c.launches.count, 1};
   KT_TRY(kt_hold_sequence(worker, session->arena, c.launches.items, made.launches, &made.sequence));
   kt_timing timing = {0};
   const char *fault;
@@ -237,14 +239,14 @@ kt_status kt_serve_enter(kt_worker *worker, kt_exchange *exchange) {
   if (fault) return NULL;
 
   for (int i = 0; i < c.count; i++) {
-    if (!c.roving_bytes[i]) continue;
-    size_t bytes = c.roving_bytes[i],
+    if (!c.cold_bytes[i]) continue;
+    size_t bytes = c.cold_bytes[i],
            room = session->model_bytes + (bytes < LARGE_WEIGHT ? bytes : 0);
-    KT_TRY(kt_fill_reservoir(worker, room > bytes ? room : bytes));
+    KT_TRY(kt_grow_cold_weights(worker, room > bytes ? room : bytes));
     if (!worker->device.driver->uses_host_memory) continue;
-    KT_PUSH(session->arena, made.weights, (kt_roving_weight){&c.arguments[i], c.roving_bytes[i]});
+    KT_PUSH(session->arena, made.weights, (kt_cold_weight){&c.arguments[i], c.cold_bytes[i]});
   }
   if (!worker->device.driver->uses_host_memory) KT_TRY(repeat(worker, &c, timing.total, &made));
-  KT_PUSH(session->arena, session->contenders, made);
+  KT_PUSH(session->arena, session->loaded, made);
   return NULL;
 }

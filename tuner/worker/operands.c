@@ -12,7 +12,7 @@ typedef struct region {
 } region;
 
 static region region_of(const kt_worker *worker, int operand) {
-  const kt_tensor *tensor = kt_subject_tensor(&worker->session, operand);
+  const kt_tensor *tensor = kt_session_operand(&worker->session, operand);
   region r = {.fence = FENCE, .bytes = kt_tensor_bytes(tensor->dtype, &tensor->shape)};
   r.size = (size_t)kt_round_up((int64_t)r.bytes, FENCE) + 2 * r.fence;
   if (r.size > worker->device.largest_allocation) r.fence = 0, r.size = r.bytes;
@@ -21,11 +21,11 @@ static region region_of(const kt_worker *worker, int operand) {
 }
 
 static int output_of(const kt_session *session) {
-  return session->specimen->workload->operand_count;
+  return session->vectors->workload->operand_count;
 }
 
-const kt_tensor *kt_subject_tensor(const kt_session *session, int operand) {
-  const kt_workload *workload = session->specimen->workload;
+const kt_tensor *kt_session_operand(const kt_session *session, int operand) {
+  const kt_workload *workload = session->vectors->workload;
   return operand < workload->operand_count ? &workload->tensors[operand]
                                            : kt_workload_output(workload);
 }
@@ -37,7 +37,7 @@ kt_status kt_hold_operands(kt_worker *worker) {
   session->operands = KT_NEW(session->arena, kt_argument, count);
   size_t size = 0;
   for (int i = 0; i < count; i++) {
-    if (kt_subject_tensor(session, i)->role == KT_WEIGHT) continue;
+    if (kt_session_operand(session, i)->role == KT_WEIGHT) continue;
     region r = region_of(worker, i);
     session->operands[i].offset = size + r.fence;
     if (is_shared) {
@@ -59,7 +59,7 @@ static char *image_of(const kt_worker *worker, kt_arena *arena, int operand, reg
   return (char *)worker->session.operands[operand].memory->handle + r.begin;
 }
 
-/* An input gets the specimen's data, and the output poison. */
+/* An input gets the test vector set's data, and the output poison. */
 static kt_status write_operand(kt_worker *worker, kt_arena *arena, int operand) {
   const kt_session *session = &worker->session;
   const kt_device *device = &worker->device;
@@ -68,7 +68,7 @@ static kt_status write_operand(kt_worker *worker, kt_arena *arena, int operand) 
   size_t data = operand == output_of(session) ? 0 : r.bytes;
   memset(image, KT_POISON, r.fence);
   memset(image + r.fence + data, KT_POISON, r.size - r.fence - data);
-  if (data) KT_TRY(kt_specimen_write(arena, session->specimen, operand, image + r.fence));
+  if (data) KT_TRY(kt_test_vectors_write(arena, session->vectors, operand, image + r.fence));
   if (device->driver->uses_host_memory) return NULL;
   return device->driver->upload(device->handle, session->operands[operand].memory,
                                 (kt_bytes){image, r.size});
@@ -76,7 +76,7 @@ static kt_status write_operand(kt_worker *worker, kt_arena *arena, int operand) 
 
 kt_status kt_write_inputs(kt_worker *worker, kt_arena *arena) {
   for (int i = 0; i < output_of(&worker->session); i++) {
-    if (kt_subject_tensor(&worker->session, i)->role == KT_WEIGHT) continue;
+    if (kt_session_operand(&worker->session, i)->role == KT_WEIGHT) continue;
     KT_TRY(write_operand(worker, arena, i));
   }
   return NULL;
@@ -104,5 +104,5 @@ kt_status kt_run_and_check(kt_worker *worker, kt_arena *arena, kt_sequence_handl
   }
   *fault = "it wrote outside its output";
   if (!is_poison(image, data) || !is_poison(data + r.bytes, image + r.size)) return NULL;
-  return kt_specimen_check(arena, session->specimen, data, fault);
+  return kt_test_vectors_check(arena, session->vectors, data, fault);
 }

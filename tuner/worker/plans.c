@@ -1,10 +1,10 @@
-/* PLAN: a whole model, on random inputs and with the reservoir for its weights. Plans share their
- * memory, so they can take turns without pushing each other out of the caches. */
+/* PLAN: a whole model, on random inputs and with the pool of cold weights for its weights. Plans
+ * share their memory, so they can take turns without pushing each other out of the caches. */
 #include "tuner/worker/worker.h"
 
-typedef struct kt_port {
+typedef struct kt_plan_port {
   const kt_memory *memory;
-} kt_port;
+} kt_plan_port;
 
 static kt_status fill_input(const kt_worker *worker, kt_arena *arena, int port, kt_dtype dtype) {
   const kt_device *device = &worker->device;
@@ -29,7 +29,7 @@ static kt_status read_ports(kt_worker *worker, kt_exchange *exchange, bool are_i
     in->failed |= i < session->ports.count && session->ports.items[i].memory->size != size;
     KT_TRY(kt_check_frame(in));
     if (i < session->ports.count) continue;
-    kt_port port;
+    kt_plan_port port;
     KT_TRY(kt_hold_memory(worker, session->arena, NULL, size, &port.memory));
     KT_PUSH(session->arena, session->ports, port);
     if (are_inputs) KT_TRY(fill_input(worker, exchange->arena, i, dtype));
@@ -67,7 +67,7 @@ static kt_status spread_arena(kt_worker *worker, kt_arena *scratch, const plan *
   size_t limit = worker->device.largest_allocation;
   int first = p->inputs + p->outputs, count = (int)((p->arena_bytes - 1) / limit + 1), turn = 0;
   while (session->ports.count < first + count) {
-    kt_port buffer;
+    kt_plan_port buffer;
     KT_TRY(kt_hold_memory(worker, session->arena, NULL, limit, &buffer.memory));
     KT_PUSH(session->arena, session->ports, buffer);
   }
@@ -87,15 +87,15 @@ static kt_status find_arguments(kt_worker *worker, kt_arena *scratch, const plan
                                 kt_argument *arguments) {
   kt_session *session = &worker->session;
   size_t limit = worker->device.largest_allocation;
-  /* Weights beyond one buffer go round the reservoir again. */
+  /* Weights beyond one buffer go round the pool of cold weights again. */
   KT_TRY(kt_cut_weights(scratch, p->weight_bytes, limit, p->operands.items, p->operands.count,
                         &(kt_byte_range_list){0}));
-  KT_TRY(kt_fill_reservoir(worker, p->weight_bytes));
+  KT_TRY(kt_grow_cold_weights(worker, p->weight_bytes));
   bool fits = p->arena_bytes <= limit;
   if (fits) KT_TRY(kt_grow_activations(worker, p->arena_bytes));
   for (int i = 0; i < p->operands.count; i++) {
     const kt_place *place = &p->operands.items[i];
-    arguments[i] = (kt_argument){.memory = place->region == KT_IN_WEIGHTS ? &worker->reservoir
+    arguments[i] = (kt_argument){.memory = place->region == KT_IN_WEIGHTS ? &worker->cold_weights
                                            : place->region == KT_IN_ARENA
                                                ? session->activations
                                                : session->ports.items[place->index].memory,
@@ -110,11 +110,11 @@ kt_status kt_serve_plan(kt_worker *worker, kt_exchange *exchange) {
   plan p = {0};
   p.arena_bytes = (size_t)kt_get_integer(in, 0, KT_LARGEST_FRAME);
   p.weight_bytes = (size_t)kt_get_integer(in, 0, KT_LARGEST_FRAME);
-  in->failed |= session->specimen != NULL;
+  in->failed |= session->vectors != NULL;
   KT_TRY(read_ports(worker, exchange, true, 0, &p.inputs));
   KT_TRY(read_ports(worker, exchange, false, p.inputs, &p.outputs));
 
-  kt_contender made = {.launches = kt_get_count(in), .repeats = 1};
+  kt_loaded_candidate made = {.launches = kt_get_count(in), .repeats = 1};
   kt_launch *launches = KT_NEW(session->arena, kt_launch, made.launches);
   for (int i = 0; i < made.launches && !in->failed; i++) {
     launches[i] = kt_get_launch(worker, in);
@@ -130,6 +130,6 @@ kt_status kt_serve_plan(kt_worker *worker, kt_exchange *exchange) {
     launches[i].arguments = arguments;
   }
   KT_TRY(kt_hold_sequence(worker, session->arena, launches, made.launches, &made.sequence));
-  KT_PUSH(session->arena, session->contenders, made);
+  KT_PUSH(session->arena, session->loaded, made);
   return NULL;
 }

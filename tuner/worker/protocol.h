@@ -13,17 +13,14 @@
  *   SUBJECT  a workload's text, its layouts
  *   ENTER    buffers, kernels                         what is wrong ("" if nothing), seconds
  *   PLAN     arena bytes, weight bytes, inputs (type and bytes), outputs (bytes), steps
- *   TIME     rounds, by launch or not, contenders     for each round and contender: seconds, and
- *                                                     if by launch, a list of them; then the
- *                                                     share of its cores that the worker had
- *   MODEL    artifact, threads, seed, inputs (whether it is given, bytes)      threads
- *   INFER    runs, by launch or not, with outputs or not
- *                                                     for each run: seconds, and then as for TIME;
- *                                                     then the outputs
+ *   TIME     rounds, by launch or not, loaded candidates     for each round and loaded candidate:
+ * seconds, and if by launch, a list of them; then the share of its cores that the worker had MODEL
+ * artifact, threads, seed, inputs (whether it is given, bytes)      threads INFER    runs, by
+ * launch or not, with outputs or not for each run: seconds, and then as for TIME; then the outputs
  *
- * ENTER checks a candidate for the subject and PLAN lays out a whole model. Each makes a contender,
- * if it succeeds, and they are numbered as they come. Any change raises KT_PROTOCOL_VERSION; the
- * greeting, the frames and the start of HELLO never change. */
+ * ENTER checks a candidate for the subject and PLAN lays out a whole model. Each makes a loaded
+ * candidate, if it succeeds, and they are numbered as they come. Any change raises
+ * KT_PROTOCOL_VERSION; the greeting, the frames and the start of HELLO never change. */
 #ifndef KT_TUNER_WORKER_PROTOCOL_H
 #define KT_TUNER_WORKER_PROTOCOL_H
 
@@ -40,8 +37,8 @@ typedef enum kt_request {
   KT_PEAK,
   KT_RESET,
   KT_UNIT,
-  KT_SUBJECT,
-  KT_ENTER,
+  KT_WORKLOAD,
+  KT_CHECK,
   KT_PLAN,
   KT_TIME,
   KT_MODEL,

@@ -66,24 +66,24 @@ kt_status kt_grow_activations(kt_worker *worker, size_t bytes) {
   return NULL;
 }
 
-kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes) {
+kt_status kt_grow_cold_weights(kt_worker *worker, size_t bytes) {
   enum { PATTERN = 4099, MOST_SPARE = 16 << 20 };
   const kt_device *device = &worker->device;
   size_t most = device->largest_allocation / sizeof(float);
   if (bytes / sizeof(float) >= most) bytes = most * sizeof(float);
-  if (worker->reservoir.handle && bytes <= worker->reservoir.size) return NULL;
+  if (worker->cold_weights.handle && bytes <= worker->cold_weights.size) return NULL;
   size_t count =
       (bytes + (bytes / 2 < MOST_SPARE ? bytes / 2 : MOST_SPARE)) / sizeof(float) + PATTERN;
   if (count > most) count = most;
   kt_memory larger;
   KT_TRY(device->driver->allocate(device->handle, count * sizeof(float), &larger));
-  if (device->driver->uses_host_memory || !worker->session.contenders.count) {
-    device->driver->release(device->handle, &worker->reservoir);
+  if (device->driver->uses_host_memory || !worker->session.loaded.count) {
+    device->driver->release(device->handle, &worker->cold_weights);
   } else {
     /* A GPU's sequences hold the old address. */
-    hold(worker, worker->session.arena)->memory = worker->reservoir;
+    hold(worker, worker->session.arena)->memory = worker->cold_weights;
   }
-  worker->reservoir = larger;
+  worker->cold_weights = larger;
 
   kt_arena *scratch = kt_arena_child(worker->arena);
   float *values = device->driver->uses_host_memory ? larger.handle : KT_NEW(scratch, float, count);
@@ -97,10 +97,10 @@ kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes) {
   return status;
 }
 
-size_t kt_draw_from_reservoir(kt_worker *worker, size_t bytes) {
-  size_t start = worker->reservoir_position;
-  if (start >= worker->session.model_bytes || start + bytes > worker->reservoir.size) start = 0;
-  worker->reservoir_position = (size_t)kt_round_up((int64_t)(start + bytes), WEIGHT_ALIGNMENT);
+size_t kt_next_cold_weights(kt_worker *worker, size_t bytes) {
+  size_t start = worker->cold_weights_position;
+  if (start >= worker->session.model_bytes || start + bytes > worker->cold_weights.size) start = 0;
+  worker->cold_weights_position = (size_t)kt_round_up((int64_t)(start + bytes), WEIGHT_ALIGNMENT);
   return start;
 }
 

@@ -10,7 +10,7 @@ static void close_device(kt_worker *worker) {
   kt_arena_destroy(worker->session.arena);
   kt_arena_destroy(worker->code_arena);
   if (!worker->device.driver) return;
-  worker->device.driver->release(worker->device.handle, &worker->reservoir);
+  worker->device.driver->release(worker->device.handle, &worker->cold_weights);
   kt_device_close(&worker->device);
 }
 
@@ -74,10 +74,11 @@ static kt_status serve_unit(kt_worker *worker, kt_exchange *exchange) {
 
 static kt_status dispatch(kt_worker *worker, kt_exchange *exchange) {
   static kt_status (*const handlers[KT_REQUEST_COUNT])(kt_worker *, kt_exchange *) = {
-      [KT_HELLO] = serve_hello,        [KT_PEAK] = serve_peak,      [KT_RESET] = serve_reset,
-      [KT_UNIT] = serve_unit,          [KT_ENTER] = kt_serve_enter, [KT_PLAN] = kt_serve_plan,
-      [KT_SUBJECT] = kt_serve_subject, [KT_TIME] = kt_serve_time,   [KT_MODEL] = kt_serve_model,
-      [KT_INFER] = kt_serve_infer,
+      [KT_HELLO] = serve_hello,          [KT_PEAK] = serve_peak,
+      [KT_RESET] = serve_reset,          [KT_UNIT] = serve_unit,
+      [KT_CHECK] = kt_serve_check,       [KT_PLAN] = kt_serve_plan,
+      [KT_WORKLOAD] = kt_serve_workload, [KT_TIME] = kt_serve_time,
+      [KT_MODEL] = kt_serve_model,       [KT_INFER] = kt_serve_infer,
   };
   int64_t kind = kt_get_integer(&exchange->in, 0, worker->device.driver ? KT_REQUEST_COUNT - 1 : 0);
   KT_TRY(kt_check_frame(&exchange->in));
@@ -115,8 +116,9 @@ static kt_status answer(kt_worker *worker, kt_arena *arena, kt_bytes request, in
 
 kt_status kt_serve(kt_arena *arena, int input, int output, bool is_emulated) {
   kt_worker *worker = KT_NEW(arena, kt_worker, 1);
-  *worker = (kt_worker){arena, is_emulated, .session = {kt_arena_child(arena), 1},
-                        .code_arena = kt_arena_child(arena), .specimens = {kt_arena_child(arena)}};
+  *worker =
+      (kt_worker){arena, is_emulated, .session = {kt_arena_child(arena), 1},
+                  .code_arena = kt_arena_child(arena), .test_vectors = {kt_arena_child(arena)}};
   kt_status status = NULL;
   if (!kt_write_all(output, KT_GREETING, strlen(KT_GREETING)))
     status = kt_fail_errno("cannot greet");

@@ -1,4 +1,4 @@
-/* TIME: contenders take turns, so that whatever slows the machine slows them alike. */
+/* TIME: loaded candidates take turns, so that whatever slows the machine slows them alike. */
 #include "base/clock.h"
 #include "runtime/cpu/affinity.h"
 #include "tuner/worker/worker.h"
@@ -14,7 +14,7 @@ void kt_put_timing(kt_text *out, const kt_timing *timing, int launches) {
 
 /* In a model each thread has just written its part of the inputs, and holds that part alone. */
 static void rewrite_inputs(const kt_session *session) {
-  const kt_workload *workload = session->specimen->workload;
+  const kt_workload *workload = session->vectors->workload;
   const cpu_set_t *cores = kt_cores_for(session->threads);
 #pragma omp parallel num_threads(session->threads) if (session->threads > 1)
   {
@@ -34,17 +34,18 @@ static void rewrite_inputs(const kt_session *session) {
   }
 }
 
-static kt_status take_sample(kt_worker *worker, const kt_contender *contender, kt_timing *timing) {
+static kt_status take_sample(kt_worker *worker, const kt_loaded_candidate *loaded_id,
+                             kt_timing *timing) {
   const kt_session *session = &worker->session;
-  for (int i = 0; i < contender->weights.count; i++) {
-    const kt_roving_weight *weight = &contender->weights.items[i];
+  for (int i = 0; i < loaded_id->weights.count; i++) {
+    const kt_cold_weight *weight = &loaded_id->weights.items[i];
     *weight->argument =
-        (kt_argument){&worker->reservoir, kt_draw_from_reservoir(worker, weight->bytes)};
+        (kt_argument){&worker->cold_weights, kt_next_cold_weights(worker, weight->bytes)};
   }
-  if (session->specimen && worker->device.driver->uses_host_memory) rewrite_inputs(session);
-  kt_status status = worker->device.driver->run(contender->sequence, timing);
-  timing->total /= contender->repeats;
-  if (session->specimen || kt_status_code(status) != KT_INVALID) return status;
+  if (session->vectors && worker->device.driver->uses_host_memory) rewrite_inputs(session);
+  kt_status status = worker->device.driver->run(loaded_id->sequence, timing);
+  timing->total /= loaded_id->repeats;
+  if (session->vectors || kt_status_code(status) != KT_INVALID) return status;
   /* A plan's weights are not real, so an index among them may be out of range. */
   kt_status_free(status);
   return NULL;
@@ -57,23 +58,23 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
   bool by_launch = kt_get_integer(in, 0, 1);
   int count = kt_get_count(in), *chosen = KT_NEW(exchange->arena, int, count);
   for (int i = 0; i < count; i++) {
-    chosen[i] = (int)kt_get_integer(in, 0, session->contenders.count - 1);
+    chosen[i] = (int)kt_get_integer(in, 0, session->loaded.count - 1);
   }
   KT_TRY(kt_check_frame(in));
   kt_timing *timings = KT_NEW(exchange->arena, kt_timing, count);
   for (int i = 0; by_launch && i < count; i++) {
     timings[i].launches =
-        KT_NEW(exchange->arena, double, session->contenders.items[chosen[i]].launches);
+        KT_NEW(exchange->arena, double, session->loaded.items[chosen[i]].launches);
   }
   double start = kt_now(), used = kt_read_clock(CLOCK_PROCESS_CPUTIME_ID);
   for (int round = 0; round < rounds; round++) {
-    /* Each round starts one further on, so that no contender always goes first. */
+    /* Each round starts one further on, so that no loaded candidate always goes first. */
     for (int turn = 0; turn < count; turn++) {
       int i = (turn + round) % count;
-      KT_TRY(take_sample(worker, &session->contenders.items[chosen[i]], &timings[i]));
+      KT_TRY(take_sample(worker, &session->loaded.items[chosen[i]], &timings[i]));
     }
     for (int i = 0; i < count; i++) {
-      kt_put_timing(&exchange->out, &timings[i], session->contenders.items[chosen[i]].launches);
+      kt_put_timing(&exchange->out, &timings[i], session->loaded.items[chosen[i]].launches);
     }
   }
   /* Threads spin while they wait for each other, so any time that they lack went to other work. */

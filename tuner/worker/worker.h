@@ -5,36 +5,37 @@
 #include "base/map.h"
 #include "runtime/model.h"
 #include "tuner/worker/protocol.h"
-#include "tuner/worker/specimen.h"
+#include "tuner/worker/test_vectors.h"
 
 /* Something to time: a candidate or a whole model. */
-typedef struct kt_contender {
+typedef struct kt_loaded_candidate {
   kt_sequence_handle *sequence;
   int launches; /* in the sequence */
   int repeats;  /* of the candidate within the sequence */
 
-  /* A CPU candidate's weights, which move through the reservoir from sample to sample. */
-  KT_LIST(struct kt_roving_weight) weights;
-} kt_contender;
+  /* A CPU candidate's weights, which move through the pool of cold weights from sample to sample.
+   */
+  KT_LIST(struct kt_cold_weight) weights;
+} kt_loaded_candidate;
 
-typedef struct kt_roving_weight {
+typedef struct kt_cold_weight {
   kt_argument *argument;
   size_t bytes;
-} kt_roving_weight;
+} kt_cold_weight;
 
 /* All that a RESET clears. */
 typedef struct kt_session {
   kt_arena *arena;
   int threads;
   size_t model_bytes;
-  KT_LIST(kt_contender) contenders;
+  KT_LIST(kt_loaded_candidate) loaded;
   int repeats; /* of each short GPU candidate; 0 before the first */
 
-  const kt_specimen *specimen;   /* of the subject, in its layouts */
-  kt_argument *operands;         /* of each of its operands that is an input, and of its output */
-  bool has_run;                  /* a candidate, since the inputs were written */
-  kt_memory *activations;        /* the arena of plans */
-  KT_LIST(struct kt_port) ports; /* the inputs and outputs of plans */
+  const kt_test_vectors *vectors; /* of the subject, in its layouts */
+  kt_argument *operands;          /* of each of its operands that is an input, and of its output */
+  bool has_run;                   /* a candidate, since the inputs were written */
+  kt_memory *activations;         /* the arena of plans */
+  KT_LIST(struct kt_plan_port) ports; /* the inputs and outputs of plans */
   KT_LIST(struct kt_packed_weight) packed;
 
   kt_context *context; /* of a MODEL */
@@ -52,13 +53,13 @@ typedef struct kt_worker {
   kt_arena *code_arena;
   KT_LIST(kt_code_handle *) units;
 
-  kt_map specimens; /* by their workloads' text */
-  size_t specimen_bytes;
+  kt_map test_vectors; /* by their workloads' text */
+  size_t test_vector_bytes;
 
   /* Small random floats that stand in for a model's weights. Candidates take theirs from it in
    * turn, so a weight is as far from the core when it is read as it would be in the model. */
-  kt_memory reservoir;
-  size_t reservoir_position;
+  kt_memory cold_weights;
+  size_t cold_weights_position;
 } kt_worker;
 
 /* One request. Its frame and its reply live in `arena`, which dies after it. */
@@ -71,17 +72,18 @@ typedef struct kt_exchange {
 /* Answers requests from `input` on `output` until the input ends. */
 kt_status kt_serve(kt_arena *arena, int input, int output, bool is_emulated);
 
-kt_status kt_serve_subject(kt_worker *worker, kt_exchange *exchange);
-kt_status kt_serve_enter(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_workload(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_check(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_plan(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_model(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange);
 
 /* The subject's operand; number `operand_count` is its output. */
-const kt_tensor *kt_subject_tensor(const kt_session *session, int operand);
+const kt_tensor *kt_session_operand(const kt_session *session, int operand);
 
-/* Makes room for the subject's inputs and output, and gives the inputs the specimen's data. */
+/* Makes room for the subject's inputs and output, and gives the inputs the test vector set's data.
+ */
 kt_status kt_hold_operands(kt_worker *worker);
 kt_status kt_write_inputs(kt_worker *worker, kt_arena *arena);
 
@@ -99,11 +101,11 @@ kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *
 /* Makes the session's `activations` at least so large. What points into them stays valid. */
 kt_status kt_grow_activations(kt_worker *worker, size_t bytes);
 
-/* Makes the reservoir at least so large. What points into it stays valid. */
-kt_status kt_fill_reservoir(kt_worker *worker, size_t bytes);
+/* Makes the pool of cold weights at least so large. What points into it stays valid. */
+kt_status kt_grow_cold_weights(kt_worker *worker, size_t bytes);
 
-/* The next `bytes` of the reservoir, going round as many as the model has. */
-size_t kt_draw_from_reservoir(kt_worker *worker, size_t bytes);
+/* The next `bytes` of the pool of cold weights, going round as many as the model has. */
+size_t kt_next_cold_weights(kt_worker *worker, size_t bytes);
 
 /* Reads a kernel, and finds its code. */
 kt_launch kt_get_launch(const kt_worker *worker, kt_reader *in);

@@ -23,12 +23,12 @@ static bool is_small(const kt_expr *e) {
 typedef struct term {
   const kt_expr *operand;
   int64_t factor;
-  kt_value value;
+  kt_printed_value value;
 } term;
 
-static kt_value add_terms(kt_printer *p, const kt_expr *sum, const term *terms, int count) {
+static kt_printed_value add_terms(kt_printer *p, const kt_expr *sum, const term *terms, int count) {
   double bound = 0;
-  kt_scope *home = p->body;
+  kt_text_scope *home = p->body;
   for (int i = 0; i < count; i++) {
     bound += magnitude(terms[i].operand) * fabs((double)terms[i].factor);
     home = kt_inner_scope(home, terms[i].value.home);
@@ -42,7 +42,7 @@ static kt_value add_terms(kt_printer *p, const kt_expr *sum, const term *terms, 
   }
   /* An offset is left in place, where the device's compiler folds it into an address. */
   if (sum->number && bound <= INT32_MAX)
-    return (kt_value){kt_format(p->arena, "(%s)", text.data), home};
+    return (kt_printed_value){kt_format(p->arena, "(%s)", text.data), home};
   return kt_name_value(p, sum->flags & KT_CHANGES ? p->scope : home, kt_scalar_type(sum),
                        text.data);
 }
@@ -53,7 +53,7 @@ static term term_of(kt_printer *p, const kt_expr *operand, int64_t factor, int l
 
 /* A sum is its constant, plus its innermost terms, plus the rest; each part is shared on its own.
  */
-static kt_value print_sum(kt_printer *p, const kt_expr *sum, int lane) {
+static kt_printed_value print_sum(kt_printer *p, const kt_expr *sum, int lane) {
   term *terms = KT_NEW(p->arena, term, sum->count + 1);
   if (sum->number) {
     const kt_expr *constant = kt_int(p->pool, sum->number);
@@ -96,13 +96,13 @@ static const char *divide(kt_arena *arena, const kt_expr *e, const char *a, cons
   return kt_format(arena, "floor_%s(%s, %s)", e->op == KT_DIV ? "quotient" : "remainder", a, b);
 }
 
-kt_value kt_print_integer_arithmetic(kt_printer *p, const kt_expr *e, int lane) {
+kt_printed_value kt_print_integer_arithmetic(kt_printer *p, const kt_expr *e, int lane) {
   if (e->op == KT_SUM) return print_sum(p, e, lane);
-  kt_value a = kt_print_scalar(p, e->operands[0], lane),
-           b = kt_print_scalar(p, e->operands[1], lane);
+  kt_printed_value a = kt_print_scalar(p, e->operands[0], lane),
+                   b = kt_print_scalar(p, e->operands[1], lane);
   const char *text = e->op != KT_MUL ? divide(p->arena, e, a.text, b.text)
                                      : kt_format(p->arena, "%s%s * %s", is_small(e) ? "" : "(u64)",
                                                  a.text, b.text);
-  kt_scope *home = e->flags & KT_CHANGES ? p->scope : kt_inner_scope(a.home, b.home);
+  kt_text_scope *home = e->flags & KT_CHANGES ? p->scope : kt_inner_scope(a.home, b.home);
   return kt_name_value(p, home, kt_scalar_type(e), text);
 }

@@ -17,13 +17,13 @@ void kt_print_line(kt_printer *p, const char *format, ...) {
 }
 
 static void open_scope(kt_printer *p) {
-  kt_scope *scope = KT_NEW(p->arena, kt_scope, 1);
-  *scope = (kt_scope){p->scope, p->scope ? p->scope->depth + 1 : 1, .text = {p->arena}};
+  kt_text_scope *scope = KT_NEW(p->arena, kt_text_scope, 1);
+  *scope = (kt_text_scope){p->scope, p->scope ? p->scope->depth + 1 : 1, .text = {p->arena}};
   p->scope = scope;
 }
 
 static const char *close_scope(kt_printer *p) {
-  kt_scope *scope = p->scope;
+  kt_text_scope *scope = p->scope;
   scope->is_closed = true;
   p->scope = scope->outer;
   return kt_text_string(&scope->text);
@@ -48,10 +48,10 @@ static const char *print_bound(kt_printer *p, const kt_expr *bound) {
 
 static void print_loop(kt_printer *p, const kt_statement *s) {
   const char *begin = print_bound(p, s->index), *end = print_bound(p, s->value);
-  const char *body = nested_text(p, &s->body, s->subject);
+  const char *body = nested_text(p, &s->body, s->variable);
   bool is_small =
       s->index->least >= INT32_MIN && kt_greater(s->index->most, s->value->most) <= INT32_MAX;
-  const char *name = kt_format(p->arena, "x%" PRId64, s->subject->number);
+  const char *name = kt_format(p->arena, "x%" PRId64, s->variable->number);
   if (s->unroll) kt_print_line(p, "#pragma unroll %d", s->unroll);
   kt_print_line(p, "for (%s %s = %s; %s < %s; %s++) {\n%s}", is_small ? "int" : "i64", name, begin,
                 name, end, name, body);
@@ -76,12 +76,12 @@ static bool is_vector(const kt_expr *local) {
 }
 
 static void print_assignment(kt_printer *p, const kt_statement *s) {
-  if (is_vector(s->subject)) {
-    kt_print_line(p, "%s = %s;", kt_print_vector(p, s->subject), kt_print_vector(p, s->value));
+  if (is_vector(s->variable)) {
+    kt_print_line(p, "%s = %s;", kt_print_vector(p, s->variable), kt_print_vector(p, s->value));
     return;
   }
-  for (int lane = 0; lane < (s->subject->flags & KT_VARIES ? p->lanes : 1); lane++) {
-    kt_print_line(p, "%s = %s;", kt_print_scalar(p, s->subject, lane).text,
+  for (int lane = 0; lane < (s->variable->flags & KT_VARIES ? p->lanes : 1); lane++) {
+    kt_print_line(p, "%s = %s;", kt_print_scalar(p, s->variable, lane).text,
                   kt_print_scalar(p, s->value, lane).text);
   }
 }
@@ -93,7 +93,7 @@ static void print_block(kt_printer *p, const kt_block *block) {
       case KT_FOR: print_loop(p, s); break;
       case KT_IF: print_conditional(p, s); break;
       case KT_LET:
-        define_variable(p, s->subject, kt_print_scalar(p, s->value, 0).text);
+        define_variable(p, s->variable, kt_print_scalar(p, s->value, 0).text);
         print_block(p, &s->body);
         break;
       case KT_ASSIGN: print_assignment(p, s); break;

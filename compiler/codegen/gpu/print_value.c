@@ -9,17 +9,18 @@
 enum { ALL_LANES = -1, EFFECTS = KT_CHANGES | KT_MAY_FAIL | KT_READS };
 
 typedef struct known_value {
-  kt_value value;
+  kt_printed_value value;
   int statement; /* that it was computed for */
 } known_value;
 
-static const kt_value *recall(const kt_printer *p, const kt_expr *e, int lane) {
+static const kt_printed_value *recall(const kt_printer *p, const kt_expr *e, int lane) {
   const known_value *known = kt_map_get(&p->values, (int[]){e->id, lane}, 2 * sizeof(int));
   if (!known || known->value.home->is_closed) return NULL;
   return e->flags & KT_CHANGES && known->statement != p->statements ? NULL : &known->value;
 }
 
-static kt_value remember(kt_printer *p, const kt_expr *e, int lane, kt_value value) {
+static kt_printed_value remember(kt_printer *p, const kt_expr *e, int lane,
+                                 kt_printed_value value) {
   known_value known = {value, p->statements};
   kt_map_put(&p->values, (int[]){e->id, lane}, 2 * sizeof(int),
              kt_duplicate(p->arena, &known, sizeof known));
@@ -28,14 +29,15 @@ static kt_value remember(kt_printer *p, const kt_expr *e, int lane, kt_value val
 
 const char *kt_bind_variable(kt_printer *p, const kt_expr *variable) {
   const char *name = kt_format(p->arena, "x%" PRId64, variable->number);
-  return remember(p, variable, 0, (kt_value){name, p->scope}).text;
+  return remember(p, variable, 0, (kt_printed_value){name, p->scope}).text;
 }
 
-kt_value kt_name_value(kt_printer *p, kt_scope *home, const char *type, const char *definition) {
+kt_printed_value kt_name_value(kt_printer *p, kt_text_scope *home, const char *type,
+                               const char *definition) {
   const char *name = kt_format(p->arena, "t%d", p->names++);
   if (p->may_have_barriers && strcmp(type, "bool") == 0) type = "flag";
   kt_append(&home->text, "%*sconst %s %s = %s;\n", 2 * home->depth, "", type, name, definition);
-  return (kt_value){name, home};
+  return (kt_printed_value){name, home};
 }
 
 const char *kt_scalar_type(const kt_expr *e) {
@@ -112,7 +114,7 @@ static bool is_whole(kt_printer *p, const kt_expr *e) {
   return e->op == KT_LOCAL || (is_arithmetic && p->dialect->has_vector_arithmetic);
 }
 
-static kt_value compute_scalar(kt_printer *p, const kt_expr *e, int lane) {
+static kt_printed_value compute_scalar(kt_printer *p, const kt_expr *e, int lane) {
   if (e->op == KT_READ) {
     return kt_name_value(p, p->scope, kt_scalar_type(e), kt_print_scalar_read(p, e, lane));
   }
@@ -120,9 +122,9 @@ static kt_value compute_scalar(kt_printer *p, const kt_expr *e, int lane) {
     return kt_print_integer_arithmetic(p, e, lane);
   }
   const char *operands[3] = {"", "", ""};
-  kt_scope *home = e->flags & EFFECTS ? p->scope : p->body;
+  kt_text_scope *home = e->flags & EFFECTS ? p->scope : p->body;
   for (int i = 0; i < e->count; i++) {
-    kt_value operand = kt_print_scalar(p, e->operands[i], lane);
+    kt_printed_value operand = kt_print_scalar(p, e->operands[i], lane);
     operands[i] = operand.text;
     home = kt_inner_scope(home, operand.home);
   }
@@ -133,13 +135,13 @@ static const kt_expr *lane_number(kt_pool *pool, const kt_expr *lane, void *numb
   return kt_int(pool, kt_lesser(*(const int *)number, lane->most));
 }
 
-kt_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane) {
-  if (e->op == KT_CONSTANT) return (kt_value){literal(p->arena, e), p->body};
+kt_printed_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane) {
+  if (e->op == KT_CONSTANT) return (kt_printed_value){literal(p->arena, e), p->body};
   if (!(e->flags & KT_VARIES)) lane = 0;
-  const kt_value *known = recall(p, e, lane);
+  const kt_printed_value *known = recall(p, e, lane);
   if (known) return *known;
 
-  kt_value value = {NULL, p->scope};
+  kt_printed_value value = {NULL, p->scope};
   if ((e->op == KT_READ || e->op == KT_CHECKED) && lane >= kt_lanes_of(p, e)) {
     value.text = literal(p->arena, kt_zero(p->pool, e->type));
   } else if (is_whole(p, e)) {
@@ -171,7 +173,7 @@ static const char *join_lanes(kt_printer *p, const kt_expr *e, const char *type)
 }
 
 const char *kt_print_vector(kt_printer *p, const kt_expr *e) {
-  const kt_value *known = recall(p, e, ALL_LANES);
+  const kt_printed_value *known = recall(p, e, ALL_LANES);
   if (known) return known->text;
   const char *type = p->lanes == 4 ? "float4" : "float2", *definition;
   if (!is_whole(p, e)) {

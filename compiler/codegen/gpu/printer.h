@@ -12,17 +12,17 @@
 
 /* A scope's text joins its parent's when it closes, so a line added to the parent meanwhile comes
  * before it. */
-typedef struct kt_scope {
-  struct kt_scope *outer;
+typedef struct kt_text_scope {
+  struct kt_text_scope *outer;
   int depth;
   bool is_closed;
   kt_text text;
-} kt_scope;
+} kt_text_scope;
 
-typedef struct kt_value {
+typedef struct kt_printed_value {
   const char *text; /* a name, a literal, or something in parentheses */
-  kt_scope *home;
-} kt_value;
+  kt_text_scope *home;
+} kt_printed_value;
 
 typedef struct kt_printer {
   kt_arena *arena;
@@ -30,7 +30,7 @@ typedef struct kt_printer {
   const kt_routine *routine;
   kt_pool *pool;
   int lanes;
-  kt_scope *body, *scope; /* the outermost and the innermost */
+  kt_text_scope *body, *scope; /* the outermost and the innermost */
   kt_map values;
   int names, statements; /* so far */
   bool *uses_buffer;
@@ -48,17 +48,18 @@ const char *kt_element_type(kt_dtype dtype);
 const char *kt_bind_variable(kt_printer *p, const kt_expr *variable);
 
 /* The value of `e` in one lane, and of a float in all lanes. */
-kt_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane);
+kt_printed_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane);
 const char *kt_print_vector(kt_printer *p, const kt_expr *e);
 
 /* `type` = `definition`, named in `home`. */
-kt_value kt_name_value(kt_printer *p, kt_scope *home, const char *type, const char *definition);
+kt_printed_value kt_name_value(kt_printer *p, kt_text_scope *home, const char *type,
+                               const char *definition);
 
 /* An integer from KT_SUM, KT_MUL, KT_DIV or KT_MOD. */
-kt_value kt_print_integer_arithmetic(kt_printer *p, const kt_expr *e, int lane);
+kt_printed_value kt_print_integer_arithmetic(kt_printer *p, const kt_expr *e, int lane);
 const char *kt_integer_literal(kt_arena *arena, int64_t number);
 
-static inline kt_scope *kt_inner_scope(kt_scope *a, kt_scope *b) {
+static inline kt_text_scope *kt_inner_scope(kt_text_scope *a, kt_text_scope *b) {
   return a->depth > b->depth ? a : b;
 }
 

@@ -67,7 +67,7 @@ static LLVMValueRef combine(kt_emitter *e, const kt_statement *fold, LLVMValueRe
 
 static LLVMValueRef emit_fold(kt_emitter *e, const kt_statement *fold) {
   LLVMValueRef all =
-      kt_emit_as(e, fold->value, LLVMVectorType(kt_type_of(e, fold->subject), e->lanes));
+      kt_emit_as(e, fold->value, LLVMVectorType(kt_type_of(e, fold->variable), e->lanes));
   for (unsigned half = e->lanes / 2; half >= 1; half /= 2) {
     LLVMTypeRef picks = LLVMVectorType(e->int32, half);
     all = combine(e, fold, LLVMBuildShuffleVector(e->builder, all, all, kt_ramp(picks, 0, 1), ""),
@@ -80,17 +80,17 @@ static void emit_statement(kt_emitter *e, const kt_statement *s) {
   switch (s->kind) {
     case KT_FOR: {
       LLVMValueRef begin = kt_emit(e, s->index);
-      emit_loop(e, s->subject, begin, kt_emit(e, s->value), &s->body);
+      emit_loop(e, s->variable, begin, kt_emit(e, s->value), &s->body);
       break;
     }
-    case KT_LET: emit_scope(e, &s->body, s->subject, kt_emit(e, s->value)); break;
+    case KT_LET: emit_scope(e, &s->body, s->variable, kt_emit(e, s->value)); break;
     case KT_IF: emit_choice(e, s); break;
     case KT_ASSIGN:
-      LLVMBuildStore(e->builder, kt_emit_as(e, s->value, kt_type_of(e, s->subject)),
-                     e->slots.items[s->subject->id]);
+      LLVMBuildStore(e->builder, kt_emit_as(e, s->value, kt_type_of(e, s->variable)),
+                     e->slots.items[s->variable->id]);
       break;
     case KT_FOLD:
-      LLVMBuildStore(e->builder, emit_fold(e, s), e->slots.items[s->subject->id]);
+      LLVMBuildStore(e->builder, emit_fold(e, s), e->slots.items[s->variable->id]);
       break;
     case KT_STORE: kt_emit_store(e, s); break;
     case KT_PREFETCH: kt_emit_prefetch(e, s); break;

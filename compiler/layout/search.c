@@ -1,0 +1,130 @@
+/* Dynamic programming over the calls. A state is the layouts of the feature maps that are still to
+ * be read, so branches and residuals are handled exactly. Only the cheapest states are kept. */
+#include "compiler/layout/search.h"
+
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "compiler/layout/aliases.h"
+
+enum { MOST_STATES = 64 };
+
+typedef struct state {
+  uint64_t choices; /* a bit for each slot */
+  double seconds;
+  int choice; /* for the output of its call */
+  const struct state *before;
+} state;
+
+typedef KT_LIST(state) state_list;
+
+typedef struct layout_search {
+  kt_arena *arena;
+  const kt_program *program;
+  const kt_target *target;
+  kt_call_cost *call_cost;
+  void *context;
+  int *last_call; /* of each tensor */
+  int *slots;     /* of each tensor, from 1; 0 if it has no choice */
+  uint64_t taken;
+} layout_search;
+
+_Static_assert(KT_LAYOUT_CHOICES == 2, "a state has one bit for a layout");
+
+static const kt_workload *workload_of(const layout_search *m, int call) {
+  return m->program->workloads.items[m->program->calls.items[call].workload].workload;
+}
+
+static kt_layout layout_for(const layout_search *m, int tensor, int choice) {
+  return kt_layout_of(m->program, tensor, kt_layout_choice(m->target, choice));
+}
+
+static double cost_of(const layout_search *m, kt_map *known, int call, uint64_t choices) {
+  const kt_workload *workload = workload_of(m, call);
+  kt_layout layouts[KT_MOST_OPERANDS + 1];
+  for (int i = 0; i <= workload->operand_count; i++) {
+    int tensor = m->program->calls.items[call].tensors[i], slot = m->slots[tensor];
+    layouts[i] = layout_for(m, tensor, slot && (choices >> (slot - 1) & 1));
+  }
+  size_t offsets[KT_MOST_OPERANDS];
+  if (kt_can_be_in_place(workload, layouts, m->target, offsets)) return 0;
+  size_t size = ((size_t)workload->operand_count + 1) * sizeof *layouts;
+  double *cost = kt_map_get(known, layouts, size);
+  if (cost) return *cost;
+  cost = KT_NEW(known->arena, double, 1);
+  *cost = m->call_cost(m->context, call, kt_spell_layouts(known->arena, workload, layouts));
+  kt_map_put(known, layouts, size, cost);
+  return *cost;
+}
+
+static int compare_states(const void *first, const void *second) {
+  const state *a = first, *b = second;
+  if (a->seconds != b->seconds) return a->seconds < b->seconds ? -1 : 1;
+  return (a->choices > b->choices) - (a->choices < b->choices);
+}
+
+static void offer(const layout_search *m, state_list *states, state next) {
+  for (int i = 0; i < states->count; i++) {
+    if (states->items[i].choices != next.choices) continue;
+    if (next.seconds < states->items[i].seconds) states->items[i] = next;
+    return;
+  }
+  KT_PUSH(m->arena, *states, next);
+}
+
+static state_list advance(layout_search *m, state_list before, int call) {
+  const int *tensors = m->program->calls.items[call].tensors;
+  int operands = workload_of(m, call)->operand_count, output = tensors[operands];
+  uint64_t bit = 0, dying = 0;
+  if (layout_for(m, output, 0) != layout_for(m, output, 1) && ~m->taken) {
+    m->slots[output] = __builtin_ctzll(~m->taken) + 1;
+    m->taken |= bit = (uint64_t)1 << (m->slots[output] - 1);
+  }
+  for (int i = 0; i <= operands; i++) {
+    int slot = m->slots[tensors[i]];
+    if (slot && m->last_call[tensors[i]] == call) dying |= (uint64_t)1 << (slot - 1);
+  }
+  kt_map known = {kt_arena_child(m->arena)};
+  state_list after = {0};
+  for (const state *s = before.items; s != before.items + before.count; s++) {
+    for (int choice = 0; choice <= (bit != 0); choice++) {
+      uint64_t choices = s->choices | (choice ? bit : 0);
+      offer(m, &after,
+            (state){choices & ~dying, s->seconds + cost_of(m, &known, call, choices), choice, s});
+    }
+  }
+  kt_arena_destroy(known.arena);
+  m->taken &= ~dying;
+  qsort(after.items, (size_t)after.count, sizeof(state), compare_states);
+  after.count = (int)kt_lesser(after.count, MOST_STATES);
+  return after;
+}
+
+const kt_layout *kt_search_layouts(kt_arena *arena, const kt_program *program,
+                                   const kt_target *target, kt_call_cost *call_cost, void *context,
+                                   double *seconds) {
+  int count = program->graph->tensors.count;
+  layout_search m = {arena,
+                     program,
+                     target,
+                     call_cost,
+                     context,
+                     KT_NEW(arena, int, count),
+                     KT_NEW(arena, int, count)};
+  for (int call = 0; call < program->calls.count; call++) {
+    for (int i = 0; i <= workload_of(&m, call)->operand_count; i++) {
+      m.last_call[program->calls.items[call].tensors[i]] = call;
+    }
+  }
+  state_list states = {&(state){0}, 1};
+  for (int call = 0; call < program->calls.count; call++) states = advance(&m, states, call);
+
+  kt_layout *layouts = KT_NEW(arena, kt_layout, count);
+  const state *s = states.items;
+  *seconds = s->seconds;
+  for (int call = program->calls.count - 1; call >= 0; call--, s = s->before) {
+    int output = program->calls.items[call].tensors[workload_of(&m, call)->operand_count];
+    layouts[output] = layout_for(&m, output, s->choice);
+  }
+  return layouts;
+}

@@ -1,0 +1,49 @@
+/* A program: a graph after its passes, cut into calls of workloads. Tuning and compiling both start
+ * from it, and making it never reads a log, so both see the same workloads. */
+#ifndef KT_COMPILER_PARTITION_PROGRAM_H
+#define KT_COMPILER_PARTITION_PROGRAM_H
+
+#include "compiler/graph/graph.h"
+#include "ir/workload.h"
+
+enum { KT_HIGHEST_LEVEL = 3 };
+
+typedef struct kt_counted_workload {
+  const kt_workload *workload;
+  int count; /* its calls */
+} kt_counted_workload;
+
+typedef struct kt_call {
+  int workload;
+  const int *tensors; /* of the graph: each operand, then the output */
+  kt_node_set nodes;  /* of the graph */
+} kt_call;
+
+typedef struct kt_program {
+  const kt_graph *graph;
+  KT_LIST(kt_counted_workload) workloads; /* distinct, in the order of their first calls */
+  KT_LIST(kt_call) calls;                 /* in the order in which they run */
+
+  /* For each tensor, the one whose memory it is: itself, or what a reshape leaves in place. */
+  const int *owners;
+
+  /* For each tensor: whether axis 1 holds its channels and its layout is free. The rest are plain.
+   */
+  const bool *is_feature_map;
+} kt_program;
+
+/* Runs the passes of -O<level> on `graph` and cuts it up. The program lives in the graph's arena.
+ */
+kt_status kt_program_create(kt_graph *graph, int level, const kt_program **program);
+
+/* A program, only for tuning or listing, that calls each workload as a layer within some model. */
+const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *const *workloads,
+                                          int count);
+
+/* Whether it came from a graph, and so can be run. */
+bool kt_program_is_model(const kt_program *program);
+
+/* The bytes of the weights that one run reads, before packing. */
+size_t kt_program_weight_bytes(const kt_program *program);
+
+#endif

@@ -1,0 +1,160 @@
+/* A device may refuse a kernel that its stated limits allow, as OpenCL does with a large block of a
+ * kernel that needs many registers. Only the log knows. */
+#include "compiler/select/failures.h"
+
+#include <stdlib.h>
+
+#include "db/count.h"
+#include "db/trial.h"
+
+enum { LEADERS = 24, VARIED_LEADERS = 3, RANDOM_SCHEDULES = 256 };
+
+typedef struct code {
+  bool is_built;
+  uint64_t fingerprint;
+  int block_threads; /* of its largest block */
+} code;
+
+static code code_of(const kt_failures *failures, const kt_schedule *schedule) {
+  kt_arena *scratch = kt_arena_child(failures->arena);
+  const kt_routine *routine;
+  kt_status status = kt_lower(scratch, failures->space, schedule, &routine);
+  code made = {.is_built = !status};
+  kt_status_free(status);
+  if (made.is_built) made.fingerprint = kt_routine_fingerprint(routine);
+  for (int i = 0; made.is_built && i < routine->kernels.count; i++) {
+    made.block_threads =
+        (int)kt_greater(made.block_threads, routine->kernels.items[i]->block_threads);
+  }
+  kt_arena_destroy(scratch);
+  return made;
+}
+
+typedef struct verdict {
+  kt_schedule schedule;
+  const kt_trial *trial; /* that rules it out for good, or else its latest */
+} verdict;
+
+typedef struct verdicts {
+  kt_map by_schedule;
+  KT_LIST(verdict *) all;
+} verdicts;
+
+static kt_status read_verdicts(kt_log *log, const kt_record_key *key, const kt_space *space,
+                               verdicts *found) {
+  kt_arena *arena = found->by_schedule.arena;
+  bool may_hold_failures;
+  kt_trial_list trials = {0};
+  KT_TRY(kt_log_may_hold_failures(log, key, &may_hold_failures));
+  if (may_hold_failures) KT_TRY(kt_log_trials(log, arena, key, &trials));
+  for (int i = 0; i < trials.count; i++) {
+    const kt_trial *trial = &trials.items[i];
+    verdict read = {.trial = trial};
+    if (trial->is_emulated || kt_read_schedule(space, trial->schedule, trial->template_version,
+                                               &read.schedule) != KT_AS_WRITTEN) {
+      continue;
+    }
+    verdict *known = kt_map_get(&found->by_schedule, &read.schedule, sizeof read.schedule);
+    if (!known) {
+      known = kt_duplicate(arena, &read, sizeof read);
+      kt_map_put(&found->by_schedule, &read.schedule, sizeof read.schedule, known);
+      KT_PUSH(arena, found->all, known);
+    }
+    if (kt_trial_disqualifies(known->trial)) continue;
+    if (kt_trial_disqualifies(trial) || trial->date >= known->trial->date) known->trial = trial;
+  }
+  return NULL;
+}
+
+kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
+                           const kt_kernel_instance *instance, kt_failures *failures) {
+  *failures = (kt_failures){.arena = arena, .space = instance->space, .fingerprints = {arena}};
+  verdicts found = {.by_schedule = {arena}};
+  kt_record_key key = kt_record_key_of(arena, instance);
+  key.device = device;
+  /* What failed in a strict run fails in any other, and the reverse. */
+  const char *layouts[] = {instance->layouts,
+                           kt_format(arena, "%s" KT_STRICT_MARK, instance->layouts)};
+  for (int i = 0; i < KT_COUNT(layouts); i++) {
+    key.layouts = layouts[i];
+    KT_TRY(read_verdicts(log, &key, instance->space, &found));
+  }
+  for (int i = 0; i < found.all.count; i++) {
+    const verdict *v = found.all.items[i];
+    if (v->trial->outcome == KT_TRIAL_OK) continue;
+    code failed = code_of(failures, &v->schedule);
+    kt_map_put(&failures->fingerprints, &failed.fingerprint, sizeof failed.fingerprint, arena);
+    if (v->trial->outcome != KT_TRIAL_UNLAUNCHED || !failed.block_threads) continue;
+    if (!failures->block_threads || failed.block_threads < failures->block_threads) {
+      failures->block_threads = failed.block_threads;
+    }
+  }
+  return NULL;
+}
+
+kt_risk kt_risk_of(const kt_failures *failures, const kt_schedule *schedule) {
+  if (!failures->fingerprints.count) return KT_NO_KNOWN_RISK;
+  code made = code_of(failures, schedule);
+  if (!made.is_built ||
+      kt_map_get(&failures->fingerprints, &made.fingerprint, sizeof made.fingerprint)) {
+    return KT_KNOWN_TO_FAIL;
+  }
+  bool is_large = failures->block_threads && 2 * made.block_threads > failures->block_threads;
+  return is_large ? KT_LARGE_BLOCK : KT_NO_KNOWN_RISK;
+}
+
+typedef struct candidate {
+  kt_schedule schedule;
+  double seconds;
+  int order;
+} candidate;
+
+typedef struct candidates {
+  kt_map seen;
+  KT_LIST(candidate) all;
+} candidates;
+
+static void add_candidate(candidates *pool, kt_schedule schedule) {
+  if (kt_map_get(&pool->seen, &schedule, sizeof schedule)) return;
+  kt_map_put(&pool->seen, &schedule, sizeof schedule, pool);
+  candidate made = {
+      .schedule = schedule, .seconds = kt_estimate(&schedule), .order = pool->all.count};
+  KT_PUSH(pool->seen.arena, pool->all, made);
+}
+
+static void add_neighbours(candidates *pool, const kt_schedule *schedule) {
+  const kt_variant *variant = schedule->variant;
+  for (int knob = 0; knob < variant->template->knob_count; knob++) {
+    for (int i = 0; i < variant->choices[knob].count; i++) {
+      kt_schedule next = *schedule;
+      if (kt_set_knob(&next, knob, variant->choices[knob].values[i])) add_candidate(pool, next);
+    }
+  }
+}
+
+static int compare_candidates(const void *first, const void *second) {
+  const candidate *a = first, *b = second;
+  return a->seconds != b->seconds ? KT_ORDER(a->seconds, b->seconds) : a->order - b->order;
+}
+
+/* The favourites are much alike, so their neighbours and some seeded random schedules join them. */
+kt_risk kt_find_safest(const kt_failures *failures, kt_schedule *schedule) {
+  candidates pool = {.seen = {failures->arena}};
+  kt_schedule_list leaders = kt_best_estimated(failures->arena, failures->space, LEADERS);
+  for (int i = 0; i < leaders.count; i++) add_candidate(&pool, leaders.items[i]);
+  for (int i = 0; i < leaders.count && i < VARIED_LEADERS; i++) {
+    add_neighbours(&pool, &leaders.items[i]);
+  }
+  kt_random random = {0};
+  for (int i = 0; i < RANDOM_SCHEDULES; i++) {
+    add_candidate(&pool, kt_random_schedule(failures->space, &random));
+  }
+  qsort(pool.all.items, (size_t)pool.all.count, sizeof(candidate), compare_candidates);
+  kt_risk least = KT_KNOWN_TO_FAIL;
+  *schedule = leaders.items[0];
+  for (int i = 0; i < pool.all.count && least != KT_NO_KNOWN_RISK; i++) {
+    kt_risk risk = kt_risk_of(failures, &pool.all.items[i].schedule);
+    if (risk < least) least = risk, *schedule = pool.all.items[i].schedule;
+  }
+  return least;
+}

@@ -1,0 +1,100 @@
+/* The text of model records. */
+#include "compiler/select/model_record.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/wire.h"
+
+static const char model_word[] = "model ", record_word[] = "lineup ";
+
+static int operands_of(const kt_program *program, int call) {
+  return program->workloads.items[program->calls.items[call].workload].workload->operand_count;
+}
+
+static int output_of(const kt_program *program, int call) {
+  return program->calls.items[call].tensors[operands_of(program, call)];
+}
+
+/* The workloads and how they are joined; not the weights' values, nor any name. */
+kt_record_key kt_model_key(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                           const kt_workload *const *spellings) {
+  kt_text calls = {kt_arena_child(arena)};
+  int *producers = KT_NEW(calls.arena, int, program->graph->tensors.count);
+  for (int i = 0; i < program->calls.count; i++) {
+    const kt_call *call = &program->calls.items[i];
+    const kt_workload *own = program->workloads.items[call->workload].workload;
+    kt_put_integer(&calls, (int64_t)(spellings ? spellings[call->workload] : own)->key);
+    for (int j = 0; j < operands_of(program, i); j++) {
+      kt_put_integer(&calls, producers[program->owners[call->tensors[j]]]);
+    }
+    producers[program->owners[output_of(program, i)]] = i + 1;
+  }
+  uint64_t key = kt_hash(kt_text_string(&calls), calls.size);
+  kt_arena_destroy(calls.arena);
+  return (kt_record_key){kt_format(arena, "%s%016" PRIx64, model_word, key), key,
+                         kt_target_identity(arena, setting->target), setting->threads,
+                         setting->is_strict ? "strict" : ""};
+}
+
+bool kt_is_model_key(const kt_record_key *key) {
+  return strncmp(key->workload, model_word, strlen(model_word)) == 0;
+}
+
+uint32_t kt_schedule_hash(const char *schedule) {
+  return (uint32_t)kt_hash_string(schedule);
+}
+
+const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
+                                 const kt_layout_assignment *assignment, const kt_schedule *bests,
+                                 const kt_schedule *used) {
+  kt_text text = {arena};
+  kt_append(&text, "%s", record_word);
+  for (int first = 0, end = 0; first < program->calls.count; first = end) {
+    kt_layout layout = assignment->layouts[output_of(program, first)];
+    while (end < program->calls.count && assignment->layouts[output_of(program, end)] == layout) {
+      end++;
+    }
+    kt_append(&text, "%s%s*%d", first ? "," : "", kt_layout_name(arena, layout), end - first);
+  }
+  for (int i = 0; i < assignment->instances.count; i++) {
+    kt_append(&text, " %08" PRIx32, kt_schedule_hash(kt_schedule_text(arena, &bests[i])));
+    if (kt_schedule_equal(&bests[i], &used[i])) continue;
+    kt_append(&text, ">%08" PRIx32, kt_schedule_hash(kt_schedule_text(arena, &used[i])));
+  }
+  return text.data;
+}
+
+static bool read_layout(kt_arena *arena, const kt_target *target, char **at, kt_layout *layout) {
+  for (int choice = -1; choice < KT_LAYOUT_CHOICES; choice++) {
+    *layout = choice < 0 ? KT_PLAIN : kt_layout_choice(target, choice);
+    const char *name = kt_layout_name(arena, *layout);
+    if (strncmp(*at, name, strlen(name)) != 0 || (*at)[strlen(name)] != '*') continue;
+    *at += strlen(name) + 1;
+    return true;
+  }
+  return false;
+}
+
+bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_target *target,
+                          const char *text, kt_model_record *model_record) {
+  if (strncmp(text, record_word, strlen(record_word)) != 0) return false;
+  char *at = (char *)text + strlen(record_word);
+  kt_layout *layouts = KT_NEW(arena, kt_layout, program->graph->tensors.count), layout;
+  *model_record = (kt_model_record){layouts};
+  for (int call = 0; call < program->calls.count; at += *at == ',') {
+    if (!read_layout(arena, target, &at, &layout)) return false;
+    long run = strtol(at, &at, 10);
+    if (run < 1 || run > program->calls.count - call) return false;
+    while (run--) layouts[output_of(program, call++)] = layout;
+  }
+  for (char *end; *at == ' '; at = end) {
+    kt_schedule_hashes hashes = {(uint32_t)strtoul(at, &end, 16)};
+    if (end == at) return false;
+    hashes.used = *end == '>' ? (uint32_t)strtoul(end + 1, &end, 16) : hashes.best;
+    KT_PUSH(arena, model_record->instances, hashes);
+  }
+  return !*at;
+}

@@ -1,0 +1,48 @@
+/* Model records: what timing a whole model showed, for that model alone.
+ *
+ * A model is a record key in the log, named "model" and a hash of its calls, and a model record is
+ * one of its schedules. It gives the layouts of the calls' outputs, as runs, and then a word for
+ * each case:
+ *
+ *   model record last*12,block16*8,plain*2 3fa2c1d0 77aa01bc>0c41e9d2 ...
+ *
+ * A word is a hash of the schedule that was the case's best at the time, followed by that of
+ * another confirmed schedule if the model ran that instead. Once a case has a new best, that is
+ * used. */
+#ifndef KT_COMPILER_SELECT_MODEL_RECORD_H
+#define KT_COMPILER_SELECT_MODEL_RECORD_H
+
+#include "compiler/select/selection.h"
+
+enum { KT_MODEL_RECORD_VERSION = 1 };
+
+/* Its layouts are empty, or "strict" if the setting is. */
+/* `spellings`, unless it is NULL, has a workload to stand for each of the program's. */
+kt_record_key kt_model_key(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                           const kt_workload *const *spellings);
+
+/* Whether a record key's workload names a model. */
+bool kt_is_model_key(const kt_record_key *key);
+
+/* `bests` and `played` have a schedule for each case. */
+const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
+                                 const kt_layout_assignment *assignment, const kt_schedule *bests,
+                                 const kt_schedule *used);
+
+typedef struct kt_schedule_hashes {
+  uint32_t best, used;
+} kt_schedule_hashes;
+
+typedef struct kt_model_record {
+  const kt_layout *layouts; /* for each tensor */
+  KT_LIST(kt_schedule_hashes) instances;
+} kt_model_record;
+
+/* False if it is malformed, or does not suit the program and the target. */
+bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_target *target,
+                          const char *text, kt_model_record *model_record);
+
+/* What a word holds of a schedule's text. */
+uint32_t kt_schedule_hash(const char *schedule);
+
+#endif

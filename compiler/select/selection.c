@@ -1,0 +1,252 @@
+/* The fastest model record, if the model was timed whole. Otherwise, for each instance an exact
+ * record, else a relative's, else the default; and then the best layout assignment. Last, whatever
+ * is known to fail is replaced. */
+#include "compiler/select/selection.h"
+
+#include <math.h>
+
+#include "base/parallel.h"
+#include "compiler/layout/search.h"
+#include "compiler/select/failures.h"
+#include "compiler/select/lookup.h"
+#include "compiler/select/model_record.h"
+#include "runtime/cpu/host.h"
+
+const char *kt_origin_name(kt_origin origin) {
+  static const char *const names[KT_ORIGIN_COUNT] = {"fixed", "exact", "similar", "default"};
+  return names[origin];
+}
+
+kt_record_key kt_record_key_of(kt_arena *arena, const kt_kernel_instance *instance) {
+  const kt_problem *problem = &instance->space->nest->problem;
+  const char *layouts = instance->space->is_restricted
+                            ? kt_format(arena, "%s" KT_STRICT_MARK, instance->layouts)
+                            : instance->layouts;
+  return (kt_record_key){problem->workload->text, problem->workload->family,
+                         kt_target_identity(arena, problem->target), problem->threads, layouts};
+}
+
+typedef struct chooser {
+  const kt_layout_assignment *assignment;
+  kt_choice *choices;
+} chooser;
+
+static kt_status choose_default(kt_arena *arena, int index, void *context) {
+  (void)arena;
+  const chooser *job = context;
+  const kt_space *space = job->assignment->instances.items[index].space;
+  kt_choice *choice = &job->choices[index];
+  if (choice->origin == KT_EXACT) return NULL;
+  choice->schedule = kt_default_schedule(space);
+  choice->origin = kt_space_has_knobs(space) ? KT_DEFAULT : KT_FIXED;
+  choice->seconds = kt_estimate(&choice->schedule);
+  return NULL;
+}
+
+/* The default is the analytic model's favourite, so a relative's winner always looks slower to it.
+ * A measurement is trusted over that, and the more so the nearer it was. */
+static void prefer_similar(kt_lookup *lookup, const kt_kernel_instance *instance,
+                           kt_choice *choice) {
+  kt_similar_list similar_records = kt_find_similar(lookup, instance);
+  for (int i = 0; i < similar_records.count; i++) {
+    const kt_similar_record *similar = &similar_records.items[i];
+    /* A strict winner has never met a default of that kind. */
+    if (similar->is_strict && choice->schedule.variant->template->mixes_inputs) continue;
+    if (kt_estimate(&similar->schedule) > choice->seconds * (similar->is_same_anchor ? 2 : 1.2))
+      continue;
+    choice->schedule = similar->schedule;
+    choice->origin = KT_SIMILAR;
+    return;
+  }
+}
+
+static void sum_up(kt_arena *arena, const kt_program *program, kt_selection *selection) {
+  kt_choice *workloads = KT_NEW(arena, kt_choice, program->workloads.count);
+  for (int i = 0; i < selection->assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &selection->assignment->instances.items[i];
+    const kt_choice *choice = &selection->choices[i];
+    if (choice->origin >= workloads[instance->workload].origin)
+      workloads[instance->workload] = *choice;
+    selection->seconds += instance->count * choice->seconds;
+    if (choice->origin > KT_EXACT) selection->fallback_seconds += instance->count * choice->seconds;
+  }
+  for (int i = 0; i < program->workloads.count; i++) selection->counts[workloads[i].origin]++;
+  selection->workloads = workloads;
+}
+
+typedef struct selector {
+  kt_arena *arena;
+  const kt_program *program;
+  const kt_setting *setting;
+  kt_layout_assigner *assigner;
+  kt_lookup *lookup;
+} selector;
+
+static kt_choice *find_exact_choices(const selector *s, const kt_layout_assignment *assignment) {
+  kt_choice *choices = KT_NEW(s->arena, kt_choice, assignment->instances.count);
+  for (int i = 0; i < assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &assignment->instances.items[i];
+    if (kt_space_has_knobs(instance->space)) kt_find_exact(s->lookup, instance, &choices[i]);
+  }
+  return choices;
+}
+
+static kt_status complete(const selector *s, const kt_layout_assignment *assignment,
+                          kt_choice *choices, kt_selection **selection) {
+  KT_TRY(kt_parallel_for(s->arena, assignment->instances.count, kt_usable_cores(), choose_default,
+                         &(chooser){assignment, choices}));
+  for (int i = 0; i < assignment->instances.count; i++) {
+    if (choices[i].origin != KT_DEFAULT) continue;
+    prefer_similar(s->lookup, &assignment->instances.items[i], &choices[i]);
+  }
+  *selection = kt_duplicate(s->arena, &(kt_selection){assignment, choices}, sizeof **selection);
+  sum_up(s->arena, s->program, *selection);
+  return NULL;
+}
+
+/* Puts the model record's own picks in place. Returns the number of instances that have had a new
+ * best since, or -1 if one has no record at all. */
+static int cast(const selector *s, const kt_model_record *model_record,
+                const kt_layout_assignment *assignment, kt_choice *choices) {
+  if (model_record->instances.count != assignment->instances.count) return -1;
+  int outdated = 0;
+  for (int i = 0; i < assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &assignment->instances.items[i];
+    const kt_schedule_hashes *hashes = &model_record->instances.items[i];
+    if (!kt_space_has_knobs(instance->space)) continue;
+    if (choices[i].origin != KT_EXACT) return -1;
+    bool stands =
+        kt_schedule_hash(kt_schedule_text(s->arena, &choices[i].schedule)) == hashes->best;
+    outdated += !stands || (hashes->used != hashes->best &&
+                            !kt_find_confirmed(s->lookup, instance, hashes->used, &choices[i]));
+  }
+  return outdated;
+}
+
+/* The fastest of the model records that are most up to date; none if that is less than half. One
+ * from a run of the other kind, strict or not, serves only as it stands. */
+static kt_status select_by_model_record(const selector *s, bool is_strict,
+                                        kt_selection **selection) {
+  kt_record_list records = kt_find_model_records(s->lookup, is_strict);
+  const kt_record *best = NULL;
+  chooser chosen = {0};
+  int least = is_strict == s->setting->is_strict ? INT32_MAX : 1;
+  for (int i = 0; i < records.count && least > 0; i++) {
+    const kt_record *record = &records.items[i];
+    kt_model_record model_record;
+    if (record->template_version != KT_MODEL_RECORD_VERSION ||
+        !kt_read_model_record(s->arena, s->program, s->setting->target, record->schedule,
+                              &model_record)) {
+      continue;
+    }
+    const kt_layout_assignment *assignment;
+    KT_TRY(kt_assign_layouts(s->assigner, model_record.layouts, &assignment));
+    kt_choice *choices = find_exact_choices(s, assignment);
+    int outdated = cast(s, &model_record, assignment, choices);
+    if (outdated < 0 || outdated >= least || 2 * outdated > assignment->instances.count) continue;
+    best = record, least = outdated, chosen = (chooser){assignment, choices};
+  }
+  if (!best) return NULL;
+  KT_TRY(complete(s, chosen.assignment, chosen.choices, selection));
+  (*selection)->is_timed_whole = least == 0;
+  if (least == 0) (*selection)->seconds = best->seconds;
+  if (least == 0 && is_strict == s->setting->is_strict) {
+    (*selection)->default_seconds = best->seconds / best->ratio;
+  }
+  return NULL;
+}
+
+/* Measured and estimated times do not compare well, so what is better known comes first. */
+static bool is_better(const kt_selection *a, const kt_selection *b) {
+  int a_fallbacks = a->counts[KT_SIMILAR] + a->counts[KT_DEFAULT];
+  int b_fallbacks = b->counts[KT_SIMILAR] + b->counts[KT_DEFAULT];
+  return a_fallbacks != b_fallbacks ? a_fallbacks < b_fallbacks : a->seconds < b->seconds;
+}
+
+static kt_status consider(const selector *s, const kt_layout_assignment *assignment,
+                          kt_selection **best) {
+  kt_selection *candidate;
+  KT_TRY(complete(s, assignment, find_exact_choices(s, assignment), &candidate));
+  if (!*best || is_better(candidate, *best)) *best = candidate;
+  return NULL;
+}
+
+/* A call without a reduction has no records, and is estimated once the layouts are chosen. */
+static double call_cost(void *context, int call, const char *layouts) {
+  const selector *s = context;
+  const kt_workload *workload =
+      s->program->workloads.items[s->program->calls.items[call].workload].workload;
+  return kt_workload_anchor(workload) ? kt_recorded_seconds(s->lookup, workload, layouts) : 0;
+}
+
+static kt_status select_by_instances(selector *s, kt_selection **best) {
+  kt_assignment_list assignments;
+  KT_TRY(kt_uniform_assignments(s->assigner, &assignments));
+  for (int i = 0; i < assignments.count; i++) KT_TRY(consider(s, assignments.items[i], best));
+  if (assignments.count < 2 || !(*best)->counts[KT_EXACT] || !kt_program_is_model(s->program)) {
+    return NULL;
+  }
+  double seconds;
+  const kt_layout *layouts =
+      kt_search_layouts(s->arena, s->program, s->setting->target, call_cost, s, &seconds);
+  if (isinf(seconds)) return NULL;
+  const kt_layout_assignment *mixed;
+  KT_TRY(kt_assign_layouts(s->assigner, layouts, &mixed));
+  return consider(s, mixed, best);
+}
+
+/* A schedule that has run on the device is safe unless it has failed since. */
+static bool replace_if_risky(const selector *s, const kt_kernel_instance *instance,
+                             const kt_failures *failures, kt_choice *choice) {
+  kt_risk risk = kt_risk_of(failures, &choice->schedule);
+  if (risk == KT_NO_KNOWN_RISK || (risk == KT_LARGE_BLOCK && choice->origin == KT_EXACT)) {
+    return false;
+  }
+  kt_choice_list records = kt_find_records(s->lookup, instance);
+  for (int i = 0; i < records.count; i++) {
+    if (kt_risk_of(failures, &records.items[i].schedule) == KT_KNOWN_TO_FAIL) continue;
+    *choice = records.items[i];
+    return true;
+  }
+  *choice = (kt_choice){.origin = KT_DEFAULT};
+  choice->has_failed = kt_find_safest(failures, &choice->schedule) == KT_KNOWN_TO_FAIL;
+  choice->seconds = kt_estimate(&choice->schedule);
+  return true;
+}
+
+static kt_status avoid_failures(const selector *s, kt_selection *selection) {
+  const kt_layout_assignment *assignment = selection->assignment;
+  kt_choice *choices = kt_duplicate(s->arena, selection->choices,
+                                    (size_t)assignment->instances.count * sizeof *choices);
+  bool has_replaced = false;
+  for (int i = 0; i < assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &assignment->instances.items[i];
+    if (choices[i].origin == KT_FIXED) continue;
+    kt_arena *scratch = kt_arena_child(s->arena);
+    kt_failures failures;
+    KT_TRY(kt_find_failures(scratch, s->setting->log, kt_lookup_device(s->lookup), instance,
+                            &failures));
+    has_replaced |= replace_if_risky(s, instance, &failures, &choices[i]);
+    kt_arena_destroy(scratch);
+  }
+  if (!has_replaced) return NULL;
+  *selection = (kt_selection){.assignment = assignment, .choices = choices};
+  sum_up(s->arena, s->program, selection);
+  return NULL;
+}
+
+kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                              const kt_selection **selection) {
+  selector s = {arena, program, setting,
+                kt_layout_assigner_create(arena, program, setting->target, setting->threads,
+                                          setting->is_strict)};
+  kt_selection *best = NULL;
+  KT_TRY(kt_lookup_create(arena, program, setting, &s.lookup));
+  KT_TRY(select_by_model_record(&s, setting->is_strict, &best));
+  if (!best) KT_TRY(select_by_model_record(&s, !setting->is_strict, &best));
+  if (!best) KT_TRY(select_by_instances(&s, &best));
+  if (setting->log) KT_TRY(avoid_failures(&s, best));
+  best->device = kt_lookup_device(s.lookup);
+  *selection = best;
+  return NULL;
+}

@@ -1,0 +1,63 @@
+/* Lookup: the layouts and the schedules that a program will be compiled with. */
+#ifndef KT_COMPILER_SELECT_SELECTION_H
+#define KT_COMPILER_SELECT_SELECTION_H
+
+#include "compiler/layout/assignment.h"
+#include "db/log.h"
+
+/* What is tuned or compiled for, and what is known of it. */
+typedef struct kt_setting {
+  const kt_target *target;
+  int threads; /* 1 on a GPU */
+  kt_log *log; /* NULL: none */
+  kt_listener listener;
+  bool is_strict; /* see kt_problem */
+} kt_setting;
+
+/* Where a schedule came from; the later, the less is known of it. */
+typedef enum kt_origin {
+  KT_FIXED, /* there are no knobs, and so nothing to tune */
+  KT_EXACT,
+  KT_SIMILAR,
+  KT_DEFAULT,
+  KT_ORIGIN_COUNT,
+} kt_origin;
+
+/* "fixed", "exact", "similar" or "default". */
+const char *kt_origin_name(kt_origin origin);
+
+typedef struct kt_choice {
+  kt_schedule schedule;
+  kt_origin origin;
+  double seconds;       /* of one call: measured if it is exact, otherwise estimated */
+  int64_t trials;       /* the log's rows for exactly this instance */
+  int records;          /* of an exact one: at least so many schedules were ranked, with it */
+  bool is_unrestricted; /* the space is restricted, and the record is from a run that was not */
+  bool has_failed;      /* on this device, as has every other that was found */
+} kt_choice;
+
+typedef struct kt_selection {
+  const kt_layout_assignment *assignment;
+  const kt_choice *choices;    /* for each of its instances */
+  const kt_choice *workloads;  /* for each of the program's workloads: its least known instance's */
+  int counts[KT_ORIGIN_COUNT]; /* of those workloads */
+  double seconds;              /* of a whole run */
+  bool is_timed_whole;         /* that was measured on the whole model, as it is selected */
+  double default_seconds; /* of the untuned model, timed in turns with it; 0 if that is not known */
+  double fallback_seconds; /* the part of `seconds` in similar and default schedules */
+  const char *device;      /* whose records are exact, as a record key names it */
+} kt_selection;
+
+/* Schedules that the log says fail on the device are avoided.
+ * Records that cannot be used are skipped, with a warning to the listener. Falling back is not
+ * warned about here: the caller knows the command that would tune. */
+kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
+                              const kt_selection **selection);
+
+/* What the trials of an instance are stored under. Times are ranked by their ratios to a record
+ * key's one default, so a space that strictness has restricted is a record key of its own: its
+ * layouts end in KT_STRICT_MARK. */
+#define KT_STRICT_MARK " strict"
+kt_record_key kt_record_key_of(kt_arena *arena, const kt_kernel_instance *instance);
+
+#endif

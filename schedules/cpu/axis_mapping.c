@@ -1,0 +1,203 @@
+/* Choosing the vector axis by what its memory accesses cost, and the other roles after it. */
+#include "schedules/cpu/axis_mapping.h"
+
+#include <math.h>
+
+#include "ir/lanes.h"
+#include "schedules/cpu/pieces.h"
+
+static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr *index, int axis) {
+  if (axis < 0 || !kt_uses(index, axis)) return 0.5;
+  kt_pool *pool = kt_pool_create(arena);
+  int64_t extent = nest->extents[axis], lanes = kt_lesser(nest->problem.target->lanes, extent);
+  kt_point point = {0};
+  point.at[axis] = kt_step(pool, kt_variable(pool, axis, 0, extent / lanes - 1), lanes,
+                           kt_make(pool, &(kt_expr){KT_LANE, KT_INT64, .most = lanes - 1}));
+  index = kt_substitute(pool, index, KT_MOST_AXES, point.at);
+  kt_lane_walk walk = kt_walk_lanes(pool, index);
+  kt_lane_runs runs;
+  if (!walk.is_regular && kt_find_lane_runs(pool, index, (int)lanes, &runs)) return runs.count;
+  if (walk.is_regular && (walk.stride == 0 || walk.stride == 1)) return 0.5;
+  return (walk.is_regular ? 0.8 : 1.2) * (double)lanes;
+}
+
+kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, int axis) {
+  kt_expr_list nodes = {0};
+  kt_collect(arena, e, KT_OP_COUNT, &nodes);
+  kt_work work = {0};
+  for (int i = 0; i < nodes.count; i++) {
+    const kt_expr *node = nodes.items[i];
+    if (node->op == KT_READ) {
+      work.loads += access_cycles(arena, nest, node->operands[0], axis);
+    } else if (node->type == KT_FLOAT32 && node->op >= KT_ADD && node->op != KT_LOCAL) {
+      bool is_slow = node->op == KT_DIV || node->op == KT_SQRT;
+      work.arithmetic += is_slow || kt_is_costly(node->op) ? 10 : 0.5;
+    } else if (node->op == KT_DIV || node->op == KT_MOD) {
+      work.arithmetic += axis >= 0 && kt_uses(node, axis) ? 0.5 : 1.5;
+    } else if (node->op == KT_INSIDE && axis >= 0 && kt_uses(node, axis)) {
+      work.arithmetic += 1.5;
+    }
+  }
+  return work;
+}
+
+kt_work kt_result_work_along(kt_arena *arena, const kt_nest *nest, int axis) {
+  const kt_expr *result =
+      nest->reducer ? nest->result : kt_largest_piece(kt_pool_create(arena), nest->result);
+  kt_work work = kt_work_along(arena, nest, result, axis);
+  work.loads += 2 * access_cycles(arena, nest, nest->position, axis);
+  return work;
+}
+
+double kt_bytes_read(kt_arena *arena, const kt_nest *nest, const kt_expr *e) {
+  kt_expr_list reads = kt_reads_of(arena, e);
+  uint64_t seen = 0;
+  double bytes = 0;
+  for (int i = 0; i < reads.count; i++) {
+    uint64_t bit = (uint64_t)1 << reads.items[i]->number;
+    const kt_tensor *source = &nest->problem.workload->tensors[reads.items[i]->number];
+    if (!(seen & bit)) bytes += (double)kt_tensor_bytes(source->dtype, &source->shape);
+    seen |= bit;
+  }
+  return bytes;
+}
+
+static bool uses_axis(const kt_expr *e, int axis) {
+  return axis >= 0 && kt_uses(e, axis);
+}
+
+static bool packs_well(kt_arena *arena, const kt_nest *nest, const kt_expr *factor) {
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    if (!kt_uses(factor, axis)) return false;
+  }
+  return kt_nest_can_pack(arena, nest, factor);
+}
+
+/* Returns the rest of the term. */
+static const kt_expr *find_panel(kt_arena *arena, kt_axis_mapping *mapping) {
+  const kt_nest *nest = mapping->nest;
+  for (int side = 1; side >= 0 && kt_nest_is_product(nest); side--) {
+    const kt_expr *factor = nest->term->operands[side], *other = nest->term->operands[!side];
+    if (!uses_axis(factor, mapping->column) || (factor->flags & KT_MAY_FAIL)) continue;
+    mapping->can_pack = packs_well(arena, nest, factor);
+    mapping->is_contraction = !uses_axis(other, mapping->column);
+    if (!mapping->can_pack && !mapping->is_contraction) continue;
+    mapping->panel = factor;
+    return other;
+  }
+  return nest->term;
+}
+
+static kt_axis_mapping cast(kt_arena *arena, const kt_nest *nest, int column) {
+  kt_axis_mapping mapping = {nest,
+                             column,
+                             -1,
+                             column < 0 ? 1 : nest->extents[column],
+                             1,
+                             .batches.points = 1,
+                             .lines.points = 1};
+  mapping.checked_term = find_panel(arena, &mapping);
+  for (int axis = 0; axis < nest->spatial_count; axis++) {
+    if (axis != column && !kt_uses(mapping.panel, axis)) mapping.row = axis;
+  }
+  for (int axis = 0; axis < nest->spatial_count; axis++) {
+    if (axis == column || axis == mapping.row) continue;
+    kt_add_axis(nest, kt_uses(mapping.panel, axis) ? &mapping.batches : &mapping.lines, axis);
+  }
+  if (mapping.row >= 0) mapping.rows = nest->extents[mapping.row];
+  mapping.term_work = kt_work_along(arena, nest, mapping.checked_term, column);
+  mapping.panel_work = kt_work_along(arena, nest, mapping.panel, mapping.can_pack ? -1 : column);
+  mapping.result_work = kt_result_work_along(arena, nest, column);
+  return mapping;
+}
+
+static double cycles_per_element(const kt_axis_mapping *mapping) {
+  const kt_nest *nest = mapping->nest;
+  double step = 0.5 + mapping->term_work.arithmetic;
+  step += mapping->term_work.loads / (mapping->is_contraction ? 4 : 1);
+  step += (mapping->panel_work.loads + mapping->panel_work.arithmetic) /
+          (double)kt_lesser(mapping->rows * mapping->lines.points, 64);
+  if (uses_axis(nest->guard, mapping->column)) step += 2;
+  double steps = (double)kt_nest_points(nest, nest->spatial_count, nest->axis_count);
+  double vector = steps * step + mapping->result_work.loads + mapping->result_work.arithmetic;
+  return vector * (double)kt_ceil_quotient(mapping->columns, nest->problem.target->lanes) /
+         (double)mapping->columns;
+}
+
+/* Narrows the inner rows to those where `condition`, if it is a window's, holds at every tap. */
+static void narrow_inner_rows(kt_axis_mapping *mapping, const kt_expr *condition) {
+  int64_t stride;
+  if (condition->op != KT_INSIDE || mapping->row < 0) return;
+  const kt_expr *index = condition->operands[0];
+  if (!kt_is_affine(index) || !kt_stride_of(index, mapping->row, &stride) || stride <= 0) return;
+  if (index->least < INT32_MIN || index->most > INT32_MAX) return;
+  int64_t reach = index->most - stride * (mapping->rows - 1),
+          last = condition->operands[1]->number - 1;
+  mapping->inner_begin = kt_greater(mapping->inner_begin, -kt_floor_quotient(index->least, stride));
+  mapping->inner_end = kt_lesser(mapping->inner_end, kt_floor_quotient(last - reach, stride) + 1);
+}
+
+static void sort_conditions(kt_arena *arena, kt_axis_mapping *mapping) {
+  kt_pool *pool = kt_pool_create(arena);
+  kt_expr_list conditions = {0};
+  kt_collect_conjuncts(arena, mapping->nest->guard, &conditions);
+  int last = mapping->nest->axis_count - 1;
+  mapping->inner_end = mapping->rows;
+  mapping->slides = !mapping->is_contraction && last >= 0 && mapping->nest->is_window[last];
+  for (int i = 0; i < conditions.count; i++) {
+    const kt_expr *condition = conditions.items[i];
+    if (uses_axis(condition, mapping->row) || uses_axis(condition, mapping->column)) {
+      KT_PUSH(arena, mapping->varying, condition);
+      narrow_inner_rows(mapping, condition);
+    } else {
+      KT_PUSH(arena, mapping->uniform, condition);
+      mapping->slides &= !uses_axis(condition, last);
+      mapping->checked_term = kt_assume(pool, mapping->checked_term, condition);
+    }
+  }
+  mapping->bare_term = kt_assume(pool, mapping->checked_term, mapping->nest->guard);
+}
+
+/* Partial sums wait in the output, so it must hold floats. */
+static void find_chunked_axis(kt_axis_mapping *mapping) {
+  const kt_nest *nest = mapping->nest;
+  mapping->chunked = -1, mapping->chunk_unit = 1;
+  if (!mapping->is_contraction || kt_workload_output(nest->problem.workload)->dtype != KT_FLOAT32) {
+    return;
+  }
+  for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
+    if (nest->is_window[axis]) continue;
+    if (mapping->chunked < 0) {
+      mapping->chunked = axis;
+    } else {
+      mapping->chunk_unit *= nest->extents[axis];
+    }
+  }
+}
+
+static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
+  const kt_nest *nest = mapping->nest;
+  const kt_tensor *output = kt_workload_output(nest->problem.workload);
+  mapping->input_bytes = kt_bytes_read(arena, nest, mapping->checked_term);
+  mapping->panel_bytes = kt_bytes_read(arena, nest, mapping->panel);
+  mapping->result_bytes = kt_bytes_read(arena, nest, nest->result) +
+                          (double)kt_tensor_bytes(output->dtype, &output->shape);
+  kt_expr_list reads = kt_reads_of(arena, nest->reducer ? mapping->checked_term : nest->result);
+  if (reads.count && mapping->row >= 0) {
+    mapping->row_stride = kt_first_stride(arena, reads.items[0]->operands[0], mapping->row);
+  }
+}
+
+const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest) {
+  kt_arena *scratch = kt_arena_child(arena);
+  kt_axis_mapping best = cast(scratch, nest, nest->spatial_count - 1);
+  for (int column = nest->spatial_count - 2; column >= 0; column--) {
+    kt_axis_mapping other = cast(scratch, nest, column);
+    if (cycles_per_element(&other) < 0.98 * cycles_per_element(&best)) best = other;
+  }
+  sort_conditions(arena, &best);
+  find_chunked_axis(&best);
+  measure_data(scratch, &best);
+  kt_arena_destroy(scratch);
+  return kt_duplicate(arena, &best, sizeof best);
+}

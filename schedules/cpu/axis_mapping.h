@@ -1,0 +1,55 @@
+/* The part that each axis of a nest plays in a register tile.
+ *
+ * Vectors run along the column axis. A tile's rows run along the row axis, and all of them share
+ * the panel: the factor of a product, usually the weights, that depends on the column alone. Of the
+ * other spatial axes, those that the panel depends on are batches, and the rest number the lines,
+ * each of which is one run along the row axis. */
+#ifndef KT_SCHEDULES_CPU_AXIS_MAPPING_H
+#define KT_SCHEDULES_CPU_AXIS_MAPPING_H
+
+#include "schedules/nest.h"
+
+/* What evaluating an expression once for a vector takes, in cycles of a core with two load and two
+ * arithmetic ports. */
+typedef struct kt_work {
+  double loads, arithmetic;
+} kt_work;
+
+typedef struct kt_axis_mapping {
+  const kt_nest *nest;
+  int column, row; /* -1: none */
+  int64_t columns, rows;
+  kt_axis_list batches, lines;
+  int64_t inner_begin, inner_end; /* the rows that the guard's windows leave whole */
+
+  const kt_expr *panel; /* NULL: none */
+  bool can_pack;
+  bool is_contraction; /* the other factor is the same in all columns */
+  int chunked;         /* the reduction axis that may be done a part at a time; -1: none */
+  int64_t chunk_unit;  /* the points of the other reduction axes that are not windows */
+
+  /* The guard's conditions: those that are the same all over a tile, and the others. */
+  kt_expr_list uniform, varying;
+  /* Neighbouring rows read the same inputs at different taps of the last axis, and no uniform
+   * condition cuts those taps short. */
+  bool slides;
+  /* The term, less the panel: where the whole guard holds, and where the uniform part does. */
+  const kt_expr *bare_term, *checked_term;
+
+  kt_work term_work, panel_work, result_work;    /* the last includes the store */
+  double input_bytes, panel_bytes, result_bytes; /* read by the term; read and written after it */
+  int64_t row_stride;                            /* of the term's first input */
+} kt_axis_mapping;
+
+const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest);
+
+/* The work in `e` when `axis`, which may be -1, runs along vectors of the target's width. */
+kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, int axis);
+
+/* The same for the result and its store. */
+kt_work kt_result_work_along(kt_arena *arena, const kt_nest *nest, int axis);
+
+/* The size of the tensors that `e` reads. */
+double kt_bytes_read(kt_arena *arena, const kt_nest *nest, const kt_expr *e);
+
+#endif

@@ -1,0 +1,113 @@
+/* Within tuner/: the state of one run of kt_tune, and its stages. */
+#ifndef KT_TUNER_CONTEXT_H
+#define KT_TUNER_CONTEXT_H
+
+#include "tuner/search/search.h"
+#include "tuner/tune.h"
+
+/* A layout assignment, with the task of each of its instances; NULL for one that is not tuned here.
+ */
+typedef struct kt_layout_candidate {
+  const kt_layout_assignment *assignment;
+  kt_task **tasks;
+  double fixed_seconds; /* estimated: of the instances without a task */
+} kt_layout_candidate;
+
+typedef struct kt_tune_model {
+  const kt_program *program;
+  kt_layout_assigner *assigner;
+  kt_lookup *lookup;
+  KT_LIST(kt_layout_candidate)
+  layout_candidates; /* the first is what compiling takes when nothing is tuned */
+} kt_tune_model;
+
+typedef struct kt_tune_context {
+  kt_arena *arena;
+  const kt_tune_options *options;
+  kt_setting setting;
+  kt_toolchain toolchain;
+  KT_LIST(kt_runner *) runners;
+  kt_peak peak;
+  kt_trial stamp; /* what all the trials have in common */
+
+  KT_LIST(kt_tune_model) models;
+  kt_task_list tasks;
+  kt_map tasks_by_key; /* by their layouts, a space and their workloads' text */
+  kt_map workloads;    /* the position of each that has knobs, by its key */
+  kt_map units;        /* of the code that tasks keep, by hash */
+  kt_search search;
+
+  int64_t trials, failed;
+  double build_seconds; /* of a candidate, on average, with all cores building */
+  int noisy_batches;    /* in a row */
+  int layout_searches;  /* the times that they were considered */
+  bool is_resumed;      /* the log had trials of some task */
+  bool has_converged, has_warned_of_noise;
+} kt_tune_context;
+
+bool kt_is_interrupted(const kt_tune_context *tuner);
+
+/* Starts the workers, and sets the target to the device that they reach. */
+kt_status kt_start_workers(kt_tune_context *tuner);
+
+/* Adds a program with all its layout assignments, or a further layout assignment of one. */
+kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program);
+kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
+                                  const kt_layout_assignment *assignment);
+
+/* The run's task of the record key's workload and layouts, or NULL. */
+kt_task *kt_find_task(const kt_tune_context *tuner, const kt_record_key *key);
+
+/* One that knows nothing yet, and is not among the run's. */
+kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance);
+
+/* Gives the cost model what the log has of workloads other than the entries'. */
+kt_status kt_warm_start(kt_tune_context *tuner);
+
+/* Adds layout assignments that mix layouts, if it is time to and they look faster. */
+kt_status kt_consider_mixed_layouts(kt_tune_context *tuner);
+
+/* The time of one run with the best schedules so far, or with the defaults. */
+double kt_layout_seconds(const kt_layout_candidate *layout, bool with_defaults);
+bool kt_layout_is_measured(const kt_layout_candidate *layout);
+
+/* The fastest of those that are measured; the first if none is. */
+const kt_layout_candidate *kt_best_layout_candidate(const kt_tune_model *model);
+
+/* The part of the time or of the trials that is spent, whichever is greater. */
+double kt_budget_spent(const kt_tune_context *tuner);
+
+/* A task and the candidates that it is to try; 0 of them measures just its default. */
+typedef struct kt_turn {
+  kt_task *task;
+  int candidates;
+} kt_turn;
+typedef KT_LIST(kt_turn) kt_turn_list;
+
+/* The next round, within `seconds`; none once every task is finished. */
+kt_turn_list kt_allot_turns(kt_tune_context *tuner, kt_arena *arena, double seconds);
+
+/* About how long it takes to give a turn to each workload that has had none; 0 if all have. */
+double kt_seconds_to_search(const kt_tune_context *tuner);
+
+/* Proposes, builds, measures and logs. Nothing is begun after `deadline`, if that is not 0. */
+kt_status kt_run_round(kt_tune_context *tuner, kt_arena *arena, kt_turn_list turns,
+                       double deadline);
+
+/* A trial of now, later than any before. */
+kt_trial kt_stamp_trial(kt_tune_context *tuner);
+
+typedef struct kt_time_needed {
+  double least, ample;
+} kt_time_needed;
+
+/* What kt_time_model needs for the entry; zeros if it is not a model to time. */
+kt_time_needed kt_model_timing_seconds(const kt_tune_context *tuner, const kt_tune_model *model);
+
+/* Times the whole model with each instance's finalists, and logs the model records beside the
+ * default. Warns, and leaves `timed->seconds` at 0, if there is no time for it, or the machine is
+ * too busy. */
+kt_status kt_time_model(kt_tune_context *tuner, kt_arena *arena, const kt_tune_model *model,
+                        double seconds, kt_timed_model *timed);
+
+#endif

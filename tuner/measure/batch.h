@@ -1,0 +1,62 @@
+/* A batch: a batch of candidates for one task, measured on one worker.
+ *
+ *   check    each candidate runs once, and its whole output is compared with the reference
+ *   race     all take turns with the incumbent, and the clear losers drop out early. Where a run is
+ *            long, the one that was checked decides
+ *   confirmation  the best few take turns with the incumbent and the default, on fresh samples, so
+ * the luck that brought them there does not count. Only a confirmation confirms. */
+#ifndef KT_TUNER_MEASURE_BATCH_H
+#define KT_TUNER_MEASURE_BATCH_H
+
+#include "compiler/codegen/build.h"
+#include "tuner/measure/samples.h"
+
+/* A schedule that has been built. */
+typedef struct kt_runnable {
+  kt_schedule schedule;
+  kt_bytes unit;
+  kt_bytes buffers; /* as the protocol spells them */
+  KT_LIST(kt_kernel_entry) kernels;
+} kt_runnable;
+
+/* The unit stays in the batch. */
+kt_runnable kt_runnable_of(kt_arena *arena, const kt_batch *batch, const kt_build *build);
+
+typedef struct kt_candidate {
+  kt_runnable code;
+  uint64_t fingerprint;
+  bool is_new; /* it has no trial yet */
+
+  kt_outcome outcome;
+  const char *message;
+  bool is_judged;       /* it has failed, or has a ratio */
+  double ratio;         /* to the reference's time */
+  double first_seconds; /* of the run that was checked */
+  double entry_seconds; /* to load and check it, for which an OpenCL driver compiles it */
+  kt_sample_series screening, confirmation;
+  int deaths; /* of workers, under it */
+} kt_candidate;
+
+typedef struct kt_measure_batch {
+  const kt_problem *problem;
+  size_t model_bytes;
+  KT_LIST(kt_candidate) candidates;
+  int default_index, incumbent; /* positions of the default and of the best so far; -1: none */
+  bool needs_confirmation;      /* even without a challenger */
+  double deadline;              /* unless 0, the last candidates are dropped to finish by then */
+
+  int reference; /* what the ratios are to: the incumbent if it ran; -1 if nothing did */
+  bool is_sound; /* the confirmation, if there was one, was not spoilt by other work on the machine
+                  */
+} kt_measure_batch;
+
+/* About what a batch spends on each candidate, and on its confirmation, if a run takes `each`
+ * seconds. */
+double kt_screening_seconds(double each);
+double kt_confirmation_seconds(double each);
+
+/* A worker that dies or hangs is started again, and the candidate to blame gets that outcome. If
+ * this fails, the candidates that are judged still stand. */
+kt_status kt_measure(kt_runner *runner, kt_arena *arena, kt_measure_batch *measurement);
+
+#endif

@@ -1,0 +1,176 @@
+/* Whose turn it is. Every default is measured first, or if it fails, a stand-in. From then on a
+ * turn goes to the task that promises to take most off the models' latency for each second spent on
+ * it. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "tuner/context.h"
+
+enum { DEFAULTS_IN_A_ROUND = 12 };
+
+/* A task this near its roofline is finished; so is one that could gain this little of the total. */
+static const double near_roofline = 1.03, negligible_share = 2e-4;
+
+double kt_budget_spent(const kt_tune_context *tuner) {
+  const kt_tune_options *options = tuner->options;
+  double time = options->seconds ? (kt_now() - options->started) / options->seconds : 0;
+  return fmax(time, options->trials ? (double)tuner->trials / (double)options->trials : 0);
+}
+
+/* A layout assignment that is behind may yet catch up, though less and less as the run goes on. */
+static double chance_of(const kt_layout_candidate *layout, const kt_layout_candidate *leader,
+                        double progress) {
+  if (layout == leader) return 1;
+  double gap = kt_layout_seconds(layout, false) / kt_layout_seconds(leader, false) - 1;
+  return 0.7 * exp(-fmax(gap, 0) / (0.01 + 0.07 * pow(fmax(0, 1 - progress), 3)));
+}
+
+static void weigh_tasks(const kt_tune_context *tuner) {
+  double progress = kt_budget_spent(tuner);
+  for (int i = 0; i < tuner->tasks.count; i++) tuner->tasks.items[i]->weight = 0;
+  for (int e = 0; e < tuner->models.count; e++) {
+    const kt_tune_model *model = &tuner->models.items[e];
+    const kt_layout_candidate *leader = kt_best_layout_candidate(model);
+    for (int p = 0; p < model->layout_candidates.count; p++) {
+      const kt_layout_candidate *layout = &model->layout_candidates.items[p];
+      double chance = chance_of(layout, leader, progress);
+      for (int i = 0; i < layout->assignment->instances.count; i++) {
+        if (!layout->tasks[i]) continue;
+        layout->tasks[i]->weight += chance * layout->assignment->instances.items[i].count;
+      }
+    }
+  }
+}
+
+/* Nothing of it has run: its default is yet to be tried, or has failed. */
+static bool is_unmeasured(const kt_task *task) {
+  return !task->is_finished && !task->is_measured;
+}
+
+/* One layout assignment of each model is covered before the next, the heaviest cases first. With
+ * few trials to spend, the others are left alone. */
+static kt_turn_list allot_defaults(const kt_tune_context *tuner, kt_arena *arena, int64_t room) {
+  int64_t trials = tuner->options->trials;
+  bool can_compare = !trials || trials >= 3 * (int64_t)tuner->tasks.count;
+  kt_turn_list turns = {0};
+  kt_map taken = {arena};
+  for (int p = 0, has_more = 1; has_more && turns.count < room;) {
+    kt_task *heaviest = NULL;
+    has_more = 0;
+    for (int e = 0; e < tuner->models.count; e++) {
+      const kt_tune_model *model = &tuner->models.items[e];
+      if (p >= model->layout_candidates.count) continue;
+      has_more = 1;
+      const kt_layout_candidate *layout = &model->layout_candidates.items[p];
+      for (int i = 0; i < layout->assignment->instances.count; i++) {
+        kt_task *task = layout->tasks[i];
+        if (!task || !is_unmeasured(task) || kt_map_get(&taken, &task, sizeof(kt_task *))) continue;
+        if (!heaviest || task->weight * task->seconds > heaviest->weight * heaviest->seconds) {
+          heaviest = task;
+        }
+      }
+    }
+    if (heaviest) {
+      kt_map_put(&taken, &heaviest, sizeof(kt_task *), heaviest);
+      KT_PUSH(arena, turns, (kt_turn){heaviest, heaviest->has_no_default});
+    } else if (!can_compare || turns.count) {
+      break;
+    } else {
+      p++;
+    }
+  }
+  return turns;
+}
+
+/* The seconds that another batch is expected to take off one run of all the models. */
+static double expected_gain(const kt_task *task) {
+  double headroom = 1 - task->least_seconds / task->seconds;
+  double effort = (double)task->attempts.count / 12;
+  return task->weight * task->seconds * fmax(0.01, fmin(headroom, 0.5)) * 0.3 /
+         ((1 + effort) * (1 + 0.5 * task->idle_batches));
+}
+
+static bool has_converged(const kt_tune_context *tuner, const kt_task *task, double total) {
+  int patience = tuner->options->preset.patience;
+  if (!patience || !task->is_confirmed || task->attempts.count < 2) return false;
+  double gain = task->weight * (task->seconds - task->least_seconds);
+  return task->idle_batches >= patience || task->seconds < task->least_seconds * near_roofline ||
+         gain < total * negligible_share;
+}
+
+/* The earlier run told the user that this one would search it. */
+static bool was_left_unsearched(const kt_tune_context *tuner, const kt_task *task) {
+  return tuner->is_resumed && task->attempts.count < 2 && task->weight >= 1;
+}
+
+typedef struct bid {
+  kt_task *task;
+  double cost, worth;
+  bool is_owed;
+} bid;
+
+static int compare_bids(const void *first, const void *second) {
+  const bid *a = first, *b = second;
+  if (a->is_owed != b->is_owed) return b->is_owed - a->is_owed;
+  return (a->worth < b->worth) - (a->worth > b->worth);
+}
+
+/* Of one candidate: the build, and a few runs of it and of those it is compared with. */
+static double cost_of(const kt_tune_context *tuner, const kt_task *task) {
+  return tuner->build_seconds + fmax(2e-3, kt_screening_seconds(task->seconds));
+}
+
+double kt_seconds_to_search(const kt_tune_context *tuner) {
+  double seconds = 0;
+  for (int e = 0; e < tuner->models.count; e++) {
+    const kt_tune_model *model = &tuner->models.items[e];
+    const kt_layout_candidate *leader = kt_best_layout_candidate(model);
+    for (int i = 0; i < leader->assignment->instances.count; i++) {
+      const kt_task *task = leader->tasks[i];
+      if (!task || task->is_finished || task->attempts.count > 1) continue;
+      seconds += tuner->options->preset.batch * cost_of(tuner, task) +
+                 kt_confirmation_seconds(task->seconds);
+    }
+  }
+  for (int i = 0; seconds > 0 && i < tuner->tasks.count; i++) {
+    const kt_task *task = tuner->tasks.items[i];
+    if (is_unmeasured(task))
+      seconds += cost_of(tuner, task) + kt_confirmation_seconds(task->seconds) / 3;
+  }
+  return seconds / tuner->runners.count;
+}
+
+kt_turn_list kt_allot_turns(kt_tune_context *tuner, kt_arena *arena, double seconds) {
+  const kt_tune_options *options = tuner->options;
+  int64_t room = options->trials ? options->trials - tuner->trials : INT32_MAX;
+  weigh_tasks(tuner);
+  tuner->has_converged = false;
+  int64_t most_defaults = (int64_t)DEFAULTS_IN_A_ROUND * tuner->runners.count;
+  kt_turn_list turns = allot_defaults(tuner, arena, kt_lesser(room, most_defaults));
+  if (turns.count) return turns;
+
+  double total = 0;
+  for (int i = 0; i < tuner->models.count; i++) {
+    total += kt_layout_seconds(kt_best_layout_candidate(&tuner->models.items[i]), false);
+  }
+  KT_LIST(bid) bids = {0};
+  for (int i = 0; i < tuner->tasks.count; i++) {
+    kt_task *task = tuner->tasks.items[i];
+    if (task->is_finished || is_unmeasured(task) || has_converged(tuner, task, total)) continue;
+    double cost = cost_of(tuner, task);
+    KT_PUSH(arena, bids,
+            (bid){task, cost, expected_gain(task) / cost, was_left_unsearched(tuner, task)});
+  }
+  tuner->has_converged = !bids.count;
+  if (bids.count) qsort(bids.items, (size_t)bids.count, sizeof(bid), compare_bids);
+  for (int i = 0; i < bids.count && room > 0 && turns.count < tuner->runners.count; i++) {
+    double confirmation = kt_confirmation_seconds(bids.items[i].task->seconds);
+    double affordable = (seconds - confirmation) / bids.items[i].cost;
+    int candidates = (int)fmin((double)kt_lesser(room, options->preset.batch), affordable);
+    if (candidates < 1) continue;
+    KT_PUSH(arena, turns, (kt_turn){bids.items[i].task, candidates});
+    room -= candidates;
+  }
+  return turns;
+}

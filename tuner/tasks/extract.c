@@ -1,0 +1,163 @@
+/* From programs to tasks. Models that share an instance share its task. */
+#include <math.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "runtime/cpu/host.h"
+#include "tuner/context.h"
+
+enum { LEADERS = 24 };
+
+/* A lone workload is taken to be a layer of a model of this size. */
+static const size_t usual_model_bytes = 32 << 20;
+
+static const char *caches_for(const kt_tune_context *tuner, size_t bytes) {
+  const kt_device_facts *device = &tuner->setting.target->device;
+  if (device->backend != KT_CPU || (int64_t)bytes <= device->caches[1]) return "warm";
+  return (int64_t)bytes <= device->caches[2] ? "shared" : "memory";
+}
+
+static bool is_in_shard(const kt_tune_context *tuner, const kt_workload *workload) {
+  int count = tuner->options->shard_count;
+  if (count < 2) return true;
+  const int *position = kt_map_get(&tuner->workloads, &workload->key, sizeof workload->key);
+  return *position % count == tuner->options->shard;
+}
+
+/* Without KT_STRICT_MARK: a run is of one kind. */
+static const char *key_text(kt_arena *arena, const kt_record_key *key) {
+  return kt_format(arena, "%.*s %s", (int)strcspn(key->layouts, " "), key->layouts, key->workload);
+}
+
+kt_task *kt_find_task(const kt_tune_context *tuner, const kt_record_key *key) {
+  const char *text = key_text(tuner->arena, key);
+  return kt_map_get(&tuner->tasks_by_key, text, strlen(text));
+}
+
+kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance) {
+  kt_arena *arena = tuner->arena;
+  kt_task task = {arena,
+                  instance,
+                  kt_record_key_of(arena, instance),
+                  .is_emulated = tuner->stamp.is_emulated,
+                  .tried = {arena},
+                  .fingerprints = {arena},
+                  .units = &tuner->units};
+  return kt_duplicate(arena, &task, sizeof task);
+}
+
+static kt_task *task_for(kt_tune_context *tuner, const kt_program *program,
+                         const kt_kernel_instance *instance) {
+  kt_arena *arena = tuner->arena;
+  const kt_workload *workload = instance->space->nest->problem.workload;
+  if (!kt_space_has_knobs(instance->space)) return NULL;
+  if (!kt_map_get(&tuner->workloads, &workload->key, sizeof workload->key)) {
+    int position = (int)tuner->workloads.count;
+    kt_map_put(&tuner->workloads, &workload->key, sizeof workload->key,
+               kt_duplicate(arena, &position, sizeof position));
+  }
+  if (!is_in_shard(tuner, workload)) return NULL;
+  kt_task *task =
+      kt_find_task(tuner, &(kt_record_key){workload->text, .layouts = instance->layouts});
+  if (!task) {
+    task = kt_make_task(tuner, instance);
+    const char *text = key_text(arena, &task->key);
+    kt_map_put(&tuner->tasks_by_key, text, strlen(text), task);
+    KT_PUSH(arena, tuner->tasks, task);
+  }
+  size_t bytes =
+      kt_program_is_model(program) ? kt_program_weight_bytes(program) : usual_model_bytes;
+  if (bytes > task->model_bytes) task->model_bytes = bytes;
+  task->caches = caches_for(tuner, task->model_bytes);
+  return task;
+}
+
+static kt_status find_leaders(kt_arena *arena, int index, void *context) {
+  kt_task *task = ((kt_task **)context)[index];
+  task->leaders = kt_best_estimated(arena, task->instance->space, LEADERS);
+  return NULL;
+}
+
+kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
+                                  const kt_layout_assignment *assignment) {
+  kt_arena *arena = tuner->arena;
+  kt_layout_candidate layout = {assignment, KT_NEW(arena, kt_task *, assignment->instances.count)};
+  int first = tuner->tasks.count;
+  for (int i = 0; i < assignment->instances.count; i++) {
+    const kt_kernel_instance *instance = &assignment->instances.items[i];
+    layout.tasks[i] = task_for(tuner, model->program, instance);
+    if (layout.tasks[i]) continue;
+    kt_schedule schedule = kt_default_schedule(instance->space);
+    layout.fixed_seconds += instance->count * kt_estimate(&schedule);
+  }
+  KT_PUSH(arena, model->layout_candidates, layout);
+  if (first == tuner->tasks.count) return NULL;
+  KT_TRY(kt_parallel_for(arena, tuner->tasks.count - first, kt_usable_cores(), find_leaders,
+                         tuner->tasks.items + first));
+  for (int i = first; i < tuner->tasks.count; i++) {
+    kt_task *task = tuner->tasks.items[i];
+    KT_TRY(kt_task_recall(task, tuner->setting.log));
+    tuner->is_resumed |= task->is_measured;
+    task->similar_records = kt_find_similar(model->lookup, task->instance);
+    if (tuner->peak.flops <= 0) continue;
+    task->least_seconds = kt_roofline_seconds(task->instance->space, &tuner->peak);
+  }
+  return NULL;
+}
+
+static double estimate_of(const kt_layout_candidate *layout) {
+  double seconds = layout->fixed_seconds;
+  for (int i = 0; i < layout->assignment->instances.count; i++) {
+    if (!layout->tasks[i]) continue;
+    seconds += layout->assignment->instances.items[i].count * layout->tasks[i]->estimate;
+  }
+  return seconds;
+}
+
+kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program) {
+  const kt_setting *setting = &tuner->setting;
+  kt_tune_model model = {program, kt_layout_assigner_create(tuner->arena, program, setting->target,
+                                                            setting->threads, setting->is_strict)};
+  kt_assignment_list assignments;
+  KT_TRY(kt_uniform_assignments(model.assigner, &assignments));
+  KT_TRY(kt_lookup_create(tuner->arena, program, setting, &model.lookup));
+  for (int i = 0; i < assignments.count; i++) {
+    KT_TRY(kt_add_layout_candidate(tuner, &model, assignments.items[i]));
+    kt_layout_candidate *layout_candidates = model.layout_candidates.items,
+                        latest = layout_candidates[i];
+    if (estimate_of(&latest) < estimate_of(&layout_candidates[0])) {
+      layout_candidates[i] = layout_candidates[0], layout_candidates[0] = latest;
+    }
+  }
+  KT_PUSH(tuner->arena, tuner->models, model);
+  return NULL;
+}
+
+double kt_layout_seconds(const kt_layout_candidate *layout, bool with_defaults) {
+  double seconds = layout->fixed_seconds;
+  for (int i = 0; i < layout->assignment->instances.count; i++) {
+    const kt_task *task = layout->tasks[i];
+    if (!task) continue;
+    seconds += layout->assignment->instances.items[i].count *
+               (with_defaults ? task->default_seconds : task->seconds);
+  }
+  return seconds;
+}
+
+bool kt_layout_is_measured(const kt_layout_candidate *layout) {
+  for (int i = 0; i < layout->assignment->instances.count; i++) {
+    if (layout->tasks[i] && !layout->tasks[i]->is_measured) return false;
+  }
+  return true;
+}
+
+const kt_layout_candidate *kt_best_layout_candidate(const kt_tune_model *model) {
+  const kt_layout_candidate *leader = model->layout_candidates.items;
+  double least = INFINITY;
+  for (int i = 0; i < model->layout_candidates.count; i++) {
+    const kt_layout_candidate *layout = &model->layout_candidates.items[i];
+    double seconds = kt_layout_seconds(layout, false);
+    if (kt_layout_is_measured(layout) && seconds < least) leader = layout, least = seconds;
+  }
+  return leader;
+}

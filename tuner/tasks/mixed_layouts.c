@@ -1,0 +1,70 @@
+/* Once each uniform layout assignment has had some tuning, their best parts may be worth joining.
+ * The calls at the seams have not been measured, and become tasks if the mixture looks faster. */
+#include <math.h>
+#include <string.h>
+
+#include "compiler/layout/search.h"
+#include "tuner/context.h"
+
+enum { MOST_LAYOUT_SEARCHES = 2 };
+static const double progress_between = 0.25, worthwhile = 0.985, seam_penalty = 1.05;
+
+typedef struct cost_context {
+  const kt_tune_context *tuner;
+  const kt_tune_model *model;
+  kt_arena *arena;
+} cost_context;
+
+/* An instance that has no task is taken to be about as slow as the slowest that its call has. */
+static double call_cost(void *context, int call, const char *layouts) {
+  const cost_context *a = context;
+  const kt_program *program = a->model->program;
+  const kt_workload *workload =
+      program->workloads.items[program->calls.items[call].workload].workload;
+  const char *key = kt_format(a->arena, "%s %s", layouts, workload->text);
+  const kt_task *own = kt_map_get(&a->tuner->tasks_by_key, key, strlen(key));
+  if (own && own->is_measured) return own->seconds;
+  double sum = 0;
+  bool is_seam = true;
+  for (int p = 0; p < a->model->layout_candidates.count; p++) {
+    const kt_layout_candidate *layout = &a->model->layout_candidates.items[p];
+    int index = layout->assignment->instance_of_call[call];
+    const kt_kernel_instance *instance = &layout->assignment->instances.items[index];
+    kt_schedule schedule =
+        layout->tasks[index] ? (kt_schedule){0} : kt_default_schedule(instance->space);
+    sum += layout->tasks[index] ? layout->tasks[index]->seconds : kt_estimate(&schedule);
+    is_seam &= strcmp(instance->layouts, layouts) != 0;
+  }
+  return sum / a->model->layout_candidates.count * (is_seam ? seam_penalty : 1);
+}
+
+static kt_status consider(kt_tune_context *tuner, kt_tune_model *model) {
+  for (int p = 0; p < model->layout_candidates.count; p++) {
+    if (!kt_layout_is_measured(&model->layout_candidates.items[p])) return NULL;
+  }
+  if (model->layout_candidates.count < 2 || !kt_program_is_model(model->program)) return NULL;
+  cost_context a = {tuner, model, kt_arena_child(tuner->arena)};
+  double seconds;
+  const kt_layout *layouts =
+      kt_search_layouts(a.arena, model->program, tuner->setting.target, call_cost, &a, &seconds);
+  kt_status status = NULL;
+  if (seconds < worthwhile * kt_layout_seconds(kt_best_layout_candidate(model), false)) {
+    const kt_layout_assignment *assignment;
+    status = kt_assign_layouts(model->assigner, layouts, &assignment);
+    if (!status) status = kt_add_layout_candidate(tuner, model, assignment);
+  }
+  kt_arena_destroy(a.arena);
+  return status;
+}
+
+kt_status kt_consider_mixed_layouts(kt_tune_context *tuner) {
+  if (tuner->layout_searches == MOST_LAYOUT_SEARCHES || tuner->options->shard_count > 1)
+    return NULL;
+  bool is_due = kt_budget_spent(tuner) >= progress_between * (tuner->layout_searches + 1);
+  if (!is_due && !tuner->has_converged) return NULL;
+  tuner->layout_searches++;
+  for (int i = 0; i < tuner->models.count; i++) {
+    KT_TRY(consider(tuner, &tuner->models.items[i]));
+  }
+  return NULL;
+}

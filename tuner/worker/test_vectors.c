@@ -1,0 +1,300 @@
+/* A sum's order is free, so each element is allowed what its epilogue makes of a slightly different
+ * sum. That is tight where the epilogue is smooth, and lets a division by nearly zero, or a
+ * comparison that is nearly a tie, pass. */
+#include "tuner/worker/test_vectors.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "ir/evaluate.h"
+#include "ir/rewrite.h"
+#include "runtime/cpu/host.h"
+#include "tuner/worker/segments.h"
+
+enum { PART = 1024 };
+static const double sum_error = 1e-4, function_error = 2e-5;
+
+typedef struct evaluation {
+  const kt_tensor *tensors;
+  int stage;
+  void *result;
+} evaluation;
+
+static size_t bytes_of(const kt_tensor *tensor) {
+  return kt_tensor_bytes(tensor->dtype, &tensor->shape);
+}
+
+static kt_status evaluate_part(kt_arena *arena, int part, void *context) {
+  const evaluation *job = context;
+  int64_t begin = (int64_t)part * PART, all = kt_shape_elements(&job->tensors[job->stage].shape);
+  kt_arena *scratch = kt_arena_child(arena);
+  kt_status status = kt_evaluate(scratch, job->tensors, job->stage, begin,
+                                 kt_lesser(begin + PART, all), job->result);
+  kt_arena_destroy(scratch);
+  return status;
+}
+
+static kt_status evaluate_stages(kt_arena *arena, kt_tensor *tensors, int first, int end) {
+  for (int stage = first; stage < end; stage++) {
+    evaluation job = {tensors, stage, kt_allocate(arena, bytes_of(&tensors[stage]), 1)};
+    int parts = (int)kt_ceil_quotient(kt_shape_elements(&tensors[stage].shape), PART);
+    KT_TRY(kt_parallel_for(arena, parts, kt_usable_cores(), evaluate_part, &job));
+    tensors[stage].data = job.result;
+  }
+  return NULL;
+}
+
+/* A weight in a sum is scaled to keep the sum near 1, so that a clip or a sigmoid hides little. */
+static float scale_of(kt_arena *arena, const kt_workload *workload, int operand) {
+  if (workload->tensors[operand].role != KT_WEIGHT) return 1;
+  for (int i = workload->operand_count; i < workload->count; i++) {
+    const kt_tensor *stage = &workload->tensors[i];
+    kt_expr_list loads = {0};
+    if (stage->reducer == KT_REDUCE_SUM) kt_collect(arena, stage->value, KT_LOAD, &loads);
+    for (int j = 0; j < loads.count; j++) {
+      if (loads.items[j]->number != operand) continue;
+      return 3 / sqrtf(9 + (float)kt_shape_elements(&stage->reduction));
+    }
+  }
+  return 1;
+}
+
+/* Tame operands suit logarithms, roots and indices into an axis of one. */
+static void invent_operands(kt_arena *arena, const kt_workload *workload, bool are_tame,
+                            kt_tensor *tensors) {
+  kt_random random = {workload->key};
+  for (int i = 0; i < workload->operand_count; i++) {
+    int64_t count = kt_shape_elements(&tensors[i].shape);
+    void *data = kt_allocate(arena, bytes_of(&tensors[i]), 1);
+    tensors[i].data = data;
+    bool is_real = tensors[i].dtype == KT_FLOAT32;
+    if (is_real || !are_tame) kt_fill_random(&random, tensors[i].dtype, count, data);
+    float *reals = data, scale = scale_of(arena, workload, i);
+    for (int64_t j = 0; is_real && j < count; j++) {
+      reals[j] = (are_tame ? 0.55F + 0.45F * reals[j] : reals[j]) * scale;
+    }
+  }
+}
+
+typedef struct survey {
+  double size; /* the root mean square of the finite elements */
+  int64_t finite;
+} survey;
+
+static survey survey_of(const kt_tensor *tensor) {
+  int64_t count = kt_shape_elements(&tensor->shape);
+  if (tensor->dtype != KT_FLOAT32) return (survey){0, count};
+  const float *reals = tensor->data;
+  survey s = {0};
+  for (int64_t i = 0; i < count; i++) {
+    if (isfinite(reals[i])) s.size += (double)reals[i] * reals[i], s.finite++;
+  }
+  s.size = sqrt(s.size / (double)kt_greater(s.finite, 1));
+  return s;
+}
+
+static double element_of(kt_dtype dtype, const void *data, int64_t at) {
+  switch (dtype) {
+    case KT_FLOAT32: return ((const float *)data)[at];
+    case KT_INT32: return ((const int32_t *)data)[at];
+    case KT_INT64: return (double)((const int64_t *)data)[at];
+    case KT_BOOL: break;
+  }
+  return ((const uint8_t *)data)[at];
+}
+
+/* Widens `slack` to what the output becomes when every element of the sum errs by `error`. */
+static kt_status allow_for(kt_arena *arena, const kt_tensor *exact, int count, int sum,
+                           double error, float *tolerance) {
+  kt_tensor *moved = kt_duplicate(arena, exact, (size_t)count * sizeof *exact);
+  float *sums = kt_duplicate(arena, exact[sum].data, bytes_of(&exact[sum]));
+  double size = survey_of(&exact[sum]).size;
+  int64_t elements = kt_shape_elements(&exact[sum].shape);
+  for (int64_t i = 0; i < elements; i++) sums[i] += (float)(error * (size + fabsf(sums[i])));
+  moved[sum].data = sums;
+  KT_TRY(evaluate_stages(arena, moved, sum + 1, count));
+  const kt_tensor *a = &exact[count - 1], *b = &moved[count - 1];
+  elements = kt_shape_elements(&a->shape);
+  for (int64_t i = 0; i < elements; i++) {
+    double change = fabs(element_of(a->dtype, a->data, i) - element_of(a->dtype, b->data, i));
+    if (!(change <= tolerance[i])) tolerance[i] = isnan(change) ? INFINITY : (float)change;
+  }
+  return NULL;
+}
+
+static kt_status find_tolerance(kt_arena *arena, const kt_tensor *tensors, int count,
+                                float *tolerance) {
+  int sum = count - 1;
+  while (sum >= 0 && tensors[sum].reducer != KT_REDUCE_SUM &&
+         tensors[sum].reducer != KT_REDUCE_PRODUCT) {
+    sum--;
+  }
+  if (sum >= 0 && tensors[sum].dtype == KT_FLOAT32) {
+    double terms = (double)kt_shape_elements(&tensors[sum].reduction);
+    double error = fmax(sum_error, 4e-7 * sqrt(terms));
+    KT_TRY(allow_for(arena, tensors, count, sum, error, tolerance));
+    if (sum < count - 1) KT_TRY(allow_for(arena, tensors, count, sum, -error, tolerance));
+  }
+  const kt_tensor *output = &tensors[count - 1];
+  const float *reals = output->data;
+  double size = survey_of(output).size;
+  int64_t elements = output->dtype == KT_FLOAT32 ? kt_shape_elements(&output->shape) : 0;
+  for (int64_t i = 0; i < elements; i++) {
+    tolerance[i] +=
+        isfinite(reals[i]) ? (float)(function_error * (size + fabsf(reals[i]))) : INFINITY;
+  }
+  return NULL;
+}
+
+kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, double budget,
+                                 const kt_test_vectors **vectors) {
+  kt_compact_workload compact = kt_compact(arena, whole, budget);
+  const kt_workload *workload = &compact.workload;
+  int count = workload->count, operands = workload->operand_count;
+  kt_tensor *tensors = kt_duplicate(arena, workload->tensors, (size_t)count * sizeof *tensors);
+  kt_tensor *output = &tensors[count - 1];
+  int64_t elements = kt_shape_elements(&output->shape);
+  kt_arena *scratch = kt_arena_child(arena);
+  invent_operands(arena, workload, false, tensors);
+  kt_status status = evaluate_stages(scratch, tensors, operands, count);
+  if (status || survey_of(output).finite * 2 < elements) {
+    kt_status_free(status);
+    invent_operands(arena, workload, true, tensors);
+    KT_TRY(evaluate_stages(scratch, tensors, operands, count));
+  }
+  float *tolerance = KT_NEW(arena, float, elements);
+  KT_TRY(find_tolerance(scratch, tensors, count, tolerance));
+  output->data = kt_duplicate(arena, output->data, bytes_of(output));
+  for (int i = operands; i < count - 1; i++) tensors[i].data = NULL;
+  kt_arena_destroy(scratch);
+
+  kt_test_vectors made = {.workload = whole,
+                          .tensors = tensors,
+                          .periods = compact.periods,
+                          .tolerance = tolerance,
+                          .bytes = (size_t)elements * sizeof *tolerance};
+  for (int i = 0; i < count; i++) made.bytes += tensors[i].data ? bytes_of(&tensors[i]) : 0;
+  *vectors = kt_duplicate(arena, &made, sizeof made);
+  return NULL;
+}
+
+static const void *arranged(kt_arena *arena, kt_layout layout, const kt_shape *shape,
+                            kt_dtype dtype, const void *plain) {
+  if (layout == KT_PLAIN) return plain;
+  void *copy = kt_allocate(arena, kt_tensor_bytes(dtype, shape), 1);
+  kt_copy_to_layout(layout, shape, kt_dtype_size(dtype), plain, copy);
+  return copy;
+}
+
+/* Operand number `operand_count` is the output. */
+static int tensor_of(const kt_test_vectors *vectors, int operand) {
+  return operand < vectors->workload->operand_count ? operand : vectors->workload->count - 1;
+}
+
+static kt_periodic_tensor periodic(const kt_test_vectors *vectors, int operand) {
+  int at = tensor_of(vectors, operand);
+  return (kt_periodic_tensor){.shape = &vectors->workload->tensors[at].shape,
+                              .compact_shape = &vectors->tensors[at].shape,
+                              .periods = &vectors->periods[at],
+                              .layout = vectors->layouts ? vectors->layouts[operand] : KT_PLAIN};
+}
+
+const kt_test_vectors *kt_test_vectors_in_layouts(kt_arena *arena, const kt_test_vectors *plain,
+                                                  const kt_layout *layouts) {
+  int count = plain->workload->count, operands = plain->workload->operand_count;
+  kt_test_vectors *made = kt_duplicate(arena, plain, sizeof *plain);
+  kt_tensor *tensors = kt_duplicate(arena, plain->tensors, (size_t)count * sizeof *tensors);
+  made->tensors = tensors;
+  made->layouts = kt_duplicate(arena, layouts, (size_t)(operands + 1) * sizeof *layouts);
+  for (int i = 0; i <= operands; i++) {
+    kt_tensor *tensor = &tensors[tensor_of(made, i)];
+    kt_periodic_tensor whole = periodic(made, i);
+    kt_layout layout = kt_compact_layout(&whole);
+    tensor->data = arranged(arena, layout, &tensor->shape, tensor->dtype, tensor->data);
+    if (i == operands)
+      made->tolerance = arranged(arena, layout, &tensor->shape, KT_FLOAT32, plain->tolerance);
+  }
+  return made;
+}
+
+typedef struct copying {
+  const char *from;
+  char *to;
+  int64_t size; /* of an element */
+} copying;
+
+static void copy_segment(void *context, int64_t whole, int64_t compact, int64_t count) {
+  const copying *job = context;
+  memcpy(job->to + whole * job->size, job->from + compact * job->size, (size_t)(count * job->size));
+}
+
+kt_status kt_test_vectors_write(kt_arena *arena, const kt_test_vectors *vectors, int operand,
+                                void *to) {
+  const kt_tensor *tensor = &vectors->tensors[tensor_of(vectors, operand)];
+  kt_periodic_tensor whole = periodic(vectors, operand);
+  copying job = {.from = tensor->data, .to = to, .size = (int64_t)kt_dtype_size(tensor->dtype)};
+  return kt_visit_segments(arena, &whole, copy_segment, &job);
+}
+
+typedef struct comparison {
+  const kt_tensor *expected;
+  const float *tolerance;
+  const void *output;
+  _Atomic int64_t wrong;
+  int64_t whole, compact; /* of one that is */
+} comparison;
+
+static bool is_right(const comparison *job, int64_t whole, int64_t compact) {
+  const kt_tensor *expected = job->expected;
+  size_t size = kt_dtype_size(expected->dtype);
+  const uint8_t *bytes = (const uint8_t *)job->output + (size_t)whole * size;
+  float tolerance = job->tolerance[compact];
+  if (memcmp(bytes, (const char *)expected->data + (size_t)compact * size, size) == 0) return true;
+  if (isinf(tolerance)) return bytes[0] != KT_POISON || bytes[size - 1] != KT_POISON;
+  return fabs(element_of(expected->dtype, job->output, whole) -
+              element_of(expected->dtype, expected->data, compact)) <= tolerance &&
+         (tolerance > 0 || expected->dtype == KT_FLOAT32);
+}
+
+static bool are_near(const float *got, const float *wanted, const float *tolerance, int64_t count) {
+  int far = 0;
+#pragma omp simd reduction(| : far)
+  for (int64_t i = 0; i < count; i++) far |= !(fabsf(got[i] - wanted[i]) <= tolerance[i]);
+  return !far;
+}
+
+static void compare_segment(void *context, int64_t whole, int64_t compact, int64_t count) {
+  comparison *job = context;
+  if (job->expected->dtype == KT_FLOAT32 &&
+      are_near((const float *)job->output + whole, (const float *)job->expected->data + compact,
+               job->tolerance + compact, count)) {
+    return;
+  }
+  int64_t wrong = 0, first = 0;
+  for (int64_t i = 0; i < count; i++) {
+    if (!is_right(job, whole + i, compact + i) && !wrong++) first = i;
+  }
+  if (wrong && atomic_fetch_add(&job->wrong, wrong) == 0) {
+    job->whole = whole + first, job->compact = compact + first;
+  }
+}
+
+kt_status kt_test_vectors_check(kt_arena *arena, const kt_test_vectors *vectors, const void *output,
+                                const char **fault) {
+  const kt_tensor *expected = &vectors->tensors[vectors->workload->count - 1];
+  kt_periodic_tensor whole = periodic(vectors, vectors->workload->operand_count);
+  comparison job = {.expected = expected, .tolerance = vectors->tolerance, .output = output};
+  KT_TRY(kt_visit_segments(arena, &whole, compare_segment, &job));
+  *fault = NULL;
+  if (!job.wrong) return NULL;
+  *fault = kt_format(arena,
+                     "%" PRId64 " of %" PRId64 " outputs are wrong; number %" PRId64
+                     " is %.8g, and should be %.8g",
+                     (int64_t)job.wrong, kt_shape_elements(whole.shape), job.whole,
+                     element_of(expected->dtype, output, job.whole),
+                     element_of(expected->dtype, expected->data, job.compact));
+  return NULL;
+}
