@@ -19,7 +19,7 @@ typedef struct task {
 
 /* The first `count` items, if they are sizes. */
 static bool read_sizes(const json_t *list, size_t count, kt_shape *sizes) {
-  *sizes = (kt_shape){(int)count};
+  *sizes = (kt_shape){.rank = (int)count};
   if (!json_is_array(list) || count > KT_MAX_RANK) return false;
   for (size_t i = 0; i < count; i++) {
     const json_t *item = json_array_get(list, i);
@@ -35,7 +35,7 @@ static kt_status read_argument(kt_arena *arena, const json_t *argument, task *t)
   const char *word = json_string_value(argument);
   const char *dtype = json_string_value(json_array_get(argument, count - 1));
   const json_t *nested = json_array_get(argument, 1);
-  kt_shape sizes = {1, {json_integer_value(argument)}};
+  kt_shape sizes = {.rank = 1, .dims = {json_integer_value(argument)}};
   if (word) {
     t->is_channels_last |= strcmp(word, "NHWC") == 0;
     if (strcmp(word, "SAME") != 0 && strcmp(word, "VALID") != 0 && strcmp(word, "HWCN") != 0) {
@@ -63,11 +63,12 @@ static kt_status read_argument(kt_arena *arena, const json_t *argument, task *t)
 /* Numbers `index` of the task as `count` values: one stands for all, and two for both sides. */
 static kt_status read_attribute(const task *t, int index, int64_t absent, const char *name,
                                 int count, kt_layer_attribute *attribute) {
-  kt_shape given = index < t->numbers.count ? t->numbers.items[index] : (kt_shape){1, {absent}};
+  kt_shape given =
+      index < t->numbers.count ? t->numbers.items[index] : (kt_shape){.rank = 1, .dims = {absent}};
   if (given.rank == 0 || count % given.rank != 0) {
     return kt_fail(KT_UNSUPPORTED, "its %s have %d values", name, given.rank);
   }
-  *attribute = (kt_layer_attribute){name, count};
+  *attribute = (kt_layer_attribute){.name = name, .count = count};
   for (int i = 0; i < count; i++) attribute->values[i] = given.dims[i % given.rank];
   return NULL;
 }
@@ -77,13 +78,13 @@ static kt_status read_operands(const task *t, kt_layer *layer) {
   const kt_shape *input = &t->tensors.items[0], *weights = &t->tensors.items[1];
   const int64_t *x = input->dims, *w = weights->dims;
   if (input->rank == 5 && weights->rank == 6) {
-    layer->input = (kt_shape){4, {x[0], x[1] * x[4], x[2], x[3]}};
-    layer->weights = (kt_shape){4, {w[0] * w[5], w[1] * w[4], w[2], w[3]}};
+    layer->input = (kt_shape){.rank = 4, .dims = {x[0], x[1] * x[4], x[2], x[3]}};
+    layer->weights = (kt_shape){.rank = 4, .dims = {w[0] * w[5], w[1] * w[4], w[2], w[3]}};
   } else if (input->rank != 4 || weights->rank != 4 || strstr(t->name, "weight_transform")) {
     return kt_fail(KT_UNSUPPORTED, "its operands are packed in a way that hides their shapes");
   } else if (t->is_channels_last) {
-    layer->input = (kt_shape){4, {x[0], x[3], x[1], x[2]}};
-    layer->weights = (kt_shape){4, {w[3], w[2], w[0], w[1]}};
+    layer->input = (kt_shape){.rank = 4, .dims = {x[0], x[3], x[1], x[2]}};
+    layer->weights = (kt_shape){.rank = 4, .dims = {w[3], w[2], w[0], w[1]}};
   } else {
     layer->input = *input;
     layer->weights = *weights;
@@ -100,7 +101,7 @@ static kt_status read_convolution(const task *t, kt_layer *layer) {
   if (strstr(t->name, "transpose")) {
     layer->operator_name = "ConvTranspose";
     int64_t groups = t->numbers.count > 3 ? t->numbers.items[3].dims[0] : 1;
-    layer->attributes[3] = (kt_layer_attribute){"group", 0, {groups}};
+    layer->attributes[3] = (kt_layer_attribute){.name = "group", .count = 0, .values = {groups}};
     return read_attribute(t, 2, 0, "output_padding", 2, &layer->attributes[2]);
   }
   if (strstr(t->name, "depthwise")) { /* from [channels, multiplier, ...] */
@@ -108,20 +109,24 @@ static kt_status read_convolution(const task *t, kt_layer *layer) {
     w[1] = 1;
   }
   layer->operator_name = "Conv";
-  layer->attributes[3] = (kt_layer_attribute){"group", 0, {layer->input.dims[1] / w[1]}};
+  layer->attributes[3] =
+      (kt_layer_attribute){.name = "group", .count = 0, .values = {layer->input.dims[1] / w[1]}};
   return read_attribute(t, 2, 1, "dilations", 2, &layer->attributes[2]);
 }
 
 /* The weights are [outputs, inputs], or [outputs / n, inputs, n]. */
 static void read_dense(const task *t, kt_layer *layer) {
-  *layer = (kt_layer){"Gemm", t->tensors.items[0], t->tensors.items[1], {{"transB", 0, {1}}}};
+  *layer = (kt_layer){.operator_name = "Gemm",
+                      .input = t->tensors.items[0],
+                      .weights = t->tensors.items[1],
+                      .attributes = {{"transB", 0, {1}}}};
   const int64_t *w = layer->weights.dims;
-  if (layer->weights.rank == 3) layer->weights = (kt_shape){2, {w[0] * w[2], w[1]}};
+  if (layer->weights.rank == 3) layer->weights = (kt_shape){.rank = 2, .dims = {w[0] * w[2], w[1]}};
 }
 
 static kt_status read_task(kt_arena *arena, const char *name, const json_t *arguments, size_t first,
                            kt_layer *layer) {
-  task t = {name, strcasestr(name, "nhwc") != NULL};
+  task t = {.name = name, .is_channels_last = strcasestr(name, "nhwc") != NULL};
   bool is_dense = strstr(name, "dense") && !strstr(name, "sparse");
   if (!is_dense &&
       (!strstr(name, "conv2d") || strstr(name, "deformable") || strstr(name, "hwcn"))) {
@@ -152,7 +157,7 @@ static kt_status read_document(kt_arena *arena, const json_t *document, kt_layer
 
 /* The Python tuple at `at`, as JSON. */
 static const char *tuple_as_json(kt_arena *arena, const char *at) {
-  kt_text json = {arena};
+  kt_text json = {.arena = arena};
   for (int depth = 0; *at && (depth > 0 || !json.size); at++) {
     if (*at == '(' || *at == '[') {
       depth++;

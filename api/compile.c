@@ -12,7 +12,7 @@
 static const char *describe_fallbacks(const kt_job_call *call, const kt_selection *selection) {
   int similar = selection->counts[KT_SIMILAR], unknown = selection->counts[KT_DEFAULT];
   if (similar + unknown == 0) return NULL;
-  kt_text text = {call->arena};
+  kt_text text = {.arena = call->arena};
   kt_append(&text, "%d of %s fell back (", similar + unknown,
             kt_counted(call->arena, similar + unknown + selection->counts[KT_EXACT], "workload"));
   if (similar) kt_append(&text, "%d to a similar record%s", similar, unknown ? ", " : "");
@@ -93,5 +93,5 @@ static kt_status compile(const kt_job_call *call) {
 }
 
 kt_status kt_job_compile(kt_job *job, const char *path) {
-  return kt_job_perform(job, compile, (kt_words){&path, path != NULL});
+  return kt_job_perform(job, compile, (kt_words){.items = &path, .count = path != NULL});
 }

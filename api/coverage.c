@@ -11,7 +11,7 @@ enum { MOST_DEFAULTS = 2, MOST_LOWERINGS = 64 };
 typedef enum search_state { SEARCHED, DEFAULT_ONLY, UNMEASURED } search_state;
 
 kt_coverage kt_begin_coverage(const kt_job_call *call) {
-  return (kt_coverage){.call = call, .workloads = {call->arena}};
+  return (kt_coverage){.call = call, .workloads = {.arena = call->arena}};
 }
 
 static kt_status lower(kt_arena *arena, const kt_space *space, const kt_schedule *schedule,

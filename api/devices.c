@@ -48,7 +48,7 @@ static kt_status describe_target(const kt_job_call *call) {
   KT_TRY(kt_resolve_target(arena, call->job, true, &target));
   const char *text = kt_target_text(arena, &target), *path = call->job->export_file;
   if (path) {
-    kt_text file = {arena};
+    kt_text file = {.arena = arena};
     kt_append(&file, "# A Kerntune target. Give this file to --target.\n%s\n", text);
     KT_TRY(kt_check_output(arena, call->job, path));
     KT_TRY(kt_job_begin_writing(call));

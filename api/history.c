@@ -146,8 +146,9 @@ static kt_status gather(kt_arena *arena, const kt_program *program, model_findin
   }
   for (int i = 0; i < all->selection->assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &all->selection->assignment->instances.items[i];
-    case_findings found = {instance->space->nest->problem.workload, instance,
-                           &all->selection->choices[i]};
+    case_findings found = {.workload = instance->space->nest->problem.workload,
+                           .instance = instance,
+                           .choice = &all->selection->choices[i]};
     KT_TRY(read_case(arena, all, &found));
     KT_PUSH(arena, all->instances, found);
     all->default_seconds += instance->count * found.default_seconds;

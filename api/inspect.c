@@ -63,5 +63,5 @@ static kt_status inspect(const kt_job_call *call) {
 }
 
 kt_status kt_job_inspect(kt_job *job, const char *artifact) {
-  return kt_job_perform(job, inspect, (kt_words){&artifact, 1});
+  return kt_job_perform(job, inspect, (kt_words){.items = &artifact, .count = 1});
 }

@@ -22,9 +22,9 @@ kt_status kt_job_create(kt_job **job) {
     kt_arena_destroy(arena);
     return kt_out_of_memory();
   }
-  kt_listener listener = {relay, *job};
-  **job =
-      (kt_job){arena, .import.listener = listener, .level = KT_HIGHEST_LEVEL, .listener = listener};
+  kt_listener listener = {.hear = relay, .context = *job};
+  **job = (kt_job){
+      .arena = arena, .import.listener = listener, .level = KT_HIGHEST_LEVEL, .listener = listener};
   return NULL;
 }
 
@@ -47,16 +47,19 @@ static kt_status add_model(kt_arena *arena, void *context) {
 }
 
 kt_status kt_job_add_model_file(kt_job *job, const char *path) {
-  return kt_arena_lend(job->arena, add_model, &(addition){job, {path}});
+  return kt_arena_lend(job->arena, add_model, &(addition){.job = job, .source = {.name = path}});
 }
 
 kt_status kt_job_add_model_memory(kt_job *job, const void *bytes, size_t size, const char *name) {
   if (!bytes && size) return kt_fail(KT_INVALID, "the model's bytes are null; give their address");
-  return kt_arena_lend(job->arena, add_model, &(addition){job, {name, true, {bytes, size}}});
+  return kt_arena_lend(
+      job->arena, add_model,
+      &(addition){.job = job,
+                  .source = {.name = name, .is_in_memory = true, .bytes = {bytes, size}}});
 }
 
 void kt_job_on_message(kt_job *job, kt_message_handler *handler, void *context) {
-  job->audience = (kt_listener){handler, context};
+  job->audience = (kt_listener){.hear = handler, .context = context};
 }
 
 void kt_job_on_progress(kt_job *job, kt_progress_handler *handler, void *context) {
@@ -74,7 +77,7 @@ kt_status kt_job_proceed(const kt_job *job) {
 
 kt_status kt_job_begin_writing(const kt_job_call *call) {
   const kt_job *job = call->job;
-  kt_job_progress progress = {kt_now() - call->started, INFINITY};
+  kt_job_progress progress = {.seconds = kt_now() - call->started, .seconds_left = INFINITY};
   if (job->on_progress) job->on_progress(job->progress_context, &progress);
   return kt_job_proceed(job);
 }
@@ -105,7 +108,8 @@ kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call)
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   if (!plain) return kt_out_of_memory();
   locale_t programs = uselocale(plain);
-  performance p = {{job, NULL, kt_now(), paths}, work};
+  performance p = {.call = {.job = job, .arena = NULL, .started = kt_now(), .paths = paths},
+                   .work = work};
   kt_unbind_thread(&p.call.cores);
   kt_status status = kt_arena_lend(job->arena, perform, &p);
   kt_arena_destroy(p.call.arena);

@@ -20,7 +20,7 @@ kt_status kt_read_lines(kt_arena *arena, const char *path, kt_line_list *lines) 
     at = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
     while (end > start && (end[-1] == ' ' || end[-1] == '\t')) end--;
     *end = '\0';
-    if (*start && *start != '#') KT_PUSH(arena, *lines, (kt_line){start, number});
+    if (*start && *start != '#') KT_PUSH(arena, *lines, (kt_line){.text = start, .number = number});
   }
   return NULL;
 }

@@ -42,7 +42,7 @@ static const char *split(kt_arena *arena, const char *value, char mark, const ch
 
 static KT_READER(read_shape) {
   const char *dimensions;
-  kt_fixed_shape fixed = {split(arena, value, '=', &dimensions)};
+  kt_fixed_shape fixed = {.input = split(arena, value, '=', &dimensions)};
   if (!fixed.input || !kt_shape_parse(dimensions, &fixed.shape)) {
     return "an input's name and a shape of under 2^31 elements, such as input=1x3x224x224";
   }
@@ -52,7 +52,7 @@ static KT_READER(read_shape) {
 
 static KT_READER(read_dimension) {
   const char *extent;
-  kt_fixed_dimension fixed = {split(arena, value, '=', &extent)};
+  kt_fixed_dimension fixed = {.name = split(arena, value, '=', &extent)};
   if (!fixed.name || !kt_parse_integer(extent, 0, KT_MAX_ELEMENTS, &fixed.extent)) {
     return "a dimension's name and its size, such as seq=128";
   }
@@ -67,7 +67,7 @@ static KT_READER(read_shard) {
       !kt_parse_integer(before, 0, count - 1, &index)) {
     return "I/N with I from 0 to N - 1, such as 0/4";
   }
-  *(kt_shard *)place = (kt_shard){(int)index, (int)count};
+  *(kt_shard *)place = (kt_shard){.index = (int)index, .count = (int)count};
   return NULL;
 }
 
@@ -113,7 +113,7 @@ typedef struct assignment {
 
 static kt_status assign(kt_arena *arena, void *context) {
   const assignment *a = context;
-  kt_suggestion suggestion = {a->name};
+  kt_suggestion suggestion = {.given = a->name};
   for (const struct job_option *option = options; option != options + KT_COUNT(options); option++) {
     kt_suggest(&suggestion, option->name);
     if (strcmp(a->name, option->name) != 0) continue;
@@ -129,5 +129,6 @@ static kt_status assign(kt_arena *arena, void *context) {
 }
 
 kt_status kt_job_set(kt_job *job, const char *name, const char *value) {
-  return kt_arena_lend(job->arena, assign, &(assignment){job, name ? name : "", value});
+  return kt_arena_lend(job->arena, assign,
+                       &(assignment){.job = job, .name = name ? name : "", .value = value});
 }

@@ -34,7 +34,7 @@ static bool is_new(collection *c, const char *key) {
 }
 
 static const char *key_of(kt_arena *arena, const kt_layer *layer) {
-  kt_text key = {arena};
+  kt_text key = {.arena = arena};
   kt_append(&key, "%s %s %s", layer->operator_name, kt_shape_text(&layer->input).text,
             kt_shape_text(&layer->weights).text);
   for (int i = 0; i < KT_MOST_LAYER_ATTRIBUTES; i++) {
@@ -71,7 +71,7 @@ static kt_status add_list(kt_arena *arena, const kt_job *job, const char *path,
                           kt_programs *programs) {
   kt_line_list lines;
   KT_TRY(kt_read_lines(arena, path, &lines));
-  collection c = {{arena}};
+  collection c = {.seen = {.arena = arena}};
   int skipped = 0;
   for (const kt_line *line = lines.items; line != lines.items + lines.count; line++) {
     kt_status status = kt_annotate(collect(&c, line->text), "%s, line %d", path, line->number);
@@ -95,7 +95,7 @@ static kt_status add_list(kt_arena *arena, const kt_job *job, const char *path,
 }
 
 static kt_status add_single_workloads(kt_arena *arena, const kt_job *job, kt_programs *programs) {
-  collection c = {{arena}};
+  collection c = {.seen = {.arena = arena}};
   for (int i = 0; i < job->workloads.count; i++) {
     KT_TRY(kt_annotate(collect(&c, job->workloads.items[i]), "--workload"));
   }

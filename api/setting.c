@@ -47,7 +47,9 @@ kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_log_mode mode,
                           kt_setting *setting) {
   kt_target *target = KT_NEW(arena, kt_target, 1);
   KT_TRY(kt_resolve_target(arena, job, mode == KT_LOG_WRITE, target));
-  *setting = (kt_setting){target, threads_for(job, &target->device), .listener = job->listener,
+  *setting = (kt_setting){.target = target,
+                          .threads = threads_for(job, &target->device),
+                          .listener = job->listener,
                           .is_strict = job->is_strict};
   KT_TRY(kt_open_logs(arena, job, mode, !job->no_packs, &setting->log));
   warn_of_absent_logs(arena, job, mode);
@@ -72,5 +74,5 @@ static kt_status check_first_path(const kt_job_call *call) {
 }
 
 kt_status kt_job_check_output(kt_job *job, const char *path) {
-  return kt_job_perform(job, check_first_path, (kt_words){&path, 1});
+  return kt_job_perform(job, check_first_path, (kt_words){.items = &path, .count = 1});
 }

@@ -39,7 +39,7 @@ static const char *file_named(kt_arena *arena, const char *name) {
 static kt_status read_text(kt_arena *arena, const char *path, const char **text) {
   kt_line_list lines;
   KT_TRY(kt_read_lines(arena, path, &lines));
-  kt_text joined = {arena};
+  kt_text joined = {.arena = arena};
   for (int i = 0; i < lines.count; i++)
     kt_append(&joined, "%s%s", i ? " " : "", lines.items[i].text);
   return kt_annotate(kt_target_string(arena, kt_text_string(&joined), text), "%s", path);
@@ -111,14 +111,14 @@ static kt_status probe(kt_arena *arena, const kt_job *job, kt_backend backend, b
   if (!absence) return kt_target_from_device(&facts, target);
   if (needs_device || backend == KT_CPU) return absence;
   kt_status_free(absence);
-  KT_TRY(kt_target_from_device(&(kt_device_facts){backend}, target));
+  KT_TRY(kt_target_from_device(&(kt_device_facts){.backend = backend}, target));
   kt_tell(&job->listener, KT_NOTE, "there is no %s device here, so the target is a typical one: %s",
           kt_backend_name(backend), kt_target_text(arena, target));
   return NULL;
 }
 
 static kt_status unknown(kt_arena *arena, const char *given) {
-  kt_suggestion suggestion = {given};
+  kt_suggestion suggestion = {.given = given};
   kt_words names = kt_target_names(arena);
   for (kt_backend b = 0; b < KT_BACKEND_COUNT; b++) kt_suggest(&suggestion, kt_backend_target(b));
   for (int i = 0; i < names.count; i++) kt_suggest(&suggestion, names.items[i]);

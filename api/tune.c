@@ -25,9 +25,13 @@ static void report(void *context, const kt_progress *progress) {
     left = fmin(left, trials_left * progress->seconds / (double)progress->trials);
   }
   r->job->on_progress(r->job->progress_context,
-                      &(kt_job_progress){progress->seconds, fmax(left, 0), progress->trials,
-                                         progress->failed, progress->default_latency * 1e3,
-                                         progress->latency * 1e3, progress->label});
+                      &(kt_job_progress){.seconds = progress->seconds,
+                                         .seconds_left = fmax(left, 0),
+                                         .trials = progress->trials,
+                                         .failed = progress->failed,
+                                         .default_ms = progress->default_latency * 1e3,
+                                         .estimated_ms = progress->latency * 1e3,
+                                         .label = progress->label});
 }
 
 /* What compiling would now say. Whatever lookup warns of, it will warn of then. */
@@ -103,7 +107,7 @@ static kt_status tune(const kt_job_call *call) {
   kt_preset preset;
   KT_TRY(kt_load_preset(call->arena, job->preset, &preset));
   if (job->search) KT_TRY(kt_find_strategy(job->search, &preset.strategy));
-  run r = {job};
+  run r = {.job = job};
   r.options = (kt_tune_options){
       .preset = preset,
       .started = call->started,
@@ -121,7 +125,7 @@ static kt_status tune(const kt_job_call *call) {
   KT_TRY(find_workers(call, &r.options));
   KT_TRY(kt_load_programs(call->arena, job, &programs));
   KT_TRY(kt_open_setting(call->arena, job, KT_LOG_WRITE, &setting));
-  report(&r, &(kt_progress){kt_now() - call->started});
+  report(&r, &(kt_progress){.seconds = kt_now() - call->started});
 
   kt_tuning tuning = {0};
   kt_status status =

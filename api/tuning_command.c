@@ -16,7 +16,7 @@ static void add_options(kt_text *command, const char *name, kt_words values) {
 }
 
 const char *kt_tuning_command(kt_arena *arena, const kt_job *job) {
-  kt_text command = {arena};
+  kt_text command = {.arena = arena};
   kt_append(&command, "kerntune tune");
   for (int i = 0; i < job->models.count; i++) {
     const char *model = job->models.items[i].name;

@@ -103,7 +103,7 @@ void kt_arena_defer(kt_arena *arena, void (*release)(void *resource), void *reso
     release(resource);
     longjmp(*arena->escape, 1);
   }
-  *held = (holding){arena->holdings, release, resource};
+  *held = (holding){.next = arena->holdings, .release = release, .resource = resource};
   arena->holdings = held;
 }
 

@@ -40,7 +40,10 @@ void kt_map_put(kt_map *map, const void *key, size_t key_size, void *value) {
   uint64_t hash = kt_hash(key, key_size);
   entry *found = find(map, hash, key, key_size);
   if (!found->key) {
-    *found = (entry){hash, kt_duplicate(map->arena, key, key_size), key_size, NULL};
+    *found = (entry){.hash = hash,
+                     .key = kt_duplicate(map->arena, key, key_size),
+                     .key_size = key_size,
+                     .value = NULL};
     map->count++;
   }
   found->value = value;

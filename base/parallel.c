@@ -45,10 +45,11 @@ static void *serve(void *context) {
 
 kt_status kt_parallel_for(kt_arena *arena, int count, int threads, kt_parallel_job *job,
                           void *context) {
-  queue jobs = {0, count, job, context, uselocale((locale_t)0)};
+  queue jobs = {
+      .next = 0, .count = count, .job = job, .context = context, .locale = uselocale((locale_t)0)};
   int size = (int)kt_greater(1, kt_lesser(threads, count)), started = 1;
   member *team = KT_NEW(arena, member, size), *earliest = team;
-  for (int i = 0; i < size; i++) team[i] = (member){&jobs, kt_arena_child(arena)};
+  for (int i = 0; i < size; i++) team[i] = (member){.jobs = &jobs, .arena = kt_arena_child(arena)};
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, STACK_BYTES);

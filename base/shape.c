@@ -53,7 +53,7 @@ bool kt_shape_equal(const kt_shape *a, const kt_shape *b) {
 }
 
 kt_shape_string kt_shape_text(const kt_shape *shape) {
-  kt_shape_string string = {"scalar"};
+  kt_shape_string string = {.text = "scalar"};
   size_t size = 0;
   for (int i = 0; i < shape->rank && i < KT_MAX_RANK; i++) {
     size += (size_t)snprintf(string.text + size, sizeof string.text - size, "%s%" PRId64,

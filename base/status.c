@@ -14,7 +14,9 @@ struct kt_failure {
 };
 
 static const struct kt_failure out_of_memory = {
-    KT_OUT_OF_MEMORY, "out of memory; free some, or use a smaller model or shape", true};
+    .code = KT_OUT_OF_MEMORY,
+    .message = "out of memory; free some, or use a smaller model or shape",
+    .is_static = true};
 
 kt_status kt_out_of_memory(void) {
   return (kt_status)&out_of_memory;
@@ -37,7 +39,7 @@ static kt_status compose(kt_code code, const char *cause, const char *format, va
     if (*at == '\n' || *at == '\t') *at = ' ';
     if ((unsigned char)*at < ' ' || *at == 0x7f) *at = '?';
   }
-  *failure = (struct kt_failure){code, message};
+  *failure = (struct kt_failure){.code = code, .message = message};
   return failure;
 }
 

@@ -16,7 +16,9 @@ typedef struct kt_suggestion {
 static inline void kt_suggest(kt_suggestion *suggestion, const char *name) {
   int distance = kt_edit_distance(suggestion->given, name);
   int limit = suggestion->nearest ? suggestion->distance : 2 + (int)strlen(name) / 3;
-  if (distance < limit) *suggestion = (kt_suggestion){suggestion->given, name, distance};
+  if (distance < limit)
+    *suggestion =
+        (kt_suggestion){.given = suggestion->given, .nearest = name, .distance = distance};
 }
 
 /* Suggests each of `words`, which are between spaces. */

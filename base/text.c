@@ -47,7 +47,7 @@ const char *kt_text_string(const kt_text *text) {
 }
 
 char *kt_format(kt_arena *arena, const char *format, ...) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   va_list arguments;
   va_start(arguments, format);
   kt_append_list(&text, format, arguments);
@@ -73,7 +73,7 @@ bool kt_parse_integer(const char *string, int64_t least, int64_t most, int64_t *
 const char *kt_shell_word(kt_arena *arena, const char *word) {
   const char *safe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
   if (*word && !word[strspn(word, safe)]) return word;
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   kt_append(&text, "'");
   for (; *word; word++) {
     if (*word == '\'') {
@@ -101,7 +101,7 @@ static size_t character_length(const unsigned char *at) {
 }
 
 const char *kt_printable(kt_arena *arena, const char *string) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   for (const unsigned char *at = (const unsigned char *)string; *at;) {
     size_t length = character_length(at);
     if (length) {

@@ -26,7 +26,7 @@ void kt_put_string(kt_text *out, const char *string) {
 }
 
 kt_reader kt_reader_of(kt_bytes bytes) {
-  return (kt_reader){bytes.data, bytes.size, false};
+  return (kt_reader){.at = bytes.data, .left = bytes.size, .failed = false};
 }
 
 static const char *take(kt_reader *in, size_t size) {

@@ -38,7 +38,7 @@ const char *kt_count_at(kt_arena *arena, const json_t *object, const char *key, 
 
 const char *kt_shape_of(kt_arena *arena, const json_t *tensor) {
   kt_json_list dims = kt_list_at(arena, tensor, "shape");
-  kt_shape shape = {dims.count};
+  kt_shape shape = {.rank = dims.count};
   for (int i = 0; i < dims.count; i++) shape.dims[i] = json_integer_value(dims.items[i]);
   return kt_format(arena, "%s", kt_shape_text(&shape).text);
 }

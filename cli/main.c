@@ -23,7 +23,7 @@ static bool is_word(const char *word, const char *expected) {
 }
 
 static kt_status find_command(kt_arena *arena, const char *name, const kt_command **found) {
-  kt_suggestion suggestion = {name};
+  kt_suggestion suggestion = {.given = name};
   for (const kt_command *const *command = kt_commands; *command; command++) {
     *found = *command;
     if (strcmp(name, (*command)->name) == 0) return NULL;
@@ -116,7 +116,7 @@ static kt_status dispatch(kt_arena *arena, void *context) {
 }
 
 int main(int count, char **words) {
-  process p = {words + (count > 0)};
+  process p = {.words = words + (count > 0)};
   kt_status status = kt_job_create(&p.call.job);
   if (!status) {
     kt_console_open(&p.call.console, p.call.job);

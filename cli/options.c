@@ -81,7 +81,7 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
 };
 
 const char *kt_option_term(kt_arena *arena, const kt_option *option) {
-  kt_text term = {arena};
+  kt_text term = {.arena = arena};
   if (option->letter) kt_append(&term, "-%c, ", option->letter);
   kt_append(&term, "%s", option->name);
   if (option->placeholder) kt_append(&term, " %s", option->placeholder);
@@ -90,7 +90,7 @@ const char *kt_option_term(kt_arena *arena, const kt_option *option) {
 
 static kt_status find_option(kt_arena *arena, const kt_option_id *accepted, const char *name,
                              const kt_option **found) {
-  kt_suggestion suggestion = {name};
+  kt_suggestion suggestion = {.given = name};
   for (; *accepted; accepted++) {
     const kt_option *option = *found = &kt_options[*accepted];
     if (name[1] == option->letter || strcmp(name, option->name) == 0) return NULL;

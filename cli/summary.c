@@ -9,7 +9,7 @@ const char *kt_unsearched_text(kt_arena *arena, const json_t *result) {
   const json_t *facts = json_object_get(result, "unsearched");
   double count = kt_number_at(facts, "workloads"), share = 100 * kt_number_at(facts, "share");
   if (count == 0) return NULL;
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   kt_append(&text, "%.0f of %s %s never searched", count,
             kt_count_at(arena, facts, "tunable", "workload"), count == 1 ? "was" : "were");
   if (kt_number_at(facts, "default_only") > 0) {
@@ -28,7 +28,7 @@ void kt_print_unsearched(kt_arena *arena, const json_t *result) {
 
 const char *kt_nodes_text(kt_arena *arena, const json_t *call) {
   kt_json_list nodes = kt_list_at(arena, call, "nodes");
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   for (int i = 0; i < nodes.count; i++) {
     kt_append(&text, "%s%s '%s'", i ? ", " : "", kt_text_at(nodes.items[i], "operator"),
               kt_text_at(nodes.items[i], "name"));

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 
 void kt_cell(kt_table *table, const char *format, ...) {
-  kt_text text = {table->arena};
+  kt_text text = {.arena = table->arena};
   va_list arguments;
   va_start(arguments, format);
   kt_append_list(&text, format, arguments);

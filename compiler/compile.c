@@ -9,20 +9,22 @@
 
 static kt_tensor_info describe_port(const kt_graph *graph, const kt_graph_port *port) {
   const kt_tensor *tensor = &graph->tensors.items[port->tensor];
-  return (kt_tensor_info){port->name, tensor->dtype, tensor->shape,
-                          kt_tensor_bytes(tensor->dtype, &tensor->shape)};
+  return (kt_tensor_info){.name = port->name,
+                          .dtype = tensor->dtype,
+                          .shape = tensor->shape,
+                          .bytes = kt_tensor_bytes(tensor->dtype, &tensor->shape)};
 }
 
 static void describe(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                      const kt_selection *selection, kt_artifact *artifact) {
   const kt_graph *graph = program->graph;
   const kt_target *target = setting->target;
-  *artifact = (kt_artifact){KT_ARTIFACT_VERSION,
-                            target->device.backend,
-                            kt_format(arena, "%s", target->device.architecture),
-                            kt_target_text(arena, target),
-                            kt_version(),
-                            setting->threads};
+  *artifact = (kt_artifact){.format_version = KT_ARTIFACT_VERSION,
+                            .backend = target->device.backend,
+                            .architecture = kt_format(arena, "%s", target->device.architecture),
+                            .target = kt_target_text(arena, target),
+                            .compiler_version = kt_version(),
+                            .threads = setting->threads};
   for (int i = 0; i < graph->inputs.count; i++)
     KT_PUSH(arena, artifact->inputs, describe_port(graph, &graph->inputs.items[i]));
   for (int i = 0; i < graph->outputs.count; i++)
@@ -32,9 +34,12 @@ static void describe(kt_arena *arena, const kt_program *program, const kt_settin
     const kt_workload *workload = instance->space->nest->problem.workload;
     const kt_choice *choice = &selection->choices[i];
     KT_PUSH(arena, artifact->notes,
-            (kt_note){workload->text, workload->label, instance->layouts,
-                      kt_schedule_text(arena, &choice->schedule), kt_origin_name(choice->origin),
-                      workload->flops});
+            (kt_note){.text = workload->text,
+                      .label = workload->label,
+                      .layouts = instance->layouts,
+                      .schedule = kt_schedule_text(arena, &choice->schedule),
+                      .origin = kt_origin_name(choice->origin),
+                      .flops = workload->flops});
   }
 }
 
@@ -116,8 +121,8 @@ kt_status kt_compile(kt_arena *arena, const kt_program *program, const kt_settin
   kt_batch batch = {.wants_listings = dump_folder != NULL};
   for (int i = 0; i < selection->assignment->instances.count; i++) {
     KT_PUSH(arena, batch.builds,
-            (kt_build){selection->assignment->instances.items[i].space,
-                       selection->choices[i].schedule});
+            (kt_build){.space = selection->assignment->instances.items[i].space,
+                       .schedule = selection->choices[i].schedule});
   }
   KT_TRY(kt_build_batch(arena, &toolchain, &batch));
   if (dump_folder)

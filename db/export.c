@@ -130,7 +130,7 @@ static kt_status read_object(kt_arena *arena, const json_t *object, kt_trial *tr
     return kt_fail(KT_UNSUPPORTED, "this is an AutoTVM record, whose times say nothing of "
                                    "Kerntune's kernels; give the file to `tune --workloads`");
   }
-  members m = {arena, object};
+  members m = {.arena = arena, .object = object};
   int64_t version = number_of(&m, "version", 1, INT64_MAX);
   if (version > KT_EXPORT_VERSION) {
     return kt_fail(KT_UNSUPPORTED,

@@ -30,7 +30,7 @@ kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count) {
   KT_TRY(kt_writable_store(log, &store));
   if (count == 0) return NULL;
   kt_arena *scratch = kt_arena_child(log->arena);
-  kt_writer writer = {store, scratch};
+  kt_writer writer = {.store = store, .arena = scratch};
   kt_store_begin(store, KT_LOG_WRITE);
   for (int i = 0; i < count; i++) {
     kt_trial trial = trials[i];
@@ -58,7 +58,8 @@ kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_record_key *key,
     kt_key_row row = kt_find_key(log->stores.items[i], key);
     if (row.id) KT_PUSH(arena, found, row);
   }
-  kt_trial_rows rows = kt_read_trials(arena, (kt_holding){found.items, found.count});
+  kt_trial_rows rows =
+      kt_read_trials(arena, (kt_holding){.rows = found.items, .count = found.count});
   *trials = (kt_trial_list){0};
   for (int i = 0; i < rows.count; i++) KT_PUSH(arena, *trials, rows.items[i].trial);
   return kt_end_reading(log);

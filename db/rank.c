@@ -55,8 +55,8 @@ static void add(mean *m, double value, double weight) {
 }
 
 static void enter(kt_arena *arena, const kt_trial *trials, int count, field *f) {
-  kt_map by_schedule = {arena};
-  kt_text key = {arena};
+  kt_map by_schedule = {.arena = arena};
+  kt_text key = {.arena = arena};
   int64_t start = kt_window_start(arena, trials, count);
   for (const kt_trial *trial = trials; trial != trials + count; trial++) {
     if (trial->is_emulated) continue;
@@ -71,7 +71,10 @@ static void enter(kt_arena *arena, const kt_trial *trials, int count, field *f) 
     who->is_barred |= kt_trial_disqualifies(trial);
     if (trial->outcome != KT_TRIAL_OK || (trial->is_confirmed && trial->date < start)) continue;
     if (trial->is_confirmed) {
-      KT_PUSH(arena, f->results, (result){trial, who, NULL, log(kt_trial_seconds(trial))});
+      KT_PUSH(
+          arena, f->results,
+          (result){
+              .trial = trial, .who = who, .where = NULL, .log_time = log(kt_trial_seconds(trial))});
     } else if (!who->fastest || kt_compare_speeds(trial, who->fastest) < 0) {
       who->fastest = trial;
     }
@@ -123,7 +126,7 @@ static void fit_schedules(field *f) {
 static void fit_confirmations(field *f) {
   for (int i = 0; i < f->confirmations.count; i++) {
     confirmation *c = f->confirmations.items[i];
-    c->next = (mean){c->log_baseline * c->default_weight, c->default_weight};
+    c->next = (mean){.sum = c->log_baseline * c->default_weight, .weight = c->default_weight};
   }
   for (int i = 0; i < f->results.count; i++) {
     const result *r = &f->results.items[i];
@@ -144,7 +147,10 @@ static int compare_candidates(const void *first, const void *second) {
 
 static kt_record record_of(const candidate *who, double baseline) {
   const kt_trial *trial = who->latest ? who->latest : who->fastest;
-  kt_record record = {trial->schedule, trial->template_version, trial->is_confirmed, 1};
+  kt_record record = {.schedule = trial->schedule,
+                      .template_version = trial->template_version,
+                      .is_confirmed = trial->is_confirmed,
+                      .ratio = 1};
   if (record.is_confirmed) {
     record.ratio = exp(who->effect);
     record.seconds = record.ratio * baseline;

@@ -46,14 +46,16 @@ void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *scope, 
   while (kt_next_row(store, row)) {
     int64_t id = sqlite3_column_int64(row, 0);
     int64_t trials = kt_greater(0, kt_lesser(sqlite3_column_int64(row, 1), INT32_MAX));
-    kt_record_key key = {text_at(arena, row, 2), (uint64_t)sqlite3_column_int64(row, 3),
-                         text_at(arena, row, 4), sqlite3_column_int(row, 5),
-                         text_at(arena, row, 6)};
+    kt_record_key key = {.workload = text_at(arena, row, 2),
+                         .family = (uint64_t)sqlite3_column_int64(row, 3),
+                         .device = text_at(arena, row, 4),
+                         .threads = sqlite3_column_int(row, 5),
+                         .layouts = text_at(arena, row, 6)};
     const char *flaw = kt_key_flaw(arena, &key);
     if (flaw) {
       skip(store, "subjects", id, flaw);
     } else {
-      KT_PUSH(arena, *rows, (kt_key_row){key, store, id, trials});
+      KT_PUSH(arena, *rows, (kt_key_row){.key = key, .store = store, .id = id, .trials = trials});
     }
   }
 }
@@ -64,8 +66,9 @@ void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
       kt_query(store, "SELECT d.target, count(*)" FROM_SUBJECTS " WHERE w.family = ? GROUP BY d.id",
                "l", (int64_t)family);
   while (kt_next_row(store, row)) {
-    KT_PUSH(arena, *devices,
-            (kt_device_tally){text_at(arena, row, 0), sqlite3_column_int64(row, 1)});
+    KT_PUSH(
+        arena, *devices,
+        (kt_device_tally){.device = text_at(arena, row, 0), .keys = sqlite3_column_int64(row, 1)});
   }
 }
 
@@ -75,7 +78,7 @@ kt_key_row kt_find_key(kt_store *store, const kt_record_key *key) {
       "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ?" AND_DEVICE
       " AND s.threads = ? AND s.layouts = ?",
       "lssis", (int64_t)key->family, key->workload, key->device, key->threads, key->layouts);
-  return (kt_key_row){*key, store, kt_step_integer(store, row)};
+  return (kt_key_row){.key = *key, .store = store, .id = kt_step_integer(store, row)};
 }
 
 #define TRIAL_COLUMNS                                                                              \
@@ -109,10 +112,10 @@ kt_cursor kt_open_cursor(kt_arena *arena, const kt_key_row *key, kt_trial_set se
       [KT_UNCONFIRMED_TRIALS] = SELECT_TRIALS " AND " KT_SQL_UNCONFIRMED " ORDER BY " KT_SQL_RATIO
                                               ", time, schedule, template_version, hash",
   };
-  return (kt_cursor){*key,
-                     kt_key_identity(arena, &key->key),
-                     kt_query(key->store, queries[set], "l", key->id),
-                     {arena}};
+  return (kt_cursor){.key = *key,
+                     .identity = kt_key_identity(arena, &key->key),
+                     .statement = kt_query(key->store, queries[set], "l", key->id),
+                     .scratch = {.arena = arena}};
 }
 
 /* Reads "[12,34]". Other text gives other numbers, which the hash then rejects. */
@@ -200,13 +203,15 @@ static void turn_to(kt_writer *writer, const kt_record_key *key) {
   if (writer->current && kt_compare_keys(key, &writer->key.key) == 0) return;
   kt_flush_writer(writer);
   kt_arena *arena = writer->current = kt_arena_child(writer->arena);
-  kt_record_key copy = {kt_format(arena, "%s", key->workload), key->family,
-                        kt_format(arena, "%s", key->device), key->threads,
-                        kt_format(arena, "%s", key->layouts)};
+  kt_record_key copy = {.workload = kt_format(arena, "%s", key->workload),
+                        .family = key->family,
+                        .device = kt_format(arena, "%s", key->device),
+                        .threads = key->threads,
+                        .layouts = kt_format(arena, "%s", key->layouts)};
   writer->key = kt_find_key(writer->store, &copy);
   if (!writer->key.id) writer->key = add_key(writer->store, &copy);
   writer->identity = kt_key_identity(arena, key);
-  writer->scratch = (kt_text){arena};
+  writer->scratch = (kt_text){.arena = arena};
 }
 
 static const char *samples_text(kt_text *text, const kt_trial *trial) {

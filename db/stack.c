@@ -42,7 +42,7 @@ kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_log_filt
   kt_holding_list holdings = {0};
   for (int first = 0, end = 0; first < rows.count; first = end) {
     while (end < rows.count && !compare_key_rows(&rows.items[first], &rows.items[end])) end++;
-    KT_PUSH(arena, holdings, (kt_holding){&rows.items[first], end - first});
+    KT_PUSH(arena, holdings, (kt_holding){.rows = &rows.items[first], .count = end - first});
   }
   return holdings;
 }
@@ -129,7 +129,7 @@ kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
 
   /* A schedule is marked with the map itself once its place is settled, and otherwise with the
    * last file in which it was met. */
-  kt_map marks = {arena};
+  kt_map marks = {.arena = arena};
   for (int i = 0; wanted > 0 && i < rows.count; i++) {
     const kt_trial *trial = &rows.items[i].trial;
     if (kt_trial_disqualifies(trial) || (!trial->is_emulated && trial->outcome == KT_TRIAL_OK)) {
@@ -152,7 +152,7 @@ kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
 }
 
 kt_ranking kt_tally(kt_holding holding) {
-  kt_ranking ranking = {holding.rows[0].key};
+  kt_ranking ranking = {.key = holding.rows[0].key};
   for (int i = 0; i < holding.count; i++) ranking.trials += holding.rows[i].trials;
   return ranking;
 }

@@ -72,7 +72,7 @@ static sqlite3_stmt *prepare(kt_store *store, const char *sql) {
   if (!succeeds(store, sqlite3_prepare_v2(store->connection, sql, -1, &prepared, NULL))) {
     return NULL;
   }
-  KT_PUSH(store->arena, store->statements, (kt_prepared_query){sql, prepared});
+  KT_PUSH(store->arena, store->statements, (kt_prepared_query){.sql = sql, .prepared = prepared});
   return prepared;
 }
 
@@ -224,7 +224,7 @@ static kt_status not_a_log(const char *path) {
 
 static kt_status load_export(kt_store *store) {
   connect_to(store, "memory", SQLITE_OPEN_READWRITE | SQLITE_OPEN_MEMORY);
-  kt_writer writer = {store, store->arena};
+  kt_writer writer = {.store = store, .arena = store->arena};
   kt_store_begin(store, KT_LOG_WRITE);
   kt_migrate(store, 0);
   kt_read_export(&writer, store->path);
@@ -252,7 +252,7 @@ static kt_status read_version(kt_store *store, kt_log_mode mode, int64_t *versio
 kt_status kt_store_open(kt_arena *arena, const char *path, kt_log_mode mode,
                         const kt_listener *listener, kt_store **result) {
   kt_store *store = *result = KT_NEW(arena, kt_store, 1);
-  *store = (kt_store){arena, kt_format(arena, "%s", path), .mode = mode};
+  *store = (kt_store){.arena = arena, .path = kt_format(arena, "%s", path), .mode = mode};
   if (listener) store->listener = *listener;
   kt_arena_defer(arena, close_store, store);
   if (mode == KT_LOG_READ && kt_same_file(path, "/dev/null")) return NULL;

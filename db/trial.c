@@ -115,7 +115,7 @@ static kt_identity identity_of(const kt_text *text) {
 }
 
 kt_identity kt_key_identity(kt_arena *arena, const kt_record_key *key) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   kt_put_string(&text, key->workload);
   kt_put_integer(&text, (int64_t)key->family);
   kt_put_string(&text, key->device);

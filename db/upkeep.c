@@ -80,7 +80,7 @@ static kt_trial_rows read_best(kt_arena *arena, kt_holding holding) {
 }
 
 static kt_status export_rows(kt_arena *arena, kt_trial_rows rows, kt_draft *draft) {
-  kt_text lines = {arena};
+  kt_text lines = {.arena = arena};
   for (int i = 0; i < rows.count; i++) {
     KT_TRY(kt_print_trial(&lines, &rows.items[i].trial));
     if (lines.size < 1 << 16 && i + 1 < rows.count) continue;
@@ -119,7 +119,7 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
   kt_read_keys(store, log->arena, NULL, &keys);
   for (int s = 0; s < keys.count; s++) {
     kt_arena *scratch = kt_arena_child(log->arena);
-    kt_trial_rows rows = read_best(scratch, (kt_holding){&keys.items[s], 1});
+    kt_trial_rows rows = read_best(scratch, (kt_holding){.rows = &keys.items[s], .count = 1});
     for (int i = 0; i < rows.count; i++) {
       kt_next_row(store, kt_query(store, "INSERT INTO kept VALUES (?)", "l", rows.items[i].id));
     }
@@ -161,12 +161,12 @@ static void report_rows(kt_store *store, const char *sql) {
 
 kt_status kt_log_check(kt_log *log, kt_arena *arena, kt_findings *findings) {
   *findings = (kt_findings){0};
-  inspection context = {arena, findings};
+  inspection context = {.arena = arena, .findings = findings};
   kt_begin_reading(log);
   for (int i = 0; i < log->stores.count; i++) {
     kt_store *store = log->stores.items[i];
     kt_listener usual = store->listener;
-    store->listener = (kt_listener){note_problem, &context};
+    store->listener = (kt_listener){.hear = note_problem, .context = &context};
     report_rows(store, "PRAGMA integrity_check");
     report_rows(store, "SELECT 'row ' || rowid || ' of ' || \"table\" || ': its row in ' || parent"
                        " || ' is gone' FROM pragma_foreign_key_check");

@@ -94,7 +94,7 @@ static void add_term(kt_pool *pool, sum *total, const kt_expr *term, int64_t fac
   }
   if (total->count == MOST_TERMS) { /* What there is so far becomes one opaque term. */
     const kt_expr *operands[] = {intern_sum(pool, total), kt_int(pool, 1)};
-    kt_expr opaque = {KT_MUL, KT_INT64, .count = 2, .operands = operands};
+    kt_expr opaque = {.op = KT_MUL, .type = KT_INT64, .count = 2, .operands = operands};
     opaque.least = operands[0]->least;
     opaque.most = operands[0]->most;
     *total = (sum){.count = 1, .terms = {kt_intern(pool, &opaque)}, .factors = {1}};
@@ -146,7 +146,11 @@ static const kt_expr *node(kt_pool *pool, kt_op op, const kt_expr *a, const kt_e
                            int64_t least, int64_t most) {
   if (least == most && !((a->flags | b->flags) & KT_MAY_FAIL)) return kt_int(pool, least);
   const kt_expr *operands[] = {a, b};
-  return kt_intern(pool, &(kt_expr){op, KT_INT64, .count = 2, .operands = operands, .least = least,
+  return kt_intern(pool, &(kt_expr){.op = op,
+                                    .type = KT_INT64,
+                                    .count = 2,
+                                    .operands = operands,
+                                    .least = least,
                                     .most = most});
 }
 

@@ -42,8 +42,11 @@ static step *step_for(machine *m, const kt_expr *e) {
   step *known = kt_map_get(&m->steps_by_node, &e, sizeof(const kt_expr *));
   if (known) return known;
   step *made = KT_NEW(m->arena, step, 1);
-  *made = (step){e, KT_NEW(m->arena, step *, e->count), any_step, ~0U,
-                 KT_NEW(m->arena, value, m->capacity)};
+  *made = (step){.e = e,
+                 .operands = KT_NEW(m->arena, step *, e->count),
+                 .axes = any_step,
+                 .moved = ~0U,
+                 .values = KT_NEW(m->arena, value, m->capacity)};
   if (e->op == KT_VARIABLE) made->axes |= 1U << e->number;
   for (int i = 0; i < e->count; i++) {
     made->operands[i] = step_for(m, e->operands[i]);
@@ -179,10 +182,10 @@ static bool steps_along(const machine *m, const kt_expr *load_node, int name, in
 
 static dot_product find_dot_product(const machine *m) {
   const kt_tensor *stage = m->stage;
-  dot_product best = {-1};
+  dot_product best = {.axis = -1};
   if (stage->reducer != KT_REDUCE_SUM || stage->dtype != KT_FLOAT32) return best;
   for (int axis = 0; stage->value->op == KT_MUL && axis < stage->reduction.rank; axis++) {
-    dot_product found = {axis};
+    dot_product found = {.axis = axis};
     int name = KT_FIRST_REDUCTION + axis;
     if (!kt_uses(stage->guard, name) &&
         steps_along(m, stage->value->operands[0], name, &found.strides[0]) &&
@@ -296,7 +299,11 @@ static void store(kt_dtype dtype, const value *values, int count, void *result, 
 kt_status kt_evaluate(kt_arena *arena, const kt_tensor *tensors, int index, int64_t begin,
                       int64_t end, void *result) {
   const kt_tensor *stage = &tensors[index];
-  machine m = {arena, tensors, stage, {arena}, .capacity = (int)kt_lesser(RUN, end - begin)};
+  machine m = {.arena = arena,
+               .tensors = tensors,
+               .stage = stage,
+               .steps_by_node = {.arena = arena},
+               .capacity = (int)kt_lesser(RUN, end - begin)};
   for (int axis = 0; axis < stage->shape.rank; axis++) {
     m.points[axis] = KT_NEW(arena, int64_t, m.capacity);
   }

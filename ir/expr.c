@@ -72,8 +72,9 @@ bool kt_is(const kt_expr *e, int64_t value) {
 }
 
 static const kt_expr *literal(kt_pool *pool, kt_dtype type, int64_t value) {
-  return kt_intern(pool,
-                   &(kt_expr){KT_CONSTANT, type, .number = value, .least = value, .most = value});
+  return kt_intern(
+      pool,
+      &(kt_expr){.op = KT_CONSTANT, .type = type, .number = value, .least = value, .most = value});
 }
 
 const kt_expr *kt_int(kt_pool *pool, int64_t value) {
@@ -87,7 +88,7 @@ const kt_expr *kt_bool(kt_pool *pool, bool value) {
 const kt_expr *kt_float(kt_pool *pool, float value) {
   /* Text has one spelling for a NaN. */
   if (value != value) value = __builtin_nanf("");
-  return kt_intern(pool, &(kt_expr){KT_CONSTANT, KT_FLOAT32, .real = value});
+  return kt_intern(pool, &(kt_expr){.op = KT_CONSTANT, .type = KT_FLOAT32, .real = value});
 }
 
 const kt_expr *kt_zero(kt_pool *pool, kt_dtype type) {
@@ -96,13 +97,17 @@ const kt_expr *kt_zero(kt_pool *pool, kt_dtype type) {
 
 const kt_expr *kt_variable(kt_pool *pool, int name, int64_t least, int64_t most) {
   if (most <= least) return kt_int(pool, least);
-  return kt_intern(pool,
-                   &(kt_expr){KT_VARIABLE, KT_INT64, .number = name, .least = least, .most = most});
+  return kt_intern(
+      pool, &(kt_expr){
+                .op = KT_VARIABLE, .type = KT_INT64, .number = name, .least = least, .most = most});
 }
 
 const kt_expr *kt_load(kt_pool *pool, int tensor, kt_dtype dtype, int rank,
                        const kt_expr *const *indices) {
-  return kt_make(pool, &(kt_expr){KT_LOAD, kt_value_type(dtype), .number = tensor, .count = rank,
+  return kt_make(pool, &(kt_expr){.op = KT_LOAD,
+                                  .type = kt_value_type(dtype),
+                                  .number = tensor,
+                                  .count = rank,
                                   .operands = indices});
 }
 
@@ -198,8 +203,10 @@ const kt_expr *kt_make(kt_pool *pool, const kt_expr *model) {
     default: break;
   }
   kt_dtype gives = op_facts[model->op].gives;
-  kt_expr e = {model->op, gives ? gives : model->operands[model->count - 1]->type,
-               .count = model->count, .operands = model->operands};
+  kt_expr e = {.op = model->op,
+               .type = gives ? gives : model->operands[model->count - 1]->type,
+               .count = model->count,
+               .operands = model->operands};
   /* An ill-typed expression stays as it is, for the verifier to report. */
   bool well_typed = e.count == op_facts[e.op].arity;
   for (int i = e.op == KT_SELECT; i < e.count; i++) {
@@ -210,17 +217,17 @@ const kt_expr *kt_make(kt_pool *pool, const kt_expr *model) {
 }
 
 const kt_expr *kt_unary(kt_pool *pool, kt_op op, const kt_expr *a) {
-  return kt_make(pool, &(kt_expr){op, .count = 1, .operands = &a});
+  return kt_make(pool, &(kt_expr){.op = op, .count = 1, .operands = &a});
 }
 
 const kt_expr *kt_binary(kt_pool *pool, kt_op op, const kt_expr *a, const kt_expr *b) {
-  return kt_make(pool, &(kt_expr){op, .count = 2, .operands = (const kt_expr *[]){a, b}});
+  return kt_make(pool, &(kt_expr){.op = op, .count = 2, .operands = (const kt_expr *[]){a, b}});
 }
 
 const kt_expr *kt_select(kt_pool *pool, const kt_expr *condition, const kt_expr *a,
                          const kt_expr *b) {
   const kt_expr *operands[] = {condition, a, b};
-  return kt_make(pool, &(kt_expr){KT_SELECT, .count = 3, .operands = operands});
+  return kt_make(pool, &(kt_expr){.op = KT_SELECT, .count = 3, .operands = operands});
 }
 
 const kt_expr *kt_cast(kt_pool *pool, const kt_expr *a, kt_dtype dtype) {

@@ -38,7 +38,7 @@ static void append_window(kt_text *text, const kt_tensor *anchor) {
 }
 
 static void append_anchor(kt_text *text, const kt_workload *workload, const kt_tensor *anchor) {
-  kt_text window = {text->arena};
+  kt_text window = {.arena = text->arena};
   append_window(&window, anchor);
   const kt_expr *term = anchor->value;
   bool is_product = anchor->reducer == KT_REDUCE_SUM && term->op == KT_MUL &&
@@ -85,7 +85,7 @@ static void append_operations(operations *all, const kt_expr *e) {
 
 const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
   const kt_tensor *anchor = kt_workload_anchor(workload), *output = kt_workload_output(workload);
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   if (anchor) {
     append_anchor(&text, workload, anchor);
   } else {
@@ -95,7 +95,7 @@ const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
     kt_append(&text, " %s", kt_shape_text(&workload->tensors[0].shape).text);
   }
   kt_append(&text, " -> %s", kt_shape_text(&output->shape).text);
-  operations all = {.workload = workload, .text = &text, .seen = {kt_arena_child(arena)}};
+  operations all = {.workload = workload, .text = &text, .seen = {.arena = kt_arena_child(arena)}};
   if (output != anchor) append_operations(&all, output->value);
   kt_arena_destroy(all.seen.arena);
   return text.data;

@@ -14,7 +14,10 @@ int kt_active_lanes(const kt_expr *e) {
 }
 
 kt_lane_walk kt_walk_lanes(kt_pool *pool, const kt_expr *index) {
-  kt_lane_walk walk = {kt_active_lanes(index), true, index->op == KT_LANE, index};
+  kt_lane_walk walk = {.active = kt_active_lanes(index),
+                       .is_regular = true,
+                       .stride = index->op == KT_LANE,
+                       .first = index};
   if (index->op == KT_LANE) walk.first = kt_int(pool, 0);
   for (int i = 0; index->op == KT_SUM && i < index->count; i++) {
     if (index->operands[i]->op != KT_LANE) continue;

@@ -10,7 +10,8 @@ struct kt_open_block {
 kt_builder *kt_builder_create(kt_pool *pool) {
   kt_arena *arena = kt_pool_arena(pool);
   kt_builder *b = KT_NEW(arena, kt_builder, 1);
-  *b = (kt_builder){pool, KT_NEW(arena, kt_routine, 1), .next_name = KT_FIRST_LOOP_NAME};
+  *b = (kt_builder){
+      .pool = pool, .routine = KT_NEW(arena, kt_routine, 1), .next_name = KT_FIRST_LOOP_NAME};
   b->routine->pool = pool;
   return b;
 }
@@ -57,7 +58,10 @@ static const kt_expr *new_variable(kt_builder *b, int64_t least, int64_t most) {
 kt_kernel *kt_begin_kernel(kt_builder *b, int64_t tasks, int block_threads, int lanes) {
   kt_arena *arena = kt_pool_arena(b->pool);
   b->kernel = KT_NEW(arena, kt_kernel, 1);
-  *b->kernel = (kt_kernel){tasks, block_threads, lanes, new_variable(b, 0, tasks - 1)};
+  *b->kernel = (kt_kernel){.tasks = tasks,
+                           .block_threads = block_threads,
+                           .lanes = lanes,
+                           .task = new_variable(b, 0, tasks - 1)};
   b->kernel->thread = new_variable(b, 0, block_threads - 1);
   KT_PUSH(arena, b->routine->kernels, b->kernel);
   b->open.count = 0;
@@ -74,7 +78,9 @@ static kt_statement *emit(kt_builder *b, kt_statement model) {
 
 static void open_statement(kt_builder *b, kt_statement model) {
   kt_statement *statement = emit(b, model);
-  open_block(b, (struct kt_open_block){statement, &statement->body, &statement->otherwise});
+  open_block(b, (struct kt_open_block){.statement = statement,
+                                       .block = &statement->body,
+                                       .other_side = &statement->otherwise});
 }
 
 const kt_expr *kt_for(kt_builder *b, const kt_expr *begin, const kt_expr *end) {
@@ -82,7 +88,8 @@ const kt_expr *kt_for(kt_builder *b, const kt_expr *begin, const kt_expr *end) {
   if (variable->op == KT_CONSTANT) {
     kt_if(b, kt_binary(b->pool, KT_LESS, begin, end));
   } else {
-    open_statement(b, (kt_statement){KT_FOR, variable, begin, end});
+    open_statement(
+        b, (kt_statement){.kind = KT_FOR, .variable = variable, .index = begin, .value = end});
   }
   return variable;
 }
@@ -97,12 +104,13 @@ void kt_unroll(kt_builder *b, int factor) {
 
 void kt_if(kt_builder *b, const kt_expr *condition) {
   if (condition->op != KT_CONSTANT) {
-    open_statement(b, (kt_statement){KT_IF, .value = condition});
+    open_statement(b, (kt_statement){.kind = KT_IF, .value = condition});
     return;
   }
   kt_block *here = innermost(b)->block;
-  open_block(b, (struct kt_open_block){NULL, condition->number ? here : nowhere(b),
-                                       condition->number ? nowhere(b) : here});
+  open_block(b, (struct kt_open_block){.statement = NULL,
+                                       .block = condition->number ? here : nowhere(b),
+                                       .other_side = condition->number ? nowhere(b) : here});
 }
 
 void kt_else(kt_builder *b) {
@@ -120,14 +128,16 @@ const kt_expr *kt_let(kt_builder *b, const kt_expr *value, int64_t least, int64_
   if (nothing_new || variable->op == KT_CONSTANT) {
     open_block(b, (struct kt_open_block){.block = innermost(b)->block});
   } else {
-    open_statement(b, (kt_statement){KT_LET, variable, .value = value});
+    open_statement(b, (kt_statement){.kind = KT_LET, .variable = variable, .value = value});
   }
   return variable;
 }
 
 const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies) {
   const kt_expr *local =
-      kt_make(b->pool, &(kt_expr){KT_LOCAL, initial->type, .number = b->next_name++,
+      kt_make(b->pool, &(kt_expr){.op = KT_LOCAL,
+                                  .type = initial->type,
+                                  .number = b->next_name++,
                                   .flags = varies && b->kernel->lanes > 1 ? KT_VARIES : 0});
   KT_PUSH(kt_pool_arena(b->pool), b->kernel->locals, local);
   kt_assign(b, local, initial);
@@ -135,37 +145,40 @@ const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies) {
 }
 
 void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value) {
-  emit(b, (kt_statement){KT_ASSIGN, local, .value = value});
+  emit(b, (kt_statement){.kind = KT_ASSIGN, .variable = local, .value = value});
 }
 
 const kt_expr *kt_fold_lanes(kt_builder *b, kt_reducer reducer, const kt_expr *vector) {
   if (b->kernel->lanes == 1) return kt_local(b, vector, false);
   const kt_expr *local = kt_local(b, kt_zero(b->pool, vector->type), false);
-  emit(b, (kt_statement){KT_FOLD, local, .value = vector, .reducer = reducer});
+  emit(b, (kt_statement){.kind = KT_FOLD, .variable = local, .value = vector, .reducer = reducer});
   return local;
 }
 
 const kt_expr *kt_lane(kt_builder *b, int64_t active) {
   if (active <= 1) return kt_int(b->pool, 0);
-  return kt_make(b->pool, &(kt_expr){KT_LANE, KT_INT64, .most = active - 1});
+  return kt_make(b->pool, &(kt_expr){.op = KT_LANE, .type = KT_INT64, .most = active - 1});
 }
 
 const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *wanted) {
   const kt_buffer *source = &b->routine->buffers.items[buffer];
   const kt_expr *operands[] = {index, wanted ? wanted : kt_bool(b->pool, true)};
-  return kt_make(b->pool,
-                 &(kt_expr){KT_READ, kt_value_type(source->dtype), .number = buffer, .count = 2,
-                            .operands = operands, .flags = source->is_written ? KT_CHANGES : 0});
+  return kt_make(b->pool, &(kt_expr){.op = KT_READ,
+                                     .type = kt_value_type(source->dtype),
+                                     .number = buffer,
+                                     .count = 2,
+                                     .operands = operands,
+                                     .flags = source->is_written ? KT_CHANGES : 0});
 }
 
 void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value) {
-  emit(b, (kt_statement){KT_STORE, .index = index, .value = value, .buffer = buffer});
+  emit(b, (kt_statement){.kind = KT_STORE, .index = index, .value = value, .buffer = buffer});
 }
 
 void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint) {
-  emit(b, (kt_statement){KT_PREFETCH, .index = index, .buffer = buffer, .hint = hint});
+  emit(b, (kt_statement){.kind = KT_PREFETCH, .index = index, .buffer = buffer, .hint = hint});
 }
 
 void kt_barrier(kt_builder *b) {
-  emit(b, (kt_statement){KT_BARRIER});
+  emit(b, (kt_statement){.kind = KT_BARRIER});
 }

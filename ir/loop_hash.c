@@ -2,7 +2,7 @@
 #include "ir/loop.h"
 
 static void mix(uint64_t *hash, uint64_t value) {
-  *hash = kt_random_bits(&(kt_random){*hash ^ value}) + value;
+  *hash = kt_random_bits(&(kt_random){.state = *hash ^ value}) + value;
 }
 
 static void mix_block(uint64_t *hash, const kt_block *block) {

@@ -68,7 +68,7 @@ static kt_status verify_block(const verifier *v, const kt_block *block, const sc
     KT_TRY(verify_statement(v, s));
     KT_TRY(verify_expr(v, s->index, visible));
     KT_TRY(verify_expr(v, s->value, visible));
-    KT_TRY(verify_block(v, &s->body, &(scope){s->variable, visible}));
+    KT_TRY(verify_block(v, &s->body, &(scope){.variable = s->variable, .outer = visible}));
     KT_TRY(verify_block(v, &s->otherwise, visible));
   }
   return NULL;
@@ -80,9 +80,11 @@ kt_status kt_verify_routine(const kt_routine *routine) {
   }
   for (int i = 0; i < routine->kernels.count; i++) {
     const kt_kernel *kernel = routine->kernels.items[i];
-    verifier v = {routine, kernel, kt_pool_arena(routine->pool)};
+    verifier v = {.routine = routine, .kernel = kernel, .arena = kt_pool_arena(routine->pool)};
     KT_TRY(require(kernel->tasks >= 1 && kernel->tasks <= INT32_MAX, "too few or too many tasks"));
-    KT_TRY(verify_block(&v, &kernel->body, &(scope){kernel->thread, &(scope){kernel->task}}));
+    KT_TRY(verify_block(
+        &v, &kernel->body,
+        &(scope){.variable = kernel->thread, .outer = &(scope){.variable = kernel->task}}));
   }
   return NULL;
 }

@@ -120,7 +120,8 @@ static kt_status pack_part(kt_arena *arena, int part, void *context) {
 
 kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const float *source,
                   int64_t source_elements, float *packed) {
-  packer job = {packing, source, source_elements, .packed = packed};
+  packer job = {
+      .packing = packing, .source = source, .source_elements = source_elements, .packed = packed};
   for (int64_t i = packing->rank - 1, step = 1; i >= 0; step *= packing->axes[i--].extent) {
     job.steps[i] = step;
   }

@@ -104,7 +104,7 @@ static const kt_expr *parse_call(parser *p, const char *name) {
     if (count != kt_op_facts_of(op)->arity) {
       return expected(p, kt_format(p->arena, "%d operands of %s", kt_op_facts_of(op)->arity, name));
     }
-    return kt_make(p->pool, &(kt_expr){op, .count = count, .operands = operands});
+    return kt_make(p->pool, &(kt_expr){.op = op, .count = count, .operands = operands});
   }
   return expected(p, kt_format(p->arena, "a known function, not '%s',", name));
 }
@@ -233,7 +233,7 @@ static kt_status find_anchor(const parser *p, int *anchor) {
 
 kt_status kt_workload_parse(kt_arena *arena, const char *text, const kt_workload **workload) {
   parser *p = KT_NEW(arena, parser, 1);
-  *p = (parser){arena, kt_pool_create(arena), text, text};
+  *p = (parser){.arena = arena, .pool = kt_pool_create(arena), .text = text, .at = text};
   do {
     parse_tensor(p);
   } while (p->count < KT_MOST_TENSORS && accept(p, ";"));

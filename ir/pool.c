@@ -11,7 +11,8 @@ struct kt_pool {
 
 kt_pool *kt_pool_create(kt_arena *arena) {
   kt_pool *pool = KT_NEW(arena, kt_pool, 1);
-  *pool = (kt_pool){arena, KT_NEW(arena, const kt_expr *, 256), 0, 256};
+  *pool = (kt_pool){
+      .arena = arena, .table = KT_NEW(arena, const kt_expr *, 256), .count = 0, .capacity = 256};
   return pool;
 }
 
@@ -20,7 +21,7 @@ kt_arena *kt_pool_arena(const kt_pool *pool) {
 }
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
-  return kt_random_bits(&(kt_random){hash * 31 + value});
+  return kt_random_bits(&(kt_random){.state = hash * 31 + value});
 }
 
 /* Compared as bits, so that NaN equals itself and 0 differs from -0. */

@@ -116,7 +116,7 @@ static void print_expr(kt_text *out, const kt_expr *e, int context) {
 }
 
 const char *kt_print_expr(kt_arena *arena, const kt_expr *e) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   print_expr(&text, e, 0);
   return text.data;
 }
@@ -149,7 +149,7 @@ void kt_print_tensor(kt_text *out, const kt_tensor *tensors, int index) {
 }
 
 const char *kt_print_tensors(kt_arena *arena, const kt_tensor *tensors, int count) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   for (int i = 0; i < count; i++) {
     if (i) kt_append(&text, "; ");
     kt_print_tensor(&text, tensors, i);
@@ -184,7 +184,7 @@ static void print_block(kt_text *out, const kt_block *block, int depth) {
 
 const char *kt_print_routine(kt_arena *arena, const kt_routine *routine) {
   static const char *const storages[] = {"operand", "temporary", "shared"};
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   for (int i = 0; i < routine->buffers.count; i++) {
     const kt_buffer *buffer = &routine->buffers.items[i];
     kt_append(&text, "buffer%d: %s%s %s[%" PRId64 "]\n", i, buffer->packing.rank ? "packed " : "",

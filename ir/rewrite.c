@@ -52,7 +52,11 @@ static const kt_expr *rebuild(rewriting *job, const kt_expr *e) {
 const kt_expr *kt_rewrite(kt_pool *pool, const kt_expr *e, kt_op op, kt_rewriter rewriter,
                           void *context) {
   if (!e) return NULL;
-  rewriting job = {pool, op, rewriter, context, {.far = {kt_pool_arena(pool)}}};
+  rewriting job = {.pool = pool,
+                   .op = op,
+                   .rewriter = rewriter,
+                   .context = context,
+                   .seen = {.far = {.arena = kt_pool_arena(pool)}}};
   return rebuild(&job, e);
 }
 
@@ -70,12 +74,17 @@ static const kt_expr *value_of(kt_pool *pool, const kt_expr *variable, void *con
 
 const kt_expr *kt_substitute(kt_pool *pool, const kt_expr *e, int count,
                              const kt_expr *const *values) {
-  return kt_rewrite(pool, e, KT_VARIABLE, value_of, &(substitution){count, values});
+  return kt_rewrite(pool, e, KT_VARIABLE, value_of,
+                    &(substitution){.count = count, .values = values});
 }
 
 const kt_expr *kt_replace(kt_pool *pool, const kt_expr *e, const kt_expr *from, const kt_expr *to) {
   if (!e) return NULL;
-  rewriting job = {pool, KT_OP_COUNT, NULL, NULL, {.far = {kt_pool_arena(pool)}}};
+  rewriting job = {.pool = pool,
+                   .op = KT_OP_COUNT,
+                   .rewriter = NULL,
+                   .context = NULL,
+                   .seen = {.far = {.arena = kt_pool_arena(pool)}}};
   remember(&job.seen, from, to);
   return rebuild(&job, e);
 }
@@ -88,7 +97,7 @@ static void gather(memo *seen, const kt_expr *e, kt_op op, kt_expr_list *found) 
 }
 
 void kt_collect(kt_arena *arena, const kt_expr *e, kt_op op, kt_expr_list *found) {
-  memo seen = {.far = {arena}};
+  memo seen = {.far = {.arena = arena}};
   for (int i = 0; i < found->count; i++) remember(&seen, found->items[i], found->items[i]);
   if (e) gather(&seen, e, op, found);
 }

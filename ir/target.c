@@ -35,7 +35,7 @@ static kt_status complete_gpu(kt_target *target) {
 }
 
 kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target) {
-  *target = (kt_target){*device};
+  *target = (kt_target){.device = *device};
   if (device->backend != KT_CPU) return complete_gpu(target);
   const kt_instruction_set *set = kt_instruction_set_of(device->architecture);
   if (!set) {

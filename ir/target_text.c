@@ -36,7 +36,7 @@ static int64_t *field_of(const kt_device_facts *device, const struct number_opti
 /* The next word of `*text`, with its quotes removed; NULL at the end. */
 static char *next_word(kt_arena *arena, const char **text) {
   const char *at = *text + strspn(*text, " \t\r\n");
-  kt_text word = {arena};
+  kt_text word = {.arena = arena};
   for (char quote = 0; *at && (quote || !strchr(" \t\r\n", *at)); at++) {
     if (quote ? *at == quote : *at == '\'' || *at == '"') {
       quote = (char)(quote ? 0 : *at);
@@ -66,7 +66,7 @@ static const char ignored_options[] =
     " target_device_type ";
 
 static kt_status unknown_option(kt_arena *arena, const char *name, bool cpu) {
-  kt_suggestion suggestion = {name};
+  kt_suggestion suggestion = {.given = name};
   kt_suggest_words(arena, &suggestion,
                    cpu ? "mcpu mtriple mattr model device num-cores core core-types"
                        : "arch model device num-cores max_num_threads max_shared_memory_per_block");
@@ -127,7 +127,7 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 static kt_status unknown_processor(kt_arena *arena, const char *name) {
-  kt_suggestion suggestion = {name};
+  kt_suggestion suggestion = {.given = name};
   for (const kt_instruction_set *set = kt_instruction_sets; set <= arm; set++) {
     kt_suggest(&suggestion, set->name);
     kt_suggest_words(arena, &suggestion, set->processors);
@@ -205,7 +205,7 @@ static void settle_cuda(kt_device_facts *device) {
 static kt_status read_kind(kt_arena *arena, const char *kind, kt_backend *backend) {
   static const char *const kinds[] = {
       [KT_CPU] = "llvm", [KT_CUDA] = "cuda", [KT_OPENCL] = "opencl"};
-  kt_suggestion suggestion = {kind};
+  kt_suggestion suggestion = {.given = kind};
   for (*backend = 0; *backend < KT_BACKEND_COUNT; ++*backend) {
     if (strcmp(kind, kinds[*backend]) == 0) return NULL;
     kt_suggest(&suggestion, kinds[*backend]);
@@ -245,7 +245,7 @@ kt_status kt_target_parse(kt_arena *arena, const char *text, kt_target *target) 
 const char *kt_target_text(kt_arena *arena, const kt_target *target) {
   const kt_device_facts *device = &target->device;
   bool cpu = device->backend == KT_CPU;
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   kt_append(&text, "%s -%s=%s", cpu ? "llvm" : kt_backend_name(device->backend),
             cpu ? "mcpu" : "arch", device->architecture);
   if (*target->processor) kt_append(&text, " -core=%s", target->processor);

@@ -6,8 +6,11 @@ kt_winograd kt_winograd_of(int outputs) {
   /* Points near 1 and each other's reciprocals round least. All are exact in a float. */
   static const double roots[][3] = {{1}, {0.5, 1.5}, {0.625, 1.5}, {0.375, 1, 2.125}, {0.5, 1, 2}};
   const double *own = roots[outputs - 2];
-  return (kt_winograd){
-      outputs, outputs + 2, (outputs + 1) / 2, outputs % 2 == 0, {own[0], own[1], own[2]}};
+  return (kt_winograd){.outputs = outputs,
+                       .points = outputs + 2,
+                       .pairs = (outputs + 1) / 2,
+                       .has_zero = outputs % 2 == 0,
+                       .roots = {own[0], own[1], own[2]}};
 }
 
 int kt_winograd_polynomial(const kt_winograd *w, int skipped, double *coefficients) {

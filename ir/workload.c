@@ -51,7 +51,7 @@ static double count_flops(kt_arena *arena, const kt_tensor *stage) {
 
 /* The hash of such as "sum 2 64x3x7x7": the reducer, the anchor's operands, and its weights. */
 static uint64_t family_of(kt_arena *arena, const kt_workload *alone) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   kt_append(&text, "%s %d", kt_reducer_word(kt_workload_anchor(alone)->reducer),
             alone->operand_count);
   for (int i = 0; i < alone->operand_count; i++) {
@@ -65,18 +65,19 @@ kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int ancho
                               int *sources, const kt_workload **workload) {
   kt_arena *arena = kt_pool_arena(pool);
   const int stages[] = {anchor, output};
-  renumbering operands = {sources, 0};
+  renumbering operands = {.sources = sources, .count = 0};
   for (int i = anchor < 0; i < 2; i++) {
     KT_TRY(find_operands(arena, &tensors[stages[i]], anchor, &operands));
   }
 
   kt_workload *made = KT_NEW(arena, kt_workload, 1);
   kt_tensor *own = KT_NEW(arena, kt_tensor, operands.count + 2);
-  *made = (kt_workload){own, operands.count, operands.count};
+  *made = (kt_workload){.tensors = own, .count = operands.count, .operand_count = operands.count};
   for (int i = 0; i < operands.count; i++) {
     const kt_tensor *source = &tensors[sources[i]];
-    own[i] =
-        (kt_tensor){source->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT, source->dtype, source->shape};
+    own[i] = (kt_tensor){.role = source->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT,
+                         .dtype = source->dtype,
+                         .shape = source->shape};
   }
   for (int i = anchor < 0; i < 2; i++) {
     kt_tensor *stage = &own[made->count++];
@@ -122,7 +123,8 @@ static double share_of(const kt_expr *guard) {
 
 kt_effort kt_workload_effort(const kt_workload *workload) {
   const kt_tensor *anchor = kt_workload_anchor(workload);
-  kt_effort effort = {workload->flops * (anchor && anchor->guard ? share_of(anchor->guard) : 1)};
+  kt_effort effort = {.flops = workload->flops *
+                               (anchor && anchor->guard ? share_of(anchor->guard) : 1)};
   /* A table that is looked up is not read whole. */
   int64_t reads = kt_shape_elements(&kt_workload_output(workload)->shape);
   for (int i = 0; i < workload->operand_count; i++) {

@@ -96,7 +96,7 @@ kt_kernel_entry kt_get_kernel_entry(kt_reader *in, int unit_count) {
 }
 
 static kt_place get_place(kt_reader *in, const kt_artifact *artifact) {
-  kt_place place = {(kt_region)kt_get_integer(in, KT_IN_INPUT, KT_IN_WEIGHTS)};
+  kt_place place = {.region = (kt_region)kt_get_integer(in, KT_IN_INPUT, KT_IN_WEIGHTS)};
   int count = place.region == KT_IN_INPUT    ? artifact->inputs.count
               : place.region == KT_IN_OUTPUT ? artifact->outputs.count
                                              : 1;
@@ -201,13 +201,15 @@ static kt_status decode(kt_artifact *artifact) {
   int64_t size = (int64_t)artifact->file.size;
   KT_TRY(check_header((kt_bytes){file, (size_t)size}, artifact));
 
-  kt_reader table = {file + KT_ARTIFACT_HEADER_BYTES, (size_t)size - KT_ARTIFACT_HEADER_BYTES};
+  kt_reader table = {.at = file + KT_ARTIFACT_HEADER_BYTES,
+                     .left = (size_t)size - KT_ARTIFACT_HEADER_BYTES};
   kt_reader readers[KT_COUNT(sections)] = {0};
   for (int left = kt_get_count(&table); left > 0 && !table.failed; left--) {
     const char *tag = kt_get_string(&table);
     bool required = kt_get_integer(&table, 0, 1);
     int64_t offset = kt_get_integer(&table, 0, size);
-    kt_reader contents = {file + offset, (size_t)kt_get_integer(&table, 0, size - offset)};
+    kt_reader contents = {.at = file + offset,
+                          .left = (size_t)kt_get_integer(&table, 0, size - offset)};
     int kind = 0;
     while (kind < KT_COUNT(sections) && strcmp(sections[kind].tag, tag) != 0) kind++;
     if (kind < KT_COUNT(sections)) {

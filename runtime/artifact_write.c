@@ -105,12 +105,12 @@ static const struct section_kind {
 
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
   enum { ROOM_FOR_TABLE = 512 };
-  kt_text table = {arena};
+  kt_text table = {.arena = arena};
   kt_bytes contents[KT_COUNT(sections)];
   int64_t offsets[KT_COUNT(sections)], size = ROOM_FOR_TABLE;
   kt_put_integer(&table, KT_COUNT(sections));
   for (int i = 0; i < KT_COUNT(sections); i++) {
-    kt_text text = {arena};
+    kt_text text = {.arena = arena};
     if (sections[i].put) sections[i].put(&text, artifact);
     contents[i] = sections[i].put ? (kt_bytes){text.data, text.size} : artifact->weights;
     offsets[i] = kt_round_up(size, sections[i].put ? 8 : 4096);
@@ -126,7 +126,7 @@ kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
   for (int i = 0; i < KT_COUNT(sections); i++) {
     if (contents[i].size) memcpy(file + offsets[i], contents[i].data, contents[i].size);
   }
-  kt_text header = {arena};
+  kt_text header = {.arena = arena};
   kt_append_bytes(&header, KT_ARTIFACT_MAGIC, 8);
   kt_put_integer(&header, KT_ARTIFACT_VERSION);
   kt_put_integer(&header, size);

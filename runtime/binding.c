@@ -77,7 +77,7 @@ static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tenso
     return kt_fail(KT_INVALID, "'%s' is %s, not of DLPack code %d with %d bits; convert it",
                    info->name, kt_dtype_name(info->dtype), tensor->dtype.code, tensor->dtype.bits);
   }
-  kt_shape shape = {(int)kt_bounded(tensor->ndim, 0, KT_MAX_RANK)};
+  kt_shape shape = {.rank = (int)kt_bounded(tensor->ndim, 0, KT_MAX_RANK)};
   for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = tensor->shape[axis];
   if (shape.rank != tensor->ndim || !kt_shape_equal(&shape, &info->shape)) {
     return kt_fail(KT_INVALID, "the tensor for '%s' is %s, but the model takes %s", info->name,

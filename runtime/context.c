@@ -51,7 +51,8 @@ static kt_status furnish(kt_context *context) {
     p->info = i < context->input_count ? &artifact->inputs.items[i]
                                        : &artifact->outputs.items[i - context->input_count];
     if (context->driver->uses_host_memory) {
-      p->memory = (kt_memory){context->arena->handle, 0}; /* serves an empty tensor unbound */
+      p->memory = (kt_memory){.handle = context->arena->handle,
+                              .size = 0}; /* serves an empty tensor unbound */
     } else {
       KT_TRY(kt_annotate(context->driver->allocate(context->device, p->info->bytes, &p->memory),
                          "for '%s'", p->info->name));
@@ -59,13 +60,15 @@ static kt_status furnish(kt_context *context) {
   }
   for (int i = 0; i < artifact->operands.count; i++) {
     const kt_place *place = &buffers->operands[i];
-    context->arguments[i] = (kt_argument){memory_of(context, place), place->offset};
+    context->arguments[i] =
+        (kt_argument){.memory = memory_of(context, place), .offset = place->offset};
   }
   for (int i = 0; i < artifact->steps.count; i++) {
     const kt_plan_step *step = &artifact->steps.items[i];
-    context->launches[i] =
-        (kt_launch){context->model->units[step->kernel.unit], step->kernel, step->operand_count,
-                    &context->arguments[step->first_operand]};
+    context->launches[i] = (kt_launch){.code = context->model->units[step->kernel.unit],
+                                       .kernel = step->kernel,
+                                       .argument_count = step->operand_count,
+                                       .arguments = &context->arguments[step->first_operand]};
   }
   return kt_context_set_threads(context, 0);
 }
@@ -74,7 +77,10 @@ kt_status kt_context_create(const kt_model *model, kt_context **context) {
   *context = calloc(1, sizeof **context);
   if (!*context) return kt_out_of_memory();
   int inputs = model->artifact.inputs.count;
-  **context = (kt_context){model, model->device.driver, model->device.handle, .input_count = inputs,
+  **context = (kt_context){.model = model,
+                           .driver = model->device.driver,
+                           .device = model->device.handle,
+                           .input_count = inputs,
                            .port_count = inputs + model->artifact.outputs.count};
   kt_status status = furnish(*context);
   if (status) {
@@ -137,7 +143,8 @@ static kt_status bind(kt_context *context, port *p, void *data, size_t bytes) {
                    kt_dtype_name(info->dtype));
   }
   p->bound = data;
-  if (context->driver->uses_host_memory && data) p->memory = (kt_memory){data, bytes};
+  if (context->driver->uses_host_memory && data)
+    p->memory = (kt_memory){.handle = data, .size = bytes};
   return NULL;
 }
 

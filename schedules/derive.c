@@ -124,8 +124,11 @@ static const kt_expr *apply_layout(kt_pool *pool, const kt_expr *load, void *con
   for (int i = 0; i < load->count; i++) {
     parts[1] = kt_and(pool, parts[1], kt_inside(pool, load->operands[i], tensor->shape.dims[i]));
   }
-  return kt_make(
-      pool, &(kt_expr){KT_READ, load->type, .number = load->number, .count = 2, .operands = parts});
+  return kt_make(pool, &(kt_expr){.op = KT_READ,
+                                  .type = load->type,
+                                  .number = load->number,
+                                  .count = 2,
+                                  .operands = parts});
 }
 
 static void start(draft *d) {
@@ -139,9 +142,11 @@ static void start(draft *d) {
   if (anchor) {
     for (int i = 0; i < anchor->reduction.rank; i++) {
       d->axes[KT_FIRST_REDUCTION + i] =
-          (axis){anchor->reduction.dims[i], true, kt_window_axis(d->arena, anchor, i) >= 0};
+          (axis){.extent = anchor->reduction.dims[i],
+                 .reduces = true,
+                 .is_window = kt_window_axis(d->arena, anchor, i) >= 0};
     }
-    d->total = kt_make(d->pool, &(kt_expr){KT_LOCAL, kt_value_type(anchor->dtype)});
+    d->total = kt_make(d->pool, &(kt_expr){.op = KT_LOCAL, .type = kt_value_type(anchor->dtype)});
     d->parts[TERM] = anchor->value;
     d->parts[GUARD] = anchor->guard ? anchor->guard : kt_bool(d->pool, true);
     if (anchor == output) d->parts[RESULT] = d->total;
@@ -178,7 +183,8 @@ static void sort_axes(draft *d, kt_nest *nest) {
     const axis *a = &d->axes[name];
     if (a->extent <= 1) continue;
     int64_t stride = kt_first_stride(d->arena, a->reduces ? input : d->parts[POSITION], name);
-    ranked[nest->axis_count++] = (ranked_axis){name, a->reduces + a->is_window, llabs(stride)};
+    ranked[nest->axis_count++] =
+        (ranked_axis){.name = name, .group = a->reduces + a->is_window, .stride = llabs(stride)};
     nest->spatial_count += !a->reduces;
   }
   qsort(ranked, (size_t)nest->axis_count, sizeof *ranked, compare_axes);
@@ -198,7 +204,7 @@ static void sort_axes(draft *d, kt_nest *nest) {
 
 const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   kt_arena *scratch = kt_arena_child(arena);
-  draft d = {scratch, kt_pool_create(scratch), problem};
+  draft d = {.arena = scratch, .pool = kt_pool_create(scratch), .problem = problem};
   start(&d);
   while (split_one(&d, 0, PART_COUNT, false)) continue;
   for (int i = 0; i < PART_COUNT; i++) {

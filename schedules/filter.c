@@ -39,8 +39,12 @@ static bool find_windows(kt_arena *arena, kt_filter *f) {
 bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *f) {
   if (!kt_nest_is_product(nest) || (nest->guard->flags & KT_READS)) return false;
   int side = kt_nest_can_pack(arena, nest, nest->term->operands[1]);
-  *f = (kt_filter){nest,         nest->term->operands[!side], nest->term->operands[side],
-                   .column = -1, .images.points = 1,          .channels.points = 1};
+  *f = (kt_filter){.nest = nest,
+                   .input = nest->term->operands[!side],
+                   .weight = nest->term->operands[side],
+                   .column = -1,
+                   .images.points = 1,
+                   .channels.points = 1};
   if (!kt_nest_can_pack(arena, nest, f->weight) || f->input->op != KT_READ) return false;
   if (!kt_is_affine(f->input->operands[0]) || !find_windows(arena, f)) return false;
   for (int axis = 0; axis < nest->spatial_count; axis++) {
@@ -91,20 +95,21 @@ static int64_t weight_stride(const kt_filter *f, int axis) {
 kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int width) {
   int64_t columns = f->nest->extents[f->column], across = weight_stride(f, f->column);
   kt_packing packing = {
-      2,
-      {{kt_ceil_quotient(columns, width), width * across, width},
-       {(int64_t)sides[0].points * sides[1].points}},
-      kt_constant_term(f->weight->operands[0]),
-      columns,
-      {{sides[0].outputs, sides[1].outputs},
-       {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},
-       1},
+      .rank = 2,
+      .axes = {{kt_ceil_quotient(columns, width), width * across, width},
+               {(int64_t)sides[0].points * sides[1].points}},
+      .offset = kt_constant_term(f->weight->operands[0]),
+      .columns = columns,
+      .filter = {.outputs = {sides[0].outputs, sides[1].outputs},
+                 .strides = {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},
+                 .axis = 1},
   };
   for (int i = 0; i < f->channels.count; i++) {
     int axis = f->channels.axes[i];
-    packing.axes[packing.rank++] = (kt_packed_axis){f->nest->extents[axis], weight_stride(f, axis)};
+    packing.axes[packing.rank++] =
+        (kt_packed_axis){.extent = f->nest->extents[axis], .stride = weight_stride(f, axis)};
   }
-  packing.axes[packing.rank++] = (kt_packed_axis){width, across, 1};
+  packing.axes[packing.rank++] = (kt_packed_axis){.extent = width, .stride = across, .column = 1};
   return packing;
 }
 

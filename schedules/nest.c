@@ -47,7 +47,10 @@ void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest) {
   for (int i = 0; i <= nest->output; i++) {
     int at = i == nest->output ? workload->count - 1 : i;
     const kt_tensor *tensor = &workload->tensors[at];
-    kt_add_buffer(b, &(kt_buffer){KT_OPERAND, tensor->dtype, kt_shape_elements(&tensor->shape), at,
+    kt_add_buffer(b, &(kt_buffer){.storage = KT_OPERAND,
+                                  .dtype = tensor->dtype,
+                                  .elements = kt_shape_elements(&tensor->shape),
+                                  .tensor = at,
                                   .is_written = i == nest->output});
   }
 }
@@ -83,7 +86,8 @@ void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
 }
 
 const kt_expr *kt_fused(kt_pool *pool, const kt_expr *a, const kt_expr *b, const kt_expr *c) {
-  return kt_make(pool, &(kt_expr){KT_FMA, .count = 3, .operands = (const kt_expr *[]){a, b, c}});
+  return kt_make(pool,
+                 &(kt_expr){.op = KT_FMA, .count = 3, .operands = (const kt_expr *[]){a, b, c}});
 }
 
 const kt_expr *kt_accumulate(kt_pool *pool, const kt_nest *nest, const kt_expr *total,

@@ -47,11 +47,13 @@ double kt_roofline_seconds(const kt_space *space, const kt_peak *peak) {
   kt_effort direct = kt_workload_effort(problem->workload);
   double room = (double)problem->target->device.caches[1] * problem->threads;
   double spilt = fmax(0, activation_bytes(problem->workload) - room);
-  roofline r = {peak, direct.bytes / peak->weight_bytes + spilt / peak->bytes, INFINITY};
-  consider(&r, (kt_effort){direct.flops});
+  roofline r = {.peak = peak,
+                .waiting = direct.bytes / peak->weight_bytes + spilt / peak->bytes,
+                .least = INFINITY};
+  consider(&r, (kt_effort){.flops = direct.flops});
   for (int i = 0; i < space->variants.count; i++) {
     const kt_variant *variant = space->variants.items[i];
-    if (variant->template->effort) consider_from((kt_schedule){variant}, 0, &r);
+    if (variant->template->effort) consider_from((kt_schedule){.variant = variant}, 0, &r);
   }
   return r.least;
 }

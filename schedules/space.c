@@ -28,7 +28,7 @@ static bool legalize(kt_schedule *schedule) {
 }
 
 static kt_schedule first_choices(const kt_variant *variant) {
-  kt_schedule schedule = {variant};
+  kt_schedule schedule = {.variant = variant};
   for (int i = 0; i < variant->template->knob_count; i++) {
     schedule.values[i] = variant->choices[i].values[0];
   }
@@ -40,7 +40,7 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
   made->nest = kt_nest_derive(arena, problem);
   kt_backend backend = problem->target->device.backend;
   for (const kt_template *const *template = kt_templates_of(backend); *template; template ++) {
-    kt_variant variant = {*template};
+    kt_variant variant = {.template = *template};
     variant.analysis = (*template)->analyze(arena, made->nest, variant.choices);
     if (!variant.analysis) continue;
     kt_schedule first = first_choices(&variant);
@@ -189,7 +189,7 @@ bool kt_transfer_schedule(const kt_space *space, const kt_schedule *other, kt_sc
 kt_schedule kt_random_schedule(const kt_space *space, kt_random *random) {
   enum { ATTEMPTS = 64 };
   const kt_variant *variant = space->variants.items[kt_random_below(random, space->variants.count)];
-  kt_schedule schedule = {variant};
+  kt_schedule schedule = {.variant = variant};
   for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
     for (int i = 0; i < variant->template->knob_count; i++) {
       const kt_knob_values *choices = &variant->choices[i];

@@ -94,7 +94,7 @@ void kt_end_sum(const kt_sum *sum) {
 kt_sum_block kt_for_blocks(const kt_sum *sum, int loop, int64_t extent) {
   kt_builder *b = sum->b;
   kt_pool *pool = b->pool;
-  kt_span all = {kt_int(pool, 0), kt_int(pool, extent)};
+  kt_span all = {.begin = kt_int(pool, 0), .end = kt_int(pool, extent)};
   if (loop != sum->plan.loop) return (kt_sum_block){.rounds = all};
   const kt_expr *number = kt_for_range(b, 0, kt_ceil_quotient(extent, sum->plan.block));
   kt_unroll(b, 1);
@@ -103,7 +103,7 @@ kt_sum_block kt_for_blocks(const kt_sum *sum, int loop, int64_t extent) {
   }
   const kt_expr *begin = kt_scale(pool, number, sum->plan.block);
   const kt_expr *end = kt_binary(pool, KT_MIN, kt_offset(pool, begin, sum->plan.block), all.end);
-  return (kt_sum_block){.sum = sum, .rounds = {begin, end}, .number = number};
+  return (kt_sum_block){.sum = sum, .rounds = {.begin = begin, .end = end}, .number = number};
 }
 
 const kt_expr *kt_for_span(kt_builder *b, kt_span span) {

@@ -8,7 +8,7 @@ enum { LONGEST_WORD = 64 };
 
 const char *kt_schedule_text(kt_arena *arena, const kt_schedule *schedule) {
   const kt_template *template = schedule->variant->template;
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   kt_append(&text, "%s", template->name);
   for (int i = 0; i < template->knob_count; i++) {
     const kt_knob *knob = &template->knobs[i];

@@ -35,7 +35,9 @@ kt_trial kt_stamp_trial(kt_tune_context *tuner) {
 static void order_build(kt_arena *arena, kt_batch *batch, kt_task *task, kt_schedule schedule,
                         bool is_candidate) {
   KT_PUSH(arena, batch->builds,
-          (kt_build){task->instance->space, schedule, is_candidate ? &task->fingerprints : NULL});
+          (kt_build){.space = task->instance->space,
+                     .schedule = schedule,
+                     .known = is_candidate ? &task->fingerprints : NULL});
 }
 
 /* What `compile` would now take for a default that failed: after a failed launch, a smaller block.
@@ -53,7 +55,7 @@ static kt_status propose_stand_in(const kt_tune_context *tuner, kt_proposal *pro
 static kt_status order_builds(kt_tune_context *tuner, kt_arena *arena, kt_turn turn,
                               kt_batch *batch) {
   kt_task *task = turn.task;
-  kt_proposal proposal = {arena, task, turn.candidates};
+  kt_proposal proposal = {.arena = arena, .task = task, .wanted = turn.candidates};
   if (task->has_no_default && !task->is_measured) KT_TRY(propose_stand_in(tuner, &proposal));
   if (turn.candidates > proposal.schedules.count) {
     KT_TRY(tuner->options->preset.strategy->propose(&tuner->search, &proposal));
@@ -96,7 +98,8 @@ static void admit_build(kt_arena *arena, booking *b, const kt_batch *batch, cons
     kt_task_mark_tried(b->task, &build->schedule);
     return;
   }
-  kt_candidate candidate = {{build->schedule}, build->fingerprint};
+  kt_candidate candidate = {.code = {.schedule = build->schedule},
+                            .fingerprint = build->fingerprint};
   /* The default is measured even if it spills, since it is what an untuned model runs. */
   if (build->failure || (build->object.spilled_bytes && build->known)) {
     candidate.outcome = KT_TRIAL_UNBUILT, candidate.is_judged = true;
@@ -115,14 +118,17 @@ static bool is_built_on_device(const kt_tune_context *tuner) {
 }
 
 static void book(round *r, kt_arena *arena, kt_task *task, const kt_batch *batch) {
-  booking b = {task,
-               {&task->instance->space->nest->problem, task->model_bytes, .default_index = -1,
-                .incumbent = -1, .needs_confirmation = !task->is_confirmed,
-                .deadline = r->deadline}};
+  booking b = {.task = task,
+               .measurement = {.problem = &task->instance->space->nest->problem,
+                               .model_bytes = task->model_bytes,
+                               .default_index = -1,
+                               .incumbent = -1,
+                               .needs_confirmation = !task->is_confirmed,
+                               .deadline = r->deadline}};
   if (task->default_code && !task->has_no_default)
-    admit(arena, &b, (kt_candidate){*task->default_code});
+    admit(arena, &b, (kt_candidate){.code = *task->default_code});
   if (task->best_code && b.measurement.incumbent < 0)
-    admit(arena, &b, (kt_candidate){*task->best_code});
+    admit(arena, &b, (kt_candidate){.code = *task->best_code});
   int known = b.measurement.candidates.count;
   for (int i = 0; i < batch->builds.count; i++) {
     const kt_build *build = &batch->builds.items[i];
@@ -266,7 +272,7 @@ kt_status kt_run_round(kt_tune_context *tuner, kt_arena *arena, kt_turn_list tur
   KT_TRY(kt_build_batch(arena, &tuner->toolchain, &batch));
   double each = batch.builds.count ? (kt_now() - start) / batch.builds.count : 0;
   int runners = tuner->runners.count;
-  round r = {tuner, .deadline = deadline, .failures = KT_NEW(arena, kt_status, runners)};
+  round r = {.tuner = tuner, .deadline = deadline, .failures = KT_NEW(arena, kt_status, runners)};
   for (int i = 0; i < turns.count; i++) book(&r, arena, turns.items[i].task, &batch);
   kt_status status = kt_parallel_for(arena, runners, runners, work, &r);
   if (batch.builds.count) {

@@ -10,7 +10,9 @@ bool kt_is_interrupted(const kt_tune_context *tuner) {
 }
 
 static kt_progress progress_of(const kt_tune_context *tuner, const char *label) {
-  kt_progress progress = {kt_now() - tuner->options->started, tuner->trials, tuner->failed,
+  kt_progress progress = {.seconds = kt_now() - tuner->options->started,
+                          .trials = tuner->trials,
+                          .failed = tuner->failed,
                           .label = label};
   for (int i = 0; i < tuner->models.count; i++) {
     const kt_tune_model *model = &tuner->models.items[i];
@@ -80,7 +82,7 @@ static kt_status time_models(kt_tune_context *tuner, kt_tuning *tuning) {
     double seconds =
         fmin(2 * wanted, seconds_left(tuner) * wanted / model_timing_seconds(tuner, i).ample);
     report(tuner, "timing the whole model");
-    kt_timed_model timed = {i};
+    kt_timed_model timed = {.program = i};
     kt_arena *scratch = kt_arena_child(tuner->arena);
     kt_status status = kt_time_model(tuner, scratch, model, seconds, &timed);
     kt_arena_destroy(scratch);
@@ -96,7 +98,7 @@ static kt_status time_models(kt_tune_context *tuner, kt_tuning *tuning) {
 
 static void list_instances(const kt_tune_context *tuner, kt_tuning *tuning) {
   kt_arena *arena = tuner->arena;
-  kt_map positions = {arena};
+  kt_map positions = {.arena = arena};
   for (int e = 0; e < tuner->models.count; e++) {
     const kt_layout_candidate *layout = kt_best_layout_candidate(&tuner->models.items[e]);
     for (int i = 0; i < layout->assignment->instances.count; i++) {
@@ -107,10 +109,14 @@ static void list_instances(const kt_tune_context *tuner, kt_tuning *tuning) {
         position = kt_duplicate(arena, &tuning->instances.count, sizeof *position);
         kt_map_put(&positions, &task, sizeof(kt_task *), position);
         KT_PUSH(arena, tuning->instances,
-                (kt_tuned_instance){task->instance->space->nest->problem.workload,
-                                    task->instance->layouts, kt_schedule_text(arena, &task->best),
-                                    0, task->trials, task->is_measured, task->default_seconds,
-                                    task->seconds});
+                (kt_tuned_instance){.workload = task->instance->space->nest->problem.workload,
+                                    .layouts = task->instance->layouts,
+                                    .schedule = kt_schedule_text(arena, &task->best),
+                                    .count = 0,
+                                    .trials = task->trials,
+                                    .is_measured = task->is_measured,
+                                    .default_seconds = task->default_seconds,
+                                    .seconds = task->seconds});
       }
       tuning->instances.items[*position].count += layout->assignment->instances.items[i].count;
     }
@@ -155,17 +161,17 @@ static kt_status run(kt_tune_context *tuner, const kt_program *const *programs, 
 kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
                   const kt_setting *setting, const kt_tune_options *options, kt_tuning *tuning) {
   kt_tune_context tuner = {
-      arena,
-      options,
-      *setting,
+      .arena = arena,
+      .options = options,
+      .setting = *setting,
       .stamp = {.message = "", .compiler_version = kt_version()},
-      .tasks_by_key = {arena},
-      .workloads = {arena},
-      .units = {arena},
-      .search = {&options->preset,
-                 &tuner.tasks,
-                 kt_cost_model_create(arena, options->preset.analytic_start),
-                 {options->seed}},
+      .tasks_by_key = {.arena = arena},
+      .workloads = {.arena = arena},
+      .units = {.arena = arena},
+      .search = {.preset = &options->preset,
+                 .tasks = &tuner.tasks,
+                 .model = kt_cost_model_create(arena, options->preset.analytic_start),
+                 .random = {.state = options->seed}},
   };
   *tuning = (kt_tuning){0};
   kt_status status = run(&tuner, programs, count, tuning);

@@ -15,7 +15,10 @@ typedef struct filter {
 } filter;
 
 static kt_status make_filter(const kt_job_call *call, filter *f) {
-  *f = (filter){NULL, call->job->operator_name, call->job->models.count > 0, {call->arena}};
+  *f = (filter){.device = NULL,
+                .word = call->job->operator_name,
+                .has_model = call->job->models.count > 0,
+                .texts = {.arena = call->arena}};
   if (call->job->target) {
     kt_target target;
     KT_TRY(kt_resolve_target(call->arena, call->job, false, &target));

@@ -81,7 +81,7 @@ static kt_status merge(const kt_job_call *call) {
 }
 
 kt_status kt_job_db_merge(kt_job *job, const char *const *sources, int count) {
-  return kt_job_perform(job, merge, (kt_words){(const char **)sources, count});
+  return kt_job_perform(job, merge, (kt_words){.items = (const char **)sources, .count = count});
 }
 
 static kt_status export(const kt_job_call *call) {
@@ -100,5 +100,5 @@ static kt_status export(const kt_job_call *call) {
 }
 
 kt_status kt_job_db_export(kt_job *job, const char *path) {
-  return kt_job_perform(job, export, (kt_words){&path, 1});
+  return kt_job_perform(job, export, (kt_words){.items = &path, .count = 1});
 }

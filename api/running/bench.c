@@ -47,8 +47,11 @@ static kt_status time_runs(const kt_job_call *call, const kt_inference *inferenc
     }
   }
   double median = kt_sort_for_median(seconds, count);
-  *r =
-      (result){count, median, seconds[0], seconds[count - 1], kt_sort_for_median(on_device, count)};
+  *r = (result){.runs = count,
+                .median = median,
+                .least = seconds[0],
+                .most = seconds[count - 1],
+                .device_median = kt_sort_for_median(on_device, count)};
   return NULL;
 }
 
@@ -78,5 +81,5 @@ static kt_status bench(const kt_job_call *call) {
 }
 
 kt_status kt_job_bench(kt_job *job, const char *artifact) {
-  return kt_job_perform(job, bench, (kt_words){&artifact, 1});
+  return kt_job_perform(job, bench, (kt_words){.items = &artifact, .count = 1});
 }

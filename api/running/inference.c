@@ -35,7 +35,7 @@ static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inferenc
 
   void **inputs;
   KT_TRY(kt_read_inputs(call, made->artifact, invents, &inputs));
-  kt_random random = {(uint64_t)call->job->seed};
+  kt_random random = {.state = (uint64_t)call->job->seed};
   for (int i = 0; i < kt_model_input_count(model); i++) {
     const kt_tensor_info *input = kt_model_input(model, i);
     if (!inputs[i]) {
@@ -90,7 +90,7 @@ static kt_status prepare_afar(const kt_job_call *call, bool invents, kt_inferenc
 
 kt_status kt_prepare_inference(const kt_job_call *call, bool invents_inputs,
                                kt_inference *inference) {
-  *inference = (kt_inference){call->job};
+  *inference = (kt_inference){.job = call->job};
   return (call->job->runners.count ? prepare_afar : prepare_here)(call, invents_inputs, inference);
 }
 

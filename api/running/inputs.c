@@ -6,7 +6,7 @@
 #include "api/running/tensor_file.h"
 
 static kt_status unknown_input(kt_arena *arena, const kt_artifact *model, const char *given) {
-  kt_text names = {arena};
+  kt_text names = {.arena = arena};
   for (int i = 0; i < model->inputs.count; i++) {
     kt_append(&names, "%s'%s'", i ? ", " : "", model->inputs.items[i].name);
   }

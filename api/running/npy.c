@@ -120,7 +120,7 @@ static void copy_elements(const header *facts, size_t count, const uint8_t *from
 }
 
 kt_status kt_decode_npy(kt_arena *arena, kt_bytes bytes, kt_stored_tensor *tensor) {
-  header facts = {element_types};
+  header facts = {.element = element_types};
   KT_TRY(parse_header(arena, &bytes, &facts));
   size_t count = (size_t)kt_shape_elements(&facts.shape), size = count * facts.element->size;
   if (bytes.size != size) {
@@ -130,7 +130,8 @@ kt_status kt_decode_npy(kt_arena *arena, kt_bytes bytes, kt_stored_tensor *tenso
   }
   uint8_t *elements = KT_NEW(arena, uint8_t, size);
   copy_elements(&facts, count, bytes.data, elements);
-  *tensor = (kt_stored_tensor){facts.element->type, facts.shape, elements};
+  *tensor =
+      (kt_stored_tensor){.type = facts.element->type, .shape = facts.shape, .elements = elements};
   return NULL;
 }
 

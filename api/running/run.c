@@ -41,5 +41,6 @@ static kt_status run(const kt_job_call *call) {
 }
 
 kt_status kt_job_run(kt_job *job, const char *artifact, const char *output_folder) {
-  return kt_job_perform(job, run, (kt_words){(const char *[]){artifact, output_folder}, 2});
+  return kt_job_perform(job, run,
+                        (kt_words){.items = (const char *[]){artifact, output_folder}, .count = 2});
 }

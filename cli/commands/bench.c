@@ -13,7 +13,7 @@ static void print_profile(kt_arena *arena, const json_t *result, bool verbose) {
   kt_json_list kernels = kt_list_at(arena, result, "kernels");
   double sum = 0;
   for (int i = 0; i < kernels.count; i++) sum += kt_number_at(kernels.items[i], "total_ms");
-  kt_table table = {arena, "lrrrrrlll"};
+  kt_table table = {.arena = arena, .alignments = "lrrrrrlll"};
   kt_cells(&table, "Workload|Count|Total ms|Share|GFLOP/s|Over floor|Layouts|Origin|Schedule");
   for (int i = 0; i < kernels.count; i++) {
     const json_t *kernel = kernels.items[i];

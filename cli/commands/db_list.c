@@ -11,7 +11,7 @@ static kt_status list(kt_invocation *call) {
 
 static void print_target(const kt_invocation *call, const json_t *const *entries, int count) {
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
-  kt_table table = {call->arena, "llrrrrll"};
+  kt_table table = {.arena = call->arena, .alignments = "llrrrrll"};
   kt_cells(&table, "Workload|Layouts|Threads|Rows|Best ms|Speed-up");
   kt_cells(&table, verbose ? "Schedule|Text" : "|");
   for (int i = 0; i < count; i++) {

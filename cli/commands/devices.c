@@ -19,7 +19,7 @@ static void show(const kt_invocation *call, const json_t *result) {
     puts(kt_text_at(result, "target"));
     return;
   }
-  kt_table table = {arena, "ll"};
+  kt_table table = {.arena = arena, .alignments = "ll"};
   kt_cells(&table, "Device|Target");
   add_devices(&table, kt_list_at(arena, result, "devices"), "", "target");
   add_devices(&table, kt_list_at(arena, result, "unavailable"), "unavailable: ", "reason");

@@ -20,7 +20,7 @@ static void add_tensors(kt_table *table, const char *role, kt_json_list tensors)
 
 static void print_facts(kt_arena *arena, const json_t *result) {
   const json_t *bytes = json_object_get(result, "bytes");
-  kt_table table = {arena, "ll"};
+  kt_table table = {.arena = arena, .alignments = "ll"};
   kt_cell(&table, "Format");
   kt_cell(&table, "version %.0f, from Kerntune %s", kt_number_at(result, "format_version"),
           kt_text_at(result, "compiler_version"));
@@ -52,7 +52,7 @@ static void show(const kt_invocation *call, const json_t *result) {
   kt_json_list kernels = kt_list_at(call->arena, result, "kernels");
   if (!kernels.count) return;
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
-  kt_table table = {call->arena, "lllll"};
+  kt_table table = {.arena = call->arena, .alignments = "lllll"};
   kt_cells(&table, "Workload|Layouts|Origin|Schedule");
   kt_cells(&table, verbose ? "Text" : "");
   for (int i = 0; i < kernels.count; i++) {

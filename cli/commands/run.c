@@ -16,7 +16,7 @@ static kt_status run(kt_invocation *call) {
 
 static void show(const kt_invocation *call, const json_t *result) {
   kt_json_list outputs = kt_list_at(call->arena, result, "outputs");
-  kt_table table = {call->arena, "llll"};
+  kt_table table = {.arena = call->arena, .alignments = "llll"};
   for (int i = 0; i < outputs.count; i++) {
     const json_t *output = outputs.items[i];
     kt_cell(&table, "%s", kt_text_at(output, "file"));

@@ -23,7 +23,7 @@ static void show_progress(void *context, const kt_job_progress *progress) {
   kt_defer_interruption(call->job);
   if (!progress->label) return;
   kt_arena *arena = kt_arena_child(call->arena);
-  kt_text line = {arena};
+  kt_text line = {.arena = arena};
   if (progress->seconds_left < INT_MAX) {
     kt_append(&line, "%s left, ", clock_text(arena, progress->seconds_left));
   }
@@ -50,7 +50,7 @@ static void show(const kt_invocation *call, const json_t *result) {
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
   bool has_estimates = false;
   double other_trials = kt_number_at(result, "trials");
-  kt_table table = {arena, "llrrrrrl"};
+  kt_table table = {.arena = arena, .alignments = "llrrrrrl"};
   kt_cells(&table, "Workload|Layouts|Count|Trials|Default ms|Tuned ms|Speed-up");
   kt_cell(&table, "%s", verbose ? "Schedule" : "");
   for (int i = 0; i < cases.count; i++) {

@@ -9,7 +9,7 @@ static void show(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
   kt_json_list list = kt_list_at(arena, result, "workloads");
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
-  kt_table table = {arena, "lrrllrrl"};
+  kt_table table = {.arena = arena, .alignments = "lrrllrrl"};
   kt_cells(&table, "Workload|Count|MFLOP|Schedule|Searched|Trials|Best ms");
   kt_cell(&table, "%s", verbose ? "Text" : "");
   double flops = 0;

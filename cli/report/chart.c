@@ -6,7 +6,7 @@
 enum { WIDTH = 900, LEFT = 64, RIGHT = 24, TOP = 12, BOTTOM = 44, MOST_TICKS = 8 };
 
 const char *kt_html_text(kt_arena *arena, const char *text) {
-  kt_text out = {arena};
+  kt_text out = {.arena = arena};
   for (const char *at = kt_printable(arena, text); *at; at++) {
     switch (*at) {
       case '&': kt_append(&out, "&amp;"); break;
@@ -46,8 +46,9 @@ static double part_of(const kt_chart_axis *axis, double value) {
 }
 
 static kt_chart_point place(const kt_chart *chart, kt_chart_point at) {
-  return (kt_chart_point){LEFT + part_of(&chart->x, at.x) * (WIDTH - LEFT - RIGHT),
-                          TOP + (1 - part_of(&chart->y, at.y)) * (chart->height - TOP - BOTTOM)};
+  return (kt_chart_point){.x = LEFT + part_of(&chart->x, at.x) * (WIDTH - LEFT - RIGHT),
+                          .y = TOP +
+                               (1 - part_of(&chart->y, at.y)) * (chart->height - TOP - BOTTOM)};
 }
 
 static double tick(const kt_chart_axis *axis, int number, int count) {

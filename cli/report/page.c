@@ -52,14 +52,14 @@ typedef struct report {
 } report;
 
 static report read_history(kt_arena *arena, const json_t *history) {
-  report all = {history};
+  report all = {.history = history};
   kt_json_list workloads = kt_list_at(arena, history, "workloads");
   double sum = kt_number_at(history, "estimated_ms");
   for (int i = 0; i < workloads.count; i++) {
     const json_t *json = workloads.items[i];
-    row r = {json,
-             kt_html_text(arena, kt_text_at(json, "label")),
-             kt_text_at(json, "origin"),
+    row r = {.json = json,
+             .label = kt_html_text(arena, kt_text_at(json, "label")),
+             .origin = kt_text_at(json, "origin"),
              .count = kt_number_at(json, "count"),
              .default_ms = kt_number_at(json, "default_ms"),
              .best_ms = kt_number_at(json, "best_ms")};
@@ -120,7 +120,7 @@ static void add_summary(kt_text *page, const char *model, const report *all) {
 }
 
 static void add_untuned(kt_text *page, const report *all) {
-  kt_text list = {page->arena};
+  kt_text list = {.arena = page->arena};
   for (int i = 0; i < all->rows.count; i++) {
     const row *r = &all->rows.items[i];
     if (strcmp(r->origin, "fixed") == 0 || (r->is_exact && !kt_flag_at(r->json, "unsearched"))) {
@@ -149,10 +149,13 @@ static void add_untuned(kt_text *page, const report *all) {
 static void add_milestones(kt_text *page, kt_json_list milestones) {
   int count = milestones.count;
   kt_chart_point *points = KT_NEW(page->arena, kt_chart_point, count);
-  kt_chart chart = {page, 300, {"Tuning time, s"}, {"Latency, ms", INFINITY}};
+  kt_chart chart = {.page = page,
+                    .height = 300,
+                    .x = {.title = "Tuning time, s"},
+                    .y = {.title = "Latency, ms", .least = INFINITY}};
   for (int i = 0; i < count; i++) {
-    points[i] = (kt_chart_point){kt_number_at(milestones.items[i], "seconds"),
-                                 kt_number_at(milestones.items[i], "estimated_ms")};
+    points[i] = (kt_chart_point){.x = kt_number_at(milestones.items[i], "seconds"),
+                                 .y = kt_number_at(milestones.items[i], "estimated_ms")};
     chart.x.most = points[i].x;
     chart.y.least = fmin(chart.y.least, points[i].y * 0.98);
     chart.y.most = fmax(chart.y.most, points[i].y * 1.02);
@@ -202,7 +205,8 @@ static void add_workloads(kt_text *page, const report *all) {
 static bool roofline_point(const row *r, kt_chart_point *at) {
   double flops = kt_number_at(r->json, "flops");
   if (!r->is_exact || !(flops > 0)) return false;
-  *at = (kt_chart_point){flops / kt_number_at(r->json, "bytes"), flops / r->best_ms / 1e6};
+  *at =
+      (kt_chart_point){.x = flops / kt_number_at(r->json, "bytes"), .y = flops / r->best_ms / 1e6};
   return true;
 }
 
@@ -210,7 +214,10 @@ static void add_roofline(kt_text *page, const report *all) {
   double roof = kt_number_at(all->history, "peak_gflops"),
          slope = kt_number_at(all->history, "cache_gbps");
   kt_chart chart = {
-      page, 360, {"FLOPs a byte", 1, 10, true}, {"GFLOP/s", 10, fmax(roof, 10), true}};
+      .page = page,
+      .height = 360,
+      .x = {.title = "FLOPs a byte", .least = 1, .most = 10, .is_logarithmic = true},
+      .y = {.title = "GFLOP/s", .least = 10, .most = fmax(roof, 10), .is_logarithmic = true}};
   kt_chart_point at;
   for (int i = 0; i < all->rows.count; i++) {
     if (!roofline_point(&all->rows.items[i], &at)) continue;
@@ -242,14 +249,18 @@ static void add_roofline(kt_text *page, const report *all) {
 }
 
 static void plot_trials(kt_text *page, kt_json_list trials) {
-  kt_chart chart = {page, 220, {"Trial", 0, trials.count}, {"Time over default", 0, slowest_shown}};
+  kt_chart chart = {.page = page,
+                    .height = 220,
+                    .x = {.title = "Trial", .least = 0, .most = trials.count},
+                    .y = {.title = "Time over default", .least = 0, .most = slowest_shown}};
   kt_begin_chart(&chart);
   kt_draw_line(&chart, "default", (kt_chart_point[]){{0, 1}, {chart.x.most, 1}}, 2);
   for (int i = 0; i < trials.count; i += 1 + trials.count / MOST_DOTS) {
     const json_t *trial = trials.items[i];
     const char *outcome = kt_text_at(trial, "outcome");
     bool is_ok = strcmp(outcome, "ok") == 0;
-    kt_chart_point at = {i + 1, is_ok ? kt_number_at(trial, "over_default") : slowest_shown};
+    kt_chart_point at = {.x = i + 1,
+                         .y = is_ok ? kt_number_at(trial, "over_default") : slowest_shown};
     const char *result =
         is_ok ? kt_format(page->arena, "%.2f", at.y)
               : kt_format(page->arena, "%s (%s)", outcome, kt_text_at(trial, "message"));
@@ -288,7 +299,7 @@ static void add_trials(kt_text *page, const report *all) {
 kt_bytes kt_report_page(kt_arena *arena, const char *model, const json_t *history) {
   report all = read_history(arena, history);
   kt_json_list milestones = kt_list_at(arena, history, "milestones");
-  kt_text page = {arena};
+  kt_text page = {.arena = arena};
   kt_append(&page,
             "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
             "<meta name=\"viewport\" content=\"width=device-width\">\n"

@@ -41,10 +41,10 @@ static kt_status generate(kt_arena *arena, kt_arena *scratch, const job *j, int 
   KT_TRY(generator->compile(scratch, j->toolchain->handle, routine, first_entry,
                             j->batch->wants_listings, &made));
   build->object =
-      (kt_object){{kt_duplicate(arena, made.bytes.data, made.bytes.size), made.bytes.size},
-                  made.spilled_bytes,
-                  keep(arena, made.source),
-                  keep(arena, made.assembly)};
+      (kt_object){.bytes = {kt_duplicate(arena, made.bytes.data, made.bytes.size), made.bytes.size},
+                  .spilled_bytes = made.spilled_bytes,
+                  .source = keep(arena, made.source),
+                  .assembly = keep(arena, made.assembly)};
 
   for (int i = 0; i < kt_routine_argument_count(routine); i++) {
     KT_PUSH(arena, build->arguments, routine->buffers.items[i]);
@@ -53,9 +53,12 @@ static kt_status generate(kt_arena *arena, kt_arena *scratch, const job *j, int 
     const kt_kernel *kernel = routine->kernels.items[i];
     size_t scratch_bytes =
         kernel->block_threads ? 0 : kt_shared_offset(routine, routine->buffers.count);
-    KT_PUSH(
-        arena, build->kernels,
-        (kt_kernel_entry){0, first_entry + i, kernel->tasks, kernel->block_threads, scratch_bytes});
+    KT_PUSH(arena, build->kernels,
+            (kt_kernel_entry){.unit = 0,
+                              .entry = first_entry + i,
+                              .tasks = kernel->tasks,
+                              .block_threads = kernel->block_threads,
+                              .scratch_bytes = scratch_bytes});
   }
   return NULL;
 }
@@ -78,7 +81,8 @@ static kt_status build_one(kt_arena *arena, int index, void *context) {
 kt_status kt_build_batch(kt_arena *arena, const kt_toolchain *toolchain, kt_batch *batch) {
   const kt_generator *generator = toolchain->generator;
   int asked = batch->builds.count;
-  KT_TRY(kt_parallel_for(arena, asked, kt_usable_cores(), build_one, &(job){toolchain, batch}));
+  KT_TRY(kt_parallel_for(arena, asked, kt_usable_cores(), build_one,
+                         &(job){.toolchain = toolchain, .batch = batch}));
   batch->builds.count = 0;
   for (int i = 0; i < asked; i++) {
     kt_build build = batch->builds.items[i];

@@ -25,16 +25,18 @@ static bool read_span(kt_pool *pool, const kt_expr *condition, span *found) {
   }
   int64_t shift = kt_constant_term(index);
   if (shift <= -UNBOUNDED || shift >= UNBOUNDED) return false;
-  *found = (span){kt_offset(pool, index, -shift), condition->op == KT_INSIDE ? -shift : INT64_MIN,
-                  end->number - shift - 1};
+  *found = (span){.index = kt_offset(pool, index, -shift),
+                  .least = condition->op == KT_INSIDE ? -shift : INT64_MIN,
+                  .most = end->number - shift - 1};
   return true;
 }
 
 static span narrowest(const kt_expr *index, const span *known) {
   for (const span *s = known; s; s = s->outer) {
-    if (s->index == index) return (span){index, s->least, s->most, known};
+    if (s->index == index)
+      return (span){.index = index, .least = s->least, .most = s->most, .outer = known};
   }
-  return (span){index, index->least, index->most, known};
+  return (span){.index = index, .least = index->least, .most = index->most, .outer = known};
 }
 
 static const kt_expr *prune(kt_arena *arena, kt_pool *pool, const kt_expr *e, const span *known) {

@@ -41,7 +41,7 @@ static linear_form climb(kt_arena *arena, kt_graph *graph, const kt_expr *epilog
   kt_pool *pool = graph->pool;
   kt_expr_list nodes = {0};
   kt_collect(arena, epilogue, KT_OP_COUNT, &nodes);
-  linear_form form = {total, kt_float(pool, 1)};
+  linear_form form = {.top = total, .scale = kt_float(pool, 1)};
   for (const kt_expr *user; (user = only_user(&nodes, form.top)); form.top = user, form.steps++) {
     kt_op op = user->op;
     if (op != KT_ADD && op != KT_MUL &&
@@ -66,7 +66,7 @@ static kt_status tabulate(kt_graph *graph, int stage, const kt_expr *value, cons
   const kt_shape *whole = &graph->tensors.items[stage].shape;
   const kt_expr *axes[KT_MAX_RANK], *used[KT_MAX_RANK], *renamed[KT_MAX_RANK] = {0};
   kt_axes_of(graph->pool, whole, 0, axes);
-  kt_tensor table = {KT_STAGE, KT_FLOAT32};
+  kt_tensor table = {.role = KT_STAGE, .dtype = KT_FLOAT32};
   for (int axis = 0; axis < whole->rank; axis++) {
     if (!kt_uses(value, axis)) continue;
     renamed[axis] = kt_variable(graph->pool, table.shape.rank, 0, whole->dims[axis] - 1);
@@ -88,7 +88,8 @@ static kt_status tabulate(kt_graph *graph, int stage, const kt_expr *value, cons
 /* `*overflows` if a finite weight would not stay so; then the filter is left as it is. */
 static kt_status scale_filter(kt_graph *graph, int reduction, const kt_expr *filter,
                               const kt_expr *scale, bool *overflows) {
-  kt_tensor scaled = {KT_STAGE, KT_FLOAT32, graph->tensors.items[filter->number].shape};
+  kt_tensor scaled = {
+      .role = KT_STAGE, .dtype = KT_FLOAT32, .shape = graph->tensors.items[filter->number].shape};
   const kt_expr *axes[KT_MAX_RANK], *renamed[KT_AXIS_NAMES] = {0};
   kt_axes_of(graph->pool, &scaled.shape, 0, axes);
   for (int i = 0; i < filter->count; i++) {

@@ -83,7 +83,8 @@ static kt_status settle(kt_arena *scratch, kt_graph *graph, int position) {
   if (elements > 0 && !loads_only_weights(scratch, graph, stage)) return NULL;
   void *data = kt_allocate(graph->arena, (size_t)elements, kt_dtype_size(stage->dtype));
   KT_TRY(kt_evaluate(scratch, graph->tensors.items, position, 0, elements, data));
-  *stage = (kt_tensor){KT_WEIGHT, stage->dtype, stage->shape, data};
+  *stage =
+      (kt_tensor){.role = KT_WEIGHT, .dtype = stage->dtype, .shape = stage->shape, .data = data};
   return NULL;
 }
 

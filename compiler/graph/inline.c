@@ -155,7 +155,7 @@ void kt_inline_stages(kt_graph *graph) {
     bool dissolved = !usage[at].is_output &&
                      is_worth_dissolving(scratch, graph, at, is_epilogue[at], &readers_of[at]) &&
                      dissolve(scratch, graph, at, &readers_of[at]);
-    readers heirs = dissolved ? readers_of[at] : (readers){&at, 1};
+    readers heirs = dissolved ? readers_of[at] : (readers){.items = &at, .count = 1};
     kt_expr_list loads = kt_loads_of(scratch, &graph->tensors.items[at]);
     for (int i = 0; i < loads.count; i++) {
       for (int j = 0; j < heirs.count; j++) {

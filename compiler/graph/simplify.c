@@ -134,11 +134,12 @@ static const kt_expr *pass_through(kt_arena *arena, passage *p, kt_map *done, co
 static bool move_ahead(kt_arena *arena, walk *w, int through, kt_tensor *stage,
                        const char *origin) {
   kt_tensor view = *tensor_at(w, through);
-  kt_tensor ahead = {KT_STAGE, stage->dtype, tensor_at(w, view.value->number)->shape};
-  passage p = {w, stage, &view};
+  kt_tensor ahead = {
+      .role = KT_STAGE, .dtype = stage->dtype, .shape = tensor_at(w, view.value->number)->shape};
+  passage p = {.w = w, .stage = stage, .view = &view};
   kt_invert_view(w->graph, &view, p.inverse);
   kt_axes_of(w->graph->pool, &ahead.shape, 0, p.source_axes);
-  ahead.value = pass_through(arena, &p, &(kt_map){arena}, stage->value);
+  ahead.value = pass_through(arena, &p, &(kt_map){.arena = arena}, stage->value);
   if (p.is_blocked) return false;
   stage->value = kt_graph_load(w->graph, add_stage(w, &ahead, origin, true), view.value->operands);
   w->nodes = p.nodes;
@@ -220,7 +221,7 @@ static int add_scaled_product(walk *w, kt_tensor stage, const char *origin, bool
   }
   if (!scalings[0] && !scalings[1]) return add_stage(w, &stage, origin, stays_open);
   stage.value = kt_mul(pool, operands[0], operands[1]);
-  kt_tensor scaled = {KT_STAGE, KT_FLOAT32, stage.shape};
+  kt_tensor scaled = {.role = KT_STAGE, .dtype = KT_FLOAT32, .shape = stage.shape};
   scaled.value = load_whole(w, add_stage(w, &stage, origin, true));
   for (int i = 0; i < 2; i++) {
     if (!scalings[i]) continue;
@@ -242,7 +243,7 @@ static int add_product(walk *w, kt_tensor stage, const char *origin, bool stays_
   take_over(w, operand->number);
   stage.value = kt_mul(pool, kt_graph_load(w->graph, (int)parts[2]->number, operand->operands),
                        stage.value->operands[1]);
-  kt_tensor masked = {KT_STAGE, KT_FLOAT32, stage.shape};
+  kt_tensor masked = {.role = KT_STAGE, .dtype = KT_FLOAT32, .shape = stage.shape};
   masked.value =
       kt_select(pool, mask, zero, load_whole(w, add_scaled_product(w, stage, origin, true)));
   return add_stage(w, &masked, origin, stays_open);
@@ -271,7 +272,10 @@ void kt_simplify_graph(kt_graph *graph) {
   kt_arena *arena = kt_arena_child(graph->arena);
   const kt_graph old = *graph;
   const kt_usage *usage = kt_find_usage(arena, &old);
-  walk w = {arena, graph, KT_NEW(arena, int, old.tensors.count), {arena}};
+  walk w = {.arena = arena,
+            .graph = graph,
+            .moved = KT_NEW(arena, int, old.tensors.count),
+            .stages = {.arena = arena}};
   graph->tensors.items = NULL, graph->tensors.count = 0;
   graph->origins.items = NULL, graph->origins.count = 0;
   graph->node_sets.items = NULL, graph->node_sets.count = 0;

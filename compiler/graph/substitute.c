@@ -30,7 +30,7 @@ static kt_expr_list bounds_of(const kt_graph *graph, const kt_expr *load, const 
   for (int i = 0; i < load->count; i++) {
     room[i] = kt_inside(graph->pool, load->operands[i], shape->dims[i]);
   }
-  return (kt_expr_list){room, load->count};
+  return (kt_expr_list){.items = room, .count = load->count};
 }
 
 static const kt_expr *value_at(kt_pool *pool, const kt_expr *load, void *context) {
@@ -87,7 +87,7 @@ static const kt_expr *drop_own_bounds(kt_arena *arena, const kt_graph *graph, co
 
 /* The conditions joined, each in the place of any weaker one before it. NULL for none. */
 static const kt_expr *join_strongest(kt_pool *pool, kt_expr_list conditions) {
-  kt_expr_list kept = {conditions.items};
+  kt_expr_list kept = {.items = conditions.items};
   for (int i = 0; i < conditions.count; i++) {
     const kt_expr *next = conditions.items[i];
     if (follows(pool, &kept, next)) continue;
@@ -116,7 +116,7 @@ static void absorb_padding(kt_arena *arena, const kt_graph *graph, kt_expr_list 
 
 kt_tensor kt_substitute_stage(kt_arena *arena, kt_graph *graph, int source,
                               const kt_tensor *reader) {
-  substitution job = {graph, source};
+  substitution job = {.graph = graph, .source = source};
   kt_tensor result = *reader;
   result.guard = kt_rewrite(graph->pool, reader->guard, KT_LOAD, value_at, &job);
   kt_collect_conjuncts(arena, result.guard, &job.given);

@@ -14,7 +14,7 @@ kt_usage *kt_find_usage(kt_arena *arena, const kt_graph *graph) {
   kt_usage *usage = KT_NEW(arena, kt_usage, graph->tensors.count);
   int *latest_reader = KT_NEW(arena, int, graph->tensors.count);
   for (int i = 0; i < graph->outputs.count; i++) {
-    usage[graph->outputs.items[i].tensor] = (kt_usage){true, true};
+    usage[graph->outputs.items[i].tensor] = (kt_usage){.is_live = true, .is_output = true};
   }
   for (int reader = graph->tensors.count - 1; reader >= 0; reader--) {
     if (!usage[reader].is_live) continue;
@@ -58,7 +58,9 @@ void kt_separate_outputs(kt_graph *graph) {
     if (tensor->role != KT_STAGE || taken[source]) {
       const kt_expr *axes[KT_MAX_RANK];
       kt_axes_of(graph->pool, &tensor->shape, 0, axes);
-      kt_tensor copy = {KT_STAGE, tensor->dtype, tensor->shape,
+      kt_tensor copy = {.role = KT_STAGE,
+                        .dtype = tensor->dtype,
+                        .shape = tensor->shape,
                         .value = kt_graph_load(graph, source, axes)};
       kt_graph_port *port = &graph->outputs.items[i];
       port->tensor = kt_graph_add(graph, &copy, graph->origins.items[source]);
@@ -70,7 +72,7 @@ void kt_separate_outputs(kt_graph *graph) {
 
 const char *kt_print_graph(kt_arena *arena, const kt_graph *graph) {
   const kt_usage *usage = kt_find_usage(arena, graph);
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   for (int i = 0; i < graph->tensors.count; i++) {
     if (!usage[i].is_live) continue;
     kt_print_tensor(&text, graph->tensors.items, i);

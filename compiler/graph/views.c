@@ -87,7 +87,7 @@ static void invert_digits(kt_pool *pool, const kt_tensor *view, const kt_shape *
   enum { MOST_DIGITS = 32 };
   const kt_expr *position = kt_flatten(pool, source->rank, source->dims, view->value->operands);
   const kt_expr *own = kt_flatten(pool, source->rank, source->dims, source_axes);
-  kt_expr sum = {KT_SUM, .count = 1, .operands = &position, .factors = &(int64_t){1}};
+  kt_expr sum = {.op = KT_SUM, .count = 1, .operands = &position, .factors = &(int64_t){1}};
   if (position->op == KT_SUM) sum = *position;
   digit digits[MOST_DIGITS] = {0};
   if (sum.number != 0 || sum.count > MOST_DIGITS || !read_digits(&sum, digits) ||

@@ -139,7 +139,7 @@ const kt_alias *kt_find_aliases(kt_arena *arena, const kt_program *program,
     kt_alias whole = aliases[program->owners[call->tensors[workload->operand_count]]];
     for (int i = 0; is_in_place[index] && i < workload->operand_count; i++) {
       int owner = program->owners[call->tensors[i]];
-      aliases[owner] = (kt_alias){whole.host, whole.offset + offsets[i]};
+      aliases[owner] = (kt_alias){.host = whole.host, .offset = whole.offset + offsets[i]};
       is_fixed[owner] = true;
     }
   }

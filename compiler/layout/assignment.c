@@ -26,7 +26,7 @@ kt_layout kt_layout_of(const kt_program *program, int tensor, kt_layout wanted) 
 
 const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
                              const kt_layout *layouts) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   for (int i = 0; i < workload->operand_count; i++) {
     if (workload->tensors[i].role == KT_WEIGHT) continue;
     kt_append(&text, "%s%s", text.size ? "," : "", kt_layout_name(arena, layouts[i]));
@@ -38,7 +38,12 @@ const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
 kt_layout_assigner *kt_layout_assigner_create(kt_arena *arena, const kt_program *program,
                                               const kt_target *target, int threads,
                                               bool is_strict) {
-  kt_layout_assigner made = {arena, program, target, threads, is_strict, {arena}};
+  kt_layout_assigner made = {.arena = arena,
+                             .program = program,
+                             .target = target,
+                             .threads = threads,
+                             .is_strict = is_strict,
+                             .spaces = {.arena = arena}};
   return kt_duplicate(arena, &made, sizeof made);
 }
 
@@ -54,14 +59,20 @@ static kt_status add_call(kt_layout_assigner *a, kt_layout_assignment *made, kt_
     const kt_space *space = kt_map_get(&a->spaces, key, size);
     if (!space) {
       const kt_layout *layouts = (const int *)kt_duplicate(a->arena, key, size) + 1;
-      kt_problem problem = {workload, layouts, a->target, a->threads, a->is_strict};
+      kt_problem problem = {.workload = workload,
+                            .layouts = layouts,
+                            .target = a->target,
+                            .threads = a->threads,
+                            .is_strict = a->is_strict};
       KT_TRY(kt_space_create(a->arena, &problem, &space));
       kt_map_put(&a->spaces, key, size, (void *)space);
     }
     kt_map_put(positions, key, size, position);
     KT_PUSH(a->arena, made->instances,
-            (kt_kernel_instance){call->workload, 0, kt_spell_layouts(a->arena, workload, key + 1),
-                                 space});
+            (kt_kernel_instance){.workload = call->workload,
+                                 .count = 0,
+                                 .layouts = kt_spell_layouts(a->arena, workload, key + 1),
+                                 .space = space});
   }
   return NULL;
 }
@@ -76,14 +87,14 @@ kt_status kt_assign_layouts(kt_layout_assigner *a, const kt_layout *wanted,
   int *instance_of_call = KT_NEW(a->arena, int, program->calls.count);
   kt_layout_assignment *made = KT_NEW(a->arena, kt_layout_assignment, 1);
   bool *is_in_place = KT_NEW(a->arena, bool, program->calls.count);
-  *made =
-      (kt_layout_assignment){layouts,
-                             {0},
-                             instance_of_call,
-                             is_in_place,
-                             kt_find_aliases(a->arena, program, layouts, a->target, is_in_place)};
+  *made = (kt_layout_assignment){
+      .layouts = layouts,
+      .instances = {0},
+      .instance_of_call = instance_of_call,
+      .is_in_place = is_in_place,
+      .aliases = kt_find_aliases(a->arena, program, layouts, a->target, is_in_place)};
   *assignment = made;
-  kt_map positions = {a->arena};
+  kt_map positions = {.arena = a->arena};
   for (int call = 0; call < program->calls.count; call++) {
     KT_TRY(add_call(a, made, &positions, &program->calls.items[call], &instance_of_call[call]));
     made->instances.items[instance_of_call[call]].count += !is_in_place[call];

@@ -84,13 +84,16 @@ static state_list advance(layout_search *m, state_list before, int call) {
     int slot = m->slots[tensors[i]];
     if (slot && m->last_call[tensors[i]] == call) dying |= (uint64_t)1 << (slot - 1);
   }
-  kt_map known = {kt_arena_child(m->arena)};
+  kt_map known = {.arena = kt_arena_child(m->arena)};
   state_list after = {0};
   for (const state *s = before.items; s != before.items + before.count; s++) {
     for (int choice = 0; choice <= (bit != 0); choice++) {
       uint64_t choices = s->choices | (choice ? bit : 0);
       offer(m, &after,
-            (state){choices & ~dying, s->seconds + cost_of(m, &known, call, choices), choice, s});
+            (state){.choices = choices & ~dying,
+                    .seconds = s->seconds + cost_of(m, &known, call, choices),
+                    .choice = choice,
+                    .before = s});
     }
   }
   kt_arena_destroy(known.arena);
@@ -104,19 +107,19 @@ const kt_layout *kt_search_layouts(kt_arena *arena, const kt_program *program,
                                    const kt_target *target, kt_call_cost *call_cost, void *context,
                                    double *seconds) {
   int count = program->graph->tensors.count;
-  layout_search m = {arena,
-                     program,
-                     target,
-                     call_cost,
-                     context,
-                     KT_NEW(arena, int, count),
-                     KT_NEW(arena, int, count)};
+  layout_search m = {.arena = arena,
+                     .program = program,
+                     .target = target,
+                     .call_cost = call_cost,
+                     .context = context,
+                     .last_call = KT_NEW(arena, int, count),
+                     .slots = KT_NEW(arena, int, count)};
   for (int call = 0; call < program->calls.count; call++) {
     for (int i = 0; i <= workload_of(&m, call)->operand_count; i++) {
       m.last_call[program->calls.items[call].tensors[i]] = call;
     }
   }
-  state_list states = {&(state){0}, 1};
+  state_list states = {.items = &(state){0}, .count = 1};
   for (int call = 0; call < program->calls.count; call++) states = advance(&m, states, call);
 
   kt_layout *layouts = KT_NEW(arena, kt_layout, count);

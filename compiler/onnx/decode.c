@@ -54,7 +54,7 @@ static kt_status walk(const ProtobufCMessageDescriptor *descriptor, cursor in, i
     if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
       if (field->label != PROTOBUF_C_LABEL_REPEATED && seen >> number & 1) return malformed();
       seen |= (uint64_t)1 << number;
-      KT_TRY(walk(field->descriptor, (cursor){in.at, size}, depth + 1, messages));
+      KT_TRY(walk(field->descriptor, (cursor){.at = in.at, .left = size}, depth + 1, messages));
     }
     in.at += size, in.left -= size;
   }
@@ -76,8 +76,9 @@ kt_status kt_decode(kt_arena *arena, const ProtobufCMessageDescriptor *descripto
     return kt_fail(KT_UNSUPPORTED, "it is past protobuf's limit of 2 GiB; use external weights");
   }
   int messages = 0;
-  KT_TRY(walk(descriptor, (cursor){bytes.data, bytes.size}, 0, &messages));
-  ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
+  KT_TRY(walk(descriptor, (cursor){.at = bytes.data, .left = bytes.size}, 0, &messages));
+  ProtobufCAllocator allocator = {
+      .alloc = allocate, .free = leave_to_arena, .allocator_data = arena};
   *message = protobuf_c_message_unpack(descriptor, &allocator, bytes.size, bytes.data);
   return *message ? NULL : malformed();
 }
@@ -87,7 +88,7 @@ bool kt_same_name(kt_name a, kt_name b) {
 }
 
 bool kt_name_is(kt_name name, const char *text) {
-  return kt_same_name(name, (kt_name){strlen(text), (uint8_t *)text});
+  return kt_same_name(name, (kt_name){.len = strlen(text), .data = (uint8_t *)text});
 }
 
 const char *kt_name_text(kt_arena *arena, kt_name name) {

@@ -31,14 +31,16 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
   }
   const Kt__Onnx__Declaration **inputs;
   KT_TRY(kt_add_inputs(model, options, graph, &inputs));
-  kt_assembly builder = {graph, options->listener,
-                         options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
+  kt_assembly builder = {.graph = graph,
+                         .listener = options->listener,
+                         .folding_limit =
+                             options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
   return kt_add_nodes(model, &builder, inputs);
 }
 
 static kt_status import_model(kt_arena *arena, const Kt__Onnx__Model *proto, const char *folder,
                               const kt_import_options *options, kt_graph **graph) {
-  kt_onnx_model model = {kt_arena_child(arena), proto, folder};
+  kt_onnx_model model = {.scratch = kt_arena_child(arena), .proto = proto, .folder = folder};
   *graph = kt_graph_create(arena);
   kt_status status = build(&model, options, *graph);
   kt_arena_destroy(model.scratch);

@@ -44,7 +44,7 @@ static void name_extent(fixing *f, const char *symbol, int64_t extent) {
 
 /* Old files list their initializers as inputs too. */
 static kt_status list_inputs(fixing *f, const Kt__Onnx__Graph *graph) {
-  kt_map weights = {f->arena}, names = {f->arena};
+  kt_map weights = {.arena = f->arena}, names = {.arena = f->arena};
   for (size_t i = 0; i < graph->n_initializers; i++) {
     kt_name name = graph->initializers[i]->name;
     if (name.len) kt_map_put(&weights, name.data, name.len, f);
@@ -66,14 +66,14 @@ static kt_status list_inputs(fixing *f, const Kt__Onnx__Graph *graph) {
       return kt_fail(KT_UNSUPPORTED, "the input '%s' has %zu axes, past the limit of %d", name,
                      declared->n_dims, KT_MAX_RANK);
     }
-    KT_PUSH(f->arena, f->inputs, (input){port, declared, name});
+    KT_PUSH(f->arena, f->inputs, (input){.declaration = port, .declared = declared, .name = name});
   }
   return NULL;
 }
 
 static kt_status take_dimension(fixing *f, const kt_fixed_dimension *fixed) {
-  kt_text others = {f->arena};
-  kt_map listed = {f->arena};
+  kt_text others = {.arena = f->arena};
+  kt_map listed = {.arena = f->arena};
   for (int i = 0; i < f->inputs.count; i++) {
     const Kt__Onnx__Shape *declared = f->inputs.items[i].declared;
     for (size_t axis = 0; declared && axis < declared->n_dims; axis++) {
@@ -93,7 +93,7 @@ static kt_status take_dimension(fixing *f, const kt_fixed_dimension *fixed) {
 
 /* A given shape overrides a declared extent, and lends its own to the other inputs' names. */
 static kt_status take_shape(fixing *f, const kt_fixed_shape *fixed) {
-  kt_text others = {f->arena};
+  kt_text others = {.arena = f->arena};
   for (int i = 0; i < f->inputs.count; i++) {
     input *in = &f->inputs.items[i];
     kt_append(&others, "%s'%s'", i ? ", " : "", in->name);
@@ -115,7 +115,7 @@ static kt_status take_shape(fixing *f, const kt_fixed_shape *fixed) {
 
 /* A name that also stands on a later axis, such as a sequence length, is no batch. */
 static kt_map inner_symbols(const fixing *f) {
-  kt_map inner = {f->arena};
+  kt_map inner = {.arena = f->arena};
   for (int i = 0; i < f->inputs.count; i++) {
     const Kt__Onnx__Shape *declared = f->inputs.items[i].declared;
     for (size_t axis = 1; declared && axis < declared->n_dims; axis++) {
@@ -139,8 +139,8 @@ static kt_shape fix_shape(fixing *f, const input *in, const kt_map *inner) {
     ask_for_shape(f, in, "AxBxC");
     return (kt_shape){0};
   }
-  kt_shape shape = {(int)in->declared->n_dims};
-  kt_text pattern = {f->arena};
+  kt_shape shape = {.rank = (int)in->declared->n_dims};
+  kt_text pattern = {.arena = f->arena};
   bool is_complete = true, assumes_batch = false;
   for (int axis = 0; axis < shape.rank; axis++) {
     const Kt__Onnx__Dimension *dimension = in->declared->dims[axis];
@@ -171,7 +171,11 @@ static kt_shape fix_shape(fixing *f, const input *in, const kt_map *inner) {
 kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *options,
                         kt_graph *graph, const Kt__Onnx__Declaration ***declarations) {
   kt_arena *arena = model->scratch;
-  fixing f = {arena, options, .extents = {arena}, .unfixed = {arena}, .remedy = {arena}};
+  fixing f = {.arena = arena,
+              .options = options,
+              .extents = {.arena = arena},
+              .unfixed = {.arena = arena},
+              .remedy = {.arena = arena}};
   KT_TRY(list_inputs(&f, model->proto->graph));
   for (int i = 0; i < options->dimensions.count; i++) {
     KT_TRY(take_dimension(&f, &options->dimensions.items[i]));
@@ -182,7 +186,9 @@ kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *opt
   *declarations = KT_NEW(arena, const Kt__Onnx__Declaration *, f.inputs.count);
   for (int i = 0; i < f.inputs.count; i++) {
     const input *in = &f.inputs.items[i];
-    kt_tensor tensor = {KT_INPUT, in->declaration->type->tensor->dtype, fix_shape(&f, in, &inner)};
+    kt_tensor tensor = {.role = KT_INPUT,
+                        .dtype = in->declaration->type->tensor->dtype,
+                        .shape = fix_shape(&f, in, &inner)};
     if (!kt_shape_is_valid(&tensor.shape)) {
       return kt_fail(KT_UNSUPPORTED,
                      "the input '%s' of shape %s is past the limit of %" PRId64 " elements",
@@ -190,7 +196,7 @@ kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *opt
     }
     const char *name = kt_format(graph->arena, "%s", in->name);
     int position = kt_graph_add(graph, &tensor, name);
-    KT_PUSH(graph->arena, graph->inputs, (kt_graph_port){name, position});
+    KT_PUSH(graph->arena, graph->inputs, (kt_graph_port){.name = name, .tensor = position});
     (*declarations)[i] = in->declaration;
   }
   if (f.unfixed.size == 0) return NULL;

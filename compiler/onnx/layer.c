@@ -15,7 +15,7 @@ static void *new_message(kt_arena *arena, const ProtobufCMessageDescriptor *desc
 }
 
 static kt_name name_of(const char *text) {
-  return (kt_name){strlen(text), (uint8_t *)text};
+  return (kt_name){.len = strlen(text), .data = (uint8_t *)text};
 }
 
 static Kt__Onnx__Type *tensor_type(kt_arena *arena, const kt_shape *shape) {

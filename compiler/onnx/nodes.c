@@ -75,7 +75,7 @@ static kt_status add_weight(importer *im, const Kt__Onnx__Tensor *tensor,
                    "the tensor '%s' is %s; convert it to float32, int64, int32 or bool", name,
                    kt_onnx_type_name(tensor->dtype));
   }
-  kt_tensor weight = {KT_WEIGHT, tensor->dtype};
+  kt_tensor weight = {.role = KT_WEIGHT, .dtype = tensor->dtype};
   KT_TRY(kt_annotate(
       kt_tensor_elements(graph->arena, tensor, im->model->folder, &weight.shape, &weight.data),
       "the tensor '%s'", name));
@@ -129,12 +129,16 @@ static kt_attribute_kind kind_of(const Kt__Onnx__Attribute *attribute) {
 static kt_status read_attribute(importer *im, const Kt__Onnx__Attribute *given, kt_attribute *out) {
   out->kind = kind_of(given);
   switch (out->kind) {
-    case KT_REAL_ATTRIBUTE: out->reals = (kt_reals){&given->real, 1}; break;
-    case KT_INTEGER_ATTRIBUTE: out->integers = (kt_integers){&given->integer, 1}; break;
+    case KT_REAL_ATTRIBUTE: out->reals = (kt_reals){.items = &given->real, .count = 1}; break;
+    case KT_INTEGER_ATTRIBUTE:
+      out->integers = (kt_integers){.items = &given->integer, .count = 1};
+      break;
     case KT_TEXT_ATTRIBUTE: out->text = kt_name_text(im->arena, given->text); break;
-    case KT_REALS_ATTRIBUTE: out->reals = (kt_reals){given->reals, (int)given->n_reals}; break;
+    case KT_REALS_ATTRIBUTE:
+      out->reals = (kt_reals){.items = given->reals, .count = (int)given->n_reals};
+      break;
     case KT_INTEGERS_ATTRIBUTE:
-      out->integers = (kt_integers){given->integers, (int)given->n_integers};
+      out->integers = (kt_integers){.items = given->integers, .count = (int)given->n_integers};
       break;
     case KT_TENSOR_ATTRIBUTE:
       if (given->tensor) return add_weight(im, given->tensor, &out->tensor);
@@ -235,7 +239,8 @@ static kt_status take_branch(importer *im, scope *in, const Kt__Onnx__Node *prot
                    "%zu outputs",
                    node->origin, proto->n_outputs);
   }
-  scope inner = {in, in->opset, {im->arena}, in->arguments};
+  scope inner = {
+      .outer = in, .opset = in->opset, .names = {.arena = im->arena}, .arguments = in->arguments};
   return build_graph(im, &inner, branch->graph, node->outputs);
 }
 
@@ -254,14 +259,14 @@ static kt_status call_function(importer *im, scope *caller, const Kt__Onnx__Func
     return kt_fail(KT_INVALID, "%s: its function has only %zu inputs and %zu outputs", node->origin,
                    function->n_inputs, function->n_outputs);
   }
-  kt_map arguments = {im->arena};
-  scope inner = {NULL, caller->opset, {im->arena}};
+  kt_map arguments = {.arena = im->arena};
+  scope inner = {.outer = NULL, .opset = caller->opset, .names = {.arena = im->arena}};
   pass_attributes(&arguments, &inner, function->n_attribute_defaults, function->attribute_defaults);
   pass_attributes(&arguments, caller, proto->n_attributes, proto->attributes);
   inner.arguments = &arguments;
   KT_TRY(read_opset(function->n_opsets, function->opsets, &inner.opset));
   for (size_t i = 0; i < function->n_inputs; i++) {
-    KT_TRY(define(im, &inner, function->inputs[i], (binding){kt_input(node, (int)i)}));
+    KT_TRY(define(im, &inner, function->inputs[i], (binding){.value = kt_input(node, (int)i)}));
   }
   task *tasks = NULL;
   KT_TRY(plan_nodes(im, &inner, function->n_nodes, function->nodes, &tasks));
@@ -360,8 +365,8 @@ kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
                        const Kt__Onnx__Declaration *const *inputs) {
   const Kt__Onnx__Graph *proto = model->proto->graph;
   kt_graph *graph = builder->graph;
-  importer im = {model, model->scratch, builder};
-  scope top = {.opset = 1, .names = {im.arena}};
+  importer im = {.model = model, .arena = model->scratch, .builder = builder};
+  scope top = {.opset = 1, .names = {.arena = im.arena}};
   if (model->proto->n_opsets == 0) {
     return kt_fail(KT_INVALID,
                    "it names no opset, so it may be truncated; export or download it again");
@@ -370,7 +375,7 @@ kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
   KT_TRY(read_opset(model->proto->n_opsets, model->proto->opsets, &top.opset));
   for (int i = 0; i < graph->inputs.count; i++) {
     const kt_node_value *value = kt_node_value_of(graph, graph->inputs.items[i].tensor);
-    KT_TRY(define(&im, &top, inputs[i]->name, (binding){value}));
+    KT_TRY(define(&im, &top, inputs[i]->name, (binding){.value = value}));
   }
   const kt_node_value **results = KT_NEW(im.arena, const kt_node_value *, proto->n_outputs);
   KT_TRY(build_graph(&im, &top, proto, results));

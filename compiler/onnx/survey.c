@@ -10,7 +10,7 @@ static const char *function_key(kt_arena *arena, kt_name domain, kt_name name, k
 }
 
 void kt_index_functions(kt_onnx_model *model) {
-  model->functions = (kt_map){model->scratch};
+  model->functions = (kt_map){.arena = model->scratch};
   for (size_t i = 0; i < model->proto->n_functions; i++) {
     Kt__Onnx__Function *function = model->proto->functions[i];
     const char *key =
@@ -59,7 +59,9 @@ typedef struct survey {
 static void record(survey *s, const char *what, const char *place) {
   obstacle *found = kt_map_get(&s->by_name, what, strlen(what));
   if (!found) {
-    found = kt_duplicate(s->arena, &(obstacle){what, 0, {s->arena}}, sizeof *found);
+    found =
+        kt_duplicate(s->arena, &(obstacle){.what = what, .count = 0, .places = {.arena = s->arena}},
+                     sizeof *found);
     kt_map_put(&s->by_name, what, strlen(what), found);
     KT_PUSH(s->arena, s->obstacles, found);
   }
@@ -141,17 +143,21 @@ static void check_graph(survey *s, const Kt__Onnx__Graph *graph) {
 
 kt_status kt_survey(const kt_onnx_model *model, bool in_branches) {
   kt_arena *arena = model->scratch;
-  survey s = {
-      model, arena, in_branches, {arena}, .odd_weights = {arena}, .functions_seen = {arena}};
+  survey s = {.model = model,
+              .arena = arena,
+              .in_branches = in_branches,
+              .by_name = {.arena = arena},
+              .odd_weights = {.arena = arena},
+              .functions_seen = {.arena = arena}};
   check_graph(&s, model->proto->graph);
-  s.odd_weights = (kt_map){arena}; /* A function's names are its own. */
+  s.odd_weights = (kt_map){.arena = arena}; /* A function's names are its own. */
   for (int i = 0; i < s.functions.count; i++) {
     const Kt__Onnx__Function *function = s.functions.items[i];
     for (size_t k = 0; k < function->n_nodes; k++) check_node(&s, function->nodes[k]);
   }
   if (s.obstacles.count == 0) return NULL;
 
-  kt_text list = {arena};
+  kt_text list = {.arena = arena};
   for (int i = 0; i < s.obstacles.count; i++) {
     const obstacle *found = s.obstacles.items[i];
     kt_append(&list, "%s%s (%s", i ? ", " : "", found->what, kt_text_string(&found->places));

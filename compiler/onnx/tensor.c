@@ -35,7 +35,7 @@ static kt_status read_shape(const Kt__Onnx__Tensor *tensor, kt_shape *shape) {
     return kt_fail(KT_UNSUPPORTED, "its %zu axes are past the limit of %d", tensor->n_dims,
                    KT_MAX_RANK);
   }
-  *shape = (kt_shape){(int)tensor->n_dims};
+  *shape = (kt_shape){.rank = (int)tensor->n_dims};
   for (int i = 0; i < shape->rank; i++) shape->dims[i] = tensor->dims[i];
   if (kt_shape_is_valid(shape)) return NULL;
   return kt_fail(KT_UNSUPPORTED,

@@ -21,12 +21,14 @@ static const kt_node_value *constant(kt_node *node) {
   if (given) return constant_of(node, KT_FLOAT32, (kt_shape){0}, given->reals.items);
   given = kt_find_attribute(node, "value_floats", KT_REALS_ATTRIBUTE);
   if (given)
-    return constant_of(node, KT_FLOAT32, (kt_shape){1, {given->reals.count}}, given->reals.items);
+    return constant_of(node, KT_FLOAT32, (kt_shape){.rank = 1, .dims = {given->reals.count}},
+                       given->reals.items);
   given = kt_find_attribute(node, "value_int", KT_INTEGER_ATTRIBUTE);
   if (given) return constant_of(node, KT_INT64, (kt_shape){0}, given->integers.items);
   given = kt_find_attribute(node, "value_ints", KT_INTEGERS_ATTRIBUTE);
   if (!given) kt_unsupported(node, "it needs a dense tensor of numbers in the attribute 'value'");
-  return constant_of(node, KT_INT64, (kt_shape){1, {given->integers.count}}, given->integers.items);
+  return constant_of(node, KT_INT64, (kt_shape){.rank = 1, .dims = {given->integers.count}},
+                     given->integers.items);
 }
 
 /* The one element of `x`. */
@@ -50,7 +52,7 @@ static const kt_node_value *shape_of(kt_node *node) {
   const kt_shape *shape = &node->inputs[0]->shape;
   int first = clamped_axis(kt_integer_attribute(node, "start", 0), shape->rank);
   int end = clamped_axis(kt_integer_attribute(node, "end", shape->rank), shape->rank);
-  return constant_of(node, KT_INT64, (kt_shape){1, {kt_greater(end - first, 0)}},
+  return constant_of(node, KT_INT64, (kt_shape){.rank = 1, .dims = {kt_greater(end - first, 0)}},
                      shape->dims + first);
 }
 
@@ -74,7 +76,7 @@ static const kt_node_value *range(kt_node *node) {
   if (!isfinite(steps)) kt_invalid(node, "its step is 0, or an input is not finite");
   /* In finer arithmetic than the model's, 0.3 / 0.1 would be a little over 3. */
   if (dtype == KT_FLOAT32) steps = (float)steps;
-  kt_shape shape = {1, {(int64_t)fminl(fmaxl(ceill(steps), 0), 0x1p62L)}};
+  kt_shape shape = {.rank = 1, .dims = {(int64_t)fminl(fmaxl(ceill(steps), 0), 0x1p62L)}};
   const kt_expr *i = kt_cast(pool, kt_axes(node, &shape).at[0], kt_value_type(dtype));
   const kt_expr *distance = kt_mul(pool, i, scalar_of(node, "the step", node->inputs[2]));
   return kt_compute(node, dtype, &shape,

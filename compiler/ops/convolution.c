@@ -42,10 +42,10 @@ static const kt_node_value *conv(kt_node *node) {
   kt_shape reduction = kt_shape_part(&w->shape, 1, w->shape.rank);
   kt_indices i = kt_axes(node, &shape), r = kt_reduction_axes(node, &reduction);
 
-  kt_indices source = {{i.at[0], group_channel(node->pool, i.at[1], shape.dims[1] / groups, r.at[0],
-                                               reduction.dims[0])}};
+  kt_indices source = {.at = {i.at[0], group_channel(node->pool, i.at[1], shape.dims[1] / groups,
+                                                     r.at[0], reduction.dims[0])}};
   const kt_expr *inside = kt_window_tap(node, &window, &x->shape, i.at + 2, r.at + 1, &source);
-  kt_indices tap = {{i.at[1], r.at[0], r.at[1], r.at[2], r.at[3]}};
+  kt_indices tap = {.at = {i.at[1], r.at[0], r.at[1], r.at[2], r.at[3]}};
   const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, w, tap));
   const kt_node_value *y =
       kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
@@ -63,7 +63,7 @@ typedef struct phases {
 } phases;
 
 static phases split_into_phases(kt_node *node, const kt_window *window, const kt_shape *shape) {
-  phases split = {.window = {window->rank, .stride = {1, 1, 1}}};
+  phases split = {.window = {.rank = window->rank, .stride = {1, 1, 1}}};
   for (int axis = 0; axis < window->rank; axis++) {
     int64_t stride = window->stride[axis], pad = window->before[axis];
     int64_t step = stride == 1 ? window->dilation[axis] : 1;
@@ -105,14 +105,15 @@ static const kt_node_value *phase_weights(kt_node *node, const kt_window *window
                                           int64_t groups) {
   kt_pool *pool = node->pool;
   int64_t inputs = w->shape.dims[0] / groups, outputs = w->shape.dims[1];
-  kt_shape shape = kt_join_shapes(node, (kt_shape){1, {outputs * groups}}, split->counts);
+  kt_shape shape =
+      kt_join_shapes(node, (kt_shape){.rank = 1, .dims = {outputs * groups}}, split->counts);
   kt_append_axis(node, &shape, inputs);
   shape = kt_join_shapes(node, shape, split->window.kernel);
   kt_indices i = kt_axes(node, &shape);
   const kt_expr **phase = i.at + 1, **c = phase + split->counts.rank, **taps = c + 1;
 
-  kt_indices source = {
-      {group_channel(pool, i.at[0], outputs, *c, inputs), kt_remainder(pool, i.at[0], outputs)}};
+  kt_indices source = {.at = {group_channel(pool, i.at[0], outputs, *c, inputs),
+                              kt_remainder(pool, i.at[0], outputs)}};
   const kt_expr *exists = kernel_tap(pool, window, split, phase, taps, &source);
   return kt_compute(node, KT_FLOAT32, &shape,
                     kt_select(pool, exists, kt_at(node, w, source), kt_float(pool, 0)));
@@ -132,13 +133,13 @@ static const kt_node_value *convolve_phases(kt_node *node, const kt_window *wind
                                             const phases *split, const kt_node_value *x,
                                             const kt_node_value *w, int64_t groups) {
   int outer = 1 + split->counts.rank;
-  kt_shape shape = {2, {x->shape.dims[0], w->shape.dims[0]}};
+  kt_shape shape = {.rank = 2, .dims = {x->shape.dims[0], w->shape.dims[0]}};
   shape = kt_join_shapes(node, kt_join_shapes(node, shape, split->counts), split->places);
   kt_shape reduction = kt_shape_part(&w->shape, outer, w->shape.rank);
   kt_indices i = kt_axes(node, &shape), r = kt_reduction_axes(node, &reduction), tap = {0};
 
-  kt_indices source = {{i.at[0], group_channel(node->pool, i.at[1], shape.dims[1] / groups, r.at[0],
-                                               reduction.dims[0])}};
+  kt_indices source = {.at = {i.at[0], group_channel(node->pool, i.at[1], shape.dims[1] / groups,
+                                                     r.at[0], reduction.dims[0])}};
   const kt_expr *inside =
       kt_window_tap(node, &split->window, &x->shape, i.at + 1 + outer, r.at + 1, &source);
   for (int axis = 0; axis < w->shape.rank; axis++) {
@@ -159,7 +160,7 @@ static const kt_node_value *convolve_phases(kt_node *node, const kt_window *wind
 static const kt_node_value *convolve_transposed(kt_node *node, const kt_window *window,
                                                 const kt_node_value *x, const kt_node_value *w,
                                                 int64_t groups, const kt_shape *shape) {
-  kt_indices i = kt_axes(node, shape), source = {{i.at[0], i.at[1]}};
+  kt_indices i = kt_axes(node, shape), source = {.at = {i.at[0], i.at[1]}};
   phases split = split_into_phases(node, window, shape);
   const kt_node_value *weights = phase_weights(node, window, &split, w, groups);
   const kt_node_value *y = convolve_phases(node, window, &split, x, weights, groups);
@@ -216,10 +217,10 @@ static const kt_node_value *weight_gradient(kt_node *node, const kt_window *wind
   kt_shape reduction = kt_shape_part(&dy->shape, 1, dy->shape.rank);
   reduction.dims[0] = dy->shape.dims[0];
   kt_indices i = kt_axes(node, shape), r = kt_reduction_axes(node, &reduction);
-  kt_indices source = {{r.at[0], group_channel(node->pool, i.at[0], shape->dims[0] / groups,
-                                               i.at[1], shape->dims[1])}};
+  kt_indices source = {.at = {r.at[0], group_channel(node->pool, i.at[0], shape->dims[0] / groups,
+                                                     i.at[1], shape->dims[1])}};
   const kt_expr *inside = kt_window_tap(node, window, &x->shape, r.at + 1, i.at + 2, &source);
-  kt_indices place = {{r.at[0], i.at[0], r.at[1], r.at[2], r.at[3]}};
+  kt_indices place = {.at = {r.at[0], i.at[0], r.at[1], r.at[2], r.at[3]}};
   const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, dy, place));
   return kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, shape, &reduction, term, inside);
 }

@@ -106,7 +106,7 @@ static void parse(kt_node *node, equation *e) {
 }
 
 static kt_shape shape_of(const equation *e, const term *t) {
-  kt_shape shape = {t->rank};
+  kt_shape shape = {.rank = t->rank};
   for (int axis = 0; axis < t->rank; axis++) shape.dims[axis] = e->extents[t->labels[axis]];
   return shape;
 }

@@ -87,8 +87,9 @@ static tuples read_tuples(kt_node *node, int batch) {
     kt_invalid(node, "indices of shape %s do not fit data of shape %s", kt_shape_text(given).text,
                kt_shape_text(data).text);
   }
-  tuples t = {read_indices(node, batch, (int)length), (int)length,
-              kt_shape_part(given, 0, given->rank - 1)};
+  tuples t = {.indices = read_indices(node, batch, (int)length),
+              .length = (int)length,
+              .list = kt_shape_part(given, 0, given->rank - 1)};
   t.slices = kt_join_shapes(node, t.list, kt_shape_part(data, batch + t.length, data->rank));
   return t;
 }
@@ -123,14 +124,14 @@ static const kt_node_value *scatter_targets(kt_node *node, const tuples *t) {
   tuple_at(node, t, kt_axes(node, &t->list), extents, point.at);
   const kt_node_value *targets =
       kt_compute(node, KT_INT32, &t->list, kt_flatten(node->pool, t->length, extents, point.at));
-  return kt_reshape(node, targets, &(kt_shape){1, {kt_shape_elements(&t->list)}});
+  return kt_reshape(node, targets, &(kt_shape){.rank = 1, .dims = {kt_shape_elements(&t->list)}});
 }
 
 /* For each slice, one more than the number of its last update, or 0. */
 static const kt_node_value *last_updates(kt_node *node, const kt_node_value *targets,
                                          int64_t slices) {
   kt_pool *pool = node->pool;
-  kt_shape shape = {1, {slices}};
+  kt_shape shape = {.rank = 1, .dims = {slices}};
   if (targets->data) {
     void *elements;
     const kt_node_value *table = kt_new_constant(node, KT_INT32, &shape, &elements);
@@ -186,7 +187,7 @@ static const kt_node_value *scatter_nd(kt_node *node) {
   }
   const kt_node_value *last =
       last_updates(node, targets, kt_extent_of(&x->shape, kt_axis_range(0, t.length)));
-  const kt_expr *update = kt_offset(pool, kt_at(node, last, (kt_indices){{slice}}), -1);
+  const kt_expr *update = kt_offset(pool, kt_at(node, last, (kt_indices){.at = {slice}}), -1);
   source.at[0] = kt_clamp(pool, update, 0, listed.dims[0] - 1);
   const kt_expr *is_kept = kt_binary(pool, KT_LESS, update, kt_int(pool, 0));
   return kt_compute(node, x->dtype, &x->shape,

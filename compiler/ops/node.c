@@ -6,7 +6,8 @@
 
 const kt_node_value *kt_node_value_of(kt_graph *graph, int tensor) {
   const kt_tensor *entry = &graph->tensors.items[tensor];
-  kt_node_value value = {tensor, entry->dtype, entry->shape, entry->data};
+  kt_node_value value = {
+      .tensor = tensor, .dtype = entry->dtype, .shape = entry->shape, .data = entry->data};
   return kt_duplicate(graph->arena, &value, sizeof value);
 }
 
@@ -129,15 +130,16 @@ kt_integers kt_constant_integers(kt_node *node, int input) {
   const kt_node_value *x = constant_input(node, input);
   if (!x) return (kt_integers){0};
   int count = (int)kt_shape_elements(&x->shape);
-  if (x->dtype == KT_INT64) return (kt_integers){x->data, count};
+  if (x->dtype == KT_INT64) return (kt_integers){.items = x->data, .count = count};
   int64_t *widened = KT_NEW(node->scratch, int64_t, count);
   for (int i = 0; i < count; i++) widened[i] = ((const int32_t *)x->data)[i];
-  return (kt_integers){widened, count};
+  return (kt_integers){.items = widened, .count = count};
 }
 
 kt_reals kt_constant_reals(kt_node *node, int input) {
   const kt_node_value *x = constant_input(node, input);
-  return x ? (kt_reals){x->data, (int)kt_shape_elements(&x->shape)} : (kt_reals){0};
+  return x ? (kt_reals){.items = x->data, .count = (int)kt_shape_elements(&x->shape)}
+           : (kt_reals){0};
 }
 
 kt_integers kt_moved_integers(kt_node *node, const char *name, int moved, int input) {

@@ -21,7 +21,7 @@ typedef struct moments {
 } moments;
 
 static moments standardize(kt_node *node, const kt_node_value *x, kt_axis_set axes) {
-  moments m = {kt_mean(node, x, axes, true)};
+  moments m = {.mean = kt_mean(node, x, axes, true)};
   const kt_node_value *centred = kt_combine(node, KT_SUB, x, m.mean);
   m.variance = mean_square(node, centred, axes);
   m.inverse_deviation = kt_map_elements(node, inverse_deviation, 1, &m.variance);
@@ -97,9 +97,9 @@ static const kt_node_value *group_normalization(kt_node *node) {
     kt_invalid(node, "%" PRId64 " channels do not divide into %" PRId64 " groups", channels,
                groups);
   }
-  kt_shape grouped =
-      kt_join_shapes(node, (kt_shape){3, {x->shape.dims[0], groups, channels / groups}},
-                     kt_shape_part(&x->shape, 2, x->shape.rank));
+  kt_shape grouped = kt_join_shapes(
+      node, (kt_shape){.rank = 3, .dims = {x->shape.dims[0], groups, channels / groups}},
+      kt_shape_part(&x->shape, 2, x->shape.rank));
   moments m = standardize(node, kt_reshape(node, x, &grouped), kt_axis_range(2, grouped.rank));
   /* Before opset 21 the scale and the shift belong to a group, not to a channel. */
   if (node->opset >= 21)
@@ -162,7 +162,7 @@ static const kt_node_value *local_response_normalization(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   int64_t size = kt_required_integer(node, "size", 1, KT_MAX_ELEMENTS);
-  kt_shape window = {1, {size}};
+  kt_shape window = {.rank = 1, .dims = {size}};
   kt_indices i = kt_axes(node, &x->shape), near = i;
   near.at[1] = kt_offset(pool, kt_add(pool, i.at[1], kt_reduction_axes(node, &window).at[0]),
                          -((size - 1) / 2));

@@ -9,7 +9,7 @@ typedef struct pooling {
 } pooling;
 
 static pooling slide_over(kt_node *node, const kt_node_value *x) {
-  pooling p = {kt_read_window(node, x, NULL)};
+  pooling p = {.window = kt_read_window(node, x, NULL)};
   p.shape = kt_slide(node, &p.window, &x->shape, kt_flag_attribute(node, "ceil_mode", false));
   kt_indices i = kt_axes(node, &p.shape), r = kt_reduction_axes(node, &p.window.kernel);
   p.source = i;
@@ -119,7 +119,7 @@ static const kt_node_value *average_pool_grad(kt_node *node) {
   const kt_node_value *dy = node->inputs[0];
   kt_window window = kt_read_window(node, dy, NULL);
   bool round_up = kt_flag_attribute(node, "ceil_mode", false);
-  kt_shape shape = unpooled_shape(node, &window, dy, round_up), windows = {window.rank};
+  kt_shape shape = unpooled_shape(node, &window, dy, round_up), windows = {.rank = window.rank};
   kt_shape pooled = kt_slide(node, &window, &shape, round_up);
   kt_need_shape(node, "the gradient", dy, &pooled);
   const kt_node_value *shares = divide_by_taps(node, &window, &shape, dy);

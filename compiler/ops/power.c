@@ -63,7 +63,8 @@ static bool is_exact_as_floats(const kt_node_value *x) {
 static const kt_node_value *integer_power(kt_node *node, const kt_node_value *x,
                                           const kt_node_value *y) {
   kt_pool *pool = node->pool;
-  kt_shape shape = kt_broadcast_shapes(node, &x->shape, &y->shape), factors = {1, {63}};
+  kt_shape shape = kt_broadcast_shapes(node, &x->shape, &y->shape),
+           factors = {.rank = 1, .dims = {63}};
   kt_indices i = kt_axes(node, &shape);
   const kt_expr *base = kt_broadcast_at(node, x, &shape, i);
   const kt_expr *exponent = kt_broadcast_at(node, y, &shape, i);

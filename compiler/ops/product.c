@@ -15,14 +15,14 @@ static const kt_node_value *gemm(kt_node *node) {
   int last = a->shape.rank - 1;
   int inner = kt_integer_attribute(node, "transA", 0) && last > 0 ? last - 1 : last;
   int columns = kt_integer_attribute(node, "transB", 0) == 0;
-  kt_shape shape = a->shape, depth = {1, {a->shape.dims[inner]}};
+  kt_shape shape = a->shape, depth = {.rank = 1, .dims = {a->shape.dims[inner]}};
   shape.dims[inner] = shape.dims[last];
   shape.dims[last] = b->shape.dims[columns];
   if (b->shape.dims[1 - columns] != depth.dims[0]) refuse_depths(node, a, b);
 
   kt_indices i = kt_axes(node, &shape), left = i;
   const kt_expr *k = kt_reduction_axes(node, &depth).at[0];
-  kt_indices right = {{k, k}};
+  kt_indices right = {.at = {k, k}};
   left.at[last] = i.at[inner];
   left.at[inner] = k;
   right.at[columns] = i.at[last];
@@ -56,7 +56,7 @@ static const kt_node_value *matmul(kt_node *node) {
   kt_need_rank(node, a, 1, KT_MAX_RANK);
   kt_need_rank(node, b, 1, KT_MAX_RANK);
   int a_rank = a->shape.rank, b_rank = b->shape.rank;
-  kt_shape depth = {1, {a->shape.dims[a_rank - 1]}};
+  kt_shape depth = {.rank = 1, .dims = {a->shape.dims[a_rank - 1]}};
   if (b->shape.dims[b_rank > 1 ? b_rank - 2 : 0] != depth.dims[0]) refuse_depths(node, a, b);
 
   kt_shape a_batch = kt_shape_part(&a->shape, 0, a_rank - 2);

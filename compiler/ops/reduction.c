@@ -90,7 +90,7 @@ static const kt_node_value *scan(kt_node *node, const kt_node_value *x, int axis
   kt_pool *pool = node->pool;
   int64_t extent = x->shape.dims[axis], block = extent > 2 * (int64_t)BLOCK ? BLOCK : extent;
   if (extent == 0) return x;
-  kt_shape terms = {1, {block}}, blocks = x->shape;
+  kt_shape terms = {.rank = 1, .dims = {block}}, blocks = x->shape;
   kt_indices i = kt_axes(node, &x->shape), source = i;
   const kt_expr *r = kt_reduction_axes(node, &terms).at[0];
   const kt_expr *number = kt_quotient(pool, i.at[axis], block);

@@ -17,9 +17,10 @@ typedef struct resizing {
 static kt_sampling read_method(kt_node *node, bool is_old) {
   if (is_old) {
     bool linear = kt_choice_attribute(node, "mode", "nearest, linear, bilinear");
-    return (kt_sampling){linear ? KT_LINEAR : KT_NEAREST, KT_ASYMMETRIC, KT_DOWN};
+    return (kt_sampling){
+        .filter = linear ? KT_LINEAR : KT_NEAREST, .alignment = KT_ASYMMETRIC, .rounding = KT_DOWN};
   }
-  kt_sampling method = {kt_choice_attribute(node, "mode", "nearest, linear, cubic")};
+  kt_sampling method = {.filter = kt_choice_attribute(node, "mode", "nearest, linear, cubic")};
   method.alignment =
       kt_choice_attribute(node, "coordinate_transformation_mode",
                           "half_pixel, half_pixel_symmetric, pytorch_half_pixel, align_corners, "
@@ -36,7 +37,7 @@ static resizing start(kt_node *node, kt_sampling method) {
   const kt_shape *shape = &node->inputs[0]->shape;
   kt_integers listed = kt_integers_attribute(node, "axes");
   kt_axis_set_of(node, listed, shape->rank);
-  resizing r = {listed.count ? listed.count : shape->rank};
+  resizing r = {.count = listed.count ? listed.count : shape->rank};
   for (int k = 0; k < r.count; k++) {
     r.listed[k] = listed.count ? kt_axis(node, listed.items[k], shape->rank) : k;
   }
@@ -157,9 +158,10 @@ static const kt_node_value *resize_axis(kt_node *node, const kt_node_value *x, i
                                         const kt_sampling *s) {
   kt_pool *pool = node->pool;
   int64_t taps = kt_sampling_taps(s);
-  kt_shape shape = x->shape, table = {2, {s->outputs, taps}}, window = {1, {taps}};
+  kt_shape shape = x->shape, table = {.rank = 2, .dims = {s->outputs, taps}},
+           window = {.rank = 1, .dims = {taps}};
   shape.dims[axis] = s->outputs;
-  kt_indices source = kt_axes(node, &shape), entry = {{source.at[axis], kt_int(pool, 0)}};
+  kt_indices source = kt_axes(node, &shape), entry = {.at = {source.at[axis], kt_int(pool, 0)}};
   void *index_data, *weight_data;
   const kt_node_value *indices = kt_new_constant(node, KT_INT32, &table, &index_data);
   const kt_node_value *weights = kt_new_constant(node, KT_FLOAT32, &table, &weight_data);

@@ -211,13 +211,21 @@ static const kt_node_value *add_stage(kt_node *node, const kt_tensor *stage) {
 
 const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
                                 const kt_expr *element) {
-  return add_stage(node, &(kt_tensor){KT_STAGE, dtype, *shape, .value = element});
+  return add_stage(
+      node, &(kt_tensor){.role = KT_STAGE, .dtype = dtype, .shape = *shape, .value = element});
 }
 
 const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype,
                                const kt_shape *shape, const kt_shape *reduction,
                                const kt_expr *term, const kt_expr *guard) {
-  kt_tensor stage = {KT_STAGE, dtype, *shape, NULL, reducer, *reduction, term, guard};
+  kt_tensor stage = {.role = KT_STAGE,
+                     .dtype = dtype,
+                     .shape = *shape,
+                     .data = NULL,
+                     .reducer = reducer,
+                     .reduction = *reduction,
+                     .value = term,
+                     .guard = guard};
   return add_stage(node, &stage);
 }
 
@@ -231,7 +239,7 @@ const kt_node_value *kt_view(kt_node *node, const kt_node_value *x, const kt_sha
 static const kt_node_value *add_weight(kt_node *node, kt_dtype dtype, const kt_shape *shape,
                                        const void *data) {
   kt_graph *graph = node->builder->graph;
-  kt_tensor weight = {KT_WEIGHT, dtype, *shape, data};
+  kt_tensor weight = {.role = KT_WEIGHT, .dtype = dtype, .shape = *shape, .data = data};
   return kt_node_value_of(graph, kt_graph_add(graph, &weight, node->origin));
 }
 
@@ -314,9 +322,10 @@ const kt_node_value *kt_reshape(kt_node *node, const kt_node_value *x, const kt_
 const kt_node_value *kt_per_channel(kt_node *node, kt_op op, const kt_node_value *x,
                                     const kt_node_value *operand) {
   if (!operand) return x;
-  kt_need_shape(node, "a per-channel input", operand, &(kt_shape){1, {x->shape.dims[1]}});
+  kt_need_shape(node, "a per-channel input", operand,
+                &(kt_shape){.rank = 1, .dims = {x->shape.dims[1]}});
   kt_indices i = kt_axes(node, &x->shape);
-  const kt_expr *channel = kt_at(node, operand, (kt_indices){{i.at[1]}});
+  const kt_expr *channel = kt_at(node, operand, (kt_indices){.at = {i.at[1]}});
   return kt_compute(node, x->dtype, &x->shape,
                     kt_binary(node->pool, op, kt_at(node, x, i), channel));
 }

@@ -34,7 +34,9 @@ static const kt_node_value *flatten(kt_node *node) {
   int64_t axis = kt_integer_attribute(node, "axis", 1);
   kt_axis_set outer = kt_axis_range(0, axis == rank ? rank : kt_axis(node, axis, rank));
   return kt_reshape(
-      node, x, &(kt_shape){2, {kt_extent_of(&x->shape, outer), kt_extent_of(&x->shape, ~outer)}});
+      node, x,
+      &(kt_shape){.rank = 2,
+                  .dims = {kt_extent_of(&x->shape, outer), kt_extent_of(&x->shape, ~outer)}});
 }
 
 static const kt_node_value *squeeze(kt_node *node) {
@@ -72,7 +74,7 @@ static const kt_node_value *transpose(kt_node *node) {
   if (given.count && kt_axis_set_of(node, given, rank) != kt_axis_range(0, rank)) {
     kt_invalid(node, "the attribute 'perm' has %d values, but needs %d", given.count, rank);
   }
-  kt_shape shape = {rank};
+  kt_shape shape = {.rank = rank};
   for (int axis = 0; axis < rank; axis++) {
     order[axis] = given.count ? kt_axis(node, given.items[axis], rank) : rank - 1 - axis;
     shape.dims[axis] = x->shape.dims[order[axis]];
@@ -132,7 +134,7 @@ static kt_integers split_sizes(kt_node *node, int64_t extent) {
   int64_t *equal = KT_NEW(node->scratch, int64_t, count);
   int64_t each = node->opset >= 18 ? kt_ceil_quotient(extent, count) : extent / count;
   for (int k = 0; k < count; k++) equal[k] = kt_lesser(each, kt_greater(extent - k * each, 0));
-  return (kt_integers){equal, count};
+  return (kt_integers){.items = equal, .count = count};
 }
 
 static const kt_node_value *split(kt_node *node) {
@@ -185,8 +187,11 @@ static blocks read_blocks(kt_node *node) {
   kt_need_rank(node, node->inputs[0], 4, 4);
   int64_t size = kt_required_integer(node, "blocksize", 1, INT16_MAX);
   bool channel_first = kt_choice_attribute(node, "mode", "DCR, CRD");
-  return (blocks){
-      size, {size, size, size}, channel_first ? 0 : 2, channel_first, channel_first + 1};
+  return (blocks){.size = size,
+                  .dims = {size, size, size},
+                  .channel = channel_first ? 0 : 2,
+                  .row = channel_first,
+                  .column = channel_first + 1};
 }
 
 static _Noreturn void refuse_blocks(kt_node *node, const blocks *b) {
@@ -200,13 +205,15 @@ static const kt_node_value *depth_to_space(kt_node *node) {
   const int64_t *dims = node->inputs[0]->shape.dims;
   if (dims[1] % (b.size * b.size)) refuse_blocks(node, &b);
   b.dims[b.channel] = dims[1] / (b.size * b.size);
-  kt_shape shape = {4, {dims[0], b.dims[b.channel], dims[2] * b.size, dims[3] * b.size}};
+  kt_shape shape = {.rank = 4,
+                    .dims = {dims[0], b.dims[b.channel], dims[2] * b.size, dims[3] * b.size}};
   kt_indices i = kt_axes(node, &shape), parts = {0};
   parts.at[b.channel] = i.at[1];
   parts.at[b.row] = kt_remainder(pool, i.at[2], b.size);
   parts.at[b.column] = kt_remainder(pool, i.at[3], b.size);
-  kt_indices source = {{i.at[0], kt_flatten(pool, 3, b.dims, parts.at),
-                        kt_quotient(pool, i.at[2], b.size), kt_quotient(pool, i.at[3], b.size)}};
+  kt_indices source = {.at = {i.at[0], kt_flatten(pool, 3, b.dims, parts.at),
+                              kt_quotient(pool, i.at[2], b.size),
+                              kt_quotient(pool, i.at[3], b.size)}};
   return kt_view(node, node->inputs[0], &shape, source);
 }
 
@@ -216,12 +223,13 @@ static const kt_node_value *space_to_depth(kt_node *node) {
   const int64_t *dims = node->inputs[0]->shape.dims;
   if (dims[2] % b.size || dims[3] % b.size) refuse_blocks(node, &b);
   b.dims[b.channel] = dims[1];
-  kt_shape shape = {4, {dims[0], dims[1] * b.size * b.size, dims[2] / b.size, dims[3] / b.size}};
+  kt_shape shape = {
+      .rank = 4, .dims = {dims[0], dims[1] * b.size * b.size, dims[2] / b.size, dims[3] / b.size}};
   kt_indices i = kt_axes(node, &shape), parts = {0};
   kt_unflatten(pool, i.at[1], 3, b.dims, parts.at);
-  kt_indices source = {{i.at[0], parts.at[b.channel],
-                        kt_step(pool, i.at[2], b.size, parts.at[b.row]),
-                        kt_step(pool, i.at[3], b.size, parts.at[b.column])}};
+  kt_indices source = {.at = {i.at[0], parts.at[b.channel],
+                              kt_step(pool, i.at[2], b.size, parts.at[b.row]),
+                              kt_step(pool, i.at[3], b.size, parts.at[b.column])}};
   return kt_view(node, node->inputs[0], &shape, source);
 }
 

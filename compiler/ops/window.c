@@ -20,7 +20,7 @@ bool kt_read_extents(kt_node *node, const char *name, int count, int64_t least, 
 }
 
 static kt_shape read_kernel(kt_node *node, int rank, const kt_node_value *weight) {
-  kt_shape kernel = {rank};
+  kt_shape kernel = {.rank = rank};
   bool stated = kt_read_extents(node, "kernel_shape", rank, 1, kernel.dims);
   if (!weight) {
     if (!stated) kt_invalid(node, "the attribute 'kernel_shape' is missing");
@@ -40,7 +40,7 @@ static kt_shape read_kernel(kt_node *node, int rank, const kt_node_value *weight
 kt_window kt_read_window(kt_node *node, const kt_node_value *x, const kt_node_value *weight) {
   kt_need_rank(node, x, KT_FIRST_SPATIAL + 1, KT_FIRST_SPATIAL + KT_MAX_SPATIAL);
   int rank = x->shape.rank - KT_FIRST_SPATIAL;
-  kt_window window = {rank, .stride = {1, 1, 1}, .dilation = {1, 1, 1}};
+  kt_window window = {.rank = rank, .stride = {1, 1, 1}, .dilation = {1, 1, 1}};
   window.padding = kt_choice_attribute(node, "auto_pad", "NOTSET, SAME_UPPER, SAME_LOWER, VALID");
   window.kernel = read_kernel(node, rank, weight);
   kt_read_extents(node, "strides", rank, 1, window.stride);

@@ -29,12 +29,14 @@ static void add_call(cutter *c, const kt_workload *workload, const int *tensors,
   if (!position) {
     position = kt_duplicate(c->arena, &program->workloads.count, sizeof(int));
     kt_map_put(&c->positions, workload->text, strlen(workload->text), (void *)position);
-    KT_PUSH(c->arena, program->workloads, (kt_counted_workload){workload});
+    KT_PUSH(c->arena, program->workloads, (kt_counted_workload){.workload = workload});
   }
   program->workloads.items[*position].count++;
   size_t bytes = (size_t)(workload->operand_count + 1) * sizeof *tensors;
   KT_PUSH(c->arena, program->calls,
-          (kt_call){*position, kt_duplicate(c->arena, tensors, bytes), nodes});
+          (kt_call){.workload = *position,
+                    .tensors = kt_duplicate(c->arena, tensors, bytes),
+                    .nodes = nodes});
 }
 
 static bool is_reshape(const kt_graph *graph, const kt_tensor *stage) {
@@ -101,7 +103,8 @@ kt_status kt_program_create(kt_graph *graph, int level, const kt_program **progr
   kt_arena *arena = graph->arena;
   const kt_usage *usage = kt_find_usage(arena, graph);
   bool *is_free = KT_NEW(arena, bool, graph->tensors.count);
-  cutter c = {KT_NEW(arena, kt_program, 1), arena, {arena}};
+  cutter c = {
+      .program = KT_NEW(arena, kt_program, 1), .arena = arena, .positions = {.arena = arena}};
   c.program->graph = graph;
   c.program->is_feature_map = find_free_layouts(graph, usage);
   c.program->owners = find_owners(graph, usage, c.program->is_feature_map, is_free);
@@ -130,7 +133,8 @@ kt_status kt_program_create(kt_graph *graph, int level, const kt_program **progr
 const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *const *workloads,
                                           int count) {
   kt_graph *graph = kt_graph_create(arena);
-  cutter c = {KT_NEW(arena, kt_program, 1), arena, {arena}};
+  cutter c = {
+      .program = KT_NEW(arena, kt_program, 1), .arena = arena, .positions = {.arena = arena}};
   KT_LIST(int) owners = {0};
   KT_LIST(bool) maps = {0};
   for (int i = 0; i < count; i++) {
@@ -141,10 +145,11 @@ const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *co
     for (int j = 0; j <= workload->operand_count; j++) {
       const kt_tensor *own = j < workload->operand_count ? &workload->tensors[j] : output;
       bool is_like_output = own->role != KT_WEIGHT && kt_shape_equal(&own->shape, &output->shape);
-      tensors[j] = kt_graph_add(
-          graph,
-          &(kt_tensor){own->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT, own->dtype, own->shape},
-          NULL);
+      tensors[j] = kt_graph_add(graph,
+                                &(kt_tensor){.role = own->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT,
+                                             .dtype = own->dtype,
+                                             .shape = own->shape},
+                                NULL);
       KT_PUSH(arena, owners, tensors[j]);
       KT_PUSH(arena, maps, is_map[is_like_output ? workload->count - 1 : j]);
     }

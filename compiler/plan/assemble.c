@@ -55,26 +55,34 @@ static kt_place place_weight(assembler *a, int tensor, const kt_buffer *buffer) 
     size_t offset =
         (size_t)kt_round_up((int64_t)a->artifact->weights.size, (int64_t)a->memory.alignment);
     KT_PUSH(a->arena, a->weights,
-            (stored_weight){&a->program->graph->tensors.items[tensor], buffer, offset, *latest});
+            (stored_weight){.tensor = &a->program->graph->tensors.items[tensor],
+                            .buffer = buffer,
+                            .offset = offset,
+                            .previous = *latest});
     a->artifact->weights.size = offset + bytes_of(buffer);
     at = *latest = a->weights.count;
   }
-  return (kt_place){KT_IN_WEIGHTS, 0, a->weights.items[at - 1].offset};
+  return (kt_place){.region = KT_IN_WEIGHTS, .index = 0, .offset = a->weights.items[at - 1].offset};
 }
 
 static kt_place place_argument(assembler *a, const kt_call *call, int position,
                                const kt_buffer *buffer) {
   if (buffer->storage == KT_TEMPORARY)
-    return (kt_place){KT_IN_ARENA, 0, kt_plan_take(&a->memory, bytes_of(buffer))};
+    return (kt_place){
+        .region = KT_IN_ARENA, .index = 0, .offset = kt_plan_take(&a->memory, bytes_of(buffer))};
   const kt_alias *alias = alias_of(a, call, position);
   if (a->program->graph->tensors.items[alias->host].role == KT_WEIGHT)
     return place_weight(a, alias->host, buffer);
   home *h = &a->homes[alias->host];
   if (!h->is_placed) {
-    h->place = (kt_place){KT_IN_ARENA, 0, kt_plan_take(&a->memory, bytes_of_host(a, alias->host))};
+    h->place = (kt_place){.region = KT_IN_ARENA,
+                          .index = 0,
+                          .offset = kt_plan_take(&a->memory, bytes_of_host(a, alias->host))};
   }
   h->is_placed = true;
-  return (kt_place){h->place.region, h->place.index, h->place.offset + alias->offset};
+  return (kt_place){.region = h->place.region,
+                    .index = h->place.index,
+                    .offset = h->place.offset + alias->offset};
 }
 
 static void add_call(assembler *a, int index, int note, const kt_build *build) {
@@ -86,7 +94,10 @@ static void add_call(assembler *a, int index, int note, const kt_build *build) {
     places[i] = place_argument(a, call, i, &build->arguments.items[i]);
   for (int k = 0; k < build->kernels.count; k++) {
     KT_PUSH(a->arena, artifact->steps,
-            (kt_plan_step){build->kernels.items[k], note, artifact->operands.count, count});
+            (kt_plan_step){.kernel = build->kernels.items[k],
+                           .note = note,
+                           .first_operand = artifact->operands.count,
+                           .operand_count = count});
     for (int i = 0; i < count; i++) KT_PUSH(a->arena, artifact->operands, places[i]);
   }
   for (int i = 0; i < count; i++) {
@@ -107,9 +118,11 @@ static void find_homes(assembler *a) {
   const kt_program *program = a->program;
   const kt_graph *graph = program->graph;
   for (int i = 0; i < graph->inputs.count; i++)
-    a->homes[graph->inputs.items[i].tensor] = (home){{KT_IN_INPUT, i}, true};
+    a->homes[graph->inputs.items[i].tensor] =
+        (home){.place = {.region = KT_IN_INPUT, .index = i}, .is_placed = true};
   for (int i = 0; i < graph->outputs.count; i++)
-    a->homes[graph->outputs.items[i].tensor] = (home){{KT_IN_OUTPUT, i}, true};
+    a->homes[graph->outputs.items[i].tensor] =
+        (home){.place = {.region = KT_IN_OUTPUT, .index = i}, .is_placed = true};
   for (int i = 0; i < program->calls.count; i++) {
     const kt_call *call = &program->calls.items[i];
     int count = program->workloads.items[call->workload].workload->operand_count + 1;
@@ -135,12 +148,12 @@ static kt_status pack_weight(kt_arena *arena, int index, void *context) {
 static assembler plan(kt_arena *arena, const kt_program *program,
                       const kt_layout_assignment *assignment, const kt_build *builds,
                       kt_artifact *artifact) {
-  assembler a = {arena,
-                 program,
-                 assignment,
-                 artifact,
-                 KT_NEW(arena, home, program->graph->tensors.count),
-                 {arena, kt_tensor_alignment(artifact->backend)}};
+  assembler a = {.arena = arena,
+                 .program = program,
+                 .assignment = assignment,
+                 .artifact = artifact,
+                 .homes = KT_NEW(arena, home, program->graph->tensors.count),
+                 .memory = {.arena = arena, .alignment = kt_tensor_alignment(artifact->backend)}};
   find_homes(&a);
   for (int i = 0; i < program->calls.count; i++) {
     if (assignment->is_in_place[i]) continue;

@@ -33,7 +33,7 @@ size_t kt_plan_take(kt_memory_plan *plan, size_t bytes) {
 }
 
 void kt_plan_return(kt_memory_plan *plan, size_t offset, size_t bytes) {
-  gap freed = {offset, offset + padded(plan, bytes)};
+  gap freed = {.begin = offset, .end = offset + padded(plan, bytes)};
   KT_PUSH(plan->arena, plan->gaps, freed);
   gap *gaps = plan->gaps.items;
   int at = plan->gaps.count - 1;

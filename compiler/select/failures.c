@@ -68,8 +68,9 @@ static kt_status read_verdicts(kt_log *log, const kt_record_key *key, const kt_s
 
 kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
                            const kt_kernel_instance *instance, kt_failures *failures) {
-  *failures = (kt_failures){.arena = arena, .space = instance->space, .fingerprints = {arena}};
-  verdicts found = {.by_schedule = {arena}};
+  *failures =
+      (kt_failures){.arena = arena, .space = instance->space, .fingerprints = {.arena = arena}};
+  verdicts found = {.by_schedule = {.arena = arena}};
   kt_record_key key = kt_record_key_of(arena, instance);
   key.device = device;
   /* What failed in a strict run fails in any other, and the reverse. */
@@ -139,7 +140,7 @@ static int compare_candidates(const void *first, const void *second) {
 
 /* The favourites are much alike, so their neighbours and some seeded random schedules join them. */
 kt_risk kt_find_safest(const kt_failures *failures, kt_schedule *schedule) {
-  candidates pool = {.seen = {failures->arena}};
+  candidates pool = {.seen = {.arena = failures->arena}};
   kt_schedule_list leaders = kt_best_estimated(failures->arena, failures->space, LEADERS);
   for (int i = 0; i < leaders.count; i++) add_candidate(&pool, leaders.items[i]);
   for (int i = 0; i < leaders.count && i < VARIED_LEADERS; i++) {

@@ -45,7 +45,7 @@ static device *device_of(kt_lookup *lookup, const char *identity) {
   device *known = kt_map_get(&lookup->identities, identity, strlen(identity));
   if (known) return known;
   const kt_device_facts *wanted = &lookup->setting->target->device;
-  device found = {identity};
+  device found = {.identity = identity};
   kt_target other;
   kt_status status = kt_target_parse(lookup->arena, identity, &other);
   if (!status && other.device.backend == wanted->backend) {
@@ -79,7 +79,7 @@ static bool has_later_name(const kt_lookup *lookup, const device *former) {
 /* Times from different devices never compete, so a target that describes several takes one. */
 static void choose_device(kt_lookup *lookup) {
   const device *best = NULL;
-  kt_text matches = {lookup->arena};
+  kt_text matches = {.arena = lookup->arena};
   int count = 0;
   lookup->own_device = kt_target_identity(lookup->arena, lookup->setting->target);
   if (kt_map_get(&lookup->identities, lookup->own_device, strlen(lookup->own_device))) return;
@@ -125,7 +125,8 @@ static kt_status read_model_records(kt_lookup *lookup, const kt_program *program
   const char *names[] = {lookup->former_device, lookup->own_device}; /* the later one wins */
   for (int i = !*lookup->former_device; i < KT_COUNT(names); i++) {
     KT_TRY(kt_log_rankings(lookup->setting->log, lookup->arena,
-                           &(kt_log_filter){model.family, names[i]}, &rankings));
+                           &(kt_log_filter){.family = model.family, .device = names[i]},
+                           &rankings));
   }
   for (int i = 0; i < rankings.count; i++) {
     const kt_record_key *key = &rankings.items[i].key;
@@ -158,8 +159,8 @@ static kt_status read_rankings(kt_lookup *lookup, family *f) {
         (!device_of(lookup, identity)->is_compatible || ++lenders > MOST_LENDERS)) {
       continue;
     }
-    KT_TRY(kt_log_rankings(lookup->setting->log, lookup->arena, &(kt_log_filter){f->key, identity},
-                           &f->rankings));
+    KT_TRY(kt_log_rankings(lookup->setting->log, lookup->arena,
+                           &(kt_log_filter){.family = f->key, .device = identity}, &f->rankings));
   }
   return NULL;
 }
@@ -179,12 +180,18 @@ static const kt_workload *const *find_formers(kt_lookup *lookup, const kt_progra
 kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            kt_lookup **lookup) {
   kt_lookup *made = *lookup = KT_NEW(arena, kt_lookup, 1);
-  *made = (kt_lookup){arena, setting, {arena}, {arena}, {arena}, {arena}, .identities = {arena}};
+  *made = (kt_lookup){.arena = arena,
+                      .setting = setting,
+                      .families = {.arena = arena},
+                      .workloads = {.arena = arena},
+                      .formers = {.arena = arena},
+                      .skipped = {.arena = arena},
+                      .identities = {.arena = arena}};
   KT_LIST(family *) families = {0};
   for (int i = 0; i < program->workloads.count; i++) {
     uint64_t key = program->workloads.items[i].workload->family;
     if (kt_map_get(&made->families, &key, sizeof key)) continue;
-    family *f = kt_duplicate(arena, &(family){key}, sizeof *f);
+    family *f = kt_duplicate(arena, &(family){.key = key}, sizeof *f);
     kt_map_put(&made->families, &key, sizeof key, f);
     KT_PUSH(arena, families, f);
     if (setting->log) KT_TRY(kt_log_devices(setting->log, arena, key, &f->devices));

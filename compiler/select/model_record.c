@@ -21,7 +21,7 @@ static int output_of(const kt_program *program, int call) {
 /* The workloads and how they are joined; not the weights' values, nor any name. */
 kt_record_key kt_model_key(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            const kt_workload *const *spellings) {
-  kt_text calls = {kt_arena_child(arena)};
+  kt_text calls = {.arena = kt_arena_child(arena)};
   int *producers = KT_NEW(calls.arena, int, program->graph->tensors.count);
   for (int i = 0; i < program->calls.count; i++) {
     const kt_call *call = &program->calls.items[i];
@@ -34,9 +34,11 @@ kt_record_key kt_model_key(kt_arena *arena, const kt_program *program, const kt_
   }
   uint64_t key = kt_hash(kt_text_string(&calls), calls.size);
   kt_arena_destroy(calls.arena);
-  return (kt_record_key){kt_format(arena, "%s%016" PRIx64, model_word, key), key,
-                         kt_target_identity(arena, setting->target), setting->threads,
-                         setting->is_strict ? "strict" : ""};
+  return (kt_record_key){.workload = kt_format(arena, "%s%016" PRIx64, model_word, key),
+                         .family = key,
+                         .device = kt_target_identity(arena, setting->target),
+                         .threads = setting->threads,
+                         .layouts = setting->is_strict ? "strict" : ""};
 }
 
 bool kt_is_model_key(const kt_record_key *key) {
@@ -50,7 +52,7 @@ uint32_t kt_schedule_hash(const char *schedule) {
 const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
                                  const kt_layout_assignment *assignment, const kt_schedule *bests,
                                  const kt_schedule *used) {
-  kt_text text = {arena};
+  kt_text text = {.arena = arena};
   kt_append(&text, "%s", record_word);
   for (int first = 0, end = 0; first < program->calls.count; first = end) {
     kt_layout layout = assignment->layouts[output_of(program, first)];
@@ -83,7 +85,7 @@ bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_t
   if (strncmp(text, record_word, strlen(record_word)) != 0) return false;
   char *at = (char *)text + strlen(record_word);
   kt_layout *layouts = KT_NEW(arena, kt_layout, program->graph->tensors.count), layout;
-  *model_record = (kt_model_record){layouts};
+  *model_record = (kt_model_record){.layouts = layouts};
   for (int call = 0; call < program->calls.count; at += *at == ',') {
     if (!read_layout(arena, target, &at, &layout)) return false;
     long run = strtol(at, &at, 10);
@@ -91,7 +93,7 @@ bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_t
     while (run--) layouts[output_of(program, call++)] = layout;
   }
   for (char *end; *at == ' '; at = end) {
-    kt_schedule_hashes hashes = {(uint32_t)strtoul(at, &end, 16)};
+    kt_schedule_hashes hashes = {.best = (uint32_t)strtoul(at, &end, 16)};
     if (end == at) return false;
     hashes.used = *end == '>' ? (uint32_t)strtoul(end + 1, &end, 16) : hashes.best;
     KT_PUSH(arena, model_record->instances, hashes);

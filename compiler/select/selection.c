@@ -22,8 +22,11 @@ kt_record_key kt_record_key_of(kt_arena *arena, const kt_kernel_instance *instan
   const char *layouts = instance->space->is_restricted
                             ? kt_format(arena, "%s" KT_STRICT_MARK, instance->layouts)
                             : instance->layouts;
-  return (kt_record_key){problem->workload->text, problem->workload->family,
-                         kt_target_identity(arena, problem->target), problem->threads, layouts};
+  return (kt_record_key){.workload = problem->workload->text,
+                         .family = problem->workload->family,
+                         .device = kt_target_identity(arena, problem->target),
+                         .threads = problem->threads,
+                         .layouts = layouts};
 }
 
 typedef struct chooser {
@@ -94,12 +97,13 @@ static kt_choice *find_exact_choices(const selector *s, const kt_layout_assignme
 static kt_status complete(const selector *s, const kt_layout_assignment *assignment,
                           kt_choice *choices, kt_selection **selection) {
   KT_TRY(kt_parallel_for(s->arena, assignment->instances.count, kt_usable_cores(), choose_default,
-                         &(chooser){assignment, choices}));
+                         &(chooser){.assignment = assignment, .choices = choices}));
   for (int i = 0; i < assignment->instances.count; i++) {
     if (choices[i].origin != KT_DEFAULT) continue;
     prefer_similar(s->lookup, &assignment->instances.items[i], &choices[i]);
   }
-  *selection = kt_duplicate(s->arena, &(kt_selection){assignment, choices}, sizeof **selection);
+  *selection = kt_duplicate(s->arena, &(kt_selection){.assignment = assignment, .choices = choices},
+                            sizeof **selection);
   sum_up(s->arena, s->program, *selection);
   return NULL;
 }
@@ -144,7 +148,8 @@ static kt_status select_by_model_record(const selector *s, bool is_strict,
     kt_choice *choices = find_exact_choices(s, assignment);
     int outdated = cast(s, &model_record, assignment, choices);
     if (outdated < 0 || outdated >= least || 2 * outdated > assignment->instances.count) continue;
-    best = record, least = outdated, chosen = (chooser){assignment, choices};
+    best = record, least = outdated,
+    chosen = (chooser){.assignment = assignment, .choices = choices};
   }
   if (!best) return NULL;
   KT_TRY(complete(s, chosen.assignment, chosen.choices, selection));
@@ -237,9 +242,11 @@ static kt_status avoid_failures(const selector *s, kt_selection *selection) {
 
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection) {
-  selector s = {arena, program, setting,
-                kt_layout_assigner_create(arena, program, setting->target, setting->threads,
-                                          setting->is_strict)};
+  selector s = {.arena = arena,
+                .program = program,
+                .setting = setting,
+                .assigner = kt_layout_assigner_create(arena, program, setting->target,
+                                                      setting->threads, setting->is_strict)};
   kt_selection *best = NULL;
   KT_TRY(kt_lookup_create(arena, program, setting, &s.lookup));
   KT_TRY(select_by_model_record(&s, setting->is_strict, &best));

@@ -27,7 +27,7 @@ kt_status kt_host_allocate(size_t size, kt_memory *memory) {
     munmap(start + wanted, slack - before);
     madvise(start, wanted, MADV_HUGEPAGE);
   }
-  *memory = (kt_memory){start, size};
+  *memory = (kt_memory){.handle = start, .size = size};
   return NULL;
 }
 

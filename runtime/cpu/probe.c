@@ -88,7 +88,7 @@ static void describe(kt_device_facts *facts) {
 #endif
 
 void kt_probe_cpu(kt_device_facts *facts) {
-  *facts = (kt_device_facts){KT_CPU, .cores = kt_default_threads()};
+  *facts = (kt_device_facts){.backend = KT_CPU, .cores = kt_default_threads()};
   int level = KT_COUNT(levels) - 1;
   while (level > 0 && missing_feature(level)) level--;
   snprintf(facts->architecture, sizeof facts->architecture, "%s", levels[level]);

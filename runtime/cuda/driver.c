@@ -14,7 +14,8 @@ static kt_status allocate(kt_device_handle *handle, size_t size, kt_memory *memo
     result = device->api.cuMemAlloc_v2(&address, size ? size : 1);
     kt_cuda_leave(device);
   }
-  *memory = result ? (kt_memory){0} : (kt_memory){(void *)(uintptr_t)address, size};
+  *memory =
+      result ? (kt_memory){0} : (kt_memory){.handle = (void *)(uintptr_t)address, .size = size};
   return kt_annotate(kt_cuda_check(&device->api, result, "allocate them"),
                      "%zu bytes are needed on the GPU", size);
 }

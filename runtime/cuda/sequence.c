@@ -108,7 +108,7 @@ kt_status kt_cuda_prepare(kt_device_handle *device, const kt_launch *launches, i
   sequence *s = malloc(sizeof *s);
   *handle = NULL;
   if (!s) return kt_out_of_memory();
-  *s = (sequence){opened, &opened->api, launches, count};
+  *s = (sequence){.device = opened, .api = &opened->api, .launches = launches, .count = count};
   kt_status status = fill_sequence(s);
   if (status) kt_cuda_discard(s);
   *handle = status ? NULL : s;

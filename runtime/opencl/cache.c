@@ -23,7 +23,7 @@ typedef struct trailer {
 } trailer;
 
 static trailer trailer_of(const kt_cache_key *key, kt_bytes bytes) {
-  trailer result = {*key};
+  trailer result = {.key = *key};
   kt_hash_wide(bytes.data, bytes.size, result.checksum);
   return result;
 }

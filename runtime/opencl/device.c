@@ -99,7 +99,8 @@ static kt_status describe(kt_opencl_device *device) {
                                                        questions[i].room, questions[i].value, NULL),
                            "describe the device"));
   }
-  device->facts = (kt_device_facts){KT_OPENCL, .cores = units,
+  device->facts = (kt_device_facts){.backend = KT_OPENCL,
+                                    .cores = units,
                                     .block_limit = kt_lesser((int64_t)group, (int64_t)extents[0]),
                                     .shared_bytes = (int64_t)shared};
   memcpy(device->facts.architecture, architecture_name, sizeof architecture_name);

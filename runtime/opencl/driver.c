@@ -13,7 +13,7 @@ static kt_status allocate(kt_device_handle *handle, size_t size, kt_memory *memo
   kt_cl_result result;
   kt_cl_buffer buffer = device->api.clCreateBuffer(device->context, KT_CL_MEM_READ_WRITE,
                                                    size ? size : 1, NULL, &result);
-  *memory = result ? (kt_memory){0} : (kt_memory){buffer, size};
+  *memory = result ? (kt_memory){0} : (kt_memory){.handle = buffer, .size = size};
   return kt_annotate(kt_opencl_check(result, "allocate them"), "%zu bytes are needed on the device",
                      size);
 }

@@ -82,7 +82,7 @@ kt_status kt_opencl_prepare(kt_device_handle *device, const kt_launch *launches,
   sequence *s = calloc(1, sizeof *s + (size_t)count * sizeof(step));
   *handle = NULL;
   if (!s) return kt_out_of_memory();
-  *s = (sequence){opened, &opened->api, launches, count};
+  *s = (sequence){.device = opened, .api = &opened->api, .launches = launches, .count = count};
   kt_status status = fill_sequence(s);
   if (status) kt_opencl_discard(s);
   *handle = status ? NULL : s;

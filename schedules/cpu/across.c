@@ -43,8 +43,10 @@ static bool suits_a_tiling(kt_arena *arena, const kt_nest *nest) {
 static const void *analyze_across(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   if (nest->axis_count == nest->spatial_count) return NULL;
   kt_arena *scratch = kt_arena_child(arena);
-  analysis s = {
-      nest, -1, {nest->spatial_count, .points = kt_nest_points(nest, 0, nest->spatial_count)}};
+  analysis s = {.nest = nest,
+                .axis = -1,
+                .outputs = {.count = nest->spatial_count,
+                            .points = kt_nest_points(nest, 0, nest->spatial_count)}};
   for (int axis = 0; axis < nest->spatial_count; axis++) s.outputs.axes[axis] = axis;
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
     kt_work term = kt_work_along(scratch, nest, nest->term, axis);
@@ -181,5 +183,12 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_end(b);
 }
 
-const kt_template kt_across_template = {"across",       1,        knobs,    KNOB_COUNT, 1,
-                                        analyze_across, legalize, estimate, build};
+const kt_template kt_across_template = {.name = "across",
+                                        .version = 1,
+                                        .knobs = knobs,
+                                        .knob_count = KNOB_COUNT,
+                                        .leading_knobs = 1,
+                                        .analyze = analyze_across,
+                                        .legalize = legalize,
+                                        .estimate = estimate,
+                                        .build = build};

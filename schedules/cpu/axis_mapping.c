@@ -11,8 +11,9 @@ static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr 
   kt_pool *pool = kt_pool_create(arena);
   int64_t extent = nest->extents[axis], lanes = kt_lesser(nest->problem.target->lanes, extent);
   kt_point point = {0};
-  point.at[axis] = kt_step(pool, kt_variable(pool, axis, 0, extent / lanes - 1), lanes,
-                           kt_make(pool, &(kt_expr){KT_LANE, KT_INT64, .most = lanes - 1}));
+  point.at[axis] =
+      kt_step(pool, kt_variable(pool, axis, 0, extent / lanes - 1), lanes,
+              kt_make(pool, &(kt_expr){.op = KT_LANE, .type = KT_INT64, .most = lanes - 1}));
   index = kt_substitute(pool, index, KT_MOST_AXES, point.at);
   kt_lane_walk walk = kt_walk_lanes(pool, index);
   kt_lane_runs runs;
@@ -89,11 +90,11 @@ static const kt_expr *find_panel(kt_arena *arena, kt_axis_mapping *mapping) {
 }
 
 static kt_axis_mapping cast(kt_arena *arena, const kt_nest *nest, int column) {
-  kt_axis_mapping mapping = {nest,
-                             column,
-                             -1,
-                             column < 0 ? 1 : nest->extents[column],
-                             1,
+  kt_axis_mapping mapping = {.nest = nest,
+                             .column = column,
+                             .row = -1,
+                             .columns = column < 0 ? 1 : nest->extents[column],
+                             .rows = 1,
                              .batches.points = 1,
                              .lines.points = 1};
   mapping.checked_term = find_panel(arena, &mapping);

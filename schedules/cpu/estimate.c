@@ -21,8 +21,8 @@ typedef struct footprint {
 
 static footprint footprint_of(const kt_tiling *t) {
   const kt_axis_mapping *mapping = t->mapping;
-  footprint f = {(double)t->row_tiles / (double)t->row_blocks,
-                 (double)t->column_tiles / (double)t->column_blocks};
+  footprint f = {.rows = (double)t->row_tiles / (double)t->row_blocks,
+                 .columns = (double)t->column_tiles / (double)t->column_blocks};
   double share = (double)(t->row_tiles * t->chunks * mapping->batches.points);
   if (!mapping->is_contraction) share *= (double)t->column_tiles;
   f.panel = mapping->panel ? 4.0 * (double)t->steps * t->width : 0;
@@ -127,15 +127,16 @@ static double busiest_share(int64_t outer, int64_t tiles, int64_t blocks, int64_
 static shares shares_of(const kt_tiling *t) {
   int threads = t->mapping->nest->problem.threads;
   int64_t batches = t->mapping->batches.points, strips = batches * t->column_blocks;
-  if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE) return (shares){1, 1, 1};
+  if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE)
+    return (shares){.work = 1, .rows = 1, .columns = 1};
   if (t->knobs[KT_SPLIT] == KT_SPLIT_ROWS) {
     double work = busiest_share(1, t->row_tiles, t->row_blocks, strips, threads);
     double rows = larger(work, 1 / (double)t->row_blocks);
-    return (shares){work, rows, work / rows};
+    return (shares){.work = work, .rows = rows, .columns = work / rows};
   }
   double work = busiest_share(batches, t->column_tiles, t->column_blocks, t->row_blocks, threads);
   double columns = larger(work, 1 / (double)strips);
-  return (shares){work, work / columns, columns};
+  return (shares){.work = work, .rows = work / columns, .columns = columns};
 }
 
 /* The cycles that weights take to arrive, beyond those that arithmetic hides. */

@@ -111,8 +111,8 @@ static void then_columns(walk w) {
 
 kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles) {
   const kt_expr *before = kt_scale(pool, block, tiles);
-  return (kt_span){kt_quotient(pool, before, blocks),
-                   kt_quotient(pool, kt_offset(pool, before, tiles), blocks)};
+  return (kt_span){.begin = kt_quotient(pool, before, blocks),
+                   .end = kt_quotient(pool, kt_offset(pool, before, tiles), blocks)};
 }
 
 /* A block is cut into several tasks along its outermost loop, so that a fast thread can take over
@@ -123,13 +123,14 @@ typedef struct slices {
 
 static slices slices_of(const kt_tiling *t, int64_t blocks) {
   int threads = t->mapping->nest->problem.threads;
-  if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE) return (slices){1, 1};
+  if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE) return (slices){.rows = 1, .columns = 1};
   int64_t wanted = kt_ceil_quotient((int64_t)TASKS_PER_THREAD * threads, blocks);
   if (t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER && t->column_tiles > t->column_blocks) {
-    return (slices){1, kt_lesser(wanted, t->column_tiles / t->column_blocks)};
+    return (slices){.rows = 1, .columns = kt_lesser(wanted, t->column_tiles / t->column_blocks)};
   }
   bool starts_with_rows = t->chunks == 1 && t->knobs[KT_PACKING] != KT_PACK_SCRATCH;
-  return (slices){starts_with_rows ? kt_lesser(wanted, t->row_tiles / t->row_blocks) : 1, 1};
+  return (slices){.rows = starts_with_rows ? kt_lesser(wanted, t->row_tiles / t->row_blocks) : 1,
+                  .columns = 1};
 }
 
 static kt_span slice_of(kt_pool *pool, const kt_expr *task, int64_t count, const kt_expr *block,

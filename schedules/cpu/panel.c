@@ -4,7 +4,8 @@
 enum { LINE = 16, AHEAD = 512 }; /* in floats */
 
 static void add_packed_axis(kt_packing *packing, int64_t extent, int64_t stride, int64_t column) {
-  packing->axes[packing->rank++] = (kt_packed_axis){extent, stride, column};
+  packing->axes[packing->rank++] =
+      (kt_packed_axis){.extent = extent, .stride = stride, .column = column};
 }
 
 static int64_t source_stride(const kt_axis_mapping *mapping, int axis) {
@@ -42,8 +43,10 @@ static kt_packing packing_of(const kt_tiling *t) {
 
 int kt_prepare_panel(kt_builder *b, const kt_tiling *t) {
   if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
-    return kt_add_buffer(
-        b, &(kt_buffer){KT_SHARED, KT_FLOAT32, t->steps * t->width, .is_written = true});
+    return kt_add_buffer(b, &(kt_buffer){.storage = KT_SHARED,
+                                         .dtype = KT_FLOAT32,
+                                         .elements = t->steps * t->width,
+                                         .is_written = true});
   }
   if (t->knobs[KT_PACKING] != KT_PACK_NOTHING) {
     kt_buffer *weight = &b->routine->buffers.items[t->mapping->panel->number];

@@ -44,7 +44,7 @@ static void add_cuts(kt_pool *pool, const kt_expr *index, int64_t bound, cut_lis
   const kt_expr *rest = kt_step(pool, term, -factor, index);
   const int64_t reaches[] = {rest->most, rest->least};
   for (int i = 0; i < KT_COUNT(reaches); i++) {
-    cut made = {term, -kt_floor_quotient(reaches[i] - bound, factor)};
+    cut made = {.term = term, .at = -kt_floor_quotient(reaches[i] - bound, factor)};
     bool is_new = made.at > term->least && made.at <= term->most;
     for (int j = 0; is_new && j < cuts->count; j++) is_new = cuts->items[j].at != made.at;
     if (is_new) KT_PUSH(kt_pool_arena(pool), *cuts, made);
@@ -94,8 +94,8 @@ static void store_all(kt_builder *b, int output, const store *stores, int count,
     if (side) kt_else(b);
     const kt_expr *known = kt_let(b, middle.term, ends[side], ends[side + 1] - 1);
     for (int i = 0; i < count; i++) {
-      narrowed[i] = (store){kt_replace(pool, stores[i].position, middle.term, known),
-                            kt_replace(pool, stores[i].value, middle.term, known)};
+      narrowed[i] = (store){.position = kt_replace(pool, stores[i].position, middle.term, known),
+                            .value = kt_replace(pool, stores[i].value, middle.term, known)};
     }
     store_all(b, output, narrowed, count, depth + 1);
     kt_end(b);
@@ -106,8 +106,8 @@ static void store_all(kt_builder *b, int output, const store *stores, int count,
 void kt_store_in_pieces(kt_builder *b, const kt_nest *nest, const kt_point *points, int count) {
   store *stores = KT_NEW(kt_pool_arena(b->pool), store, count);
   for (int i = 0; i < count; i++) {
-    stores[i] = (store){kt_at_point(b, nest->position, &points[i]),
-                        kt_at_point(b, nest->result, &points[i])};
+    stores[i] = (store){.position = kt_at_point(b, nest->position, &points[i]),
+                        .value = kt_at_point(b, nest->result, &points[i])};
   }
   store_all(b, nest->output, stores, count, 0);
 }

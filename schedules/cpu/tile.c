@@ -244,10 +244,10 @@ static void reduce_from(const tile_state *outer, int axis, const kt_expr *step) 
   if (is_unrolled) loop_unrolled(*outer, axis, step, block.rounds, factor);
   for (int i = 0; i < runs && !is_unrolled; i++) {
     kt_pool *pool = outer->tile.b->pool;
-    kt_span taps = {
-        kt_binary(pool, KT_MAX, kt_scale(pool, block.rounds.begin, factor), kt_int(pool, cuts[i])),
-        kt_binary(pool, KT_MIN, kt_scale(pool, block.rounds.end, factor),
-                  kt_int(pool, cuts[i + 1]))};
+    kt_span taps = {.begin = kt_binary(pool, KT_MAX, kt_scale(pool, block.rounds.begin, factor),
+                                       kt_int(pool, cuts[i])),
+                    .end = kt_binary(pool, KT_MIN, kt_scale(pool, block.rounds.end, factor),
+                                     kt_int(pool, cuts[i + 1]))};
     loop_over_run(*outer, axis, step, taps);
   }
   kt_end_blocks(&block);
@@ -394,7 +394,8 @@ void kt_build_tile(const kt_tile *tile) {
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
   const kt_nest *nest = t->mapping->nest;
-  tile_state s = {*tile, (int)kt_ceil_quotient(tile->columns, t->knobs[KT_LANES])};
+  tile_state s = {.tile = *tile,
+                  .vectors = (int)kt_ceil_quotient(tile->columns, t->knobs[KT_LANES])};
   int size = tile->rows * s.vectors;
   const kt_expr *is_final =
       kt_binary(b->pool, KT_EQUAL, tile->chunk, kt_int(b->pool, t->chunks - 1));

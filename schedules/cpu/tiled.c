@@ -16,7 +16,8 @@ typedef struct analysis {
 static const analysis *analyze_tilings(kt_arena *arena, const kt_nest *nest, bool contracts,
                                        kt_knob_values *choices) {
   if (!nest->reducer) return NULL;
-  analysis made = {kt_map_axes(arena, nest), contracts ? KT_TILING_KNOBS : KT_WINDOW_KNOBS};
+  analysis made = {.mapping = kt_map_axes(arena, nest),
+                   .knob_count = contracts ? KT_TILING_KNOBS : KT_WINDOW_KNOBS};
   if (made.mapping->is_contraction != contracts) return NULL;
   kt_offer_tilings(made.mapping, made.knob_count, choices);
   return kt_duplicate(arena, &made, sizeof made);
@@ -49,19 +50,25 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_build_tiling(b, &tiling);
 }
 
-const kt_template kt_contraction_template = {"contraction",
-                                             1,
-                                             kt_tiling_knobs,
-                                             KT_TILING_KNOBS,
-                                             KT_ORDER + 1,
-                                             analyze_contraction,
-                                             legalize,
-                                             estimate,
-                                             build};
+const kt_template kt_contraction_template = {.name = "contraction",
+                                             .version = 1,
+                                             .knobs = kt_tiling_knobs,
+                                             .knob_count = KT_TILING_KNOBS,
+                                             .leading_knobs = KT_ORDER + 1,
+                                             .analyze = analyze_contraction,
+                                             .legalize = legalize,
+                                             .estimate = estimate,
+                                             .build = build};
 
-const kt_template kt_window_template = {
-    "window", 1,    kt_tiling_knobs, KT_WINDOW_KNOBS, KT_ORDER + 1, analyze_window, legalize,
-    estimate, build};
+const kt_template kt_window_template = {.name = "window",
+                                        .version = 1,
+                                        .knobs = kt_tiling_knobs,
+                                        .knob_count = KT_WINDOW_KNOBS,
+                                        .leading_knobs = KT_ORDER + 1,
+                                        .analyze = analyze_window,
+                                        .legalize = legalize,
+                                        .estimate = estimate,
+                                        .build = build};
 
 /* A map's study is its one tiling. A transposition goes down the rows, so that it uses up the cache
  * lines that it gathers from. */
@@ -102,5 +109,12 @@ static void build_map(kt_builder *b, const void *tiling, const int *values) {
   kt_build_tiling(b, tiling);
 }
 
-const kt_template kt_map_template = {"map",        1,        NULL, 0, 0, analyze_map, legalize_map,
-                                     estimate_map, build_map};
+const kt_template kt_map_template = {.name = "map",
+                                     .version = 1,
+                                     .knobs = NULL,
+                                     .knob_count = 0,
+                                     .leading_knobs = 0,
+                                     .analyze = analyze_map,
+                                     .legalize = legalize_map,
+                                     .estimate = estimate_map,
+                                     .build = build_map};

@@ -78,7 +78,8 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   const kt_filter *f = &s->filter;
   const kt_target *target = f->nest->problem.target;
   int threads = f->nest->problem.threads;
-  *plan = (kt_winograd_plan){f, .lanes = target->lanes, .columns = f->nest->extents[f->column]};
+  *plan = (kt_winograd_plan){
+      .filter = f, .lanes = target->lanes, .columns = f->nest->extents[f->column]};
   legalize_patches(f, values, plan);
   int64_t vectors = kt_ceil_quotient(plan->columns, plan->lanes), channels = f->channels.points;
   plan->vectors = values[VECTORS] =
@@ -187,8 +188,8 @@ static void build(kt_builder *b, const void *s, const int *values) {
 static kt_effort effort(const void *s, const int *values) {
   kt_winograd_plan plan = legal_plan(s, values);
   double filters = (double)plan.filter->channels.points * (double)plan.columns;
-  return (kt_effort){2 * filters * plan.points * (double)plan.patches,
-                     4 * filters * (plan.points - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
+  return (kt_effort){.flops = 2 * filters * plan.points * (double)plan.patches,
+                     .bytes = 4 * filters * (plan.points - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
 }
 
 const kt_template kt_winograd_template = {

@@ -32,12 +32,14 @@ static int64_t odd_lines(int64_t floats) {
 }
 
 static int add_scratch(kt_builder *b, int64_t floats) {
-  return kt_add_buffer(b, &(kt_buffer){KT_SHARED, KT_FLOAT32, floats, .is_written = true});
+  return kt_add_buffer(
+      b, &(kt_buffer){
+             .storage = KT_SHARED, .dtype = KT_FLOAT32, .elements = floats, .is_written = true});
 }
 
 static store add_store(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
   int64_t plane = odd_lines(row * plan->block_patches);
-  return (store){add_scratch(b, plane * plan->points), row, plane};
+  return (store){.buffer = add_scratch(b, plane * plan->points), .row = row, .plane = plane};
 }
 
 static const kt_expr *index_in(const site *s, const store *in, const kt_expr *point,
@@ -303,7 +305,7 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   kt_buffer *weight = &b->routine->buffers.items[plan->filter->weight->number];
   weight->packing = kt_filter_packing(plan->filter, plan->sides, plan->width);
   weight->elements = kt_packed_elements(&weight->packing);
-  site s = {b, plan};
+  site s = {.b = b, .plan = plan};
   s.between = add_scratch(b, (int64_t)plan->points * plan->lanes);
   s.inputs = add_store(b, plan, odd_lines(plan->filter->channels.points));
   s.products = add_store(b, plan, plan->width);

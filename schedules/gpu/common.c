@@ -70,7 +70,9 @@ const kt_expr *kt_fold_term(kt_builder *b, const kt_nest *nest, const kt_point *
 }
 
 int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements) {
-  return kt_add_buffer(b, &(kt_buffer){storage, dtype, elements, .is_written = true});
+  return kt_add_buffer(
+      b,
+      &(kt_buffer){.storage = storage, .dtype = dtype, .elements = elements, .is_written = true});
 }
 
 static int64_t outputs_of(const kt_nest *nest) {
@@ -82,9 +84,11 @@ int kt_most_parts(const kt_nest *nest) {
 }
 
 kt_split kt_begin_split(kt_builder *b, const kt_nest *nest, int parts) {
-  if (parts == 1) return (kt_split){nest, 1};
+  if (parts == 1) return (kt_split){.nest = nest, .parts = 1};
   return (kt_split){
-      nest, parts, kt_add_scratch(b, KT_TEMPORARY, nest->identity->type, parts * outputs_of(nest))};
+      .nest = nest,
+      .parts = parts,
+      .buffer = kt_add_scratch(b, KT_TEMPORARY, nest->identity->type, parts * outputs_of(nest))};
 }
 
 void kt_store_part(kt_builder *b, const kt_split *split, const kt_expr *part, const kt_point *point,
@@ -139,10 +143,10 @@ int kt_joining_additions(int parts) {
 double kt_joining_seconds(const kt_nest *nest, int parts) {
   if (parts == 1) return 0;
   int threads = joining_threads(nest);
-  kt_gpu_work work = {kt_ceil_quotient(outputs_of(nest), threads),
-                      0,
-                      threads,
-                      32,
+  kt_gpu_work work = {.blocks = kt_ceil_quotient(outputs_of(nest), threads),
+                      .shared_bytes = 0,
+                      .threads = threads,
+                      .registers = 32,
                       .instructions = 30 + 3 * parts,
                       .waits = 2 + (double)parts / JOINED_AT_ONCE,
                       .accesses = parts + 1,

@@ -55,8 +55,8 @@ static void sort_axes(kt_gpu_contraction *c) {
   int last = nest->spatial_count - 1;
   while (last > 0 && is_batch(nest, last)) last--;
   bool swaps = kt_uses(factors[0], last);
-  c->sides[KT_ROWS] = (kt_gpu_side){{.points = 1}, factors[swaps]};
-  c->sides[KT_COLUMNS] = (kt_gpu_side){{.points = 1}, factors[!swaps]};
+  c->sides[KT_ROWS] = (kt_gpu_side){.run = {.points = 1}, .factor = factors[swaps]};
+  c->sides[KT_COLUMNS] = (kt_gpu_side){.run = {.points = 1}, .factor = factors[!swaps]};
   for (int axis = 0; axis < nest->spatial_count; axis++) {
     bool in_columns = kt_uses(c->sides[KT_COLUMNS].factor, axis);
     kt_extend_group(is_batch(nest, axis) ? &c->batch : &c->sides[in_columns].run, nest, axis);
@@ -126,9 +126,11 @@ static void offer_choices(const kt_gpu_contraction *c, kt_knob_values *choices) 
 static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   if (!nest->reducer || !kt_nest_is_product(nest) || nest->spatial_count == 0) return NULL;
   kt_gpu_contraction *c = KT_NEW(arena, kt_gpu_contraction, 1);
-  *c = (kt_gpu_contraction){nest, .batch.points = 1,
+  *c = (kt_gpu_contraction){.nest = nest,
+                            .batch.points = 1,
                             .depth = kt_axis_group_of(nest, nest->spatial_count, nest->axis_count),
-                            kt_gpu_instructions(arena, nest->result), kt_gpu_footprint(nest)};
+                            .result_instructions = kt_gpu_instructions(arena, nest->result),
+                            .footprint = kt_gpu_footprint(nest)};
   sort_axes(c);
   /* A depthwise convolution has a batch and just one side, and so nothing to share. */
   bool has_rows = c->sides[KT_ROWS].run.count > 0, has_columns = c->sides[KT_COLUMNS].run.count > 0;
@@ -142,7 +144,8 @@ static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_va
 
 kt_gpu_tiling kt_gpu_tiling_of(const kt_gpu_contraction *c, const int *values, int side) {
   const kt_gpu_side *s = &c->sides[side];
-  kt_gpu_tiling t = {values[KT_THREAD_TILE + side], values[KT_BLOCK_THREADS + side]};
+  kt_gpu_tiling t = {.tile = values[KT_THREAD_TILE + side],
+                     .threads = values[KT_BLOCK_THREADS + side]};
   int vector = values[KT_VECTOR];
   t.block_tile = t.tile * t.threads;
   t.tiles = kt_ceil_quotient(s->run.points, t.block_tile);
@@ -326,10 +329,10 @@ static double estimate(const void *analysis, const int *values) {
   if (kt_gpu_summation_of(c, values).loop >= 0) needed += totals;
   double depth = values[KT_DEPTH], k_tiles = (double)kt_gpu_k_tiles_of(c, values),
          batches = depth / values[KT_UNROLL];
-  kt_gpu_work work = {c->batch.points * t[0].tiles * t[1].tiles * values[KT_SPLIT],
-                      shared_bytes(values, t),
-                      t[0].threads * t[1].threads,
-                      needed,
+  kt_gpu_work work = {.blocks = c->batch.points * t[0].tiles * t[1].tiles * values[KT_SPLIT],
+                      .shared_bytes = shared_bytes(values, t),
+                      .threads = t[0].threads * t[1].threads,
+                      .registers = needed,
                       .instructions = depth * totals + 6 * batches + 10,
                       .memory_bytes = c->footprint};
   for (int side = 0; side < 2; side++) add_k_tile(c, values, side, &t[side], &work);
@@ -355,6 +358,12 @@ static double estimate(const void *analysis, const int *values) {
          kt_joining_seconds(c->nest, values[KT_SPLIT]);
 }
 
-const kt_template kt_gpu_contraction_template = {
-    "contraction", 1,        knobs,    KT_CONTRACTION_KNOBS,    3,
-    analyze_nest,  legalize, estimate, kt_gpu_build_contraction};
+const kt_template kt_gpu_contraction_template = {.name = "contraction",
+                                                 .version = 1,
+                                                 .knobs = knobs,
+                                                 .knob_count = KT_CONTRACTION_KNOBS,
+                                                 .leading_knobs = 3,
+                                                 .analyze = analyze_nest,
+                                                 .legalize = legalize,
+                                                 .estimate = estimate,
+                                                 .build = kt_gpu_build_contraction};

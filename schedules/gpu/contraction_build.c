@@ -47,10 +47,11 @@ static void pack(const builder *job, const operand *o) {
   kt_stride_of(index, kt_last_axis(&o->side->run), &stride);
   pack_run(&packing, index, &job->c->batch);
   if (has_panels(o))
-    packing.axes[packing.rank++] = (kt_packed_axis){o->tiling.tiles, panel * stride, panel};
+    packing.axes[packing.rank++] =
+        (kt_packed_axis){.extent = o->tiling.tiles, .stride = panel * stride, .column = panel};
   pack_run(&packing, index, &job->c->depth);
   if (has_panels(o)) {
-    packing.axes[packing.rank++] = (kt_packed_axis){panel, stride, 1};
+    packing.axes[packing.rank++] = (kt_packed_axis){.extent = panel, .stride = stride, .column = 1};
   } else {
     pack_run(&packing, index, &o->side->run);
   }
@@ -132,10 +133,11 @@ static copy copy_of(const builder *job, const operand *o, const kt_expr *round) 
   const kt_expr *number = kt_step(b->pool, round, b->kernel->block_threads, b->kernel->thread);
   const kt_expr *valid = kt_spread_within(b, number, 1, t->vectors);
   int adjacent = (t->copies_along_depth ? job->values[KT_DEPTH] : t->block_tile) / t->width;
-  span near = {kt_remainder(b->pool, valid, adjacent), t->width},
-       far = {kt_quotient(b->pool, valid, adjacent), 1};
-  return (copy){kt_below(b, number, t->vectors), t->copies_along_depth ? far : near,
-                t->copies_along_depth ? near : far};
+  span near = {.vector = kt_remainder(b->pool, valid, adjacent), .width = t->width},
+       far = {.vector = kt_quotient(b->pool, valid, adjacent), .width = 1};
+  return (copy){.is_due = kt_below(b, number, t->vectors),
+                .within = t->copies_along_depth ? far : near,
+                .steps = t->copies_along_depth ? near : far};
 }
 
 /* In shared memory a k tile is by step, then by position, and k tiles take turns in the buffers. */
@@ -194,13 +196,15 @@ static span row_of(const builder *job, int row) {
   int group = o->tiling.group;
   const kt_expr *number =
       kt_offset(job->b->pool, o->thread, (int64_t)(row / group) * o->tiling.threads);
-  return (span){kt_offset(job->b->pool, kt_scale(job->b->pool, number, group), row % group), 1};
+  return (span){.vector =
+                    kt_offset(job->b->pool, kt_scale(job->b->pool, number, group), row % group),
+                .width = 1};
 }
 
 static span columns_of(const builder *job, int vector) {
   const operand *o = &job->operands[KT_COLUMNS];
-  return (span){kt_offset(job->b->pool, o->thread, (int64_t)vector * o->tiling.threads),
-                o->tiling.group};
+  return (span){.vector = kt_offset(job->b->pool, o->thread, (int64_t)vector * o->tiling.threads),
+                .width = o->tiling.group};
 }
 
 static const kt_expr *take(const builder *job, int side, span within, const kt_expr *k_tile,
@@ -215,7 +219,7 @@ static const kt_expr *take(const builder *job, int side, span within, const kt_e
 
 static void multiply_k_tile(const builder *job, const kt_expr *k_tile) {
   kt_builder *b = job->b;
-  span step = {kt_for_range(b, 0, job->values[KT_DEPTH]), 1};
+  span step = {.vector = kt_for_range(b, 0, job->values[KT_DEPTH]), .width = 1};
   kt_unroll(b, job->values[KT_UNROLL]);
   const kt_expr *columns[KT_MOST_THREAD_TILE];
   for (int vector = 0; vector < job->vectors; vector++)
@@ -225,7 +229,8 @@ static void multiply_k_tile(const builder *job, const kt_expr *k_tile) {
     for (int vector = 0; vector < job->vectors; vector++) {
       const kt_expr *total = job->totals[row * job->vectors + vector],
                     *operands[] = {element, columns[vector], total};
-      kt_assign(b, total, kt_make(b->pool, &(kt_expr){KT_FMA, .count = 3, .operands = operands}));
+      kt_assign(b, total,
+                kt_make(b->pool, &(kt_expr){.op = KT_FMA, .count = 3, .operands = operands}));
     }
   }
   kt_end(b);
@@ -358,12 +363,15 @@ static void begin_kernel(builder *job) {
 
 void kt_gpu_build_contraction(kt_builder *b, const void *analysis, const int *values) {
   const kt_gpu_contraction *c = analysis;
-  builder job = {b, c, values, .k_tiles = kt_gpu_k_tiles_of(c, values),
+  builder job = {.b = b,
+                 .c = c,
+                 .values = values,
+                 .k_tiles = kt_gpu_k_tiles_of(c, values),
                  .vectors = values[KT_THREAD_TILE + KT_COLUMNS] / values[KT_VECTOR]};
   kt_split split = kt_begin_split(b, c->nest, values[KT_SPLIT]);
   for (int side = 0; side < 2; side++) {
     operand *o = &job.operands[side];
-    *o = (operand){&c->sides[side], kt_gpu_tiling_of(c, values, side)};
+    *o = (operand){.side = &c->sides[side], .tiling = kt_gpu_tiling_of(c, values, side)};
     if (o->tiling.is_packed) pack(&job, o);
     if (values[KT_STAGING] == KT_NO_STAGING) continue;
     int64_t steps = (int64_t)values[KT_DEPTH] * kt_gpu_buffers_of(values[KT_STAGING]);

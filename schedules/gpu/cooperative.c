@@ -34,14 +34,14 @@ static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_va
   if (!nest->reducer || reduction.points < LEAST_POINTS) return NULL;
   analysis *s = KT_NEW(arena, analysis, 1);
   kt_expr_list reads = kt_reads_of(arena, nest->term);
-  *s = (analysis){nest,
-                  {reduction, outputs},
-                  reads.count,
-                  kt_allocate(arena, (size_t)reads.count, sizeof *s->strides),
-                  kt_gpu_instructions(arena, nest->term) + !kt_nest_is_product(nest) +
-                      !kt_is(nest->guard, true),
-                  kt_gpu_instructions(arena, nest->result),
-                  kt_gpu_footprint(nest)};
+  *s = (analysis){.nest = nest,
+                  .runs = {reduction, outputs},
+                  .read_count = reads.count,
+                  .strides = kt_allocate(arena, (size_t)reads.count, sizeof *s->strides),
+                  .term_instructions = kt_gpu_instructions(arena, nest->term) +
+                                       !kt_nest_is_product(nest) + !kt_is(nest->guard, true),
+                  .result_instructions = kt_gpu_instructions(arena, nest->result),
+                  .footprint = kt_gpu_footprint(nest)};
   for (int way = 0; way < 2; way++) {
     for (int i = 0; i < reads.count; i++)
       s->strides[i][way] = kt_gpu_stride(arena, reads.items[i], kt_last_axis(&s->runs[way]));
@@ -110,10 +110,10 @@ static double estimate(const void *facts, const int *values) {
   }
   double indexing = 3 + 6 * (s->runs[MEMBERS_ADJACENT].count - 1) + 4.0 / values[UNROLL];
   double registers = 32 + 2 * width * s->read_count * values[UNROLL];
-  kt_gpu_work work = {groups_of(s, values) * values[SPLIT],
-                      threads * total_bytes(s, values),
-                      threads,
-                      (int)fmin(registers, 128),
+  kt_gpu_work work = {.blocks = groups_of(s, values) * values[SPLIT],
+                      .shared_bytes = threads * total_bytes(s, values),
+                      .threads = threads,
+                      .registers = (int)fmin(registers, 128),
                       .instructions =
                           30 + rounds * (indexing + 2 * loads + width * s->term_instructions) +
                           10 * halvings + s->result_instructions,
@@ -210,5 +210,12 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_join_parts(b, &split);
 }
 
-const kt_template kt_gpu_cooperative_template = {
-    "cooperative", 1, knobs, KT_COUNT(knobs), 5, analyze_nest, legalize, estimate, build};
+const kt_template kt_gpu_cooperative_template = {.name = "cooperative",
+                                                 .version = 1,
+                                                 .knobs = knobs,
+                                                 .knob_count = KT_COUNT(knobs),
+                                                 .leading_knobs = 5,
+                                                 .analyze = analyze_nest,
+                                                 .legalize = legalize,
+                                                 .estimate = estimate,
+                                                 .build = build};

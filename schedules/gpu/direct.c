@@ -44,17 +44,17 @@ static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_va
   if (!nest->reducer) return NULL;
   analysis *s = KT_NEW(arena, analysis, 1);
   kt_expr_list reads = kt_reads_of(arena, nest->term);
-  *s = (analysis){nest,
-                  kt_axis_group_of(nest, 0, nest->spatial_count),
-                  kt_axis_group_of(nest, nest->spatial_count, nest->axis_count),
-                  (int)kt_greater(nest->spatial_count - 2, -1),
-                  reads,
-                  KT_NEW(arena, int64_t, reads.count),
-                  KT_NEW(arena, bool, reads.count),
-                  kt_gpu_instructions(arena, nest->term) + !kt_nest_is_product(nest) +
-                      !kt_is(nest->guard, true),
-                  kt_gpu_instructions(arena, nest->result),
-                  kt_gpu_footprint(nest)};
+  *s = (analysis){.nest = nest,
+                  .outputs = kt_axis_group_of(nest, 0, nest->spatial_count),
+                  .reduction = kt_axis_group_of(nest, nest->spatial_count, nest->axis_count),
+                  .row_axis = (int)kt_greater(nest->spatial_count - 2, -1),
+                  .reads = reads,
+                  .strides = KT_NEW(arena, int64_t, reads.count),
+                  .has_rows = KT_NEW(arena, bool, reads.count),
+                  .term_instructions = kt_gpu_instructions(arena, nest->term) +
+                                       !kt_nest_is_product(nest) + !kt_is(nest->guard, true),
+                  .result_instructions = kt_gpu_instructions(arena, nest->result),
+                  .footprint = kt_gpu_footprint(nest)};
   for (int i = 0; i < reads.count; i++) {
     s->strides[i] = kt_gpu_stride(arena, reads.items[i], kt_last_axis(&s->outputs));
     s->has_rows[i] = kt_uses(reads.items[i], s->row_axis);
@@ -101,10 +101,10 @@ static double estimate(const void *facts, const int *values) {
   double in_flight = values[UNROLL] > 1 ? values[UNROLL] : 4;
   double registers = 24 + rows * width + elements * in_flight;
   kt_gpu_work work = {
-      kt_ceil_quotient(tiles_of(s, values), values[THREADS]),
-      0,
-      values[THREADS],
-      (int)fmin(registers, 255),
+      .blocks = kt_ceil_quotient(tiles_of(s, values), values[THREADS]),
+      .shared_bytes = 0,
+      .threads = values[THREADS],
+      .registers = (int)fmin(registers, 255),
       .instructions = 10 + 6 * s->outputs.count + rows * (4 + width * s->result_instructions) +
                       points * (2 * loads + rows * width * s->term_instructions + 6 / in_flight),
       .waits = 1 + points / in_flight,
@@ -193,5 +193,12 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_end(b);
 }
 
-const kt_template kt_gpu_direct_template = {
-    "direct", 1, knobs, KT_COUNT(knobs), 4, analyze_nest, legalize, estimate, build};
+const kt_template kt_gpu_direct_template = {.name = "direct",
+                                            .version = 1,
+                                            .knobs = knobs,
+                                            .knob_count = KT_COUNT(knobs),
+                                            .leading_knobs = 4,
+                                            .analyze = analyze_nest,
+                                            .legalize = legalize,
+                                            .estimate = estimate,
+                                            .build = build};

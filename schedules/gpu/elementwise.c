@@ -20,8 +20,11 @@ static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_va
   if (nest->reducer) return NULL;
   analysis *s = KT_NEW(arena, analysis, 1);
   kt_expr_list reads = kt_reads_of(arena, nest->result);
-  *s = (analysis){nest, kt_axis_group_of(nest, 0, nest->spatial_count), reads.count,
-                  .instructions = kt_gpu_instructions(arena, nest->result), kt_gpu_footprint(nest)};
+  *s = (analysis){.nest = nest,
+                  .outputs = kt_axis_group_of(nest, 0, nest->spatial_count),
+                  .reads = reads.count,
+                  .instructions = kt_gpu_instructions(arena, nest->result),
+                  .footprint = kt_gpu_footprint(nest)};
   for (int i = 0; i < reads.count; i++) {
     s->strided_reads += kt_gpu_stride(arena, reads.items[i], kt_last_axis(&s->outputs)) > 1;
   }
@@ -55,10 +58,10 @@ static int64_t blocks_of(const analysis *s, const int *values) {
 static double estimate(const void *facts, const int *values) {
   const analysis *s = facts;
   double width = values[VECTOR], items = values[ITEMS], streams = s->reads - s->strided_reads + 1;
-  kt_gpu_work work = {blocks_of(s, values),
-                      0,
-                      values[THREADS],
-                      registers(s, values),
+  kt_gpu_work work = {.blocks = blocks_of(s, values),
+                      .shared_bytes = 0,
+                      .threads = values[THREADS],
+                      .registers = registers(s, values),
                       .instructions =
                           10 + items * (4 * s->outputs.count + 3 * streams +
                                         width * (s->instructions + 3 * s->strided_reads)),
@@ -85,5 +88,12 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_end(b);
 }
 
-const kt_template kt_gpu_elementwise_template = {
-    "elementwise", 1, knobs, KT_COUNT(knobs), 3, analyze_nest, legalize, estimate, build};
+const kt_template kt_gpu_elementwise_template = {.name = "elementwise",
+                                                 .version = 1,
+                                                 .knobs = knobs,
+                                                 .knob_count = KT_COUNT(knobs),
+                                                 .leading_knobs = 3,
+                                                 .analyze = analyze_nest,
+                                                 .legalize = legalize,
+                                                 .estimate = estimate,
+                                                 .build = build};

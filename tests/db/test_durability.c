@@ -10,7 +10,8 @@
 
 enum { WRITERS = 8, BATCHES = 25, BATCH = 5, KILLS = 100 };
 
-static const kt_record_key key = {"A:f32[1]", 1, "llvm", 1, "plain->plain"};
+static const kt_record_key key = {
+    .workload = "A:f32[1]", .family = 1, .device = "llvm", .threads = 1, .layouts = "plain->plain"};
 
 /* Shared with the child that does the writing. */
 typedef struct writer {
@@ -29,7 +30,14 @@ static kt_status write_batches(kt_arena *arena, void *context) {
     static const int64_t samples[BATCH] = {1, 2, 3, 4, 5};
     kt_trial trials[BATCH];
     for (int i = 0; i < BATCH; i++) {
-      trials[i] = (kt_trial){key, "map", 1, KT_TRIAL_OK, "", &samples[i], 1, .date = w->saved};
+      trials[i] = (kt_trial){.key = key,
+                             .schedule = "map",
+                             .template_version = 1,
+                             .outcome = KT_TRIAL_OK,
+                             .message = "",
+                             .samples = &samples[i],
+                             .sample_count = 1,
+                             .date = w->saved};
     }
     KT_TRY(kt_log_append(log, trials, BATCH));
   }
@@ -41,7 +49,7 @@ static pid_t start(writer *w) {
   assert_true(child >= 0);
   if (child) return child;
   signal(SIGXFSZ, SIG_IGN);
-  if (w->room) setrlimit(RLIMIT_FSIZE, &(struct rlimit){w->room, w->room});
+  if (w->room) setrlimit(RLIMIT_FSIZE, &(struct rlimit){.rlim_cur = w->room, .rlim_max = w->room});
   w->outcome = kt_status_code(kt_arena_run(write_batches, w));
   _exit(0);
 }
@@ -49,7 +57,8 @@ static pid_t start(writer *w) {
 static writer *make_writer(const char *path, int64_t first, int64_t count) {
   writer *w = mmap(NULL, sizeof *w, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   assert_true(w != MAP_FAILED);
-  *w = (writer){path, first, first + count, first, .outcome = KT_INTERNAL};
+  *w = (writer){
+      .path = path, .first = first, .end = first + count, .saved = first, .outcome = KT_INTERNAL};
   return w;
 }
 
@@ -87,7 +96,7 @@ static void eight_processes_create_and_write_one_log(void **state) {
 /* Each kill comes at a random moment after the start, or after the writer's first batch. */
 static void a_kill_loses_nothing_that_was_saved(void **state) {
   const char *path = new_log(*state);
-  kt_random random = {1};
+  kt_random random = {.state = 1};
   writer *w = make_writer(path, 0, INT32_MAX);
   for (int round = 0; round < KILLS; round++) {
     int64_t before = w->saved;

@@ -29,21 +29,21 @@ static const char *best_of(const history *h) {
 }
 
 static void a_lucky_sample_does_not_beat_a_confirmation(void **state) {
-  history h = {*state};
+  history h = {.arena = *state};
   add_confirmation(&h, 1000, "steady", 900);
   add(&h, "lucky", 100, 1)->baseline = 1000;
   assert_string_equal(best_of(&h), "steady");
 }
 
 static void days_compare_by_their_ratios_to_the_default(void **state) {
-  history h = {*state};
+  history h = {.arena = *state};
   add_confirmation(&h, 1000, "on a quiet day", 900);
   add_confirmation(&h, 2000, "on a busy day", 1400);
   assert_string_equal(best_of(&h), "on a busy day");
 }
 
 static void the_default_yields_only_to_a_clear_gain(void **state) {
-  history h = {*state};
+  history h = {.arena = *state};
   add_confirmation(&h, 1000, "as good", 997);
   assert_string_equal(best_of(&h), "default");
   add_confirmation(&h, 1000, "better", 950);
@@ -51,7 +51,7 @@ static void the_default_yields_only_to_a_clear_gain(void **state) {
 }
 
 static void wrong_and_emulated_schedules_never_win(void **state) {
-  history h = {*state};
+  history h = {.arena = *state};
   add_confirmation(&h, 1000, "wrong", 500);
   add(&h, "wrong", 0, 0)->outcome = KT_TRIAL_WRONG;
   add_confirmation(&h, 1000, "emulated", 100);
@@ -60,7 +60,7 @@ static void wrong_and_emulated_schedules_never_win(void **state) {
 }
 
 static void only_the_latest_confirmations_count(void **state) {
-  history h = {*state};
+  history h = {.arena = *state};
   add_confirmation(&h, 1000, "long ago", 500);
   while (h.trials.count < KT_CONFIRMED_WINDOW) add_confirmation(&h, 1000, "lately", 900);
   assert_string_equal(best_of(&h), "long ago");

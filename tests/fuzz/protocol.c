@@ -46,7 +46,7 @@ static bool is_small_plan(kt_reader *in) {
 /* The request to send in place of `frame`; empty to leave it out. */
 static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
   kt_reader in = kt_reader_of(frame);
-  kt_text unit = {arena};
+  kt_text unit = {.arena = arena};
   bool is_tame = true;
   switch (next(&in)) {
     case KT_UNIT:
@@ -73,7 +73,7 @@ static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
 }
 
 kt_status fuzz_one(kt_arena *arena, kt_bytes input) {
-  kt_text stream = {arena};
+  kt_text stream = {.arena = arena};
   for (kt_reader in = kt_reader_of(input); in.left && !in.failed;) {
     kt_bytes frame = kt_get_bytes(&in), request = tamed(arena, frame);
     kt_reader reply = kt_reader_of(frame);

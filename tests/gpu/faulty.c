@@ -9,15 +9,19 @@ enum { THREADS = 32 };
 static void run(kt_arena *arena, int64_t shift, bool races) {
   kt_rig *rig = kt_rig_open(arena);
   kt_builder *b = kt_builder_create(kt_pool_create(arena));
-  int output = kt_add_buffer(b, &(kt_buffer){KT_OPERAND, KT_INT64, THREADS, .is_written = true});
-  int shared = kt_add_buffer(b, &(kt_buffer){KT_SHARED, KT_INT64, THREADS, .is_written = true});
+  int output = kt_add_buffer(
+      b, &(kt_buffer){
+             .storage = KT_OPERAND, .dtype = KT_INT64, .elements = THREADS, .is_written = true});
+  int shared = kt_add_buffer(
+      b, &(kt_buffer){
+             .storage = KT_SHARED, .dtype = KT_INT64, .elements = THREADS, .is_written = true});
   const kt_expr *thread = kt_begin_kernel(b, 1, THREADS, 1)->thread;
   kt_store(b, shared, thread, thread);
   if (!races) kt_barrier(b);
   const kt_expr *opposite = kt_sub(b->pool, kt_int(b->pool, THREADS - 1), thread);
   kt_store(b, output, kt_offset(b->pool, thread, shift), kt_read(b, shared, opposite, NULL));
 
-  kt_argument memory = {kt_rig_memory(rig, NULL, THREADS * sizeof(int64_t))};
+  kt_argument memory = {.memory = kt_rig_memory(rig, NULL, THREADS * sizeof(int64_t))};
   kt_rig_run(rig, b->routine, &memory);
 }
 

@@ -24,13 +24,14 @@ static const char *path_of(kt_arena *arena, const char *folder, uint8_t key) {
 /* Entry `key` is that byte, many times. */
 static void put(uint8_t key) {
   char bytes[SIZE];
-  kt_cache_put(&(kt_cache_key){{key}}, (kt_bytes){memset(bytes, key, SIZE), SIZE}, ROOM_FOR_THREE);
+  kt_cache_put(&(kt_cache_key){.digest = {key}}, (kt_bytes){memset(bytes, key, SIZE), SIZE},
+               ROOM_FOR_THREE);
 }
 
 static bool has(uint8_t key) {
   char expected[SIZE];
   size_t size = 0;
-  void *bytes = kt_cache_get(&(kt_cache_key){{key}}, &size);
+  void *bytes = kt_cache_get(&(kt_cache_key){.digest = {key}}, &size);
   if (!bytes) return false;
   assert_int_equal(size, SIZE);
   assert_memory_equal(bytes, memset(expected, key, SIZE), SIZE);

@@ -16,7 +16,7 @@ typedef struct program {
 } program;
 
 static program load_program(kt_arena *arena, const char *workload) {
-  program p = {kt_rig_open(arena)};
+  program p = {.rig = kt_rig_open(arena)};
   const kt_space *space = kt_rig_space(p.rig, workload, KT_PLAIN);
   kt_schedule schedule = kt_default_schedule(space);
   assert_ok(kt_lower(arena, space, &schedule, &p.routine));
@@ -48,7 +48,10 @@ static chain make_chain(const program *p, float start) {
                                {memory, (i + 1) * SLOT * sizeof(float)}};
     launches[i] = kt_rig_launch(p->rig, p->routine, 0, p->code, arguments);
   }
-  return (chain){p->rig, memory, kt_rig_prepare(p->rig, launches, 3), start};
+  return (chain){.rig = p->rig,
+                 .memory = memory,
+                 .sequence = kt_rig_prepare(p->rig, launches, 3),
+                 .start = start};
 }
 
 static void check_chain(const chain *c) {
@@ -75,7 +78,7 @@ static void describes_the_device(void **state) {
 
 static void copies_any_size(void **state) {
   kt_rig *rig = kt_rig_open(*state);
-  kt_random random = {1};
+  kt_random random = {.state = 1};
   const size_t sizes[] = {0, 1, 63, 4097, 1 << 20};
   for (int i = 0; i < KT_COUNT(sizes); i++) {
     float *sent = KT_NEW(*state, float, sizes[i] / 4 + 1),
@@ -111,19 +114,19 @@ static void runs_launches_in_order_at_their_offsets(void **state) {
 static void times_the_whole_and_each_launch(void **state) {
   program p = load_program(*state, doubling);
   chain whole = make_chain(&p, 1), parts = make_chain(&p, 2);
-  kt_timing timing = {-1};
+  kt_timing timing = {.total = -1};
   assert_ok(p.rig->driver->run(whole.sequence, &timing));
   assert_true(timing.total > 0);
   check_chain(&whole);
 
   double each[] = {-1, -1, -1};
-  timing = (kt_timing){-1, each};
+  timing = (kt_timing){.total = -1, .launches = each};
   assert_ok(p.rig->driver->run(parts.sequence, &timing));
   assert_true(each[0] >= 0 && each[1] >= 0 && each[2] >= 0);
   assert_true(each[0] + each[1] + each[2] <= timing.total * 1.01 + 1e-5);
   check_chain(&parts);
 
-  timing = (kt_timing){-1};
+  timing = (kt_timing){.total = -1};
   assert_ok(p.rig->driver->run(kt_rig_prepare(p.rig, &(kt_launch){0}, 0), &timing));
   assert_true(timing.total >= 0);
 }

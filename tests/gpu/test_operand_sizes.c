@@ -39,7 +39,7 @@ static bool check_sizes(kt_arena *arena, const kt_space *space, const kt_schedul
 static void sizes_agree_under_every_template(void **state) {
   kt_rig rig = {.arena = *state};
   assert_ok(kt_target_parse(*state, "opencl", &rig.target));
-  kt_random random = {1};
+  kt_random random = {.state = 1};
   int splits = 0;
   for (int w = 0; w < KT_COUNT(workloads); w++) {
     for (int sample = 0; sample < 20; sample++) {

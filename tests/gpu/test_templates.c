@@ -48,9 +48,9 @@ static void keeps_within_the_limits(void **state) {
       "A:f32[16,64]; B:const f32[64,500]; C:f32[i:16,j:500]=sum[r:64] A[i,r]*B[r,j]",
       "A:f32[4096,4099]; B:f32[4099,4097]; C:f32[i:4096,j:4097]=sum[r:4099] A[i,r]*B[r,j]",
       "A:i64[700,9000]; B:i64[i:700]=least[r:9000] A[i,r]"};
-  kt_random random = {1};
+  kt_random random = {.state = 1};
   for (int t = 0; t < KT_COUNT(targets); t++) {
-    kt_rig rig = {*state};
+    kt_rig rig = {.arena = *state};
     assert_ok(kt_target_parse(*state, targets[t], &rig.target));
     for (int w = 0; w < KT_COUNT(workloads); w++) {
       const kt_space *space = kt_rig_space(&rig, workloads[w], KT_PLAIN);
@@ -100,7 +100,7 @@ static kt_schedule sample_schedule(const kt_space *space, kt_random *random) {
 
 static void gives_right_answers(void **state) {
   kt_rig *device = kt_rig_open(*state);
-  kt_random random = {kt_test_setting("KT_TEST_SEED", 1)};
+  kt_random random = {.state = kt_test_setting("KT_TEST_SEED", 1)};
   for (int layer = 0; layer < KT_COUNT(layers); layer++) {
     for (uint64_t sample = 0; sample < kt_test_setting("KT_TEST_CASES", 3); sample++) {
       kt_arena *arena = kt_arena_child(*state);
@@ -125,7 +125,7 @@ static void keeps_conditions_across_barriers(void **state) {
   kt_schedule schedule;
   assert_int_equal(kt_read_schedule(space, text, 1, &schedule), KT_AS_WRITTEN);
   check_answer(rig, space, &schedule,
-               evaluate(*state, space->nest->problem.workload, &(kt_random){1}));
+               evaluate(*state, space->nest->problem.workload, &(kt_random){.state = 1}));
 }
 
 int main(void) {

@@ -9,7 +9,7 @@ enum { ELEMENTS = FILTERS * CHANNELS * TAPS };
 
 static const float *random_filters(kt_arena *arena) {
   float *source = KT_NEW(arena, float, ELEMENTS);
-  kt_fill_random(&(kt_random){1}, KT_FLOAT32, ELEMENTS, source);
+  kt_fill_random(&(kt_random){.state = 1}, KT_FLOAT32, ELEMENTS, source);
   return source;
 }
 
@@ -24,7 +24,10 @@ static const float *pack(kt_arena *arena, int threads, const kt_packing *packing
 static void panels_hold_each_filter_and_then_zeros(void **state) {
   enum { DEPTH = CHANNELS * TAPS };
   const kt_packing packing = {
-      3, {{PANELS, (int64_t)PANEL * DEPTH, PANEL}, {DEPTH, 1}, {PANEL, DEPTH, 1}}, 0, FILTERS};
+      .rank = 3,
+      .axes = {{PANELS, (int64_t)PANEL * DEPTH, PANEL}, {DEPTH, 1}, {PANEL, DEPTH, 1}},
+      .offset = 0,
+      .columns = FILTERS};
   const float *source = random_filters(*state);
   for (int threads = 1; threads <= 4; threads++) {
     const float *packed = pack(*state, threads, &packing, source);
@@ -37,10 +40,11 @@ static void panels_hold_each_filter_and_then_zeros(void **state) {
 
 /* Its points are the first axis, which threads cannot share. */
 static void a_transform_is_the_same_on_any_number_of_threads(void **state) {
-  const kt_packing packing = {3,
-                              {{24}, {CHANNELS, TAPS}, {FILTERS, (int64_t)CHANNELS * TAPS, 1}},
-                              .columns = FILTERS,
-                              .filter = {{4, 2}, {3, 1}}};
+  const kt_packing packing = {
+      .rank = 3,
+      .axes = {{24}, {CHANNELS, TAPS}, {FILTERS, (int64_t)CHANNELS * TAPS, 1}},
+      .columns = FILTERS,
+      .filter = {.outputs = {4, 2}, .strides = {3, 1}}};
   assert_true(kt_filter_is_valid(&packing));
   const float *source = random_filters(*state), *alone = pack(*state, 1, &packing, source);
   for (int threads = 2; threads <= 11; threads += 3) {

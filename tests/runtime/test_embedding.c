@@ -108,7 +108,7 @@ static void close_session(const session *s) {
 }
 
 static kt_status infer(session *s, int sample) {
-  kt_random random = {(uint64_t)sample};
+  kt_random random = {.state = (uint64_t)sample};
   for (int i = 0; i < INPUTS; i++) s->x[i] = (float)kt_random_unit(&random);
   return kt_context_run(s->context);
 }
@@ -144,7 +144,7 @@ static void threads_share_a_model_and_agree_with_one_thread(void **state) {
   client clients[THREADS];
   pthread_t threads[THREADS];
   for (int i = 0; i < THREADS; i++) {
-    clients[i] = (client){{alone.model}, answers, i};
+    clients[i] = (client){.own = {.model = alone.model}, .answers = answers, .number = i};
     assert_ok(attach(&clients[i].own));
     assert_int_equal(pthread_create(&threads[i], NULL, serve, &clients[i]), 0);
   }
@@ -234,7 +234,13 @@ static void dlpack_tensors_are_checked_and_used_in_place(void **state) {
   assert_ok(open_session(compile(*state), &s));
   assert_ok(infer(&s, 0));
   float y[1 + OUTPUTS] = {0};
-  DLTensor good = {y, {kDLCPU}, 2, {kDLFloat, 32, 1}, (int64_t[]){1, OUTPUTS}, NULL, sizeof(float)};
+  DLTensor good = {.data = y,
+                   .device = {.device_type = kDLCPU},
+                   .ndim = 2,
+                   .dtype = {.code = kDLFloat, .bits = 32, .lanes = 1},
+                   .shape = (int64_t[]){1, OUTPUTS},
+                   .strides = NULL,
+                   .byte_offset = sizeof(float)};
   assert_ok(kt_context_bind_output_dlpack(s.context, 0, &good));
   assert_ok(infer(&s, 0));
   assert_true(are_identical(y + 1, s.y));

@@ -62,7 +62,7 @@ static void threads_share_the_tasks(void **state) {
     {
       kt_member self = kt_join_team(&team, omp_get_thread_num(), omp_get_num_threads());
       kt_wait_for_team(&self);
-      work(self, r, &(kt_random){(uint64_t)run * 8 + (uint64_t)self.thread});
+      work(self, r, &(kt_random){.state = (uint64_t)run * 8 + (uint64_t)self.thread});
     }
     check_record(r);
     kt_free_team(&team);

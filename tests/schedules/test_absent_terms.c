@@ -38,7 +38,7 @@ static void check(kt_rig *rig, const char *text, kt_random *random) {
 
 static void an_infinity_reaches_only_its_own_outputs(void **state) {
   kt_rig *rig = kt_rig_open(*state);
-  kt_random random = {kt_test_setting("KT_TEST_SEED", 1)};
+  kt_random random = {.state = kt_test_setting("KT_TEST_SEED", 1)};
   int cases = (int)kt_test_setting("KT_TEST_CASES", rig->target.device.backend == KT_CPU ? 6 : 2);
   for (int i = 0; i < cases * KT_COUNT(workloads); i++) {
     check(rig, workloads[i % KT_COUNT(workloads)], &random);

@@ -20,7 +20,7 @@ static const float *arguments(kt_arena *arena) {
   static const float edges[] = {0,     -0.0F, 1,    -1,      0.5F,       1.5F,     2.5F,      -2.5F,
                                 88.7F, 89,    -104, FLT_MIN, 8388607.5F, INFINITY, -INFINITY, NAN};
   float *values = KT_NEW(arena, float, COUNT);
-  kt_random random = {1};
+  kt_random random = {.state = 1};
   kt_fill_random(&random, KT_FLOAT32, COUNT, values);
   for (int i = 0; i < COUNT; i++) {
     values[i] = i < KT_COUNT(edges) ? edges[i] : ldexpf(values[i], i % 2 ? i % 9 - 1 : i % 53 - 36);
@@ -55,7 +55,7 @@ static void fmod_is_exact(void **state) {
       kt_format(*state, "A:f32[%d]; B:f32[%d]; C:f32[i:%d]=fmod(A[i],B[i])", COUNT, COUNT, COUNT);
   const kt_space *space = kt_rig_space(rig, text, KT_PLAIN);
   kt_tensor inputs[2];
-  kt_random random = {2};
+  kt_random random = {.state = 2};
   for (int side = 0; side < 2; side++) {
     uint32_t bits[COUNT];
     for (int i = 0; i < COUNT; i++) bits[i] = (uint32_t)kt_random_bits(&random);

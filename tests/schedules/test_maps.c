@@ -15,8 +15,8 @@ typedef struct joint {
 } joint;
 
 static joint random_joint(kt_random *random) {
-  joint j = {kt_random_below(random, 2) ? 1 : kt_random_below(random, RANK),
-             1 + kt_random_below(random, MOST_PARTS),
+  joint j = {.axis = kt_random_below(random, 2) ? 1 : kt_random_below(random, RANK),
+             .parts = 1 + kt_random_below(random, MOST_PARTS),
              .dims = {1 + kt_random_below(random, 2), ANY(random, 3, 16, 32, 40),
                       1 + kt_random_below(random, 6), 1 + kt_random_below(random, 19)},
              .margin = kt_random_below(random, 3) ? 0 : 1 + kt_random_below(random, 2)};
@@ -117,7 +117,7 @@ static void check_shuffle(kt_rig *rig, kt_layout layout, kt_random *random) {
 
 static void sample(kt_arena *arena, void check(kt_rig *, kt_layout, kt_random *)) {
   kt_rig *device = kt_rig_open(arena);
-  kt_random random = {kt_test_setting("KT_TEST_SEED", 1)};
+  kt_random random = {.state = kt_test_setting("KT_TEST_SEED", 1)};
   for (int i = 0; i < KT_COUNT(layouts) * (int)kt_test_setting("KT_TEST_CASES", 16); i++) {
     kt_rig rig = *device;
     rig.arena = kt_arena_child(arena), rig.threads = 1 + i % 3;
@@ -148,7 +148,7 @@ static int most_reads(kt_arena *arena, kt_block block) {
 static void a_piece_reads_one_part(void **state) {
   kt_rig *rig = kt_rig_open(*state);
   if (rig->target.device.backend != KT_CPU) skip();
-  joint j = {1, MOST_PARTS, .dims = {1, 32 * MOST_PARTS, 14, 14}};
+  joint j = {.axis = 1, .parts = MOST_PARTS, .dims = {1, 32 * MOST_PARTS, 14, 14}};
   for (int i = 0; i < MOST_PARTS; i++) j.ends[i] = 32 * (i + 1);
   for (int i = 0; i < KT_COUNT(layouts); i++) {
     const kt_space *space = kt_rig_space(rig, text_of(rig->arena, &j), layouts[i]);
@@ -161,7 +161,7 @@ static void a_piece_reads_one_part(void **state) {
 
 static void a_channel_shuffle_loads_two_runs_within_its_lanes(void **state) {
   kt_pool *pool = kt_pool_create(*state);
-  const kt_expr *lane = kt_make(pool, &(kt_expr){KT_LANE, KT_INT64, .most = 7});
+  const kt_expr *lane = kt_make(pool, &(kt_expr){.op = KT_LANE, .type = KT_INT64, .most = 7});
   const kt_expr *row = kt_variable(pool, 0, 0, 99);
   const kt_expr *index = kt_step(pool, kt_remainder(pool, lane, 2), 58, kt_quotient(pool, lane, 2));
   kt_lane_runs runs;

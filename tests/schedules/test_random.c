@@ -33,12 +33,12 @@ static void choose_window(kt_random *random, layer *l, int side) {
 
 static layer random_layer(kt_random *random, kind wanted, double most_terms) {
   for (;;) {
-    layer l = {wanted,
-               (epilogue)kt_random_below(random, EPILOGUES),
-               ANY(random, 1, 1, 1, 2, 3),
-               1,
-               ANY(random, 1, 3, 8, 16, 18, 24, 32, 37, 48, 72),
-               ANY(random, 1, 7, 16, 18, 24, 32, 40, 64, 72, 101)};
+    layer l = {.kind = wanted,
+               .epilogue = (epilogue)kt_random_below(random, EPILOGUES),
+               .images = ANY(random, 1, 1, 1, 2, 3),
+               .groups = 1,
+               .channels = ANY(random, 1, 3, 8, 16, 18, 24, 32, 37, 48, 72),
+               .columns = ANY(random, 1, 7, 16, 18, 24, 32, 40, 64, 72, 101)};
     if (wanted == GROUPED) l.groups = ANY(random, 2, 3, 4);
     if (wanted == DEPTHWISE || pools(&l)) l.groups = l.columns, l.channels = l.columns = 1;
     double terms = (double)l.images * l.groups * l.channels * l.columns;
@@ -131,10 +131,10 @@ typedef struct sampler {
 static sampler open_sampler(kt_arena *arena) {
   kt_rig *device = kt_rig_open(arena);
   bool is_cpu = device->target.device.backend == KT_CPU;
-  return (sampler){device,
-                   {kt_test_setting("KT_TEST_SEED", 1)},
-                   (int)kt_test_setting("KT_TEST_CASES", is_cpu ? 16 : 1),
-                   is_cpu ? 3e6 : 3e4};
+  return (sampler){.device = device,
+                   .random = {.state = kt_test_setting("KT_TEST_SEED", 1)},
+                   .cases = (int)kt_test_setting("KT_TEST_CASES", is_cpu ? 16 : 1),
+                   .most_terms = is_cpu ? 3e6 : 3e4};
 }
 
 static kt_rig *next_rig(sampler *s) {

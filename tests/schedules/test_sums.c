@@ -32,7 +32,7 @@ static const family families[] = {
 };
 
 static const kt_space *space_of(kt_rig *rig, const family *f, int64_t length) {
-  kt_text text = {rig->arena};
+  kt_text text = {.arena = rig->arena};
   for (const char *c = f->text; *c; c++) {
     kt_append(&text, *c == '#' ? "%d" : "%c", *c == '#' ? (int)length : *c);
   }
@@ -47,7 +47,7 @@ static float term_at(pattern p, int64_t position) {
 
 static const kt_tensor *evaluate(kt_arena *arena, const kt_workload *workload, int64_t length,
                                  pattern p) {
-  kt_tensor *tensors = kt_random_tensors(arena, workload, &(kt_random){1});
+  kt_tensor *tensors = kt_random_tensors(arena, workload, &(kt_random){.state = 1});
   const kt_shape *shape = &tensors[0].shape;
   int64_t stride = 1;
   for (int axis = shape->rank - 1; shape->dims[axis] != length; axis--) stride *= shape->dims[axis];
@@ -82,13 +82,14 @@ static void check_sums(const kt_rig *outer, const kt_space *space, const kt_sche
 /* Each template in turn. */
 static kt_schedule sample(const kt_space *space, int turn, kt_random *random) {
   const kt_variant *variant = space->variants.items[turn % space->variants.count];
-  return kt_random_schedule(&(kt_space){space->nest, {&variant, 1}}, random);
+  return kt_random_schedule(
+      &(kt_space){.nest = space->nest, .variants = {.items = &variant, .count = 1}}, random);
 }
 
 static void long_sums_are_accurate(void **state) {
   kt_rig *device = kt_rig_open(*state);
   bool is_cpu = device->target.device.backend == KT_CPU;
-  kt_random random = {kt_test_setting("KT_TEST_SEED", 1)};
+  kt_random random = {.state = kt_test_setting("KT_TEST_SEED", 1)};
   int cases = (int)kt_test_setting("KT_TEST_CASES", is_cpu ? 4 : 1);
   double most_terms = (double)kt_test_setting("KT_TEST_TERMS", 1 << 20);
   for (int i = 0; i < cases * KT_COUNT(families); i++) {
@@ -117,7 +118,7 @@ static void the_longest_sum_is_accurate(void **state) {
   const kt_space *space = space_of(rig, &families[0], LONGEST);
   const kt_tensor *tensors = evaluate(*state, space->nest->problem.workload, LONGEST, EQUAL);
   for (int turn = 0; turn < space->variants.count; turn++) {
-    kt_schedule schedule = sample(space, turn, &(kt_random){1});
+    kt_schedule schedule = sample(space, turn, &(kt_random){.state = 1});
     check_sums(rig, space, &schedule, tensors);
   }
 }
@@ -143,10 +144,10 @@ static void many_chunks_are_accurate(void **state) {
 static void winograd_sums_channels_accurately(void **state) {
   kt_rig *rig = kt_rig_open(*state);
   if (rig->target.device.backend != KT_CPU) skip();
-  const family filter = {"A:f32[1,#,6,6]; B:const f32[8,#,3,3]; C:f32[i:1,j:8,k:6,l:6]="
-                         "sum[r:#,s:3,t:3] A[0,r,k+s-1,l+t-1]*B[j,r,s,t]"
-                         " if inside(k+s-1,6)&inside(l+t-1,6)",
-                         KT_CHANNELS_LAST};
+  const family filter = {.text = "A:f32[1,#,6,6]; B:const f32[8,#,3,3]; C:f32[i:1,j:8,k:6,l:6]="
+                                 "sum[r:#,s:3,t:3] A[0,r,k+s-1,l+t-1]*B[j,r,s,t]"
+                                 " if inside(k+s-1,6)&inside(l+t-1,6)",
+                         .layout = KT_CHANNELS_LAST};
   const int channels[] = {128, 512, 2048, 7000};
   for (int i = 0; i < KT_COUNT(channels); i++) {
     const kt_space *space = space_of(rig, &filter, channels[i]);

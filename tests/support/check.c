@@ -25,15 +25,18 @@ static kt_status run_suite(kt_arena *arena, void *context) {
   suite *all = context;
   struct CMUnitTest *tests = KT_NEW(arena, struct CMUnitTest, all->count);
   for (int i = 0; i < all->count; i++) {
-    tests[i] =
-        (struct CMUnitTest){all->tests[i].name, all->tests[i].test_func, enter, leave, arena};
+    tests[i] = (struct CMUnitTest){.name = all->tests[i].name,
+                                   .test_func = all->tests[i].test_func,
+                                   .setup_func = enter,
+                                   .teardown_func = leave,
+                                   .initial_state = arena};
   }
   all->failures = _cmocka_run_group_tests("kerntune", tests, (size_t)all->count, NULL, NULL);
   return NULL;
 }
 
 int kt_run_tests(const struct CMUnitTest *tests, int count) {
-  suite all = {tests, count, 0};
+  suite all = {.tests = tests, .count = count, .failures = 0};
   return kt_arena_run(run_suite, &all) != NULL || all.failures != 0;
 }
 

@@ -21,7 +21,7 @@ static void release(void *held) {
 }
 
 static resource *hold(kt_rig *rig) {
-  resource *r = kt_duplicate(rig->arena, &(resource){rig}, sizeof *r);
+  resource *r = kt_duplicate(rig->arena, &(resource){.rig = rig}, sizeof *r);
   kt_arena_defer(rig->arena, release, r);
   return r;
 }
@@ -32,7 +32,7 @@ static void close_device(void *device) {
 
 kt_rig *kt_rig_open(kt_arena *arena) {
   const char *name = getenv("KT_TEST_TARGET");
-  kt_rig *rig = kt_duplicate(arena, &(kt_rig){arena, .threads = 1}, sizeof *rig);
+  kt_rig *rig = kt_duplicate(arena, &(kt_rig){.arena = arena, .threads = 1}, sizeof *rig);
   bool is_host = !name || strcmp(name, "host") == 0;
   if (!is_host) assert_ok(kt_target_parse(arena, name, &rig->target));
   assert_ok(kt_device_open(rig->target.device.backend, 0, &rig->device));
@@ -53,7 +53,10 @@ const kt_memory *kt_rig_memory(kt_rig *rig, const void *contents, size_t size) {
 
 const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout) {
   kt_layout *layouts = KT_NEW(rig->arena, kt_layout, KT_MOST_TENSORS);
-  kt_problem problem = {NULL, layouts, &rig->target, (int)kt_greater(rig->threads, 1)};
+  kt_problem problem = {.workload = NULL,
+                        .layouts = layouts,
+                        .target = &rig->target,
+                        .threads = (int)kt_greater(rig->threads, 1)};
   assert_ok(kt_workload_parse(rig->arena, text, &problem.workload));
   for (int i = 0; i <= problem.workload->operand_count; i++) {
     const kt_tensor *tensor = &problem.workload->tensors[i];
@@ -90,10 +93,15 @@ kt_launch kt_rig_launch(kt_rig *rig, const kt_routine *routine, int entry, kt_co
   const kt_kernel *kernel = routine->kernels.items[entry];
   int count = kt_routine_argument_count(routine);
   size_t scratch = kernel->block_threads ? 0 : kt_shared_offset(routine, routine->buffers.count);
-  return (kt_launch){code,
-                     {0, entry, kernel->tasks, kernel->block_threads, scratch},
-                     count,
-                     kt_duplicate(rig->arena, arguments, (size_t)count * sizeof *arguments)};
+  return (kt_launch){.code = code,
+                     .kernel = {.unit = 0,
+                                .entry = entry,
+                                .tasks = kernel->tasks,
+                                .block_threads = kernel->block_threads,
+                                .scratch_bytes = scratch},
+                     .argument_count = count,
+                     .arguments =
+                         kt_duplicate(rig->arena, arguments, (size_t)count * sizeof *arguments)};
 }
 
 kt_sequence_handle *kt_rig_prepare(kt_rig *rig, const kt_launch *launches, int count) {

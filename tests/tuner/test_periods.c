@@ -83,7 +83,7 @@ static void check_layout(kt_arena *arena, const kt_test_vectors *plain, const kt
   assert_null(fault_of(arena, vectors, right));
   int count = (int)kt_shape_elements(&output->shape);
   size_t size = kt_dtype_size(output->dtype);
-  kt_random random = {1};
+  kt_random random = {.state = 1};
   for (int i = 0; i < spoilt; i++) {
     int at = i == 0 ? count - 1 : i == 1 ? 0 : kt_random_below(&random, count);
     const void *before = kt_duplicate(arena, right + (size_t)at * size, size);

@@ -47,15 +47,15 @@ typedef struct steward {
 typedef KT_LIST(kt_sample_series *) series_list;
 
 kt_runnable kt_runnable_of(kt_arena *arena, const kt_batch *batch, const kt_build *build) {
-  kt_text buffers = {arena};
+  kt_text buffers = {.arena = arena};
   kt_put_integer(&buffers, build->arguments.count);
   for (int i = 0; i < build->arguments.count; i++) {
     kt_put_buffer(&buffers, &build->arguments.items[i]);
   }
-  return (kt_runnable){build->schedule,
-                       batch->units.items[build->kernels.items[0].unit],
-                       {buffers.data, buffers.size},
-                       {build->kernels.items, build->kernels.count}};
+  return (kt_runnable){.schedule = build->schedule,
+                       .unit = batch->units.items[build->kernels.items[0].unit],
+                       .buffers = {buffers.data, buffers.size},
+                       .kernels = {.items = build->kernels.items, .count = build->kernels.count}};
 }
 
 static void fail(kt_arena *arena, kt_candidate *candidate, kt_outcome outcome,
@@ -112,7 +112,7 @@ static kt_status send_candidate(const steward *s, kt_candidate *candidate, int *
   if (*fault) {
     fail(s->arena, candidate, KT_TRIAL_WRONG, fault);
   } else {
-    candidate->screening = candidate->confirmation = (kt_sample_series){(*entered)++};
+    candidate->screening = candidate->confirmation = (kt_sample_series){.loaded_id = (*entered)++};
   }
   return NULL;
 }
@@ -284,7 +284,7 @@ static int count_failures(const kt_measure_batch *measurement) {
 }
 
 kt_status kt_measure(kt_runner *runner, kt_arena *arena, kt_measure_batch *measurement) {
-  steward s = {runner, arena, measurement};
+  steward s = {.runner = runner, .arena = arena, .measurement = measurement};
   measurement->reference = -1, measurement->is_sound = true;
   for (int losses = 0;;) {
     KT_TRY(kt_runner_restart(runner, arena));

@@ -95,8 +95,8 @@ static double cost_of(const kt_tune_context *tuner, const kt_tune_model *model, 
 kt_time_needed kt_model_timing_seconds(const kt_tune_context *tuner, const kt_tune_model *model) {
   if (!can_time_model(tuner, model)) return (kt_time_needed){0};
   return (kt_time_needed){
-      0.1 + cost_of(tuner, model, 1, 0, fewest_rounds(model)),
-      0.1 + cost_of(tuner, model, contending, MOST_UNDERSTUDIES, MOST_ROUNDS / 3)};
+      .least = 0.1 + cost_of(tuner, model, 1, 0, fewest_rounds(model)),
+      .ample = 0.1 + cost_of(tuner, model, contending, MOST_UNDERSTUDIES, MOST_ROUNDS / 3)};
 }
 
 static void add_part(theatre *t, role *r, const kt_space *space, const kt_schedule *schedule) {
@@ -105,13 +105,16 @@ static void add_part(theatre *t, role *r, const kt_space *space, const kt_schedu
     if (kt_schedule_equal(&t->batch.builds.items[build].schedule, schedule)) break;
   }
   if (build == t->batch.builds.count)
-    KT_PUSH(t->arena, t->batch.builds, (kt_build){space, *schedule});
+    KT_PUSH(t->arena, t->batch.builds, (kt_build){.space = space, .schedule = *schedule});
   KT_PUSH(t->arena, *r, build);
 }
 
 static void add_company(theatre *t, const kt_layout_candidate *layout, int understudies) {
   int count = layout->assignment->instances.count;
-  company made = {layout, KT_NEW(t->arena, role, count), 1, KT_NEW(t->arena, int, count)};
+  company made = {.layout = layout,
+                  .mapping = KT_NEW(t->arena, role, count),
+                  .depth = 1,
+                  .chosen = KT_NEW(t->arena, int, count)};
   for (int i = 0; i < count; i++) {
     const kt_task *task = layout->tasks[i];
     const kt_space *space =
@@ -184,7 +187,10 @@ static kt_status add_cast(theatre *t, const company *instance, const int *parts,
     builds[i] = *build_of(t, instance, i, own[i]);
   }
   cast *made = KT_NEW(t->arena, cast, 1);
-  *made = (cast){instance, own, {.backend = t->runner->facts.backend}, {t->loaded++}};
+  *made = (cast){.company = instance,
+                 .parts = own,
+                 .plan = {.backend = t->runner->facts.backend},
+                 .rival = {.loaded_id = t->loaded++}};
   kt_plan_calls(t->arena, t->model->program, assignment, builds, &made->plan);
   KT_PUSH(t->arena, *casts, made);
   return send_plan(t, &made->plan);
@@ -338,10 +344,10 @@ kt_status kt_time_model(kt_tune_context *tuner, kt_arena *arena, const kt_tune_m
                         double seconds, kt_timed_model *timed) {
   const kt_layout_candidate *layout_candidates = model->layout_candidates.items;
   if (!can_time_model(tuner, model) || !kt_layout_is_measured(layout_candidates)) return NULL;
-  theatre t = {tuner,
-               arena,
-               model,
-               tuner->runners.items[0],
+  theatre t = {.tuner = tuner,
+               .arena = arena,
+               .model = model,
+               .runner = tuner->runners.items[0],
                .end = kt_now() + seconds,
                .latency = kt_layout_seconds(layout_candidates, true)};
   if (!has_time_for(&t, 2)) return give_up(tuner);

@@ -53,7 +53,7 @@ static bool ends_within(const kt_runner *runner, double seconds) {
 /* Gives the worker `seconds` to end by itself, then stops whatever its command started. The command
  * is asked first: an srun that is killed outright keeps its node. */
 static kt_ending bury(kt_runner *runner, double seconds) {
-  kt_ending ending = {"stopped"};
+  kt_ending ending = {.text = "stopped"};
   if (!runner->child) return ending;
   close(runner->channel);
   if (!ends_within(runner, seconds)) {
@@ -132,7 +132,7 @@ static kt_status transfer(kt_runner *runner, char *bytes, size_t size, bool send
 }
 
 kt_text kt_begin_request(kt_arena *arena, kt_request kind) {
-  kt_text request = {arena};
+  kt_text request = {.arena = arena};
   kt_put_integer(&request, 0); /* its size, once that is known */
   kt_put_integer(&request, kind);
   return request;
@@ -157,7 +157,7 @@ static kt_status receive(kt_runner *runner, size_t size, double patience, kt_tex
 }
 
 kt_status kt_runner_call(kt_runner *runner, kt_text *request, double patience, kt_reader *reply) {
-  kt_text header = {request->arena};
+  kt_text header = {.arena = request->arena};
   kt_put_integer(&header, (int64_t)request->size - 8);
   memcpy(request->data, header.data, header.size);
   KT_TRY(check_interruption(runner));
@@ -166,7 +166,7 @@ kt_status kt_runner_call(kt_runner *runner, kt_text *request, double patience, k
   kt_reader in = kt_reader_of((kt_bytes){header.data, header.size});
   size_t size = (size_t)kt_get_integer(&in, 8, KT_LARGEST_FRAME);
   KT_TRY(kt_runner_check(runner, &in));
-  kt_text frame = {request->arena};
+  kt_text frame = {.arena = request->arena};
   KT_TRY(receive(runner, size, patience, &frame));
   in = kt_reader_of((kt_bytes){frame.data, size});
   kt_code code = (kt_code)kt_get_integer(&in, KT_OK, KT_INTERNAL);
@@ -236,7 +236,7 @@ static void close_link(void *resource) {
 }
 
 kt_status kt_runner_open(kt_arena *arena, const kt_runner_options *options, kt_runner **runner) {
-  *runner = kt_duplicate(arena, &(kt_runner){*options}, sizeof **runner);
+  *runner = kt_duplicate(arena, &(kt_runner){.options = *options}, sizeof **runner);
   kt_arena_defer(arena, close_link, *runner);
   return start(*runner, arena, &(*runner)->facts);
 }
@@ -312,7 +312,8 @@ static double get_seconds(kt_reader *in) {
 }
 
 kt_timing kt_get_timing(kt_arena *arena, kt_reader *in, int launches) {
-  kt_timing timing = {get_seconds(in), launches ? KT_NEW(arena, double, launches) : NULL};
+  kt_timing timing = {.total = get_seconds(in),
+                      .launches = launches ? KT_NEW(arena, double, launches) : NULL};
   if (launches) kt_get_integer(in, launches, launches);
   for (int i = 0; i < launches; i++) timing.launches[i] = get_seconds(in);
   return timing;

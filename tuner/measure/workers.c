@@ -75,13 +75,14 @@ kt_status kt_start_workers(kt_tune_context *tuner) {
   const kt_listener *listener = &tuner->setting.listener;
   for (int i = 0; i < options->worker_count; i++) {
     kt_runner_options how = {
-        options->workers[i],
-        tuner->setting.target->device.backend,
-        options->device_index,
-        options->worker_count > 1 ? shared_retry_seconds : lone_retry_seconds,
-        options->seconds ? options->started + options->seconds * grace : 0,
-        options->interrupted,
-        options->worker_count > 1 ? (kt_listener){0} : *listener, /* it is heard on one thread */
+        .command = options->workers[i],
+        .backend = tuner->setting.target->device.backend,
+        .device_index = options->device_index,
+        .retry_seconds = options->worker_count > 1 ? shared_retry_seconds : lone_retry_seconds,
+        .deadline = options->seconds ? options->started + options->seconds * grace : 0,
+        .interrupted = options->interrupted,
+        .listener = options->worker_count > 1 ? (kt_listener){0}
+                                              : *listener, /* it is heard on one thread */
     };
     kt_runner *runner;
     KT_TRY(kt_runner_open(tuner->arena, &how, &runner));

@@ -27,7 +27,8 @@ static void free_booster(void *resource) {
 }
 
 kt_cost_model *kt_cost_model_create(kt_arena *arena, bool is_analytic) {
-  kt_cost_model *model = kt_duplicate(arena, &(kt_cost_model){arena, is_analytic}, sizeof *model);
+  kt_cost_model *model = kt_duplicate(
+      arena, &(kt_cost_model){.arena = arena, .is_analytic = is_analytic}, sizeof *model);
   kt_arena_defer(arena, free_booster, model);
   return model;
 }
@@ -139,8 +140,10 @@ kt_status kt_cost_model_learn(kt_cost_model *model, const kt_task_list *tasks) {
   if (attempts < FEWEST_ROWS || (model->booster && own <= model->learnt * growth)) return NULL;
   model->learnt = own;
   kt_arena *scratch = kt_arena_child(model->arena);
-  lesson l = {0, KT_NEW(scratch, float, (size_t)attempts *COLUMNS),
-              KT_NEW(scratch, float, attempts), KT_NEW(scratch, float, attempts)};
+  lesson l = {.rows = 0,
+              .features = KT_NEW(scratch, float, (size_t)attempts *COLUMNS),
+              .labels = KT_NEW(scratch, float, attempts),
+              .weights = KT_NEW(scratch, float, attempts)};
   for (int i = 0; i < tasks->count; i++) {
     add_task(model, tasks->items[i], 1 + attempts / MOST_ROWS, &l);
   }

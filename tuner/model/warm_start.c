@@ -30,7 +30,8 @@ static const kt_kernel_instance *case_of(const kt_tune_context *tuner, const kt_
 kt_status kt_warm_start(kt_tune_context *tuner) {
   kt_arena *arena = tuner->arena;
   const kt_setting *setting = &tuner->setting;
-  kt_log_filter scope = {0, kt_target_identity(arena, setting->target), .has_all_families = true};
+  kt_log_filter scope = {
+      .family = 0, .device = kt_target_identity(arena, setting->target), .has_all_families = true};
   kt_ranking_list all = {0};
   KT_TRY(kt_log_keys(setting->log, arena, &scope, &all));
   KT_LIST(const kt_ranking *) fit = {0};

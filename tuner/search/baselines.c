@@ -13,7 +13,7 @@ static kt_status propose_random(kt_search *search, kt_proposal *proposal) {
 static bool point_of_grid(const kt_space *space, int64_t position, kt_schedule *point) {
   const kt_variant *variant = space->variants.items[position % space->variants.count];
   position /= space->variants.count;
-  *point = (kt_schedule){variant};
+  *point = (kt_schedule){.variant = variant};
   for (int knob = 0; knob < variant->template->knob_count; knob++) {
     point->values[knob] = variant->choices[knob].values[position % variant->choices[knob].count];
     position /= variant->choices[knob].count;
@@ -49,8 +49,9 @@ static kt_status propose_genetic(kt_search *search, kt_proposal *proposal) {
 }
 
 kt_status kt_find_strategy(const char *name, const kt_strategy **strategy) {
-  static const kt_strategy random = {"random", propose_random}, grid = {"grid", propose_grid},
-                           genetic = {"genetic", propose_genetic};
+  static const kt_strategy random = {.name = "random", .propose = propose_random},
+                           grid = {.name = "grid", .propose = propose_grid},
+                           genetic = {.name = "genetic", .propose = propose_genetic};
   static const kt_strategy *const strategies[] = {&kt_guided_strategy, &random, &grid, &genetic};
   for (int i = 0; i < KT_COUNT(strategies); i++) {
     *strategy = strategies[i];

@@ -26,7 +26,7 @@ static kt_status sort_by_promise(kt_search *search, const kt_proposal *proposal,
                                  kt_schedule_list *schedules) {
   kt_arena *arena = proposal->arena;
   kt_schedule_list fresh = {0};
-  kt_map seen = {arena};
+  kt_map seen = {.arena = arena};
   for (int i = 0; i < schedules->count; i++) {
     kt_schedule *schedule = &schedules->items[i];
     if (kt_task_has_tried(proposal->task, schedule)) continue;
@@ -38,7 +38,8 @@ static kt_status sort_by_promise(kt_search *search, const kt_proposal *proposal,
   KT_TRY(kt_cost_model_score(search->model, arena, proposal->task, fresh, &scores));
   scored *order = KT_NEW(arena, scored, fresh.count);
   for (int i = 0; i < fresh.count; i++) {
-    order[i] = (scored){&fresh.items[i], scores[i] + 0.02 * kt_random_unit(&search->random)};
+    order[i] = (scored){.schedule = &fresh.items[i],
+                        .score = scores[i] + 0.02 * kt_random_unit(&search->random)};
   }
   qsort(order, (size_t)fresh.count, sizeof *order, compare_scores);
   *schedules = (kt_schedule_list){0};
@@ -182,4 +183,4 @@ static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
   return NULL;
 }
 
-const kt_strategy kt_guided_strategy = {"guided", propose_guided};
+const kt_strategy kt_guided_strategy = {.name = "guided", .propose = propose_guided};

@@ -82,7 +82,7 @@ static kt_status apply(kt_arena *arena, kt_bytes text, kt_preset *p) {
 }
 
 static kt_status read_text(kt_arena *arena, const char *name, kt_bytes *text) {
-  kt_text names = {arena};
+  kt_text names = {.arena = arena};
   for (int i = 0; i < KT_COUNT(built_ins); i++) {
     *text = (kt_bytes){built_ins[i].text, strlen(built_ins[i].text)};
     if (strcmp(name, built_ins[i].name) == 0) return NULL;

@@ -54,7 +54,7 @@ static kt_turn_list allot_defaults(const kt_tune_context *tuner, kt_arena *arena
   int64_t trials = tuner->options->trials;
   bool can_compare = !trials || trials >= 3 * (int64_t)tuner->tasks.count;
   kt_turn_list turns = {0};
-  kt_map taken = {arena};
+  kt_map taken = {.arena = arena};
   for (int p = 0, has_more = 1; has_more && turns.count < room;) {
     kt_task *heaviest = NULL;
     has_more = 0;
@@ -73,7 +73,7 @@ static kt_turn_list allot_defaults(const kt_tune_context *tuner, kt_arena *arena
     }
     if (heaviest) {
       kt_map_put(&taken, &heaviest, sizeof(kt_task *), heaviest);
-      KT_PUSH(arena, turns, (kt_turn){heaviest, heaviest->has_no_default});
+      KT_PUSH(arena, turns, (kt_turn){.task = heaviest, .candidates = heaviest->has_no_default});
     } else if (!can_compare || turns.count) {
       break;
     } else {
@@ -160,7 +160,10 @@ kt_turn_list kt_allot_turns(kt_tune_context *tuner, kt_arena *arena, double seco
     if (task->is_finished || is_unmeasured(task) || has_converged(tuner, task, total)) continue;
     double cost = cost_of(tuner, task);
     KT_PUSH(arena, bids,
-            (bid){task, cost, expected_gain(task) / cost, was_left_unsearched(tuner, task)});
+            (bid){.task = task,
+                  .cost = cost,
+                  .worth = expected_gain(task) / cost,
+                  .is_owed = was_left_unsearched(tuner, task)});
   }
   tuner->has_converged = !bids.count;
   if (bids.count) qsort(bids.items, (size_t)bids.count, sizeof(bid), compare_bids);
@@ -169,7 +172,7 @@ kt_turn_list kt_allot_turns(kt_tune_context *tuner, kt_arena *arena, double seco
     double affordable = (seconds - confirmation) / bids.items[i].cost;
     int candidates = (int)fmin((double)kt_lesser(room, options->preset.batch), affordable);
     if (candidates < 1) continue;
-    KT_PUSH(arena, turns, (kt_turn){bids.items[i].task, candidates});
+    KT_PUSH(arena, turns, (kt_turn){.task = bids.items[i].task, .candidates = candidates});
     room -= candidates;
   }
   return turns;

@@ -36,12 +36,12 @@ kt_task *kt_find_task(const kt_tune_context *tuner, const kt_record_key *key) {
 
 kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance) {
   kt_arena *arena = tuner->arena;
-  kt_task task = {arena,
-                  instance,
-                  kt_record_key_of(arena, instance),
+  kt_task task = {.arena = arena,
+                  .instance = instance,
+                  .key = kt_record_key_of(arena, instance),
                   .is_emulated = tuner->stamp.is_emulated,
-                  .tried = {arena},
-                  .fingerprints = {arena},
+                  .tried = {.arena = arena},
+                  .fingerprints = {.arena = arena},
                   .units = &tuner->units};
   return kt_duplicate(arena, &task, sizeof task);
 }
@@ -57,8 +57,8 @@ static kt_task *task_for(kt_tune_context *tuner, const kt_program *program,
                kt_duplicate(arena, &position, sizeof position));
   }
   if (!is_in_shard(tuner, workload)) return NULL;
-  kt_task *task =
-      kt_find_task(tuner, &(kt_record_key){workload->text, .layouts = instance->layouts});
+  kt_task *task = kt_find_task(
+      tuner, &(kt_record_key){.workload = workload->text, .layouts = instance->layouts});
   if (!task) {
     task = kt_make_task(tuner, instance);
     const char *text = key_text(arena, &task->key);
@@ -81,7 +81,8 @@ static kt_status find_leaders(kt_arena *arena, int index, void *context) {
 kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
                                   const kt_layout_assignment *assignment) {
   kt_arena *arena = tuner->arena;
-  kt_layout_candidate layout = {assignment, KT_NEW(arena, kt_task *, assignment->instances.count)};
+  kt_layout_candidate layout = {.assignment = assignment,
+                                .tasks = KT_NEW(arena, kt_task *, assignment->instances.count)};
   int first = tuner->tasks.count;
   for (int i = 0; i < assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &assignment->instances.items[i];
@@ -116,8 +117,10 @@ static double estimate_of(const kt_layout_candidate *layout) {
 
 kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program) {
   const kt_setting *setting = &tuner->setting;
-  kt_tune_model model = {program, kt_layout_assigner_create(tuner->arena, program, setting->target,
-                                                            setting->threads, setting->is_strict)};
+  kt_tune_model model = {.program = program,
+                         .assigner =
+                             kt_layout_assigner_create(tuner->arena, program, setting->target,
+                                                       setting->threads, setting->is_strict)};
   kt_assignment_list assignments;
   KT_TRY(kt_uniform_assignments(model.assigner, &assignments));
   KT_TRY(kt_lookup_create(tuner->arena, program, setting, &model.lookup));

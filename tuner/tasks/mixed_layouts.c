@@ -43,7 +43,7 @@ static kt_status consider(kt_tune_context *tuner, kt_tune_model *model) {
     if (!kt_layout_is_measured(&model->layout_candidates.items[p])) return NULL;
   }
   if (model->layout_candidates.count < 2 || !kt_program_is_model(model->program)) return NULL;
-  cost_context a = {tuner, model, kt_arena_child(tuner->arena)};
+  cost_context a = {.tuner = tuner, .model = model, .arena = kt_arena_child(tuner->arena)};
   double seconds;
   const kt_layout *layouts =
       kt_search_layouts(a.arena, model->program, tuner->setting.target, call_cost, &a, &seconds);

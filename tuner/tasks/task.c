@@ -31,7 +31,7 @@ static void note_attempt(kt_task *task, const kt_schedule *schedule, double rati
     return;
   }
   kt_task_mark_tried(task, schedule);
-  KT_PUSH(task->arena, task->attempts, (kt_attempt){*schedule, ratio});
+  KT_PUSH(task->arena, task->attempts, (kt_attempt){.schedule = *schedule, .ratio = ratio});
 }
 
 /* An emulator's times rank among themselves here, though never in the log. */

@@ -26,7 +26,7 @@ static kt_status find_test_vectors(kt_worker *worker, const char *text,
   if (*vectors) return NULL;
   if (worker->test_vector_bytes > MOST_TEST_VECTOR_BYTES) {
     kt_arena_destroy(worker->test_vectors.arena);
-    worker->test_vectors = (kt_map){kt_arena_child(worker->arena)};
+    worker->test_vectors = (kt_map){.arena = kt_arena_child(worker->arena)};
     worker->test_vector_bytes = 0;
   }
   const kt_workload *workload;
@@ -213,7 +213,8 @@ static kt_status repeat(kt_worker *worker, const candidate *c, double seconds,
     kt_argument *own = kt_duplicate(arena, c->arguments, (size_t)c->count * sizeof *own);
     for (int i = 0; i < c->count; i++) {
       if (!c->cold_bytes[i]) continue;
-      own[i] = (kt_argument){&worker->cold_weights, kt_next_cold_weights(worker, c->cold_bytes[i])};
+      own[i] = (kt_argument){.memory = &worker->cold_weights,
+                             .offset = kt_next_cold_weights(worker, c->cold_bytes[i])};
     }
     for (int k = 0; k < c->launches.count; k++) {
       KT_PUSH(arena, launches, c->launches.items[k]);
@@ -229,7 +230,7 @@ kt_status kt_serve_check(kt_worker *worker, kt_exchange *exchange) {
   kt_session *session = &worker->session;
   candidate c = {0};
   KT_TRY(read_candidate(worker, exchange, &c));
-  kt_loaded_candidate made = {NULL, c.launches.count, 1};
+  kt_loaded_candidate made = {.sequence = NULL, .launches = c.launches.count, .repeats = 1};
   KT_TRY(kt_hold_sequence(worker, session->arena, c.launches.items, made.launches, &made.sequence));
   kt_timing timing = {0};
   const char *fault;
@@ -244,7 +245,8 @@ kt_status kt_serve_check(kt_worker *worker, kt_exchange *exchange) {
            room = session->model_bytes + (bytes < LARGE_WEIGHT ? bytes : 0);
     KT_TRY(kt_grow_cold_weights(worker, room > bytes ? room : bytes));
     if (!worker->device.driver->uses_host_memory) continue;
-    KT_PUSH(session->arena, made.weights, (kt_cold_weight){&c.arguments[i], c.cold_bytes[i]});
+    KT_PUSH(session->arena, made.weights,
+            (kt_cold_weight){.argument = &c.arguments[i], .bytes = c.cold_bytes[i]});
   }
   if (!worker->device.driver->uses_host_memory) KT_TRY(repeat(worker, &c, timing.total, &made));
   KT_PUSH(session->arena, session->loaded, made);

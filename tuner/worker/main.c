@@ -50,7 +50,7 @@ static bool is_under_qemu(kt_arena *arena) {
 
 /* A kernel that hangs must not outlive its tuner. */
 static void *leave_with_tuner(void *unused) {
-  struct pollfd input = {STDIN_FILENO, POLLRDHUP};
+  struct pollfd input = {.fd = STDIN_FILENO, .events = POLLRDHUP};
   while (poll(&input, 1, -1) <= 0) continue;
   sleep(1);
   _exit(EXIT_FAILURE);

@@ -14,7 +14,7 @@ static void free_context(void *context) {
 
 static kt_status bind_ports(kt_session *session, kt_reader *in, kt_context *context) {
   const kt_model *model = session->model;
-  kt_random random = {(uint64_t)kt_get_integer(in, 0, INT64_MAX)};
+  kt_random random = {.state = (uint64_t)kt_get_integer(in, 0, INT64_MAX)};
   int inputs = kt_model_input_count(model), outputs = kt_model_output_count(model);
   kt_get_integer(in, inputs, inputs);
   for (int i = 0; i < inputs; i++) {
@@ -72,7 +72,8 @@ kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange) {
   in->failed |= !session->context;
   KT_TRY(kt_check_frame(in));
   int steps = session->model->artifact.steps.count;
-  kt_timing timing = {0, by_launch ? KT_NEW(exchange->arena, double, steps) : NULL};
+  kt_timing timing = {.total = 0,
+                      .launches = by_launch ? KT_NEW(exchange->arena, double, steps) : NULL};
   for (int run = 0; run < runs; run++) {
     double start = kt_now();
     KT_TRY(kt_context_run_timed(session->context, &timing));

@@ -86,7 +86,8 @@ static void find_period(analysis *a) {
     const kt_shape *shape = &workload->tensors[i].shape;
     if (i >= workload->operand_count) axes[a->axis] = period;
     for (int axis = 0; i < workload->operand_count && axis < shape->rank; axis++) {
-      if (a->needed[i] >> axis & 1) axes[axis] = (kt_period){0, shape->dims[axis], a->prime};
+      if (a->needed[i] >> axis & 1)
+        axes[axis] = (kt_period){.begin = 0, .end = shape->dims[axis], .length = a->prime};
     }
   }
 }

@@ -12,7 +12,7 @@ static kt_status fill_input(const kt_worker *worker, kt_arena *arena, int port, 
   bool is_near = device->driver->uses_host_memory;
   void *contents = is_near ? memory->handle : kt_allocate(arena, memory->size, 1);
   int64_t elements = (int64_t)(memory->size / kt_dtype_size(dtype));
-  kt_fill_random(&(kt_random){(uint64_t)port}, dtype, elements, contents);
+  kt_fill_random(&(kt_random){.state = (uint64_t)port}, dtype, elements, contents);
   if (is_near) return NULL;
   return device->driver->upload(device->handle, memory, (kt_bytes){contents, memory->size});
 }

@@ -14,7 +14,7 @@ void kt_put_facts(kt_text *out, const kt_device_facts *facts) {
 }
 
 kt_device_facts kt_get_facts(kt_reader *in) {
-  kt_device_facts facts = {(kt_backend)kt_get_integer(in, 0, KT_BACKEND_COUNT - 1)};
+  kt_device_facts facts = {.backend = (kt_backend)kt_get_integer(in, 0, KT_BACKEND_COUNT - 1)};
   snprintf(facts.architecture, sizeof facts.architecture, "%s", kt_get_string(in));
   kt_set_device_model(&facts, kt_get_string(in));
   facts.cores = kt_get_integer(in, 0, 1 << 20);
@@ -54,7 +54,7 @@ kt_dtype kt_get_dtype(kt_reader *in) {
 }
 
 kt_buffer kt_get_buffer(kt_reader *in) {
-  kt_buffer buffer = {(kt_storage)kt_get_integer(in, KT_OPERAND, KT_TEMPORARY)};
+  kt_buffer buffer = {.storage = (kt_storage)kt_get_integer(in, KT_OPERAND, KT_TEMPORARY)};
   kt_packing *packing = &buffer.packing;
   buffer.dtype = kt_get_dtype(in);
   buffer.elements = kt_get_integer(in, 0, KT_MAX_ELEMENTS);

@@ -19,7 +19,7 @@ static void let_go(void *resource) {
 }
 
 static holding *hold(const kt_worker *worker, kt_arena *arena) {
-  holding *held = kt_duplicate(arena, &(holding){&worker->device}, sizeof *held);
+  holding *held = kt_duplicate(arena, &(holding){.device = &worker->device}, sizeof *held);
   kt_arena_defer(arena, let_go, held);
   return held;
 }
@@ -105,7 +105,7 @@ size_t kt_next_cold_weights(kt_worker *worker, size_t bytes) {
 }
 
 kt_launch kt_get_launch(const kt_worker *worker, kt_reader *in) {
-  kt_launch launch = {NULL, kt_get_kernel_entry(in, worker->units.count)};
+  kt_launch launch = {.code = NULL, .kernel = kt_get_kernel_entry(in, worker->units.count)};
   if (!in->failed) launch.code = worker->units.items[launch.kernel.unit];
   return launch;
 }

@@ -55,7 +55,8 @@ static kt_status serve_reset(kt_worker *worker, kt_exchange *exchange) {
   size_t model_bytes = (size_t)kt_get_integer(&exchange->in, 0, KT_LARGEST_FRAME);
   KT_TRY(kt_check_frame(&exchange->in));
   kt_arena_destroy(worker->session.arena);
-  worker->session = (kt_session){kt_arena_child(worker->arena), threads, model_bytes};
+  worker->session = (kt_session){
+      .arena = kt_arena_child(worker->arena), .threads = threads, .model_bytes = model_bytes};
   if (!unloads) return NULL;
   kt_arena_destroy(worker->code_arena);
   worker->code_arena = kt_arena_child(worker->arena);
@@ -99,7 +100,7 @@ static kt_status read_frame(kt_arena *arena, int input, kt_bytes *frame) {
 }
 
 static kt_status answer(kt_worker *worker, kt_arena *arena, kt_bytes request, int output) {
-  kt_exchange exchange = {arena, kt_reader_of(request), {arena}};
+  kt_exchange exchange = {.arena = arena, .in = kt_reader_of(request), .out = {.arena = arena}};
   kt_put_integer(&exchange.out, KT_OK);
   kt_status status = dispatch(worker, &exchange);
   if (status) {
@@ -108,7 +109,7 @@ static kt_status answer(kt_worker *worker, kt_arena *arena, kt_bytes request, in
     kt_put_string(&exchange.out, kt_status_message(status));
     kt_status_free(status);
   }
-  kt_text frame = {arena};
+  kt_text frame = {.arena = arena};
   kt_put_integer(&frame, (int64_t)exchange.out.size);
   kt_append_bytes(&frame, exchange.out.data, exchange.out.size);
   return kt_write_all(output, frame.data, frame.size) ? NULL : kt_fail_errno("cannot reply");
@@ -116,9 +117,11 @@ static kt_status answer(kt_worker *worker, kt_arena *arena, kt_bytes request, in
 
 kt_status kt_serve(kt_arena *arena, int input, int output, bool is_emulated) {
   kt_worker *worker = KT_NEW(arena, kt_worker, 1);
-  *worker =
-      (kt_worker){arena, is_emulated, .session = {kt_arena_child(arena), 1},
-                  .code_arena = kt_arena_child(arena), .test_vectors = {kt_arena_child(arena)}};
+  *worker = (kt_worker){.arena = arena,
+                        .is_emulated = is_emulated,
+                        .session = {.arena = kt_arena_child(arena), .threads = 1},
+                        .code_arena = kt_arena_child(arena),
+                        .test_vectors = {.arena = kt_arena_child(arena)}};
   kt_status status = NULL;
   if (!kt_write_all(output, KT_GREETING, strlen(KT_GREETING)))
     status = kt_fail_errno("cannot greet");

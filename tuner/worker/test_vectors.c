@@ -39,7 +39,9 @@ static kt_status evaluate_part(kt_arena *arena, int part, void *context) {
 
 static kt_status evaluate_stages(kt_arena *arena, kt_tensor *tensors, int first, int end) {
   for (int stage = first; stage < end; stage++) {
-    evaluation job = {tensors, stage, kt_allocate(arena, bytes_of(&tensors[stage]), 1)};
+    evaluation job = {.tensors = tensors,
+                      .stage = stage,
+                      .result = kt_allocate(arena, bytes_of(&tensors[stage]), 1)};
     int parts = (int)kt_ceil_quotient(kt_shape_elements(&tensors[stage].shape), PART);
     KT_TRY(kt_parallel_for(arena, parts, kt_usable_cores(), evaluate_part, &job));
     tensors[stage].data = job.result;
@@ -65,7 +67,7 @@ static float scale_of(kt_arena *arena, const kt_workload *workload, int operand)
 /* Tame operands suit logarithms, roots and indices into an axis of one. */
 static void invent_operands(kt_arena *arena, const kt_workload *workload, bool are_tame,
                             kt_tensor *tensors) {
-  kt_random random = {workload->key};
+  kt_random random = {.state = workload->key};
   for (int i = 0; i < workload->operand_count; i++) {
     int64_t count = kt_shape_elements(&tensors[i].shape);
     void *data = kt_allocate(arena, bytes_of(&tensors[i]), 1);
@@ -86,7 +88,7 @@ typedef struct survey {
 
 static survey survey_of(const kt_tensor *tensor) {
   int64_t count = kt_shape_elements(&tensor->shape);
-  if (tensor->dtype != KT_FLOAT32) return (survey){0, count};
+  if (tensor->dtype != KT_FLOAT32) return (survey){.size = 0, .finite = count};
   const float *reals = tensor->data;
   survey s = {0};
   for (int64_t i = 0; i < count; i++) {

@@ -39,8 +39,8 @@ static kt_status take_sample(kt_worker *worker, const kt_loaded_candidate *loade
   const kt_session *session = &worker->session;
   for (int i = 0; i < loaded_id->weights.count; i++) {
     const kt_cold_weight *weight = &loaded_id->weights.items[i];
-    *weight->argument =
-        (kt_argument){&worker->cold_weights, kt_next_cold_weights(worker, weight->bytes)};
+    *weight->argument = (kt_argument){.memory = &worker->cold_weights,
+                                      .offset = kt_next_cold_weights(worker, weight->bytes)};
   }
   if (session->vectors && worker->device.driver->uses_host_memory) rewrite_inputs(session);
   kt_status status = worker->device.driver->run(loaded_id->sequence, timing);

@@ -67,7 +67,7 @@ static kt_status run_nvrtc(const toolchain *tools, const char *source, build *jo
 static kt_status assemble(kt_arena *scratch, const toolchain *tools, const char *source,
                           kt_text *unit, kt_object *object) {
   const kt_nvrtc_api *api = &tools->nvrtc.api;
-  build *job = kt_duplicate(scratch, &(build){api}, sizeof *job);
+  build *job = kt_duplicate(scratch, &(build){.api = api}, sizeof *job);
   kt_arena_defer(scratch, destroy_program, job);
   kt_status cause = run_nvrtc(tools, source, job);
   const char *log =
@@ -81,17 +81,17 @@ static kt_status assemble(kt_arena *scratch, const toolchain *tools, const char 
   kt_put_bytes(unit, fetch(scratch, job->program, api->nvrtcGetCUBINSize, api->nvrtcGetCUBIN));
   kt_put_string(unit, ptx);
   /* The unit ends with the PTX and a zero byte. */
-  *object = (kt_object){{unit->data, unit->size},
-                        spilled_bytes(log),
-                        source,
-                        unit->data + unit->size - strlen(ptx) - 1};
+  *object = (kt_object){.bytes = {unit->data, unit->size},
+                        .spilled_bytes = spilled_bytes(log),
+                        .source = source,
+                        .assembly = unit->data + unit->size - strlen(ptx) - 1};
   return NULL;
 }
 
 static kt_status compile(kt_arena *arena, void *tools, const kt_routine *routine, int first_entry,
                          bool wants_listings, kt_object *object) {
   (void)wants_listings; /* They cost nothing. */
-  kt_text source = {arena}, unit = {arena};
+  kt_text source = {.arena = arena}, unit = {.arena = arena};
   kt_print_prelude(&source, &kt_cuda_dialect);
   kt_print_kernels(&source, &kt_cuda_dialect, routine, first_entry);
   kt_arena *scratch = kt_arena_child(arena);
@@ -100,4 +100,8 @@ static kt_status compile(kt_arena *arena, void *tools, const kt_routine *routine
   return status;
 }
 
-const kt_generator kt_cuda_generator = {"cu", "ptx", open_toolchain, compile, NULL};
+const kt_generator kt_cuda_generator = {.source_suffix = "cu",
+                                        .assembly_suffix = "ptx",
+                                        .open = open_toolchain,
+                                        .compile = compile,
+                                        .link = NULL};

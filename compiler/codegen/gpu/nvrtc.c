@@ -33,7 +33,7 @@ static kt_status check_architecture(kt_arena *arena, const kt_nvrtc *nvrtc, int 
   nvrtc->api.nvrtcGetNumSupportedArchs(&count);
   int *known = KT_NEW(arena, int, count + 1);
   nvrtc->api.nvrtcGetSupportedArchs(known);
-  kt_text list = {arena};
+  kt_text list = {.arena = arena};
   for (int i = 0; i < count; i++) {
     if (known[i] == capability) return NULL;
     kt_append(&list, "%ssm_%d", i ? ", " : "", known[i]);

@@ -33,7 +33,7 @@ static kt_printed_value add_terms(kt_printer *p, const kt_expr *sum, const term 
     bound += magnitude(terms[i].operand) * fabs((double)terms[i].factor);
     home = kt_inner_scope(home, terms[i].value.home);
   }
-  kt_text text = {p->arena};
+  kt_text text = {.arena = p->arena};
   for (int i = 0; i < count; i++) {
     kt_append(&text, "%s%s%s", i ? " + " : "", bound <= INT32_MAX ? "" : "(u64)",
               terms[i].value.text);
@@ -42,13 +42,13 @@ static kt_printed_value add_terms(kt_printer *p, const kt_expr *sum, const term 
   }
   /* An offset is left in place, where the device's compiler folds it into an address. */
   if (sum->number && bound <= INT32_MAX)
-    return (kt_printed_value){kt_format(p->arena, "(%s)", text.data), home};
+    return (kt_printed_value){.text = kt_format(p->arena, "(%s)", text.data), .home = home};
   return kt_name_value(p, sum->flags & KT_CHANGES ? p->scope : home, kt_scalar_type(sum),
                        text.data);
 }
 
 static term term_of(kt_printer *p, const kt_expr *operand, int64_t factor, int lane) {
-  return (term){operand, factor, kt_print_scalar(p, operand, lane)};
+  return (term){.operand = operand, .factor = factor, .value = kt_print_scalar(p, operand, lane)};
 }
 
 /* A sum is its constant, plus its innermost terms, plus the rest; each part is shared on its own.

@@ -18,7 +18,8 @@ void kt_print_line(kt_printer *p, const char *format, ...) {
 
 static void open_scope(kt_printer *p) {
   kt_text_scope *scope = KT_NEW(p->arena, kt_text_scope, 1);
-  *scope = (kt_text_scope){p->scope, p->scope ? p->scope->depth + 1 : 1, .text = {p->arena}};
+  *scope = (kt_text_scope){
+      .outer = p->scope, .depth = p->scope ? p->scope->depth + 1 : 1, .text = {.arena = p->arena}};
   p->scope = scope;
 }
 
@@ -147,7 +148,7 @@ static void declare_buffer(kt_text *out, const kt_printer *p, int index) {
 
 static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, int entry) {
   p->lanes = kernel->lanes;
-  p->values = (kt_map){p->arena};
+  p->values = (kt_map){.arena = p->arena};
   p->uses_buffer = KT_NEW(p->arena, bool, p->routine->buffers.count);
   p->may_have_barriers = kt_shared_offset(p->routine, p->routine->buffers.count) > 0;
   open_scope(p);
@@ -167,7 +168,10 @@ static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, i
 void kt_print_kernels(kt_text *out, const kt_dialect *dialect, const kt_routine *routine,
                       int first_entry) {
   for (int i = 0; i < routine->kernels.count; i++) {
-    kt_printer printer = {kt_arena_child(out->arena), dialect, routine, routine->pool};
+    kt_printer printer = {.arena = kt_arena_child(out->arena),
+                          .dialect = dialect,
+                          .routine = routine,
+                          .pool = routine->pool};
     print_kernel(out, &printer, routine->kernels.items[i], first_entry + i);
     kt_arena_destroy(printer.arena);
   }

@@ -21,7 +21,7 @@ static const kt_printed_value *recall(const kt_printer *p, const kt_expr *e, int
 
 static kt_printed_value remember(kt_printer *p, const kt_expr *e, int lane,
                                  kt_printed_value value) {
-  known_value known = {value, p->statements};
+  known_value known = {.value = value, .statement = p->statements};
   kt_map_put(&p->values, (int[]){e->id, lane}, 2 * sizeof(int),
              kt_duplicate(p->arena, &known, sizeof known));
   return value;
@@ -29,7 +29,7 @@ static kt_printed_value remember(kt_printer *p, const kt_expr *e, int lane,
 
 const char *kt_bind_variable(kt_printer *p, const kt_expr *variable) {
   const char *name = kt_format(p->arena, "x%" PRId64, variable->number);
-  return remember(p, variable, 0, (kt_printed_value){name, p->scope}).text;
+  return remember(p, variable, 0, (kt_printed_value){.text = name, .home = p->scope}).text;
 }
 
 kt_printed_value kt_name_value(kt_printer *p, kt_text_scope *home, const char *type,
@@ -37,7 +37,7 @@ kt_printed_value kt_name_value(kt_printer *p, kt_text_scope *home, const char *t
   const char *name = kt_format(p->arena, "t%d", p->names++);
   if (p->may_have_barriers && strcmp(type, "bool") == 0) type = "flag";
   kt_append(&home->text, "%*sconst %s %s = %s;\n", 2 * home->depth, "", type, name, definition);
-  return (kt_printed_value){name, home};
+  return (kt_printed_value){.text = name, .home = home};
 }
 
 const char *kt_scalar_type(const kt_expr *e) {
@@ -136,12 +136,13 @@ static const kt_expr *lane_number(kt_pool *pool, const kt_expr *lane, void *numb
 }
 
 kt_printed_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane) {
-  if (e->op == KT_CONSTANT) return (kt_printed_value){literal(p->arena, e), p->body};
+  if (e->op == KT_CONSTANT)
+    return (kt_printed_value){.text = literal(p->arena, e), .home = p->body};
   if (!(e->flags & KT_VARIES)) lane = 0;
   const kt_printed_value *known = recall(p, e, lane);
   if (known) return *known;
 
-  kt_printed_value value = {NULL, p->scope};
+  kt_printed_value value = {.text = NULL, .home = p->scope};
   if ((e->op == KT_READ || e->op == KT_CHECKED) && lane >= kt_lanes_of(p, e)) {
     value.text = literal(p->arena, kt_zero(p->pool, e->type));
   } else if (is_whole(p, e)) {
@@ -163,7 +164,7 @@ kt_printed_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane) {
 }
 
 static const char *join_lanes(kt_printer *p, const kt_expr *e, const char *type) {
-  kt_text text = {p->arena};
+  kt_text text = {.arena = p->arena};
   kt_append(&text, "%s%s%s(", p->dialect->vector_before, type, p->dialect->vector_after);
   for (int lane = 0; lane < p->lanes; lane++) {
     kt_append(&text, "%s%s", lane ? ", " : "", kt_print_scalar(p, e, lane).text);

@@ -58,12 +58,12 @@ static job *begin_job(kt_arena *arena, const toolchain *tools, const kt_routine 
   const kt_target *target = &tools->target;
   job *j = KT_NEW(arena, job, 1);
   LLVMContextRef context = LLVMContextCreate();
-  j->emitter = (kt_emitter){arena,
-                            target,
-                            routine,
-                            context,
-                            LLVMModuleCreateWithNameInContext("kerntune", context),
-                            LLVMCreateBuilderInContext(context)};
+  j->emitter = (kt_emitter){.arena = arena,
+                            .target = target,
+                            .routine = routine,
+                            .context = context,
+                            .module = LLVMModuleCreateWithNameInContext("kerntune", context),
+                            .builder = LLVMCreateBuilderInContext(context)};
   j->machine = LLVMCreateTargetMachine(tools->llvm, target->triple, target->llvm_cpu,
                                        is_arm(target) ? ARM_FEATURES : "", LLVMCodeGenLevelDefault,
                                        LLVMRelocPIC, LLVMCodeModelSmall);
@@ -131,4 +131,8 @@ static kt_status link_unit(kt_arena *arena, void *tools, const kt_bytes *objects
                        unit);
 }
 
-const kt_generator kt_llvm_generator = {"ll", "s", open_toolchain, compile, link_unit};
+const kt_generator kt_llvm_generator = {.source_suffix = "ll",
+                                        .assembly_suffix = "s",
+                                        .open = open_toolchain,
+                                        .compile = compile,
+                                        .link = link_unit};

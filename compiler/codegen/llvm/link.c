@@ -34,7 +34,7 @@ static kt_status put(const char *path, kt_bytes contents) {
 
 /* The image starts at address 0 with the table of entries, so each address is also an offset. */
 static kt_bytes script_for(kt_arena *arena, int entries) {
-  kt_text script = {arena};
+  kt_text script = {.arena = arena};
   kt_append(&script, "SECTIONS {\n. = 0;\n.text : {\n");
   for (int i = 0; i < entries; i++) kt_append(&script, "LONG(DEFINED(k%d) ? k%d : -1)\n", i, i);
   kt_append(&script,

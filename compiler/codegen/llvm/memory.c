@@ -16,7 +16,11 @@ static access access_of(const kt_emitter *e, int buffer, const kt_expr *index) {
   kt_dtype dtype = e->routine->buffers.items[buffer].dtype;
   unsigned size = (unsigned)kt_dtype_size(dtype);
   LLVMTypeRef element = dtype == KT_FLOAT32 ? e->real : LLVMIntTypeInContext(e->context, 8 * size);
-  return (access){buffer, index, kt_walk_lanes(e->routine->pool, index), element, size};
+  return (access){.buffer = buffer,
+                  .index = index,
+                  .walk = kt_walk_lanes(e->routine->pool, index),
+                  .element = element,
+                  .alignment = size};
 }
 
 /* The terms of `index` that move with the innermost loop. */

@@ -129,7 +129,7 @@ CUresult cuCtxPopCurrent(CUcontext *left) {
 
 static void add_range(const void *start, size_t size) {
   if (context.range_count == MOST_RANGES) abort();
-  context.ranges[context.range_count++] = (ptx_range){(uintptr_t)start, size};
+  context.ranges[context.range_count++] = (ptx_range){.start = (uintptr_t)start, .size = size};
   context.objects++;
 }
 

@@ -103,9 +103,10 @@ static uint64_t integer_arithmetic(const ptx_instruction *in, const uint64_t x[4
       if (is_signed) return (uint64_t)((int64_t)a >> (shift > 63 ? 63 : shift));
       return shift > 63 ? 0 : a >> shift;
     case PTX_SHF: return ptx_has(in, PTX_LEFT) ? pair << funnel >> 32 : pair >> funnel;
-    case PTX_BFE: return ptx_narrow(a >> shift, (ptx_type){in->type.kind, (int)x[2]});
+    case PTX_BFE:
+      return ptx_narrow(a >> shift, (ptx_type){.kind = in->type.kind, .bits = (int)x[2]});
     case PTX_BFI: {
-      uint64_t field = ptx_narrow(UINT64_MAX, (ptx_type){'u', (int)x[3]}) << x[2];
+      uint64_t field = ptx_narrow(UINT64_MAX, (ptx_type){.kind = 'u', .bits = (int)x[3]}) << x[2];
       return (b & ~field) | (a << x[2] & field);
     }
     case PTX_PRMT: return permute(pair, x[2]);

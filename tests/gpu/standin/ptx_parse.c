@@ -54,8 +54,8 @@ static uint64_t literal_value(const char *word) {
 static int register_named(parser *p, const char *name) {
   ptx_kernel *k = p->kernel;
   ENTRY *entry;
-  if (!hsearch_r((ENTRY){(char *)name, (void *)(intptr_t)k->register_count}, ENTER, &entry,
-                 &p->names))
+  if (!hsearch_r((ENTRY){.key = (char *)name, .data = (void *)(intptr_t)k->register_count}, ENTER,
+                 &entry, &p->names))
     abort();
   if ((intptr_t)entry->data == k->register_count) {
     k->registers = grow(k->registers, k->register_count, sizeof *k->registers);
@@ -79,7 +79,7 @@ static bool read_opcode(char *opcode, ptx_instruction *instruction) {
       instruction->modifiers |= 1U << modifier;
     } else if (is_predicate || (strchr("usfb", word[0]) && isdigit(word[1]))) {
       instruction->source_type =
-          (ptx_type){word[0], is_predicate ? 1 : (int)strtol(word + 1, NULL, 10)};
+          (ptx_type){.kind = word[0], .bits = is_predicate ? 1 : (int)strtol(word + 1, NULL, 10)};
       if (!instruction->type.kind) instruction->type = instruction->source_type;
     } else if (position_in(ignored_names, word) < 0) {
       return false;
@@ -189,7 +189,7 @@ static bool read_item(parser *p, char **text) {
 }
 
 ptx_module *ptx_parse(const char *text) {
-  parser p = {calloc(1, sizeof *p.module)};
+  parser p = {.module = calloc(1, sizeof *p.module)};
   char *copy = strdup(text), *at = copy;
   if (!p.module || !copy) abort();
   for (char *comment = copy; (comment = strstr(comment, "//"));)

@@ -54,7 +54,7 @@ static ptx_fault access_memory(const machine *m, const thread *t, const ptx_inst
 /* A move that splits a register into the parts in braces, or joins them. */
 static void move_parts(const ptx_instruction *in, uint64_t *registers) {
   int parts = in->count - 1;
-  ptx_type part = {'b', in->type.bits / parts};
+  ptx_type part = {.kind = 'b', .bits = in->type.bits / parts};
   uint64_t whole = in->group_start == 0 ? registers[in->operands[parts]] : 0;
   for (int i = 0; i < parts; i++) {
     if (in->group_start == 0) {
@@ -108,13 +108,17 @@ ptx_fault ptx_run(const ptx_launch *launch, const ptx_range *ranges, int range_c
   const ptx_kernel *k = launch->kernel;
   size_t register_bytes = (size_t)k->register_count * sizeof(uint64_t),
          own_bytes = register_bytes + k->local_bytes;
-  machine m = {launch, ranges, range_count, malloc(k->shared_bytes + 1)};
+  machine m = {.launch = launch,
+               .ranges = ranges,
+               .range_count = range_count,
+               .shared = malloc(k->shared_bytes + 1)};
   thread *threads = calloc(launch->threads, sizeof *threads);
   unsigned char *memory = calloc(launch->threads, own_bytes);
   if (!m.shared || !threads || !memory) abort();
   for (unsigned i = 0; i < launch->threads; i++) {
     unsigned char *own = memory + i * own_bytes;
-    threads[i] = (thread){memcpy(own, k->registers, register_bytes), own + register_bytes};
+    threads[i] = (thread){.registers = memcpy(own, k->registers, register_bytes),
+                          .local = own + register_bytes};
     threads[i].registers[PTX_THREAD] = i;
   }
   ptx_fault fault = PTX_FINE;

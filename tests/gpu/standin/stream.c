@@ -75,17 +75,18 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
-  return append(stream, &(command){.to = (void *)(uintptr_t)to, from, size}, 1);
+  return append(stream, &(command){.to = (void *)(uintptr_t)to, .from = from, .size = size}, 1);
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
-  return append(stream, &(command){.to = to, (void *)(uintptr_t)from, size}, 1);
+  return append(stream, &(command){.to = to, .from = (void *)(uintptr_t)from, .size = size}, 1);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
-  command next = {{(const ptx_kernel *)function, grid_x, block_x}};
+  command next = {
+      .launch = {.kernel = (const ptx_kernel *)function, .blocks = grid_x, .threads = block_x}};
   bool is_plain =
       grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && !shared_bytes && !extra;
   if (!is_plain || grid_x == 0 || block_x == 0 ||
