@@ -102,9 +102,9 @@ kt_status kt_add_coverage(kt_coverage *coverage, const kt_setting *setting,
     const kt_choice *choice = &selection->choices[i];
     coverage->seconds += instance->count * choice->seconds;
     if (choice->origin == KT_FIXED) continue;
-    kt_record_key key = kt_record_key_of(coverage->call->arena, instance);
-    key.device = selection->device;
-    if (choice->is_unrestricted) key.layouts = instance->layouts;
+    kt_record_key key =
+        kt_record_key_on(coverage->call->arena, instance, selection->device,
+                         instance->space->is_restricted && !choice->is_unrestricted);
     search_state state = SEARCHED;
     KT_TRY(find_search(coverage, setting->log, &key, instance, choice, &state));
     note_workload(coverage, instance->space->nest->problem.workload, state);

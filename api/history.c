@@ -61,8 +61,8 @@ static kt_record best_by(kt_arena *arena, kt_trial_list trials, int64_t date) {
 }
 
 static kt_status read_case(kt_arena *arena, model_findings *all, case_findings *found) {
-  kt_record_key key = kt_record_key_of(arena, found->instance);
-  key.device = all->selection->device;
+  kt_record_key key = kt_record_key_on(arena, found->instance, all->selection->device,
+                                       found->instance->space->is_restricted);
   kt_trial_list trials;
   KT_TRY(kt_log_trials(all->setting.log, arena, &key, &trials));
   for (const kt_trial *trial = trials.items; trial != trials.items + trials.count; trial++) {
@@ -179,10 +179,10 @@ static json_t *json_candidates(kt_arena *arena, const case_findings *found) {
 static json_t *json_case(kt_arena *arena, const case_findings *found) {
   const kt_workload *workload = found->workload;
   return json_pack("{ss ss ss si so sf ss ss so so so}", "text", workload->text, "label",
-                   workload->label, "layouts", found->instance->layouts, "count",
-                   found->instance->count, "flops", kt_json_number(workload->flops), "bytes",
-                   bytes_of(workload), "origin", kt_origin_name(found->choice->origin), "schedule",
-                   kt_schedule_text(arena, &found->choice->schedule), "default_ms",
+                   workload->label, "layouts", kt_io_layouts_text(arena, &found->instance->layouts),
+                   "count", found->instance->count, "flops", kt_json_number(workload->flops),
+                   "bytes", bytes_of(workload), "origin", kt_origin_name(found->choice->origin),
+                   "schedule", kt_schedule_text(arena, &found->choice->schedule), "default_ms",
                    kt_json_number(found->default_seconds * 1e3), "best_ms",
                    kt_json_number(found->choice->seconds * 1e3), "candidates",
                    json_candidates(arena, found));

@@ -36,7 +36,7 @@ static void describe(kt_arena *arena, const kt_program *program, const kt_settin
     KT_PUSH(arena, artifact->notes,
             (kt_note){.text = workload->text,
                       .label = workload->label,
-                      .layouts = instance->layouts,
+                      .layouts = kt_io_layouts_text(arena, &instance->layouts),
                       .schedule = kt_schedule_text(arena, &choice->schedule),
                       .origin = kt_origin_name(choice->origin),
                       .flops = workload->flops});

@@ -2,6 +2,7 @@
  */
 #include "ir/layout.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static int64_t pixels_of(const kt_shape *shape) {
@@ -30,20 +31,20 @@ const kt_expr *kt_layout_position(kt_pool *pool, kt_layout layout, const kt_shap
 }
 
 void kt_copy_to_layout(kt_layout layout, const kt_shape *shape, size_t element_size,
-                       const void *plain, void *arranged) {
+                       const void *plain, void *to) {
   size_t elements = (size_t)kt_shape_elements(shape);
   if (layout == KT_PLAIN) {
-    memcpy(arranged, plain, elements * element_size);
+    memcpy(to, plain, elements * element_size);
     return;
   }
   size_t block = (size_t)(layout == KT_CHANNELS_LAST ? shape->dims[1] : layout);
   size_t pixels = (size_t)pixels_of(shape);
-  char *to = arranged;
+  char *next = to;
   for (size_t first = 0; first < elements; first += block * pixels) {
     for (size_t pixel = 0; pixel < pixels; pixel++) {
-      for (size_t channel = 0; channel < block; channel++, to += element_size) {
+      for (size_t channel = 0; channel < block; channel++, next += element_size) {
         const char *from = (const char *)plain + (first + channel * pixels + pixel) * element_size;
-        memcpy(to, from, element_size);
+        memcpy(next, from, element_size);
       }
     }
   }
@@ -52,4 +53,23 @@ void kt_copy_to_layout(kt_layout layout, const kt_shape *shape, size_t element_s
 const char *kt_layout_name(kt_arena *arena, kt_layout layout) {
   if (layout == KT_PLAIN) return "plain";
   return layout == KT_CHANNELS_LAST ? "last" : kt_format(arena, "block%d", layout);
+}
+
+static bool skip_word(const char **text, const char *word) {
+  if (strncmp(*text, word, strlen(word)) != 0) return false;
+  *text += strlen(word);
+  return true;
+}
+
+bool kt_read_layout(const char **text, kt_layout *layout) {
+  *layout = KT_PLAIN;
+  if (skip_word(text, "plain")) return true;
+  *layout = KT_CHANNELS_LAST;
+  if (skip_word(text, "last")) return true;
+  if (!skip_word(text, "block") || **text < '1' || **text > '9') return false;
+  char *end;
+  long block = strtol(*text, &end, 10);
+  *text = end;
+  *layout = (kt_layout)kt_lesser(block, INT32_MAX);
+  return block >= 2 && block <= INT32_MAX;
 }

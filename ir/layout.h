@@ -16,15 +16,18 @@ enum {
  * does not divide them, and plain wherever that is the same order. */
 kt_layout kt_legalize_layout(kt_layout wanted, const kt_shape *shape);
 
-/* The position of an element, for a layout that fits `shape`. */
+/* The position of an element, for a layout that is legal for `shape`. */
 const kt_expr *kt_layout_position(kt_pool *pool, kt_layout layout, const kt_shape *shape,
                                   const kt_expr *const *indices);
 
 /* Copies row-major elements into the layout. */
 void kt_copy_to_layout(kt_layout layout, const kt_shape *shape, size_t element_size,
-                       const void *plain, void *arranged);
+                       const void *plain, void *to);
 
 /* "plain", "last" or such as "block16". */
 const char *kt_layout_name(kt_arena *arena, kt_layout layout);
+
+/* Reads such a name at `*text`, and moves past it. False if there is none. */
+bool kt_read_layout(const char **text, kt_layout *layout);
 
 #endif

@@ -2,8 +2,7 @@
  *
  * A schedule's text is the template's name and its knobs, such as
  * "contraction rows=6 vectors=4 order=weights". Logs store it, so a knob's name and meaning never
- * change within a template's version. A new knob has an `absent` value that builds what the
- * template built before. */
+ * change within a template's version. */
 #ifndef KT_SCHEDULES_SCHEDULE_H
 #define KT_SCHEDULES_SCHEDULE_H
 
@@ -11,10 +10,14 @@
 
 enum { KT_MOST_KNOBS = 20, KT_MOST_CHOICES = 48 };
 
+/* A knob that is added to a released template has `is_added` set, and an `absent` value that builds
+ * what the template built before and that `legalize` leaves alone. The text leaves the knob out
+ * while it has that value, so every earlier schedule keeps its text, and with it its records. */
 typedef struct kt_knob {
   const char *name;
   const char *const *words; /* names of the values 0, 1, ..., then NULL; NULL for a number */
   int absent;               /* its value in a record that does not name it */
+  bool is_added;
 } kt_knob;
 
 /* The values worth trying for a knob; numbers rise. */
@@ -125,6 +128,9 @@ typedef enum kt_reading {
 /* Sets `*schedule` in the first two cases. */
 kt_reading kt_read_schedule(const kt_space *space, const char *text, int version,
                             kt_schedule *schedule);
+
+/* Whether this version can read a stored schedule, for whatever problem. */
+bool kt_is_readable_schedule(kt_backend backend, const char *text, int version);
 
 /* Whether a stored schedule names a template that mixes inputs. */
 bool kt_mixes_inputs(kt_backend backend, const char *text);

@@ -12,6 +12,7 @@ const char *kt_schedule_text(kt_arena *arena, const kt_schedule *schedule) {
   kt_append(&text, "%s", template->name);
   for (int i = 0; i < template->knob_count; i++) {
     const kt_knob *knob = &template->knobs[i];
+    if (knob->is_added && schedule->values[i] == knob->absent) continue;
     if (knob->words) {
       kt_append(&text, " %s=%s", knob->name, knob->words[schedule->values[i]]);
     } else {
@@ -56,23 +57,33 @@ static bool read_knobs(const kt_template *template, const char *text, int *value
   return true;
 }
 
-kt_reading kt_read_schedule(const kt_space *space, const char *text, int version,
-                            kt_schedule *schedule) {
+/* The template that the text names, with the knobs' values; NULL if it cannot be read. */
+static const kt_template *parse(kt_backend backend, const char *text, int version, int *values) {
   char name[LONGEST_WORD];
   next_word(&text, name);
-  const kt_template *const *template = kt_templates_of(space->nest->problem.target->device.backend);
-  while (*template && strcmp((*template)->name, name) != 0) template ++;
-  kt_schedule written = {0};
-  if (!*template || (*template)->version != version) return KT_UNREADABLE;
-  if (!read_knobs(*template, text, written.values)) return KT_UNREADABLE;
+  const kt_template *const *t = kt_templates_of(backend);
+  while (*t && strcmp((*t)->name, name) != 0) t++;
+  return *t && (*t)->version == version && read_knobs(*t, text, values) ? *t : NULL;
+}
 
+bool kt_is_readable_schedule(kt_backend backend, const char *text, int version) {
+  int values[KT_MOST_KNOBS];
+  return parse(backend, text, version, values);
+}
+
+kt_reading kt_read_schedule(const kt_space *space, const char *text, int version,
+                            kt_schedule *schedule) {
+  kt_schedule written = {0};
+  const kt_template *template =
+      parse(space->nest->problem.target->device.backend, text, version, written.values);
+  if (!template) return KT_UNREADABLE;
   for (int i = 0; i < space->variants.count; i++) {
-    if (space->variants.items[i]->template == *template) written.variant = space->variants.items[i];
+    if (space->variants.items[i]->template == template) written.variant = space->variants.items[i];
   }
-  kt_schedule fitted = written;
-  if (!written.variant || !(*template)->legalize(written.variant->analysis, fitted.values)) {
+  kt_schedule legal = written;
+  if (!written.variant || !template->legalize(written.variant->analysis, legal.values)) {
     return KT_NOT_APPLICABLE;
   }
-  *schedule = fitted;
-  return kt_schedule_equal(&fitted, &written) ? KT_AS_WRITTEN : KT_LEGALIZED;
+  *schedule = legal;
+  return kt_schedule_equal(&legal, &written) ? KT_AS_WRITTEN : KT_LEGALIZED;
 }

@@ -32,7 +32,7 @@ typedef struct kt_tune_context {
 
   KT_LIST(kt_tune_model) models;
   kt_task_list tasks;
-  kt_map tasks_by_key; /* by their layouts, a space and their workloads' text */
+  kt_map tasks_by_key; /* see kt_find_task */
   kt_map workloads;    /* the position of each that has knobs, by its key */
   kt_map units;        /* of the code that tasks keep, by hash */
   kt_search search;
@@ -55,8 +55,9 @@ kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program);
 kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
                                   const kt_layout_assignment *assignment);
 
-/* The run's task of the record key's workload and layouts, or NULL. */
-kt_task *kt_find_task(const kt_tune_context *tuner, const kt_record_key *key);
+/* The run's task of a workload's text in those layouts, or NULL. */
+kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
+                      const kt_io_layouts *layouts);
 
 /* One that knows nothing yet, and is not among the run's. */
 kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance);

@@ -110,7 +110,7 @@ static void list_instances(const kt_tune_context *tuner, kt_tuning *tuning) {
         kt_map_put(&positions, &task, sizeof(kt_task *), position);
         KT_PUSH(arena, tuning->instances,
                 (kt_tuned_instance){.workload = task->instance->space->nest->problem.workload,
-                                    .layouts = task->instance->layouts,
+                                    .layouts = kt_io_layouts_text(arena, &task->instance->layouts),
                                     .schedule = kt_schedule_text(arena, &task->best),
                                     .count = 0,
                                     .trials = task->trials,

@@ -24,17 +24,6 @@ kt_layout kt_layout_of(const kt_program *program, int tensor, kt_layout wanted) 
   return kt_legalize_layout(wanted, &program->graph->tensors.items[tensor].shape);
 }
 
-const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
-                             const kt_layout *layouts) {
-  kt_text text = {.arena = arena};
-  for (int i = 0; i < workload->operand_count; i++) {
-    if (workload->tensors[i].role == KT_WEIGHT) continue;
-    kt_append(&text, "%s%s", text.size ? "," : "", kt_layout_name(arena, layouts[i]));
-  }
-  kt_append(&text, "->%s", kt_layout_name(arena, layouts[workload->operand_count]));
-  return text.data;
-}
-
 kt_layout_assigner *kt_layout_assigner_create(kt_arena *arena, const kt_program *program,
                                               const kt_target *target, int threads,
                                               bool is_strict) {
@@ -71,7 +60,7 @@ static kt_status add_call(kt_layout_assigner *a, kt_layout_assignment *made, kt_
     KT_PUSH(a->arena, made->instances,
             (kt_kernel_instance){.workload = call->workload,
                                  .count = 0,
-                                 .layouts = kt_spell_layouts(a->arena, workload, key + 1),
+                                 .layouts = kt_io_layouts_of(workload, key + 1),
                                  .space = space});
   }
   return NULL;

@@ -1,16 +1,17 @@
 /* A layout assignment: a layout for each tensor of a program. A producer stores straight into its
- * tensor's layout, so no layout assignment needs a conversion. */
+ * tensor's layout, so no assignment needs a conversion. */
 #ifndef KT_COMPILER_LAYOUT_ASSIGNMENT_H
 #define KT_COMPILER_LAYOUT_ASSIGNMENT_H
 
 #include "compiler/layout/aliases.h"
+#include "compiler/layout/io_layouts.h"
 #include "schedules/schedule.h"
 
 /* A workload in particular layouts: the unit that is tuned and compiled. */
 typedef struct kt_kernel_instance {
-  int workload;          /* of the program */
-  int count;             /* its calls that run */
-  const char *layouts;   /* of the operands that are not weights, and the output: "last->plain" */
+  int workload; /* of the program */
+  int count;    /* its calls that run */
+  kt_io_layouts layouts;
   const kt_space *space; /* its nest holds the problem */
 } kt_kernel_instance;
 
@@ -31,12 +32,7 @@ kt_layout kt_layout_choice(const kt_target *target, int choice);
 /* What tensor `tensor` takes when `wanted` is asked of it. */
 kt_layout kt_layout_of(const kt_program *program, int tensor, kt_layout wanted);
 
-/* As in an instance. `layouts` has one for each operand and one for the output. */
-const char *kt_spell_layouts(kt_arena *arena, const kt_workload *workload,
-                             const kt_layout *layouts);
-
-/* Makes layout assignments of one program, which share the spaces of the instances that they share.
- */
+/* Makes assignments for one program. An instance that is in several has one space for them all. */
 typedef struct kt_layout_assigner kt_layout_assigner;
 kt_layout_assigner *kt_layout_assigner_create(kt_arena *arena, const kt_program *program,
                                               const kt_target *target, int threads, bool is_strict);
@@ -45,7 +41,7 @@ kt_layout_assigner *kt_layout_assigner_create(kt_arena *arena, const kt_program 
 kt_status kt_assign_layouts(kt_layout_assigner *assigner, const kt_layout *wanted,
                             const kt_layout_assignment **assignment);
 
-/* The distinct layout assignments that ask one layout of all the feature maps; at least one. */
+/* The distinct assignments that ask one layout of all the feature maps; at least one. */
 kt_status kt_uniform_assignments(kt_layout_assigner *assigner, kt_assignment_list *assignments);
 
 /* Those of a workload's text on its own, not strict. Each has one instance. */

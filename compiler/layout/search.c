@@ -52,7 +52,8 @@ static double cost_of(const layout_search *m, kt_map *known, int call, uint64_t 
   double *cost = kt_map_get(known, layouts, size);
   if (cost) return *cost;
   cost = KT_NEW(known->arena, double, 1);
-  *cost = m->call_cost(m->context, call, kt_spell_layouts(known->arena, workload, layouts));
+  kt_io_layouts io = kt_io_layouts_of(workload, layouts);
+  *cost = m->call_cost(m->context, call, &io);
   kt_map_put(known, layouts, size, cost);
   return *cost;
 }

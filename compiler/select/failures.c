@@ -71,13 +71,9 @@ kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
   *failures =
       (kt_failures){.arena = arena, .space = instance->space, .fingerprints = {.arena = arena}};
   verdicts found = {.by_schedule = {.arena = arena}};
-  kt_record_key key = kt_record_key_of(arena, instance);
-  key.device = device;
   /* What failed in a strict run fails in any other, and the reverse. */
-  const char *layouts[] = {instance->layouts,
-                           kt_format(arena, "%s" KT_STRICT_MARK, instance->layouts)};
-  for (int i = 0; i < KT_COUNT(layouts); i++) {
-    key.layouts = layouts[i];
+  for (int is_restricted = 0; is_restricted < 2; is_restricted++) {
+    kt_record_key key = kt_record_key_on(arena, instance, device, is_restricted);
     KT_TRY(read_verdicts(log, &key, instance->space, &found));
   }
   for (int i = 0; i < found.all.count; i++) {

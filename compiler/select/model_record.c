@@ -45,6 +45,10 @@ bool kt_is_model_key(const kt_record_key *key) {
   return strncmp(key->workload, model_word, strlen(model_word)) == 0;
 }
 
+bool kt_is_strict_model_key(const kt_record_key *key) {
+  return *key->layouts != 0;
+}
+
 uint32_t kt_schedule_hash(const char *schedule) {
   return (uint32_t)kt_hash_string(schedule);
 }
@@ -69,30 +73,28 @@ const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
   return text.data;
 }
 
-static bool read_layout(kt_arena *arena, const kt_target *target, char **at, kt_layout *layout) {
-  for (int choice = -1; choice < KT_LAYOUT_CHOICES; choice++) {
-    *layout = choice < 0 ? KT_PLAIN : kt_layout_choice(target, choice);
-    const char *name = kt_layout_name(arena, *layout);
-    if (strncmp(*at, name, strlen(name)) != 0 || (*at)[strlen(name)] != '*') continue;
-    *at += strlen(name) + 1;
-    return true;
+static bool is_possible(const kt_target *target, kt_layout layout) {
+  for (int choice = 0; choice < KT_LAYOUT_CHOICES; choice++) {
+    if (layout == kt_layout_choice(target, choice)) return true;
   }
-  return false;
+  return layout == KT_PLAIN;
 }
 
 bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_target *target,
                           const char *text, kt_model_record *model_record) {
   if (strncmp(text, record_word, strlen(record_word)) != 0) return false;
-  char *at = (char *)text + strlen(record_word);
+  const char *at = text + strlen(record_word);
+  char *end;
   kt_layout *layouts = KT_NEW(arena, kt_layout, program->graph->tensors.count), layout;
   *model_record = (kt_model_record){.layouts = layouts};
   for (int call = 0; call < program->calls.count; at += *at == ',') {
-    if (!read_layout(arena, target, &at, &layout)) return false;
-    long run = strtol(at, &at, 10);
+    if (!kt_read_layout(&at, &layout) || !is_possible(target, layout) || *at != '*') return false;
+    long run = strtol(at + 1, &end, 10);
+    at = end;
     if (run < 1 || run > program->calls.count - call) return false;
     while (run--) layouts[output_of(program, call++)] = layout;
   }
-  for (char *end; *at == ' '; at = end) {
+  for (; *at == ' '; at = end) {
     kt_schedule_hashes hashes = {.best = (uint32_t)strtoul(at, &end, 16)};
     if (end == at) return false;
     hashes.used = *end == '>' ? (uint32_t)strtoul(end + 1, &end, 16) : hashes.best;

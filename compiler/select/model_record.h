@@ -23,6 +23,7 @@ kt_record_key kt_model_key(kt_arena *arena, const kt_program *program, const kt_
 
 /* Whether a record key's workload names a model. */
 bool kt_is_model_key(const kt_record_key *key);
+bool kt_is_strict_model_key(const kt_record_key *key);
 
 /* `bests` and `played` have a schedule for each case. */
 const char *kt_model_record_text(kt_arena *arena, const kt_program *program,

@@ -17,18 +17,6 @@ const char *kt_origin_name(kt_origin origin) {
   return names[origin];
 }
 
-kt_record_key kt_record_key_of(kt_arena *arena, const kt_kernel_instance *instance) {
-  const kt_problem *problem = &instance->space->nest->problem;
-  const char *layouts = instance->space->is_restricted
-                            ? kt_format(arena, "%s" KT_STRICT_MARK, instance->layouts)
-                            : instance->layouts;
-  return (kt_record_key){.workload = problem->workload->text,
-                         .family = problem->workload->family,
-                         .device = kt_target_identity(arena, problem->target),
-                         .threads = problem->threads,
-                         .layouts = layouts};
-}
-
 typedef struct chooser {
   const kt_layout_assignment *assignment;
   kt_choice *choices;
@@ -177,7 +165,7 @@ static kt_status consider(const selector *s, const kt_layout_assignment *assignm
 }
 
 /* A call without a reduction has no records, and is estimated once the layouts are chosen. */
-static double call_cost(void *context, int call, const char *layouts) {
+static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
   const selector *s = context;
   const kt_workload *workload =
       s->program->workloads.items[s->program->calls.items[call].workload].workload;

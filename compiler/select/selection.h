@@ -2,8 +2,7 @@
 #ifndef KT_COMPILER_SELECT_SELECTION_H
 #define KT_COMPILER_SELECT_SELECTION_H
 
-#include "compiler/layout/assignment.h"
-#include "db/log.h"
+#include "compiler/select/record_key.h"
 
 /* What is tuned or compiled for, and what is known of it. */
 typedef struct kt_setting {
@@ -53,11 +52,5 @@ typedef struct kt_selection {
  * warned about here: the caller knows the command that would tune. */
 kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                               const kt_selection **selection);
-
-/* What the trials of an instance are stored under. Times are ranked by their ratios to a record
- * key's one default, so a space that strictness has restricted is a record key of its own: its
- * layouts end in KT_STRICT_MARK. */
-#define KT_STRICT_MARK " strict"
-kt_record_key kt_record_key_of(kt_arena *arena, const kt_kernel_instance *instance);
 
 #endif

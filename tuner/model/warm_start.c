@@ -1,9 +1,7 @@
 /* Mentors: instances outside the run that the log has many trials of, on this device. The cost
  * model learns from them before the run has measured anything. */
 #include <stdlib.h>
-#include <string.h>
 
-#include "compiler/select/model_record.h"
 #include "tuner/context.h"
 
 /* The limits bound what is read at the start of a run, and learnt in each training. */
@@ -17,12 +15,14 @@ static int compare_rankings(const void *first, const void *second) {
 
 /* NULL if this release cannot read the workload, or its layouts are mixed. */
 static const kt_kernel_instance *case_of(const kt_tune_context *tuner, const kt_record_key *key) {
+  kt_key_layouts layouts;
+  if (!kt_read_key_layouts(key, &layouts)) return NULL;
   kt_assignment_list assignments = {0};
   kt_status_free(kt_workload_assignments(tuner->arena, key->workload, tuner->setting.target,
                                          key->threads, &assignments));
   for (int i = 0; i < assignments.count; i++) {
     const kt_kernel_instance *instance = assignments.items[i]->instances.items;
-    if (strcmp(instance->layouts, key->layouts) == 0) return instance;
+    if (kt_io_layouts_equal(&instance->layouts, &layouts.io)) return instance;
   }
   return NULL;
 }
@@ -38,8 +38,9 @@ kt_status kt_warm_start(kt_tune_context *tuner) {
   for (int i = 0; i < all.count; i++) {
     const kt_ranking *ranking = &all.items[i];
     if (ranking->trials < FEWEST_TRIALS || ranking->key.threads != setting->threads) continue;
-    if (strstr(ranking->key.layouts, KT_STRICT_MARK)) continue;
-    if (kt_is_model_key(&ranking->key) || kt_find_task(tuner, &ranking->key)) continue;
+    kt_key_layouts layouts;
+    if (!kt_read_key_layouts(&ranking->key, &layouts) || layouts.is_restricted) continue;
+    if (kt_find_task(tuner, ranking->key.workload, &layouts.io)) continue;
     KT_PUSH(arena, fit, ranking);
   }
   if (fit.count) qsort(fit.items, (size_t)fit.count, sizeof(kt_ranking *), compare_rankings);

@@ -24,14 +24,21 @@ static bool is_in_shard(const kt_tune_context *tuner, const kt_workload *workloa
   return *position % count == tuner->options->shard;
 }
 
-/* Without KT_STRICT_MARK: a run is of one kind. */
-static const char *key_text(kt_arena *arena, const kt_record_key *key) {
-  return kt_format(arena, "%.*s %s", (int)strcspn(key->layouts, " "), key->layouts, key->workload);
+/* A run is either strict or not, so that is no part of it. */
+static kt_text task_key(kt_arena *arena, const char *workload, const kt_io_layouts *layouts) {
+  kt_text key = {.arena = arena};
+  kt_append_bytes(&key, layouts, sizeof *layouts);
+  kt_append(&key, "%s", workload);
+  return key;
 }
 
-kt_task *kt_find_task(const kt_tune_context *tuner, const kt_record_key *key) {
-  const char *text = key_text(tuner->arena, key);
-  return kt_map_get(&tuner->tasks_by_key, text, strlen(text));
+kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
+                      const kt_io_layouts *layouts) {
+  kt_arena *scratch = kt_arena_child(tuner->arena);
+  kt_text key = task_key(scratch, workload, layouts);
+  kt_task *task = kt_map_get(&tuner->tasks_by_key, key.data, key.size);
+  kt_arena_destroy(scratch);
+  return task;
 }
 
 kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance) {
@@ -57,12 +64,11 @@ static kt_task *task_for(kt_tune_context *tuner, const kt_program *program,
                kt_duplicate(arena, &position, sizeof position));
   }
   if (!is_in_shard(tuner, workload)) return NULL;
-  kt_task *task = kt_find_task(
-      tuner, &(kt_record_key){.workload = workload->text, .layouts = instance->layouts});
+  kt_task *task = kt_find_task(tuner, workload->text, &instance->layouts);
   if (!task) {
     task = kt_make_task(tuner, instance);
-    const char *text = key_text(arena, &task->key);
-    kt_map_put(&tuner->tasks_by_key, text, strlen(text), task);
+    kt_text key = task_key(arena, workload->text, &instance->layouts);
+    kt_map_put(&tuner->tasks_by_key, key.data, key.size, task);
     KT_PUSH(arena, tuner->tasks, task);
   }
   size_t bytes =

@@ -1,7 +1,6 @@
 /* Once each uniform layout assignment has had some tuning, their best parts may be worth joining.
  * The calls at the seams have not been measured, and become tasks if the mixture looks faster. */
 #include <math.h>
-#include <string.h>
 
 #include "compiler/layout/search.h"
 #include "tuner/context.h"
@@ -16,13 +15,12 @@ typedef struct cost_context {
 } cost_context;
 
 /* An instance that has no task is taken to be about as slow as the slowest that its call has. */
-static double call_cost(void *context, int call, const char *layouts) {
+static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
   const cost_context *a = context;
   const kt_program *program = a->model->program;
   const kt_workload *workload =
       program->workloads.items[program->calls.items[call].workload].workload;
-  const char *key = kt_format(a->arena, "%s %s", layouts, workload->text);
-  const kt_task *own = kt_map_get(&a->tuner->tasks_by_key, key, strlen(key));
+  const kt_task *own = kt_find_task(a->tuner, workload->text, layouts);
   if (own && own->is_measured) return own->seconds;
   double sum = 0;
   bool is_seam = true;
@@ -33,7 +31,7 @@ static double call_cost(void *context, int call, const char *layouts) {
     kt_schedule schedule =
         layout->tasks[index] ? (kt_schedule){0} : kt_default_schedule(instance->space);
     sum += layout->tasks[index] ? layout->tasks[index]->seconds : kt_estimate(&schedule);
-    is_seam &= strcmp(instance->layouts, layouts) != 0;
+    is_seam &= !kt_io_layouts_equal(&instance->layouts, layouts);
   }
   return sum / a->model->layout_candidates.count * (is_seam ? seam_penalty : 1);
 }
