@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Protocol
 
-from bench import (
+from bench.suites import (
     contention,
     convergence,
     correctness,
@@ -21,8 +21,8 @@ from bench import (
     search,
     versus_tvm,
 )
-from bench.command import Kerntune
-from bench.errors import BenchError
+from bench.support.command import Kerntune
+from bench.support.errors import BenchError
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 

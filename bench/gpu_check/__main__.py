@@ -13,11 +13,11 @@ from pathlib import Path
 
 import torch
 
-from bench import onnx_writer
-from bench.errors import BenchError
 from bench.gpu_check import cases, peer
-from bench.process import Argument, execute, execute_json
-from bench.table import markdown_table
+from bench.models import onnx_writer
+from bench.support.errors import BenchError
+from bench.support.process import Argument, execute, execute_json
+from bench.support.table import markdown_table
 
 Row = dict[str, str]
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from bench import onnx_writer
+from bench.models import onnx_writer
 
 Function = Callable[..., torch.Tensor]
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from bench.graph_builder import GraphBuilder
+from bench.models.graph_builder import GraphBuilder
 
 INT64_MAX = 2**63 - 1
 

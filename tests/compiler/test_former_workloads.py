@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from bench.graph_builder import GraphBuilder
+from bench.models.graph_builder import GraphBuilder
 from tests.support.command import SETTING, Kerntune
 
 

@@ -8,7 +8,7 @@ from models import assert_close
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
-from bench.layer_graphs import Layer, tensorflow_style, training_step
+from bench.models.layer_graphs import Layer, tensorflow_style, training_step
 
 
 def filters(g, *shape):

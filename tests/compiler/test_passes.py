@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from bench import scaling
+from bench.suites import scaling
 
 
 def kernels_of(compiler, g):

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from bench.graph_builder import GraphBuilder
+from bench.models.graph_builder import GraphBuilder
 
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 WIDTH = 16

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.emulator import arm_command
+from bench.support.emulator import arm_command
 
 BUILD = Path(os.environ["KERNTUNE_BUILD"]).resolve()
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from bench.graph_builder import GraphBuilder
+from bench.models.graph_builder import GraphBuilder
 from tests.support.boards import as_measured_on, big_little, emulated, former
 from tests.support.command import SETTING, WORKER, Kerntune, arm_runner, proxy, runner
 from tests.support.network import write_network

@@ -1,0 +1,1 @@
+"""The engines that Kerntune is compared with."""

@@ -1,0 +1,1 @@
+"""What the suites share: running Kerntune, timing, errors of accuracy, and tables."""
