@@ -90,7 +90,9 @@ kt_status kt_artifact_read_file(const char *path, kt_artifact *artifact);
 kt_status kt_artifact_read_bytes(kt_bytes bytes, const char *name, kt_artifact *artifact);
 void kt_artifact_release(kt_artifact *artifact);
 
-/* The worker protocol spells a kernel as the plan does. */
+/* The worker protocol spells steps and kernels as the file does, but without the steps' notes and
+ * the number of operands in all. */
+void kt_put_steps(kt_text *out, const kt_artifact *artifact, bool is_for_file);
 void kt_put_kernel_entry(kt_text *out, const kt_kernel_entry *kernel);
 kt_kernel_entry kt_get_kernel_entry(kt_reader *in, int unit_count);
 

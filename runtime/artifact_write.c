@@ -41,14 +41,13 @@ void kt_put_kernel_entry(kt_text *out, const kt_kernel_entry *kernel) {
   kt_put_integer(out, (int64_t)kernel->scratch_bytes);
 }
 
-static void put_plan(kt_text *out, const kt_artifact *artifact) {
-  kt_put_integer(out, (int64_t)artifact->arena_bytes);
+void kt_put_steps(kt_text *out, const kt_artifact *artifact, bool is_for_file) {
   kt_put_integer(out, artifact->steps.count);
-  kt_put_integer(out, artifact->operands.count);
+  if (is_for_file) kt_put_integer(out, artifact->operands.count);
   for (int i = 0; i < artifact->steps.count; i++) {
     const kt_plan_step *step = &artifact->steps.items[i];
     kt_put_kernel_entry(out, &step->kernel);
-    kt_put_integer(out, step->note);
+    if (is_for_file) kt_put_integer(out, step->note);
     kt_put_integer(out, step->operand_count);
     for (int j = 0; j < step->operand_count; j++) {
       const kt_place *place = &artifact->operands.items[step->first_operand + j];
@@ -57,6 +56,11 @@ static void put_plan(kt_text *out, const kt_artifact *artifact) {
       kt_put_integer(out, (int64_t)place->offset);
     }
   }
+}
+
+static void put_plan(kt_text *out, const kt_artifact *artifact) {
+  kt_put_integer(out, (int64_t)artifact->arena_bytes);
+  kt_put_steps(out, artifact, true);
 }
 
 static void put_notes(kt_text *out, const kt_artifact *artifact) {

@@ -136,7 +136,22 @@ static const kt_build *build_of(const theatre *t, const company *instance, int i
   return &t->batch.builds.items[instance->mapping[index].items[part]];
 }
 
-static kt_status send_plan(theatre *t, const kt_artifact *plan) {
+/* Gives the plan's kernels the numbers that their units have in the worker. */
+static kt_status send_units(theatre *t, kt_artifact *plan) {
+  int *numbers = KT_NEW(t->arena, int, t->batch.units.count); /* from 1; 0: not yet sent */
+  for (int s = 0; s < plan->steps.count; s++) {
+    kt_kernel_entry *kernel = &plan->steps.items[s].kernel;
+    int *number = &numbers[kernel->unit];
+    if (!*number) {
+      KT_TRY(kt_runner_unit(t->runner, t->arena, t->batch.units.items[kernel->unit], number));
+      ++*number;
+    }
+    kernel->unit = *number - 1;
+  }
+  return NULL;
+}
+
+static kt_status send_plan(theatre *t, kt_artifact *plan) {
   const kt_graph *graph = t->model->program->graph;
   kt_text request = kt_begin_request(t->arena, KT_PLAN);
   kt_put_integer(&request, (int64_t)plan->arena_bytes);
@@ -151,26 +166,8 @@ static kt_status send_plan(theatre *t, const kt_artifact *plan) {
       kt_put_integer(&request, (int64_t)kt_tensor_bytes(tensor->dtype, &tensor->shape));
     }
   }
-  int *numbers = KT_NEW(t->arena, int, t->batch.units.count); /* in the worker, from 1 */
-  kt_put_integer(&request, plan->steps.count);
-  for (int s = 0; s < plan->steps.count; s++) {
-    const kt_plan_step *step = &plan->steps.items[s];
-    kt_kernel_entry kernel = step->kernel;
-    int *number = &numbers[kernel.unit];
-    if (!*number) {
-      KT_TRY(kt_runner_unit(t->runner, t->arena, t->batch.units.items[kernel.unit], number));
-      ++*number;
-    }
-    kernel.unit = *number - 1;
-    kt_put_kernel_entry(&request, &kernel);
-    kt_put_integer(&request, step->operand_count);
-    for (int i = 0; i < step->operand_count; i++) {
-      const kt_place *place = &plan->operands.items[step->first_operand + i];
-      kt_put_integer(&request, place->region);
-      kt_put_integer(&request, place->index);
-      kt_put_integer(&request, (int64_t)place->offset);
-    }
-  }
+  KT_TRY(send_units(t, plan));
+  kt_put_steps(&request, plan, false);
   return kt_runner_call(t->runner, &request, 300, NULL);
 }
 
