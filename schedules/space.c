@@ -1,8 +1,8 @@
-/* Spaces of schedules: making one, moving within it, and lowering a point of it. */
+/* Moving within a space, and finding its best schedules by the estimate. */
+#include "schedules/space.h"
+
 #include <math.h>
 #include <string.h>
-
-#include "schedules/schedule.h"
 
 void kt_offer(kt_knob_values *choices, int64_t value) {
   int at = 0;
@@ -13,68 +13,35 @@ void kt_offer(kt_knob_values *choices, int64_t value) {
   choices->values[at] = (int)value;
 }
 
-int kt_divisor_up_to(int64_t extent, int64_t limit) {
-  int64_t best = 1;
-  for (int64_t small = 1; small * small <= extent && small <= limit; small++) {
-    if (extent % small) continue;
-    if (extent / small <= limit) return (int)(extent / small);
-    best = small;
-  }
-  return (int)best;
-}
-
-static bool legalize(kt_schedule *schedule) {
-  return schedule->variant->template->legalize(schedule->variant->analysis, schedule->values);
+bool kt_legalize_schedule(kt_schedule *schedule) {
+  return schedule->variant->legalize(schedule->variant->analysis, schedule->values);
 }
 
 static kt_schedule first_choices(const kt_variant *variant) {
   kt_schedule schedule = {.variant = variant};
-  for (int i = 0; i < variant->template->knob_count; i++) {
+  for (int i = 0; i < variant->knob_count; i++) {
     schedule.values[i] = variant->choices[i].values[0];
   }
   return schedule;
 }
 
-kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_space **space) {
-  kt_space *made = KT_NEW(arena, kt_space, 1);
-  made->nest = kt_nest_derive(arena, problem);
-  kt_backend backend = problem->target->device.backend;
-  for (const kt_template *const *template = kt_templates_of(backend); *template; template ++) {
-    kt_variant variant = {.template = *template};
-    variant.analysis = (*template)->analyze(arena, made->nest, variant.choices);
-    if (!variant.analysis) continue;
-    kt_schedule first = first_choices(&variant);
-    if (!legalize(&first)) continue;
-    if (problem->is_strict && (*template)->mixes_inputs) {
-      made->is_restricted = true;
-    } else {
-      KT_PUSH(arena, made->variants, kt_duplicate(arena, &variant, sizeof variant));
-    }
-  }
-  *space = made;
-  if (made->variants.count) return NULL;
-  return kt_fail(KT_UNSUPPORTED, "there is no %s schedule for %s", kt_backend_name(backend),
-                 problem->workload->label);
+bool kt_first_schedule(const kt_variant *variant, kt_schedule *schedule) {
+  *schedule = first_choices(variant);
+  return kt_legalize_schedule(schedule);
 }
 
-bool kt_mixes_inputs(kt_backend backend, const char *text) {
-  text += strspn(text, " ");
-  size_t length = strcspn(text, " ");
-  for (const kt_template *const *template = kt_templates_of(backend); *template; template ++) {
-    const char *name = (*template)->name;
-    if (strlen(name) == length && memcmp(name, text, length) == 0) return (*template)->mixes_inputs;
-  }
-  return false;
+bool kt_space_has_estimate(const kt_space *space) {
+  return space->variants.items[0]->estimate != NULL;
 }
 
 bool kt_space_has_knobs(const kt_space *space) {
-  return space->variants.count > 1 || space->variants.items[0]->template->knob_count > 0;
+  return space->variants.count > 1 || space->variants.items[0]->knob_count > 0;
 }
 
 bool kt_set_knob(kt_schedule *schedule, int knob, int value) {
   kt_schedule changed = *schedule;
   changed.values[knob] = value;
-  if (!legalize(&changed)) return false;
+  if (!kt_legalize_schedule(&changed)) return false;
   *schedule = changed;
   return true;
 }
@@ -84,7 +51,7 @@ bool kt_schedule_equal(const kt_schedule *a, const kt_schedule *b) {
 }
 
 double kt_estimate(const kt_schedule *schedule) {
-  return schedule->variant->template->estimate(schedule->variant->analysis, schedule->values);
+  return schedule->variant->estimate(schedule->variant->analysis, schedule->values);
 }
 
 kt_schedule kt_descend(kt_schedule schedule, int kept_knobs) {
@@ -93,7 +60,7 @@ kt_schedule kt_descend(kt_schedule schedule, int kept_knobs) {
   double least = kt_estimate(&schedule), before = INFINITY;
   for (int round = 0; round < MOST_ROUNDS && least < before; round++) {
     before = least;
-    for (int knob = kept_knobs; knob < variant->template->knob_count; knob++) {
+    for (int knob = kept_knobs; knob < variant->knob_count; knob++) {
       for (int i = 0; i < variant->choices[knob].count; i++) {
         kt_schedule next = schedule;
         if (!kt_set_knob(&next, knob, variant->choices[knob].values[i])) continue;
@@ -116,7 +83,7 @@ typedef struct shortlist {
   } entries[SHORTLIST + 1];
 } shortlist;
 
-static void nominate(shortlist *list, const kt_schedule *schedule) {
+static void add_to_shortlist(shortlist *list, const kt_schedule *schedule) {
   double seconds = kt_estimate(schedule);
   int at = list->count;
   while (at > 0 && list->entries[at - 1].seconds > seconds) at--;
@@ -129,59 +96,71 @@ static void nominate(shortlist *list, const kt_schedule *schedule) {
   list->count += list->count < SHORTLIST;
 }
 
-/* Nominates every combination of the leading knobs from `knob` on, with the others as in `start`.
- */
-static void seek(kt_schedule start, int knob, shortlist *list) {
+/* Adds every combination of the leading knobs from `knob` on, with the others as in `start`. */
+static void add_combinations(kt_schedule start, int knob, shortlist *list) {
   const kt_variant *variant = start.variant;
-  if (knob == variant->template->leading_knobs) {
-    if (legalize(&start)) nominate(list, &start);
+  if (knob == variant->leading_knobs) {
+    if (kt_legalize_schedule(&start)) add_to_shortlist(list, &start);
     return;
   }
   for (int i = 0; i < variant->choices[knob].count; i++) {
     start.values[knob] = variant->choices[knob].values[i];
-    seek(start, knob + 1, list);
+    add_combinations(start, knob + 1, list);
   }
 }
 
 /* The other knobs are set by descent: first from one good point, to judge the leading knobs fairly,
  * and then from each of the best of those. */
-static void find_leaders(const kt_space *space, shortlist *leaders) {
-  leaders->count = 0;
+static void find_best_estimated(const kt_space *space, shortlist *best) {
+  if (!kt_space_has_estimate(space)) {
+    best->count = 1;
+    kt_first_schedule(space->variants.items[0], &best->entries[0].schedule);
+    return;
+  }
+  best->count = 0;
   for (int v = 0; v < space->variants.count; v++) {
     const kt_variant *variant = space->variants.items[v];
-    int leading = variant->template->leading_knobs;
+    int leading = variant->leading_knobs;
     shortlist starts = {0};
-    seek(first_choices(variant), 0, &starts);
-    seek(kt_descend(starts.entries[0].schedule, leading), 0, &starts);
+    add_combinations(first_choices(variant), 0, &starts);
+    add_combinations(kt_descend(starts.entries[0].schedule, leading), 0, &starts);
     for (int i = 0; i < starts.count; i++) {
       kt_schedule descended = kt_descend(starts.entries[i].schedule, leading);
-      nominate(leaders, &descended);
+      add_to_shortlist(best, &descended);
     }
   }
 }
 
 kt_schedule kt_default_schedule(const kt_space *space) {
-  shortlist leaders;
-  find_leaders(space, &leaders);
-  return leaders.entries[0].schedule;
+  shortlist best;
+  find_best_estimated(space, &best);
+  return best.entries[0].schedule;
 }
 
 kt_schedule_list kt_best_estimated(kt_arena *arena, const kt_space *space, int count) {
-  shortlist leaders;
-  find_leaders(space, &leaders);
+  shortlist best;
+  find_best_estimated(space, &best);
   kt_schedule_list list = {0};
-  for (int i = 0; i < leaders.count && i < count; i++) {
-    KT_PUSH(arena, list, leaders.entries[i].schedule);
+  for (int i = 0; i < best.count && i < count; i++) {
+    KT_PUSH(arena, list, best.entries[i].schedule);
   }
   return list;
 }
 
+static bool have_same_knobs(const kt_variant *a, const kt_variant *b) {
+  if (strcmp(a->name, b->name) != 0 || a->knob_count != b->knob_count) return false;
+  for (int i = 0; a->knobs != b->knobs && i < a->knob_count; i++) {
+    if (strcmp(a->knobs[i].name, b->knobs[i].name) != 0) return false;
+  }
+  return true;
+}
+
 bool kt_transfer_schedule(const kt_space *space, const kt_schedule *other, kt_schedule *schedule) {
   for (int i = 0; i < space->variants.count; i++) {
-    if (space->variants.items[i]->template != other->variant->template) continue;
+    if (!have_same_knobs(space->variants.items[i], other->variant)) continue;
     *schedule = *other;
     schedule->variant = space->variants.items[i];
-    return legalize(schedule);
+    return kt_legalize_schedule(schedule);
   }
   return false;
 }
@@ -191,22 +170,17 @@ kt_schedule kt_random_schedule(const kt_space *space, kt_random *random) {
   const kt_variant *variant = space->variants.items[kt_random_below(random, space->variants.count)];
   kt_schedule schedule = {.variant = variant};
   for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-    for (int i = 0; i < variant->template->knob_count; i++) {
+    for (int i = 0; i < variant->knob_count; i++) {
       const kt_knob_values *choices = &variant->choices[i];
       schedule.values[i] = choices->values[kt_random_below(random, choices->count)];
     }
-    if (legalize(&schedule)) return schedule;
+    if (kt_legalize_schedule(&schedule)) return schedule;
   }
-  schedule = first_choices(variant);
-  legalize(&schedule);
+  kt_first_schedule(variant, &schedule);
   return schedule;
 }
 
 kt_status kt_lower(kt_arena *arena, const kt_space *space, const kt_schedule *schedule,
-                   const kt_routine **routine) {
-  kt_builder *b = kt_builder_create(kt_pool_create(arena));
-  kt_nest_add_buffers(b, space->nest);
-  schedule->variant->template->build(b, schedule->variant->analysis, schedule->values);
-  *routine = b->routine;
-  return kt_verify_routine(b->routine);
+                   const struct kt_routine **routine) {
+  return schedule->variant->build(arena, space, schedule, routine);
 }

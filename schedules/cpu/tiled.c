@@ -50,6 +50,11 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_build_tiling(b, &tiling);
 }
 
+static void features(const void *given, const int *values, float *out) {
+  (void)given;
+  out[0] = (float)(values[KT_ROWS] * values[KT_VECTORS]);
+}
+
 const kt_template kt_contraction_template = {.name = "contraction",
                                              .version = 1,
                                              .knobs = kt_tiling_knobs,
@@ -58,6 +63,7 @@ const kt_template kt_contraction_template = {.name = "contraction",
                                              .analyze = analyze_contraction,
                                              .legalize = legalize,
                                              .estimate = estimate,
+                                             .features = features,
                                              .build = build};
 
 const kt_template kt_window_template = {.name = "window",
@@ -68,6 +74,7 @@ const kt_template kt_window_template = {.name = "window",
                                         .analyze = analyze_window,
                                         .legalize = legalize,
                                         .estimate = estimate,
+                                        .features = features,
                                         .build = build};
 
 /* A map's study is its one tiling. A transposition goes down the rows, so that it uses up the cache

@@ -192,6 +192,11 @@ static kt_effort effort(const void *s, const int *values) {
                      .bytes = 4 * filters * (plan.points - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
 }
 
+static void features(const void *given, const int *values, float *out) {
+  (void)given;
+  out[0] = (float)(values[ROWS] * values[VECTORS]);
+}
+
 const kt_template kt_winograd_template = {
     .name = "winograd",
     .version = 1,
@@ -201,6 +206,7 @@ const kt_template kt_winograd_template = {
     .analyze = analyze_winograd,
     .legalize = legalize,
     .estimate = estimate,
+    .features = features,
     .build = build,
     .effort = effort,
     .mixes_inputs = true,

@@ -358,6 +358,11 @@ static double estimate(const void *analysis, const int *values) {
          kt_joining_seconds(c->nest, values[KT_SPLIT]);
 }
 
+static void features(const void *given, const int *values, float *out) {
+  (void)given;
+  out[0] = (float)(values[KT_THREAD_TILE + KT_ROWS] * values[KT_THREAD_TILE + KT_COLUMNS]);
+}
+
 const kt_template kt_gpu_contraction_template = {.name = "contraction",
                                                  .version = 1,
                                                  .knobs = knobs,
@@ -366,4 +371,5 @@ const kt_template kt_gpu_contraction_template = {.name = "contraction",
                                                  .analyze = analyze_nest,
                                                  .legalize = legalize,
                                                  .estimate = estimate,
+                                                 .features = features,
                                                  .build = kt_gpu_build_contraction};

@@ -193,6 +193,11 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_end(b);
 }
 
+static void features(const void *given, const int *values, float *out) {
+  (void)given;
+  out[0] = (float)(values[VECTOR] * values[ROWS]);
+}
+
 const kt_template kt_gpu_direct_template = {.name = "direct",
                                             .version = 1,
                                             .knobs = knobs,
@@ -201,4 +206,5 @@ const kt_template kt_gpu_direct_template = {.name = "direct",
                                             .analyze = analyze_nest,
                                             .legalize = legalize,
                                             .estimate = estimate,
+                                            .features = features,
                                             .build = build};

@@ -88,6 +88,11 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_end(b);
 }
 
+static void features(const void *given, const int *values, float *out) {
+  (void)given;
+  out[0] = (float)(values[VECTOR] * values[ITEMS]);
+}
+
 const kt_template kt_gpu_elementwise_template = {.name = "elementwise",
                                                  .version = 1,
                                                  .knobs = knobs,
@@ -96,4 +101,5 @@ const kt_template kt_gpu_elementwise_template = {.name = "elementwise",
                                                  .analyze = analyze_nest,
                                                  .legalize = legalize,
                                                  .estimate = estimate,
+                                                 .features = features,
                                                  .build = build};
