@@ -10,7 +10,7 @@ import sys
 import zlib
 
 GREETING = b"\nkerntune-worker\n"
-KINDS = "hello peak reset unit subject enter plan time model infer".split()
+KINDS = "hello peak reset unit workload check plan time model infer".split()
 
 # Kernels that trap, spin, and return at once without writing their output.
 FAULTS = {
@@ -55,7 +55,7 @@ def remember(name, line):
         return file.read().splitlines()
 
 
-class Saboteur:
+class FaultInjector:
     """Appends a faulty kernel to each unit, and points the victims at it."""
 
     def __init__(self, fault, victims):
@@ -69,7 +69,7 @@ class Saboteur:
             self.units.append(unit)
             # A kernel's entry counts the 32-bit words up to the one that holds its offset.
             return frame[:8] + string(unit + struct.pack("<I", len(unit) + 4) + self.code)
-        if kind == "enter":  # It ends with its last kernel: unit, entry and three more numbers.
+        if kind == "check":  # It ends with its last kernel: unit, entry and three more numbers.
             unit = self.units[number_at(frame[-40:], 0)]
             name = f"{zlib.crc32(unit)} {number_at(frame[-32:], 0)}"
             position = list(dict.fromkeys(remember("met", name))).index(name)
@@ -78,7 +78,7 @@ class Saboteur:
         return frame
 
 
-def disguise(reply, options):
+def change_facts(reply, options):
     """Changes the facts in the reply to HELLO."""
     start = skip_string(reply, 8) + 16
     if options.real:
@@ -130,7 +130,7 @@ def main():
         sys.exit("ssh: connect to host board port 22: No route to host")
     worker = subprocess.Popen(options.worker, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     send(sys.stdout.buffer, b"Welcome to the board\r\n" + worker.stdout.read(len(GREETING)))
-    saboteur = options.fault and Saboteur(options.fault, options.victim)
+    injector = options.fault and FaultInjector(options.fault, options.victim)
     while True:
         frame = receive(sys.stdin.buffer)
         kind = KINDS[number_at(frame, 0)]
@@ -141,12 +141,12 @@ def main():
             continue
         if kind == "hello" and options.version is not None:
             frame = frame[:8] + number(options.version) + frame[16:]
-        if saboteur:
-            frame = saboteur.alter(kind, frame)
+        if injector:
+            frame = injector.alter(kind, frame)
         send(worker.stdin, number(len(frame)) + frame)
         reply = receive(worker.stdout)
         if kind == "hello" and not number_at(reply, 0):
-            reply = disguise(reply, options)
+            reply = change_facts(reply, options)
         send(sys.stdout.buffer, number(len(reply)) + reply)
 
 

@@ -1,4 +1,4 @@
-"""A board, played by the cross-built worker under QEMU."""
+"""A board, emulated by the cross-built worker under QEMU."""
 
 import os
 import re
@@ -41,7 +41,7 @@ def test_a_board_is_tuned_and_an_emulators_times_never_stand_for_it(kerntune):
     assert kerntune("bench", "n.ktm", "--runs", 2, *board)["runs"] == 2
 
 
-def test_a_worker_can_be_held_to_chosen_cores(kerntune):
+def test_a_worker_can_be_pinned_to_chosen_cores(kerntune):
     held = runner(WORKER, "--cores", min(os.sched_getaffinity(0)))
     assert "-num-cores=1 " in kerntune("devices", "--runner", held)["target"]
     assert "cores 1000" in kerntune.error("devices", "--runner", runner(WORKER, "--cores", 1000))
@@ -125,17 +125,17 @@ def test_kernels_leave_x18_alone_and_avoid_erratum_835769(kerntune):
 
 
 @pytest.mark.parametrize(
-    ("threads", "arguments", "is_held"),
+    ("threads", "arguments", "is_pinned"),
     [(1, [], True), (2, [], False), (1, ["--cores=0-1"], False)],
 )
-def test_a_team_that_fits_runs_on_the_big_cores_and_is_let_go(
-    kerntune, threads, arguments, is_held
+def test_threads_that_fit_are_pinned_to_the_big_cores_and_then_unpinned(
+    kerntune, threads, arguments, is_pinned
 ):
     trace = kerntune.folder / "calls"
     board = emulated(*big_little(kerntune.folder), "-strace", "-D", trace, arguments=arguments)
     kerntune.compile("--target", "rk3399")
     kerntune.check_answer(*board, "--threads", threads)
-    assert trace.read_text().count("sched_setaffinity(") == len(arguments) + 2 * is_held
+    assert trace.read_text().count("sched_setaffinity(") == len(arguments) + 2 * is_pinned
 
 
 def test_tuning_one_workload_again_keeps_the_others_former_records(kerntune, trials):

@@ -1,4 +1,4 @@
-"""Candidates that crash, hang or are wrong, and links that drop, through a proxy as --runner."""
+"""Candidates that crash, hang or are wrong, and connections that drop, through a proxy runner."""
 
 import json
 
@@ -50,19 +50,19 @@ def test_tuning_stops_when_nothing_works(kerntune):
     ("action", "place"),
     [
         ("drop", "unit:1"),
-        ("drop", "subject:2"),
-        ("drop", "enter:6"),
+        ("drop", "workload:2"),
+        ("drop", "check:6"),
         ("drop", "time:3"),
         ("drop", "peak:1"),
-        ("garbage", "enter:6"),
+        ("garbage", "check:6"),
         ("garbage", "time:3"),
-        ("short", "enter:6"),
+        ("short", "check:6"),
         ("short", "time:3"),
-        ("huge", "enter:6"),
-        ("stall", "enter:6"),
+        ("huge", "check:6"),
+        ("stall", "check:6"),
     ],
 )
-def test_a_broken_link_costs_no_trial_and_blames_no_candidate(kerntune, action, place):
+def test_a_broken_connection_costs_no_trial_and_fails_no_candidate(kerntune, action, place):
     result = kerntune(*TUNE, "--runner", proxy("--do", action, "--at", place))
     assert "dropped" in requests(kerntune)
     assert (result["trials"], result["failed"]) == (16, 0)
@@ -70,14 +70,14 @@ def test_a_broken_link_costs_no_trial_and_blames_no_candidate(kerntune, action, 
 
 
 def test_a_rebooting_board_is_waited_for(kerntune):
-    rebooting = proxy("--do", "drop", "--at", "enter:6", "--down", 2)
+    rebooting = proxy("--do", "drop", "--at", "check:6", "--down", 2)
     done = kerntune.execute(*TUNE, "--runner", rebooting, "--json")
     assert "No route to host; trying again" in done.stderr
     assert json.loads(done.stdout)["trials"] == 16 and failures(kerntune) == []
 
 
 def test_another_device_behind_the_same_command_ends_the_run(kerntune):
-    first, second = proxy("--do", "drop", "--at", "enter:6"), proxy("--model", "Other")
+    first, second = proxy("--do", "drop", "--at", "check:6"), proxy("--model", "Other")
     either = f"if grep -qs dropped proxy.requests; then {second}; else {first}; fi"
     assert "now reaches 'Other'" in kerntune.error(*TUNE, "--runner", either)
     assert kerntune.trials() and all("Other" not in t["target"] for t in kerntune.trials())

@@ -1,4 +1,4 @@
-/* A periodic test vector set's answer is that of evaluating the whole workload, and any one wrong
+/* The answer of periodic test vectors is that of evaluating the whole workload, and any one wrong
  * element of an output is noticed. */
 #include <math.h>
 #include <string.h>
@@ -25,23 +25,23 @@ static const char *const workloads[] = {
 
 static const kt_layout layouts[] = {KT_PLAIN, KT_CHANNELS_LAST, 4};
 
-static void *room_for(kt_arena *arena, const kt_tensor *tensor) {
+static void *allocate_tensor(kt_arena *arena, const kt_tensor *tensor) {
   return kt_allocate(arena, kt_tensor_bytes(tensor->dtype, &tensor->shape), 1);
 }
 
-static void *arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
-  void *data = room_for(arena, tensor);
+static void *in_layout(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
+  void *data = allocate_tensor(arena, tensor);
   kt_copy_to_layout(layout, &tensor->shape, kt_dtype_size(tensor->dtype), tensor->data, data);
   return data;
 }
 
-/* The workload's tensors, with the test vector set's operands and all of every stage. */
+/* The workload's tensors, with the test vectors' operands and all of every stage. */
 static const kt_tensor *evaluate_whole(kt_arena *arena, const kt_test_vectors *vectors) {
   const kt_workload *workload = vectors->workload;
   kt_tensor *tensors =
       kt_duplicate(arena, workload->tensors, (size_t)workload->count * sizeof *tensors);
   for (int i = 0; i < workload->count; i++) {
-    void *data = room_for(arena, &tensors[i]);
+    void *data = allocate_tensor(arena, &tensors[i]);
     assert_ok(i < workload->operand_count
                   ? kt_test_vectors_write(arena, vectors, i, data)
                   : kt_evaluate(arena, tensors, i, 0, kt_shape_elements(&tensors[i].shape), data));
@@ -56,7 +56,7 @@ static const char *fault_of(kt_arena *arena, const kt_test_vectors *vectors, con
   return fault;
 }
 
-static void spoil(kt_dtype dtype, void *data, int64_t at) {
+static void corrupt(kt_dtype dtype, void *data, int64_t at) {
   if (dtype == KT_BOOL) {
     ((uint8_t *)data)[at] ^= 1;
   } else {
@@ -65,7 +65,7 @@ static void spoil(kt_dtype dtype, void *data, int64_t at) {
 }
 
 static void check_layout(kt_arena *arena, const kt_test_vectors *plain, const kt_tensor *tensors,
-                         kt_layout layout, int spoilt) {
+                         kt_layout layout, int corruptions) {
   const kt_workload *workload = plain->workload;
   const kt_tensor *output = &tensors[workload->count - 1];
   kt_layout own[KT_MOST_TENSORS];
@@ -74,20 +74,20 @@ static void check_layout(kt_arena *arena, const kt_test_vectors *plain, const kt
   own[workload->operand_count] = kt_legalize_layout(layout, &output->shape);
   const kt_test_vectors *vectors = kt_test_vectors_in_layouts(arena, plain, own);
   for (int i = 0; i < workload->operand_count; i++) {
-    void *written = room_for(arena, &tensors[i]);
+    void *written = allocate_tensor(arena, &tensors[i]);
     assert_ok(kt_test_vectors_write(arena, vectors, i, written));
     size_t bytes = kt_tensor_bytes(tensors[i].dtype, &tensors[i].shape);
-    assert_int_equal(memcmp(written, arranged(arena, &tensors[i], own[i]), bytes), 0);
+    assert_int_equal(memcmp(written, in_layout(arena, &tensors[i], own[i]), bytes), 0);
   }
-  char *right = arranged(arena, output, own[workload->operand_count]);
+  char *right = in_layout(arena, output, own[workload->operand_count]);
   assert_null(fault_of(arena, vectors, right));
   int count = (int)kt_shape_elements(&output->shape);
   size_t size = kt_dtype_size(output->dtype);
   kt_random random = {.state = 1};
-  for (int i = 0; i < spoilt; i++) {
+  for (int i = 0; i < corruptions; i++) {
     int at = i == 0 ? count - 1 : i == 1 ? 0 : kt_random_below(&random, count);
     const void *before = kt_duplicate(arena, right + (size_t)at * size, size);
-    spoil(output->dtype, right, at);
+    corrupt(output->dtype, right, at);
     const char *fault = fault_of(arena, vectors, right);
     assert_non_null(fault);
     assert_non_null(
@@ -96,7 +96,7 @@ static void check_layout(kt_arena *arena, const kt_test_vectors *plain, const kt
   }
 }
 
-static void check_workload(kt_arena *arena, const char *text, double budget, int spoilt) {
+static void check_workload(kt_arena *arena, const char *text, double budget, int corruptions) {
   const kt_workload *workload;
   const kt_test_vectors *plain;
   assert_ok(kt_workload_parse(arena, text, &workload));
@@ -105,7 +105,7 @@ static void check_workload(kt_arena *arena, const char *text, double budget, int
                   kt_shape_elements(&kt_workload_output(workload)->shape) / 2);
   const kt_tensor *tensors = evaluate_whole(arena, plain);
   for (int i = 0; i < KT_COUNT(layouts); i++)
-    check_layout(arena, plain, tensors, layouts[i], spoilt);
+    check_layout(arena, plain, tensors, layouts[i], corruptions);
 }
 
 static void periodic_answers_are_right(void **state) {

@@ -1,4 +1,4 @@
-"""The strategies and presets, what a whole model's timing overrules, and transfer to new shapes."""
+"""The strategies and presets, the timing of whole models, and transfer to new shapes."""
 
 import json
 import re
@@ -45,9 +45,9 @@ def test_a_model_that_is_slower_tuned_is_compiled_with_the_defaults(tuned):
     trials = [t for t in tuned.trials() if not t["workload"].startswith("model")]
     # Each workload gets a winner that is ten times as fast on paper, and so not in the model.
     for trial in [t for t in trials if not t["confirmed"] and not t["default"]]:
-        boast = {"confirmed": True, "baseline_ns": 10**6, "samples_ns": [10**5] * 999}
-        trials.append({**trial, **boast, "date_us": len(trials)})
-    tuned("db", "import", tuned.write_trials("boasts.jsonl", trials), "--db", "new.db")
+        inflated = {"confirmed": True, "baseline_ns": 10**6, "samples_ns": [10**5] * 999}
+        trials.append({**trial, **inflated, "date_us": len(trials)})
+    tuned("db", "import", tuned.write_trials("inflated.jsonl", trials), "--db", "new.db")
     assert [kernel["schedule"] for kernel in tuned.kernels("--db", "new.db")] != defaults
 
     (timed,) = tuned.tune("--db", "new.db", trials=1)["models"]
@@ -70,6 +70,6 @@ def test_a_model_too_slow_to_time_whole_is_warned_of(tuned):
     assert "timed whole" not in done.stdout
 
 
-def test_another_resolution_takes_refitted_knobs(tuned):
+def test_another_resolution_takes_legalized_knobs(tuned):
     counts = tuned.compile("--shape", "x=1x3x9x11")["schedules"]
     assert counts["similar"] > 0

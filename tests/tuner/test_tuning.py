@@ -16,8 +16,8 @@ TUNE = ["tune", "network.onnx", "--threads", 1]
 COMPILE = ["compile", "network.onnx", "-o", "n.ktm", "--threads", 1]
 
 
-def raced(trials):
-    """How often each schedule was tried, leaving out the contests that confirm the best."""
+def screened(trials):
+    """How often each schedule was tried, leaving out the confirmations of the best."""
     return collections.Counter(
         (t["workload"], t["layouts"], t["schedule"]) for t in trials if not t["confirmed"]
     )
@@ -66,9 +66,9 @@ def test_another_thread_count_is_similar(tuned):
 
 
 def test_a_rerun_repeats_no_trial(tuned):
-    before = raced(tuned.trials())
+    before = screened(tuned.trials())
     result = tuned.tune(trials=24)
-    after = raced(tuned.trials())
+    after = screened(tuned.trials())
     assert 0 < result["trials"] <= 24
     assert after.total() == before.total() + result["trials"]
     assert set(after.values()) == {1}
@@ -102,21 +102,21 @@ def is_running(pid):
 )
 def test_a_signal_keeps_what_was_measured_and_ends_the_worker(kerntune, number, status):
     stalled = kerntune.folder / "stalled"
-    stall = proxy("--do", "stall", "--at", "subject:7")
+    stall = proxy("--do", "stall", "--at", "workload:7")
     with kerntune.start(*TUNE, "--trials", 500, "--runner", stall, "--json") as process:
         wait_until(lambda: (stalled.exists() and stalled.read_text()) or process.poll() is not None)
-        saved = raced(kerntune.trials())
+        saved = screened(kerntune.trials())
         process.send_signal(number)
         out, err = process.communicate()
     assert process.returncode == status, err
-    assert saved and saved <= raced(kerntune.trials())
+    assert saved and saved <= screened(kerntune.trials())
     if status == 130:
         assert json.loads(out)["interrupted"] and "another run continues" in err
-        assert json.loads(out)["trials"] == raced(kerntune.trials()).total()
+        assert json.loads(out)["trials"] == screened(kerntune.trials()).total()
     wait_until(lambda: not is_running(int(stalled.read_text())))
     kerntune("db", "check")
     kerntune.tune()
-    assert set(raced(kerntune.trials()).values()) == {1}
+    assert set(screened(kerntune.trials()).values()) == {1}
 
 
 def test_the_ceiling_ends_a_worker_that_never_answers(kerntune):

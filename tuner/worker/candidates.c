@@ -1,4 +1,4 @@
-/* SUBJECT and ENTER: a candidate's whole output is checked before it may be timed. */
+/* WORKLOAD and CHECK: a candidate's whole output is checked before it may be timed. */
 #include <math.h>
 #include <string.h>
 
@@ -53,14 +53,14 @@ kt_status kt_serve_workload(kt_worker *worker, kt_exchange *exchange) {
   kt_layout layouts[KT_MOST_TENSORS];
   kt_get_integer(in, count, count);
   for (int i = 0; i < count; i++) {
-    const kt_tensor *tensor = kt_session_operand(&(kt_session){.vectors = plain}, i);
+    const kt_tensor *tensor = kt_whole_operand(plain, i);
     layouts[i] = (kt_layout)kt_get_integer(in, 0, INT32_MAX);
     in->failed |= kt_legalize_layout(layouts[i], &tensor->shape) != layouts[i];
   }
   KT_TRY(kt_check_frame(in));
   KT_TRY(kt_grow_cold_weights(worker, session->model_bytes));
   session->vectors = kt_test_vectors_in_layouts(session->arena, plain, layouts);
-  kt_status status = kt_hold_operands(worker);
+  kt_status status = kt_allocate_operands(worker);
   if (!status) status = kt_write_inputs(worker, exchange->arena);
   if (status) session->vectors = NULL;
   return status;
@@ -69,16 +69,16 @@ kt_status kt_serve_workload(kt_worker *worker, kt_exchange *exchange) {
 static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer *buffer,
                              kt_packed_weight *weight) {
   const kt_device *device = &worker->device;
-  const kt_tensor *tensor = kt_session_operand(&worker->session, weight->operand);
+  const kt_tensor *tensor = kt_whole_operand(worker->session.vectors, weight->operand);
   size_t size = (size_t)buffer->elements * kt_dtype_size(buffer->dtype);
-  KT_TRY(kt_hold_memory(worker, weight->arena, NULL, size, &weight->memory));
-  bool is_near = device->driver->uses_host_memory;
+  KT_TRY(kt_worker_allocate(worker, weight->arena, NULL, size, &weight->memory));
+  bool is_host_memory = device->driver->uses_host_memory;
   kt_arena *scratch = kt_arena_child(arena);
-  void *packed = is_near ? weight->memory->handle : kt_allocate(scratch, size, 1);
+  void *packed = is_host_memory ? weight->memory->handle : kt_allocate(scratch, size, 1);
   void *plain = packed;
-  if (buffer->packing.rank && is_near && bytes_of(tensor) >= LARGE_WEIGHT) {
-    /* Any small floats serve in the pool of cold weights, so it may as well hold these on their
-     * way. */
+  if (buffer->packing.rank && is_host_memory && bytes_of(tensor) >= LARGE_WEIGHT) {
+    /* Any small floats serve in the pool of cold weights, so it can hold these while they are
+     * packed. */
     KT_TRY(kt_grow_cold_weights(worker, bytes_of(tensor)));
     plain = worker->cold_weights.handle;
   } else if (buffer->packing.rank) {
@@ -89,7 +89,7 @@ static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer
     KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, plain,
                    kt_shape_elements(&tensor->shape), packed));
   }
-  if (!is_near)
+  if (!is_host_memory)
     KT_TRY(device->driver->upload(device->handle, weight->memory, (kt_bytes){packed, size}));
   kt_arena_destroy(scratch);
   return NULL;
@@ -137,14 +137,14 @@ static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int ind
   kt_buffer buffer = kt_get_buffer(&exchange->in);
   size_t size = (size_t)buffer.elements * kt_dtype_size(buffer.dtype);
   kt_argument *argument = &c->arguments[index];
-  const kt_tensor *tensor = kt_session_operand(session, index);
+  const kt_tensor *tensor = kt_whole_operand(session->vectors, index);
   bool is_temporary = index > workload->operand_count;
   exchange->in.failed |= !is_temporary && (buffer.dtype != tensor->dtype ||
                                            (!buffer.packing.rank && size != bytes_of(tensor)));
   KT_TRY(kt_check_frame(&exchange->in));
   if (is_temporary) {
     void *poison = memset(kt_allocate(exchange->arena, size, 1), KT_POISON, size);
-    return kt_hold_memory(worker, session->arena, poison, size, &argument->memory);
+    return kt_worker_allocate(worker, session->arena, poison, size, &argument->memory);
   }
   if (tensor->role != KT_WEIGHT) {
     *argument = session->operands[index];
@@ -222,7 +222,7 @@ static kt_status repeat(kt_worker *worker, const candidate *c, double seconds,
     }
   }
   made->launches = launches.count;
-  KT_TRY(kt_hold_sequence(worker, arena, launches.items, launches.count, &made->sequence));
+  KT_TRY(kt_worker_prepare(worker, arena, launches.items, launches.count, &made->sequence));
   return is_long ? NULL : worker->device.driver->run(made->sequence, NULL);
 }
 
@@ -231,7 +231,8 @@ kt_status kt_serve_check(kt_worker *worker, kt_exchange *exchange) {
   candidate c = {0};
   KT_TRY(read_candidate(worker, exchange, &c));
   kt_loaded_candidate made = {.sequence = NULL, .launches = c.launches.count, .repeats = 1};
-  KT_TRY(kt_hold_sequence(worker, session->arena, c.launches.items, made.launches, &made.sequence));
+  KT_TRY(
+      kt_worker_prepare(worker, session->arena, c.launches.items, made.launches, &made.sequence));
   kt_timing timing = {0};
   const char *fault;
   KT_TRY(check(worker, exchange->arena, made.sequence, &timing, &fault));

@@ -1,5 +1,4 @@
-/* kerntune-worker: checks and times kernels on this machine, for a tuner on its standard streams.
- */
+/* kerntune-worker: checks and times kernels here, for a tuner on its standard streams. */
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -22,7 +21,7 @@ static const char help[] =
     "  --emulated    Mark all times as not those of real hardware; QEMU's user mode is\n"
     "                recognised without it\n";
 
-static kt_status hold_to_cores(const char *list) {
+static kt_status pin_to_cores(const char *list) {
   cpu_set_t cores;
   if (!kt_parse_cores(list, &cores)) {
     return kt_fail(KT_INVALID, "--cores cannot be '%s': it takes a list such as 4-5 or 0,2", list);
@@ -49,7 +48,7 @@ static bool is_under_qemu(kt_arena *arena) {
 }
 
 /* A kernel that hangs must not outlive its tuner. */
-static void *leave_with_tuner(void *unused) {
+static void *exit_with_tuner(void *unused) {
   struct pollfd input = {.fd = STDIN_FILENO, .events = POLLRDHUP};
   while (poll(&input, 1, -1) <= 0) continue;
   sleep(1);
@@ -67,9 +66,9 @@ static kt_status work(kt_arena *arena, void *context) {
     if (strcmp(*word, "--emulated") == 0) {
       is_emulated = true;
     } else if (strncmp(*word, "--cores=", strlen("--cores=")) == 0) {
-      KT_TRY(hold_to_cores(*word + strlen("--cores=")));
+      KT_TRY(pin_to_cores(*word + strlen("--cores=")));
     } else if (strcmp(*word, "--cores") == 0) {
-      KT_TRY(hold_to_cores(word[1] ? *++word : ""));
+      KT_TRY(pin_to_cores(word[1] ? *++word : ""));
     } else {
       return kt_fail(KT_INVALID, "kerntune-worker has no option %s; see --help", *word);
     }
@@ -83,7 +82,7 @@ static kt_status work(kt_arena *arena, void *context) {
   if (output < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return kt_fail_errno("cannot reply");
   setrlimit(RLIMIT_CORE, &(struct rlimit){0});
   pthread_t watcher;
-  if (pthread_create(&watcher, NULL, leave_with_tuner, NULL) == 0) pthread_detach(watcher);
+  if (pthread_create(&watcher, NULL, exit_with_tuner, NULL) == 0) pthread_detach(watcher);
   return kt_serve(arena, STDIN_FILENO, output, is_emulated);
 }
 

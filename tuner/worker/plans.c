@@ -1,5 +1,5 @@
 /* PLAN: a whole model, on random inputs and with the pool of cold weights for its weights. Plans
- * share their memory, so they can take turns without pushing each other out of the caches. */
+ * share their memory, so they can be interleaved without pushing each other out of the caches. */
 #include "tuner/worker/worker.h"
 
 typedef struct kt_plan_port {
@@ -9,11 +9,11 @@ typedef struct kt_plan_port {
 static kt_status fill_input(const kt_worker *worker, kt_arena *arena, int port, kt_dtype dtype) {
   const kt_device *device = &worker->device;
   const kt_memory *memory = worker->session.ports.items[port].memory;
-  bool is_near = device->driver->uses_host_memory;
-  void *contents = is_near ? memory->handle : kt_allocate(arena, memory->size, 1);
+  bool is_host_memory = device->driver->uses_host_memory;
+  void *contents = is_host_memory ? memory->handle : kt_allocate(arena, memory->size, 1);
   int64_t elements = (int64_t)(memory->size / kt_dtype_size(dtype));
   kt_fill_random(&(kt_random){.state = (uint64_t)port}, dtype, elements, contents);
-  if (is_near) return NULL;
+  if (is_host_memory) return NULL;
   return device->driver->upload(device->handle, memory, (kt_bytes){contents, memory->size});
 }
 
@@ -30,7 +30,7 @@ static kt_status read_ports(kt_worker *worker, kt_exchange *exchange, bool are_i
     KT_TRY(kt_check_frame(in));
     if (i < session->ports.count) continue;
     kt_plan_port port;
-    KT_TRY(kt_hold_memory(worker, session->arena, NULL, size, &port.memory));
+    KT_TRY(kt_worker_allocate(worker, session->arena, NULL, size, &port.memory));
     KT_PUSH(session->arena, session->ports, port);
     if (are_inputs) KT_TRY(fill_input(worker, exchange->arena, i, dtype));
   }
@@ -58,26 +58,26 @@ static kt_place get_place(const kt_session *session, kt_reader *in, const plan *
 }
 
 /* For an arena that is too large for one buffer. The request has no sizes, but each tensor has
- * fitted a buffer before, as a candidate's operand. So they take turns in buffers of the largest
+ * fitted a buffer before, as a candidate's operand. So they go round buffers of the largest
  * size, as many as the arena would fill. Two may collide, which costs no time and spoils only
  * values that nobody reads. The buffers follow the ports, and serve all plans as those do. */
 static kt_status spread_arena(kt_worker *worker, kt_arena *scratch, const plan *p,
                               kt_argument *arguments) {
   kt_session *session = &worker->session;
   size_t limit = worker->device.largest_allocation;
-  int first = p->inputs + p->outputs, count = (int)((p->arena_bytes - 1) / limit + 1), turn = 0;
+  int first = p->inputs + p->outputs, count = (int)((p->arena_bytes - 1) / limit + 1), next = 0;
   while (session->ports.count < first + count) {
     kt_plan_port buffer;
-    KT_TRY(kt_hold_memory(worker, session->arena, NULL, limit, &buffer.memory));
+    KT_TRY(kt_worker_allocate(worker, session->arena, NULL, limit, &buffer.memory));
     KT_PUSH(session->arena, session->ports, buffer);
   }
-  size_t *held = KT_NEW(scratch, size_t, count); /* each one's tensor, as its offset + 1 */
+  size_t *occupied_by = KT_NEW(scratch, size_t, count); /* each one's tensor, as its offset + 1 */
   for (int i = 0; i < p->operands.count; i++) {
     if (p->operands.items[i].region != KT_IN_ARENA) continue;
     size_t key = p->operands.items[i].offset + 1;
     int buffer = 0;
-    while (buffer < count && held[buffer] != key) buffer++;
-    if (buffer == count) held[buffer = turn++ % count] = key;
+    while (buffer < count && occupied_by[buffer] != key) buffer++;
+    if (buffer == count) occupied_by[buffer = next++ % count] = key;
     arguments[i] = (kt_argument){.memory = session->ports.items[first + buffer].memory};
   }
   return NULL;
@@ -129,7 +129,7 @@ kt_status kt_serve_plan(kt_worker *worker, kt_exchange *exchange) {
   for (int i = 0; i < made.launches; arguments += launches[i++].argument_count) {
     launches[i].arguments = arguments;
   }
-  KT_TRY(kt_hold_sequence(worker, session->arena, launches, made.launches, &made.sequence));
+  KT_TRY(kt_worker_prepare(worker, session->arena, launches, made.launches, &made.sequence));
   KT_PUSH(session->arena, session->loaded, made);
   return NULL;
 }

@@ -5,20 +5,25 @@
  * in the integers, reals and strings of base/wire.h. A request starts with its kind. A reply starts
  * with a kt_code, followed by a message unless that is 0. A list has its length first.
  *
- *   kind     request                                  reply
- *   HELLO    protocol version, back end, device       release, emulated, the device's facts
- *   PEAK     threads, the bytes of weights            the three rates of a kt_peak
- *   RESET    whether to unload the units too, threads, the bytes of weights that a run reads
- *   UNIT     code; units are numbered as they come
- *   SUBJECT  a workload's text, its layouts
- *   ENTER    buffers, kernels                         what is wrong ("" if nothing), seconds
- *   PLAN     arena bytes, weight bytes, inputs (type and bytes), outputs (bytes), steps
- *   TIME     rounds, by launch or not, loaded candidates     for each round and loaded candidate:
- * seconds, and if by launch, a list of them; then the share of its cores that the worker had MODEL
- * artifact, threads, seed, inputs (whether it is given, bytes)      threads INFER    runs, by
- * launch or not, with outputs or not for each run: seconds, and then as for TIME; then the outputs
+ *   kind      request                                   reply
+ *   HELLO     protocol version, back end, device        release, emulated, the device's facts
+ *   PEAK      threads, the bytes of weights             the three rates of a kt_peak
+ *   RESET     whether to unload the units too,
+ *             threads, the bytes of a run's weights
+ *   UNIT      code; units are numbered as they come
+ *   WORKLOAD  its text, its layouts
+ *   CHECK     buffers, kernels                          what is wrong ("" if nothing), seconds
+ *   PLAN      arena bytes, weight bytes, inputs (type
+ *             and bytes), outputs (bytes), steps
+ *   TIME      rounds, by launch or not, the numbers     for each round and candidate: seconds, and
+ *             of loaded candidates                      if by launch, a list of them; then the
+ *                                                       share of its cores that the worker had
+ *   MODEL     artifact, threads, seed, inputs           threads
+ *             (whether it is given, bytes)
+ *   INFER     runs, by launch or not, with outputs      for each run: seconds, and then as for
+ *             or not                                    TIME; then the outputs
  *
- * ENTER checks a candidate for the subject and PLAN lays out a whole model. Each makes a loaded
+ * CHECK checks a candidate for the workload and PLAN lays out a whole model. Each makes a loaded
  * candidate, if it succeeds, and they are numbered as they come. Any change raises
  * KT_PROTOCOL_VERSION; the greeting, the frames and the start of HELLO never change. */
 #ifndef KT_TUNER_WORKER_PROTOCOL_H

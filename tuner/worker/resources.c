@@ -1,52 +1,53 @@
-/* What the worker holds on its device. */
+/* The memory, code and sequences that the worker has on its device. */
 #include "tuner/worker/worker.h"
 
 enum { WEIGHT_ALIGNMENT = 256 };
 
-typedef struct holding {
+typedef struct owned_resource {
   const kt_device *device;
   kt_memory memory;
   kt_code_handle *code;
   kt_sequence_handle *sequence;
-} holding;
+} owned_resource;
 
-static void let_go(void *resource) {
-  holding *held = resource;
-  const kt_device *device = held->device;
-  device->driver->discard(held->sequence);
-  device->driver->unload(device->handle, held->code);
-  device->driver->release(device->handle, &held->memory);
+static void release_resource(void *resource) {
+  owned_resource *owned = resource;
+  const kt_device *device = owned->device;
+  device->driver->discard(owned->sequence);
+  device->driver->unload(device->handle, owned->code);
+  device->driver->release(device->handle, &owned->memory);
 }
 
-static holding *hold(const kt_worker *worker, kt_arena *arena) {
-  holding *held = kt_duplicate(arena, &(holding){.device = &worker->device}, sizeof *held);
-  kt_arena_defer(arena, let_go, held);
-  return held;
+static owned_resource *new_resource(const kt_worker *worker, kt_arena *arena) {
+  owned_resource *owned =
+      kt_duplicate(arena, &(owned_resource){.device = &worker->device}, sizeof *owned);
+  kt_arena_defer(arena, release_resource, owned);
+  return owned;
 }
 
-kt_status kt_hold_memory(kt_worker *worker, kt_arena *arena, const void *contents, size_t size,
-                         const kt_memory **memory) {
+kt_status kt_worker_allocate(kt_worker *worker, kt_arena *arena, const void *contents, size_t size,
+                             const kt_memory **memory) {
   const kt_device *device = &worker->device;
-  holding *held = hold(worker, arena);
-  *memory = &held->memory;
-  KT_TRY(device->driver->allocate(device->handle, size, &held->memory));
+  owned_resource *owned = new_resource(worker, arena);
+  *memory = &owned->memory;
+  KT_TRY(device->driver->allocate(device->handle, size, &owned->memory));
   if (!contents) return NULL;
   return device->driver->upload(device->handle, *memory, (kt_bytes){contents, size});
 }
 
-kt_status kt_hold_code(kt_worker *worker, kt_arena *arena, kt_bytes unit, kt_code_handle **code) {
-  holding *held = hold(worker, arena);
-  KT_TRY(worker->device.driver->load(worker->device.handle, unit, KT_LOADED_ONCE, &held->code));
-  *code = held->code;
+kt_status kt_worker_load(kt_worker *worker, kt_arena *arena, kt_bytes unit, kt_code_handle **code) {
+  owned_resource *owned = new_resource(worker, arena);
+  KT_TRY(worker->device.driver->load(worker->device.handle, unit, KT_LOADED_ONCE, &owned->code));
+  *code = owned->code;
   return NULL;
 }
 
-kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *launches, int count,
-                           kt_sequence_handle **sequence) {
-  holding *held = hold(worker, arena);
+kt_status kt_worker_prepare(kt_worker *worker, kt_arena *arena, const kt_launch *launches,
+                            int count, kt_sequence_handle **sequence) {
+  owned_resource *owned = new_resource(worker, arena);
   KT_TRY(worker->device.driver->prepare(worker->device.handle, launches, count,
-                                        worker->session.threads, &held->sequence));
-  *sequence = held->sequence;
+                                        worker->session.threads, &owned->sequence));
+  *sequence = owned->sequence;
   return NULL;
 }
 
@@ -60,7 +61,7 @@ kt_status kt_grow_activations(kt_worker *worker, size_t bytes) {
   if (*memory && device->driver->uses_host_memory) {
     device->driver->release(device->handle, *memory);
   } else {
-    *memory = &hold(worker, worker->session.arena)->memory;
+    *memory = &new_resource(worker, worker->session.arena)->memory;
   }
   **memory = larger;
   return NULL;
@@ -81,7 +82,7 @@ kt_status kt_grow_cold_weights(kt_worker *worker, size_t bytes) {
     device->driver->release(device->handle, &worker->cold_weights);
   } else {
     /* A GPU's sequences hold the old address. */
-    hold(worker, worker->session.arena)->memory = worker->cold_weights;
+    new_resource(worker, worker->session.arena)->memory = worker->cold_weights;
   }
   worker->cold_weights = larger;
 

@@ -68,7 +68,7 @@ static kt_status serve_unit(kt_worker *worker, kt_exchange *exchange) {
   kt_bytes unit = kt_get_bytes(&exchange->in);
   KT_TRY(kt_check_frame(&exchange->in));
   kt_code_handle *code;
-  KT_TRY(kt_hold_code(worker, worker->code_arena, unit, &code));
+  KT_TRY(kt_worker_load(worker, worker->code_arena, unit, &code));
   KT_PUSH(worker->code_arena, worker->units, code);
   return NULL;
 }

@@ -64,33 +64,33 @@ static float scale_of(kt_arena *arena, const kt_workload *workload, int operand)
   return 1;
 }
 
-/* Tame operands suit logarithms, roots and indices into an axis of one. */
-static void invent_operands(kt_arena *arena, const kt_workload *workload, bool are_tame,
-                            kt_tensor *tensors) {
+/* Small positive operands suit logarithms, roots and indices into an axis of one. */
+static void fill_operands(kt_arena *arena, const kt_workload *workload, bool are_positive,
+                          kt_tensor *tensors) {
   kt_random random = {.state = workload->key};
   for (int i = 0; i < workload->operand_count; i++) {
     int64_t count = kt_shape_elements(&tensors[i].shape);
     void *data = kt_allocate(arena, bytes_of(&tensors[i]), 1);
     tensors[i].data = data;
     bool is_real = tensors[i].dtype == KT_FLOAT32;
-    if (is_real || !are_tame) kt_fill_random(&random, tensors[i].dtype, count, data);
+    if (is_real || !are_positive) kt_fill_random(&random, tensors[i].dtype, count, data);
     float *reals = data, scale = scale_of(arena, workload, i);
     for (int64_t j = 0; is_real && j < count; j++) {
-      reals[j] = (are_tame ? 0.55F + 0.45F * reals[j] : reals[j]) * scale;
+      reals[j] = (are_positive ? 0.55F + 0.45F * reals[j] : reals[j]) * scale;
     }
   }
 }
 
-typedef struct survey {
+typedef struct statistics {
   double size; /* the root mean square of the finite elements */
   int64_t finite;
-} survey;
+} statistics;
 
-static survey survey_of(const kt_tensor *tensor) {
+static statistics statistics_of(const kt_tensor *tensor) {
   int64_t count = kt_shape_elements(&tensor->shape);
-  if (tensor->dtype != KT_FLOAT32) return (survey){.size = 0, .finite = count};
+  if (tensor->dtype != KT_FLOAT32) return (statistics){.size = 0, .finite = count};
   const float *reals = tensor->data;
-  survey s = {0};
+  statistics s = {0};
   for (int64_t i = 0; i < count; i++) {
     if (isfinite(reals[i])) s.size += (double)reals[i] * reals[i], s.finite++;
   }
@@ -108,17 +108,17 @@ static double element_of(kt_dtype dtype, const void *data, int64_t at) {
   return ((const uint8_t *)data)[at];
 }
 
-/* Widens `slack` to what the output becomes when every element of the sum errs by `error`. */
-static kt_status allow_for(kt_arena *arena, const kt_tensor *exact, int count, int sum,
-                           double error, float *tolerance) {
-  kt_tensor *moved = kt_duplicate(arena, exact, (size_t)count * sizeof *exact);
+/* Widens `tolerance` to what the output becomes when every element of the sum errs by `error`. */
+static kt_status widen_tolerance(kt_arena *arena, const kt_tensor *exact, int count, int sum,
+                                 double error, float *tolerance) {
+  kt_tensor *perturbed = kt_duplicate(arena, exact, (size_t)count * sizeof *exact);
   float *sums = kt_duplicate(arena, exact[sum].data, bytes_of(&exact[sum]));
-  double size = survey_of(&exact[sum]).size;
+  double size = statistics_of(&exact[sum]).size;
   int64_t elements = kt_shape_elements(&exact[sum].shape);
   for (int64_t i = 0; i < elements; i++) sums[i] += (float)(error * (size + fabsf(sums[i])));
-  moved[sum].data = sums;
-  KT_TRY(evaluate_stages(arena, moved, sum + 1, count));
-  const kt_tensor *a = &exact[count - 1], *b = &moved[count - 1];
+  perturbed[sum].data = sums;
+  KT_TRY(evaluate_stages(arena, perturbed, sum + 1, count));
+  const kt_tensor *a = &exact[count - 1], *b = &perturbed[count - 1];
   elements = kt_shape_elements(&a->shape);
   for (int64_t i = 0; i < elements; i++) {
     double change = fabs(element_of(a->dtype, a->data, i) - element_of(a->dtype, b->data, i));
@@ -137,12 +137,12 @@ static kt_status find_tolerance(kt_arena *arena, const kt_tensor *tensors, int c
   if (sum >= 0 && tensors[sum].dtype == KT_FLOAT32) {
     double terms = (double)kt_shape_elements(&tensors[sum].reduction);
     double error = fmax(sum_error, 4e-7 * sqrt(terms));
-    KT_TRY(allow_for(arena, tensors, count, sum, error, tolerance));
-    if (sum < count - 1) KT_TRY(allow_for(arena, tensors, count, sum, -error, tolerance));
+    KT_TRY(widen_tolerance(arena, tensors, count, sum, error, tolerance));
+    if (sum < count - 1) KT_TRY(widen_tolerance(arena, tensors, count, sum, -error, tolerance));
   }
   const kt_tensor *output = &tensors[count - 1];
   const float *reals = output->data;
-  double size = survey_of(output).size;
+  double size = statistics_of(output).size;
   int64_t elements = output->dtype == KT_FLOAT32 ? kt_shape_elements(&output->shape) : 0;
   for (int64_t i = 0; i < elements; i++) {
     tolerance[i] +=
@@ -160,11 +160,11 @@ kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, doub
   kt_tensor *output = &tensors[count - 1];
   int64_t elements = kt_shape_elements(&output->shape);
   kt_arena *scratch = kt_arena_child(arena);
-  invent_operands(arena, workload, false, tensors);
+  fill_operands(arena, workload, false, tensors);
   kt_status status = evaluate_stages(scratch, tensors, operands, count);
-  if (status || survey_of(output).finite * 2 < elements) {
+  if (status || statistics_of(output).finite * 2 < elements) {
     kt_status_free(status);
-    invent_operands(arena, workload, true, tensors);
+    fill_operands(arena, workload, true, tensors);
     KT_TRY(evaluate_stages(scratch, tensors, operands, count));
   }
   float *tolerance = KT_NEW(arena, float, elements);
@@ -183,21 +183,24 @@ kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, doub
   return NULL;
 }
 
-static const void *arranged(kt_arena *arena, kt_layout layout, const kt_shape *shape,
-                            kt_dtype dtype, const void *plain) {
+static const void *in_layout(kt_arena *arena, kt_layout layout, const kt_shape *shape,
+                             kt_dtype dtype, const void *plain) {
   if (layout == KT_PLAIN) return plain;
   void *copy = kt_allocate(arena, kt_tensor_bytes(dtype, shape), 1);
   kt_copy_to_layout(layout, shape, kt_dtype_size(dtype), plain, copy);
   return copy;
 }
 
-/* Operand number `operand_count` is the output. */
-static int tensor_of(const kt_test_vectors *vectors, int operand) {
+static int position_of(const kt_test_vectors *vectors, int operand) {
   return operand < vectors->workload->operand_count ? operand : vectors->workload->count - 1;
 }
 
+const kt_tensor *kt_whole_operand(const kt_test_vectors *vectors, int operand) {
+  return &vectors->workload->tensors[position_of(vectors, operand)];
+}
+
 static kt_periodic_tensor periodic(const kt_test_vectors *vectors, int operand) {
-  int at = tensor_of(vectors, operand);
+  int at = position_of(vectors, operand);
   return (kt_periodic_tensor){.shape = &vectors->workload->tensors[at].shape,
                               .compact_shape = &vectors->tensors[at].shape,
                               .periods = &vectors->periods[at],
@@ -212,32 +215,32 @@ const kt_test_vectors *kt_test_vectors_in_layouts(kt_arena *arena, const kt_test
   made->tensors = tensors;
   made->layouts = kt_duplicate(arena, layouts, (size_t)(operands + 1) * sizeof *layouts);
   for (int i = 0; i <= operands; i++) {
-    kt_tensor *tensor = &tensors[tensor_of(made, i)];
+    kt_tensor *tensor = &tensors[position_of(made, i)];
     kt_periodic_tensor whole = periodic(made, i);
     kt_layout layout = kt_compact_layout(&whole);
-    tensor->data = arranged(arena, layout, &tensor->shape, tensor->dtype, tensor->data);
+    tensor->data = in_layout(arena, layout, &tensor->shape, tensor->dtype, tensor->data);
     if (i == operands)
-      made->tolerance = arranged(arena, layout, &tensor->shape, KT_FLOAT32, plain->tolerance);
+      made->tolerance = in_layout(arena, layout, &tensor->shape, KT_FLOAT32, plain->tolerance);
   }
   return made;
 }
 
-typedef struct copying {
+typedef struct copy_job {
   const char *from;
   char *to;
   int64_t size; /* of an element */
-} copying;
+} copy_job;
 
 static void copy_segment(void *context, int64_t whole, int64_t compact, int64_t count) {
-  const copying *job = context;
+  const copy_job *job = context;
   memcpy(job->to + whole * job->size, job->from + compact * job->size, (size_t)(count * job->size));
 }
 
 kt_status kt_test_vectors_write(kt_arena *arena, const kt_test_vectors *vectors, int operand,
                                 void *to) {
-  const kt_tensor *tensor = &vectors->tensors[tensor_of(vectors, operand)];
+  const kt_tensor *tensor = &vectors->tensors[position_of(vectors, operand)];
   kt_periodic_tensor whole = periodic(vectors, operand);
-  copying job = {.from = tensor->data, .to = to, .size = (int64_t)kt_dtype_size(tensor->dtype)};
+  copy_job job = {.from = tensor->data, .to = to, .size = (int64_t)kt_dtype_size(tensor->dtype)};
   return kt_visit_segments(arena, &whole, copy_segment, &job);
 }
 

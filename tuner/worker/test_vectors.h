@@ -1,4 +1,4 @@
-/* A test vector set: random operands for a workload, and the answer that the plain evaluator gives.
+/* Test vectors: random operands for a workload, and the answer that the plain evaluator gives.
  * Those of a large workload are periodic, and only their compact forms are kept. */
 #ifndef KT_TUNER_WORKER_TEST_VECTORS_H
 #define KT_TUNER_WORKER_TEST_VECTORS_H
@@ -27,6 +27,9 @@ kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *workload, d
 /* The same for activations in `layouts`. */
 const kt_test_vectors *kt_test_vectors_in_layouts(kt_arena *arena, const kt_test_vectors *plain,
                                                   const kt_layout *layouts);
+
+/* The workload's own tensor, and not its compact form. Number `operand_count` is the output. */
+const kt_tensor *kt_whole_operand(const kt_test_vectors *vectors, int operand);
 
 /* Writes out the whole of an operand. */
 kt_status kt_test_vectors_write(kt_arena *arena, const kt_test_vectors *vectors, int operand,

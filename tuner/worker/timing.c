@@ -1,4 +1,4 @@
-/* TIME: loaded candidates take turns, so that whatever slows the machine slows them alike. */
+/* TIME: loaded candidates are interleaved, so that whatever slows the machine slows them alike. */
 #include "base/clock.h"
 #include "runtime/cpu/affinity.h"
 #include "tuner/worker/worker.h"
@@ -34,17 +34,17 @@ static void rewrite_inputs(const kt_session *session) {
   }
 }
 
-static kt_status take_sample(kt_worker *worker, const kt_loaded_candidate *loaded_id,
+static kt_status take_sample(kt_worker *worker, const kt_loaded_candidate *candidate,
                              kt_timing *timing) {
   const kt_session *session = &worker->session;
-  for (int i = 0; i < loaded_id->weights.count; i++) {
-    const kt_cold_weight *weight = &loaded_id->weights.items[i];
+  for (int i = 0; i < candidate->weights.count; i++) {
+    const kt_cold_weight *weight = &candidate->weights.items[i];
     *weight->argument = (kt_argument){.memory = &worker->cold_weights,
                                       .offset = kt_next_cold_weights(worker, weight->bytes)};
   }
   if (session->vectors && worker->device.driver->uses_host_memory) rewrite_inputs(session);
-  kt_status status = worker->device.driver->run(loaded_id->sequence, timing);
-  timing->total /= loaded_id->repeats;
+  kt_status status = worker->device.driver->run(candidate->sequence, timing);
+  timing->total /= candidate->repeats;
   if (session->vectors || kt_status_code(status) != KT_INVALID) return status;
   /* A plan's weights are not real, so an index among them may be out of range. */
   kt_status_free(status);
@@ -69,8 +69,8 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
   double start = kt_now(), used = kt_read_clock(CLOCK_PROCESS_CPUTIME_ID);
   for (int round = 0; round < rounds; round++) {
     /* Each round starts one further on, so that no loaded candidate always goes first. */
-    for (int turn = 0; turn < count; turn++) {
-      int i = (turn + round) % count;
+    for (int step = 0; step < count; step++) {
+      int i = (step + round) % count;
       KT_TRY(take_sample(worker, &session->loaded.items[chosen[i]], &timings[i]));
     }
     for (int i = 0; i < count; i++) {

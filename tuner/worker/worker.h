@@ -13,8 +13,7 @@ typedef struct kt_loaded_candidate {
   int launches; /* in the sequence */
   int repeats;  /* of the candidate within the sequence */
 
-  /* A CPU candidate's weights, which move through the pool of cold weights from sample to sample.
-   */
+  /* A CPU candidate's weights, which move through the cold weights from sample to sample. */
   KT_LIST(struct kt_cold_weight) weights;
 } kt_loaded_candidate;
 
@@ -31,7 +30,7 @@ typedef struct kt_session {
   KT_LIST(kt_loaded_candidate) loaded;
   int repeats; /* of each short GPU candidate; 0 before the first */
 
-  const kt_test_vectors *vectors; /* of the subject, in its layouts */
+  const kt_test_vectors *vectors; /* of the workload, in its layouts */
   kt_argument *operands;          /* of each of its operands that is an input, and of its output */
   bool has_run;                   /* a candidate, since the inputs were written */
   kt_memory *activations;         /* the arena of plans */
@@ -56,8 +55,8 @@ typedef struct kt_worker {
   kt_map test_vectors; /* by their workloads' text */
   size_t test_vector_bytes;
 
-  /* Small random floats that stand in for a model's weights. Candidates take theirs from it in
-   * turn, so a weight is as far from the core when it is read as it would be in the model. */
+  /* Small random floats that replace a model's weights. Candidates take theirs from it one after
+   * another, so a weight is as far from the core when it is read as it would be in the model. */
   kt_memory cold_weights;
   size_t cold_weights_position;
 } kt_worker;
@@ -79,12 +78,8 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_model(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange);
 
-/* The subject's operand; number `operand_count` is its output. */
-const kt_tensor *kt_session_operand(const kt_session *session, int operand);
-
-/* Makes room for the subject's inputs and output, and gives the inputs the test vector set's data.
- */
-kt_status kt_hold_operands(kt_worker *worker);
+/* Makes room for the workload's inputs and output, and gives the inputs their test data. */
+kt_status kt_allocate_operands(kt_worker *worker);
 kt_status kt_write_inputs(kt_worker *worker, kt_arena *arena);
 
 /* Sets `*fault` to what is wrong with the output that `sequence` leaves, or to NULL. */
@@ -92,11 +87,11 @@ kt_status kt_run_and_check(kt_worker *worker, kt_arena *arena, kt_sequence_handl
                            kt_timing *timing, const char **fault);
 
 /* Device resources that are released when `arena` dies. `contents` may be NULL. */
-kt_status kt_hold_memory(kt_worker *worker, kt_arena *arena, const void *contents, size_t size,
-                         const kt_memory **memory);
-kt_status kt_hold_code(kt_worker *worker, kt_arena *arena, kt_bytes unit, kt_code_handle **code);
-kt_status kt_hold_sequence(kt_worker *worker, kt_arena *arena, const kt_launch *launches, int count,
-                           kt_sequence_handle **sequence);
+kt_status kt_worker_allocate(kt_worker *worker, kt_arena *arena, const void *contents, size_t size,
+                             const kt_memory **memory);
+kt_status kt_worker_load(kt_worker *worker, kt_arena *arena, kt_bytes unit, kt_code_handle **code);
+kt_status kt_worker_prepare(kt_worker *worker, kt_arena *arena, const kt_launch *launches,
+                            int count, kt_sequence_handle **sequence);
 
 /* Makes the session's `activations` at least so large. What points into them stays valid. */
 kt_status kt_grow_activations(kt_worker *worker, size_t bytes);
