@@ -6,6 +6,10 @@
 
 enum { MOST_OF_A_KIND = 64 };
 
+static json_t *json_features(kt_arena *arena, const kt_target *target) {
+  return kt_json_words(arena, kt_cpu_feature_names(arena, target->device.features));
+}
+
 /* Adds a device with its target, or else to `unavailable` with the reason. False once the back end
  * has no more devices. */
 static bool add_device(kt_arena *arena, kt_backend backend, int index, json_t *available,
@@ -21,9 +25,10 @@ static bool add_device(kt_arena *arena, kt_backend backend, int index, json_t *a
     const char *name =
         backend == KT_CPU || is_absent ? kind : kt_format(arena, "%s:%d", kind, index);
     const char *text = status ? kt_status_message(status) : kt_target_text(arena, &target);
-    json_array_append_new(status ? unavailable : available,
-                          json_pack("{ss ss so}", "name", name, "device", kind,
-                                    status ? "reason" : "target", kt_json_text(arena, text)));
+    json_t *device = json_pack("{ss ss so}", "name", name, "device", kind,
+                               status ? "reason" : "target", kt_json_text(arena, text));
+    if (!status) json_object_set_new(device, "features", json_features(arena, &target));
+    json_array_append_new(status ? unavailable : available, device);
   }
   kt_status_free(status);
   return !is_absent && backend != KT_CPU;
@@ -55,8 +60,9 @@ static kt_status describe_target(const kt_job_call *call) {
     KT_TRY(kt_write_file(arena, path, (kt_bytes){file.data, file.size}));
   }
   return kt_job_conclude(
-      call->job, json_pack("{ss so so}", "device", kt_backend_name(target.device.backend), "target",
-                           kt_json_text(arena, text), "file", kt_json_text(arena, path)));
+      call->job, json_pack("{ss so so so}", "device", kt_backend_name(target.device.backend),
+                           "target", kt_json_text(arena, text), "features",
+                           json_features(arena, &target), "file", kt_json_text(arena, path)));
 }
 
 kt_status kt_job_devices(kt_job *job) {

@@ -43,6 +43,8 @@ static kt_status conclude(const kt_job_call *call, const kt_artifact *a) {
                 kt_json_text(arena, a->compiler_version), "device", kt_backend_name(a->backend),
                 "architecture", kt_json_text(arena, a->architecture), "target",
                 kt_json_text(arena, a->target), "threads", a->threads);
+  json_object_set_new(object, "features",
+                      kt_json_words(arena, kt_cpu_feature_names(arena, a->features)));
   json_object_set_new(object, "strict", json_boolean(is_strict(a)));
   json_object_set_new(object, "inputs", json_tensors(arena, a->inputs.items, a->inputs.count));
   json_object_set_new(object, "outputs", json_tensors(arena, a->outputs.items, a->outputs.count));

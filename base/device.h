@@ -2,18 +2,17 @@
 #ifndef KT_BASE_DEVICE_H
 #define KT_BASE_DEVICE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/cpu_features.h"
 
 typedef enum kt_backend { KT_CPU, KT_CUDA, KT_OPENCL, KT_BACKEND_COUNT } kt_backend;
 
 typedef struct kt_device_facts {
   kt_backend backend;
-  /* What code for it may use. CPU: "x86-64", "x86-64-v2" to "x86-64-v4", or "armv8-a".
-   * CUDA: such as "sm_80". OpenCL: "opencl-1.2". */
+  /* What all code for it may use: a kt_cpu_level's name, "sm_80" or the like, or "opencl-1.2". */
   char architecture[32];
-  char model[128];      /* the maker's name for it; "" if it is not a particular device */
-  int64_t cores;        /* CPU: those that this process may use; GPU: its multiprocessors */
+  kt_cpu_features features; /* CPU: the level's, and any more that it has */
+  char model[128];          /* the maker's name for it; "" if it is not a particular device */
+  int64_t cores;            /* CPU: those that this process may use; GPU: its multiprocessors */
   int64_t caches[3];    /* CPU: bytes of data cache that a core sees at levels 1 to 3; 0: none */
   int64_t block_limit;  /* GPU: threads in a block */
   int64_t shared_bytes; /* GPU: statically declared shared memory in a block */

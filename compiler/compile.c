@@ -22,7 +22,6 @@ static void describe(kt_arena *arena, const kt_program *program, const kt_settin
   *artifact = (kt_artifact){.format_version = KT_ARTIFACT_VERSION,
                             .backend = target->device.backend,
                             .architecture = kt_format(arena, "%s", target->device.architecture),
-                            .target = kt_target_text(arena, target),
                             .compiler_version = kt_version(),
                             .threads = setting->threads};
   for (int i = 0; i < graph->inputs.count; i++)
@@ -41,6 +40,16 @@ static void describe(kt_arena *arena, const kt_program *program, const kt_settin
                       .origin = kt_origin_name(choice->origin),
                       .flops = workload->flops});
   }
+}
+
+/* The artifact's target has only the features that its kernels use. */
+static void describe_target(kt_arena *arena, const kt_target *target, const kt_batch *batch,
+                            kt_artifact *artifact) {
+  kt_cpu_features used = 0;
+  for (int i = 0; i < batch->builds.count; i++) used |= batch->builds.items[i].features;
+  kt_target needed = kt_target_limited_to(target, used);
+  artifact->target = kt_target_text(arena, &needed);
+  artifact->features = kt_target_extensions(target, used);
 }
 
 /* Of the model's nodes, the artifact lists only those that a call names. */
@@ -135,6 +144,7 @@ kt_status kt_compile(kt_arena *arena, const kt_program *program, const kt_settin
                      build->failure);
     compilation->spilling_instances += build->object.spilled_bytes > 0;
   }
+  describe_target(arena, setting->target, &batch, artifact);
   artifact->units.items = batch.units.items, artifact->units.count = batch.units.count;
   describe_calls(arena, program, selection->assignment, batch.builds.items, artifact);
   return kt_assemble(arena, program, selection->assignment, batch.builds.items, artifact);

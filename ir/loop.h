@@ -9,6 +9,7 @@
 #ifndef KT_IR_LOOP_H
 #define KT_IR_LOOP_H
 
+#include "base/cpu_features.h"
 #include "ir/packing.h"
 #include "ir/tensor.h"
 
@@ -74,6 +75,7 @@ typedef struct kt_routine {
   kt_pool *pool;
   KT_LIST(kt_buffer) buffers;
   KT_LIST(kt_kernel *) kernels;
+  kt_cpu_features features; /* that its instructions need; those of the level may be left out */
 } kt_routine;
 
 int kt_routine_argument_count(const kt_routine *routine);

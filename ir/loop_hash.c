@@ -29,5 +29,6 @@ uint64_t kt_routine_fingerprint(const kt_routine *routine) {
     for (int i = 0; i < KT_COUNT(facts); i++) mix(&hash, (uint64_t)facts[i]);
     mix_block(&hash, &kernel->body);
   }
+  if (routine->features) mix(&hash, routine->features);
   return hash | 1;
 }

@@ -1,12 +1,46 @@
-/* A device's facts, completed with its instruction set's and with typical values. */
+/* A device's facts, completed with its level's and with typical values. */
 #include "ir/target.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "ir/instruction_set.h"
+enum { KIB = 1024, MIB = 1024 * KIB };
 
-enum { KIB = 1024 };
+#define X86_TRIPLE "x86_64-unknown-linux-gnu"
+
+/* What templates and LLVM need to know of each level, and its typical caches. */
+static const kt_target level_facts[KT_CPU_LEVEL_COUNT] = {
+    [KT_X86_64] = {.device.caches = {32 * KIB, 256 * KIB, 4 * MIB},
+                   .triple = X86_TRIPLE,
+                   .llvm_cpu = "x86-64",
+                   .lanes = 4,
+                   .registers = 16},
+    [KT_X86_64_V2] = {.device.caches = {32 * KIB, 256 * KIB, 8 * MIB},
+                      .triple = X86_TRIPLE,
+                      .llvm_cpu = "x86-64-v2",
+                      .lanes = 4,
+                      .registers = 16},
+    [KT_X86_64_V3] = {.device.caches = {32 * KIB, 256 * KIB, 8 * MIB},
+                      .triple = X86_TRIPLE,
+                      .llvm_cpu = "x86-64-v3",
+                      .lanes = 8,
+                      .registers = 16,
+                      .has_fma = true},
+    [KT_X86_64_V4] = {.device.caches = {32 * KIB, MIB, 16 * MIB},
+                      .triple = X86_TRIPLE,
+                      .llvm_cpu = "x86-64-v4",
+                      .lanes = 16,
+                      .registers = 32,
+                      .has_fma = true,
+                      .has_masks = true,
+                      .has_memory_broadcast = true},
+    [KT_ARMV8] = {.device.caches = {32 * KIB, 512 * KIB},
+                  .triple = "aarch64-unknown-linux-gnu",
+                  .llvm_cpu = "generic",
+                  .lanes = 4,
+                  .registers = 32,
+                  .has_fma = true},
+};
 
 static void fall_back(int64_t *value, int64_t typical) {
   if (*value <= 0) *value = typical;
@@ -28,6 +62,7 @@ static kt_status complete_gpu(kt_target *target) {
   }
   fall_back(&device->block_limit, cuda ? 1024 : 256);
   fall_back(&device->shared_bytes, cuda ? 48 * KIB : 32 * KIB);
+  device->features = 0;
   target->lanes = 4;
   target->registers = 255;
   target->has_fma = true;
@@ -37,17 +72,29 @@ static kt_status complete_gpu(kt_target *target) {
 kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target) {
   *target = (kt_target){.device = *device};
   if (device->backend != KT_CPU) return complete_gpu(target);
-  const kt_instruction_set *set = kt_instruction_set_of(device->architecture);
-  if (!set) {
+  const kt_cpu_level *level = kt_cpu_level_named(device->architecture);
+  if (!level) {
     return kt_fail(KT_UNSUPPORTED, "the architecture '%s' is unknown; upgrade Kerntune",
                    device->architecture);
   }
+  const kt_target *typical = &level_facts[level - kt_cpu_levels];
   kt_device_facts facts = *device;
-  snprintf(facts.architecture, sizeof facts.architecture, "%s", set->name);
-  if (!facts.caches[0]) fall_back(&facts.caches[2], set->facts.device.caches[2]);
-  fall_back(&facts.caches[0], set->facts.device.caches[0]);
-  fall_back(&facts.caches[1], set->facts.device.caches[1]);
-  *target = set->facts;
+  facts.features = level->features | kt_cpu_extensions(level, facts.features);
+  if (!facts.caches[0]) fall_back(&facts.caches[2], typical->device.caches[2]);
+  fall_back(&facts.caches[0], typical->device.caches[0]);
+  fall_back(&facts.caches[1], typical->device.caches[1]);
+  *target = *typical;
   target->device = facts;
+  target->level = level;
   return NULL;
+}
+
+kt_cpu_features kt_target_extensions(const kt_target *target, kt_cpu_features features) {
+  return target->level ? features & ~target->level->features : 0;
+}
+
+kt_target kt_target_limited_to(const kt_target *target, kt_cpu_features features) {
+  kt_target limited = *target;
+  if (target->level) limited.device.features &= target->level->features | features;
+  return limited;
 }

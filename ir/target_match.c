@@ -1,12 +1,12 @@
 /* Which devices a target stands for. An Arm chip's model lists its cores; see base/arm_cores.h. */
+#include "ir/target_match.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/arm_cores.h"
-#include "ir/instruction_set.h"
-#include "ir/target.h"
 
 bool kt_target_runs(const kt_target *device, const kt_target *code) {
   const char *has = device->device.architecture, *needs = code->device.architecture;
@@ -15,8 +15,7 @@ bool kt_target_runs(const kt_target *device, const kt_target *code) {
     return strtol(has + strlen("sm_"), NULL, 10) >= strtol(needs + strlen("sm_"), NULL, 10);
   }
   if (device->device.backend != KT_CPU) return strcmp(has, needs) == 0;
-  return strcmp(device->triple, code->triple) == 0 &&
-         kt_instruction_set_of(has) >= kt_instruction_set_of(needs);
+  return kt_target_has(device, code->device.features);
 }
 
 static bool chip_of(const kt_target *target, kt_chip *chip) {
@@ -60,15 +59,15 @@ static bool starts_like(const kt_chip *chip, const kt_chip *partial) {
 
 bool kt_target_was(const kt_target *present, const kt_target *former) {
   const kt_device_facts *now = &present->device, *then = &former->device;
-  if (now->backend != KT_CPU || !*now->model || !kt_target_runs(present, former)) return false;
+  if (now->backend != KT_CPU || then->backend != KT_CPU || !*now->model) return false;
+  if (!kt_target_has(present, former->level->features)) return false;
   kt_chip chip, partial;
   if (chip_of(present, &chip) && chip_of(former, &partial)) {
     /* cpu0's caches are not those of a chip's other clusters. */
     return starts_like(&chip, &partial) && (chip.count > 1 || has_same_caches(present, former));
   }
   return strcmp(now->model, then->model) == 0 && has_same_caches(present, former) &&
-         strcmp(now->architecture, then->architecture) != 0 &&
-         kt_instruction_set_of(then->architecture) == &kt_instruction_sets[KT_X86_64];
+         present->level != former->level && former->level == &kt_cpu_levels[KT_X86_64];
 }
 
 bool kt_target_fits_model(const kt_target *wanted, const kt_target *device) {

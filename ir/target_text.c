@@ -7,12 +7,12 @@
 
 #include "base/numbers.h"
 #include "base/suggestion.h"
-#include "ir/instruction_set.h"
+#include "ir/processors.h"
 #include "ir/target.h"
 
 enum { KIB = 1024 };
 
-static const kt_instruction_set *const arm = &kt_instruction_sets[KT_ARMV8];
+static const kt_cpu_level *const arm = &kt_cpu_levels[KT_ARMV8];
 
 static const struct number_option {
   const char *name;
@@ -51,7 +51,7 @@ static char *next_word(kt_arena *arena, const char **text) {
 
 typedef struct spelling {
   kt_device_facts device;
-  const char *triple, *features;
+  const char *triple, *mattr;
   const char *processor, *core_types; /* Arm's */
   bool says_arm;                      /* -device=arm_cpu */
 } spelling;
@@ -82,7 +82,8 @@ static const char *lower_case(kt_arena *arena, const char *text) {
 }
 
 static bool is_arm_core(const char *name) {
-  return kt_instruction_set_of(name) == arm && strcmp(name, arm->name) != 0;
+  kt_cpu cpu;
+  return kt_find_processor(name, &cpu) && cpu.level == arm && strcmp(name, arm->name) != 0;
 }
 
 static kt_status read_option(kt_arena *arena, spelling *given, const char *name,
@@ -113,7 +114,7 @@ static kt_status read_option(kt_arena *arena, spelling *given, const char *name,
   } else if (cpu && (strcmp(name, "mtriple") == 0 || strcmp(name, "target") == 0)) {
     given->triple = value;
   } else if (cpu && strcmp(name, "mattr") == 0) {
-    given->features = value;
+    given->mattr = value;
   } else if (strcmp(name, "device") == 0) {
     given->says_arm = strcmp(value, "arm_cpu") == 0;
   } else {
@@ -126,19 +127,25 @@ static bool starts_with(const char *text, const char *prefix) {
   return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static kt_status unknown_processor(kt_arena *arena, const char *name) {
-  kt_suggestion suggestion = {.given = name};
-  for (const kt_instruction_set *set = kt_instruction_sets; set <= arm; set++) {
-    kt_suggest(&suggestion, set->name);
-    kt_suggest_words(arena, &suggestion, set->processors);
-  }
-  return kt_fail(KT_UNSUPPORTED,
-                 "'%s' is not a known 64-bit x86 or Arm CPU%s; -mcpu takes x86-64, x86-64-v2, "
-                 "x86-64-v3 (AVX2), x86-64-v4 (AVX-512), armv8-a or a processor such as haswell",
-                 name, kt_did_you_mean(arena, &suggestion, ""));
+/* The level of a target that names no processor. */
+static const kt_cpu_level *default_level(const spelling *given, const char *triple, bool on_arm) {
+  bool implies_arm = given->says_arm || given->processor || given->core_types ||
+                     (given->mattr && strstr(given->mattr, "+neon"));
+  if (*triple ? on_arm : implies_arm) return arm;
+  return &kt_cpu_levels[strstr(triple, "android") ? KT_X86_64_V2 : KT_X86_64]; /* as its ABI says */
 }
 
-/* Settles the instruction set from -mcpu, -mtriple and -mattr together. */
+/* Threads may move between a chip's cores, so it has only what they all have. */
+static kt_cpu_features shared_features(kt_arena *arena, const char *core_types) {
+  kt_cpu_features shared = ~(kt_cpu_features)0;
+  for (char *rest = core_types ? kt_format(arena, "%s", core_types) : NULL; rest;) {
+    kt_cpu core;
+    if (kt_find_processor(strsep(&rest, ","), &core)) shared &= core.features;
+  }
+  return shared;
+}
+
+/* Settles the level and the features from -mcpu, -mtriple and -mattr together. */
 static kt_status settle_cpu(kt_arena *arena, spelling *given) {
   char *name = given->device.architecture;
   const char *triple = given->triple ? given->triple : "";
@@ -152,30 +159,23 @@ static kt_status settle_cpu(kt_arena *arena, spelling *given) {
                    triple);
   }
   bool unnamed = !*name || strcmp(name, "generic") == 0;
-  const kt_instruction_set *set =
-      !unnamed ? kt_instruction_set_of(name)
-      : on_arm || (!*triple && (given->says_arm || given->processor || given->core_types))
-          ? arm
-          : &kt_instruction_sets[strstr(triple, "android") != NULL]; /* its ABI has SSE4.2 */
-  if (!set) return unknown_processor(arena, name);
-  if (*triple && (set == arm) != on_arm) {
+  kt_cpu cpu;
+  if (!kt_find_processor(unnamed ? default_level(given, triple, on_arm)->name : name, &cpu)) {
+    return kt_unknown_processor(arena, name);
+  }
+  if (*triple && (cpu.level == arm) != on_arm) {
     return kt_fail(KT_INVALID, "-mcpu=%s is not a processor for %s; drop one of them", name,
                    triple);
   }
-  if (given->features && (given->features[0] == '-' || strstr(given->features, ",-"))) {
-    return kt_fail(KT_UNSUPPORTED, "-mattr cannot remove features; name an older -mcpu instead");
-  }
-  for (const kt_instruction_set *later = set; given->features && later <= arm; later++) {
-    if (strstr(given->features, later->feature) && (later != arm || (unnamed && !*triple))) {
-      set = later;
-    }
-  }
-  snprintf(name, sizeof given->device.architecture, "%s", set->name);
+  cpu.features &= cpu.level->features | shared_features(arena, given->core_types);
+  if (given->mattr) KT_TRY(kt_apply_mattr(arena, given->mattr, &cpu));
+  snprintf(name, sizeof given->device.architecture, "%s", cpu.level->name);
+  given->device.features = cpu.features;
   return NULL;
 }
 
 static kt_status name_cores(kt_arena *arena, const spelling *given, kt_target *target) {
-  bool on_arm = strcmp(target->device.architecture, arm->name) == 0;
+  bool on_arm = target->level == arm;
   if (on_arm && given->processor) {
     snprintf(target->processor, sizeof target->processor, "%s", given->processor);
   }
@@ -248,6 +248,8 @@ const char *kt_target_text(kt_arena *arena, const kt_target *target) {
   kt_text text = {.arena = arena};
   kt_append(&text, "%s -%s=%s", cpu ? "llvm" : kt_backend_name(device->backend),
             cpu ? "mcpu" : "arch", device->architecture);
+  kt_cpu_features extensions = kt_target_extensions(target, device->features);
+  if (extensions) kt_append(&text, " -mattr=%s", kt_cpu_feature_list(extensions, "+").text);
   if (*target->processor) kt_append(&text, " -core=%s", target->processor);
   if (*target->core_types) kt_append(&text, " -core-types=%s", target->core_types);
   if (device->model[0]) kt_append(&text, " -model=%s", kt_shell_word(arena, device->model));
@@ -259,7 +261,7 @@ const char *kt_target_text(kt_arena *arena, const kt_target *target) {
 }
 
 const char *kt_target_identity(kt_arena *arena, const kt_target *target) {
-  kt_target same = *target;
+  kt_target same = kt_target_limited_to(target, 0);
   if (same.device.backend == KT_CPU) same.device.cores = 0;
   same.processor[0] = same.core_types[0] = '\0';
   return kt_target_text(arena, &same);

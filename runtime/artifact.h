@@ -4,10 +4,12 @@
  *          8    format version
  *          16   the file's size
  *          24   XXH3-64 of everything from offset 32 on
- *          32   the number of sections; then for each: tag (string), required (0 or 1), offset,
- * size
+ *          32   the number of sections; then for each: tag (string), required (0 or 1),
+ *               offset, size
  *
  *   target   back end, architecture, target string, threads, the compiler's version
+ *   cpu-features  only if a kernel needs features beyond the architecture's level, and then
+ *            required: their names, as one string with commas between them
  *   ports    inputs, then outputs: a count, and for each: name, element type, rank, dimensions
  *   code     a count, and each unit (see runtime/driver.h)
  *   plan     arena bytes, the number of steps, the number of operands in all; then for each step:
@@ -66,6 +68,7 @@ typedef struct kt_artifact {
   int format_version;
   kt_backend backend;
   const char *architecture, *target, *compiler_version;
+  kt_cpu_features features; /* that its kernels need beyond the level */
   int threads;
   KT_LIST(kt_tensor_info) inputs, outputs;
   KT_LIST(kt_bytes) units;

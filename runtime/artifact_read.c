@@ -31,6 +31,12 @@ static kt_status get_target(kt_reader *in, kt_artifact *artifact) {
   return kt_fail(KT_UNSUPPORTED, "it is for the back end '%s'; upgrade Kerntune", backend);
 }
 
+static kt_status get_features(kt_reader *in, kt_artifact *artifact) {
+  const char *list = kt_get_string(in);
+  if (kt_parse_cpu_features(list, &artifact->features)) return NULL;
+  return kt_fail(KT_UNSUPPORTED, "it needs the CPU features '%s'; upgrade Kerntune", list);
+}
+
 static kt_status get_tensors(kt_reader *in, kt_tensor_info **tensors, int *count) {
   *tensors = get_list(in, count, sizeof **tensors);
   if (!*tensors) return kt_out_of_memory();
@@ -161,13 +167,10 @@ static const struct section_kind {
   kt_status (*get)(kt_reader *in, kt_artifact *artifact);
   bool is_optional;
 } sections[] = {
-    {"target", get_target},
-    {"ports", get_ports},
-    {"code", get_code},
-    {"notes", get_notes},
-    {"weights", get_weights},
-    {"plan", get_plan},
-    {"nodes", get_nodes, .is_optional = true},
+    {"target", get_target}, {"cpu-features", get_features, .is_optional = true},
+    {"ports", get_ports},   {"code", get_code},
+    {"notes", get_notes},   {"weights", get_weights},
+    {"plan", get_plan},     {"nodes", get_nodes, .is_optional = true},
 };
 
 static kt_status check_header(kt_bytes file, kt_artifact *artifact) {

@@ -13,6 +13,10 @@ static void put_target(kt_text *out, const kt_artifact *artifact) {
   kt_put_string(out, artifact->compiler_version);
 }
 
+static void put_features(kt_text *out, const kt_artifact *artifact) {
+  kt_put_string(out, kt_cpu_feature_list(artifact->features, "").text);
+}
+
 static void put_tensors(kt_text *out, const kt_tensor_info *tensors, int count) {
   kt_put_integer(out, count);
   for (int i = 0; i < count; i++) {
@@ -102,18 +106,26 @@ static const struct section_kind {
   void (*put)(kt_text *out, const kt_artifact *artifact); /* NULL for the weights */
   bool is_optional;
 } sections[] = {
-    {"target", put_target}, {"ports", put_ports}, {"code", put_code},
-    {"notes", put_notes},   {"plan", put_plan},   {"nodes", put_nodes, .is_optional = true},
+    {"target", put_target},
+    {"cpu-features", put_features},
+    {"ports", put_ports},
+    {"code", put_code},
+    {"notes", put_notes},
+    {"plan", put_plan},
+    {"nodes", put_nodes, .is_optional = true},
     {"weights", NULL},
 };
 
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
   enum { ROOM_FOR_TABLE = 512 };
   kt_text table = {.arena = arena};
-  kt_bytes contents[KT_COUNT(sections)];
-  int64_t offsets[KT_COUNT(sections)], size = ROOM_FOR_TABLE;
-  kt_put_integer(&table, KT_COUNT(sections));
+  kt_bytes contents[KT_COUNT(sections)] = {0};
+  int64_t offsets[KT_COUNT(sections)] = {0}, size = ROOM_FOR_TABLE;
+  /* Without that section, a runtime that knows only the levels can load the file. */
+  bool omits_features = !artifact->features;
+  kt_put_integer(&table, KT_COUNT(sections) - omits_features);
   for (int i = 0; i < KT_COUNT(sections); i++) {
+    if (omits_features && sections[i].put == put_features) continue;
     kt_text text = {.arena = arena};
     if (sections[i].put) sections[i].put(&text, artifact);
     contents[i] = sections[i].put ? (kt_bytes){text.data, text.size} : artifact->weights;

@@ -20,16 +20,22 @@ static kt_status open_device(kt_model *model, const char *name, const char *devi
   KT_TRY(kt_annotate(kt_device_open(backend, index, &model->device),
                      "%s was compiled for %s (%s), and cannot run here", name, built_for,
                      artifact->architecture));
+  const kt_device_facts *facts = &model->device.facts;
   kt_status reason = model->device.driver->accept(model->device.handle, artifact->architecture);
+  if (!reason) reason = kt_check_cpu_features(facts->features, artifact->features);
   if (!reason) return NULL;
-  kt_status status =
-      kt_fail(KT_WRONG_DEVICE,
-              "%s was compiled for %s (%s), not %s: %s; compile it with --target \"%s=%s\"", name,
-              built_for, artifact->architecture, asked, kt_status_message(reason),
-              backend == KT_CPU    ? "llvm -mcpu"
-              : backend == KT_CUDA ? "cuda -arch"
-                                   : "opencl -arch",
-              model->device.facts.architecture);
+  kt_cpu_features extensions =
+      backend == KT_CPU
+          ? kt_cpu_extensions(kt_cpu_level_named(facts->architecture), facts->features)
+          : 0;
+  kt_status status = kt_fail(
+      KT_WRONG_DEVICE,
+      "%s was compiled for %s (%s), not %s: %s; compile it with --target \"%s=%s%s%s\"", name,
+      built_for, artifact->architecture, asked, kt_status_message(reason),
+      backend == KT_CPU    ? "llvm -mcpu"
+      : backend == KT_CUDA ? "cuda -arch"
+                           : "opencl -arch",
+      facts->architecture, extensions ? " -mattr=" : "", kt_cpu_feature_list(extensions, "+").text);
   kt_status_free(reason);
   return status;
 }

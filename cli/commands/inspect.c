@@ -27,7 +27,13 @@ static void print_facts(kt_arena *arena, const json_t *result) {
   kt_cell(&table, "Target");
   kt_cell(&table, "%s", kt_text_at(result, "target"));
   kt_cell(&table, "Requires");
-  kt_cell(&table, "%s (%s)", kt_text_at(result, "device"), kt_text_at(result, "architecture"));
+  kt_json_list features = kt_list_at(arena, result, "features");
+  kt_text more = {.arena = arena};
+  for (int i = 0; i < features.count; i++) {
+    kt_append(&more, ", %s", json_string_value(features.items[i]));
+  }
+  kt_cell(&table, "%s (%s%s)", kt_text_at(result, "device"), kt_text_at(result, "architecture"),
+          kt_text_string(&more));
   if (strcmp(kt_text_at(result, "device"), "cpu") == 0) {
     kt_cell(&table, "Threads");
     kt_cell(&table, "%.0f", kt_number_at(result, "threads"));

@@ -31,6 +31,7 @@ static kt_status generate(kt_arena *arena, kt_arena *scratch, const job *j, int 
   if (routine->kernels.count > MOST_KERNELS) {
     return kt_fail(KT_INTERNAL, "a schedule made more than %d kernels", MOST_KERNELS);
   }
+  build->features = routine->features;
   build->fingerprint = kt_routine_fingerprint(routine);
   build->is_known =
       build->known && kt_map_get(build->known, &build->fingerprint, sizeof build->fingerprint);

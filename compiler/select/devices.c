@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "ir/target_match.h"
 
 typedef struct device {
   const char *identity;

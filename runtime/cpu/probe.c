@@ -1,54 +1,29 @@
-/* Finding the CPU's name, instruction set and caches. */
+/* Finding the CPU's name, features and caches. */
 #include <stdio.h>
-#include <string.h>
 
-#include "base/numbers.h"
 #include "runtime/cpu/affinity.h"
 #include "runtime/cpu/host.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-static const char *const levels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+static const kt_cpu_level *const baseline = &kt_cpu_levels[KT_X86_64];
 
-/* The bits of XCR0 that say that the kernel saves those registers. */
-enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
-
-/* The first feature of the psABI's levels up to `level` that this CPU or its kernel lacks. The
- * compiler's __builtin_cpu_supports sees none on a CPU that is neither Intel's nor AMD's. */
-static const char *missing_feature(int level) {
-  unsigned ignored, basic = 0, structured = 0, extended = 0, saved = 0;
-  __get_cpuid(1, &ignored, &ignored, &basic, &ignored);
-  __get_cpuid_count(7, 0, &ignored, &structured, &ignored, &ignored);
-  __get_cpuid(0x80000001, &ignored, &ignored, &extended, &ignored);
-  if (basic & bit_OSXSAVE) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(ignored) : "c"(0));
-  bool has_ymm = basic & bit_AVX && (saved & SAVES_YMM) == SAVES_YMM;
-  bool has_zmm = (saved & SAVES_ZMM) == SAVES_ZMM;
-  const struct {
-    int level;
-    bool present;
-    const char *name;
-  } features[] = {
-      {1, basic & bit_SSSE3, "ssse3"},
-      {1, basic & bit_SSE4_2, "sse4.2"},
-      {1, basic & bit_POPCNT, "popcnt"},
-      {2, has_ymm && structured & bit_AVX2, "avx2"},
-      {2, basic & bit_FMA, "fma"},
-      {2, structured & bit_BMI, "bmi"},
-      {2, structured & bit_BMI2, "bmi2"},
-      {2, basic & bit_MOVBE, "movbe"},
-      {2, basic & bit_F16C, "f16c"},
-      {2, extended & bit_LZCNT, "lzcnt"},
-      {3, has_zmm && structured & bit_AVX512F, "avx512f"},
-      {3, structured & bit_AVX512BW, "avx512bw"},
-      {3, structured & bit_AVX512CD, "avx512cd"},
-      {3, structured & bit_AVX512DQ, "avx512dq"},
-      {3, structured & bit_AVX512VL, "avx512vl"},
-  };
-  for (int i = 0; i < KT_COUNT(features); i++) {
-    if (features[i].level <= level && !features[i].present) return features[i].name;
+/* Returns XCR0. The compiler's __builtin_cpu_supports would see no features on a CPU that is
+ * neither Intel's nor AMD's. */
+static unsigned read_feature_words(unsigned *words) {
+  unsigned ignored, last_subleaf = 0, xcr0 = 0;
+  __get_cpuid(1, &ignored, &ignored, &words[KT_CPUID_1_ECX], &words[KT_CPUID_1_EDX]);
+  __get_cpuid_count(7, 0, &last_subleaf, &words[KT_CPUID_7_0_EBX], &words[KT_CPUID_7_0_ECX],
+                    &words[KT_CPUID_7_0_EDX]);
+  if (last_subleaf >= 1) {
+    __get_cpuid_count(7, 1, &words[KT_CPUID_7_1_EAX], &ignored, &ignored, &ignored);
   }
-  return NULL;
+  __get_cpuid(0x80000001, &ignored, &ignored, &words[KT_CPUID_80000001_ECX], &ignored);
+  if (words[KT_CPUID_1_ECX] & bit_OSXSAVE) {
+    __asm__ volatile("xgetbv" : "=a"(xcr0), "=d"(ignored) : "c"(0));
+  }
+  return xcr0;
 }
 
 /* Hypervisors give different generations one brand string, so the family and model follow it. */
@@ -68,13 +43,15 @@ static void describe(kt_device_facts *facts) {
 }
 
 #elif defined(__aarch64__)
+#include <sys/auxv.h>
 
-static const char *const levels[] = {"armv8-a"};
+static const kt_cpu_level *const baseline = &kt_cpu_levels[KT_ARMV8];
 
-/* NEON and FMA are part of every AArch64 CPU. */
-static const char *missing_feature(int level) {
-  (void)level;
-  return NULL;
+/* Linux reports only what all of a chip's cores have. There is no XCR0. */
+static unsigned read_feature_words(unsigned *words) {
+  words[KT_HWCAP] = (unsigned)getauxval(AT_HWCAP);
+  words[KT_HWCAP2] = (unsigned)getauxval(AT_HWCAP2);
+  return 0;
 }
 
 static void describe(kt_device_facts *facts) {
@@ -87,19 +64,30 @@ static void describe(kt_device_facts *facts) {
 #error "Kerntune runs on x86-64 and AArch64"
 #endif
 
+static kt_cpu_features probe_features(void) {
+  unsigned words[KT_FEATURE_WORD_COUNT] = {0}, xcr0 = read_feature_words(words);
+  kt_cpu_features features = baseline->features;
+  for (int i = 0; i < KT_CPU_FEATURE_COUNT; i++) {
+    const kt_cpu_feature *feature = &kt_cpu_feature_table[i];
+    bool is_reported = words[feature->word] >> feature->position & 1;
+    bool is_usable = !(feature->xcr0 & ~xcr0) && !(feature->prerequisites & ~features);
+    if (is_reported && is_usable) features |= feature->bit;
+  }
+  return features;
+}
+
 void kt_probe_cpu(kt_device_facts *facts) {
-  *facts = (kt_device_facts){.backend = KT_CPU, .cores = kt_default_threads()};
-  int level = KT_COUNT(levels) - 1;
-  while (level > 0 && missing_feature(level)) level--;
-  snprintf(facts->architecture, sizeof facts->architecture, "%s", levels[level]);
+  *facts = (kt_device_facts){
+      .backend = KT_CPU, .features = probe_features(), .cores = kt_default_threads()};
+  snprintf(facts->architecture, sizeof facts->architecture, "%s",
+           kt_cpu_level_within(facts->features)->name);
   describe(facts);
 }
 
 kt_status kt_cpu_accepts(const char *architecture) {
-  for (int level = 0; level < KT_COUNT(levels); level++) {
-    if (strcmp(architecture, levels[level]) != 0) continue;
-    const char *missing = missing_feature(level);
-    return missing ? kt_fail(KT_WRONG_DEVICE, "this CPU lacks %s", missing) : NULL;
+  const kt_cpu_level *level = kt_cpu_level_named(architecture);
+  if (!level || !(level->features & baseline->features)) {
+    return kt_fail(KT_WRONG_DEVICE, "this CPU is %s", baseline->name);
   }
-  return kt_fail(KT_WRONG_DEVICE, "this CPU is %s", levels[0]);
+  return kt_check_cpu_features(probe_features(), level->features);
 }

@@ -32,7 +32,7 @@ def resolved(kerntune, target):
         ("cuda -arch=sm_90a", "sm_90"),
         ("cuda -arch=sm_100f", "cuda -arch=sm_100"),
         ("llvm -mcpu=cortex-a72 -model=rk3399", "rk3399"),
-        ("llvm -mcpu=carmel", "llvm -mcpu=armv8-a -core=carmel"),
+        ("llvm -mcpu=carmel", "llvm -mcpu=armv8-a -mattr=+fullfp16 -core=carmel"),
         ("llvm -mcpu=armv8-a -model=rk3399", "rk3399"),
     ],
 )

@@ -1,6 +1,6 @@
 /* Any bytes as a target string, or as TVM's JSON. One that parses must read back from its own text.
  */
-#include "ir/target.h"
+#include "ir/target_match.h"
 
 #include <string.h>
 

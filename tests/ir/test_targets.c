@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/process.h"
-#include "ir/target.h"
+#include "ir/target_match.h"
 #include "tests/support/check.h"
 
 #define ARM(model, l2) "llvm -mcpu=armv8-a -model='" model "' -l2=" #l2

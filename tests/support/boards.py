@@ -46,7 +46,7 @@ def former(target, part):
 
 def as_measured_on(target, trials):
     """Emulated trials, as if that device had measured them."""
-    words = [word for word in shlex.split(target) if "num-cores" not in word]
+    words = [word for word in shlex.split(target) if not word.startswith(("-num-cores", "-mattr"))]
     pairs = [word.partition("=") for word in words]
     identity = " ".join(key + sign + (value and shlex.quote(value)) for key, sign, value in pairs)
     return [{**trial, "target": identity, "emulated": False} for trial in trials]

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/arm_cores.h"
+#include "ir/target_match.h"
 #include "tuner/context.h"
 
 /* A board takes a while to reboot. With other workers at hand, one is not waited for as long. */
@@ -10,15 +11,39 @@ static const double lone_retry_seconds = 300, shared_retry_seconds = 15;
 /* The ceiling is kept by planning; this is when a worker is cut off. */
 static const double grace = 1.04;
 
+/* The device must have the target's level. Without a feature beyond that, it can still measure
+ * every schedule that does not use the feature. */
+static kt_status check_features(const kt_tune_context *tuner, const kt_target *found) {
+  const kt_target *target = tuner->setting.target;
+  kt_target level = kt_target_limited_to(target, 0);
+  kt_cpu_features missing = target->device.features & ~found->device.features;
+  bool is_same_architecture = target->device.features & found->device.features;
+  if (!missing || !is_same_architecture) return NULL;
+  if (!kt_target_runs(found, &level)) {
+    return kt_fail(KT_WRONG_DEVICE,
+                   "the target is [%s], but the device at hand is [%s], which lacks %s; tune on "
+                   "such a device, or reach one with --runner",
+                   kt_target_text(tuner->arena, target), kt_target_text(tuner->arena, found),
+                   kt_cpu_feature_list(missing, "").text);
+  }
+  kt_tell(&tuner->setting.listener, KT_WARNING,
+          "the worker does not report the target's %s, so schedules that need more than it has are "
+          "left out; to search them, use such a device, and this release's worker",
+          kt_cpu_feature_list(missing, "").text);
+  return NULL;
+}
+
 /* Records belong to the device that measured them, so its facts replace the target's. Only the
- * architecture stays: an older one runs on a newer device. */
+ * architecture and the features stay: a target may ask for less than the device has. */
 static kt_status adopt_device(kt_tune_context *tuner, const kt_runner *runner) {
   kt_arena *arena = tuner->arena;
   const kt_device_facts *wanted = &tuner->setting.target->device;
   kt_target *found = KT_NEW(arena, kt_target, 1);
   KT_TRY(kt_target_from_device(&runner->facts, found));
+  KT_TRY(check_features(tuner, found));
+  kt_target usable = kt_target_limited_to(tuner->setting.target, found->device.features);
   bool is_other = !runner->is_emulated && !kt_target_fits_model(tuner->setting.target, found);
-  if ((is_other && *wanted->model) || !kt_target_runs(found, tuner->setting.target)) {
+  if ((is_other && *wanted->model) || !kt_target_runs(found, &usable)) {
     return kt_fail(KT_WRONG_DEVICE,
                    "the target is [%s], but the device at hand is [%s]; tune on such a device, or "
                    "reach one with --runner",
@@ -37,6 +62,7 @@ static kt_status adopt_device(kt_tune_context *tuner, const kt_runner *runner) {
     facts.cores = runner->facts.cores;
   }
   memcpy(facts.architecture, wanted->architecture, sizeof facts.architecture);
+  facts.features = usable.device.features;
   KT_TRY(kt_target_from_device(&facts, found));
   if (tuner->runners.count && strcmp(kt_target_identity(arena, found),
                                      kt_target_identity(arena, tuner->setting.target)) != 0) {

@@ -11,6 +11,7 @@ void kt_put_facts(kt_text *out, const kt_device_facts *facts) {
   for (int i = 0; i < KT_COUNT(facts->caches); i++) kt_put_integer(out, facts->caches[i]);
   kt_put_integer(out, facts->block_limit);
   kt_put_integer(out, facts->shared_bytes);
+  kt_put_string(out, kt_cpu_feature_list(facts->features, "").text);
 }
 
 kt_device_facts kt_get_facts(kt_reader *in) {
@@ -23,6 +24,9 @@ kt_device_facts kt_get_facts(kt_reader *in) {
   }
   facts.block_limit = kt_get_integer(in, 0, INT32_MAX);
   facts.shared_bytes = kt_get_integer(in, 0, INT32_MAX);
+  /* A worker that sends no features has just its level's. Those that only it knows are of no use.
+   */
+  if (in->left) kt_parse_cpu_features(kt_get_string(in), &facts.features);
   return facts;
 }
 

@@ -54,6 +54,15 @@ static void end_job(void *resource) {
   LLVMDisposeTargetMachine(j->machine);
 }
 
+/* Each routine has a target machine of its own, so no other's code depends on these. */
+static const char *feature_string(kt_arena *arena, const kt_target *target,
+                                  const kt_routine *routine) {
+  kt_cpu_features extensions = kt_target_extensions(target, routine->features);
+  const char *always = is_arm(target) ? ARM_FEATURES : "";
+  return kt_format(arena, "%s%s%s", always, *always && extensions ? "," : "",
+                   kt_cpu_feature_list(extensions, "+").text);
+}
+
 static job *begin_job(kt_arena *arena, const toolchain *tools, const kt_routine *routine) {
   const kt_target *target = &tools->target;
   job *j = KT_NEW(arena, job, 1);
@@ -65,8 +74,8 @@ static job *begin_job(kt_arena *arena, const toolchain *tools, const kt_routine 
                             .module = LLVMModuleCreateWithNameInContext("kerntune", context),
                             .builder = LLVMCreateBuilderInContext(context)};
   j->machine = LLVMCreateTargetMachine(tools->llvm, target->triple, target->llvm_cpu,
-                                       is_arm(target) ? ARM_FEATURES : "", LLVMCodeGenLevelDefault,
-                                       LLVMRelocPIC, LLVMCodeModelSmall);
+                                       feature_string(arena, target, routine),
+                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
   kt_arena_defer(arena, end_job, j);
   LLVMSetTarget(j->emitter.module, target->triple);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(j->machine);
@@ -118,6 +127,11 @@ static kt_status list(const job *j, kt_object *object) {
 static kt_status compile(kt_arena *arena, void *tools, const kt_routine *routine, int first_entry,
                          bool wants_listings, kt_object *object) {
   *object = (kt_object){0};
+  kt_cpu_features missing = routine->features & ~((const toolchain *)tools)->target.device.features;
+  if (missing) {
+    return kt_fail(KT_INTERNAL, "a schedule uses %s, which the target lacks",
+                   kt_cpu_feature_list(missing, "").text);
+  }
   job *j = begin_job(arena, tools, routine);
   kt_emit_kernels(&j->emitter, first_entry);
   KT_TRY(optimise(j));
