@@ -50,6 +50,17 @@ def test_includes_point_downwards():
     assert checked > 100
 
 
+def test_the_search_knows_spaces_and_not_templates():
+    searching = ("tuner/search/", "tuner/model/", "schedules/space.")
+    allowed = (*searching, "base/", "presets.inc")
+    files = [(path, text) for path, text in sources() if path.startswith(searching)]
+    assert len(files) > 8
+    for path, text in files:
+        for header in re.findall(r'#\s*include "([^"]+)"', text):
+            assert header.startswith(allowed), f"{path} includes {header}"
+        assert not re.search(r"(->|\.)(template|nest)\b", text), path
+
+
 def test_what_runs_on_a_device_needs_no_large_library():
     light = [
         (path, text) for path, text in sources() if folder_of(path) in {*RUNNING, "tuner/worker"}

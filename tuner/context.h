@@ -1,12 +1,12 @@
-/* Within tuner/: the state of one run of kt_tune, and its stages. */
+/* Within tuner/: the state of one run of kt_tune. */
 #ifndef KT_TUNER_CONTEXT_H
 #define KT_TUNER_CONTEXT_H
 
 #include "tuner/search/search.h"
+#include "tuner/tasks/task.h"
 #include "tuner/tune.h"
 
-/* A layout assignment, with the task of each of its instances; NULL for one that is not tuned here.
- */
+/* A layout assignment, with the task of each instance; NULL for one that is not tuned here. */
 typedef struct kt_layout_candidate {
   const kt_layout_assignment *assignment;
   kt_task **tasks;
@@ -17,8 +17,9 @@ typedef struct kt_tune_model {
   const kt_program *program;
   kt_layout_assigner *assigner;
   kt_lookup *lookup;
-  KT_LIST(kt_layout_candidate)
-  layout_candidates; /* the first is what compiling takes when nothing is tuned */
+
+  /* The first is what compiling takes when nothing is tuned. */
+  KT_LIST(kt_layout_candidate) layout_candidates;
 } kt_tune_model;
 
 typedef struct kt_tune_context {
@@ -28,7 +29,7 @@ typedef struct kt_tune_context {
   kt_toolchain toolchain;
   KT_LIST(kt_runner *) runners;
   kt_peak peak;
-  kt_trial stamp; /* what all the trials have in common */
+  kt_trial common_trial; /* what all the trials have in common */
 
   KT_LIST(kt_tune_model) models;
   kt_task_list tasks;
@@ -59,10 +60,10 @@ kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
 kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
                       const kt_io_layouts *layouts);
 
-/* One that knows nothing yet, and is not among the run's. */
+/* A task that is yet to be loaded, and is not among the run's. */
 kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance);
 
-/* Gives the cost model what the log has of workloads other than the entries'. */
+/* Gives the cost model what the log has of workloads other than the run's. */
 kt_status kt_warm_start(kt_tune_context *tuner);
 
 /* Adds layout assignments that mix layouts, if it is time to and they look faster. */
@@ -75,40 +76,7 @@ bool kt_layout_is_measured(const kt_layout_candidate *layout);
 /* The fastest of those that are measured; the first if none is. */
 const kt_layout_candidate *kt_best_layout_candidate(const kt_tune_model *model);
 
-/* The part of the time or of the trials that is spent, whichever is greater. */
-double kt_budget_spent(const kt_tune_context *tuner);
-
-/* A task and the candidates that it is to try; 0 of them measures just its default. */
-typedef struct kt_turn {
-  kt_task *task;
-  int candidates;
-} kt_turn;
-typedef KT_LIST(kt_turn) kt_turn_list;
-
-/* The next round, within `seconds`; none once every task is finished. */
-kt_turn_list kt_allot_turns(kt_tune_context *tuner, kt_arena *arena, double seconds);
-
-/* About how long it takes to give a turn to each workload that has had none; 0 if all have. */
-double kt_seconds_to_search(const kt_tune_context *tuner);
-
-/* Proposes, builds, measures and logs. Nothing is begun after `deadline`, if that is not 0. */
-kt_status kt_run_round(kt_tune_context *tuner, kt_arena *arena, kt_turn_list turns,
-                       double deadline);
-
-/* A trial of now, later than any before. */
-kt_trial kt_stamp_trial(kt_tune_context *tuner);
-
-typedef struct kt_time_needed {
-  double least, ample;
-} kt_time_needed;
-
-/* What kt_time_model needs for the entry; zeros if it is not a model to time. */
-kt_time_needed kt_model_timing_seconds(const kt_tune_context *tuner, const kt_tune_model *model);
-
-/* Times the whole model with each instance's finalists, and logs the model records beside the
- * default. Warns, and leaves `timed->seconds` at 0, if there is no time for it, or the machine is
- * too busy. */
-kt_status kt_time_model(kt_tune_context *tuner, kt_arena *arena, const kt_tune_model *model,
-                        double seconds, kt_timed_model *timed);
+/* The common part of a new trial, dated later than any before. */
+kt_trial kt_new_trial(kt_tune_context *tuner);
 
 #endif

@@ -3,7 +3,8 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "tuner/context.h"
+#include "tuner/measure/model_timing.h"
+#include "tuner/round.h"
 
 bool kt_is_interrupted(const kt_tune_context *tuner) {
   return tuner->options->interrupted && *tuner->options->interrupted;
@@ -52,23 +53,39 @@ static double seconds_left(const kt_tune_context *tuner) {
   return options->seconds ? options->started + options->seconds - kt_now() : INFINITY;
 }
 
+/* When every task has converged, mixing layouts may yet give new ones. */
+static kt_status allocate(kt_round *round, double seconds) {
+  kt_tune_context *tuner = round->tuner;
+  KT_TRY(kt_consider_mixed_layouts(tuner));
+  round->allocations = kt_allocate_round(tuner, round->arena, seconds);
+  if (!round->allocations.count && tuner->has_converged) {
+    KT_TRY(kt_consider_mixed_layouts(tuner));
+    round->allocations = kt_allocate_round(tuner, round->arena, seconds);
+  }
+  round->deadline = isinf(seconds) ? 0 : kt_now() + seconds;
+  return NULL;
+}
+
+static kt_status run_round(kt_round *round, double seconds) {
+  KT_TRY(allocate(round, seconds));
+  if (!round->allocations.count) return NULL;
+  KT_TRY(kt_propose_candidates(round));
+  KT_TRY(kt_build_candidates(round));
+  kt_status status = kt_measure_candidates(round);
+  if (!status) status = kt_record_results(round);
+  KT_TRY(kt_drop_lost_runners(round, status));
+  report(round->tuner, kt_task_workload(round->allocations.items[0].task)->label);
+  return NULL;
+}
+
 static kt_status search(kt_tune_context *tuner) {
   while (!kt_is_interrupted(tuner)) {
-    double left = seconds_left(tuner) - reserved_seconds(tuner);
-    if (left <= 0) break;
-    KT_TRY(kt_consider_mixed_layouts(tuner));
-    kt_arena *scratch = kt_arena_child(tuner->arena);
-    kt_turn_list turns = kt_allot_turns(tuner, scratch, left);
-    if (!turns.count && tuner->has_converged) {
-      KT_TRY(kt_consider_mixed_layouts(tuner));
-      turns = kt_allot_turns(tuner, scratch, left);
-    }
-    if (!turns.count) break;
-    const char *label = turns.items->task->instance->space->nest->problem.workload->label;
-    kt_status status = kt_run_round(tuner, scratch, turns, isinf(left) ? 0 : kt_now() + left);
-    kt_arena_destroy(scratch);
-    KT_TRY(status);
-    report(tuner, label);
+    double seconds = seconds_left(tuner) - reserved_seconds(tuner);
+    if (seconds <= 0) break;
+    kt_round round = {.tuner = tuner, .arena = kt_arena_child(tuner->arena)};
+    kt_status status = run_round(&round, seconds);
+    kt_arena_destroy(round.arena);
+    if (status || !round.allocations.count) return status;
   }
   return NULL;
 }
@@ -99,8 +116,8 @@ static kt_status time_models(kt_tune_context *tuner, kt_tuning *tuning) {
 static void list_instances(const kt_tune_context *tuner, kt_tuning *tuning) {
   kt_arena *arena = tuner->arena;
   kt_map positions = {.arena = arena};
-  for (int e = 0; e < tuner->models.count; e++) {
-    const kt_layout_candidate *layout = kt_best_layout_candidate(&tuner->models.items[e]);
+  for (int m = 0; m < tuner->models.count; m++) {
+    const kt_layout_candidate *layout = kt_best_layout_candidate(&tuner->models.items[m]);
     for (int i = 0; i < layout->assignment->instances.count; i++) {
       const kt_task *task = layout->tasks[i];
       if (!task) continue;
@@ -109,9 +126,9 @@ static void list_instances(const kt_tune_context *tuner, kt_tuning *tuning) {
         position = kt_duplicate(arena, &tuning->instances.count, sizeof *position);
         kt_map_put(&positions, &task, sizeof(kt_task *), position);
         KT_PUSH(arena, tuning->instances,
-                (kt_tuned_instance){.workload = task->instance->space->nest->problem.workload,
+                (kt_tuned_instance){.workload = kt_task_workload(task),
                                     .layouts = kt_io_layouts_text(arena, &task->instance->layouts),
-                                    .schedule = kt_schedule_text(arena, &task->best),
+                                    .schedule = kt_schedule_text(arena, &task->history.best),
                                     .count = 0,
                                     .trials = task->trials,
                                     .is_measured = task->is_measured,
@@ -123,7 +140,7 @@ static void list_instances(const kt_tune_context *tuner, kt_tuning *tuning) {
   }
 }
 
-/* With a margin, since what is not yet measured is estimated, and turns are not dealt evenly. */
+/* With a margin, since what is not yet measured is estimated, and tasks get unequal shares. */
 static double needed_seconds(const kt_tune_context *tuner, double set_up) {
   double searching = tuner->has_converged ? 0 : kt_seconds_to_search(tuner);
   return searching > 0 ? ceil(set_up + 1.5 * (searching + model_timing_seconds(tuner, 0).least))
@@ -134,7 +151,8 @@ static void warn_of_short_time(const kt_tune_context *tuner, double needed) {
   const kt_tune_options *options = tuner->options;
   bool has_searched = false;
   for (int i = 0; i < tuner->tasks.count; i++) {
-    has_searched |= tuner->tasks.items[i]->trials && tuner->tasks.items[i]->attempts.count > 1;
+    const kt_task *task = tuner->tasks.items[i];
+    has_searched |= task->trials && kt_is_searched(&task->history);
   }
   if (has_searched || tuner->has_converged || (options->trials && tuner->trials >= options->trials))
     return;
@@ -164,12 +182,11 @@ kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
       .arena = arena,
       .options = options,
       .setting = *setting,
-      .stamp = {.message = "", .compiler_version = kt_version()},
+      .common_trial = {.message = "", .compiler_version = kt_version()},
       .tasks_by_key = {.arena = arena},
       .workloads = {.arena = arena},
       .units = {.arena = arena},
       .search = {.preset = &options->preset,
-                 .tasks = &tuner.tasks,
                  .model = kt_cost_model_create(arena, options->preset.analytic_start),
                  .random = {.state = options->seed}},
   };
@@ -178,7 +195,7 @@ kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
   for (int i = 0; i < tuner.runners.count; i++) kt_runner_close(tuner.runners.items[i]);
   tuning->totals = progress_of(&tuner, NULL);
   tuning->target = tuner.setting.target;
-  tuning->is_emulated = tuner.stamp.is_emulated;
+  tuning->is_emulated = tuner.common_trial.is_emulated;
   tuning->has_converged = tuner.has_converged;
   list_instances(&tuner, tuning);
   if (status && kt_status_code(status) != KT_INTERRUPTED) return status;

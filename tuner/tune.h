@@ -46,11 +46,11 @@ typedef struct kt_tuned_instance {
   double default_seconds, seconds; /* of one call */
 } kt_tuned_instance;
 
-/* A whole model, timed in turns with its untuned self. */
+/* A whole model, timed against its untuned self. */
 typedef struct kt_timed_model {
   int program;
   double default_seconds, seconds;
-  int overruled; /* cases in which another schedule than the best alone is faster in this model */
+  int overruled; /* instances whose best schedule alone is not the fastest in this model */
 } kt_timed_model;
 
 typedef struct kt_tuning {

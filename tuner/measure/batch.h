@@ -1,10 +1,10 @@
-/* A batch: a batch of candidates for one task, measured on one worker.
+/* A batch of candidates for one task, measured on one worker.
  *
  *   check    each candidate runs once, and its whole output is compared with the reference
- *   race     all take turns with the incumbent, and the clear losers drop out early. Where a run is
- *            long, the one that was checked decides
- *   confirmation  the best few take turns with the incumbent and the default, on fresh samples, so
- * the luck that brought them there does not count. Only a confirmation confirms. */
+ *   screen   all are timed, interleaved with the incumbent (the best so far), and the clearly slow
+ *            drop out early. Where a run is long, the one that was checked decides
+ *   confirm  the best few are interleaved with the incumbent and the default, on fresh samples, so
+ *            that the luck which brought them there does not count */
 #ifndef KT_TUNER_MEASURE_BATCH_H
 #define KT_TUNER_MEASURE_BATCH_H
 
@@ -19,8 +19,8 @@ typedef struct kt_runnable {
   KT_LIST(kt_kernel_entry) kernels;
 } kt_runnable;
 
-/* The unit stays in the batch. */
-kt_runnable kt_runnable_of(kt_arena *arena, const kt_batch *batch, const kt_build *build);
+/* The unit stays in `built`. */
+kt_runnable kt_runnable_of(kt_arena *arena, const kt_batch *built, const kt_build *build);
 
 typedef struct kt_candidate {
   kt_runnable code;
@@ -29,12 +29,12 @@ typedef struct kt_candidate {
 
   kt_outcome outcome;
   const char *message;
-  bool is_judged;       /* it has failed, or has a ratio */
+  bool has_result;      /* it has failed, or has a ratio */
   double ratio;         /* to the reference's time */
   double first_seconds; /* of the run that was checked */
-  double entry_seconds; /* to load and check it, for which an OpenCL driver compiles it */
+  double load_seconds;  /* to load and check it, for which an OpenCL driver compiles it */
   kt_sample_series screening, confirmation;
-  int deaths; /* of workers, under it */
+  int lost_workers; /* that died or hung while they checked it */
 } kt_candidate;
 
 typedef struct kt_measure_batch {
@@ -42,12 +42,11 @@ typedef struct kt_measure_batch {
   size_t model_bytes;
   KT_LIST(kt_candidate) candidates;
   int default_index, incumbent; /* positions of the default and of the best so far; -1: none */
-  bool needs_confirmation;      /* even without a challenger */
+  bool needs_confirmation;      /* even if no candidate is close to the reference */
   double deadline;              /* unless 0, the last candidates are dropped to finish by then */
 
-  int reference; /* what the ratios are to: the incumbent if it ran; -1 if nothing did */
-  bool is_sound; /* the confirmation, if there was one, was not spoilt by other work on the machine
-                  */
+  int reference;    /* what the ratios are to: the incumbent if it ran; -1 if nothing did */
+  bool is_reliable; /* no other work on the machine spoilt the confirmation */
 } kt_measure_batch;
 
 /* About what a batch spends on each candidate, and on its confirmation, if a run takes `each`
@@ -56,7 +55,7 @@ double kt_screening_seconds(double each);
 double kt_confirmation_seconds(double each);
 
 /* A worker that dies or hangs is started again, and the candidate to blame gets that outcome. If
- * this fails, the candidates that are judged still stand. */
-kt_status kt_measure(kt_runner *runner, kt_arena *arena, kt_measure_batch *measurement);
+ * this fails, the results that candidates have still stand. */
+kt_status kt_measure(kt_runner *runner, kt_arena *arena, kt_measure_batch *batch);
 
 #endif

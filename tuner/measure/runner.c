@@ -18,8 +18,8 @@
 enum { POLL_MILLISECONDS = 20, LONGEST_BANNER = 1 << 16, MOST_IDLE_UNITS = 64 };
 
 /* A queue at a cluster, or a driver's first start, can take this long. */
-static const double greeting_patience = 600, loading_patience = 300;
-static const double leaving_patience = 2, stopping_patience = 5;
+static const double greeting_timeout = 600, loading_timeout = 300;
+static const double exit_timeout = 2, sigterm_timeout = 5;
 
 static const char *name_of(const kt_runner *runner) {
   const char *const *word = runner->options.command;
@@ -28,15 +28,15 @@ static const char *name_of(const kt_runner *runner) {
 }
 
 /* False once the stream has ended or is empty. */
-static bool hear_errors(kt_runner *runner) {
-  char *words = runner->last_words;
-  size_t room = sizeof runner->last_words - 1, kept = strlen(words);
+static bool read_errors(kt_runner *runner) {
+  char *tail = runner->error_tail;
+  size_t room = sizeof runner->error_tail - 1, kept = strlen(tail);
   if (kept > room * 3 / 4) {
-    memmove(words, words + kept - room / 2, room / 2 + 1);
+    memmove(tail, tail + kept - room / 2, room / 2 + 1);
     kept = room / 2;
   }
-  ssize_t size = read(runner->errors, words + kept, room - kept);
-  words[kept + (size_t)kt_greater(size, 0)] = '\0';
+  ssize_t size = read(runner->errors, tail + kept, room - kept);
+  tail[kept + (size_t)kt_greater(size, 0)] = '\0';
   if (size == 0) close(runner->errors), runner->errors = -1;
   return size > 0;
 }
@@ -52,38 +52,38 @@ static bool ends_within(const kt_runner *runner, double seconds) {
 
 /* Gives the worker `seconds` to end by itself, then stops whatever its command started. The command
  * is asked first: an srun that is killed outright keeps its node. */
-static kt_ending bury(kt_runner *runner, double seconds) {
+static kt_ending stop_worker(kt_runner *runner, double seconds) {
   kt_ending ending = {.text = "stopped"};
   if (!runner->child) return ending;
   close(runner->channel);
   if (!ends_within(runner, seconds)) {
     kill(-runner->child, SIGTERM), kill(-runner->child, SIGCONT);
     /* A shell ends at once, but what it started holds the pipe until it is done. */
-    for (double end = kt_now() + stopping_patience; runner->errors >= 0 && kt_now() < end;) {
-      if (!hear_errors(runner)) usleep(1000);
+    for (double end = kt_now() + sigterm_timeout; runner->errors >= 0 && kt_now() < end;) {
+      if (!read_errors(runner)) usleep(1000);
     }
   }
   kill(-runner->child, SIGKILL);
   kt_wait_for_program(runner->child, &ending);
-  while (runner->errors >= 0 && hear_errors(runner)) continue;
+  while (runner->errors >= 0 && read_errors(runner)) continue;
   if (runner->errors >= 0) close(runner->errors);
   runner->child = 0, runner->is_up = false, runner->unit_count = 0;
   return ending;
 }
 
 void kt_runner_kill(kt_runner *runner) {
-  bury(runner, 0);
+  stop_worker(runner, 0);
 }
 
 void kt_runner_close(kt_runner *runner) {
-  bury(runner, leaving_patience);
+  stop_worker(runner, exit_timeout);
 }
 
-static kt_status mourn(kt_runner *runner) {
-  kt_ending ending = bury(runner, 1);
-  char *words = runner->last_words;
-  for (size_t size = strlen(words); size && strchr("\r\n ", words[size - 1]);) words[--size] = '\0';
-  const char *line = strrchr(words, '\n') ? strrchr(words, '\n') + 1 : words;
+static kt_status describe_exit(kt_runner *runner) {
+  kt_ending ending = stop_worker(runner, 1);
+  char *tail = runner->error_tail;
+  for (size_t size = strlen(tail); size && strchr("\r\n ", tail[size - 1]);) tail[--size] = '\0';
+  const char *line = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
   if (strncmp(line, "error: ", strlen("error: ")) == 0) line += strlen("error: ");
   return kt_fail(KT_IO, "the worker %s%s%s", ending.text, *line ? ": " : "", line);
 }
@@ -104,9 +104,8 @@ static kt_status check_stop(const kt_runner *runner) {
                              "prompt, as ssh does with a key and a known host");
 }
 
-/* Sends or receives all `size` bytes, unless nothing moves for `patience` seconds. */
-static kt_status transfer(kt_runner *runner, char *bytes, size_t size, bool sends,
-                          double patience) {
+/* Sends or receives all `size` bytes, unless nothing moves for `timeout` seconds. */
+static kt_status transfer(kt_runner *runner, char *bytes, size_t size, bool sends, double timeout) {
   for (double latest = kt_now(); size > 0;) {
     ssize_t moved = sends ? send(runner->channel, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL)
                           : recv(runner->channel, bytes, size, MSG_DONTWAIT);
@@ -114,11 +113,11 @@ static kt_status transfer(kt_runner *runner, char *bytes, size_t size, bool send
       bytes += moved, size -= (size_t)moved, latest = kt_now();
       continue;
     }
-    if (moved == 0 || (errno != EAGAIN && errno != EINTR)) return mourn(runner);
+    if (moved == 0 || (errno != EAGAIN && errno != EINTR)) return describe_exit(runner);
     kt_status status = check_interruption(runner);
     if (!status) status = check_stop(runner);
-    if (!status && kt_now() - latest > patience) {
-      status = kt_fail(KT_TIMED_OUT, "the worker gave no answer within %.1f s", patience);
+    if (!status && kt_now() - latest > timeout) {
+      status = kt_fail(KT_TIMED_OUT, "the worker gave no answer within %.1f s", timeout);
     }
     if (status) {
       kt_runner_kill(runner);
@@ -126,7 +125,7 @@ static kt_status transfer(kt_runner *runner, char *bytes, size_t size, bool send
     }
     struct pollfd watched[] = {{runner->channel, sends ? POLLOUT : POLLIN},
                                {runner->errors, POLLIN}};
-    if (poll(watched, 2, POLL_MILLISECONDS) > 0 && watched[1].revents) hear_errors(runner);
+    if (poll(watched, 2, POLL_MILLISECONDS) > 0 && watched[1].revents) read_errors(runner);
   }
   return NULL;
 }
@@ -146,28 +145,28 @@ kt_status kt_runner_check(kt_runner *runner, const kt_reader *reply) {
 }
 
 /* A size that is garbage must not cost its memory, so the frame grows as its bytes come. */
-static kt_status receive(kt_runner *runner, size_t size, double patience, kt_text *frame) {
+static kt_status receive(kt_runner *runner, size_t size, double timeout, kt_text *frame) {
   char piece[1 << 16];
   while (frame->size < size) {
     size_t count = (size_t)kt_lesser((int64_t)(size - frame->size), sizeof piece);
-    KT_TRY(transfer(runner, piece, count, false, patience));
+    KT_TRY(transfer(runner, piece, count, false, timeout));
     kt_append_bytes(frame, piece, count);
   }
   return NULL;
 }
 
-kt_status kt_runner_call(kt_runner *runner, kt_text *request, double patience, kt_reader *reply) {
+kt_status kt_runner_call(kt_runner *runner, kt_text *request, double timeout, kt_reader *reply) {
   kt_text header = {.arena = request->arena};
   kt_put_integer(&header, (int64_t)request->size - 8);
   memcpy(request->data, header.data, header.size);
   KT_TRY(check_interruption(runner));
-  KT_TRY(transfer(runner, request->data, request->size, true, patience));
-  KT_TRY(transfer(runner, header.data, header.size, false, patience));
+  KT_TRY(transfer(runner, request->data, request->size, true, timeout));
+  KT_TRY(transfer(runner, header.data, header.size, false, timeout));
   kt_reader in = kt_reader_of((kt_bytes){header.data, header.size});
   size_t size = (size_t)kt_get_integer(&in, 8, KT_LARGEST_FRAME);
   KT_TRY(kt_runner_check(runner, &in));
   kt_text frame = {.arena = request->arena};
-  KT_TRY(receive(runner, size, patience, &frame));
+  KT_TRY(receive(runner, size, timeout, &frame));
   in = kt_reader_of((kt_bytes){frame.data, size});
   kt_code code = (kt_code)kt_get_integer(&in, KT_OK, KT_INTERNAL);
   const char *message = code ? kt_get_string(&in) : "";
@@ -190,7 +189,7 @@ static kt_status spawn(kt_runner *runner) {
   kt_status status = kt_start_program(runner->options.command,
                                       (int[]){channel[1], channel[1], errors[1]}, &runner->child);
   close(channel[1]), close(errors[1]);
-  runner->channel = channel[0], runner->errors = errors[0], runner->last_words[0] = '\0';
+  runner->channel = channel[0], runner->errors = errors[0], runner->error_tail[0] = '\0';
   if (status) close(channel[0]), close(errors[0]), runner->child = 0;
   return status;
 }
@@ -199,14 +198,14 @@ static kt_status await_greeting(kt_runner *runner) {
   size_t matched = 0;
   for (int seen = 0; seen < LONGEST_BANNER; seen++) {
     char byte;
-    KT_TRY(transfer(runner, &byte, 1, false, greeting_patience));
+    KT_TRY(transfer(runner, &byte, 1, false, greeting_timeout));
     matched = byte == KT_GREETING[matched] ? matched + 1 : byte == KT_GREETING[0];
     if (!KT_GREETING[matched]) return NULL;
   }
   return kt_fail(KT_INVALID, "it printed a great deal, and none of it came from kerntune-worker");
 }
 
-static kt_status shake_hands(kt_runner *runner, kt_arena *arena, kt_device_facts *facts) {
+static kt_status handshake(kt_runner *runner, kt_arena *arena, kt_device_facts *facts) {
   KT_TRY(spawn(runner));
   KT_TRY(await_greeting(runner));
   kt_text request = kt_begin_request(arena, KT_HELLO);
@@ -214,7 +213,7 @@ static kt_status shake_hands(kt_runner *runner, kt_arena *arena, kt_device_facts
   kt_put_integer(&request, runner->options.backend);
   kt_put_integer(&request, runner->options.device_index);
   kt_reader reply;
-  KT_TRY(kt_runner_call(runner, &request, loading_patience, &reply));
+  KT_TRY(kt_runner_call(runner, &request, loading_timeout, &reply));
   kt_get_string(&reply);
   runner->is_emulated |= kt_get_integer(&reply, 0, 1);
   *facts = kt_get_facts(&reply);
@@ -222,14 +221,14 @@ static kt_status shake_hands(kt_runner *runner, kt_arena *arena, kt_device_facts
 }
 
 static kt_status start(kt_runner *runner, kt_arena *arena, kt_device_facts *facts) {
-  kt_status status = shake_hands(runner, arena, facts);
+  kt_status status = handshake(runner, arena, facts);
   runner->is_up = !status;
   if (status) kt_runner_kill(runner);
   if (kt_status_code(status) == KT_INTERRUPTED) return status;
   return kt_annotate(status, "cannot use `%s`", name_of(runner));
 }
 
-static void close_link(void *resource) {
+static void close_runner(void *resource) {
   kt_runner *runner = resource;
   kt_runner_close(runner);
   free(runner->units);
@@ -237,7 +236,7 @@ static void close_link(void *resource) {
 
 kt_status kt_runner_open(kt_arena *arena, const kt_runner_options *options, kt_runner **runner) {
   *runner = kt_duplicate(arena, &(kt_runner){.options = *options}, sizeof **runner);
-  kt_arena_defer(arena, close_link, *runner);
+  kt_arena_defer(arena, close_runner, *runner);
   return start(*runner, arena, &(*runner)->facts);
 }
 
@@ -274,7 +273,7 @@ kt_status kt_runner_reset(kt_runner *runner, kt_arena *arena, int threads, size_
   kt_put_integer(&request, unloads);
   kt_put_integer(&request, threads);
   kt_put_integer(&request, (int64_t)model_bytes);
-  return kt_runner_call(runner, &request, loading_patience, NULL);
+  return kt_runner_call(runner, &request, loading_timeout, NULL);
 }
 
 kt_status kt_runner_peak(kt_runner *runner, kt_arena *arena, int threads, size_t model_bytes,
@@ -283,7 +282,7 @@ kt_status kt_runner_peak(kt_runner *runner, kt_arena *arena, int threads, size_t
   kt_put_integer(&request, threads);
   kt_put_integer(&request, (int64_t)model_bytes);
   kt_reader reply;
-  KT_TRY(kt_runner_call(runner, &request, loading_patience, &reply));
+  KT_TRY(kt_runner_call(runner, &request, loading_timeout, &reply));
   peak->flops = kt_get_real(&reply);
   peak->bytes = kt_get_real(&reply);
   peak->weight_bytes = kt_get_real(&reply);
@@ -300,7 +299,7 @@ kt_status kt_runner_unit(kt_runner *runner, kt_arena *arena, kt_bytes unit, int 
   runner->units = units;
   kt_text request = kt_begin_request(arena, KT_UNIT);
   kt_put_bytes(&request, unit);
-  KT_TRY(kt_runner_call(runner, &request, loading_patience, NULL));
+  KT_TRY(kt_runner_call(runner, &request, loading_timeout, NULL));
   runner->units[runner->unit_count++] = hash;
   return NULL;
 }

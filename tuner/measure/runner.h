@@ -1,4 +1,4 @@
-/* A link: a worker process, on this machine or behind a command such as ssh. */
+/* A runner: a worker process, on this machine or behind a command such as ssh. */
 #ifndef KT_TUNER_MEASURE_RUNNER_H
 #define KT_TUNER_MEASURE_RUNNER_H
 
@@ -29,7 +29,7 @@ typedef struct kt_runner {
   bool is_up; /* after a call that failed: whether it was just the worker's answer */
 
   int child, channel, errors;
-  char last_words[320]; /* the end of its standard error */
+  char error_tail[320]; /* the end of its standard error */
   int unit_count;
   uint64_t *units; /* the hash of each that it holds */
 } kt_runner;
@@ -46,14 +46,14 @@ void kt_runner_close(kt_runner *runner);
 /* A request of that kind, to which the caller adds. */
 kt_text kt_begin_request(kt_arena *arena, kt_request kind);
 
-/* The reply, which may be NULL, lives in the request's arena. If there is none within `patience`
+/* The reply, which may be NULL, lives in the request's arena. If there is none within `timeout`
  * seconds the worker is stopped, with KT_TIMED_OUT; if it dies, the failure is KT_IO. */
-kt_status kt_runner_call(kt_runner *runner, kt_text *request, double patience, kt_reader *reply);
+kt_status kt_runner_call(kt_runner *runner, kt_text *request, double timeout, kt_reader *reply);
 
 /* After reading a reply: if it was malformed, the worker is stopped and the failure is KT_IO. */
 kt_status kt_runner_check(kt_runner *runner, const kt_reader *reply);
 
-/* Revives the worker and clears its record key and loaded candidates. */
+/* Restarts the worker if need be, and clears its workload and loaded candidates. */
 kt_status kt_runner_reset(kt_runner *runner, kt_arena *arena, int threads, size_t model_bytes);
 
 kt_status kt_runner_peak(kt_runner *runner, kt_arena *arena, int threads, size_t model_bytes,

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-/* The middle half of sound samples lies within this part of their median, plus the jitter. */
+/* The middle half of reliable samples lies within this part of their median, plus the jitter. */
 static const double widest_spread = 0.6, jitter = 10e-6;
 
 /* With less of its cores than this, a sample longer than a time slice is mostly waiting. */
@@ -25,33 +25,34 @@ double kt_median(kt_arena *arena, kt_samples samples) {
   return median;
 }
 
-static bool are_sound(kt_arena *arena, kt_samples samples, double share) {
+static bool are_reliable(kt_arena *arena, kt_samples samples, double share) {
   double median;
   const double *values = sorted(arena, samples, &median);
   double spread = values[(samples.count - 1) * 3 / 4] - values[samples.count / 4];
   return spread <= widest_spread * median + jitter && (share >= least_share || median < time_slice);
 }
 
-kt_status kt_time_interleaved(kt_runner *runner, kt_arena *arena, kt_sample_series *const *rivals,
-                              int count, int rounds, double seconds, bool *is_sound) {
+kt_status kt_time_interleaved(kt_runner *runner, kt_arena *arena, kt_sample_series *const *series,
+                              int count, int rounds, double seconds, bool *is_reliable) {
   kt_text request = kt_begin_request(arena, KT_TIME);
   kt_put_integer(&request, rounds);
-  kt_put_integer(&request, rivals[0]->launches > 0);
+  kt_put_integer(&request, series[0]->launches > 0);
   kt_put_integer(&request, count);
-  for (int i = 0; i < count; i++) kt_put_integer(&request, rivals[i]->loaded_id);
+  for (int i = 0; i < count; i++) kt_put_integer(&request, series[i]->loaded_id);
   kt_reader reply;
   KT_TRY(kt_runner_call(runner, &request, 30 + 20 * seconds * rounds, &reply));
   for (int round = 0; round < rounds; round++) {
     for (int i = 0; i < count; i++) {
-      kt_timing timing = kt_get_timing(arena, &reply, rivals[i]->launches);
-      KT_PUSH(arena, rivals[i]->totals, timing.total);
-      KT_PUSH(arena, rivals[i]->by_launch, timing.launches);
+      kt_timing timing = kt_get_timing(arena, &reply, series[i]->launches);
+      KT_PUSH(arena, series[i]->totals, timing.total);
+      KT_PUSH(arena, series[i]->by_launch, timing.launches);
     }
   }
   double share = kt_get_real(&reply);
-  int sound = 0;
-  for (int i = 0; is_sound && i < count; i++) sound += are_sound(arena, rivals[i]->totals, share);
-  if (is_sound) *is_sound = 2 * sound > count;
+  int reliable = 0;
+  for (int i = 0; is_reliable && i < count; i++)
+    reliable += are_reliable(arena, series[i]->totals, share);
+  if (is_reliable) *is_reliable = 2 * reliable > count;
   return kt_runner_check(runner, &reply);
 }
 

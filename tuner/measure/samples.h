@@ -1,4 +1,4 @@
-/* Timing loaded candidates in turns, and what their samples come to. */
+/* Timing loaded candidates, interleaved, and what their samples come to. */
 #ifndef KT_TUNER_MEASURE_SAMPLES_H
 #define KT_TUNER_MEASURE_SAMPLES_H
 
@@ -15,10 +15,10 @@ typedef struct kt_sample_series {
   KT_LIST(const double *) by_launch;
 } kt_sample_series;
 
-/* Adds `rounds` samples to each rival; a round should take about `seconds`. Sets `*is_sound`, which
- * may be NULL, to whether the machine was quiet enough for them to mean something. */
-kt_status kt_time_interleaved(kt_runner *runner, kt_arena *arena, kt_sample_series *const *rivals,
-                              int count, int rounds, double seconds, bool *is_sound);
+/* Adds `rounds` samples to each series; a round should take about `seconds`. Sets `*is_reliable`,
+ * which may be NULL, to whether the machine was quiet enough for them to mean something. */
+kt_status kt_time_interleaved(kt_runner *runner, kt_arena *arena, kt_sample_series *const *series,
+                              int count, int rounds, double seconds, bool *is_reliable);
 
 /* As many rounds of `each` seconds as fit in `seconds`, within the limits. */
 int kt_rounds_within(double seconds, double each, int least, int most);

@@ -6,7 +6,7 @@
 #include "tuner/context.h"
 
 /* A board takes a while to reboot. With other workers at hand, one is not waited for as long. */
-static const double lone_retry_seconds = 300, shared_retry_seconds = 15;
+static const double only_worker_retry_seconds = 300, shared_retry_seconds = 15;
 
 /* The ceiling is kept by planning; this is when a worker is cut off. */
 static const double grace = 1.04;
@@ -35,7 +35,7 @@ static kt_status check_features(const kt_tune_context *tuner, const kt_target *f
 
 /* Records belong to the device that measured them, so its facts replace the target's. Only the
  * architecture and the features stay: a target may ask for less than the device has. */
-static kt_status adopt_device(kt_tune_context *tuner, const kt_runner *runner) {
+static kt_status use_device_facts(kt_tune_context *tuner, const kt_runner *runner) {
   kt_arena *arena = tuner->arena;
   const kt_device_facts *wanted = &tuner->setting.target->device;
   kt_target *found = KT_NEW(arena, kt_target, 1);
@@ -104,20 +104,22 @@ kt_status kt_start_workers(kt_tune_context *tuner) {
         .command = options->workers[i],
         .backend = tuner->setting.target->device.backend,
         .device_index = options->device_index,
-        .retry_seconds = options->worker_count > 1 ? shared_retry_seconds : lone_retry_seconds,
+        .retry_seconds =
+            options->worker_count > 1 ? shared_retry_seconds : only_worker_retry_seconds,
         .deadline = options->seconds ? options->started + options->seconds * grace : 0,
         .interrupted = options->interrupted,
-        .listener = options->worker_count > 1 ? (kt_listener){0}
-                                              : *listener, /* it is heard on one thread */
+        .listener = options->worker_count > 1
+                        ? (kt_listener){0}
+                        : *listener, /* it may be called from one thread only */
     };
     kt_runner *runner;
     KT_TRY(kt_runner_open(tuner->arena, &how, &runner));
-    KT_TRY(adopt_device(tuner, runner));
-    tuner->stamp.is_emulated |= runner->is_emulated;
+    KT_TRY(use_device_facts(tuner, runner));
+    tuner->common_trial.is_emulated |= runner->is_emulated;
     KT_PUSH(tuner->arena, tuner->runners, runner);
   }
   const kt_device_facts *device = &tuner->setting.target->device;
-  if (tuner->stamp.is_emulated) {
+  if (tuner->common_trial.is_emulated) {
     kt_tell(listener, KT_WARNING,
             "the worker runs under an emulator: answers are checked, but its times are marked and "
             "`compile` does not use them");

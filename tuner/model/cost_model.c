@@ -1,4 +1,4 @@
-/* Only the order among a task's fast schedules matters, so slow ones weigh little and their times
+/* Only the order among a space's fast schedules matters, so slow ones weigh little and their times
  * are capped. XGBoost runs on one thread: more gain nothing, and spin into the next measurement. */
 #include "tuner/model/cost_model.h"
 
@@ -6,18 +6,32 @@
 #include <string.h>
 #include <xgboost/c_api.h>
 
-enum { KNOB_COLUMNS = 40, TASK_COLUMNS = 12, COLUMNS = KNOB_COLUMNS + TASK_COLUMNS };
+#include "base/text.h"
+
+/* A row. Knobs of the same name share a column, and what a schedule lacks is NaN. */
+enum {
+  KNOB_COLUMNS = 40,
+  ESTIMATE_COLUMN = KNOB_COLUMNS, /* the logarithm of its ratio to the default's */
+  VARIANT_COLUMN,
+  SCHEDULE_FEATURES,
+  DEFAULT_ESTIMATE_COLUMN = SCHEDULE_FEATURES + KT_MOST_FEATURES,
+  FLOP_RATE_COLUMN, /* of the default, by the estimate */
+  SPACE_FEATURES,
+  COLUMNS = SPACE_FEATURES + KT_MOST_FEATURES,
+};
 enum { FEWEST_ROWS = 10, MOST_ROWS = 6000, TREES = 40 };
 
-static const double slowest = 1, trust_in_estimate = 0.6, growth = 1.15;
+/* Times count as at most e^`slowest` times the best. The trees add to `estimate_weight` of the
+ * estimate, and are trained again when the observations have grown by `growth`. */
+static const double slowest = 1, estimate_weight = 0.6, growth = 1.15;
 
 struct kt_cost_model {
   kt_arena *arena;
-  bool is_analytic;
-  BoosterHandle booster; /* NULL until it has learnt */
-  int learnt;            /* the run's own attempts that there were then */
-  kt_task_list prior_tasks;
-  kt_words knobs, templates;
+  bool uses_estimate;
+  BoosterHandle booster; /* NULL until it is trained */
+  int trained_on;        /* the run's own observations that there were then */
+  kt_history_list priors;
+  kt_words knobs, variants;
 };
 
 static void free_booster(void *resource) {
@@ -26,15 +40,15 @@ static void free_booster(void *resource) {
   model->booster = NULL;
 }
 
-kt_cost_model *kt_cost_model_create(kt_arena *arena, bool is_analytic) {
+kt_cost_model *kt_cost_model_create(kt_arena *arena, bool uses_estimate) {
   kt_cost_model *model = kt_duplicate(
-      arena, &(kt_cost_model){.arena = arena, .is_analytic = is_analytic}, sizeof *model);
+      arena, &(kt_cost_model){.arena = arena, .uses_estimate = uses_estimate}, sizeof *model);
   kt_arena_defer(arena, free_booster, model);
   return model;
 }
 
-void kt_cost_model_warm_start(kt_cost_model *model, kt_task_list prior_tasks) {
-  model->prior_tasks = prior_tasks;
+void kt_cost_model_warm_start(kt_cost_model *model, kt_history_list priors) {
+  model->priors = priors;
 }
 
 static kt_status checked(int result) {
@@ -49,58 +63,50 @@ static int position_of(kt_arena *arena, kt_words *names, const char *name) {
   return names->count - 1;
 }
 
-/* Fills a row, and returns the analytic model's part of the score. */
-static float describe(kt_cost_model *model, const kt_task *task, const kt_schedule *schedule,
+/* Returns the estimate's part of the score. */
+static float fill_row(kt_cost_model *model, const kt_history *history, const kt_schedule *schedule,
                       float *row) {
-  const kt_template *template = schedule->variant->template;
-  for (int i = 0; i < KNOB_COLUMNS; i++) row[i] = NAN;
-  for (int i = 0; i < template->knob_count; i++) {
-    int column = position_of(model->arena, &model->knobs, template->knobs[i].name);
+  const kt_variant *variant = schedule->variant;
+  const kt_space *space = history->space;
+  for (int i = 0; i < COLUMNS; i++) row[i] = NAN;
+  for (int i = 0; i < variant->knob_count; i++) {
+    int column = position_of(model->arena, &model->knobs, variant->knobs[i].name);
     if (column < KNOB_COLUMNS) row[column] = (float)schedule->values[i];
   }
-  const kt_nest *nest = task->instance->space->nest;
-  const kt_problem *problem = &nest->problem;
-  double estimate = model->is_analytic ? log(kt_estimate(schedule) / task->estimate) : 0;
-  double outputs = (double)kt_nest_points(nest, 0, nest->spatial_count);
-  double terms = (double)kt_nest_points(nest, nest->spatial_count, nest->axis_count);
-  double innermost = nest->spatial_count ? (double)nest->extents[nest->spatial_count - 1] : 1;
-  const double facts[TASK_COLUMNS] = {
-      estimate,
-      position_of(model->arena, &model->templates, template->name),
-      (double)schedule->values[1] * schedule->values[2],
-      task->estimate,
-      problem->workload->flops / task->estimate,
-      outputs,
-      terms,
-      innermost,
-      outputs / innermost,
-      nest->axis_count - nest->spatial_count,
-      problem->layouts[0],
-      problem->layouts[problem->workload->operand_count],
-  };
-  for (int i = 0; i < TASK_COLUMNS; i++) row[KNOB_COLUMNS + i] = (float)facts[i];
-  return (float)(trust_in_estimate * estimate);
+  bool has_estimate = model->uses_estimate && kt_space_has_estimate(space);
+  double estimate = has_estimate ? log(kt_estimate(schedule) / history->default_estimate) : 0;
+  row[ESTIMATE_COLUMN] = (float)estimate;
+  row[VARIANT_COLUMN] = (float)position_of(model->arena, &model->variants, variant->name);
+  if (variant->features) {
+    variant->features(variant->analysis, schedule->values, &row[SCHEDULE_FEATURES]);
+  }
+  row[DEFAULT_ESTIMATE_COLUMN] = (float)history->default_estimate;
+  row[FLOP_RATE_COLUMN] = (float)(space->flops / history->default_estimate);
+  for (int i = 0; i < space->feature_count; i++) row[SPACE_FEATURES + i] = space->features[i];
+  return (float)(estimate_weight * estimate);
 }
 
-typedef struct lesson {
+typedef struct training_set {
   int rows;
   float *features, *labels, *weights;
-} lesson;
+} training_set;
 
-static void add_task(kt_cost_model *model, const kt_task *task, int stride, lesson *l) {
-  double best = task->seconds / task->default_seconds;
-  for (int i = 0; i < task->attempts.count; i++) {
-    const kt_attempt *attempt = &task->attempts.items[i];
-    double behind = fmax(0, fmin(log(attempt->ratio / best), slowest));
+/* Takes those near the best, and one in `stride` of the others. */
+static void add_rows(kt_cost_model *model, const kt_history *history, int stride,
+                     training_set *set) {
+  double best = history->best_ratio;
+  for (int i = 0; i < history->observations.count; i++) {
+    const kt_observation *observation = &history->observations.items[i];
+    double behind = fmax(0, fmin(log(observation->ratio / best), slowest));
     if (i % stride && behind > 0.03) continue;
-    float *row = &l->features[(size_t)l->rows * COLUMNS];
-    l->labels[l->rows] =
-        (float)(behind + log(best)) - describe(model, task, &attempt->schedule, row);
-    l->weights[l->rows++] = (float)(0.15 + exp(-5 * behind));
+    float *row = &set->features[(size_t)set->rows * COLUMNS];
+    set->labels[set->rows] =
+        (float)(behind + log(best)) - fill_row(model, history, &observation->schedule, row);
+    set->weights[set->rows++] = (float)(0.15 + exp(-5 * behind));
   }
 }
 
-static kt_status train(kt_cost_model *model, DMatrixHandle matrix, const lesson *l) {
+static kt_status train(kt_cost_model *model, DMatrixHandle matrix, const training_set *set) {
   static const char *const parameters[][2] = {
       {"nthread", "1"},
       {"verbosity", "0"},
@@ -114,8 +120,8 @@ static kt_status train(kt_cost_model *model, DMatrixHandle matrix, const lesson 
       {"subsample", "0.8"},
       {"objective", "reg:squarederror"},
   };
-  KT_TRY(checked(XGDMatrixSetFloatInfo(matrix, "label", l->labels, (bst_ulong)l->rows)));
-  KT_TRY(checked(XGDMatrixSetFloatInfo(matrix, "weight", l->weights, (bst_ulong)l->rows)));
+  KT_TRY(checked(XGDMatrixSetFloatInfo(matrix, "label", set->labels, (bst_ulong)set->rows)));
+  KT_TRY(checked(XGDMatrixSetFloatInfo(matrix, "weight", set->weights, (bst_ulong)set->rows)));
   free_booster(model);
   KT_TRY(checked(XGBoosterCreate(&matrix, 1, &model->booster)));
   for (int i = 0; i < KT_COUNT(parameters); i++) {
@@ -127,37 +133,35 @@ static kt_status train(kt_cost_model *model, DMatrixHandle matrix, const lesson 
   return NULL;
 }
 
-static int count_attempts(const kt_task_list *tasks) {
-  int attempts = 0;
-  for (int i = 0; i < tasks->count; i++) attempts += tasks->items[i]->attempts.count;
-  return attempts;
+static int count_observations(kt_history_list histories) {
+  int count = 0;
+  for (int i = 0; i < histories.count; i++) count += histories.items[i]->observations.count;
+  return count;
 }
 
-kt_status kt_cost_model_learn(kt_cost_model *model, const kt_task_list *tasks) {
-  int own = count_attempts(tasks);
-  if (own > count_attempts(&model->prior_tasks)) model->prior_tasks.count = 0;
-  int attempts = own + count_attempts(&model->prior_tasks);
-  if (attempts < FEWEST_ROWS || (model->booster && own <= model->learnt * growth)) return NULL;
-  model->learnt = own;
+kt_status kt_cost_model_train(kt_cost_model *model, kt_history_list histories) {
+  int own = count_observations(histories);
+  if (own > count_observations(model->priors)) model->priors.count = 0;
+  int all = own + count_observations(model->priors);
+  if (all < FEWEST_ROWS || (model->booster && own <= model->trained_on * growth)) return NULL;
+  model->trained_on = own;
   kt_arena *scratch = kt_arena_child(model->arena);
-  lesson l = {.rows = 0,
-              .features = KT_NEW(scratch, float, (size_t)attempts *COLUMNS),
-              .labels = KT_NEW(scratch, float, attempts),
-              .weights = KT_NEW(scratch, float, attempts)};
-  for (int i = 0; i < tasks->count; i++) {
-    add_task(model, tasks->items[i], 1 + attempts / MOST_ROWS, &l);
+  training_set set = {.features = KT_NEW(scratch, float, (size_t)all *COLUMNS),
+                      .labels = KT_NEW(scratch, float, all),
+                      .weights = KT_NEW(scratch, float, all)};
+  for (int i = 0; i < histories.count; i++) {
+    add_rows(model, histories.items[i], 1 + all / MOST_ROWS, &set);
   }
-  for (int i = 0; i < model->prior_tasks.count; i++)
-    add_task(model, model->prior_tasks.items[i], 1, &l);
+  for (int i = 0; i < model->priors.count; i++) add_rows(model, model->priors.items[i], 1, &set);
   DMatrixHandle matrix;
-  KT_TRY(checked(XGDMatrixCreateFromMat(l.features, (bst_ulong)l.rows, COLUMNS, NAN, &matrix)));
-  kt_status status = train(model, matrix, &l);
+  KT_TRY(checked(XGDMatrixCreateFromMat(set.features, (bst_ulong)set.rows, COLUMNS, NAN, &matrix)));
+  kt_status status = train(model, matrix, &set);
   XGDMatrixFree(matrix);
   kt_arena_destroy(scratch);
   return status;
 }
 
-kt_status kt_cost_model_score(kt_cost_model *model, kt_arena *arena, const kt_task *task,
+kt_status kt_cost_model_score(kt_cost_model *model, kt_arena *arena, const kt_history *history,
                               kt_schedule_list schedules, const float **scores) {
   static const char settings[] = "{\"type\": 0, \"training\": false, \"iteration_begin\": 0, "
                                  "\"iteration_end\": 0, \"strict_shape\": false}";
@@ -165,7 +169,7 @@ kt_status kt_cost_model_score(kt_cost_model *model, kt_arena *arena, const kt_ta
   float *sums = KT_NEW(arena, float, count), *rows = KT_NEW(arena, float, count *COLUMNS);
   *scores = sums;
   for (size_t i = 0; i < count; i++) {
-    sums[i] = describe(model, task, &schedules.items[i], &rows[i * COLUMNS]);
+    sums[i] = fill_row(model, history, &schedules.items[i], &rows[i * COLUMNS]);
   }
   if (!model->booster || !count) return NULL;
   DMatrixHandle matrix;

@@ -1,13 +1,13 @@
-/* The guided search. A batch takes, in this order: what has won on similar workloads, the analytic
- * model's favourites, changes to the best so far if the preset has descent, and the fittest of a
- * population that has evolved under the cost model. */
+/* The guided search. A batch takes, in this order: the best of similar spaces, the best by the
+ * estimate, changes to the best so far if the preset has descent, and the top of a population that
+ * has evolved under the cost model. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tuner/search/search.h"
 
-enum { PARENTS = 6, STRANGERS = 64, GENERATIONS = 3, BROOD = 160, SURVIVORS = 32 };
+enum { PARENTS = 6, RANDOM_STARTS = 64, GENERATIONS = 3, OFFSPRING = 160, SURVIVORS = 32 };
 
 typedef struct scored {
   const kt_schedule *schedule;
@@ -20,22 +20,22 @@ static int compare_scores(const void *first, const void *second) {
   return (a->schedule > b->schedule) - (a->schedule < b->schedule);
 }
 
-/* The distinct untried ones among `schedules`, the most promising first. A little noise keeps a
+/* The distinct untried ones among `schedules`, the best score first. A little noise keeps a
  * model that is sure and wrong from offering the same kind again and again. */
-static kt_status sort_by_promise(kt_search *search, const kt_proposal *proposal,
-                                 kt_schedule_list *schedules) {
+static kt_status sort_by_score(kt_search *search, const kt_proposal *proposal,
+                               kt_schedule_list *schedules) {
   kt_arena *arena = proposal->arena;
   kt_schedule_list fresh = {0};
   kt_map seen = {.arena = arena};
   for (int i = 0; i < schedules->count; i++) {
     kt_schedule *schedule = &schedules->items[i];
-    if (kt_task_has_tried(proposal->task, schedule)) continue;
+    if (kt_has_tried(proposal->history, schedule)) continue;
     if (kt_map_get(&seen, schedule, sizeof *schedule)) continue;
     kt_map_put(&seen, schedule, sizeof *schedule, schedule);
     KT_PUSH(arena, fresh, *schedule);
   }
   const float *scores;
-  KT_TRY(kt_cost_model_score(search->model, arena, proposal->task, fresh, &scores));
+  KT_TRY(kt_cost_model_score(search->model, arena, proposal->history, fresh, &scores));
   scored *order = KT_NEW(arena, scored, fresh.count);
   for (int i = 0; i < fresh.count; i++) {
     order[i] = (scored){.schedule = &fresh.items[i],
@@ -47,11 +47,12 @@ static kt_status sort_by_promise(kt_search *search, const kt_proposal *proposal,
   return NULL;
 }
 
-static bool has_same_lead(const kt_schedule *a, const kt_schedule *b) {
-  for (int i = 0; a->variant == b->variant && i < a->variant->template->leading_knobs; i++) {
+/* Where a variant has no leading knobs, no two schedules are alike in this sense. */
+static bool has_same_leading_knobs(const kt_schedule *a, const kt_schedule *b) {
+  for (int i = 0; a->variant == b->variant && i < a->variant->leading_knobs; i++) {
     if (a->values[i] != b->values[i]) return false;
   }
-  return a->variant == b->variant;
+  return a->variant == b->variant && a->variant->leading_knobs > 0;
 }
 
 /* The first `count` that can be proposed, with at most `alike` that share their leading knobs. */
@@ -60,75 +61,74 @@ static void take(kt_proposal *proposal, kt_schedule_list from, int count, int al
   for (int i = 0; i < from.count && proposal->schedules.count - first < count; i++) {
     int same = 0;
     for (int j = first; j < proposal->schedules.count; j++) {
-      same += has_same_lead(&from.items[i], &proposal->schedules.items[j]);
+      same += has_same_leading_knobs(&from.items[i], &proposal->schedules.items[j]);
     }
     if (same < alike) kt_propose(proposal, &from.items[i]);
   }
 }
 
-/* Its relatives' winners from the log, and then the winners of the run's other tasks. */
-static kt_status borrow(kt_search *search, kt_proposal *proposal, int count) {
-  const kt_task *task = proposal->task;
+/* The best of similar spaces and of its family, and then those of the run's other spaces. */
+static kt_status transfer(kt_search *search, kt_proposal *proposal, int count) {
+  const kt_history *history = proposal->history;
   kt_schedule_list near = {0}, others = {0};
-  for (int i = 0; i < task->similar_records.count; i++) {
-    KT_PUSH(proposal->arena, near, task->similar_records.items[i].schedule);
+  for (int i = 0; i < history->similar.count; i++) {
+    KT_PUSH(proposal->arena, near, history->similar.items[i]);
   }
-  for (int i = 0; i < search->tasks->count; i++) {
-    const kt_task *other = search->tasks->items[i];
+  for (int i = 0; i < search->histories.count; i++) {
+    const kt_history *other = search->histories.items[i];
     kt_schedule schedule;
-    if (other == task || other->attempts.count < 2) continue;
-    if (!kt_transfer_schedule(task->instance->space, &other->best, &schedule)) continue;
-    if (other->key.family == task->key.family) KT_PUSH(proposal->arena, near, schedule);
+    if (other == history || !kt_is_searched(other)) continue;
+    if (!kt_transfer_schedule(history->space, &other->best, &schedule)) continue;
+    if (other->family == history->family) KT_PUSH(proposal->arena, near, schedule);
     KT_PUSH(proposal->arena, others, schedule);
   }
   int before = proposal->schedules.count;
   take(proposal, near, count, count);
-  KT_TRY(sort_by_promise(search, proposal, &others));
+  KT_TRY(sort_by_score(search, proposal, &others));
   take(proposal, others, count - (proposal->schedules.count - before), 1);
   return NULL;
 }
 
 /* Coordinate descent: every other value of each knob, in the model's order. */
 static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
-  const kt_schedule *best = &proposal->task->best;
+  const kt_schedule *best = &proposal->history->best;
   kt_schedule_list steps = {0};
-  for (int knob = 0; knob < best->variant->template->knob_count; knob++) {
+  for (int knob = 0; knob < best->variant->knob_count; knob++) {
     const kt_knob_values *choices = &best->variant->choices[knob];
     for (int i = 0; i < choices->count; i++) {
       kt_schedule step = *best;
       if (kt_set_knob(&step, knob, choices->values[i])) KT_PUSH(proposal->arena, steps, step);
     }
   }
-  KT_TRY(sort_by_promise(search, proposal, &steps));
+  KT_TRY(sort_by_score(search, proposal, &steps));
   take(proposal, steps, count, count);
   return NULL;
 }
 
-static bool has_tried_lead(const kt_task *task, const kt_schedule *schedule) {
-  for (int i = 0; i < task->attempts.count; i++) {
-    if (has_same_lead(&task->attempts.items[i].schedule, schedule)) return true;
+static bool has_tried_leading_knobs(const kt_history *history, const kt_schedule *schedule) {
+  for (int i = 0; i < history->observations.count; i++) {
+    if (has_same_leading_knobs(&history->observations.items[i].schedule, schedule)) return true;
   }
   return false;
 }
 
-/* The leading knobs as one coordinate: the best so far, with leads that have not been tried. They
+/* The leading knobs as one coordinate: the best so far, with untried values for all of them. They
  * share the registers, so changing one alone seldom gains. */
-static kt_status change_lead(kt_search *search, kt_proposal *proposal, int count) {
-  const kt_task *task = proposal->task;
+static kt_status change_leading_knobs(kt_search *search, kt_proposal *proposal, int count) {
+  const kt_history *history = proposal->history;
   kt_schedule_list steps = {0};
-  for (int i = 0; i < task->leaders.count + BROOD; i++) {
-    kt_schedule step = task->best;
-    kt_schedule donor = i < task->leaders.count
-                            ? task->leaders.items[i]
-                            : kt_random_schedule(task->instance->space, &search->random);
-    if (donor.variant != step.variant) continue;
-    memcpy(step.values, donor.values,
-           (size_t)step.variant->template->leading_knobs * sizeof *step.values);
-    if (kt_set_knob(&step, 0, step.values[0]) && !has_tried_lead(task, &step)) {
+  for (int i = 0; i < history->best_estimated.count + OFFSPRING; i++) {
+    kt_schedule step = history->best;
+    kt_schedule source = i < history->best_estimated.count
+                             ? history->best_estimated.items[i]
+                             : kt_random_schedule(history->space, &search->random);
+    if (source.variant != step.variant) continue;
+    memcpy(step.values, source.values, (size_t)step.variant->leading_knobs * sizeof *step.values);
+    if (kt_legalize_schedule(&step) && !has_tried_leading_knobs(history, &step)) {
       KT_PUSH(proposal->arena, steps, step);
     }
   }
-  KT_TRY(sort_by_promise(search, proposal, &steps));
+  KT_TRY(sort_by_score(search, proposal, &steps));
   take(proposal, steps, count, 1);
   return NULL;
 }
@@ -136,27 +136,27 @@ static kt_status change_lead(kt_search *search, kt_proposal *proposal, int count
 static kt_status evolve(kt_search *search, kt_proposal *proposal) {
   kt_arena *arena = proposal->arena;
   kt_random *random = &search->random;
-  const kt_task *task = proposal->task;
-  kt_schedule_list parents = kt_fastest_attempts(arena, task, PARENTS), population = {0};
-  for (int i = 0; i < STRANGERS; i++) {
-    KT_PUSH(arena, population, kt_random_schedule(task->instance->space, random));
+  const kt_history *history = proposal->history;
+  kt_schedule_list parents = kt_fastest_observed(arena, history, PARENTS), population = {0};
+  for (int i = 0; i < RANDOM_STARTS; i++) {
+    KT_PUSH(arena, population, kt_random_schedule(history->space, random));
   }
-  for (int i = 0; search->preset->analytic_start && i < task->leaders.count; i++) {
-    KT_PUSH(arena, population, task->leaders.items[i]);
+  for (int i = 0; search->preset->analytic_start && i < history->best_estimated.count; i++) {
+    KT_PUSH(arena, population, history->best_estimated.items[i]);
   }
   for (int generation = 0; generation < GENERATIONS && population.count; generation++) {
-    int founders = population.count;
-    for (int i = 0; i < BROOD; i++) {
+    int previous = population.count;
+    for (int i = 0; i < OFFSPRING; i++) {
       kt_schedule pair[2];
       for (int j = 0; j < 2; j++) {
         pair[j] = parents.count && kt_random_below(random, 2)
                       ? parents.items[kt_random_below(random, parents.count)]
-                      : population.items[kt_random_below(random, founders)];
+                      : population.items[kt_random_below(random, previous)];
       }
-      kt_schedule child = i % 2 ? kt_cross(pair[0], &pair[1], random) : pair[0];
+      kt_schedule child = i % 2 ? kt_crossover(pair[0], &pair[1], random) : pair[0];
       KT_PUSH(arena, population, i % 4 == 1 ? child : kt_mutate(child, random));
     }
-    KT_TRY(sort_by_promise(search, proposal, &population));
+    KT_TRY(sort_by_score(search, proposal, &population));
     if (generation < GENERATIONS - 1)
       population.count = (int)kt_lesser(population.count, SURVIVORS);
   }
@@ -166,17 +166,17 @@ static kt_status evolve(kt_search *search, kt_proposal *proposal) {
 
 static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
   const kt_preset *preset = search->preset;
-  const kt_task *task = proposal->task;
+  const kt_history *history = proposal->history;
   int wanted = proposal->wanted;
-  bool is_first = task->attempts.count < 2;
-  if (preset->learning) KT_TRY(kt_cost_model_learn(search->model, search->tasks));
+  bool is_first = !kt_is_searched(history);
+  if (preset->learning) KT_TRY(kt_cost_model_train(search->model, search->histories));
   kt_propose_at_random(search, proposal,
                        (int)(preset->exploration * wanted + kt_random_unit(&search->random)));
-  if (preset->transfer) KT_TRY(borrow(search, proposal, is_first ? wanted / 3 : wanted / 8));
-  if (preset->analytic_start && is_first) take(proposal, task->leaders, wanted / 2, 1);
+  if (preset->transfer) KT_TRY(transfer(search, proposal, is_first ? wanted / 3 : wanted / 8));
+  if (preset->analytic_start && is_first) take(proposal, history->best_estimated, wanted / 2, 1);
   if (preset->descent && !is_first) {
-    KT_TRY(change_lead(search, proposal, wanted / 4));
-    KT_TRY(descend(search, proposal, task->idle_batches % 2 ? wanted / 2 : wanted / 3));
+    KT_TRY(change_leading_knobs(search, proposal, wanted / 4));
+    KT_TRY(descend(search, proposal, history->idle_batches % 2 ? wanted / 2 : wanted / 3));
   }
   KT_TRY(evolve(search, proposal));
   kt_propose_at_random(search, proposal, wanted);

@@ -1,4 +1,4 @@
-/* Strategies: what to measure next. */
+/* Strategies: what to measure next, from a space and its history alone. */
 #ifndef KT_TUNER_SEARCH_SEARCH_H
 #define KT_TUNER_SEARCH_SEARCH_H
 
@@ -7,7 +7,7 @@
 
 typedef struct kt_search {
   const kt_preset *preset;
-  const kt_task_list *tasks; /* all of the run's */
+  kt_history_list histories; /* of all the run's spaces */
   kt_cost_model *model;
   kt_random random;
 } kt_search;
@@ -15,7 +15,7 @@ typedef struct kt_search {
 /* A batch in the making. */
 typedef struct kt_proposal {
   kt_arena *arena;
-  kt_task *task;
+  kt_history *history;
   int wanted;
   kt_schedule_list schedules;
 } kt_proposal;
@@ -23,7 +23,7 @@ typedef struct kt_proposal {
 typedef struct kt_strategy {
   const char *name;
 
-  /* Fills the proposal through kt_propose. If it stays empty, the task is finished. */
+  /* Fills the proposal through kt_propose. If it stays empty, the space is exhausted. */
   kt_status (*propose)(kt_search *search, kt_proposal *proposal);
 } kt_strategy;
 
@@ -37,16 +37,10 @@ bool kt_propose(kt_proposal *proposal, const kt_schedule *schedule);
 /* Up to `count` more, as far as untried ones can be found. */
 void kt_propose_at_random(kt_search *search, kt_proposal *proposal, int count);
 
-/* The task's `count` fastest attempts, or as many as did not fail. */
-kt_schedule_list kt_fastest_attempts(kt_arena *arena, const kt_task *task, int count);
-
 /* Changes a knob or two, numbers mostly to a value nearby. */
 kt_schedule kt_mutate(kt_schedule schedule, kt_random *random);
 
-/* Takes each knob from either parent; just `a` if they have different templates. */
-kt_schedule kt_cross(kt_schedule a, const kt_schedule *b, kt_random *random);
-
-/* The position among a knob's choices of the one nearest to its value. */
-int kt_choice_of(const kt_schedule *schedule, int knob);
+/* Takes each knob from either parent; just `a` if they have different variants. */
+kt_schedule kt_crossover(kt_schedule a, const kt_schedule *b, kt_random *random);
 
 #endif

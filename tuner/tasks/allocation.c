@@ -1,11 +1,11 @@
-/* Whose turn it is. Every default is measured first, or if it fails, a stand-in. From then on a
- * turn goes to the task that promises to take most off the models' latency for each second spent on
- * it. */
+/* Every default is measured first, or if it fails, a fallback. From then on the trials go to the
+ * task that is expected to take most off the models' latency for each second spent on it. */
+#include "tuner/tasks/allocation.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "tuner/context.h"
 
 enum { DEFAULTS_IN_A_ROUND = 12 };
 
@@ -19,22 +19,22 @@ double kt_budget_spent(const kt_tune_context *tuner) {
 }
 
 /* A layout assignment that is behind may yet catch up, though less and less as the run goes on. */
-static double chance_of(const kt_layout_candidate *layout, const kt_layout_candidate *leader,
+static double chance_of(const kt_layout_candidate *layout, const kt_layout_candidate *best,
                         double progress) {
-  if (layout == leader) return 1;
-  double gap = kt_layout_seconds(layout, false) / kt_layout_seconds(leader, false) - 1;
+  if (layout == best) return 1;
+  double gap = kt_layout_seconds(layout, false) / kt_layout_seconds(best, false) - 1;
   return 0.7 * exp(-fmax(gap, 0) / (0.01 + 0.07 * pow(fmax(0, 1 - progress), 3)));
 }
 
 static void weigh_tasks(const kt_tune_context *tuner) {
   double progress = kt_budget_spent(tuner);
   for (int i = 0; i < tuner->tasks.count; i++) tuner->tasks.items[i]->weight = 0;
-  for (int e = 0; e < tuner->models.count; e++) {
-    const kt_tune_model *model = &tuner->models.items[e];
-    const kt_layout_candidate *leader = kt_best_layout_candidate(model);
+  for (int m = 0; m < tuner->models.count; m++) {
+    const kt_tune_model *model = &tuner->models.items[m];
+    const kt_layout_candidate *best = kt_best_layout_candidate(model);
     for (int p = 0; p < model->layout_candidates.count; p++) {
       const kt_layout_candidate *layout = &model->layout_candidates.items[p];
-      double chance = chance_of(layout, leader, progress);
+      double chance = chance_of(layout, best, progress);
       for (int i = 0; i < layout->assignment->instances.count; i++) {
         if (!layout->tasks[i]) continue;
         layout->tasks[i]->weight += chance * layout->assignment->instances.items[i].count;
@@ -48,18 +48,19 @@ static bool is_unmeasured(const kt_task *task) {
   return !task->is_finished && !task->is_measured;
 }
 
-/* One layout assignment of each model is covered before the next, the heaviest cases first. With
+/* One layout assignment of each model is covered before the next, the heaviest tasks first. With
  * few trials to spend, the others are left alone. */
-static kt_turn_list allot_defaults(const kt_tune_context *tuner, kt_arena *arena, int64_t room) {
+static kt_allocation_list allocate_defaults(const kt_tune_context *tuner, kt_arena *arena,
+                                            int64_t room) {
   int64_t trials = tuner->options->trials;
   bool can_compare = !trials || trials >= 3 * (int64_t)tuner->tasks.count;
-  kt_turn_list turns = {0};
+  kt_allocation_list allocations = {0};
   kt_map taken = {.arena = arena};
-  for (int p = 0, has_more = 1; has_more && turns.count < room;) {
+  for (int p = 0, has_more = 1; has_more && allocations.count < room;) {
     kt_task *heaviest = NULL;
     has_more = 0;
-    for (int e = 0; e < tuner->models.count; e++) {
-      const kt_tune_model *model = &tuner->models.items[e];
+    for (int m = 0; m < tuner->models.count; m++) {
+      const kt_tune_model *model = &tuner->models.items[m];
       if (p >= model->layout_candidates.count) continue;
       has_more = 1;
       const kt_layout_candidate *layout = &model->layout_candidates.items[p];
@@ -73,47 +74,48 @@ static kt_turn_list allot_defaults(const kt_tune_context *tuner, kt_arena *arena
     }
     if (heaviest) {
       kt_map_put(&taken, &heaviest, sizeof(kt_task *), heaviest);
-      KT_PUSH(arena, turns, (kt_turn){.task = heaviest, .candidates = heaviest->has_no_default});
-    } else if (!can_compare || turns.count) {
+      KT_PUSH(arena, allocations,
+              (kt_allocation){.task = heaviest, .candidates = heaviest->has_no_default});
+    } else if (!can_compare || allocations.count) {
       break;
     } else {
       p++;
     }
   }
-  return turns;
+  return allocations;
 }
 
 /* The seconds that another batch is expected to take off one run of all the models. */
 static double expected_gain(const kt_task *task) {
   double headroom = 1 - task->least_seconds / task->seconds;
-  double effort = (double)task->attempts.count / 12;
+  double batches = (double)task->history.observations.count / 12;
   return task->weight * task->seconds * fmax(0.01, fmin(headroom, 0.5)) * 0.3 /
-         ((1 + effort) * (1 + 0.5 * task->idle_batches));
+         ((1 + batches) * (1 + 0.5 * task->history.idle_batches));
 }
 
 static bool has_converged(const kt_tune_context *tuner, const kt_task *task, double total) {
   int patience = tuner->options->preset.patience;
-  if (!patience || !task->is_confirmed || task->attempts.count < 2) return false;
+  if (!patience || !task->is_confirmed || !kt_is_searched(&task->history)) return false;
   double gain = task->weight * (task->seconds - task->least_seconds);
-  return task->idle_batches >= patience || task->seconds < task->least_seconds * near_roofline ||
-         gain < total * negligible_share;
+  return task->history.idle_batches >= patience ||
+         task->seconds < task->least_seconds * near_roofline || gain < total * negligible_share;
 }
 
 /* The earlier run told the user that this one would search it. */
 static bool was_left_unsearched(const kt_tune_context *tuner, const kt_task *task) {
-  return tuner->is_resumed && task->attempts.count < 2 && task->weight >= 1;
+  return tuner->is_resumed && !kt_is_searched(&task->history) && task->weight >= 1;
 }
 
-typedef struct bid {
+typedef struct task_priority {
   kt_task *task;
-  double cost, worth;
-  bool is_owed;
-} bid;
+  double cost, gain_per_second;
+  bool goes_first;
+} task_priority;
 
-static int compare_bids(const void *first, const void *second) {
-  const bid *a = first, *b = second;
-  if (a->is_owed != b->is_owed) return b->is_owed - a->is_owed;
-  return (a->worth < b->worth) - (a->worth > b->worth);
+static int compare_priorities(const void *first, const void *second) {
+  const task_priority *a = first, *b = second;
+  if (a->goes_first != b->goes_first) return b->goes_first - a->goes_first;
+  return (a->gain_per_second < b->gain_per_second) - (a->gain_per_second > b->gain_per_second);
 }
 
 /* Of one candidate: the build, and a few runs of it and of those it is compared with. */
@@ -123,12 +125,12 @@ static double cost_of(const kt_tune_context *tuner, const kt_task *task) {
 
 double kt_seconds_to_search(const kt_tune_context *tuner) {
   double seconds = 0;
-  for (int e = 0; e < tuner->models.count; e++) {
-    const kt_tune_model *model = &tuner->models.items[e];
-    const kt_layout_candidate *leader = kt_best_layout_candidate(model);
-    for (int i = 0; i < leader->assignment->instances.count; i++) {
-      const kt_task *task = leader->tasks[i];
-      if (!task || task->is_finished || task->attempts.count > 1) continue;
+  for (int m = 0; m < tuner->models.count; m++) {
+    const kt_tune_model *model = &tuner->models.items[m];
+    const kt_layout_candidate *best = kt_best_layout_candidate(model);
+    for (int i = 0; i < best->assignment->instances.count; i++) {
+      const kt_task *task = best->tasks[i];
+      if (!task || task->is_finished || kt_is_searched(&task->history)) continue;
       seconds += tuner->options->preset.batch * cost_of(tuner, task) +
                  kt_confirmation_seconds(task->seconds);
     }
@@ -141,39 +143,41 @@ double kt_seconds_to_search(const kt_tune_context *tuner) {
   return seconds / tuner->runners.count;
 }
 
-kt_turn_list kt_allot_turns(kt_tune_context *tuner, kt_arena *arena, double seconds) {
+kt_allocation_list kt_allocate_round(kt_tune_context *tuner, kt_arena *arena, double seconds) {
   const kt_tune_options *options = tuner->options;
   int64_t room = options->trials ? options->trials - tuner->trials : INT32_MAX;
   weigh_tasks(tuner);
   tuner->has_converged = false;
   int64_t most_defaults = (int64_t)DEFAULTS_IN_A_ROUND * tuner->runners.count;
-  kt_turn_list turns = allot_defaults(tuner, arena, kt_lesser(room, most_defaults));
-  if (turns.count) return turns;
+  kt_allocation_list allocations = allocate_defaults(tuner, arena, kt_lesser(room, most_defaults));
+  if (allocations.count) return allocations;
 
   double total = 0;
   for (int i = 0; i < tuner->models.count; i++) {
     total += kt_layout_seconds(kt_best_layout_candidate(&tuner->models.items[i]), false);
   }
-  KT_LIST(bid) bids = {0};
+  KT_LIST(task_priority) queue = {0};
   for (int i = 0; i < tuner->tasks.count; i++) {
     kt_task *task = tuner->tasks.items[i];
     if (task->is_finished || is_unmeasured(task) || has_converged(tuner, task, total)) continue;
     double cost = cost_of(tuner, task);
-    KT_PUSH(arena, bids,
-            (bid){.task = task,
-                  .cost = cost,
-                  .worth = expected_gain(task) / cost,
-                  .is_owed = was_left_unsearched(tuner, task)});
+    KT_PUSH(arena, queue,
+            (task_priority){.task = task,
+                            .cost = cost,
+                            .gain_per_second = expected_gain(task) / cost,
+                            .goes_first = was_left_unsearched(tuner, task)});
   }
-  tuner->has_converged = !bids.count;
-  if (bids.count) qsort(bids.items, (size_t)bids.count, sizeof(bid), compare_bids);
-  for (int i = 0; i < bids.count && room > 0 && turns.count < tuner->runners.count; i++) {
-    double confirmation = kt_confirmation_seconds(bids.items[i].task->seconds);
-    double affordable = (seconds - confirmation) / bids.items[i].cost;
+  tuner->has_converged = !queue.count;
+  if (queue.count)
+    qsort(queue.items, (size_t)queue.count, sizeof(task_priority), compare_priorities);
+  for (int i = 0; i < queue.count && room > 0 && allocations.count < tuner->runners.count; i++) {
+    double confirmation = kt_confirmation_seconds(queue.items[i].task->seconds);
+    double affordable = (seconds - confirmation) / queue.items[i].cost;
     int candidates = (int)fmin((double)kt_lesser(room, options->preset.batch), affordable);
     if (candidates < 1) continue;
-    KT_PUSH(arena, turns, (kt_turn){.task = bids.items[i].task, .candidates = candidates});
+    KT_PUSH(arena, allocations,
+            (kt_allocation){.task = queue.items[i].task, .candidates = candidates});
     room -= candidates;
   }
-  return turns;
+  return allocations;
 }

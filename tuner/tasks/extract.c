@@ -6,7 +6,7 @@
 #include "runtime/cpu/host.h"
 #include "tuner/context.h"
 
-enum { LEADERS = 24 };
+enum { BEST_ESTIMATED = 24 };
 
 /* A lone workload is taken to be a layer of a model of this size. */
 static const size_t usual_model_bytes = 32 << 20;
@@ -46,8 +46,7 @@ kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance
   kt_task task = {.arena = arena,
                   .instance = instance,
                   .key = kt_record_key_of(arena, instance),
-                  .is_emulated = tuner->stamp.is_emulated,
-                  .tried = {.arena = arena},
+                  .is_emulated = tuner->common_trial.is_emulated,
                   .fingerprints = {.arena = arena},
                   .units = &tuner->units};
   return kt_duplicate(arena, &task, sizeof task);
@@ -78,9 +77,39 @@ static kt_task *task_for(kt_tune_context *tuner, const kt_program *program,
   return task;
 }
 
-static kt_status find_leaders(kt_arena *arena, int index, void *context) {
-  kt_task *task = ((kt_task **)context)[index];
-  task->leaders = kt_best_estimated(arena, task->instance->space, LEADERS);
+typedef struct estimate_job {
+  const kt_space *space;
+  kt_schedule_list best;
+} estimate_job;
+
+static kt_status find_best_estimated(kt_arena *arena, int index, void *context) {
+  estimate_job *job = (estimate_job *)context + index;
+  job->best = kt_best_estimated(arena, job->space, BEST_ESTIMATED);
+  return NULL;
+}
+
+/* Gives the tasks from `first` on what the estimate and the log know, and shows them to the search.
+ */
+static kt_status load_tasks(kt_tune_context *tuner, kt_lookup *lookup, int first) {
+  kt_arena *arena = tuner->arena;
+  int count = tuner->tasks.count - first;
+  if (!count) return NULL;
+  kt_task **tasks = tuner->tasks.items + first;
+  estimate_job *jobs = KT_NEW(arena, estimate_job, count);
+  for (int i = 0; i < count; i++) jobs[i].space = tasks[i]->instance->space;
+  KT_TRY(kt_parallel_for(arena, count, kt_usable_cores(), find_best_estimated, jobs));
+  for (int i = 0; i < count; i++) {
+    kt_task *task = tasks[i];
+    KT_TRY(kt_task_load(task, jobs[i].best, tuner->setting.log));
+    KT_PUSH(arena, tuner->search.histories, &task->history);
+    tuner->is_resumed |= task->is_measured;
+    kt_similar_list similar = kt_find_similar(lookup, task->instance);
+    for (int j = 0; j < similar.count; j++) {
+      KT_PUSH(arena, task->history.similar, similar.items[j].schedule);
+    }
+    if (tuner->peak.flops <= 0) continue;
+    task->least_seconds = kt_roofline_seconds(task->instance->space, &tuner->peak);
+  }
   return NULL;
 }
 
@@ -98,25 +127,15 @@ kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
     layout.fixed_seconds += instance->count * kt_estimate(&schedule);
   }
   KT_PUSH(arena, model->layout_candidates, layout);
-  if (first == tuner->tasks.count) return NULL;
-  KT_TRY(kt_parallel_for(arena, tuner->tasks.count - first, kt_usable_cores(), find_leaders,
-                         tuner->tasks.items + first));
-  for (int i = first; i < tuner->tasks.count; i++) {
-    kt_task *task = tuner->tasks.items[i];
-    KT_TRY(kt_task_recall(task, tuner->setting.log));
-    tuner->is_resumed |= task->is_measured;
-    task->similar_records = kt_find_similar(model->lookup, task->instance);
-    if (tuner->peak.flops <= 0) continue;
-    task->least_seconds = kt_roofline_seconds(task->instance->space, &tuner->peak);
-  }
-  return NULL;
+  return load_tasks(tuner, model->lookup, first);
 }
 
 static double estimate_of(const kt_layout_candidate *layout) {
   double seconds = layout->fixed_seconds;
   for (int i = 0; i < layout->assignment->instances.count; i++) {
     if (!layout->tasks[i]) continue;
-    seconds += layout->assignment->instances.items[i].count * layout->tasks[i]->estimate;
+    seconds +=
+        layout->assignment->instances.items[i].count * layout->tasks[i]->history.default_estimate;
   }
   return seconds;
 }
@@ -161,12 +180,12 @@ bool kt_layout_is_measured(const kt_layout_candidate *layout) {
 }
 
 const kt_layout_candidate *kt_best_layout_candidate(const kt_tune_model *model) {
-  const kt_layout_candidate *leader = model->layout_candidates.items;
+  const kt_layout_candidate *best = model->layout_candidates.items;
   double least = INFINITY;
   for (int i = 0; i < model->layout_candidates.count; i++) {
     const kt_layout_candidate *layout = &model->layout_candidates.items[i];
     double seconds = kt_layout_seconds(layout, false);
-    if (kt_layout_is_measured(layout) && seconds < least) leader = layout, least = seconds;
+    if (kt_layout_is_measured(layout) && seconds < least) best = layout, least = seconds;
   }
-  return leader;
+  return best;
 }

@@ -1,12 +1,13 @@
 /* Once each uniform layout assignment has had some tuning, their best parts may be worth joining.
- * The calls at the seams have not been measured, and become tasks if the mixture looks faster. */
+ * The calls between two layouts have not been measured, and become tasks if the whole looks faster.
+ */
 #include <math.h>
 
 #include "compiler/layout/search.h"
-#include "tuner/context.h"
+#include "tuner/tasks/allocation.h"
 
 enum { MOST_LAYOUT_SEARCHES = 2 };
-static const double progress_between = 0.25, worthwhile = 0.985, seam_penalty = 1.05;
+static const double progress_between = 0.25, worthwhile = 0.985, new_layout_penalty = 1.05;
 
 typedef struct cost_context {
   const kt_tune_context *tuner;
@@ -14,26 +15,27 @@ typedef struct cost_context {
   kt_arena *arena;
 } cost_context;
 
-/* An instance that has no task is taken to be about as slow as the slowest that its call has. */
+/* An instance that has no task is taken to be about as slow as the mean of those that its call has.
+ */
 static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
-  const cost_context *a = context;
-  const kt_program *program = a->model->program;
+  const cost_context *costs = context;
+  const kt_program *program = costs->model->program;
   const kt_workload *workload =
       program->workloads.items[program->calls.items[call].workload].workload;
-  const kt_task *own = kt_find_task(a->tuner, workload->text, layouts);
+  const kt_task *own = kt_find_task(costs->tuner, workload->text, layouts);
   if (own && own->is_measured) return own->seconds;
   double sum = 0;
-  bool is_seam = true;
-  for (int p = 0; p < a->model->layout_candidates.count; p++) {
-    const kt_layout_candidate *layout = &a->model->layout_candidates.items[p];
+  bool is_new_layout = true;
+  for (int p = 0; p < costs->model->layout_candidates.count; p++) {
+    const kt_layout_candidate *layout = &costs->model->layout_candidates.items[p];
     int index = layout->assignment->instance_of_call[call];
     const kt_kernel_instance *instance = &layout->assignment->instances.items[index];
     kt_schedule schedule =
         layout->tasks[index] ? (kt_schedule){0} : kt_default_schedule(instance->space);
     sum += layout->tasks[index] ? layout->tasks[index]->seconds : kt_estimate(&schedule);
-    is_seam &= !kt_io_layouts_equal(&instance->layouts, layouts);
+    is_new_layout &= !kt_io_layouts_equal(&instance->layouts, layouts);
   }
-  return sum / a->model->layout_candidates.count * (is_seam ? seam_penalty : 1);
+  return sum / costs->model->layout_candidates.count * (is_new_layout ? new_layout_penalty : 1);
 }
 
 static kt_status consider(kt_tune_context *tuner, kt_tune_model *model) {
@@ -41,17 +43,17 @@ static kt_status consider(kt_tune_context *tuner, kt_tune_model *model) {
     if (!kt_layout_is_measured(&model->layout_candidates.items[p])) return NULL;
   }
   if (model->layout_candidates.count < 2 || !kt_program_is_model(model->program)) return NULL;
-  cost_context a = {.tuner = tuner, .model = model, .arena = kt_arena_child(tuner->arena)};
+  cost_context costs = {.tuner = tuner, .model = model, .arena = kt_arena_child(tuner->arena)};
   double seconds;
-  const kt_layout *layouts =
-      kt_search_layouts(a.arena, model->program, tuner->setting.target, call_cost, &a, &seconds);
+  const kt_layout *layouts = kt_search_layouts(costs.arena, model->program, tuner->setting.target,
+                                               call_cost, &costs, &seconds);
   kt_status status = NULL;
   if (seconds < worthwhile * kt_layout_seconds(kt_best_layout_candidate(model), false)) {
     const kt_layout_assignment *assignment;
     status = kt_assign_layouts(model->assigner, layouts, &assignment);
     if (!status) status = kt_add_layout_candidate(tuner, model, assignment);
   }
-  kt_arena_destroy(a.arena);
+  kt_arena_destroy(costs.arena);
   return status;
 }
 

@@ -8,34 +8,20 @@
 enum { MOST_FINALISTS = 6 };
 static const double finalist_margin = 1.12, worthwhile_gain = 0.99;
 
-/* The default is the fixed kernel of its task: when it takes this much longer than it used to, the
+/* The default's code never changes, so when it takes this much longer than it used to, the
  * machine is not the one that the other confirmations saw. */
 static const double most_drift = 2;
 
-bool kt_task_has_tried(const kt_task *task, const kt_schedule *schedule) {
-  return kt_map_get(&task->tried, schedule, sizeof *schedule);
-}
-
-void kt_task_mark_tried(kt_task *task, const kt_schedule *schedule) {
-  kt_map_put(&task->tried, schedule, sizeof *schedule, task);
+const kt_workload *kt_task_workload(const kt_task *task) {
+  return task->instance->space->nest->problem.workload;
 }
 
 static bool read_schedule(const kt_task *task, const char *text, int version, kt_schedule *found) {
   return kt_read_schedule(task->instance->space, text, version, found) == KT_AS_WRITTEN;
 }
 
-static void note_attempt(kt_task *task, const kt_schedule *schedule, double ratio) {
-  for (int i = 0; kt_task_has_tried(task, schedule) && i < task->attempts.count; i++) {
-    if (!kt_schedule_equal(&task->attempts.items[i].schedule, schedule)) continue;
-    task->attempts.items[i].ratio = ratio;
-    return;
-  }
-  kt_task_mark_tried(task, schedule);
-  KT_PUSH(task->arena, task->attempts, (kt_attempt){.schedule = *schedule, .ratio = ratio});
-}
-
 /* An emulator's times rank among themselves here, though never in the log. */
-static const kt_trial *keep(kt_task *task, const kt_trial *trial) {
+static const kt_trial *copy_trial(kt_task *task, const kt_trial *trial) {
   kt_trial *copy = kt_duplicate(task->arena, trial, sizeof *trial);
   copy->key = task->key;
   copy->schedule = kt_format(task->arena, "%s", trial->schedule);
@@ -49,7 +35,8 @@ static const kt_trial *keep(kt_task *task, const kt_trial *trial) {
 
 static void rank(kt_task *task) {
   kt_arena *scratch = kt_arena_child(task->arena);
-  kt_record_list records = kt_rank_trials(scratch, task->decisive.items, task->decisive.count);
+  kt_record_list records =
+      kt_rank_trials(scratch, task->ranked_trials.items, task->ranked_trials.count);
   task->finalists.count = 0;
   bool has_best = false;
   for (int i = 0; i < records.count; i++) {
@@ -60,11 +47,12 @@ static void rank(kt_task *task) {
     if (!has_best) {
       has_best = task->is_measured = true;
       task->is_confirmed = record->is_confirmed;
-      task->best = schedule;
+      task->history.best = schedule;
       task->seconds = record->seconds, task->default_seconds = record->seconds / record->ratio;
+      task->history.best_ratio = task->seconds / task->default_seconds;
     }
     if (!record->is_confirmed) break;
-    note_attempt(task, &schedule, record->ratio);
+    kt_observe(&task->history, &schedule, record->ratio);
     if (task->finalists.count < MOST_FINALISTS &&
         record->seconds <= task->seconds * finalist_margin) {
       KT_PUSH(task->arena, task->finalists, schedule);
@@ -73,20 +61,22 @@ static void rank(kt_task *task) {
   kt_arena_destroy(scratch);
 }
 
-static void take_in(kt_task *task, const kt_trial *trial, const kt_schedule *schedule) {
+static void add_trial(kt_task *task, const kt_trial *trial, const kt_schedule *schedule) {
   bool is_ok = trial->outcome == KT_TRIAL_OK;
-  if (!is_ok && kt_schedule_equal(schedule, &task->leaders.items[0])) task->has_no_default = true;
+  if (!is_ok && kt_schedule_equal(schedule, &task->history.default_schedule))
+    task->has_no_default = true;
   if (trial->is_confirmed || !is_ok || !task->is_confirmed) {
-    KT_PUSH(task->arena, task->decisive, *keep(task, trial));
+    KT_PUSH(task->arena, task->ranked_trials, *copy_trial(task, trial));
   }
-  if (trial->is_confirmed || (is_ok && kt_task_has_tried(task, schedule))) return;
+  if (trial->is_confirmed || (is_ok && kt_has_tried(&task->history, schedule))) return;
   double baseline = trial->baseline ? (double)trial->baseline / 1e9 : task->default_seconds;
-  note_attempt(task, schedule, is_ok ? kt_trial_seconds(trial) / baseline : INFINITY);
+  kt_observe(&task->history, schedule, is_ok ? kt_trial_seconds(trial) / baseline : INFINITY);
 }
 
-kt_status kt_task_recall(kt_task *task, kt_log *log) {
-  task->best = task->leaders.items[0];
-  task->seconds = task->default_seconds = task->estimate = kt_estimate(&task->best);
+kt_status kt_task_load(kt_task *task, kt_schedule_list best_estimated, kt_log *log) {
+  task->history = kt_history_create(task->arena, task->instance->space, best_estimated);
+  task->history.family = task->key.family;
+  task->seconds = task->default_seconds = task->history.default_estimate;
   kt_arena *scratch = kt_arena_child(task->arena);
   kt_trial_list trials;
   KT_TRY(kt_log_trials(log, scratch, &task->key, &trials));
@@ -95,7 +85,7 @@ kt_status kt_task_recall(kt_task *task, kt_log *log) {
     kt_schedule schedule;
     if (trial->is_emulated != task->is_emulated) continue;
     if (!read_schedule(task, trial->schedule, trial->template_version, &schedule)) continue;
-    take_in(task, trial, &schedule);
+    add_trial(task, trial, &schedule);
     task->is_confirmed |= trial->is_confirmed;
   }
   kt_arena_destroy(scratch);
@@ -106,7 +96,7 @@ kt_status kt_task_recall(kt_task *task, kt_log *log) {
 }
 
 /* Units are shared by many candidates, and are large. */
-static const kt_runnable *keep_code(kt_task *task, const kt_runnable *code) {
+static const kt_runnable *copy_code(kt_task *task, const kt_runnable *code) {
   kt_runnable *copy = kt_duplicate(task->arena, code, sizeof *code);
   uint64_t hash = kt_hash(code->unit.data, code->unit.size);
   copy->unit.data = kt_map_get(task->units, &hash, sizeof hash);
@@ -121,17 +111,17 @@ static const kt_runnable *keep_code(kt_task *task, const kt_runnable *code) {
   return copy;
 }
 
-static kt_trial trial_of(const kt_task *task, kt_arena *arena, const kt_measure_batch *measurement,
-                         int position, const kt_trial *model) {
-  const kt_candidate *candidate = &measurement->candidates.items[position];
-  kt_trial trial = *model;
+static kt_trial trial_of(const kt_task *task, kt_arena *arena, const kt_measure_batch *batch,
+                         int position, const kt_trial *common) {
+  const kt_candidate *candidate = &batch->candidates.items[position];
+  kt_trial trial = *common;
   trial.key = task->key;
   trial.schedule = kt_schedule_text(arena, &candidate->code.schedule);
   trial.template_version = candidate->code.schedule.variant->template->version;
   trial.outcome = candidate->outcome;
   trial.message = candidate->message ? candidate->message : "";
   trial.caches = task->caches;
-  trial.is_default = position == measurement->default_index;
+  trial.is_default = position == batch->default_index;
   return trial;
 }
 
@@ -141,83 +131,81 @@ static void count_trial(kt_task *task, const kt_trial *trial) {
     task->failures_in_a_row = 0;
     return;
   }
-  if (!task->failures_in_a_row++) task->first_failure = keep(task, trial);
+  if (!task->failures_in_a_row++) task->first_failure = copy_trial(task, trial);
 }
 
 /* The baseline is set so that the log's ratio is the paired one. */
-static void absorb_screening(kt_task *task, kt_arena *arena, const kt_measure_batch *measurement,
-                             const kt_trial *model, kt_trial_list *trials) {
-  double pace =
-      measurement->reference == measurement->incumbent ? task->seconds / task->default_seconds : 1;
-  for (int i = 0; i < measurement->candidates.count; i++) {
-    const kt_candidate *candidate = &measurement->candidates.items[i];
-    if (!candidate->is_judged) continue;
-    kt_trial trial = trial_of(task, arena, measurement, i, model);
+static void add_screening(kt_task *task, kt_arena *arena, const kt_measure_batch *batch,
+                          const kt_trial *common, kt_trial_list *trials) {
+  double reference_ratio = batch->reference == batch->incumbent ? task->history.best_ratio : 1;
+  for (int i = 0; i < batch->candidates.count; i++) {
+    const kt_candidate *candidate = &batch->candidates.items[i];
+    if (!candidate->has_result) continue;
+    kt_trial trial = trial_of(task, arena, batch, i, common);
     if (trial.outcome == KT_TRIAL_OK) {
       kt_set_samples(arena, candidate->screening.totals, &trial);
-      trial.baseline = llround(kt_trial_seconds(&trial) * 1e9 / (candidate->ratio * pace));
+      trial.baseline =
+          llround(kt_trial_seconds(&trial) * 1e9 / (candidate->ratio * reference_ratio));
     }
     KT_PUSH(arena, *trials, trial);
-    take_in(task, &trial, &candidate->code.schedule);
+    add_trial(task, &trial, &candidate->code.schedule);
     count_trial(task, &trial);
     if (!candidate->fingerprint) continue;
     kt_map_put(&task->fingerprints, &candidate->fingerprint, sizeof candidate->fingerprint, task);
   }
 }
 
-static bool absorb_confirmation(kt_task *task, kt_arena *arena, const kt_measure_batch *measurement,
-                                const kt_trial *model, kt_trial_list *trials) {
-  kt_trial confirmed = *model;
+static bool add_confirmation(kt_task *task, kt_arena *arena, const kt_measure_batch *batch,
+                             const kt_trial *common, kt_trial_list *trials) {
+  kt_trial confirmed = *common;
   confirmed.is_confirmed = true;
-  if (measurement->default_index >= 0 &&
-      measurement->candidates.items[measurement->default_index].confirmation.totals.count) {
-    kt_trial default_index = {0};
-    kt_set_samples(arena,
-                   measurement->candidates.items[measurement->default_index].confirmation.totals,
-                   &default_index);
-    double seconds = kt_trial_seconds(&default_index);
+  if (batch->default_index >= 0 &&
+      batch->candidates.items[batch->default_index].confirmation.totals.count) {
+    kt_trial of_default = {0};
+    kt_set_samples(arena, batch->candidates.items[batch->default_index].confirmation.totals,
+                   &of_default);
+    double seconds = kt_trial_seconds(&of_default);
     if (task->batches && task->is_confirmed &&
         seconds > most_drift * task->default_seconds + 20e-6) {
       return false;
     }
     confirmed.baseline = llround(seconds * 1e9);
   }
-  for (int i = 0; i < measurement->candidates.count; i++) {
-    const kt_candidate *candidate = &measurement->candidates.items[i];
+  for (int i = 0; i < batch->candidates.count; i++) {
+    const kt_candidate *candidate = &batch->candidates.items[i];
     if (!candidate->confirmation.totals.count || candidate->outcome != KT_TRIAL_OK) continue;
-    kt_trial trial = trial_of(task, arena, measurement, i, &confirmed);
+    kt_trial trial = trial_of(task, arena, batch, i, &confirmed);
     kt_set_samples(arena, candidate->confirmation.totals, &trial);
     KT_PUSH(arena, *trials, trial);
-    take_in(task, &trial, &candidate->code.schedule);
+    add_trial(task, &trial, &candidate->code.schedule);
   }
   return true;
 }
 
-bool kt_task_absorb(kt_task *task, kt_arena *arena, const kt_measure_batch *measurement,
-                    const kt_trial *model, kt_trial_list *trials) {
-  double before = task->seconds / task->default_seconds;
-  absorb_screening(task, arena, measurement, model, trials);
-  bool is_sound =
-      measurement->is_sound && absorb_confirmation(task, arena, measurement, model, trials);
+bool kt_task_update(kt_task *task, kt_arena *arena, const kt_measure_batch *batch,
+                    const kt_trial *common, kt_trial_list *trials) {
+  double before = task->history.best_ratio;
+  add_screening(task, arena, batch, common, trials);
+  bool is_reliable = batch->is_reliable && add_confirmation(task, arena, batch, common, trials);
   rank(task);
 
-  if (task->best_code && !kt_schedule_equal(&task->best_code->schedule, &task->best)) {
+  if (task->best_code && !kt_schedule_equal(&task->best_code->schedule, &task->history.best)) {
     task->best_code = NULL;
   }
-  for (int i = 0; i < measurement->candidates.count; i++) {
-    const kt_candidate *candidate = &measurement->candidates.items[i];
+  for (int i = 0; i < batch->candidates.count; i++) {
+    const kt_candidate *candidate = &batch->candidates.items[i];
     if (candidate->outcome != KT_TRIAL_OK) continue;
-    if (!task->default_code && i == measurement->default_index) {
-      task->default_code = keep_code(task, &candidate->code);
+    if (!task->default_code && i == batch->default_index) {
+      task->default_code = copy_code(task, &candidate->code);
     }
-    if (!task->best_code && kt_schedule_equal(&candidate->code.schedule, &task->best)) {
-      task->best_code = keep_code(task, &candidate->code);
+    if (!task->best_code && kt_schedule_equal(&candidate->code.schedule, &task->history.best)) {
+      task->best_code = copy_code(task, &candidate->code);
     }
   }
-  bool has_gained = task->seconds / task->default_seconds < before * worthwhile_gain;
-  if (is_sound)
-    task->idle_batches =
-        has_gained || measurement->candidates.count < 2 ? 0 : task->idle_batches + 1;
+  bool has_gained = task->history.best_ratio < before * worthwhile_gain;
+  if (is_reliable)
+    task->history.idle_batches =
+        has_gained || batch->candidates.count < 2 ? 0 : task->history.idle_batches + 1;
   task->batches++;
-  return is_sound;
+  return is_reliable;
 }

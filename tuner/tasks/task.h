@@ -4,11 +4,7 @@
 
 #include "compiler/select/lookup.h"
 #include "tuner/measure/batch.h"
-
-typedef struct kt_attempt {
-  kt_schedule schedule;
-  double ratio; /* to the default's time; infinite if it failed */
-} kt_attempt;
+#include "tuner/model/history.h"
 
 typedef struct kt_task {
   kt_arena *arena;
@@ -19,17 +15,11 @@ typedef struct kt_task {
   bool is_emulated;
   kt_map *units; /* shared by all tasks */
 
-  kt_schedule_list leaders; /* by the analytic model; the first is the default */
-  double estimate;          /* of the default */
-  kt_similar_list similar_records;
+  kt_history history;
+  kt_map fingerprints;         /* of the code of this run's candidates */
+  kt_trial_list ranked_trials; /* the trials that can affect the ranking */
+  kt_schedule_list finalists;  /* confirmed and nearly the best, the best first */
 
-  KT_LIST(kt_attempt) attempts;
-  kt_map tried;               /* by kt_schedule; also those whose code was another's */
-  kt_map fingerprints;        /* of the code of the attempts of this run */
-  kt_trial_list decisive;     /* the trials that the ranking hangs on */
-  kt_schedule_list finalists; /* confirmed and nearly the best, the best first */
-
-  kt_schedule best;
   bool is_measured, is_confirmed;
   bool has_no_default;                         /* it failed */
   double default_seconds, seconds;             /* estimates, until it is measured */
@@ -40,23 +30,23 @@ typedef struct kt_task {
   int64_t trials;
   int failures_in_a_row;
   const kt_trial *first_failure; /* of those in a row */
-  int batches, idle_batches;     /* all, and since the last gain */
+  int batches;
   bool is_finished;
-  int64_t search_position; /* a strategy's own */
 
   double weight; /* its calls, each by the chance that its layout assignment is the one compiled */
 } kt_task;
 
-/* Reads the instance's trials from the log. `leaders` is to be set before. */
-kt_status kt_task_recall(kt_task *task, kt_log *log);
+/* Starts the history, from kt_best_estimated's list, and reads the instance's trials from the log.
+ */
+kt_status kt_task_load(kt_task *task, kt_schedule_list best_estimated, kt_log *log);
 
-bool kt_task_has_tried(const kt_task *task, const kt_schedule *schedule);
-void kt_task_mark_tried(kt_task *task, const kt_schedule *schedule);
+const kt_workload *kt_task_workload(const kt_task *task);
 
-/* Takes in the results, and appends to `trials` what the log should get. Each starts as a copy of
- * `model`, and lives in `arena`. False if the confirmation was spoilt, and so confirms nothing. */
-bool kt_task_absorb(kt_task *task, kt_arena *arena, const kt_measure_batch *measurement,
-                    const kt_trial *model, kt_trial_list *trials);
+/* Adds a batch's results, and appends to `trials` what the log should get. Each starts as a copy of
+ * `common`, and lives in `arena`. False if the confirmation was unreliable, and so confirms
+ * nothing. */
+bool kt_task_update(kt_task *task, kt_arena *arena, const kt_measure_batch *batch,
+                    const kt_trial *common, kt_trial_list *trials);
 
 typedef KT_LIST(kt_task *) kt_task_list;
 

@@ -1,10 +1,10 @@
-/* Mentors: instances outside the run that the log has many trials of, on this device. The cost
- * model learns from them before the run has measured anything. */
+/* The warm start: instances outside the run that the log has many trials of, on this device. The
+ * cost model trains on them before the run has measured anything. */
 #include <stdlib.h>
 
 #include "tuner/context.h"
 
-/* The limits bound what is read at the start of a run, and learnt in each training. */
+/* The limits bound what is read at the start of a run, and used in each training. */
 enum { FEWEST_TRIALS = 24, MOST_TRIALS = 3000, MOST_PRIOR_TASKS = 24 };
 
 static int compare_rankings(const void *first, const void *second) {
@@ -14,7 +14,8 @@ static int compare_rankings(const void *first, const void *second) {
 }
 
 /* NULL if this release cannot read the workload, or its layouts are mixed. */
-static const kt_kernel_instance *case_of(const kt_tune_context *tuner, const kt_record_key *key) {
+static const kt_kernel_instance *instance_of(const kt_tune_context *tuner,
+                                             const kt_record_key *key) {
   kt_key_layouts layouts;
   if (!kt_read_key_layouts(key, &layouts)) return NULL;
   kt_assignment_list assignments = {0};
@@ -30,39 +31,39 @@ static const kt_kernel_instance *case_of(const kt_tune_context *tuner, const kt_
 kt_status kt_warm_start(kt_tune_context *tuner) {
   kt_arena *arena = tuner->arena;
   const kt_setting *setting = &tuner->setting;
-  kt_log_filter scope = {
+  kt_log_filter filter = {
       .family = 0, .device = kt_target_identity(arena, setting->target), .has_all_families = true};
   kt_ranking_list all = {0};
-  KT_TRY(kt_log_keys(setting->log, arena, &scope, &all));
-  KT_LIST(const kt_ranking *) fit = {0};
+  KT_TRY(kt_log_keys(setting->log, arena, &filter, &all));
+  KT_LIST(const kt_ranking *) eligible = {0};
   for (int i = 0; i < all.count; i++) {
     const kt_ranking *ranking = &all.items[i];
     if (ranking->trials < FEWEST_TRIALS || ranking->key.threads != setting->threads) continue;
     kt_key_layouts layouts;
     if (!kt_read_key_layouts(&ranking->key, &layouts) || layouts.is_restricted) continue;
     if (kt_find_task(tuner, ranking->key.workload, &layouts.io)) continue;
-    KT_PUSH(arena, fit, ranking);
+    KT_PUSH(arena, eligible, ranking);
   }
-  if (fit.count) qsort(fit.items, (size_t)fit.count, sizeof(kt_ranking *), compare_rankings);
+  if (eligible.count)
+    qsort(eligible.items, (size_t)eligible.count, sizeof(kt_ranking *), compare_rankings);
 
-  kt_task_list prior_tasks = {0};
-  int64_t room = MOST_TRIALS, attempts = 0;
-  for (int i = 0, looked_at = 0; i < fit.count && looked_at < MOST_PRIOR_TASKS; i++) {
-    if (fit.items[i]->trials > room) continue;
+  kt_history_list priors = {0};
+  int64_t room = MOST_TRIALS, observations = 0;
+  for (int i = 0, looked_at = 0; i < eligible.count && looked_at < MOST_PRIOR_TASKS; i++) {
+    if (eligible.items[i]->trials > room) continue;
     looked_at++;
-    const kt_kernel_instance *instance = case_of(tuner, &fit.items[i]->key);
+    const kt_kernel_instance *instance = instance_of(tuner, &eligible.items[i]->key);
     if (!instance) continue;
-    kt_task *prior_task = kt_make_task(tuner, instance);
-    prior_task->leaders = kt_best_estimated(arena, instance->space, 1);
-    KT_TRY(kt_task_recall(prior_task, setting->log));
-    if (!prior_task->is_confirmed) continue;
-    KT_PUSH(arena, prior_tasks, prior_task);
-    room -= fit.items[i]->trials, attempts += prior_task->attempts.count;
+    kt_task *task = kt_make_task(tuner, instance);
+    KT_TRY(kt_task_load(task, kt_best_estimated(arena, instance->space, 1), setting->log));
+    if (!task->is_confirmed) continue;
+    KT_PUSH(arena, priors, &task->history);
+    room -= eligible.items[i]->trials, observations += task->history.observations.count;
   }
-  if (!prior_tasks.count) return NULL;
-  kt_cost_model_warm_start(tuner->search.model, prior_tasks);
+  if (!priors.count) return NULL;
+  kt_cost_model_warm_start(tuner->search.model, priors);
   kt_tell(&setting->listener, KT_DETAIL, "the ranking model starts from %s of %s in the log",
-          kt_counted(arena, attempts, "candidate"),
-          kt_counted(arena, prior_tasks.count, "other workload"));
+          kt_counted(arena, observations, "candidate"),
+          kt_counted(arena, priors.count, "other workload"));
   return NULL;
 }

@@ -1,0 +1,21 @@
+/* Timing a whole model, since a kernel also depends on its neighbours: on how they split their data
+ * among threads, and on what they leave in the caches. */
+#ifndef KT_TUNER_MEASURE_MODEL_TIMING_H
+#define KT_TUNER_MEASURE_MODEL_TIMING_H
+
+#include "tuner/context.h"
+
+typedef struct kt_time_needed {
+  double least, ample;
+} kt_time_needed;
+
+/* What kt_time_model needs; zeros if the model is not one to time. */
+kt_time_needed kt_model_timing_seconds(const kt_tune_context *tuner, const kt_tune_model *model);
+
+/* Times the whole model with each instance's finalists, and logs the model records beside the
+ * default. Warns, and leaves `timed->seconds` at 0, if there is no time for it, or the machine is
+ * too busy. */
+kt_status kt_time_model(kt_tune_context *tuner, kt_arena *arena, const kt_tune_model *model,
+                        double seconds, kt_timed_model *timed);
+
+#endif
