@@ -60,3 +60,7 @@ int64_t kt_real_to_integer(double a) {
   if (isnan(a)) return 0;
   return a >= 0x1p63 ? INT64_MAX : a <= -0x1p63 ? INT64_MIN : (int64_t)a;
 }
+
+int64_t kt_round16(double a) {
+  return a > INT16_MIN ? (int64_t)nearbyint(fmin(a, INT16_MAX)) : INT16_MIN;
+}

@@ -21,6 +21,7 @@ typedef struct step {
   struct step **operands;
   unsigned axes;  /* bit n: it uses the variable named n */
   unsigned moved; /* the axes that have moved since `values` was computed */
+  bool is_single; /* it rounds to float32, as a kernel does */
   value *values;
 } step;
 
@@ -38,6 +39,13 @@ typedef struct machine {
 
 static const unsigned new_run = (1U << KT_FIRST_REDUCTION) - 1, any_step = 1U << KT_AXIS_NAMES;
 
+/* Next to a half, the last bit of a float decides which integer it is quantised to. */
+static void keep_single(step *s) {
+  if (s->is_single || s->e->type != KT_FLOAT32) return;
+  s->is_single = true;
+  for (int i = 0; i < s->e->count; i++) keep_single(s->operands[i]);
+}
+
 static step *step_for(machine *m, const kt_expr *e) {
   step *known = kt_map_get(&m->steps_by_node, &e, sizeof(const kt_expr *));
   if (known) return known;
@@ -52,6 +60,7 @@ static step *step_for(machine *m, const kt_expr *e) {
     made->operands[i] = step_for(m, e->operands[i]);
     made->axes |= made->operands[i]->axes;
   }
+  if (e->op == KT_ROUND16) keep_single(made->operands[0]);
   kt_map_put(&m->steps_by_node, &e, sizeof(const kt_expr *), made);
   KT_PUSH(m->arena, m->steps, made);
   return made;
@@ -110,6 +119,9 @@ static void apply(machine *m, step *s) {
     } else if (e->type == KT_FLOAT32) {
       out[p].real = has_steps ? kt_apply_real(e->op, (float)a[p].real, (float)b[p].real)
                               : kt_apply_real(e->op, a[p].real, b[p].real);
+      if (s->is_single) out[p].real = (float)out[p].real;
+    } else if (e->op == KT_ROUND16) {
+      out[p].integer = kt_round16(a[p].real);
     } else if (e->op == KT_TO_INT) {
       out[p].integer = kt_real_to_integer((float)a[p].real);
     } else {

@@ -19,5 +19,6 @@ int64_t kt_apply_integer(kt_op op, int64_t a, int64_t b);
 
 bool kt_compare_reals(kt_op op, double a, double b);
 int64_t kt_real_to_integer(double a);
+int64_t kt_round16(double a);
 
 #endif

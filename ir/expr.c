@@ -49,6 +49,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_CHECKED] = {"checked", 0, 2, INTEGERS},
     [KT_FMOD] = {.name = "fmod", .arity = 2, .accepts = REALS},
     [KT_MULHI] = {.name = "mulhi", .arity = 2, .accepts = INTEGERS},
+    [KT_ROUND16] = {.name = "round16", .arity = 1, .accepts = REALS, .gives = KT_INT64},
     [KT_FMA] = {"fma", 0, 3, REALS},
     [KT_LANE] = {"lane"},
     [KT_LOCAL] = {"local"},
@@ -127,6 +128,7 @@ static const kt_expr *fold(kt_pool *pool, const kt_expr *e) {
   const kt_expr *a = e->operands[0], *b = e->operands[e->count - 1];
   if (e->op == KT_TO_FLOAT) return kt_float(pool, (float)a->number);
   if (e->op == KT_TO_INT) return kt_int(pool, kt_real_to_integer(a->real));
+  if (e->op == KT_ROUND16) return kt_int(pool, kt_round16(a->real));
   if (a->type != KT_FLOAT32) {
     return literal(pool, e->type, kt_apply_integer(e->op, a->number, b->number));
   }
@@ -176,6 +178,7 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
     default: break;
   }
   if (a->op == KT_CONSTANT && (!b || b->op == KT_CONSTANT)) return fold(pool, e);
+  if (e->op == KT_ROUND16) return bounded(pool, *e, INT16_MIN, INT16_MAX);
   if (a->type == KT_FLOAT32) {
     bool by_one = b && b->op == KT_CONSTANT && b->real == 1;
     return by_one && (e->op == KT_MUL || e->op == KT_DIV) ? a : unbounded(pool, *e);

@@ -58,6 +58,9 @@ typedef enum kt_op {
   /* A sum's terms are ordered by these numbers, so a new operation of workloads goes last here. */
   KT_FMOD,  /* floats only: as C's fmodf, exactly */
   KT_MULHI, /* integers only: a * b / 2^64, rounded down, of the whole product */
+  /* A float to the nearest integer of [-32768, 32767], halves to the even one; a NaN to the least.
+   * It is how values are quantised: its range keeps what follows in 32-bit lanes. */
+  KT_ROUND16,
 
   /* Only in loop nests: see ir/loop.h. */
   KT_FMA,   /* a * b + c, fused if the target can */

@@ -108,7 +108,8 @@ static void on_floats(void **state) {
 
 static void from_floats(void **state) {
   CHECK("f32", "i64", "select(A[j]<B[j],1,0)", "select(A[j]<=B[j],1,0)", "select(A[j]==B[j],1,0)",
-        "select(not(A[j]<B[j])&(A[j]<1.0|B[j]==0.5),1,0)", "int(A[j])");
+        "select(not(A[j]<B[j])&(A[j]<1.0|B[j]==0.5),1,0)", "int(A[j])", "round16(A[j])",
+        "round16(A[j]*B[j])");
 }
 
 static void on_integers(void **state) {

@@ -101,6 +101,9 @@ static const char *spell(const kt_printer *p, const kt_expr *e, const char *cons
       return kt_format(arena, "%s >= 0 && %s < %s", x[0], x[0], x[1]);
     case KT_TO_FLOAT: return kt_format(arena, "(float)%s", x[0]);
     case KT_TO_INT: return kt_format(arena, "saturated(%s)", x[0]);
+    case KT_ROUND16:
+      return kt_format(arena, "%s > -32768.0f ? (int)rint%s(fmin%s(%s, 32767.0f)) : -32768", x[0],
+                       suffix, suffix, x[0]);
     case KT_CHECKED: return kt_format(arena, "checked(%s, %s, failed)", x[0], x[1]);
     default: return kt_format(arena, "(int)%s", x[0]); /* KT_WRAP32 */
   }

@@ -80,6 +80,12 @@ LLVMValueRef kt_emit_extreme(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueR
 /* An operation from KT_ABS to KT_POW, or KT_FMOD, as inline code. */
 LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b);
 
+/* KT_ROUND16, as 32-bit integers. */
+LLVMValueRef kt_emit_round16(kt_emitter *e, LLVMValueRef a);
+
+/* The nearest 32-bit integers, halves to even, to floats that are at most 2^22 in size. */
+LLVMValueRef kt_emit_nearest(kt_emitter *e, LLVMValueRef a);
+
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read);
 void kt_emit_store(kt_emitter *e, const kt_statement *store);
 void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch);

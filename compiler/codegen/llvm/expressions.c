@@ -141,6 +141,7 @@ static LLVMValueRef emit_on_reals(kt_emitter *e, const kt_expr *x, LLVMValueRef 
       LLVMTypeRef types[] = {kt_type_of(e, x), LLVMTypeOf(a)};
       return kt_call_overloaded(e, "llvm.fptosi.sat", types, 2, &a, 1);
     }
+    case KT_ROUND16: return kt_emit_round16(e, a);
     case KT_POW:
       if (last->op == KT_CONSTANT && (last->real == 2 || last->real == 3)) {
         LLVMValueRef square = LLVMBuildFMul(builder, a, a, "");
