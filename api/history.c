@@ -8,6 +8,7 @@
 #include "api/setting.h"
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "compiler/select/lookup.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/peak.h"
 
@@ -51,7 +52,8 @@ static kt_record best_by(kt_arena *arena, kt_trial_list trials, int64_t date) {
   kt_arena *scratch = kt_arena_child(arena);
   kt_trial_list known = {0};
   for (int i = 0; i < trials.count && trials.items[i].date <= date; i++) {
-    if (trials.items[i].is_confirmed) KT_PUSH(scratch, known, trials.items[i]);
+    const kt_trial *trial = &trials.items[i];
+    if (trial->is_confirmed && kt_is_usable_trial(trial)) KT_PUSH(scratch, known, *trial);
   }
   kt_record_list records = kt_rank_trials(scratch, known.items, known.count);
   kt_record best = {.ratio = 1};

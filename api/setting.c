@@ -8,6 +8,7 @@
 #include "api/installation.h"
 #include "api/targets.h"
 #include "base/file.h"
+#include "compiler/select/lookup.h"
 #include "runtime/cpu/affinity.h"
 
 kt_words kt_log_paths(kt_arena *arena, const kt_job *job) {
@@ -22,7 +23,9 @@ kt_status kt_open_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode, boo
                        kt_log **log) {
   kt_words paths = kt_log_paths(arena, job), packs = kt_shipped_files(arena, "packs", ".jsonl");
   for (int i = 0; with_packs && i < packs.count; i++) KT_PUSH(arena, paths, packs.items[i]);
-  return kt_log_open(arena, paths.items, paths.count, mode, &job->listener, log);
+  KT_TRY(kt_log_open(arena, paths.items, paths.count, mode, &job->listener, log));
+  kt_log_set_usable(*log, kt_is_usable_trial);
+  return NULL;
 }
 
 static int threads_for(const kt_job *job, const kt_device_facts *device) {

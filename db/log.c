@@ -25,6 +25,10 @@ kt_status kt_log_open(kt_arena *arena, const char *const *paths, int count, kt_l
   return NULL;
 }
 
+void kt_log_set_usable(kt_log *log, kt_trial_filter *is_usable) {
+  for (int i = 0; i < log->stores.count; i++) log->stores.items[i]->is_usable_trial = is_usable;
+}
+
 kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count) {
   kt_store *store;
   KT_TRY(kt_writable_store(log, &store));

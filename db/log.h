@@ -98,6 +98,13 @@ typedef enum kt_log_mode {
 kt_status kt_log_open(kt_arena *arena, const char *const *paths, int count, kt_log_mode mode,
                       const kt_listener *listener, kt_log **log);
 
+typedef bool kt_trial_filter(const kt_trial *trial);
+
+/* From now on the trials that are usable are ranked among themselves, so that no number of others,
+ * such as those of another version of a template, displaces one. The others' records follow theirs,
+ * and pruning keeps both. Until this is called every trial is usable. */
+void kt_log_set_usable(kt_log *log, kt_trial_filter *is_usable);
+
 /* All or nothing, and safe from a kill once it returns. A trial that is there already is skipped.
  */
 kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count);
@@ -123,7 +130,7 @@ typedef struct kt_log_filter {
   bool has_all_families;
 } kt_log_filter;
 
-/* Appends each record key of the scope. Its cost does not grow with the trials, and so a
+/* Appends each record key of the scope. Its cost does not grow with the usable trials, and so a
  * trial that is in several files counts once for each. */
 kt_status kt_log_rankings(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
                           kt_ranking_list *rankings);

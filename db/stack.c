@@ -90,13 +90,32 @@ static kt_record_list rank(kt_arena *arena, kt_trial_rows rows) {
   return kt_rank_trials(arena, trials_of(arena, rows), rows.count);
 }
 
+/* Which trials a read takes, and whether it has left any out. */
+typedef struct trial_filter {
+  kt_trial_filter *accepts; /* NULL: all */
+  bool has_rejected;
+} trial_filter;
+
+static trial_filter usable_only(kt_holding holding) {
+  return (trial_filter){.accepts = holding.rows[0].store->is_usable_trial};
+}
+
+static bool next_accepted(kt_cursor *cursor, kt_arena *arena, trial_filter *filter,
+                          kt_trial_row *row) {
+  while (kt_next_trial(cursor, arena, row)) {
+    if (!filter->accepts || filter->accepts(&row->trial)) return true;
+    filter->has_rejected = true;
+  }
+  return false;
+}
+
 /* The union's window lies within the windows of its files. */
-static kt_trial_rows read_window(kt_arena *arena, kt_holding holding) {
+static kt_trial_rows read_window(kt_arena *arena, kt_holding holding, trial_filter *filter) {
   kt_trial_rows rows = {0};
   for (int i = 0; i < holding.count; i++) {
     kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], KT_CONFIRMED_TRIALS);
     kt_trial_row row;
-    for (int found = 0; kt_next_trial(&cursor, arena, &row); found++) {
+    for (int found = 0; next_accepted(&cursor, arena, filter, &row); found++) {
       if (found >= KT_CONFIRMED_WINDOW && row.trial.date < rows.items[rows.count - 1].trial.date)
         break;
       KT_PUSH(arena, rows, row);
@@ -120,8 +139,8 @@ static const void *mark_schedule(kt_map *marks, const kt_trial *trial, void *mar
   return earlier;
 }
 
-kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
-  kt_trial_rows rows = read_window(arena, holding);
+static kt_trial_rows read_leading(kt_arena *arena, kt_holding holding, trial_filter *filter) {
+  kt_trial_rows rows = read_window(arena, holding, filter);
   bool is_full = rows.count >= KT_CONFIRMED_WINDOW;
   kt_read_set(arena, holding, KT_DISQUALIFYING_TRIALS, &rows);
   /* With a full window one record will do: the unconfirmed may hold thousands of repeats. */
@@ -140,7 +159,7 @@ kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
     kt_store *file = holding.rows[i].store;
     kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], KT_UNCONFIRMED_TRIALS);
     kt_trial_row row;
-    for (int found = 0; found < wanted && kt_next_trial(&cursor, arena, &row);) {
+    for (int found = 0; found < wanted && next_accepted(&cursor, arena, filter, &row);) {
       const void *earlier = mark_schedule(&marks, &row.trial, file);
       if (earlier == &marks || earlier == file) continue;
       KT_PUSH(arena, rows, row);
@@ -151,21 +170,43 @@ kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
   return rows;
 }
 
+kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
+  trial_filter usable = usable_only(holding);
+  kt_trial_rows rows = read_leading(arena, holding, &usable);
+  if (!usable.has_rejected) return rows;
+  /* Another release that shares the log may be able to use the rest. */
+  kt_trial_rows unfiltered = read_leading(arena, holding, &(trial_filter){0});
+  for (int i = 0; i < unfiltered.count; i++) KT_PUSH(arena, rows, unfiltered.items[i]);
+  kt_sort_trials(&rows);
+  return rows;
+}
+
 kt_ranking kt_tally(kt_holding holding) {
   kt_ranking ranking = {.key = holding.rows[0].key};
   for (int i = 0; i < holding.count; i++) ranking.trials += holding.rows[i].trials;
   return ranking;
 }
 
-kt_ranking kt_read_ranking(kt_arena *arena, kt_holding holding) {
-  kt_ranking ranking = kt_tally(holding);
-  kt_arena *scratch = kt_arena_child(arena);
-  kt_record_list records = rank(scratch, kt_read_leading_trials(scratch, holding));
-  /* Every confirmed one: those from an older template must not crowd out the ones that work. */
+/* Every confirmed record is kept: the best ones may not be legal for the workload. */
+static void append_leading(kt_arena *arena, kt_record_list records, kt_ranking *ranking) {
   for (int i = 0; i < records.count; i++) {
     if (i >= KT_LEADING_RECORDS && !records.items[i].is_confirmed) break;
     records.items[i].schedule = kt_format(arena, "%s", records.items[i].schedule);
-    KT_PUSH(arena, ranking.records, records.items[i]);
+    KT_PUSH(arena, ranking->records, records.items[i]);
+  }
+}
+
+kt_ranking kt_read_ranking(kt_arena *arena, kt_holding holding) {
+  kt_ranking ranking = kt_tally(holding);
+  kt_arena *scratch = kt_arena_child(arena);
+  trial_filter usable = usable_only(holding);
+  append_leading(arena, rank(scratch, read_leading(scratch, holding, &usable)), &ranking);
+  if (usable.has_rejected) {
+    kt_trial_rows all = read_leading(scratch, holding, &(trial_filter){0}), unusable = {0};
+    for (int i = 0; i < all.count; i++) {
+      if (!usable.accepts(&all.items[i].trial)) KT_PUSH(scratch, unusable, all.items[i]);
+    }
+    append_leading(arena, rank(scratch, unusable), &ranking);
   }
   kt_arena_destroy(scratch);
   return ranking;

@@ -33,7 +33,8 @@ void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial
 /* Every trial once, the oldest first. */
 kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding);
 
-/* Just the trials that decide the ranking, in the same order. */
+/* Just the trials that decide the ranking, among the usable ones or among all, in the same order.
+ */
 kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding);
 
 /* Without its records, and with them. */

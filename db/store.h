@@ -29,6 +29,7 @@ struct kt_store {
   kt_status failure;
   const volatile sig_atomic_t *interrupted; /* may be NULL */
   kt_schedule_check *check_schedule;        /* may be NULL */
+  kt_trial_filter *is_usable_trial;         /* may be NULL */
   double waiting_since;
   int64_t skipped; /* rows that were read and found damaged */
 };

@@ -68,6 +68,10 @@ typedef enum kt_reading {
 kt_reading kt_read_schedule(const kt_space *space, const char *text, int version,
                             kt_schedule *schedule);
 
+/* For a problem whose template was released without knobs: the one schedule that it had then, with
+ * every added knob absent. No earlier log has a record of it. False for any other problem. */
+bool kt_knobless_schedule(const kt_space *space, kt_schedule *schedule);
+
 /* Whether this version can read a stored schedule, for whatever problem. */
 bool kt_is_readable_schedule(kt_backend backend, const char *text, int version);
 

@@ -66,6 +66,22 @@ static const kt_template *parse(kt_backend backend, const char *text, int versio
   return *t && (*t)->version == version && read_knobs(*t, text, values) ? *t : NULL;
 }
 
+static bool has_only_added_knobs(const kt_template *template) {
+  for (int i = 0; i < template->knob_count; i++) {
+    if (!template->knobs[i].is_added) return false;
+  }
+  return true;
+}
+
+bool kt_knobless_schedule(const kt_space *space, kt_schedule *schedule) {
+  for (int i = 0; i < space->variants.count; i++) {
+    const kt_template *template = space->variants.items[i]->template;
+    if (!has_only_added_knobs(template)) continue;
+    return kt_read_schedule(space, template->name, template->version, schedule) == KT_AS_WRITTEN;
+  }
+  return false;
+}
+
 bool kt_is_readable_schedule(kt_backend backend, const char *text, int version) {
   int values[KT_MOST_KNOBS];
   return parse(backend, text, version, values);

@@ -35,6 +35,21 @@ struct kt_lookup {
   kt_record_list model_records[2]; /* by whether their runs were strict */
 };
 
+/* A GPU's target string starts with the name of its back end. */
+static kt_backend backend_of(const char *device) {
+  for (kt_backend backend = 0; backend < KT_BACKEND_COUNT; backend++) {
+    const char *name = kt_backend_name(backend);
+    if (strncmp(device, name, strlen(name)) == 0) return backend;
+  }
+  return KT_CPU;
+}
+
+bool kt_is_usable_trial(const kt_trial *trial) {
+  if (kt_is_model_key(&trial->key)) return trial->template_version == KT_MODEL_RECORD_VERSION;
+  return kt_is_readable_schedule(backend_of(trial->key.device), trial->schedule,
+                                 trial->template_version);
+}
+
 /* Whether the key is of that workload, with the setting's device and threads. */
 static bool is_own(const kt_lookup *lookup, const kt_record_key *key, const char *workload) {
   return key->threads == lookup->setting->threads &&
@@ -269,9 +284,13 @@ bool kt_find_confirmed(const kt_lookup *lookup, const kt_kernel_instance *instan
                        kt_choice *choice) {
   kt_record_list records = ranking_of_instance(lookup, instance).records;
   for (int i = 0; i < records.count; i++) {
-    const kt_record *record = &records.items[i];
-    if (!record->is_confirmed || kt_schedule_hash(record->schedule) != hash) continue;
-    if (read_record(instance, records, i, choice) == KT_AS_WRITTEN) return true;
+    kt_choice found = *choice;
+    if (records.items[i].is_confirmed &&
+        read_record(instance, records, i, &found) == KT_AS_WRITTEN &&
+        kt_schedule_hash(lookup->arena, &found.schedule) == hash) {
+      *choice = found;
+      return true;
+    }
   }
   return false;
 }

@@ -4,6 +4,9 @@
 
 #include "compiler/select/selection.h"
 
+/* The kt_trial_filter of every log that is opened: whether this release can read the schedule. */
+bool kt_is_usable_trial(const kt_trial *trial);
+
 typedef struct kt_lookup kt_lookup;
 
 /* Reads the rankings of the program's families, on the target and on devices like it. */

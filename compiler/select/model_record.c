@@ -49,8 +49,8 @@ bool kt_is_strict_model_key(const kt_record_key *key) {
   return *key->layouts != 0;
 }
 
-uint32_t kt_schedule_hash(const char *schedule) {
-  return (uint32_t)kt_hash_string(schedule);
+uint32_t kt_schedule_hash(kt_arena *arena, const kt_schedule *schedule) {
+  return (uint32_t)kt_hash_string(kt_schedule_text(arena, schedule));
 }
 
 const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
@@ -66,9 +66,9 @@ const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
     kt_append(&text, "%s%s*%d", first ? "," : "", kt_layout_name(arena, layout), end - first);
   }
   for (int i = 0; i < assignment->instances.count; i++) {
-    kt_append(&text, " %08" PRIx32, kt_schedule_hash(kt_schedule_text(arena, &bests[i])));
+    kt_append(&text, " %08" PRIx32, kt_schedule_hash(arena, &bests[i]));
     if (kt_schedule_equal(&bests[i], &used[i])) continue;
-    kt_append(&text, ">%08" PRIx32, kt_schedule_hash(kt_schedule_text(arena, &used[i])));
+    kt_append(&text, ">%08" PRIx32, kt_schedule_hash(arena, &used[i]));
   }
   return text.data;
 }

@@ -43,7 +43,7 @@ typedef struct kt_model_record {
 bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_target *target,
                           const char *text, kt_model_record *model_record);
 
-/* What a word holds of a schedule's text. */
-uint32_t kt_schedule_hash(const char *schedule);
+/* What a word holds of a schedule: a hash of its text as kt_schedule_text spells it. */
+uint32_t kt_schedule_hash(kt_arena *arena, const kt_schedule *schedule);
 
 #endif

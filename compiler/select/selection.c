@@ -17,19 +17,23 @@ const char *kt_origin_name(kt_origin origin) {
   return names[origin];
 }
 
-typedef struct chooser {
+typedef struct assigned_choices {
   const kt_layout_assignment *assignment;
   kt_choice *choices;
-} chooser;
+  bool is_tuned; /* some instance has an exact record */
+} assigned_choices;
 
+/* A release that gave an instance no knobs never tuned it. In a model that such a release tuned it
+ * keeps the code that it had, and having no record is no fallback. */
 static kt_status choose_default(kt_arena *arena, int index, void *context) {
   (void)arena;
-  const chooser *job = context;
-  const kt_space *space = job->assignment->instances.items[index].space;
-  kt_choice *choice = &job->choices[index];
+  const assigned_choices *all = context;
+  const kt_space *space = all->assignment->instances.items[index].space;
+  kt_choice *choice = &all->choices[index];
   if (choice->origin == KT_EXACT) return NULL;
-  choice->schedule = kt_default_schedule(space);
-  choice->origin = kt_space_has_knobs(space) ? KT_DEFAULT : KT_FIXED;
+  bool was_knobless = kt_knobless_schedule(space, &choice->schedule);
+  if (!was_knobless || !all->is_tuned) choice->schedule = kt_default_schedule(space);
+  choice->origin = was_knobless ? KT_FIXED : KT_DEFAULT;
   choice->seconds = kt_estimate(&choice->schedule);
   return NULL;
 }
@@ -84,8 +88,11 @@ static kt_choice *find_exact_choices(const selector *s, const kt_layout_assignme
 
 static kt_status complete(const selector *s, const kt_layout_assignment *assignment,
                           kt_choice *choices, kt_selection **selection) {
+  assigned_choices all = {.assignment = assignment, .choices = choices};
+  for (int i = 0; i < assignment->instances.count; i++)
+    all.is_tuned |= choices[i].origin == KT_EXACT;
   KT_TRY(kt_parallel_for(s->arena, assignment->instances.count, kt_usable_cores(), choose_default,
-                         &(chooser){.assignment = assignment, .choices = choices}));
+                         &all));
   for (int i = 0; i < assignment->instances.count; i++) {
     if (choices[i].origin != KT_DEFAULT) continue;
     prefer_similar(s->lookup, &assignment->instances.items[i], &choices[i]);
@@ -96,21 +103,25 @@ static kt_status complete(const selector *s, const kt_layout_assignment *assignm
   return NULL;
 }
 
-/* Puts the model record's own picks in place. Returns the number of instances that have had a new
- * best since, or -1 if one has no record at all. */
-static int cast(const selector *s, const kt_model_record *model_record,
-                const kt_layout_assignment *assignment, kt_choice *choices) {
+/* Puts the schedules that the model record ran in place. Returns the number of instances that have
+ * had a new best since, or -1 if one lacks the record that it needs. */
+static int apply_model_record(const selector *s, const kt_model_record *model_record,
+                              const kt_layout_assignment *assignment, kt_choice *choices) {
   if (model_record->instances.count != assignment->instances.count) return -1;
   int outdated = 0;
   for (int i = 0; i < assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &assignment->instances.items[i];
     const kt_schedule_hashes *hashes = &model_record->instances.items[i];
-    if (!kt_space_has_knobs(instance->space)) continue;
-    if (choices[i].origin != KT_EXACT) return -1;
-    bool stands =
-        kt_schedule_hash(kt_schedule_text(s->arena, &choices[i].schedule)) == hashes->best;
-    outdated += !stands || (hashes->used != hashes->best &&
-                            !kt_find_confirmed(s->lookup, instance, hashes->used, &choices[i]));
+    if (choices[i].origin != KT_EXACT) {
+      kt_schedule knobless;
+      if (!kt_knobless_schedule(instance->space, &knobless)) return -1;
+      outdated += kt_schedule_hash(s->arena, &knobless) != hashes->used;
+      continue;
+    }
+    bool is_still_best = kt_schedule_hash(s->arena, &choices[i].schedule) == hashes->best;
+    outdated +=
+        !is_still_best || (hashes->used != hashes->best &&
+                           !kt_find_confirmed(s->lookup, instance, hashes->used, &choices[i]));
   }
   return outdated;
 }
@@ -121,7 +132,7 @@ static kt_status select_by_model_record(const selector *s, bool is_strict,
                                         kt_selection **selection) {
   kt_record_list records = kt_find_model_records(s->lookup, is_strict);
   const kt_record *best = NULL;
-  chooser chosen = {0};
+  assigned_choices chosen = {0};
   int least = is_strict == s->setting->is_strict ? INT32_MAX : 1;
   for (int i = 0; i < records.count && least > 0; i++) {
     const kt_record *record = &records.items[i];
@@ -134,10 +145,10 @@ static kt_status select_by_model_record(const selector *s, bool is_strict,
     const kt_layout_assignment *assignment;
     KT_TRY(kt_assign_layouts(s->assigner, model_record.layouts, &assignment));
     kt_choice *choices = find_exact_choices(s, assignment);
-    int outdated = cast(s, &model_record, assignment, choices);
+    int outdated = apply_model_record(s, &model_record, assignment, choices);
     if (outdated < 0 || outdated >= least || 2 * outdated > assignment->instances.count) continue;
-    best = record, least = outdated,
-    chosen = (chooser){.assignment = assignment, .choices = choices};
+    best = record, least = outdated;
+    chosen = (assigned_choices){.assignment = assignment, .choices = choices};
   }
   if (!best) return NULL;
   KT_TRY(complete(s, chosen.assignment, chosen.choices, selection));
@@ -214,7 +225,7 @@ static kt_status avoid_failures(const selector *s, kt_selection *selection) {
   bool has_replaced = false;
   for (int i = 0; i < assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &assignment->instances.items[i];
-    if (choices[i].origin == KT_FIXED) continue;
+    if (!kt_space_has_knobs(instance->space)) continue;
     kt_arena *scratch = kt_arena_child(s->arena);
     kt_failures failures;
     KT_TRY(kt_find_failures(scratch, s->setting->log, kt_lookup_device(s->lookup), instance,

@@ -15,7 +15,7 @@ typedef struct kt_setting {
 
 /* Where a schedule came from; the later, the less is known of it. */
 typedef enum kt_origin {
-  KT_FIXED, /* there are no knobs, and so nothing to tune */
+  KT_FIXED, /* it needs no record: its template has no knobs, or was released without any */
   KT_EXACT,
   KT_SIMILAR,
   KT_DEFAULT,

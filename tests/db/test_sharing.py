@@ -232,6 +232,30 @@ def test_a_record_that_is_not_legal_is_skipped(tuned, spoil):
     tuned.check_answer()
 
 
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_trials_of_another_template_version_crowd_out_no_record(tuned, confirmed):
+    """Each key gets more of them than a ranking reads, all later and faster than its own."""
+    own = [t for t in tuned.trials() if confirmed or not t["confirmed"]]
+    tuned("db", "import", tuned.write_trials("own.jsonl", own), "--db", "mixed.db")
+    before = artifact(tuned, "--db", "mixed.db")
+    assert tuned.compile("--db", "mixed.db")["schedules"]["exact"]
+    latest = max(t["date_us"] for t in own)
+    others = [
+        {**t, "schedule": f"{t['schedule'].split()[0]} n={n}", "date_us": latest + 1 + n}
+        | {"template_version": 2, "samples_ns": [1], "confirmed": confirmed, "default": False}
+        for t in {(t["workload"], t["layouts"]): t for t in own if t["outcome"] == "ok"}.values()
+        for n in range(140)
+    ]
+    tuned.write_trials("others.jsonl", others)
+    their_best = tuned.export("--best", "--db", "others.jsonl").splitlines()
+    assert artifact(tuned, "--db", "mixed.db", "--db", "others.jsonl") == before
+    tuned("db", "import", "others.jsonl", "--db", "mixed.db")
+    assert artifact(tuned, "--db", "mixed.db") == before
+    assert tuned("db", "prune", "--db", "mixed.db")["removed"]
+    assert artifact(tuned, "--db", "mixed.db") == before
+    assert set(their_best) <= set(tuned.export("--db", "mixed.db").splitlines())
+
+
 def test_a_record_from_before_a_knob_was_added_is_usable(tuned):
     trials = [t for t in tuned.trials() if t["default"] and " epilogue=unrolled" in t["schedule"]]
     old = [{**t, "schedule": t["schedule"].replace(" epilogue=unrolled", "")} for t in trials]
