@@ -90,7 +90,8 @@ uint64_t kt_routine_fingerprint(const kt_routine *routine);
 /* Checks types, the scopes of variables, and that no control flow varies between lanes. */
 kt_status kt_verify_routine(const kt_routine *routine);
 
-/* Building. Statements go to the innermost open block of the latest kernel. */
+/* Building. Statements go to the innermost open block of the latest kernel, whose end closes all.
+ */
 typedef struct kt_builder {
   kt_pool *pool;
   kt_routine *routine;

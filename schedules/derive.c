@@ -11,27 +11,27 @@ typedef struct axis {
   bool reduces, is_window;
 } axis;
 
-typedef struct draft {
+typedef struct derivation {
   kt_arena *arena;
   kt_pool *pool;
   const kt_problem *problem;
   axis axes[KT_MOST_AXES];
   const kt_expr *parts[PART_COUNT];
   const kt_expr *total;
-} draft;
+} derivation;
 
-static const kt_expr *variable_of(const draft *d, int name) {
+static const kt_expr *variable_of(const derivation *d, int name) {
   return kt_variable(d->pool, name, 0, d->axes[name].extent - 1);
 }
 
-static void substitute(draft *d, const kt_point *point) {
+static void substitute(derivation *d, const kt_point *point) {
   for (int i = 0; i < PART_COUNT; i++) {
     d->parts[i] = kt_substitute(d->pool, d->parts[i], KT_MOST_AXES, point->at);
   }
 }
 
 /* The divisions and remainders in parts [first, end). */
-static kt_expr_list divisions_in(const draft *d, int first, int end) {
+static kt_expr_list divisions_in(const derivation *d, int first, int end) {
   kt_expr_list nodes = {0}, found = {0};
   for (int i = first; i < end; i++) kt_collect(d->arena, d->parts[i], KT_OP_COUNT, &nodes);
   for (int i = 0; i < nodes.count; i++) {
@@ -43,7 +43,7 @@ static kt_expr_list divisions_in(const draft *d, int first, int end) {
 
 /* Whether some operand of a product is the same all along a spatial axis. A register tile spans
  * several channel blocks of such an axis, so it stays whole. */
-static bool is_reused_along(const draft *d, int name) {
+static bool is_reused_along(const derivation *d, int name) {
   const kt_expr *term = d->parts[TERM];
   if (!term || term->op != KT_MUL || d->axes[name].reduces) return false;
   return kt_uses(term->operands[0], name) != kt_uses(term->operands[1], name);
@@ -51,7 +51,7 @@ static bool is_reused_along(const draft *d, int name) {
 
 /* Whether a map's vectors may run along the axis, and would do better to shuffle than to be cut
  * down to `divisor` lanes. Before the layouts are applied, that could be any axis. */
-static bool shuffles_along(const draft *d, int name, int64_t divisor) {
+static bool shuffles_along(const derivation *d, int name, int64_t divisor) {
   const kt_target *target = d->problem->target;
   if (d->parts[TERM] || target->device.backend != KT_CPU) return false;
   if (divisor > KT_MOST_LANE_RUNS || target->lanes % (2 * divisor)) return false;
@@ -59,7 +59,7 @@ static bool shuffles_along(const draft *d, int name, int64_t divisor) {
   return position->op == KT_LOAD || kt_first_stride(d->arena, position, name) == 1;
 }
 
-static bool split_one(draft *d, int first_part, int end_part, bool spares_reused) {
+static bool split_one(derivation *d, int first_part, int end_part, bool spares_reused) {
   int free_name = 0;
   while (free_name < KT_MOST_AXES && d->axes[free_name].extent > 1) free_name++;
   kt_expr_list divisions = divisions_in(d, first_part, end_part);
@@ -80,8 +80,8 @@ static bool split_one(draft *d, int first_part, int end_part, bool spares_reused
   return false;
 }
 
-static bool merge(draft *d, int outer, int inner) {
-  draft merged = *d;
+static bool merge(derivation *d, int outer, int inner) {
+  derivation merged = *d;
   int64_t extent = d->axes[inner].extent;
   merged.axes[outer].extent *= extent;
   merged.axes[outer].is_window &= d->axes[inner].is_window;
@@ -98,7 +98,7 @@ static bool merge(draft *d, int outer, int inner) {
   return true;
 }
 
-static bool merge_one(draft *d) {
+static bool merge_one(derivation *d) {
   for (int outer = 0; outer < KT_MOST_AXES; outer++) {
     for (int inner = 0; inner < KT_MOST_AXES && d->axes[outer].extent > 1; inner++) {
       if (inner == outer || d->axes[inner].extent <= 1) continue;
@@ -110,7 +110,7 @@ static bool merge_one(draft *d) {
 
 /* The output stands as a load of the tensor after the workload's last. */
 static const kt_expr *apply_layout(kt_pool *pool, const kt_expr *load, void *context) {
-  const draft *d = context;
+  const derivation *d = context;
   const kt_workload *workload = d->problem->workload;
   bool is_output = load->number == workload->count;
   const kt_tensor *tensor = &workload->tensors[load->number - is_output];
@@ -131,7 +131,7 @@ static const kt_expr *apply_layout(kt_pool *pool, const kt_expr *load, void *con
                                   .operands = parts});
 }
 
-static void start(draft *d) {
+static void start(derivation *d) {
   const kt_workload *workload = d->problem->workload;
   const kt_tensor *anchor = kt_workload_anchor(workload), *output = kt_workload_output(workload);
   const kt_expr *axes[KT_MAX_RANK];
@@ -167,7 +167,7 @@ static int compare_axes(const void *left, const void *right) {
   return a->name - b->name;
 }
 
-static const kt_expr *first_input_index(const draft *d) {
+static const kt_expr *first_input_index(const derivation *d) {
   kt_expr_list reads = kt_reads_of(d->arena, d->parts[TERM]);
   for (int i = 0; i < reads.count; i++) {
     const kt_tensor *source = &d->problem->workload->tensors[reads.items[i]->number];
@@ -176,7 +176,7 @@ static const kt_expr *first_input_index(const draft *d) {
   return kt_int(d->pool, 0);
 }
 
-static void sort_axes(draft *d, kt_nest *nest) {
+static void sort_axes(derivation *d, kt_nest *nest) {
   ranked_axis ranked[KT_MOST_AXES];
   const kt_expr *input = first_input_index(d);
   for (int name = 0; name < KT_MOST_AXES; name++) {
@@ -204,7 +204,7 @@ static void sort_axes(draft *d, kt_nest *nest) {
 
 const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   kt_arena *scratch = kt_arena_child(arena);
-  draft d = {.arena = scratch, .pool = kt_pool_create(scratch), .problem = problem};
+  derivation d = {.arena = scratch, .pool = kt_pool_create(scratch), .problem = problem};
   start(&d);
   while (split_one(&d, 0, PART_COUNT, false)) continue;
   for (int i = 0; i < PART_COUNT; i++) {
@@ -224,6 +224,7 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   const kt_tensor *anchor = kt_workload_anchor(problem->workload);
   if (anchor) {
     nest->reducer = anchor->reducer;
+    nest->accumulator = kt_value_type(anchor->dtype);
     nest->identity = kt_reducer_identity(d.pool, anchor->reducer, anchor->dtype);
     nest->total = kt_make(d.pool, d.total);
   }

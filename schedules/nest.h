@@ -39,7 +39,8 @@ typedef struct kt_nest {
   bool is_window[KT_MOST_AXES]; /* a reduction axis that slides along a spatial one */
   int output;                   /* its buffer */
 
-  kt_reducer reducer; /* without one, the next four are NULL */
+  kt_reducer reducer;   /* without one, the next five are 0 */
+  kt_dtype accumulator; /* the element type that holds a total */
   const kt_expr *identity, *term;
   const kt_expr *guard; /* `true` if there is none */
   const kt_expr *total; /* a KT_LOCAL, which stands for the reduction's value in `result` */

@@ -10,10 +10,14 @@
 #include "schedules/cpu/axis_mapping.h"
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/templates.h"
+#include "schedules/scope.h"
 #include "schedules/summation.h"
 
 enum { LANES, TOTALS, THREADED, KNOB_COUNT };
 enum { MOST_TOTALS = 8 };
+
+/* Counted: a run's addresses and loop; a shuffle and an addition for each halving of the lanes. */
+enum { RUN_START_CYCLES = 3, FOLD_CYCLES = 2 };
 
 static const kt_knob knobs[KNOB_COUNT] = {{"lanes"}, {"totals"}, {"threaded"}};
 
@@ -28,7 +32,7 @@ typedef struct analysis {
 static double cycles_per_point(const kt_nest *nest, int axis, kt_work term) {
   int64_t extent = nest->extents[axis];
   double vectors = (double)kt_ceil_quotient(extent, nest->problem.target->lanes);
-  return (term.loads + term.arithmetic + 0.5) * vectors / (double)extent;
+  return (term.loads + term.arithmetic + KT_PORT_CYCLES) * vectors / (double)extent;
 }
 
 /* Whether a tiling fills its vectors from contiguous memory, which this template cannot beat. */
@@ -37,7 +41,7 @@ static bool suits_a_tiling(kt_arena *arena, const kt_nest *nest) {
   bool reuses_panel = mapping->is_contraction && mapping->rows * mapping->lines.points >= 8;
   double loads = mapping->term_work.loads + (reuses_panel ? 0 : mapping->panel_work.loads);
   return mapping->columns * 2 >= nest->problem.target->lanes &&
-         loads <= 0.5 * kt_reads_of(arena, nest->term).count;
+         loads <= KT_PORT_CYCLES * kt_reads_of(arena, nest->term).count;
 }
 
 static const void *analyze_across(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
@@ -87,10 +91,12 @@ static double estimate(const void *given, const int *values) {
   const kt_nest *nest = s->nest;
   int64_t extent = nest->extents[s->axis];
   int64_t runs = kt_nest_points(nest, nest->spatial_count, nest->axis_count) / extent;
-  double step =
-      fmax(s->term.loads + s->term.arithmetic + 0.5, KT_ARITHMETIC_LATENCY / values[TOTALS]);
-  double output = (double)runs * (3 + step * (double)kt_ceil_quotient(extent, values[LANES]));
-  output += values[TOTALS] + 2 * log2(values[LANES]) + s->result.loads + s->result.arithmetic;
+  double step = fmax(s->term.loads + s->term.arithmetic + KT_PORT_CYCLES,
+                     KT_ARITHMETIC_LATENCY / values[TOTALS]);
+  double output =
+      (double)runs * (RUN_START_CYCLES + step * (double)kt_ceil_quotient(extent, values[LANES]));
+  output +=
+      values[TOTALS] + FOLD_CYCLES * log2(values[LANES]) + s->result.loads + s->result.arithmetic;
   int threads = values[THREADED] ? nest->problem.threads : 1;
   double own = (double)kt_ceil_quotient(s->outputs.points, threads);
   double bytes = s->bytes * own / (double)s->outputs.points;
@@ -118,12 +124,13 @@ static void reduce_run(const analysis *s, kt_point *point, const kt_sum *sum, in
   int64_t whole = extent / width;
   kt_sum_block block = kt_for_blocks(sum, loop, kt_greater(whole, 1));
   if (whole > 0) {
-    const kt_expr *group = kt_for_span(b, block.rounds);
-    for (int i = 0; i < sum->count; i++) {
-      update(b, s, point, sum->totals[i],
-             kt_step(b->pool, group, width, kt_int(b->pool, i * lanes)), lanes);
+    const kt_expr *group;
+    KT_WITHIN(b, group = kt_for_span(b, block.rounds)) {
+      for (int i = 0; i < sum->count; i++) {
+        update(b, s, point, sum->totals[i],
+               kt_step(b->pool, group, width, kt_int(b->pool, i * lanes)), lanes);
+      }
     }
-    kt_end(b);
   }
   kt_end_blocks(&block);
   for (int64_t first = whole * width, i = 0; first < extent; first += lanes, i++) {
@@ -180,7 +187,6 @@ static void build(kt_builder *b, const void *given, const int *values) {
     all = i ? kt_binary(b->pool, kt_reducer_op(nest->reducer), all, totals[i]) : totals[0];
   }
   kt_store_result(b, nest, &point, kt_fold_lanes(b, nest->reducer, all));
-  kt_end(b);
 }
 
 const kt_template kt_across_template = {.name = "across",

@@ -1,13 +1,24 @@
-/* Choosing the vector axis by what its memory accesses cost, and the other roles after it. */
+/* Choosing the vector axis by what its memory accesses cost, and the parts of the other axes after
+ * it. */
 #include "schedules/cpu/axis_mapping.h"
 
 #include <math.h>
 
 #include "ir/lanes.h"
-#include "schedules/cpu/pieces.h"
+#include "schedules/cpu/core.h"
+#include "schedules/cpu/piecewise.h"
+
+/* Empirical, as schedules/cpu/core.h means it. */
+#define STRIDED_LANE_CYCLES 0.8  /* a gather or scatter whose offsets are constants */
+#define GATHERED_LANE_CYCLES 1.2 /* and one that works them out */
+#define INDEX_CYCLES 1.5         /* a scalar division by a constant, or a vector's bounds check */
+#define MASKED_STEP_CYCLES 2
+#define TYPICAL_VECTORS 4 /* of a tile, which share an input */
+#define MOST_PANEL_REUSE 64
+#define CLEARLY_BETTER 0.98 /* otherwise the axis that is innermost in the output stays */
 
 static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr *index, int axis) {
-  if (axis < 0 || !kt_uses(index, axis)) return 0.5;
+  if (axis < 0 || !kt_uses(index, axis)) return KT_PORT_CYCLES;
   kt_pool *pool = kt_pool_create(arena);
   int64_t extent = nest->extents[axis], lanes = kt_lesser(nest->problem.target->lanes, extent);
   kt_point point = {0};
@@ -18,8 +29,8 @@ static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr 
   kt_lane_walk walk = kt_walk_lanes(pool, index);
   kt_lane_runs runs;
   if (!walk.is_regular && kt_find_lane_runs(pool, index, (int)lanes, &runs)) return runs.count;
-  if (walk.is_regular && (walk.stride == 0 || walk.stride == 1)) return 0.5;
-  return (walk.is_regular ? 0.8 : 1.2) * (double)lanes;
+  if (walk.is_regular && (walk.stride == 0 || walk.stride == 1)) return KT_PORT_CYCLES;
+  return (walk.is_regular ? STRIDED_LANE_CYCLES : GATHERED_LANE_CYCLES) * (double)lanes;
 }
 
 kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, int axis) {
@@ -32,11 +43,12 @@ kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, in
       work.loads += access_cycles(arena, nest, node->operands[0], axis);
     } else if (node->type == KT_FLOAT32 && node->op >= KT_ADD && node->op != KT_LOCAL) {
       bool is_slow = node->op == KT_DIV || node->op == KT_SQRT;
-      work.arithmetic += is_slow || kt_is_costly(node->op) ? 10 : 0.5;
+      work.arithmetic +=
+          is_slow || kt_is_costly(node->op) ? KT_SLOW_OPERATION_CYCLES : KT_PORT_CYCLES;
     } else if (node->op == KT_DIV || node->op == KT_MOD) {
-      work.arithmetic += axis >= 0 && kt_uses(node, axis) ? 0.5 : 1.5;
+      work.arithmetic += axis >= 0 && kt_uses(node, axis) ? KT_PORT_CYCLES : INDEX_CYCLES;
     } else if (node->op == KT_INSIDE && axis >= 0 && kt_uses(node, axis)) {
-      work.arithmetic += 1.5;
+      work.arithmetic += INDEX_CYCLES;
     }
   }
   return work;
@@ -89,7 +101,7 @@ static const kt_expr *find_panel(kt_arena *arena, kt_axis_mapping *mapping) {
   return nest->term;
 }
 
-static kt_axis_mapping cast(kt_arena *arena, const kt_nest *nest, int column) {
+static kt_axis_mapping map_with_column(kt_arena *arena, const kt_nest *nest, int column) {
   kt_axis_mapping mapping = {.nest = nest,
                              .column = column,
                              .row = -1,
@@ -114,11 +126,11 @@ static kt_axis_mapping cast(kt_arena *arena, const kt_nest *nest, int column) {
 
 static double cycles_per_element(const kt_axis_mapping *mapping) {
   const kt_nest *nest = mapping->nest;
-  double step = 0.5 + mapping->term_work.arithmetic;
-  step += mapping->term_work.loads / (mapping->is_contraction ? 4 : 1);
+  double step = KT_PORT_CYCLES + mapping->term_work.arithmetic;
+  step += mapping->term_work.loads / (mapping->is_contraction ? TYPICAL_VECTORS : 1);
   step += (mapping->panel_work.loads + mapping->panel_work.arithmetic) /
-          (double)kt_lesser(mapping->rows * mapping->lines.points, 64);
-  if (uses_axis(nest->guard, mapping->column)) step += 2;
+          (double)kt_lesser(mapping->rows * mapping->lines.points, MOST_PANEL_REUSE);
+  if (uses_axis(nest->guard, mapping->column)) step += MASKED_STEP_CYCLES;
   double steps = (double)kt_nest_points(nest, nest->spatial_count, nest->axis_count);
   double vector = steps * step + mapping->result_work.loads + mapping->result_work.arithmetic;
   return vector * (double)kt_ceil_quotient(mapping->columns, nest->problem.target->lanes) /
@@ -159,13 +171,10 @@ static void sort_conditions(kt_arena *arena, kt_axis_mapping *mapping) {
   mapping->bare_term = kt_assume(pool, mapping->checked_term, mapping->nest->guard);
 }
 
-/* Partial sums wait in the output, so it must hold floats. */
 static void find_chunked_axis(kt_axis_mapping *mapping) {
   const kt_nest *nest = mapping->nest;
   mapping->chunked = -1, mapping->chunk_unit = 1;
-  if (!mapping->is_contraction || kt_workload_output(nest->problem.workload)->dtype != KT_FLOAT32) {
-    return;
-  }
+  if (!mapping->is_contraction) return;
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
     if (nest->is_window[axis]) continue;
     if (mapping->chunked < 0) {
@@ -191,10 +200,10 @@ static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
 
 const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest) {
   kt_arena *scratch = kt_arena_child(arena);
-  kt_axis_mapping best = cast(scratch, nest, nest->spatial_count - 1);
+  kt_axis_mapping best = map_with_column(scratch, nest, nest->spatial_count - 1);
   for (int column = nest->spatial_count - 2; column >= 0; column--) {
-    kt_axis_mapping other = cast(scratch, nest, column);
-    if (cycles_per_element(&other) < 0.98 * cycles_per_element(&best)) best = other;
+    kt_axis_mapping other = map_with_column(scratch, nest, column);
+    if (cycles_per_element(&other) < CLEARLY_BETTER * cycles_per_element(&best)) best = other;
   }
   sort_conditions(arena, &best);
   find_chunked_axis(&best);

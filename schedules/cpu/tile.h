@@ -1,4 +1,4 @@
-/* One register tile, as the loops of a tiling place it. */
+/* One register tile, as the loops of a tiling place it in a nest. */
 #ifndef KT_SCHEDULES_CPU_TILE_H
 #define KT_SCHEDULES_CPU_TILE_H
 
@@ -7,15 +7,15 @@
 typedef struct kt_tile {
   kt_builder *b;
   const kt_tiling *tiling;
-  int scratch; /* the buffer of KT_PACK_SCRATCH */
-  int totals;  /* that in which totals are set aside, for KT_LOOPED_EPILOGUE or a long sum */
-  int dropped; /* that of what rounding drops between chunks, if they are that many; or -1 */
-  kt_summation summation; /* of a chunk */
+  kt_register_tile registers; /* its `spill` also serves KT_LOOPED_EPILOGUE */
+  int scratch;                /* the buffer of KT_PACK_SCRATCH */
+  int partial_sums; /* that in which totals wait between chunks: the output, if it has their type */
+  int compensation; /* that of what rounding drops between chunks, if they are that many; or -1 */
 
   kt_point point; /* the batch, the line, and the reduction axes so far */
   const kt_expr *batch, *chunk;
   const kt_expr *column_tile, *first_row;
-  const kt_expr *turn; /* the number of this row tile within its block */
+  const kt_expr *place_in_block; /* the number of this row tile within its block */
   int rows, columns;
 } kt_tile;
 
@@ -24,10 +24,30 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *tiling);
 
 /* Computes the tile's chunk, adds the partial sums if it is not the first, and goes through the
  * epilogue if it is the last. */
-void kt_build_tile(const kt_tile *tile);
+void kt_build_tile(kt_tile tile);
 
 /* The tile's point at one of its rows and vectors. */
 kt_point kt_tile_point(const kt_tile *tile, int row, int vector);
+
+/* Where total number `i` lies in the output. */
+const kt_expr *kt_tile_position(const kt_tile *tile, int i);
+
+/* tile_reduction.c */
+
+/* The loops of one chunk, which update the totals. */
+void kt_reduce_chunk(const kt_tile *tile);
+
+/* Sets reduction axis `axis` to `offset` within the chunk, and returns the step number so far. */
+const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const kt_expr *step);
+
+/* tile_epilogue.c */
+
+/* Asks for the lines that the epilogue will read and write, so that they come during the sum. */
+void kt_prefetch_results(const kt_tile *tile);
+
+void kt_store_tile(const kt_tile *tile);
+
+/* tile_panel.c */
 
 /* Sets the packing of the panel's weight, or adds the scratch buffer and returns it. */
 int kt_prepare_panel(kt_builder *b, const kt_tiling *tiling);
@@ -40,8 +60,5 @@ const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector)
 
 /* The prefetches that go with `count` steps from `step` on. */
 void kt_prefetch_panel(const kt_tile *tile, const kt_expr *step, int count);
-
-/* Sets reduction axis `axis` to `offset` within the chunk, and returns the step number so far. */
-const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const kt_expr *step);
 
 #endif

@@ -4,7 +4,7 @@
  *                weight a column
  *   window       depthwise convolutions, pools and any other reduction
  *   map          element-wise stages and copies, which memory bounds, so they have no knobs */
-#include "schedules/cpu/pieces.h"
+#include "schedules/cpu/piecewise.h"
 #include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
 
@@ -52,14 +52,14 @@ static void build(kt_builder *b, const void *given, const int *values) {
 
 static void features(const void *given, const int *values, float *out) {
   (void)given;
-  out[0] = (float)(values[KT_ROWS] * values[KT_VECTORS]);
+  out[0] = (float)(values[KT_KNOB_ROWS] * values[KT_KNOB_VECTORS]);
 }
 
 const kt_template kt_contraction_template = {.name = "contraction",
                                              .version = 1,
                                              .knobs = kt_tiling_knobs,
                                              .knob_count = KT_TILING_KNOBS,
-                                             .leading_knobs = KT_ORDER + 1,
+                                             .leading_knobs = KT_KNOB_ORDER + 1,
                                              .analyze = analyze_contraction,
                                              .legalize = legalize,
                                              .estimate = estimate,
@@ -70,15 +70,15 @@ const kt_template kt_window_template = {.name = "window",
                                         .version = 1,
                                         .knobs = kt_tiling_knobs,
                                         .knob_count = KT_WINDOW_KNOBS,
-                                        .leading_knobs = KT_ORDER + 1,
+                                        .leading_knobs = KT_KNOB_ORDER + 1,
                                         .analyze = analyze_window,
                                         .legalize = legalize,
                                         .estimate = estimate,
                                         .features = features,
                                         .build = build};
 
-/* A map's study is its one tiling. A transposition goes down the rows, so that it uses up the cache
- * lines that it gathers from. */
+/* A map's analysis is its one tiling. A transposition goes down the rows, so that it uses up the
+ * cache lines that it gathers from. */
 static const void *analyze_map(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   (void)choices;
   if (nest->reducer) return NULL;
@@ -90,9 +90,12 @@ static const void *analyze_map(kt_arena *arena, const kt_nest *nest, kt_knob_val
   kt_tiling *best = KT_NEW(arena, kt_tiling, 1);
   for (int split = KT_SPLIT_ROWS; split <= KT_SPLIT_NONE; split++) {
     const int values[KT_WINDOW_KNOBS] = {
-        [KT_LANES] = lanes,     [KT_ROWS] = tile / vectors,
-        [KT_VECTORS] = vectors, [KT_ORDER] = transposes ? KT_WEIGHTS_OUTER : KT_INPUTS_OUTER,
-        [KT_SPLIT] = split,     [KT_BLOCK_ROWS] = transposes ? 256 : 0,
+        [KT_KNOB_LANES] = lanes,
+        [KT_KNOB_ROWS] = tile / vectors,
+        [KT_KNOB_VECTORS] = vectors,
+        [KT_KNOB_ORDER] = transposes ? KT_WEIGHTS_OUTER : KT_INPUTS_OUTER,
+        [KT_KNOB_SPLIT] = split,
+        [KT_KNOB_BLOCK_ROWS] = transposes ? 256 : 0,
     };
     kt_tiling tiling = kt_tiling_of(mapping, values, KT_WINDOW_KNOBS);
     if (!best->mapping || kt_estimate_tiling(&tiling) < kt_estimate_tiling(best)) *best = tiling;

@@ -6,44 +6,42 @@
 enum { MOST_UNROLLED_OPERATIONS = 512, MOST_SCRATCH_ELEMENTS = 1 << 20 };
 
 const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
-    [KT_LANES] = {"lanes"},
-    [KT_ROWS] = {"rows"},
-    [KT_VECTORS] = {"vectors"},
-    [KT_ORDER] = {"order", (const char *const[]){"weights", "inputs", NULL}},
-    [KT_SPLIT] = {"split", (const char *const[]){"rows", "columns", "none", NULL}},
-    [KT_BLOCK_ROWS] = {"block_rows"},
-    [KT_BLOCK_COLUMNS] = {"block_columns"},
-    [KT_UNROLL] = {"unroll", .absent = 1},
-    [KT_PREFETCH_OUTPUT] = {"prefetch_output"},
-    [KT_EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
-    [KT_DEPTH] = {"depth"},
-    [KT_PACKING] = {"packing", (const char *const[]){"panels", "vectors", "scratch", "none", NULL}},
-    [KT_PREFETCH_WEIGHTS] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
+    [KT_KNOB_LANES] = {"lanes"},
+    [KT_KNOB_ROWS] = {"rows"},
+    [KT_KNOB_VECTORS] = {"vectors"},
+    [KT_KNOB_ORDER] = {"order", (const char *const[]){"weights", "inputs", NULL}},
+    [KT_KNOB_SPLIT] = {"split", (const char *const[]){"rows", "columns", "none", NULL}},
+    [KT_KNOB_BLOCK_ROWS] = {"block_rows"},
+    [KT_KNOB_BLOCK_COLUMNS] = {"block_columns"},
+    [KT_KNOB_UNROLL] = {"unroll", .absent = 1},
+    [KT_KNOB_PREFETCH_OUTPUT] = {"prefetch_output"},
+    [KT_KNOB_EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
+    [KT_KNOB_DEPTH] = {"depth"},
+    [KT_KNOB_PACKING] = {"packing",
+                         (const char *const[]){"panels", "vectors", "scratch", "none", NULL}},
+    [KT_KNOB_PREFETCH] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
 };
 
 int64_t kt_balanced(int64_t total, int64_t size) {
   return kt_ceil_quotient(total, kt_ceil_quotient(total, size));
 }
 
-bool kt_tile_fits(const kt_target *target, int rows, int vectors) {
-  int operands = (int)kt_lesser(rows, vectors) + 1;
-  return rows * vectors + operands <= target->registers;
-}
-
 static bool legalize_tile(kt_tiling *t) {
   const kt_axis_mapping *mapping = t->mapping;
   const kt_target *target = mapping->nest->problem.target;
   int *knobs = t->knobs, lanes = target->lanes;
-  while (lanes > 4 && (lanes > knobs[KT_LANES] || lanes / 2 >= mapping->columns)) lanes /= 2;
-  knobs[KT_LANES] = mapping->column < 0 ? 1 : lanes;
-  int64_t vectors = kt_ceil_quotient(mapping->columns, knobs[KT_LANES]);
-  knobs[KT_VECTORS] = (int)kt_balanced(vectors, kt_bounded(knobs[KT_VECTORS], 1, KT_MOST_TILE));
-  knobs[KT_ROWS] = (int)kt_balanced(mapping->rows, kt_bounded(knobs[KT_ROWS], 1, KT_MOST_TILE));
-  t->width = knobs[KT_VECTORS] * knobs[KT_LANES];
-  t->column_tiles = kt_ceil_quotient(vectors, knobs[KT_VECTORS]);
-  t->line_tiles = kt_ceil_quotient(mapping->rows, knobs[KT_ROWS]);
+  while (lanes > 4 && (lanes > knobs[KT_KNOB_LANES] || lanes / 2 >= mapping->columns)) lanes /= 2;
+  knobs[KT_KNOB_LANES] = mapping->column < 0 ? 1 : lanes;
+  int64_t vectors = kt_ceil_quotient(mapping->columns, knobs[KT_KNOB_LANES]);
+  knobs[KT_KNOB_VECTORS] =
+      (int)kt_balanced(vectors, kt_bounded(knobs[KT_KNOB_VECTORS], 1, KT_MOST_TILE));
+  knobs[KT_KNOB_ROWS] =
+      (int)kt_balanced(mapping->rows, kt_bounded(knobs[KT_KNOB_ROWS], 1, KT_MOST_TILE));
+  t->width = knobs[KT_KNOB_VECTORS] * knobs[KT_KNOB_LANES];
+  t->column_tiles = kt_ceil_quotient(vectors, knobs[KT_KNOB_VECTORS]);
+  t->line_tiles = kt_ceil_quotient(mapping->rows, knobs[KT_KNOB_ROWS]);
   t->row_tiles = t->line_tiles * mapping->lines.points;
-  return kt_tile_fits(target, knobs[KT_ROWS], knobs[KT_VECTORS]);
+  return kt_tile_fits(target, t->instruction, knobs[KT_KNOB_ROWS], knobs[KT_KNOB_VECTORS]);
 }
 
 int64_t kt_legalize_block(int *block, int64_t tiles, int tile_size, int64_t parts) {
@@ -57,21 +55,22 @@ int64_t kt_legalize_block(int *block, int64_t tiles, int tile_size, int64_t part
 static void legalize_blocks(kt_tiling *t) {
   int *knobs = t->knobs, threads = t->mapping->nest->problem.threads;
   int64_t batches = t->mapping->batches.points;
-  if (t->row_tiles == 1 || t->column_tiles == 1) knobs[KT_ORDER] = KT_WEIGHTS_OUTER;
-  if (knobs[KT_SPLIT] != KT_SPLIT_NONE || threads == 1) {
-    if (knobs[KT_SPLIT] == KT_SPLIT_NONE || t->column_tiles * batches == 1) {
-      knobs[KT_SPLIT] = KT_SPLIT_ROWS;
+  if (t->row_tiles == 1 || t->column_tiles == 1) knobs[KT_KNOB_ORDER] = KT_WEIGHTS_OUTER;
+  if (knobs[KT_KNOB_SPLIT] != KT_SPLIT_NONE || threads == 1) {
+    if (knobs[KT_KNOB_SPLIT] == KT_SPLIT_NONE || t->column_tiles * batches == 1) {
+      knobs[KT_KNOB_SPLIT] = KT_SPLIT_ROWS;
     }
-    if (t->row_tiles == 1) knobs[KT_SPLIT] = KT_SPLIT_COLUMNS;
+    if (t->row_tiles == 1) knobs[KT_KNOB_SPLIT] = KT_SPLIT_COLUMNS;
   }
   bool batches_suffice = batches % threads == 0 || batches >= 8 * (int64_t)threads;
-  int row_parts = knobs[KT_SPLIT] == KT_SPLIT_ROWS ? threads : 1;
-  int column_parts = knobs[KT_SPLIT] == KT_SPLIT_COLUMNS && !batches_suffice ? threads : 1;
-  t->row_blocks = kt_legalize_block(&knobs[KT_BLOCK_ROWS], t->row_tiles, knobs[KT_ROWS], row_parts);
+  int row_parts = knobs[KT_KNOB_SPLIT] == KT_SPLIT_ROWS ? threads : 1;
+  int column_parts = knobs[KT_KNOB_SPLIT] == KT_SPLIT_COLUMNS && !batches_suffice ? threads : 1;
+  t->row_blocks =
+      kt_legalize_block(&knobs[KT_KNOB_BLOCK_ROWS], t->row_tiles, knobs[KT_KNOB_ROWS], row_parts);
   t->column_blocks =
-      kt_legalize_block(&knobs[KT_BLOCK_COLUMNS], t->column_tiles, t->width, column_parts);
+      kt_legalize_block(&knobs[KT_KNOB_BLOCK_COLUMNS], t->column_tiles, t->width, column_parts);
   if (threads == 1 && (t->row_blocks == 1 || t->column_blocks * batches == 1)) {
-    knobs[KT_SPLIT] = t->row_tiles == 1 ? KT_SPLIT_COLUMNS : KT_SPLIT_ROWS;
+    knobs[KT_KNOB_SPLIT] = t->row_tiles == 1 ? KT_SPLIT_COLUMNS : KT_SPLIT_ROWS;
   }
 }
 
@@ -81,53 +80,57 @@ static void legalize_reduction(kt_tiling *t) {
   int *knobs = t->knobs, last = nest->axis_count - 1;
   for (int axis = nest->spatial_count; axis <= last; axis++) t->extents[axis] = nest->extents[axis];
   t->chunks = 1;
-  if (mapping->chunked >= 0 && knobs[KT_DEPTH]) {
+  if (mapping->chunked >= 0 && knobs[KT_KNOB_DEPTH]) {
     int64_t extent = nest->extents[mapping->chunked];
-    t->extents[mapping->chunked] = kt_divisor_up_to(extent, knobs[KT_DEPTH] / mapping->chunk_unit);
+    t->extents[mapping->chunked] =
+        kt_divisor_up_to(extent, knobs[KT_KNOB_DEPTH] / mapping->chunk_unit);
     t->chunks = extent / t->extents[mapping->chunked];
   }
-  knobs[KT_DEPTH] = t->chunks == 1 ? 0 : (int)(t->extents[mapping->chunked] * mapping->chunk_unit);
+  knobs[KT_KNOB_DEPTH] =
+      t->chunks == 1 ? 0 : (int)(t->extents[mapping->chunked] * mapping->chunk_unit);
   t->steps = kt_nest_points(nest, nest->spatial_count, nest->axis_count) / t->chunks;
 
   int weight = mapping->bare_term && (mapping->bare_term->flags & KT_IS_COSTLY) ? 16 : 1;
-  int most = MOST_UNROLLED_OPERATIONS / (knobs[KT_ROWS] * knobs[KT_VECTORS] * weight);
+  int most = MOST_UNROLLED_OPERATIONS / (knobs[KT_KNOB_ROWS] * knobs[KT_KNOB_VECTORS] * weight);
   int64_t innermost = last < nest->spatial_count ? 1 : t->extents[last];
-  knobs[KT_UNROLL] = kt_divisor_up_to(innermost, kt_lesser(knobs[KT_UNROLL], kt_lesser(most, 16)));
+  knobs[KT_KNOB_UNROLL] =
+      kt_divisor_up_to(innermost, kt_lesser(knobs[KT_KNOB_UNROLL], kt_lesser(most, 16)));
 }
 
 static void legalize_panel(kt_tiling *t) {
   const kt_axis_mapping *mapping = t->mapping;
-  int *knobs = t->knobs, *packing = &knobs[KT_PACKING], *prefetch = &knobs[KT_PREFETCH_WEIGHTS];
-  bool has_next = knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
+  int *knobs = t->knobs, *packing = &knobs[KT_KNOB_PACKING], *prefetch = &knobs[KT_KNOB_PREFETCH];
+  bool has_next = knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER;
   if (mapping->can_pack) {
-    if (*packing != KT_PACK_VECTORS || knobs[KT_VECTORS] == 1) *packing = KT_PACK_PANELS;
+    if (*packing != KT_PACK_VECTORS || knobs[KT_KNOB_VECTORS] == 1) *packing = KT_PACK_PANELS;
   } else {
     bool may_copy = mapping->is_contraction && has_next && t->row_tiles > 1 &&
                     t->steps <= MOST_SCRATCH_ELEMENTS / t->width;
     *packing = may_copy && *packing != KT_PACK_NOTHING ? KT_PACK_SCRATCH : KT_PACK_NOTHING;
-    *prefetch = KT_FETCH_NOTHING;
+    *prefetch = KT_PREFETCH_NOTHING;
   }
   has_next = has_next && *packing == KT_PACK_PANELS && t->row_tiles > t->row_blocks;
-  if (*prefetch == KT_FETCH_NEXT_PANEL && !has_next) *prefetch = KT_FETCH_AHEAD;
+  if (*prefetch == KT_PREFETCH_NEXT_PANEL && !has_next) *prefetch = KT_PREFETCH_AHEAD;
 }
 
 int kt_epilogue_rows(const kt_tiling *t) {
   enum { CHAINS = 4 };
-  return t->knobs[KT_VECTORS] > 2 ? 1 : CHAINS / t->knobs[KT_VECTORS];
+  return t->knobs[KT_KNOB_VECTORS] > 2 ? 1 : CHAINS / t->knobs[KT_KNOB_VECTORS];
 }
 
 bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, kt_tiling *t) {
   t->mapping = mapping;
+  t->instruction = &kt_instructions[KT_PLAIN_MULTIPLY_ADD];
   memset(t->knobs, 0, sizeof t->knobs);
   memcpy(t->knobs, values, (size_t)count * sizeof *values);
   if (!legalize_tile(t)) return false;
   legalize_blocks(t);
   legalize_reduction(t);
   legalize_panel(t);
-  t->knobs[KT_PREFETCH_OUTPUT] = t->knobs[KT_PREFETCH_OUTPUT] > 0;
+  t->knobs[KT_KNOB_PREFETCH_OUTPUT] = t->knobs[KT_KNOB_PREFETCH_OUTPUT] > 0;
   bool can_loop = mapping->nest->reducer && mapping->nest->total->type == KT_FLOAT32 &&
-                  t->knobs[KT_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
-  if (!can_loop) t->knobs[KT_EPILOGUE] = KT_UNROLLED_EPILOGUE;
+                  t->knobs[KT_KNOB_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
+  if (!can_loop) t->knobs[KT_KNOB_EPILOGUE] = KT_UNROLLED_EPILOGUE;
   memcpy(values, t->knobs, (size_t)count * sizeof *values);
   return true;
 }
@@ -154,43 +157,44 @@ static void offer_blocks(kt_knob_values *choices, int64_t least, int64_t total) 
 }
 
 static void offer_contractions(const kt_axis_mapping *mapping, kt_knob_values *choices) {
-  kt_offer(&choices[KT_DEPTH], 0);
+  kt_offer(&choices[KT_KNOB_DEPTH], 0);
   int64_t extent = mapping->chunked < 0 ? 1 : mapping->nest->extents[mapping->chunked];
   for (int64_t limit = 16; limit <= 2048; limit += limit / 3) {
     int part = kt_divisor_up_to(extent, kt_greater(limit / mapping->chunk_unit, 1));
     int64_t depth = part * mapping->chunk_unit;
-    if (part < extent && depth >= 8) kt_offer(&choices[KT_DEPTH], depth);
+    if (part < extent && depth >= 8) kt_offer(&choices[KT_KNOB_DEPTH], depth);
   }
   if (mapping->can_pack) {
-    offer_range(&choices[KT_PACKING], KT_PACK_PANELS, KT_PACK_VECTORS);
+    offer_range(&choices[KT_KNOB_PACKING], KT_PACK_PANELS, KT_PACK_VECTORS);
   } else {
-    offer_range(&choices[KT_PACKING], KT_PACK_SCRATCH, KT_PACK_NOTHING);
+    offer_range(&choices[KT_KNOB_PACKING], KT_PACK_SCRATCH, KT_PACK_NOTHING);
   }
-  offer_range(&choices[KT_PREFETCH_WEIGHTS], 0, mapping->can_pack ? KT_FETCH_AHEAD : 0);
+  offer_range(&choices[KT_KNOB_PREFETCH], 0, mapping->can_pack ? KT_PREFETCH_AHEAD : 0);
 }
 
 void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values *choices) {
   const kt_nest *nest = mapping->nest;
   const kt_target *target = nest->problem.target;
   for (int lanes = target->lanes; lanes >= 4 && lanes >= target->lanes / 2; lanes /= 2) {
-    kt_offer(&choices[KT_LANES], lanes);
+    kt_offer(&choices[KT_KNOB_LANES], lanes);
     int64_t vectors = kt_ceil_quotient(mapping->columns, lanes);
     for (int size = 1; size <= 12; size++)
-      kt_offer(&choices[KT_VECTORS], kt_balanced(vectors, size));
+      kt_offer(&choices[KT_KNOB_VECTORS], kt_balanced(vectors, size));
   }
   for (int size = 1; size <= target->registers - 2; size += 1 + size / 16) {
-    kt_offer(&choices[KT_ROWS], kt_balanced(mapping->rows, size));
+    kt_offer(&choices[KT_KNOB_ROWS], kt_balanced(mapping->rows, size));
   }
-  offer_range(&choices[KT_ORDER], KT_WEIGHTS_OUTER, KT_INPUTS_OUTER);
-  offer_range(&choices[KT_SPLIT], 0, nest->problem.threads > 1 ? KT_SPLIT_NONE : KT_SPLIT_COLUMNS);
-  offer_blocks(&choices[KT_BLOCK_ROWS], 16, mapping->rows * mapping->lines.points);
-  offer_blocks(&choices[KT_BLOCK_COLUMNS], 32, mapping->columns);
+  offer_range(&choices[KT_KNOB_ORDER], KT_WEIGHTS_OUTER, KT_INPUTS_OUTER);
+  offer_range(&choices[KT_KNOB_SPLIT], 0,
+              nest->problem.threads > 1 ? KT_SPLIT_NONE : KT_SPLIT_COLUMNS);
+  offer_blocks(&choices[KT_KNOB_BLOCK_ROWS], 16, mapping->rows * mapping->lines.points);
+  offer_blocks(&choices[KT_KNOB_BLOCK_COLUMNS], 32, mapping->columns);
   int64_t innermost =
       nest->axis_count > nest->spatial_count ? nest->extents[nest->axis_count - 1] : 1;
   for (int limit = 1; limit <= 8; limit++) {
-    kt_offer(&choices[KT_UNROLL], kt_divisor_up_to(innermost, limit));
+    kt_offer(&choices[KT_KNOB_UNROLL], kt_divisor_up_to(innermost, limit));
   }
-  offer_range(&choices[KT_PREFETCH_OUTPUT], 0, 1);
-  offer_range(&choices[KT_EPILOGUE], KT_UNROLLED_EPILOGUE, KT_LOOPED_EPILOGUE);
+  offer_range(&choices[KT_KNOB_PREFETCH_OUTPUT], 0, 1);
+  offer_range(&choices[KT_KNOB_EPILOGUE], KT_UNROLLED_EPILOGUE, KT_LOOPED_EPILOGUE);
   if (count > KT_WINDOW_KNOBS) offer_contractions(mapping, choices);
 }

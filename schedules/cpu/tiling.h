@@ -15,28 +15,26 @@
 #define KT_SCHEDULES_CPU_TILING_H
 
 #include "schedules/cpu/axis_mapping.h"
+#include "schedules/cpu/register_tile.h"
 #include "schedules/schedule.h"
-#include "schedules/summation.h"
-
-enum { KT_MOST_TILE = 32 };
 
 /* The knobs. A template that has only the first few leaves the others at 0. */
 enum {
-  KT_LANES,
-  KT_ROWS,    /* of a tile; a line is cut into tiles of this many rows or one fewer */
-  KT_VECTORS, /* across a tile */
-  KT_ORDER,
-  KT_SPLIT,         /* which blocks are outermost, and so divide the work among threads */
-  KT_BLOCK_ROWS,    /* in elements; 0: all, or a thread's share */
-  KT_BLOCK_COLUMNS, /* likewise */
-  KT_UNROLL,        /* of the innermost reduction loop */
-  KT_PREFETCH_OUTPUT,
-  KT_EPILOGUE,
+  KT_KNOB_LANES,
+  KT_KNOB_ROWS,    /* of a tile; a line is cut into tiles of this many rows or one fewer */
+  KT_KNOB_VECTORS, /* across a tile */
+  KT_KNOB_ORDER,
+  KT_KNOB_SPLIT,         /* which blocks are outermost, and so divide the work among threads */
+  KT_KNOB_BLOCK_ROWS,    /* in elements; 0: all, or a thread's share */
+  KT_KNOB_BLOCK_COLUMNS, /* likewise */
+  KT_KNOB_UNROLL,        /* of the innermost reduction loop */
+  KT_KNOB_PREFETCH_OUTPUT,
+  KT_KNOB_EPILOGUE,
   KT_WINDOW_KNOBS,
 
-  KT_DEPTH = KT_WINDOW_KNOBS, /* of a chunk, not counting the window; 0: all */
-  KT_PACKING,
-  KT_PREFETCH_WEIGHTS,
+  KT_KNOB_DEPTH = KT_WINDOW_KNOBS, /* of a chunk, not counting the window; 0: all */
+  KT_KNOB_PACKING,
+  KT_KNOB_PREFETCH,
   KT_TILING_KNOBS,
 };
 extern const kt_knob kt_tiling_knobs[KT_TILING_KNOBS];
@@ -54,15 +52,16 @@ enum {
   KT_PACK_NOTHING,
 };
 enum {
-  KT_FETCH_NOTHING,
-  KT_FETCH_NEXT_PANEL, /* spread evenly over the row tiles that use this one */
-  KT_FETCH_AHEAD,      /* a fixed distance ahead */
+  KT_PREFETCH_NOTHING,
+  KT_PREFETCH_NEXT_PANEL, /* spread evenly over the row tiles that use this one */
+  KT_PREFETCH_AHEAD,      /* a fixed distance ahead */
 };
 
 typedef struct kt_tiling {
   const kt_axis_mapping *mapping;
   int knobs[KT_TILING_KNOBS];
 
+  const kt_instruction *instruction;
   int width;          /* of a tile, in elements */
   int64_t line_tiles; /* in a line */
   int64_t row_tiles, column_tiles;
@@ -71,11 +70,11 @@ typedef struct kt_tiling {
   int64_t extents[KT_MOST_AXES]; /* of each reduction axis within a chunk */
 } kt_tiling;
 
-/* Fits the first `count` knobs, in place, and works out the rest. False if the tile is too large
- * for the registers. */
+/* Legalises the first `count` knobs, in place, and works out the rest. False if the tile is too
+ * large for the registers. */
 bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, kt_tiling *tiling);
 
-/* The same for knobs that are already fitted. */
+/* The same for knobs that are already legal. */
 kt_tiling kt_tiling_of(const kt_axis_mapping *mapping, const int *values, int count);
 
 /* Fills the choices of the first `count` knobs. */
@@ -87,10 +86,7 @@ int kt_epilogue_rows(const kt_tiling *tiling);
 /* The least size of part that needs no more parts than `size` does. */
 int64_t kt_balanced(int64_t total, int64_t size);
 
-/* Whether the totals and their operands fit the registers. */
-bool kt_tile_fits(const kt_target *target, int rows, int vectors);
-
-/* Fits a block's size in elements, where 0 means as large as can be, and returns the number of
+/* Legalises a block's size in elements, where 0 means as large as can be, and returns the number of
  * blocks: a multiple of `parts` if there are tiles enough. */
 int64_t kt_legalize_block(int *block, int64_t tiles, int tile_size, int64_t parts);
 

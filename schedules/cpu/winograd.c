@@ -56,7 +56,7 @@ static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_kno
   kt_offer(&choices[SPLIT], KT_SPLIT_ROWS);
   if (nest->problem.threads > 1) kt_offer(&choices[SPLIT], KT_SPLIT_COLUMNS);
   for (int unroll = 1; unroll <= 4; unroll *= 2) kt_offer(&choices[UNROLL], unroll);
-  for (int kind = 0; kind <= KT_FETCH_AHEAD; kind++) kt_offer(&choices[PREFETCH], kind);
+  for (int kind = 0; kind <= KT_PREFETCH_AHEAD; kind++) kt_offer(&choices[PREFETCH], kind);
   return kt_duplicate(arena, &s, sizeof s);
 }
 
@@ -86,7 +86,8 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
       (int)kt_balanced(vectors, kt_bounded(values[VECTORS], 1, KT_MOST_TILE));
   plan->rows = values[ROWS] =
       (int)kt_balanced(plan->patches, kt_bounded(values[ROWS], 1, KT_MOST_TILE));
-  if (!kt_tile_fits(target, plan->rows, plan->vectors)) return false;
+  if (!kt_tile_fits(target, &kt_instructions[KT_PLAIN_MULTIPLY_ADD], plan->rows, plan->vectors))
+    return false;
   plan->width = plan->vectors * plan->lanes;
   plan->row_tiles = kt_ceil_quotient(plan->patches, plan->rows);
   plan->column_tiles = kt_ceil_quotient(vectors, plan->vectors);
@@ -124,9 +125,15 @@ static kt_winograd_plan legal_plan(const analysis *s, const int *values) {
   return plan;
 }
 
-/* Of one patch and one vector of channels. */
+/* Empirical: the output's transform makes fewer values than it takes; and half of the traffic of
+ * activations hides under the transforms. */
+#define OUTPUT_TRANSFORM_SHARE 0.8
+#define UNHIDDEN_TRAFFIC 0.5
+
+/* Of one patch and one vector of channels. Counted: over the two passes a point takes three loads
+ * and stores, and an addition for each pair of opposite interpolation points. */
 static double transform_cycles(const kt_winograd_plan *plan) {
-  return plan->points * (1.5 + 0.5 * (plan->sides[0].pairs + plan->sides[1].pairs));
+  return plan->points * KT_PORT_CYCLES * (3 + (plan->sides[0].pairs + plan->sides[1].pairs));
 }
 
 /* Of all the products of one block and one column tile. */
@@ -134,14 +141,16 @@ static double product_cycles(const kt_winograd_plan *plan, double tiles) {
   const kt_target *target = plan->filter->nest->problem.target;
   double rows = (double)plan->patches / (double)plan->row_tiles, totals = rows * plan->vectors;
   double channels = (double)plan->filter->channels.points;
-  double loads = (rows + plan->vectors * (plan->prefetch == KT_FETCH_AHEAD ? 2 : 1)) / 2;
-  double step =
-      fmax(totals * (target->has_fma ? 0.5 : 1), fmax(loads, KT_ARITHMETIC_LATENCY * 1.15));
-  step += 0.12 * loads + 0.3 / plan->unroll + 0.004 * plan->unroll * totals;
+  double loads =
+      (rows + plan->vectors * (plan->prefetch == KT_PREFETCH_AHEAD ? 2 : 1)) * KT_PORT_CYCLES;
+  double step = fmax(totals * (target->has_fma ? 1 : 2) * KT_PORT_CYCLES,
+                     fmax(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
+  step += KT_LOAD_INTERFERENCE * loads + KT_LOOP_BRANCH_CYCLES / plan->unroll +
+          KT_CODE_SIZE_CYCLES * plan->unroll * totals;
   double missed = kt_miss_rate(4 * channels * (plan->width + 2 * rows), target->device.caches[0]);
   double bytes = 4 * (plan->width * fmax(missed, 1 / tiles) + rows);
   return plan->points * tiles *
-         (channels * kt_overlapped(step, bytes / KT_LEVEL_2_RATE) + 14 + totals);
+         (channels * kt_overlapped(step, bytes / KT_LEVEL_2_RATE) + KT_TILE_START_CYCLES + totals);
 }
 
 static double estimate(const void *given, const int *values) {
@@ -165,17 +174,19 @@ static double estimate(const void *given, const int *values) {
   fetching +=
       tasks * spilt * (inputs * (column_tiles + 1) + 2 * products * column_tiles) / KT_SHARED_RATE;
   double multiplying = tasks * column_tiles * product_cycles(&plan, tiles);
-  double hiding = plan.prefetch == KT_FETCH_NEXT_PANEL ? multiplying : multiplying / tiles;
-  double cycles =
-      multiplying - hiding + kt_overlapped(hiding, fetching * (plan.prefetch ? 1 : 1.15));
+  double hiding = plan.prefetch == KT_PREFETCH_NEXT_PANEL ? multiplying : multiplying / tiles;
+  double cycles = multiplying - hiding +
+                  kt_overlapped(hiding, fetching * (plan.prefetch ? 1 : KT_UNPREFETCHED_SLOWDOWN));
 
   double outputs = plan.sides[0].outputs * plan.sides[1].outputs;
-  cycles += tasks * patches *
-            (transform_cycles(&plan) * (ceil(channels / plan.lanes) + 0.8 * vectors) +
-             vectors * outputs * (s->result.loads + s->result.arithmetic));
+  cycles +=
+      tasks * patches *
+      (transform_cycles(&plan) * (ceil(channels / plan.lanes) + OUTPUT_TRANSFORM_SHARE * vectors) +
+       vectors * outputs * (s->result.loads + s->result.arithmetic));
   double share = tasks * patches / (double)plan.patches;
   double data = share * (s->input_bytes + s->result_bytes / (double)plan.column_blocks);
-  cycles += 0.5 * data * kt_miss_rate(data + inputs + products, cache) / KT_SHARED_RATE;
+  cycles +=
+      UNHIDDEN_TRAFFIC * data * kt_miss_rate(data + inputs + products, cache) / KT_SHARED_RATE;
   if (problem->threads > 1) cycles += KT_BARRIER_CYCLES;
   return cycles / KT_CYCLES_PER_SECOND;
 }

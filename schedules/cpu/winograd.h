@@ -18,7 +18,7 @@ typedef struct kt_winograd_plan {
   const kt_filter *filter;
   kt_winograd sides[2];
   int lanes, rows, vectors, unroll; /* of the register tile; the last row tiles have a row fewer */
-  int prefetch;                     /* KT_FETCH_... */
+  int prefetch;                     /* KT_PREFETCH_... */
   bool splits_columns;              /* among the threads; otherwise patches */
 
   int points, width;

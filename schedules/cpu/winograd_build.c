@@ -2,21 +2,22 @@
  * small buffer between them, since a patch does not fit the registers. */
 #include "schedules/cpu/tiling.h"
 #include "schedules/cpu/winograd.h"
+#include "schedules/scope.h"
 
 enum { LINE = 16, AHEAD = 768 }; /* in floats */
 
 /* [point][patch][channel or column] */
-typedef struct store {
+typedef struct patch_buffer {
   int buffer;
   int64_t row, plane;
-} store;
+} patch_buffer;
 
-typedef struct site {
+typedef struct winograd_state {
   kt_builder *b;
   const kt_winograd_plan *plan;
-  store inputs, products;
+  patch_buffer inputs, products;
   int between; /* the buffer of a transform's first pass */
-  int aside;   /* and that of a tile's totals, between the blocks of a long sum */
+  int spill;   /* and that of a tile's totals, between the blocks of a long sum */
   kt_summation summation;
 
   const kt_expr *first_tile, *end_tile, *first_patch, *end_patch; /* of the block */
@@ -24,7 +25,7 @@ typedef struct site {
   const kt_expr *patch; /* within the block */
   const kt_expr *corner[2];
   kt_point point;
-} site;
+} winograd_state;
 
 /* An odd number of cache lines, so that strided accesses spread over all the cache's sets. */
 static int64_t odd_lines(int64_t floats) {
@@ -37,23 +38,23 @@ static int add_scratch(kt_builder *b, int64_t floats) {
              .storage = KT_SHARED, .dtype = KT_FLOAT32, .elements = floats, .is_written = true});
 }
 
-static store add_store(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
+static patch_buffer add_patch_buffer(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
   int64_t plane = odd_lines(row * plan->block_patches);
-  return (store){.buffer = add_scratch(b, plane * plan->points), .row = row, .plane = plane};
+  return (patch_buffer){.buffer = add_scratch(b, plane * plan->points), .row = row, .plane = plane};
 }
 
-static const kt_expr *index_in(const site *s, const store *in, const kt_expr *point,
-                               const kt_expr *patch, const kt_expr *element) {
+static const kt_expr *index_in(const winograd_state *s, const patch_buffer *in,
+                               const kt_expr *point, const kt_expr *patch, const kt_expr *element) {
   return kt_step(s->b->pool, point, in->plane, kt_step(s->b->pool, patch, in->row, element));
 }
 
 /* Vector number `vector` of something that holds whole vectors. */
-static const kt_expr *lanes_of(const site *s, const kt_expr *vector) {
+static const kt_expr *lanes_of(const winograd_state *s, const kt_expr *vector) {
   return kt_step(s->b->pool, vector, s->plan->lanes, kt_lane(s->b, s->plan->lanes));
 }
 
 /* Point (y, x), as its number. */
-static const kt_expr *point_at(const site *s, const kt_expr *y, const kt_expr *x) {
+static const kt_expr *point_at(const winograd_state *s, const kt_expr *y, const kt_expr *x) {
   return kt_step(s->b->pool, y, s->plan->sides[1].points, x);
 }
 
@@ -62,13 +63,13 @@ static void hold(kt_builder *b, const kt_expr **values, int count) {
   for (int i = 0; i < count; i++) values[i] = kt_local(b, values[i], true);
 }
 
-static void set_pixel(site *s, const kt_expr *y, const kt_expr *x) {
+static void set_pixel(winograd_state *s, const kt_expr *y, const kt_expr *x) {
   s->point.at[s->plan->filter->pixels[0]] = kt_add(s->b->pool, s->corner[0], y);
   s->point.at[s->plan->filter->pixels[1]] = kt_add(s->b->pool, s->corner[1], x);
 }
 
-/* Opens the loop over the block's patches; close it with end_patches. */
-static void for_patches(site *s) {
+/* Opens the loop over the block's patches. */
+static void for_patches(winograd_state *s) {
   kt_builder *b = s->b;
   const kt_winograd_plan *plan = s->plan;
   const kt_expr *number = kt_for(b, s->first_patch, s->end_patch);
@@ -83,27 +84,24 @@ static void for_patches(site *s) {
   s->patch = kt_sub(b->pool, number, s->first_patch);
 }
 
-static void end_patches(const site *s) {
-  for (int i = 0; i < 4; i++) kt_end(s->b);
-}
-
-static void transform_down(site s, bool is_inside) {
+static void transform_down(winograd_state s, bool is_inside) {
   kt_builder *b = s.b;
   const kt_winograd *sides = s.plan->sides;
   const kt_expr *from[KT_MOST_WINOGRAD_POINTS], *to[KT_MOST_WINOGRAD_POINTS];
-  const kt_expr *x = kt_for_range(b, 0, sides[1].points);
-  for (int y = 0; y < sides[0].points; y++) {
-    set_pixel(&s, kt_int(b->pool, y), x);
-    from[y] = kt_filter_input(b, s.plan->filter, s.point, is_inside);
+  const kt_expr *x;
+  KT_WITHIN(b, x = kt_for_range(b, 0, sides[1].points)) {
+    for (int y = 0; y < sides[0].points; y++) {
+      set_pixel(&s, kt_int(b->pool, y), x);
+      from[y] = kt_filter_input(b, s.plan->filter, s.point, is_inside);
+    }
+    kt_transform_inputs(b->pool, &sides[0], from, to);
+    for (int y = 0; y < sides[0].points; y++) {
+      kt_store(b, s.between, lanes_of(&s, point_at(&s, kt_int(b->pool, y), x)), to[y]);
+    }
   }
-  kt_transform_inputs(b->pool, &sides[0], from, to);
-  for (int y = 0; y < sides[0].points; y++) {
-    kt_store(b, s.between, lanes_of(&s, point_at(&s, kt_int(b->pool, y), x)), to[y]);
-  }
-  kt_end(b);
 }
 
-static void read_row(const site *s, const kt_expr *y, const kt_expr **values) {
+static void read_row(const winograd_state *s, const kt_expr *y, const kt_expr **values) {
   int count = s->plan->sides[1].points;
   for (int x = 0; x < count; x++) {
     const kt_expr *point = point_at(s, y, kt_int(s->b->pool, x));
@@ -112,192 +110,205 @@ static void read_row(const site *s, const kt_expr *y, const kt_expr **values) {
   hold(s->b, values, count);
 }
 
-static void transform_channels(site s, const kt_expr *vector, int64_t active,
+static void transform_channels(winograd_state s, const kt_expr *vector, int64_t active,
                                const kt_expr *is_inside) {
   kt_builder *b = s.b;
   const kt_winograd_plan *plan = s.plan;
   kt_place_axes(b->pool, plan->filter->nest, &plan->filter->channels,
                 kt_step(b->pool, vector, plan->lanes, kt_lane(b, active)), &s.point);
-  kt_if(b, is_inside);
-  transform_down(s, true);
-  kt_else(b);
-  transform_down(s, false);
-  kt_end(b);
+  KT_WITHIN(b, kt_if(b, is_inside)) {
+    transform_down(s, true);
+    kt_else(b);
+    transform_down(s, false);
+  }
 
   const kt_expr *from[KT_MOST_WINOGRAD_POINTS], *to[KT_MOST_WINOGRAD_POINTS];
-  const kt_expr *y = kt_for_range(b, 0, plan->sides[0].points);
-  read_row(&s, y, from);
-  kt_transform_inputs(b->pool, &plan->sides[1], from, to);
-  for (int x = 0; x < plan->sides[1].points; x++) {
-    const kt_expr *point = point_at(&s, y, kt_int(b->pool, x));
-    kt_store(b, s.inputs.buffer, index_in(&s, &s.inputs, point, s.patch, lanes_of(&s, vector)),
-             to[x]);
+  const kt_expr *y;
+  KT_WITHIN(b, y = kt_for_range(b, 0, plan->sides[0].points)) {
+    read_row(&s, y, from);
+    kt_transform_inputs(b->pool, &plan->sides[1], from, to);
+    for (int x = 0; x < plan->sides[1].points; x++) {
+      const kt_expr *point = point_at(&s, y, kt_int(b->pool, x));
+      kt_store(b, s.inputs.buffer, index_in(&s, &s.inputs, point, s.patch, lanes_of(&s, vector)),
+               to[x]);
+    }
   }
-  kt_end(b);
 }
 
-static void transform_inputs(site s) {
+static const kt_expr *is_patch_inside(winograd_state s) {
+  kt_builder *b = s.b;
+  const kt_winograd *sides = s.plan->sides;
+  set_pixel(&s, kt_int(b->pool, 0), kt_int(b->pool, 0));
+  const kt_expr *first = kt_filter_covers(b, s.plan->filter, s.point);
+  set_pixel(&s, kt_int(b->pool, sides[0].points - 1), kt_int(b->pool, sides[1].points - 1));
+  return kt_and(b->pool, first, kt_filter_covers(b, s.plan->filter, s.point));
+}
+
+static void transform_inputs(winograd_state s) {
   kt_builder *b = s.b;
   const kt_winograd_plan *plan = s.plan;
-  for_patches(&s);
-  set_pixel(&s, kt_int(b->pool, 0), kt_int(b->pool, 0));
-  const kt_expr *is_inside = kt_filter_covers(b, plan->filter, s.point);
-  set_pixel(&s, kt_int(b->pool, plan->sides[0].points - 1),
-            kt_int(b->pool, plan->sides[1].points - 1));
-  is_inside = kt_and(b->pool, is_inside, kt_filter_covers(b, plan->filter, s.point));
   int64_t whole = plan->filter->channels.points / plan->lanes;
   int64_t rest = plan->filter->channels.points % plan->lanes;
-  if (whole) {
-    transform_channels(s, kt_for_range(b, 0, whole), plan->lanes, is_inside);
-    kt_end(b);
+  KT_WITHIN(b, for_patches(&s)) {
+    const kt_expr *is_inside = is_patch_inside(s), *vector;
+    if (whole) {
+      KT_WITHIN(b, vector = kt_for_range(b, 0, whole))
+        transform_channels(s, vector, plan->lanes, is_inside);
+    }
+    if (rest) transform_channels(s, kt_int(b->pool, whole), rest, is_inside);
   }
-  if (rest) transform_channels(s, kt_int(b->pool, whole), rest, is_inside);
-  end_patches(&s);
 }
 
-static void prefetch_weights(const site *s, const kt_expr *panel, const kt_expr *channel,
-                             const kt_expr *turn) {
+/* One register tile of the product at one point. */
+typedef struct product {
+  const winograd_state *s;
+  const kt_expr *point, *row_tile, *first_patch;
+  const kt_expr *panel; /* where its weights start */
+} product;
+
+static const kt_expr *product_input(const void *context, const kt_expr *channel, int row) {
+  const product *p = context;
+  const winograd_state *s = p->s;
+  const kt_expr *patch = kt_offset(s->b->pool, p->first_patch, row);
+  return kt_read(s->b, s->inputs.buffer, index_in(s, &s->inputs, p->point, patch, channel), NULL);
+}
+
+static const kt_expr *product_weight(const void *context, const kt_expr *channel, int vector) {
+  const product *p = context;
+  const winograd_state *s = p->s;
+  kt_pool *pool = s->b->pool;
+  const kt_expr *index = kt_step(pool, channel, s->plan->width, lanes_of(s, kt_int(pool, vector)));
+  return kt_read(s->b, (int)s->plan->filter->weight->number, kt_add(pool, p->panel, index), NULL);
+}
+
+static void prefetch_weights(const void *context, const kt_expr *channel) {
+  const product *p = context;
+  const winograd_state *s = p->s;
   kt_pool *pool = s->b->pool;
   const kt_winograd_plan *plan = s->plan;
-  if (plan->prefetch == KT_FETCH_NOTHING) return;
-  bool is_next = plan->prefetch == KT_FETCH_NEXT_PANEL;
+  if (plan->prefetch == KT_PREFETCH_NOTHING) return;
+  bool is_next = plan->prefetch == KT_PREFETCH_NEXT_PANEL;
   int64_t channels = plan->filter->channels.points;
   int64_t pace = kt_ceil_quotient(plan->width, is_next ? plan->row_tiles / plan->row_blocks : 1);
-  const kt_expr *progress = is_next ? kt_step(pool, turn, channels, channel) : channel;
-  const kt_expr *first =
-      kt_step(pool, progress, pace,
-              kt_offset(pool, panel, is_next ? kt_greater(channels * plan->width, AHEAD) : AHEAD));
+  const kt_expr *place_in_block = kt_sub(pool, p->row_tile, s->first_tile);
+  const kt_expr *progress = is_next ? kt_step(pool, place_in_block, channels, channel) : channel;
+  int64_t distance = is_next ? kt_greater(channels * plan->width, AHEAD) : AHEAD;
+  const kt_expr *first = kt_step(pool, progress, pace, kt_offset(pool, p->panel, distance));
   for (int64_t offset = 0; offset < pace * plan->unroll; offset += LINE) {
     kt_prefetch_at(s->b, (int)plan->filter->weight->number, kt_offset(pool, first, offset),
                    is_next ? KT_TO_LEVEL_2 : KT_TO_LEVEL_1);
   }
 }
 
-static const kt_expr *first_patch_of(const site *s, const kt_expr *row_tile) {
+static const kt_expr *first_patch_of(const winograd_state *s, const kt_expr *row_tile) {
   const kt_winograd_plan *plan = s->plan;
   const kt_expr *full = kt_int(s->b->pool, plan->patches - plan->row_tiles * (plan->rows - 1));
   return kt_step(s->b->pool, row_tile, plan->rows - 1,
                  kt_binary(s->b->pool, KT_MIN, row_tile, full));
 }
 
-static void multiply_tile(const site *s, const kt_expr *point, const kt_expr *row_tile, int rows) {
+static void multiply_tile(product p, int rows) {
+  const winograd_state *s = p.s;
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
   const kt_winograd_plan *plan = s->plan;
-  int vectors = plan->vectors, size = rows * vectors;
   int64_t channels = plan->filter->channels.points;
-  const kt_expr *totals[KT_MOST_TILE], *weights[KT_MOST_TILE], *inputs[KT_MOST_TILE];
-  const kt_expr *patch =
-      kt_let(b, kt_sub(pool, first_patch_of(s, row_tile), s->first_patch), 0, plan->block_patches);
-  const kt_expr *panel =
-      kt_scale(pool, kt_step(pool, s->column_tile, plan->points, point), channels * plan->width);
-  for (int i = 0; i < size; i++) totals[i] = kt_local(b, kt_float(pool, 0), true);
-  kt_sum sum = {
-      .b = b, .plan = s->summation, .totals = totals, .count = size, .scratch = &s->aside};
-  kt_begin_sum(&sum);
-  kt_sum_block block = kt_for_blocks(&sum, 0, channels / plan->unroll);
-  const kt_expr *round = kt_for_span(b, block.rounds);
-  for (int step = 0; step < plan->unroll; step++) {
-    const kt_expr *channel = kt_step(pool, round, plan->unroll, kt_int(pool, step));
-    if (step == 0) prefetch_weights(s, panel, channel, kt_sub(pool, row_tile, s->first_tile));
-    for (int v = 0; v < vectors; v++) {
-      const kt_expr *index = kt_step(pool, channel, plan->width, lanes_of(s, kt_int(pool, v)));
-      weights[v] = kt_read(b, (int)plan->filter->weight->number, kt_add(pool, panel, index), NULL);
-    }
-    /* The shorter side of the tile is innermost, and so is the one held in registers. */
-    for (int i = 0; i < size; i++) {
-      int row = vectors <= rows ? i / vectors : i % rows,
-          v = vectors <= rows ? i % vectors : i / rows;
-      const kt_expr *index = index_in(s, &s->inputs, point, kt_offset(pool, patch, row), channel);
-      if (v == 0) inputs[row] = kt_local(b, kt_read(b, s->inputs.buffer, index, NULL), true);
-      const kt_expr *total = totals[row * vectors + v];
-      kt_assign(b, total, kt_fused(pool, inputs[row], weights[v], total));
-    }
-  }
-  kt_end(b);
-  kt_end_blocks(&block);
-  kt_end_sum(&sum);
-  for (int i = 0; i < size; i++) {
-    const kt_expr *index = index_in(s, &s->products, point, kt_offset(pool, patch, i / vectors),
-                                    lanes_of(s, kt_int(pool, i % vectors)));
-    kt_store(b, s->products.buffer, index, totals[i]);
+  p.first_patch = kt_let(b, kt_sub(pool, first_patch_of(s, p.row_tile), s->first_patch), 0,
+                         plan->block_patches);
+  p.panel =
+      kt_scale(pool, kt_step(pool, s->column_tile, plan->points, p.point), channels * plan->width);
+  kt_register_tile tile = {.b = b,
+                           .instruction = &kt_instructions[KT_PLAIN_MULTIPLY_ADD],
+                           .rows = rows,
+                           .vectors = plan->vectors,
+                           .summation = s->summation,
+                           .spill = s->spill};
+  kt_tile_operands operands = {.context = &p,
+                               .input = product_input,
+                               .weight = product_weight,
+                               .prefetch = prefetch_weights};
+  kt_multiply_tile(&tile, &operands, channels, plan->unroll);
+  for (int i = 0; i < rows * tile.vectors; i++) {
+    const kt_expr *patch = kt_offset(pool, p.first_patch, i / tile.vectors);
+    const kt_expr *column = lanes_of(s, kt_int(pool, i % tile.vectors));
+    kt_store(b, s->products.buffer, index_in(s, &s->products, p.point, patch, column),
+             tile.totals[i]);
   }
   kt_end(b);
 }
 
-static void multiply(const site *s) {
+static void multiply(const winograd_state *s) {
   kt_builder *b = s->b;
   const kt_winograd_plan *plan = s->plan;
-  const kt_expr *point = kt_for_range(b, 0, plan->points);
-  const kt_expr *row_tile = kt_for(b, s->first_tile, s->end_tile);
   int64_t full = plan->patches - plan->row_tiles * (plan->rows - 1);
-  kt_if(b, kt_binary(b->pool, KT_LESS, row_tile, kt_int(b->pool, full)));
-  multiply_tile(s, point, row_tile, plan->rows);
-  kt_else(b);
-  if (full < plan->row_tiles) multiply_tile(s, point, row_tile, plan->rows - 1);
-  kt_end(b);
-  kt_end(b);
-  kt_end(b);
+  product p = {.s = s};
+  KT_WITHIN(b, p.point = kt_for_range(b, 0, plan->points)) {
+    KT_WITHIN(b, p.row_tile = kt_for(b, s->first_tile, s->end_tile)) {
+      kt_if(b, kt_binary(b->pool, KT_LESS, p.row_tile, kt_int(b->pool, full)));
+      multiply_tile(p, plan->rows);
+      kt_else(b);
+      if (full < plan->row_tiles) multiply_tile(p, plan->rows - 1);
+    }
+  }
 }
 
 /* `vector` counts within the column tile. */
-static void finish_columns(site s, const kt_expr *vector, int64_t active) {
+static void finish_columns(winograd_state s, const kt_expr *vector, int64_t active) {
   kt_builder *b = s.b;
   kt_pool *pool = b->pool;
   const kt_winograd *sides = s.plan->sides;
   const kt_filter *filter = s.plan->filter;
   const kt_expr *from[KT_MOST_WINOGRAD_POINTS], *to[KT_MOST_WINOGRAD_POINTS];
-  const kt_expr *x = kt_for_range(b, 0, sides[1].points);
-  for (int y = 0; y < sides[0].points; y++) {
-    const kt_expr *point = point_at(&s, kt_int(pool, y), x);
-    from[y] = kt_read(b, s.products.buffer,
-                      index_in(&s, &s.products, point, s.patch, lanes_of(&s, vector)), NULL);
+  const kt_expr *x, *y;
+  KT_WITHIN(b, x = kt_for_range(b, 0, sides[1].points)) {
+    for (int row = 0; row < sides[0].points; row++) {
+      const kt_expr *point = point_at(&s, kt_int(pool, row), x);
+      from[row] = kt_read(b, s.products.buffer,
+                          index_in(&s, &s.products, point, s.patch, lanes_of(&s, vector)), NULL);
+    }
+    hold(b, from, sides[0].points);
+    kt_transform_products(pool, &sides[0], from, to);
+    for (int row = 0; row < sides[0].outputs; row++) {
+      kt_store(b, s.between, lanes_of(&s, point_at(&s, kt_int(pool, row), x)), to[row]);
+    }
   }
-  hold(b, from, sides[0].points);
-  kt_transform_products(pool, &sides[0], from, to);
-  for (int y = 0; y < sides[0].outputs; y++) {
-    kt_store(b, s.between, lanes_of(&s, point_at(&s, kt_int(pool, y), x)), to[y]);
-  }
-  kt_end(b);
 
   const kt_expr *number = kt_let(b, kt_step(pool, s.column_tile, s.plan->vectors, vector), 0,
                                  (s.plan->columns - active) / s.plan->lanes);
   s.point.at[filter->column] = kt_step(pool, number, s.plan->lanes, kt_lane(b, active));
   const kt_expr *left =
       kt_sub(pool, kt_int(pool, filter->nest->extents[filter->pixels[0]]), s.corner[0]);
-  const kt_expr *y =
-      kt_for(b, kt_int(pool, 0), kt_binary(pool, KT_MIN, left, kt_int(pool, sides[0].outputs)));
-  read_row(&s, y, from);
-  kt_transform_products(pool, &sides[1], from, to);
-  for (int i = 0; i < sides[1].outputs; i++) {
-    set_pixel(&s, y, kt_int(pool, i));
-    kt_if(b,
-          kt_inside(pool, s.point.at[filter->pixels[1]], filter->nest->extents[filter->pixels[1]]));
-    kt_store_result(b, filter->nest, &s.point, to[i]);
-    kt_end(b);
+  const kt_expr *height = kt_binary(pool, KT_MIN, left, kt_int(pool, sides[0].outputs));
+  KT_WITHIN(b, y = kt_for(b, kt_int(pool, 0), height)) {
+    read_row(&s, y, from);
+    kt_transform_products(pool, &sides[1], from, to);
+    for (int i = 0; i < sides[1].outputs; i++) {
+      set_pixel(&s, y, kt_int(pool, i));
+      const kt_expr *exists =
+          kt_inside(pool, s.point.at[filter->pixels[1]], filter->nest->extents[filter->pixels[1]]);
+      KT_WITHIN(b, kt_if(b, exists)) kt_store_result(b, filter->nest, &s.point, to[i]);
+    }
   }
-  kt_end(b);
-  kt_end(b);
 }
 
-static void finish(site s) {
+static void transform_products(winograd_state s) {
   kt_builder *b = s.b;
   const kt_winograd_plan *plan = s.plan;
-  for_patches(&s);
-  const kt_expr *vectors = kt_int(b->pool, plan->vectors);
+  const kt_expr *vector, *vectors = kt_int(b->pool, plan->vectors);
   const kt_expr *whole =
       kt_step(b->pool, s.column_tile, -plan->vectors, kt_int(b->pool, plan->columns / plan->lanes));
-  if (plan->columns >= plan->lanes) {
-    finish_columns(s, kt_for(b, kt_int(b->pool, 0), kt_binary(b->pool, KT_MIN, whole, vectors)),
-                   plan->lanes);
-    kt_end(b);
+  KT_WITHIN(b, for_patches(&s)) {
+    if (plan->columns >= plan->lanes) {
+      const kt_expr *end = kt_binary(b->pool, KT_MIN, whole, vectors);
+      KT_WITHIN(b, vector = kt_for(b, kt_int(b->pool, 0), end))
+        finish_columns(s, vector, plan->lanes);
+    }
+    if (plan->columns % plan->lanes) {
+      KT_WITHIN(b, kt_if(b, kt_binary(b->pool, KT_LESS, whole, vectors))) {
+        finish_columns(s, whole, plan->columns % plan->lanes);
+      }
+    }
   }
-  if (plan->columns % plan->lanes) {
-    kt_if(b, kt_binary(b->pool, KT_LESS, whole, vectors));
-    finish_columns(s, whole, plan->columns % plan->lanes);
-    kt_end(b);
-  }
-  end_patches(&s);
 }
 
 void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
@@ -305,15 +316,15 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   kt_buffer *weight = &b->routine->buffers.items[plan->filter->weight->number];
   weight->packing = kt_filter_packing(plan->filter, plan->sides, plan->width);
   weight->elements = kt_packed_elements(&weight->packing);
-  site s = {.b = b, .plan = plan};
+  winograd_state s = {.b = b, .plan = plan};
   s.between = add_scratch(b, (int64_t)plan->points * plan->lanes);
-  s.inputs = add_store(b, plan, odd_lines(plan->filter->channels.points));
-  s.products = add_store(b, plan, plan->width);
+  s.inputs = add_patch_buffer(b, plan, odd_lines(plan->filter->channels.points));
+  s.products = add_patch_buffer(b, plan, plan->width);
   int64_t rounds = plan->filter->channels.points / plan->unroll;
   s.summation =
       kt_plan_summation(plan->filter->nest,
                         &(kt_sum_loops){.count = 1, .extents = &rounds, .unrolled = plan->unroll});
-  if (s.summation.loop >= 0) s.aside = add_scratch(b, (int64_t)plan->rows * plan->width);
+  if (s.summation.loop >= 0) s.spill = add_scratch(b, (int64_t)plan->rows * plan->width);
 
   const kt_expr *task =
       kt_begin_kernel(b, plan->row_blocks * plan->column_blocks, 0, plan->lanes)->task;
@@ -326,8 +337,8 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   s.first_patch = kt_let(b, first_patch_of(&s, s.first_tile), 0, plan->patches - 1);
   s.end_patch = kt_let(b, first_patch_of(&s, s.end_tile), 1, plan->patches);
   transform_inputs(s);
-  s.column_tile = kt_for(b, columns.begin, columns.end);
-  multiply(&s);
-  finish(s);
-  for (int i = 0; i < 5; i++) kt_end(b);
+  KT_WITHIN(b, s.column_tile = kt_for(b, columns.begin, columns.end)) {
+    multiply(&s);
+    transform_products(s);
+  }
 }

@@ -5,6 +5,29 @@
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/tiling.h"
 
+/* Counted in the generated code. */
+#define LOOP_INSTRUCTIONS 3.0 /* two pointers move, and a fused compare and branch */
+#define JOIN_CYCLES 2.5       /* a partial sum is stored, loaded and added */
+#define SPILL_CYCLES 0.75     /* a total is stored and loaded, partly under the epilogue */
+#define COPY_CYCLES 2.0       /* the store of a panel's vector, and the loop around it */
+
+/* Empirical, as schedules/cpu/core.h means it. */
+#define CONFLICT_SLOWDOWN 0.3   /* for each row that a cache set has no way for */
+#define WAYS_FOR_OTHERS 3       /* of a set: for the panel, the output and the stack */
+#define SLIDING_RELOADS 1.3     /* an input of a sliding window is loaded this often */
+#define UNPACKED_SLOWDOWN 1.5   /* of a panel's loads, whose steps lie far apart */
+#define SHORT_LOOP_END_CYCLES 3 /* where the branch predictor can count the rounds */
+#define PREDICTED_ROUNDS 64
+#define MOST_EPILOGUE_REGISTERS 12
+#define SHORT_EPILOGUE_CYCLES 1.5 /* up to which it needs no registers to speak of */
+#define SPILL_SLOWDOWN 0.05
+#define PREFETCHED_OUTPUT_SHARE 0.8 /* of the output's traffic, which prefetching leaves showing   \
+                                     */
+#define STRIDED_SLOWDOWN 0.5        /* of traffic in narrow strips, when they are far apart */
+#define LEAST_SPREAD 0.1
+#define UNHIDDEN_TRAFFIC 0.4 /* as KT_UNHIDDEN_SHARE; activations come in bursts */
+#define BLOCK_START_CYCLES 20
+
 static const kt_target *target_of(const kt_tiling *t) {
   return t->mapping->nest->problem.target;
 }
@@ -28,7 +51,7 @@ static footprint footprint_of(const kt_tiling *t) {
   f.panel = mapping->panel ? 4.0 * (double)t->steps * t->width : 0;
   f.tile_input = mapping->input_bytes / share;
   f.block_input = f.tile_input * f.rows;
-  f.tile_output = 4.0 * t->knobs[KT_ROWS] * t->width;
+  f.tile_output = 4.0 * t->knobs[KT_KNOB_ROWS] * t->width;
   return f;
 }
 
@@ -37,38 +60,41 @@ static double conflict_factor(const kt_tiling *t, double rows) {
   int64_t stride = t->mapping->row_stride;
   double sets = stride == 0 || stride % 256 ? 64 : stride % 512 ? 4 : stride % 1024 ? 2 : 1;
   double ways = (double)target_of(t)->device.caches[0] / 4096;
-  return 1 + 0.3 * larger(0, rows / sets - (ways - 3));
+  return 1 + CONFLICT_SLOWDOWN * larger(0, rows / sets - (ways - WAYS_FOR_OTHERS));
 }
 
 static double step_cycles(const kt_tiling *t, const footprint *f, double rows, double vectors) {
   const kt_axis_mapping *mapping = t->mapping;
   const kt_target *target = target_of(t);
-  double totals = rows * vectors, unroll = t->knobs[KT_UNROLL];
+  double totals = rows * vectors, unroll = t->knobs[KT_KNOB_UNROLL];
   double terms = mapping->is_contraction ? rows : totals;
   bool slides = mapping->slides && unroll > 1;
-  double loads =
-      mapping->term_work.loads * (slides ? vectors * (rows * 1.3 + unroll) / unroll : terms);
-  double arithmetic = totals * (mapping->panel && !target->has_fma ? 1 : 0.5) +
+  double loads = mapping->term_work.loads *
+                 (slides ? vectors * (rows * SLIDING_RELOADS + unroll) / unroll : terms);
+  double arithmetic = totals * (mapping->panel && !target->has_fma ? 2 : 1) * KT_PORT_CYCLES +
                       terms * mapping->term_work.arithmetic;
-  if (t->knobs[KT_PACKING] == KT_PACK_NOTHING) {
-    loads += vectors * mapping->panel_work.loads * 1.5;
+  if (t->knobs[KT_KNOB_PACKING] == KT_PACK_NOTHING) {
+    loads += vectors * mapping->panel_work.loads * UNPACKED_SLOWDOWN;
     arithmetic += vectors * mapping->panel_work.arithmetic;
   } else {
-    loads += vectors * 0.5;
+    loads += vectors * KT_PORT_CYCLES;
   }
-  if (slides && totals + unroll + 1 > target->registers) loads += totals * 0.5;
-  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD) loads += vectors * 0.5;
-  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) loads += 0.5 / unroll;
+  if (slides && totals + unroll + 1 > target->registers) loads += totals * KT_PORT_CYCLES;
+  if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_AHEAD) loads += vectors * KT_PORT_CYCLES;
+  if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_NEXT_PANEL) loads += KT_PORT_CYCLES / unroll;
 
-  double issue = (2 * arithmetic + 2 * loads + 3 / unroll) / 4;
-  double cycles = larger(larger(arithmetic, issue), larger(loads, KT_ARITHMETIC_LATENCY * 1.15));
-  cycles += 0.12 * loads + 0.3 / unroll + 0.004 * unroll * totals;
+  double issue =
+      ((arithmetic + loads) / KT_PORT_CYCLES + LOOP_INSTRUCTIONS / unroll) / KT_ISSUE_WIDTH;
+  double cycles =
+      larger(larger(arithmetic, issue), larger(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
+  cycles += KT_LOAD_INTERFERENCE * loads + KT_LOOP_BRANCH_CYCLES / unroll +
+            KT_CODE_SIZE_CYCLES * unroll * totals;
 
-  bool keeps_panel = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
+  bool keeps_panel = t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER;
   double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
   double missed = kt_miss_rate(resident, target->device.caches[0]);
   double bytes =
-      mapping->panel ? 4 * vectors * t->knobs[KT_LANES] * larger(missed, 1 / f->rows) : 0;
+      mapping->panel ? 4 * vectors * t->knobs[KT_KNOB_LANES] * larger(missed, 1 / f->rows) : 0;
   double shared = keeps_panel || !mapping->is_contraction ? 1 : f->columns;
   bytes += 2 * f->tile_input / (double)t->steps / shared;
   return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
@@ -80,33 +106,35 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors
   double rows = (double)mapping->rows / (double)t->line_tiles, totals = rows * vectors;
   double chunks = (double)t->chunks, steps = nest->reducer ? (double)t->steps * chunks : 0;
   int64_t innermost = nest->axis_count > nest->spatial_count ? t->extents[nest->axis_count - 1] : 1;
-  double loop_ends = innermost == t->knobs[KT_UNROLL]       ? 1
-                     : innermost / t->knobs[KT_UNROLL] > 64 ? 12
-                                                            : 3;
+  double loop_ends = innermost == t->knobs[KT_KNOB_UNROLL] ? 1
+                     : innermost / t->knobs[KT_KNOB_UNROLL] > PREDICTED_ROUNDS
+                         ? KT_MISPREDICTION_CYCLES
+                         : SHORT_LOOP_END_CYCLES;
   double cycles = steps * (step_cycles(t, f, rows, vectors) + loop_ends / (double)innermost);
-  cycles += chunks * 14 + (chunks - 1) * totals * 2.5;
+  cycles += chunks * KT_TILE_START_CYCLES + (chunks - 1) * totals * JOIN_CYCLES;
   cycles += totals * (mapping->result_work.loads + mapping->result_work.arithmetic);
   /* An epilogue without registers to spare makes the allocator spill totals in the loop above. */
   double crowding = totals + mapping->result_work.loads * vectors +
-                    fmin(12, 2 * mapping->result_work.arithmetic) - target_of(t)->registers;
-  if (t->knobs[KT_EPILOGUE] == KT_LOOPED_EPILOGUE) {
-    cycles += 0.75 * totals;
-  } else if (crowding > 0 && mapping->result_work.arithmetic > 1.5) {
-    cycles += totals + 0.05 * cycles;
+                    fmin(MOST_EPILOGUE_REGISTERS, 2 * mapping->result_work.arithmetic) -
+                    target_of(t)->registers;
+  if (t->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE) {
+    cycles += SPILL_CYCLES * totals;
+  } else if (crowding > 0 && mapping->result_work.arithmetic > SHORT_EPILOGUE_CYCLES) {
+    cycles += totals + SPILL_SLOWDOWN * cycles;
   }
-  return cycles + (t->knobs[KT_PREFETCH_OUTPUT] ? totals : 0);
+  return cycles + (t->knobs[KT_KNOB_PREFETCH_OUTPUT] ? totals : 0);
 }
 
 static double arithmetic_cycles(const kt_tiling *t, const footprint *f) {
   const kt_axis_mapping *mapping = t->mapping;
-  int vectors = t->knobs[KT_VECTORS];
-  int64_t all = kt_ceil_quotient(mapping->columns, t->knobs[KT_LANES]), whole = all / vectors;
+  int vectors = t->knobs[KT_KNOB_VECTORS];
+  int64_t all = kt_ceil_quotient(mapping->columns, t->knobs[KT_KNOB_LANES]), whole = all / vectors;
   double across = (double)whole * tile_cycles(t, f, vectors);
   if (all % vectors) across += tile_cycles(t, f, (double)(all % vectors));
   double cycles = across * (double)t->row_tiles;
-  if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
+  if (t->knobs[KT_KNOB_PACKING] == KT_PACK_SCRATCH) {
     double copies = (double)(all * t->steps * t->chunks * t->row_blocks);
-    cycles += copies * (mapping->panel_work.loads + mapping->panel_work.arithmetic + 2);
+    cycles += copies * (mapping->panel_work.loads + mapping->panel_work.arithmetic + COPY_CYCLES);
   }
   return cycles * (double)mapping->batches.points;
 }
@@ -127,9 +155,9 @@ static double busiest_share(int64_t outer, int64_t tiles, int64_t blocks, int64_
 static shares shares_of(const kt_tiling *t) {
   int threads = t->mapping->nest->problem.threads;
   int64_t batches = t->mapping->batches.points, strips = batches * t->column_blocks;
-  if (threads == 1 || t->knobs[KT_SPLIT] == KT_SPLIT_NONE)
+  if (threads == 1 || t->knobs[KT_KNOB_SPLIT] == KT_SPLIT_NONE)
     return (shares){.work = 1, .rows = 1, .columns = 1};
-  if (t->knobs[KT_SPLIT] == KT_SPLIT_ROWS) {
+  if (t->knobs[KT_KNOB_SPLIT] == KT_SPLIT_ROWS) {
     double work = busiest_share(1, t->row_tiles, t->row_blocks, strips, threads);
     double rows = larger(work, 1 / (double)t->row_blocks);
     return (shares){.work = work, .rows = rows, .columns = work / rows};
@@ -146,19 +174,19 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
   double bytes = mapping->panel_bytes * share->columns,
          visits = larger(1, (double)t->row_blocks * share->rows);
   double block = f->panel * f->columns, inputs = f->block_input * (double)t->chunks;
-  double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? block * (double)t->chunks : bytes;
+  double between = t->knobs[KT_KNOB_SPLIT] == KT_SPLIT_COLUMNS ? block * (double)t->chunks : bytes;
   int64_t cache = target_of(t)->device.caches[1];
   double again = (visits - 1) * kt_miss_rate(between + inputs, cache);
-  double near = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER ? f->panel : block;
+  double near = t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER ? f->panel : block;
   double thrash = visits * (f->rows - 1) * kt_miss_rate(near, cache);
   double first = bytes / (mapping->can_pack ? KT_MEMORY_RATE : KT_SHARED_RATE);
   double later = bytes * (again + thrash) / KT_SHARED_RATE;
-  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) {
+  if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_NEXT_PANEL) {
     double unfetched = f->panel / KT_MEMORY_RATE;
     return kt_overlapped(busy, first + later) - busy + unfetched + bytes * thrash / KT_SHARED_RATE;
   }
   double tile = busy / (visits * f->rows) * (1 + again + thrash);
-  double slowness = t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD ? 1 : 1.15;
+  double slowness = t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_AHEAD ? 1 : KT_UNPREFETCHED_SLOWDOWN;
   return kt_overlapped(tile, (first + later) * slowness) - tile;
 }
 
@@ -166,18 +194,20 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
 static double activation_traffic(const kt_tiling *t, const footprint *f, const shares *share) {
   const kt_axis_mapping *mapping = t->mapping;
   int64_t cache = target_of(t)->device.caches[1];
-  bool keeps_panel = t->knobs[KT_ORDER] == KT_WEIGHTS_OUTER;
+  bool keeps_panel = t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER;
   bool splits_input = !mapping->is_contraction || mapping->batches.points > 1;
   double input = mapping->input_bytes * (splits_input ? share->work : share->rows);
   double results = mapping->result_bytes * share->work;
   double far = kt_miss_rate(input + results, cache);
-  double bytes = results * far * (t->knobs[KT_PREFETCH_OUTPUT] ? 0.8 : 1) + input * far;
-  if (t->knobs[KT_SPLIT] != KT_SPLIT_ROWS && mapping->nest->problem.threads > 1) bytes += input / 2;
+  double bytes = results * far * (t->knobs[KT_KNOB_PREFETCH_OUTPUT] ? PREFETCHED_OUTPUT_SHARE : 1) +
+                 input * far;
+  if (t->knobs[KT_KNOB_SPLIT] != KT_SPLIT_ROWS && mapping->nest->problem.threads > 1)
+    bytes += input / 2;
   double block = f->block_input * (double)t->chunks + f->rows * f->tile_output;
   if (mapping->is_contraction) {
     double passes = keeps_panel ? f->columns - 1 : 0;
     double blocks = larger(1, (double)t->column_blocks * share->columns) - 1;
-    double between = t->knobs[KT_SPLIT] == KT_SPLIT_COLUMNS ? input : block;
+    double between = t->knobs[KT_KNOB_SPLIT] == KT_SPLIT_COLUMNS ? input : block;
     bytes +=
         input * (blocks + 1) * passes * kt_miss_rate(block + f->panel * (double)t->chunks, cache);
     bytes +=
@@ -188,9 +218,10 @@ static double activation_traffic(const kt_tiling *t, const footprint *f, const s
   /* A pass that takes a narrow strip of each row defeats the hardware's prefetching. */
   bool is_strided = t->column_tiles > 1 && (keeps_panel || t->column_blocks > 1) &&
                     mapping->row_stride > t->width;
-  double spread = is_strided ? 0.1 + kt_miss_rate(block * f->columns, cache / 8) : 0;
-  return bytes / KT_SHARED_RATE * (1 + 0.5 * spread) +
-         (results + (mapping->is_contraction ? 0 : input)) / KT_LEVEL_2_RATE * (1 + 0.5 * spread);
+  double spread = is_strided ? LEAST_SPREAD + kt_miss_rate(block * f->columns, cache / 8) : 0;
+  return bytes / KT_SHARED_RATE * (1 + STRIDED_SLOWDOWN * spread) +
+         (results + (mapping->is_contraction ? 0 : input)) / KT_LEVEL_2_RATE *
+             (1 + STRIDED_SLOWDOWN * spread);
 }
 
 double kt_estimate_tiling(const kt_tiling *t) {
@@ -198,10 +229,10 @@ double kt_estimate_tiling(const kt_tiling *t) {
   shares share = shares_of(t);
   double busy = arithmetic_cycles(t, &f) * share.work;
   double traffic = activation_traffic(t, &f, &share);
-  double cycles = larger(busy, traffic) + 0.4 * (busy < traffic ? busy : traffic);
+  double cycles = larger(busy, traffic) + UNHIDDEN_TRAFFIC * (busy < traffic ? busy : traffic);
   if (t->mapping->panel) cycles += weight_wait(t, &f, &share, busy);
-  cycles +=
-      20 * share.work * (double)(t->row_blocks * t->column_blocks * t->mapping->batches.points);
+  cycles += BLOCK_START_CYCLES * share.work *
+            (double)(t->row_blocks * t->column_blocks * t->mapping->batches.points);
   if (share.work < 1) cycles += KT_BARRIER_CYCLES;
   return cycles / KT_CYCLES_PER_SECOND;
 }

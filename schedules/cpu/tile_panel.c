@@ -16,7 +16,7 @@ static int64_t source_stride(const kt_axis_mapping *mapping, int axis) {
 
 /* The columns that lie together at each step. */
 static int strip_width(const kt_tiling *t) {
-  return t->knobs[KT_PACKING] == KT_PACK_VECTORS ? t->knobs[KT_LANES] : t->width;
+  return t->knobs[KT_KNOB_PACKING] == KT_PACK_VECTORS ? t->knobs[KT_KNOB_LANES] : t->width;
 }
 
 static kt_packing packing_of(const kt_tiling *t) {
@@ -42,13 +42,13 @@ static kt_packing packing_of(const kt_tiling *t) {
 }
 
 int kt_prepare_panel(kt_builder *b, const kt_tiling *t) {
-  if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
+  if (t->knobs[KT_KNOB_PACKING] == KT_PACK_SCRATCH) {
     return kt_add_buffer(b, &(kt_buffer){.storage = KT_SHARED,
                                          .dtype = KT_FLOAT32,
                                          .elements = t->steps * t->width,
                                          .is_written = true});
   }
-  if (t->knobs[KT_PACKING] != KT_PACK_NOTHING) {
+  if (t->knobs[KT_KNOB_PACKING] != KT_PACK_NOTHING) {
     kt_buffer *weight = &b->routine->buffers.items[t->mapping->panel->number];
     weight->packing = packing_of(t);
     weight->elements = kt_packed_elements(&weight->packing);
@@ -60,8 +60,8 @@ int kt_prepare_panel(kt_builder *b, const kt_tiling *t) {
 static const kt_expr *packed_index(const kt_tile *tile, const kt_expr *step, int vector) {
   kt_pool *pool = tile->b->pool;
   const kt_tiling *t = tile->tiling;
-  int width = strip_width(t), column = vector * t->knobs[KT_LANES];
-  if (t->knobs[KT_PACKING] == KT_PACK_SCRATCH) {
+  int width = strip_width(t), column = vector * t->knobs[KT_KNOB_LANES];
+  if (t->knobs[KT_KNOB_PACKING] == KT_PACK_SCRATCH) {
     return kt_step(pool, step, width, kt_int(pool, column));
   }
   const kt_expr *strip =
@@ -73,7 +73,7 @@ static const kt_expr *packed_index(const kt_tile *tile, const kt_expr *step, int
 }
 
 static const kt_expr *whole_vector(const kt_tile *tile, const kt_expr *first) {
-  return kt_add(tile->b->pool, first, kt_lane(tile->b, tile->tiling->knobs[KT_LANES]));
+  return kt_add(tile->b->pool, first, kt_lane(tile->b, tile->tiling->knobs[KT_KNOB_LANES]));
 }
 
 static const kt_expr *unpacked(const kt_tile *tile, int vector) {
@@ -83,7 +83,7 @@ static const kt_expr *unpacked(const kt_tile *tile, int vector) {
 
 const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector) {
   const kt_tiling *t = tile->tiling;
-  if (t->knobs[KT_PACKING] == KT_PACK_NOTHING) return unpacked(tile, vector);
+  if (t->knobs[KT_KNOB_PACKING] == KT_PACK_NOTHING) return unpacked(tile, vector);
   int buffer = t->mapping->can_pack ? (int)t->mapping->panel->number : tile->scratch;
   return kt_read(tile->b, buffer, whole_vector(tile, packed_index(tile, step, vector)), NULL);
 }
@@ -97,7 +97,7 @@ void kt_copy_panel(const kt_tile *given) {
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
     step = kt_advance(&tile, axis, kt_for_range(b, 0, t->extents[axis]), step);
   }
-  for (int vector = 0; vector * t->knobs[KT_LANES] < tile.columns; vector++) {
+  for (int vector = 0; vector * t->knobs[KT_KNOB_LANES] < tile.columns; vector++) {
     kt_store(b, tile.scratch, whole_vector(&tile, packed_index(&tile, step, vector)),
              unpacked(&tile, vector));
   }
@@ -115,16 +115,16 @@ static void prefetch_run(const kt_tile *tile, const kt_expr *first, int64_t floa
 void kt_prefetch_panel(const kt_tile *tile, const kt_expr *step, int count) {
   kt_pool *pool = tile->b->pool;
   const kt_tiling *t = tile->tiling;
-  int width = strip_width(t), lanes = t->knobs[KT_LANES];
-  if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_AHEAD) {
+  int width = strip_width(t), lanes = t->knobs[KT_KNOB_LANES];
+  if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_AHEAD) {
     for (int column = 0; column < tile->columns; column += width) {
       const kt_expr *here = packed_index(tile, step, column / lanes);
       prefetch_run(tile, kt_offset(pool, here, AHEAD), (int64_t)count * width, KT_TO_LEVEL_1);
     }
-  } else if (t->knobs[KT_PREFETCH_WEIGHTS] == KT_FETCH_NEXT_PANEL) {
+  } else if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_NEXT_PANEL) {
     int64_t pace = kt_ceil_quotient(width, t->row_tiles / t->row_blocks);
     const kt_expr *next = packed_index(tile, kt_int(pool, t->steps), 0);
-    const kt_expr *progress = kt_step(pool, tile->turn, t->steps, step);
+    const kt_expr *progress = kt_step(pool, tile->place_in_block, t->steps, step);
     prefetch_run(tile, kt_step(pool, progress, pace, next), count * pace, KT_TO_LEVEL_2);
   }
 }

@@ -1,6 +1,6 @@
 /* A binary tree of branches. Each side narrows the range of one term of the position, and the
  * simplifier drops the choices and the bounds checks that this decides. */
-#include "schedules/cpu/pieces.h"
+#include "schedules/cpu/piecewise.h"
 
 #include <stdlib.h>
 
@@ -103,7 +103,7 @@ static void store_all(kt_builder *b, int output, const store *stores, int count,
   kt_end(b);
 }
 
-void kt_store_in_pieces(kt_builder *b, const kt_nest *nest, const kt_point *points, int count) {
+void kt_store_piecewise(kt_builder *b, const kt_nest *nest, const kt_point *points, int count) {
   store *stores = KT_NEW(kt_pool_arena(b->pool), store, count);
   for (int i = 0; i < count; i++) {
     stores[i] = (store){.position = kt_at_point(b, nest->position, &points[i]),

@@ -1,0 +1,232 @@
+/* The reduction's loops around the update of a tile's totals.
+ *
+ * Padding costs nothing in the inner loop. A condition that is the same all over the tile shortens
+ * its window's loop. One that differs between rows cuts the loop into runs of taps, within each of
+ * which it is known for every row. Only what is left becomes a mask. */
+#include "schedules/cpu/tile.h"
+
+#include "schedules/scope.h"
+
+enum { MOST_RUNS = 8, MOST_EXAMINED_TAPS = 64 };
+
+const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const kt_expr *step) {
+  kt_pool *pool = tile->b->pool;
+  int64_t extent = tile->tiling->extents[axis];
+  bool is_chunked = axis == tile->tiling->mapping->chunked;
+  tile->point.at[axis] = is_chunked ? kt_step(pool, tile->chunk, extent, offset) : offset;
+  return kt_step(pool, step, extent, offset);
+}
+
+static const kt_expr *varying_guard(const kt_tile *tile, const kt_point *point) {
+  const kt_expr_list *conditions = &tile->tiling->mapping->varying;
+  const kt_expr *all = kt_bool(tile->b->pool, true);
+  for (int i = 0; i < conditions->count; i++) {
+    all = kt_and(tile->b->pool, all, kt_at_point(tile->b, conditions->items[i], point));
+  }
+  return all;
+}
+
+static void add_term(const kt_tile *tile, kt_tile_cell cell, const kt_expr *weight) {
+  kt_builder *b = tile->b;
+  const kt_axis_mapping *mapping = tile->tiling->mapping;
+  kt_point point = kt_tile_point(tile, cell.row, cell.vector);
+  const kt_expr *wanted = varying_guard(tile, &point), *total = kt_total_at(&tile->registers, cell);
+  if (kt_is(wanted, false)) return;
+  const kt_expr *input =
+      kt_at_point(b, kt_is(wanted, true) ? mapping->bare_term : mapping->checked_term, &point);
+  const kt_expr *next = weight
+                            ? kt_multiply_add(b, tile->registers.instruction, input, weight, total)
+                            : kt_accumulate(b->pool, mapping->nest, total, input);
+  kt_assign(b, total, kt_select(b->pool, wanted, next, total));
+}
+
+static const kt_expr *weight_at(const kt_tile *tile, const kt_expr *step, int vector) {
+  return tile->tiling->mapping->panel ? kt_panel_at(tile, step, vector) : NULL;
+}
+
+static void update(const kt_tile *tile, const kt_expr *step) {
+  const kt_register_tile *registers = &tile->registers;
+  const kt_expr *weights[KT_MOST_TILE];
+  for (int v = 0; v < registers->vectors; v++) weights[v] = weight_at(tile, step, v);
+  for (int i = 0; i < registers->rows * registers->vectors; i++) {
+    kt_tile_cell cell = kt_cell_in_order(registers, i);
+    add_term(tile, cell, weights[cell.vector]);
+  }
+}
+
+/* The last reduction axis that `condition` uses, or the one before the first. */
+static int level_of(const kt_nest *nest, const kt_expr *condition) {
+  int axis = nest->axis_count - 1;
+  while (axis >= nest->spatial_count && !kt_uses(condition, axis)) axis--;
+  return axis;
+}
+
+/* Shortens [*begin, *end) to where `condition` holds; false if it is not of a form that can. */
+static bool shorten(const kt_tile *tile, int axis, const kt_expr *condition, const kt_expr **begin,
+                    const kt_expr **end) {
+  kt_pool *pool = tile->b->pool;
+  int64_t stride;
+  if (condition->op != KT_INSIDE || axis == tile->tiling->mapping->chunked) return false;
+  const kt_expr *index = condition->operands[0];
+  if (!kt_stride_of(index, axis, &stride) || index->least < INT32_MIN || index->most > INT32_MAX) {
+    return false;
+  }
+  kt_point origin = tile->point;
+  origin.at[axis] = kt_int(pool, 0);
+  const kt_expr *before = kt_at_point(tile->b, index, &origin);
+  const kt_expr *after = kt_sub(pool, kt_int(pool, condition->operands[1]->number - 1), before);
+  const kt_expr *behind = stride > 0 ? before : after, *ahead = stride > 0 ? after : before;
+  if (stride < 0) stride = -stride;
+  *begin = kt_binary(pool, KT_MAX, *begin, kt_scale(pool, kt_quotient(pool, behind, stride), -1));
+  *end = kt_binary(pool, KT_MIN, *end, kt_offset(pool, kt_quotient(pool, ahead, stride), 1));
+  return true;
+}
+
+static void reduce_from(const kt_tile *outer, int axis, const kt_expr *step);
+
+/* The rest of the loops, within the uniform conditions of `axis`. If the loop over it has been
+ * shortened, then within those that shortening could not serve. */
+static void reduce_within(const kt_tile *tile, int axis, const kt_expr *step, bool is_shortened) {
+  kt_builder *b = tile->b;
+  const kt_axis_mapping *mapping = tile->tiling->mapping;
+  const kt_expr *all = kt_bool(b->pool, true), *unused = kt_int(b->pool, 0);
+  for (int i = 0; i < mapping->uniform.count; i++) {
+    const kt_expr *condition = mapping->uniform.items[i];
+    if (level_of(mapping->nest, condition) != axis) continue;
+    if (is_shortened && shorten(tile, axis, condition, &unused, &unused)) continue;
+    all = kt_and(b->pool, all, kt_at_point(b, condition, &tile->point));
+  }
+  KT_WITHIN(b, kt_if(b, all)) reduce_from(tile, axis + 1, step);
+}
+
+static bool is_last(const kt_tile *tile, int axis) {
+  return axis == tile->tiling->mapping->nest->axis_count - 1;
+}
+
+static void loop_over_run(kt_tile tile, int axis, const kt_expr *step, kt_span taps) {
+  kt_builder *b = tile.b;
+  const kt_axis_mapping *mapping = tile.tiling->mapping;
+  for (int i = 0; i < mapping->uniform.count; i++) {
+    const kt_expr *condition = mapping->uniform.items[i];
+    if (level_of(mapping->nest, condition) != axis) continue;
+    shorten(&tile, axis, condition, &taps.begin, &taps.end);
+  }
+  KT_WITHIN(b, step = kt_advance(&tile, axis, kt_for_span(b, taps), step)) {
+    if (is_last(&tile, axis)) kt_prefetch_panel(&tile, step, 1);
+    reduce_within(&tile, axis, step, true);
+  }
+}
+
+/* Several taps at once, in the order of the inputs. Each input is then done with soon after it is
+ * loaded; tap after tap, they would all stay in registers beside the totals.
+ *
+ *   for each vector
+ *     for each input along the row
+ *       for each tap: the row that meets the input at this tap
+ */
+static void loop_sliding(const kt_tile *outer, int axis, const kt_expr *outer_step, kt_span rounds,
+                         int taps) {
+  kt_builder *b = outer->b;
+  const kt_expr *round = kt_for_span(b, rounds);
+  kt_tile *at = KT_NEW(kt_pool_arena(b->pool), kt_tile, taps);
+  const kt_expr **weights = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, taps);
+  for (int vector = 0; vector < outer->registers.vectors; vector++) {
+    for (int tap = 0; tap < taps; tap++) {
+      at[tap] = *outer;
+      const kt_expr *offset = kt_step(b->pool, round, taps, kt_int(b->pool, tap));
+      weights[tap] = weight_at(&at[tap], kt_advance(&at[tap], axis, offset, outer_step), vector);
+    }
+    for (int input = 0; input < outer->rows + taps - 1; input++) {
+      for (int tap = 0; tap < taps; tap++) {
+        int row = input - tap;
+        if (row >= 0 && row < outer->rows)
+          add_term(&at[tap], (kt_tile_cell){.row = row, .vector = vector}, weights[tap]);
+      }
+    }
+  }
+  kt_end(b);
+}
+
+static void loop_unrolled(kt_tile tile, int axis, const kt_expr *outer_step, kt_span rounds,
+                          int factor) {
+  kt_builder *b = tile.b;
+  if (tile.tiling->mapping->slides) {
+    loop_sliding(&tile, axis, outer_step, rounds, factor);
+    return;
+  }
+  const kt_expr *round;
+  KT_WITHIN(b, round = kt_for_span(b, rounds)) {
+    for (int i = 0; i < factor; i++) {
+      const kt_expr *offset = kt_step(b->pool, round, factor, kt_int(b->pool, i));
+      const kt_expr *step = kt_advance(&tile, axis, offset, outer_step);
+      if (i == 0) kt_prefetch_panel(&tile, step, factor);
+      reduce_within(&tile, axis, step, false);
+    }
+  }
+}
+
+/* For each row, two bits: whether the guard is known to hold at this tap, and known not to. */
+static uint64_t pattern_at(kt_tile tile, int axis, int64_t tap) {
+  kt_pool *pool = tile.b->pool;
+  const kt_expr_list *conditions = &tile.tiling->mapping->varying;
+  uint64_t pattern = 0;
+  kt_advance(&tile, axis, kt_int(pool, tap), kt_int(pool, 0));
+  for (int row = 0; row < tile.rows; row++) {
+    kt_point point = kt_tile_point(&tile, row, 0);
+    const kt_expr *all = kt_bool(pool, true);
+    for (int i = 0; i < conditions->count; i++) {
+      if (!kt_uses(conditions->items[i], axis)) continue;
+      all = kt_and(pool, all, kt_at_point(tile.b, conditions->items[i], &point));
+    }
+    pattern = pattern << 2 | (uint64_t)kt_is(all, true) << 1 | kt_is(all, false);
+  }
+  return pattern;
+}
+
+/* Fills `cuts` with the first tap of each run and then the extent, and returns the runs' number. */
+static int find_runs(const kt_tile *tile, int axis, int64_t *cuts) {
+  int64_t extent = tile->tiling->extents[axis];
+  bool matters = false;
+  for (int i = 0; i < tile->tiling->mapping->varying.count; i++) {
+    matters |= kt_uses(tile->tiling->mapping->varying.items[i], axis);
+  }
+  int count = 0;
+  uint64_t previous = 0;
+  for (int64_t tap = 0; matters && extent <= MOST_EXAMINED_TAPS && tap < extent; tap++) {
+    uint64_t pattern = pattern_at(*tile, axis, tap);
+    if (tap == 0 || pattern != previous) cuts[count++] = tap;
+    previous = pattern;
+  }
+  if (count == 0 || count > MOST_RUNS) count = 1;
+  cuts[0] = 0, cuts[count] = extent;
+  return count;
+}
+
+static void reduce_from(const kt_tile *outer, int axis, const kt_expr *step) {
+  const kt_tiling *t = outer->tiling;
+  if (axis == t->mapping->nest->axis_count) {
+    update(outer, step);
+    return;
+  }
+  int64_t cuts[MOST_EXAMINED_TAPS + 1];
+  int runs = find_runs(outer, axis, cuts);
+  int factor = is_last(outer, axis) ? t->knobs[KT_KNOB_UNROLL] : 1;
+  kt_sum_block block = kt_for_blocks(outer->registers.sum, axis - t->mapping->nest->spatial_count,
+                                     t->extents[axis] / factor);
+  bool is_unrolled = factor > 1 && (runs == 1 || factor == t->extents[axis]);
+  if (is_unrolled) loop_unrolled(*outer, axis, step, block.rounds, factor);
+  for (int i = 0; i < runs && !is_unrolled; i++) {
+    kt_pool *pool = outer->b->pool;
+    kt_span taps = {.begin = kt_binary(pool, KT_MAX, kt_scale(pool, block.rounds.begin, factor),
+                                       kt_int(pool, cuts[i])),
+                    .end = kt_binary(pool, KT_MIN, kt_scale(pool, block.rounds.end, factor),
+                                     kt_int(pool, cuts[i + 1]))};
+    loop_over_run(*outer, axis, step, taps);
+  }
+  kt_end_blocks(&block);
+}
+
+void kt_reduce_chunk(const kt_tile *tile) {
+  reduce_within(tile, tile->tiling->mapping->nest->spatial_count - 1, kt_int(tile->b->pool, 0),
+                false);
+}
