@@ -1,4 +1,4 @@
-/* Shapes and element types. */
+/* Checking, comparing, printing and parsing shapes. */
 #include "base/shape.h"
 
 #include <ctype.h>
@@ -6,26 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-const char *kt_dtype_name(kt_dtype dtype) {
-  switch (dtype) {
-    case KT_FLOAT32: return "float32";
-    case KT_INT32: return "int32";
-    case KT_INT64: return "int64";
-    case KT_BOOL: return "bool";
-  }
-  return NULL;
-}
-
-size_t kt_dtype_size(kt_dtype dtype) {
-  switch (dtype) {
-    case KT_FLOAT32:
-    case KT_INT32: return 4;
-    case KT_INT64: return 8;
-    case KT_BOOL: return 1;
-  }
-  return 0;
-}
 
 bool kt_shape_is_valid(const kt_shape *shape) {
   if (shape->rank < 0 || shape->rank > KT_MAX_RANK) return false;
@@ -72,16 +52,4 @@ bool kt_shape_parse(const char *text, kt_shape *shape) {
     text = end + 1;
   }
   return false;
-}
-
-void kt_fill_random(kt_random *random, kt_dtype dtype, int64_t count, void *elements) {
-  for (int64_t i = 0; i < count; i++) {
-    uint64_t bits = kt_random_bits(random);
-    switch (dtype) {
-      case KT_FLOAT32: ((float *)elements)[i] = (float)(bits >> 40) * 0x1p-23F - 1; break;
-      case KT_INT32: ((int32_t *)elements)[i] = (int32_t)(bits & 1); break;
-      case KT_INT64: ((int64_t *)elements)[i] = (int64_t)(bits & 1); break;
-      case KT_BOOL: ((uint8_t *)elements)[i] = (uint8_t)(bits & 1); break;
-    }
-  }
 }

@@ -2,10 +2,7 @@
 #ifndef KT_BASE_SHAPE_H
 #define KT_BASE_SHAPE_H
 
-#include <stdbool.h>
-
-#include "base/numbers.h"
-#include "kerntune/tensor.h"
+#include "base/dtype.h"
 
 /* Kernels may index any tensor with 32-bit integers. */
 #define KT_MAX_ELEMENTS ((int64_t)INT32_MAX)
@@ -27,8 +24,5 @@ kt_shape_string kt_shape_text(const kt_shape *shape);
 
 /* Reads what kt_shape_text writes. False if it is malformed or not valid. */
 bool kt_shape_parse(const char *text, kt_shape *shape);
-
-/* Random elements: floats in [-1, 1), and integers 0 or 1, which suit any index or mask. */
-void kt_fill_random(kt_random *random, kt_dtype dtype, int64_t count, void *elements);
 
 #endif

@@ -24,6 +24,7 @@ double kt_apply_real(kt_op op, double a, double b) {
     case KT_COS: return cos(a);
     case KT_POW: return pow(a, b);
     case KT_FMOD: return fmod(a, b);
+    case KT_TO_FLOAT16: return kt_round_to(KT_FLOAT16, a);
     default: return NAN;
   }
 }

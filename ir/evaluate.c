@@ -66,18 +66,14 @@ static step *step_for(machine *m, const kt_expr *e) {
   return made;
 }
 
-static value element(const kt_tensor *source, int64_t at) {
-  switch (source->dtype) {
-    case KT_FLOAT32: return (value){.real = ((const float *)source->data)[at]};
-    case KT_INT32: return (value){.integer = ((const int32_t *)source->data)[at]};
-    case KT_INT64: return (value){.integer = ((const int64_t *)source->data)[at]};
-    case KT_BOOL: break;
-  }
-  return (value){.integer = ((const uint8_t *)source->data)[at] != 0};
+static value element(const kt_tensor *source, const kt_dtype_traits *traits, int64_t at) {
+  if (traits->to_double) return (value){.real = traits->to_double(source->data, at)};
+  return (value){.integer = kt_integer_element(source->dtype, source->data, at)};
 }
 
 static void load(const machine *m, step *s) {
   const kt_tensor *source = &m->tensors[s->e->number];
+  const kt_dtype_traits *traits = kt_traits_of(source->dtype);
   for (int p = 0; p < m->count; p++) {
     int64_t at = 0;
     bool inside = true;
@@ -86,7 +82,7 @@ static void load(const machine *m, step *s) {
       inside = index >= 0 && index < source->shape.dims[i];
       if (inside) at = at * source->shape.dims[i] + index;
     }
-    s->values[p] = inside ? element(source, at) : (value){.integer = 0};
+    s->values[p] = inside ? element(source, traits, at) : (value){.integer = 0};
   }
 }
 
@@ -179,7 +175,7 @@ typedef struct dot_product {
 } dot_product;
 
 static bool steps_along(const machine *m, const kt_expr *load_node, int name, int64_t *stride) {
-  if (load_node->op != KT_LOAD) return false;
+  if (load_node->op != KT_LOAD || m->tensors[load_node->number].dtype != KT_FLOAT32) return false;
   const kt_shape *shape = &m->tensors[load_node->number].shape;
   *stride = 0;
   for (int i = 0; i < load_node->count; i++) {
@@ -195,7 +191,7 @@ static bool steps_along(const machine *m, const kt_expr *load_node, int name, in
 static dot_product find_dot_product(const machine *m) {
   const kt_tensor *stage = m->stage;
   dot_product best = {.axis = -1};
-  if (stage->reducer != KT_REDUCE_SUM || stage->dtype != KT_FLOAT32) return best;
+  if (stage->reducer != KT_REDUCE_SUM || !kt_is_float(stage->dtype)) return best;
   for (int axis = 0; stage->value->op == KT_MUL && axis < stage->reduction.rank; axis++) {
     dot_product found = {.axis = axis};
     int name = KT_FIRST_REDUCTION + axis;
@@ -256,7 +252,7 @@ static void fold_terms(machine *m, step *term, const value *wanted, value *total
   const value *terms = compute(m, term);
   for (int p = 0; p < m->count; p++) {
     if (wanted && !wanted[p].integer) continue;
-    if (m->stage->dtype == KT_FLOAT32) {
+    if (term->e->type == KT_FLOAT32) {
       totals[p].real = kt_apply_real(op, totals[p].real, terms[p].real);
     } else {
       totals[p].integer = kt_apply_integer(op, totals[p].integer, terms[p].integer);
@@ -298,12 +294,12 @@ static void start_run(machine *m, int64_t first, int count) {
 }
 
 static void store(kt_dtype dtype, const value *values, int count, void *result, int64_t first) {
+  const kt_dtype_traits *traits = kt_traits_of(dtype);
   for (int p = 0; p < count; p++) {
-    switch (dtype) {
-      case KT_FLOAT32: ((float *)result)[first + p] = (float)values[p].real; break;
-      case KT_INT32: ((int32_t *)result)[first + p] = (int32_t)values[p].integer; break;
-      case KT_INT64: ((int64_t *)result)[first + p] = values[p].integer; break;
-      case KT_BOOL: ((uint8_t *)result)[first + p] = values[p].integer != 0; break;
+    if (traits->from_double) {
+      traits->from_double(result, first + p, values[p].real);
+    } else {
+      kt_set_integer_element(dtype, result, first + p, values[p].integer);
     }
   }
 }

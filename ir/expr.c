@@ -50,6 +50,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_FMOD] = {.name = "fmod", .arity = 2, .accepts = REALS},
     [KT_MULHI] = {.name = "mulhi", .arity = 2, .accepts = INTEGERS},
     [KT_ROUND16] = {.name = "round16", .arity = 1, .accepts = REALS, .gives = KT_INT64},
+    [KT_TO_FLOAT16] = {.name = "float16", .arity = 1, .accepts = REALS},
     [KT_FMA] = {"fma", 0, 3, REALS},
     [KT_LANE] = {"lane"},
     [KT_LOCAL] = {"local"},
@@ -65,7 +66,7 @@ bool kt_is_costly(kt_op op) {
 }
 
 kt_dtype kt_value_type(kt_dtype dtype) {
-  return dtype == KT_INT32 ? KT_INT64 : dtype;
+  return kt_traits_of(dtype)->value_type;
 }
 
 bool kt_is(const kt_expr *e, int64_t value) {
@@ -103,13 +104,25 @@ const kt_expr *kt_variable(kt_pool *pool, int name, int64_t least, int64_t most)
                 .op = KT_VARIABLE, .type = KT_INT64, .number = name, .least = least, .most = most});
 }
 
+/* An int32 goes without its range, which would drop the wrap32 from the text of stored workloads.
+ */
+kt_expr kt_access_of(kt_op op, kt_dtype dtype) {
+  const kt_dtype_traits *traits = kt_traits_of(dtype);
+  kt_expr access = {.op = op, .type = traits->value_type};
+  if (kt_is_narrow(dtype)) access.least = traits->least, access.most = traits->most;
+  return access;
+}
+
 const kt_expr *kt_load(kt_pool *pool, int tensor, kt_dtype dtype, int rank,
                        const kt_expr *const *indices) {
-  return kt_make(pool, &(kt_expr){.op = KT_LOAD,
-                                  .type = kt_value_type(dtype),
-                                  .number = tensor,
-                                  .count = rank,
-                                  .operands = indices});
+  kt_expr load = kt_access_of(KT_LOAD, dtype);
+  load.number = tensor, load.count = rank, load.operands = indices;
+  return kt_make(pool, &load);
+}
+
+const kt_expr *kt_element_literal(kt_pool *pool, kt_dtype dtype, const void *elements, int64_t at) {
+  if (kt_is_float(dtype)) return kt_float(pool, (float)kt_element_as_double(dtype, elements, at));
+  return literal(pool, kt_value_type(dtype), kt_integer_element(dtype, elements, at));
 }
 
 /* Interns `e` with the whole range of its type. */
@@ -179,6 +192,7 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
   }
   if (a->op == KT_CONSTANT && (!b || b->op == KT_CONSTANT)) return fold(pool, e);
   if (e->op == KT_ROUND16) return bounded(pool, *e, INT16_MIN, INT16_MAX);
+  if (e->op == KT_TO_FLOAT16 && a->op == KT_TO_FLOAT16) return a;
   if (a->type == KT_FLOAT32) {
     bool by_one = b && b->op == KT_CONSTANT && b->real == 1;
     return by_one && (e->op == KT_MUL || e->op == KT_DIV) ? a : unbounded(pool, *e);
@@ -197,11 +211,12 @@ const kt_expr *kt_make(kt_pool *pool, const kt_expr *model) {
     case KT_CONSTANT:
     case KT_VARIABLE:
     case KT_LANE: return kt_intern(pool, model);
-    case KT_LOCAL:
-    case KT_LOAD: return unbounded(pool, *model);
+    case KT_LOCAL: return unbounded(pool, *model);
+    case KT_LOAD:
     case KT_READ:
-      return kt_is(model->operands[1], false) ? kt_zero(pool, model->type)
-                                              : unbounded(pool, *model);
+      if (model->op == KT_READ && kt_is(model->operands[1], false))
+        return kt_zero(pool, model->type);
+      return model->least < model->most ? kt_intern(pool, model) : unbounded(pool, *model);
     case KT_SUM: return kt_sum(pool, model->number, model->count, model->operands, model->factors);
     default: break;
   }
@@ -233,18 +248,29 @@ const kt_expr *kt_select(kt_pool *pool, const kt_expr *condition, const kt_expr 
   return kt_make(pool, &(kt_expr){.op = KT_SELECT, .count = 3, .operands = operands});
 }
 
+/* The one value of the integer type that `a` is congruent to. */
+static const kt_expr *wrapped(kt_pool *pool, const kt_expr *a, const kt_dtype_traits *traits) {
+  if (traits->bits == 32) return kt_unary(pool, KT_WRAP32, a);
+  if (a->least >= traits->least && a->most <= traits->most) return a;
+  const kt_expr *from_least = kt_offset(pool, a, -traits->least);
+  return kt_offset(pool, kt_remainder(pool, from_least, (int64_t)1 << traits->bits), traits->least);
+}
+
 const kt_expr *kt_cast(kt_pool *pool, const kt_expr *a, kt_dtype dtype) {
   if (a->type == dtype) return a;
   if (dtype == KT_BOOL) {
     return kt_unary(pool, KT_NOT, kt_binary(pool, KT_EQUAL, a, kt_zero(pool, a->type)));
   }
   if (a->type == KT_BOOL) {
-    const kt_expr *one = dtype == KT_FLOAT32 ? kt_float(pool, 1) : kt_int(pool, 1);
+    const kt_expr *one = kt_is_float(dtype) ? kt_float(pool, 1) : kt_int(pool, 1);
     return kt_select(pool, a, one, kt_zero(pool, dtype));
   }
-  if (dtype == KT_FLOAT32) return kt_unary(pool, KT_TO_FLOAT, a);
+  if (kt_is_float(dtype)) {
+    if (a->type != KT_FLOAT32) a = kt_unary(pool, KT_TO_FLOAT, a);
+    return dtype == KT_FLOAT16 ? kt_unary(pool, KT_TO_FLOAT16, a) : a;
+  }
   if (a->type == KT_FLOAT32) a = kt_unary(pool, KT_TO_INT, a);
-  return dtype == KT_INT32 ? kt_unary(pool, KT_WRAP32, a) : a;
+  return wrapped(pool, a, kt_traits_of(dtype));
 }
 
 const kt_expr *kt_add(kt_pool *pool, const kt_expr *a, const kt_expr *b) {

@@ -6,8 +6,9 @@
  * layout's divisions back into strides, and removes bounds checks away from the edges.
  * Floating-point arithmetic is never reordered.
  *
- * An expression's type is KT_FLOAT32, KT_INT64 or KT_BOOL; int32 elements are widened when loaded
- * and cut when stored. Operands have one type unless stated. No operation traps. */
+ * An expression's type is KT_FLOAT32, KT_INT64 or KT_BOOL. Narrower elements are widened when
+ * loaded, and cut or rounded when stored. Operands have one type unless stated. No operation traps.
+ */
 #ifndef KT_IR_EXPR_H
 #define KT_IR_EXPR_H
 
@@ -61,6 +62,7 @@ typedef enum kt_op {
   /* A float to the nearest integer of [-32768, 32767], halves to the even one; a NaN to the least.
    * It is how values are quantised: its range keeps what follows in 32-bit lanes. */
   KT_ROUND16,
+  KT_TO_FLOAT16, /* a float rounded to float16, ties to even, and widened again */
 
   /* Only in loop nests: see ir/loop.h. */
   KT_FMA,   /* a * b + c, fused if the target can */
@@ -107,8 +109,16 @@ const kt_expr *kt_zero(kt_pool *pool, kt_dtype type);
 
 /* A variable with one possible value is that constant. */
 const kt_expr *kt_variable(kt_pool *pool, int name, int64_t least, int64_t most);
+
+/* A load of a narrow integer has the range of `dtype`, and any other that of its own type. */
 const kt_expr *kt_load(kt_pool *pool, int tensor, kt_dtype dtype, int rank,
                        const kt_expr *const *indices);
+
+/* The start of a model for kt_make: a KT_LOAD or a KT_READ with the type and range of `dtype`. */
+kt_expr kt_access_of(kt_op op, kt_dtype dtype);
+
+/* Element `at` of an array, as a literal. */
+const kt_expr *kt_element_literal(kt_pool *pool, kt_dtype dtype, const void *elements, int64_t at);
 
 const kt_expr *kt_unary(kt_pool *pool, kt_op op, const kt_expr *a);
 const kt_expr *kt_binary(kt_pool *pool, kt_op op, const kt_expr *a, const kt_expr *b);
@@ -119,8 +129,9 @@ const kt_expr *kt_select(kt_pool *pool, const kt_expr *condition, const kt_expr 
 const kt_expr *kt_cast(kt_pool *pool, const kt_expr *a, kt_dtype dtype);
 
 /* Any expression, simplified, from the op, type, number, real, range, operands and factors in
- * `model`; the operands are in `pool`. The range and flags are derived, except a leaf's range and
- * a read's KT_CHANGES. */
+ * `model`; the operands are in `pool`. The range and flags are derived, except a read's KT_CHANGES
+ * and the range of a leaf, a load or a read. A load or a read that gives no range has its type's.
+ */
 const kt_expr *kt_make(kt_pool *pool, const kt_expr *model);
 
 /* Shorthands. */

@@ -163,12 +163,10 @@ const kt_expr *kt_lane(kt_builder *b, int64_t active) {
 const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *wanted) {
   const kt_buffer *source = &b->routine->buffers.items[buffer];
   const kt_expr *operands[] = {index, wanted ? wanted : kt_bool(b->pool, true)};
-  return kt_make(b->pool, &(kt_expr){.op = KT_READ,
-                                     .type = kt_value_type(source->dtype),
-                                     .number = buffer,
-                                     .count = 2,
-                                     .operands = operands,
-                                     .flags = source->is_written ? KT_CHANGES : 0});
+  kt_expr read = kt_access_of(KT_READ, source->dtype);
+  read.number = buffer, read.count = 2, read.operands = operands;
+  read.flags = source->is_written ? KT_CHANGES : 0;
+  return kt_make(b->pool, &read);
 }
 
 void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value) {

@@ -29,11 +29,11 @@ typedef struct kt_buffer {
 } kt_buffer;
 
 typedef enum kt_statement_kind {
-  KT_FOR,      /* for subject in [index, value): body */
-  KT_LET,      /* subject is value within body */
+  KT_FOR,      /* for variable in [index, value): body */
+  KT_LET,      /* variable is value within body */
   KT_IF,       /* if value: body, else otherwise */
-  KT_ASSIGN,   /* local subject = value */
-  KT_FOLD,     /* CPU: local subject, which does not vary, = all the lanes of value, reduced */
+  KT_ASSIGN,   /* local variable = value */
+  KT_FOLD,     /* CPU: local variable, which does not vary, = all the lanes of value, reduced */
   KT_STORE,    /* buffer[index] = value */
   KT_PREFETCH, /* CPU: a hint for buffer[index], which may lie outside it */
   KT_BARRIER,  /* GPU: the block's threads meet, and see each other's shared stores */

@@ -33,22 +33,40 @@ bool kt_filter_is_valid(const kt_packing *packing) {
 
 typedef struct packer {
   const kt_packing *packing;
-  const float *source;
+  const char *source;
   int64_t source_elements;
+  const kt_dtype_traits *source_type, *packed_type;
   int64_t steps[KT_MAX_PACKED_RANK]; /* of each axis, in the packed array */
   int points[2];
   double rows[2][POINTS][TAPS];
-  float *packed;
+  char *packed;
   int shared_axis, parts; /* each part takes a range of that axis */
 } packer;
 
-static float element(const packer *job, int64_t position, int64_t column) {
-  bool real = column < job->packing->columns && (uint64_t)position < (uint64_t)job->source_elements;
-  return real ? job->source[position] : 0;
+static bool is_in_source(const packer *job, int64_t position, int64_t column) {
+  return column < job->packing->columns && (uint64_t)position < (uint64_t)job->source_elements;
+}
+
+static double element(const packer *job, int64_t position, int64_t column) {
+  return is_in_source(job, position, column) ? job->source_type->to_double(job->source, position)
+                                             : 0;
+}
+
+/* Along the last axis. Inlined with a constant `size`, each element is a single move. */
+static inline __attribute__((always_inline)) void
+copy_row(const packer *job, size_t size, int64_t position, int64_t column, int64_t to) {
+  static const char zero[sizeof(int64_t)];
+  const kt_packed_axis last = job->packing->axes[job->packing->rank - 1];
+  char *row = job->packed + (size_t)to * size;
+  for (int64_t i = 0; i < last.extent; i++, position += last.stride, column += last.column) {
+    memcpy(row + (size_t)i * size,
+           is_in_source(job, position, column) ? job->source + (size_t)position * size : zero,
+           size);
+  }
 }
 
 /* Up to GROUP neighbours along the last axis at once, so that whole cache lines are written. */
-static void transform(const packer *job, int64_t position, int64_t column, int count, float *to) {
+static void transform(const packer *job, int64_t position, int64_t column, int count, int64_t to) {
   const kt_filter_transform *filter = &job->packing->filter;
   const kt_packed_axis *last = &job->packing->axes[job->packing->rank - 1];
   double taps[TAPS][TAPS][GROUP] = {0}, half[TAPS][GROUP];
@@ -73,10 +91,11 @@ static void transform(const packer *job, int64_t position, int64_t column, int c
       for (int i = 0; i < GROUP; i++) {
         values[i] = (float)(along[0] * half[0][i] + along[1] * half[1][i] + along[2] * half[2][i]);
       }
-      if (count == GROUP) {
-        memcpy(to, values, sizeof values); /* inline */
+      if (count == GROUP && job->packed_type->dtype == KT_FLOAT32) {
+        memcpy((float *)job->packed + to, values, sizeof values); /* inline */
       } else {
-        memcpy(to, values, (size_t)count * sizeof *values);
+        for (int i = 0; i < count; i++)
+          job->packed_type->from_double(job->packed, to + i, values[i]);
       }
     }
   }
@@ -89,7 +108,7 @@ static int64_t walked_extent(const kt_packing *packing, int axis) {
 }
 
 static void pack_from(const packer *job, int part, int depth, int64_t position, int64_t column,
-                      float *to) {
+                      int64_t to) {
   const kt_packed_axis *axis = &job->packing->axes[depth];
   if (depth + 1 < job->packing->rank) {
     int64_t begin = 0, end = walked_extent(job->packing, depth);
@@ -105,8 +124,11 @@ static void pack_from(const packer *job, int part, int depth, int64_t position, 
                 (int)kt_lesser(GROUP, axis->extent - i), to + i);
     }
   } else {
-    for (int64_t i = 0; i < axis->extent; i++) {
-      to[i] = element(job, position + i * axis->stride, column + i * axis->column);
+    switch (job->packed_type->bits) {
+      case 8: copy_row(job, 1, position, column, to); break;
+      case 16: copy_row(job, 2, position, column, to); break;
+      case 32: copy_row(job, 4, position, column, to); break;
+      default: copy_row(job, 8, position, column, to); break;
     }
   }
 }
@@ -114,14 +136,23 @@ static void pack_from(const packer *job, int part, int depth, int64_t position, 
 static kt_status pack_part(kt_arena *arena, int part, void *context) {
   (void)arena;
   const packer *job = context;
-  pack_from(job, part, 0, job->packing->offset, 0, job->packed);
+  pack_from(job, part, 0, job->packing->offset, 0, 0);
   return NULL;
 }
 
-kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const float *source,
-                  int64_t source_elements, float *packed) {
-  packer job = {
-      .packing = packing, .source = source, .source_elements = source_elements, .packed = packed};
+kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const kt_tensor *source,
+                  kt_dtype packed_dtype, void *packed) {
+  if (packing->filter.outputs[0] ? !kt_is_float(source->dtype) || !kt_is_float(packed_dtype)
+                                 : source->dtype != packed_dtype) {
+    return kt_fail(KT_INVALID, "a weight of %s cannot be packed as %s in this way",
+                   kt_dtype_name(source->dtype), kt_dtype_name(packed_dtype));
+  }
+  packer job = {.packing = packing,
+                .source = source->data,
+                .source_elements = kt_shape_elements(&source->shape),
+                .source_type = kt_traits_of(source->dtype),
+                .packed_type = kt_traits_of(packed_dtype),
+                .packed = packed};
   for (int64_t i = packing->rank - 1, step = 1; i >= 0; step *= packing->axes[i--].extent) {
     job.steps[i] = step;
   }

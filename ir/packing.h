@@ -3,7 +3,7 @@
 #define KT_IR_PACKING_H
 
 #include "base/arena.h"
-#include "base/shape.h"
+#include "ir/tensor.h"
 
 enum { KT_MAX_PACKED_RANK = 40 };
 
@@ -36,8 +36,10 @@ bool kt_packing_equal(const kt_packing *a, const kt_packing *b);
 
 bool kt_filter_is_valid(const kt_packing *packing);
 
-/* Packs float32 elements, on up to `threads` threads. A position outside the source gives zero. */
-kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const float *source,
-                  int64_t source_elements, float *packed);
+/* Packs `source` into `packed`, on up to `threads` threads. A position outside the source gives
+ * zero. The two have one type, except that a filter transform goes from any float type to any
+ * other. */
+kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const kt_tensor *source,
+                  kt_dtype packed_dtype, void *packed);
 
 #endif

@@ -184,17 +184,26 @@ static void parse_shape(parser *p, kt_shape *shape, int first_name) {
   kt_axes_of(p->pool, shape, first_name, p->axes + first_name);
 }
 
+static kt_dtype parse_dtype(parser *p) {
+  kt_text choices = {.arena = p->arena};
+  for (const kt_dtype_traits *row = kt_dtypes; row->name; row++) {
+    if (accept(p, row->short_name)) return row->dtype;
+  }
+  for (const kt_dtype_traits *row = kt_dtypes; row->name; row++) {
+    const char *separator = row[1].name ? ", " : " or ";
+    kt_append(&choices, "%s%s", choices.size ? separator : "", row->short_name);
+  }
+  expected(p, choices.data);
+  return KT_FLOAT32;
+}
+
 static void parse_tensor(parser *p) {
-  static const kt_dtype dtypes[] = {KT_FLOAT32, KT_INT32, KT_INT64, KT_BOOL};
   kt_tensor *tensor = &p->tensors[p->count];
   memset(p->axis_names, 0, sizeof p->axis_names);
   p->names[p->count] = parse_name(p);
   expect(p, ":");
   tensor->role = accept(p, "const") ? KT_WEIGHT : KT_INPUT;
-  for (int i = 0; i < KT_COUNT(dtypes) && !tensor->dtype; i++) {
-    if (accept(p, kt_dtype_word(dtypes[i]))) tensor->dtype = dtypes[i];
-  }
-  if (!tensor->dtype) expected(p, "f32, i32, i64 or bool");
+  tensor->dtype = parse_dtype(p);
   parse_shape(p, &tensor->shape, 0);
   if (tensor->role == KT_INPUT && accept(p, "=")) {
     tensor->role = KT_STAGE;

@@ -12,16 +12,6 @@ const char *kt_reducer_word(kt_reducer reducer) {
   return words[reducer];
 }
 
-const char *kt_dtype_word(kt_dtype dtype) {
-  switch (dtype) {
-    case KT_FLOAT32: return "f32";
-    case KT_INT32: return "i32";
-    case KT_INT64: return "i64";
-    case KT_BOOL: return "bool";
-  }
-  return NULL;
-}
-
 static void print_tensor_name(kt_text *out, int64_t index) {
   if (index < 26) {
     kt_append(out, "%c", (char)('A' + index));
@@ -135,7 +125,8 @@ static void print_shape(kt_text *out, const kt_shape *shape, int first_name) {
 void kt_print_tensor(kt_text *out, const kt_tensor *tensors, int index) {
   const kt_tensor *tensor = &tensors[index];
   print_tensor_name(out, index);
-  kt_append(out, ":%s%s", tensor->role == KT_WEIGHT ? "const " : "", kt_dtype_word(tensor->dtype));
+  kt_append(out, ":%s%s", tensor->role == KT_WEIGHT ? "const " : "",
+            kt_traits_of(tensor->dtype)->short_name);
   print_shape(out, &tensor->shape, tensor->role == KT_STAGE ? 0 : -1);
   if (tensor->role != KT_STAGE) return;
   kt_append(out, "=");
@@ -188,7 +179,7 @@ const char *kt_print_routine(kt_arena *arena, const kt_routine *routine) {
   for (int i = 0; i < routine->buffers.count; i++) {
     const kt_buffer *buffer = &routine->buffers.items[i];
     kt_append(&text, "buffer%d: %s%s %s[%" PRId64 "]\n", i, buffer->packing.rank ? "packed " : "",
-              storages[buffer->storage], kt_dtype_word(buffer->dtype), buffer->elements);
+              storages[buffer->storage], kt_traits_of(buffer->dtype)->short_name, buffer->elements);
   }
   for (int i = 0; i < routine->kernels.count; i++) {
     const kt_kernel *kernel = routine->kernels.items[i];

@@ -14,8 +14,7 @@ void kt_print_tensor(kt_text *out, const kt_tensor *tensors, int index);
 const char *kt_print_expr(kt_arena *arena, const kt_expr *e);
 const char *kt_print_routine(kt_arena *arena, const kt_routine *routine);
 
-/* The words of the grammar, which the parser shares. NULL for no reducer or an unknown type. */
+/* Its word in the grammar, which the parser shares. NULL for no reducer. */
 const char *kt_reducer_word(kt_reducer reducer);
-const char *kt_dtype_word(kt_dtype dtype);
 
 #endif

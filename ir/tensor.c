@@ -12,13 +12,13 @@ void kt_axes_of(kt_pool *pool, const kt_shape *shape, int first_name, const kt_e
 }
 
 const kt_expr *kt_reducer_identity(kt_pool *pool, kt_reducer reducer, kt_dtype type) {
-  bool real = type == KT_FLOAT32, narrow = type == KT_INT32;
+  bool real = kt_is_float(type);
   switch (reducer) {
     case KT_REDUCE_PRODUCT: return real ? kt_float(pool, 1) : kt_int(pool, 1);
     case KT_REDUCE_MAX:
-      return real ? kt_float(pool, -INFINITY) : kt_int(pool, narrow ? INT32_MIN : INT64_MIN);
+      return real ? kt_float(pool, -INFINITY) : kt_int(pool, kt_traits_of(type)->least);
     case KT_REDUCE_MIN:
-      return real ? kt_float(pool, INFINITY) : kt_int(pool, narrow ? INT32_MAX : INT64_MAX);
+      return real ? kt_float(pool, INFINITY) : kt_int(pool, kt_traits_of(type)->most);
     default: return kt_zero(pool, type);
   }
 }

@@ -18,7 +18,9 @@ static int position_of(const renumbering *operands, int64_t source) {
 
 /* The anchor is not among the operands, and so gets the position just after them. */
 static const kt_expr *renumber(kt_pool *pool, const kt_expr *load, void *context) {
-  return kt_load(pool, position_of(context, load->number), load->type, load->count, load->operands);
+  kt_expr renumbered = *load;
+  renumbered.number = position_of(context, load->number);
+  return kt_make(pool, &renumbered);
 }
 
 static kt_status find_operands(kt_arena *arena, const kt_tensor *stage, int anchor,

@@ -47,10 +47,9 @@ kt_status kt_context_bind_output_named(kt_context *context, const char *name, vo
 
 /* Before DLPack 0.8 gave bool a code of its own, producers used 8-bit unsigned integers. */
 static bool has_dtype(DLDataType type, kt_dtype dtype) {
-  enum { DLPACK_BOOL = 6 };
-  if (type.lanes != 1 || type.bits != 8 * kt_dtype_size(dtype)) return false;
-  if (dtype == KT_BOOL) return type.code == DLPACK_BOOL || type.code == kDLUInt;
-  return type.code == (dtype == KT_FLOAT32 ? kDLFloat : kDLInt);
+  const kt_dtype_traits *traits = kt_traits_of(dtype);
+  return type.lanes == 1 && type.bits == traits->bits &&
+         (type.code == traits->kind || (dtype == KT_BOOL && type.code == kDLUInt));
 }
 
 /* The stride of an axis of one means nothing, and producers put anything there. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "base/dtype.h"
 
 typedef struct tensor {
   size_t elements, element_bytes;
@@ -22,19 +22,18 @@ static bool multiply_by(const char **at, size_t *product) {
 
 /* Reads "B:const f32[4,8]" or "C:f32[i:1,j:4]=...", and moves to the next tensor. */
 static bool read_tensor(const char **text, tensor *result) {
-  static const struct {
-    const char *start;
-    size_t bytes;
-  } types[] = {{"f32[", 4}, {"i32[", 4}, {"i64[", 8}, {"bool[", 1}};
   const char *at = strchr(*text, ':');
   if (!at++) return false;
   if (strncmp(at, "const ", strlen("const ")) == 0) at += strlen("const ");
-  int type = 0;
-  while (strncmp(at, types[type].start, strlen(types[type].start)) != 0) {
-    if (++type == KT_COUNT(types)) return false;
-  }
-  *result = (tensor){.elements = 1, .element_bytes = types[type].bytes, .is_float = type == 0};
-  for (at += strlen(types[type].start); *at != ']'; at += *at == ',') {
+  size_t length = strcspn(at, "[");
+  const kt_dtype_traits *type = kt_dtypes;
+  while (type->name && (strncmp(at, type->short_name, length) != 0 || type->short_name[length]))
+    type++;
+  if (!type->name || !at[length]) return false;
+  *result = (tensor){.elements = 1,
+                     .element_bytes = kt_dtype_size(type->dtype),
+                     .is_float = kt_is_float(type->dtype)};
+  for (at += length + 1; *at != ']'; at += *at == ',') {
     size_t name = strcspn(at, ":,]");
     if (at[name] == ':') at += name + 1;
     if (!multiply_by(&at, &result->elements)) return false;

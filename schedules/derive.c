@@ -126,6 +126,8 @@ static const kt_expr *apply_layout(kt_pool *pool, const kt_expr *load, void *con
   }
   return kt_make(pool, &(kt_expr){.op = KT_READ,
                                   .type = load->type,
+                                  .least = load->least,
+                                  .most = load->most,
                                   .number = load->number,
                                   .count = 2,
                                   .operands = parts});

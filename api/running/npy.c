@@ -12,17 +12,9 @@
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof magic - 1, PREFIX_BYTES = MAGIC_BYTES + 4, ALIGNMENT = 64 };
 
-static const struct element_type {
-  const char *code;
-  int type;
-  size_t size;
-} element_types[] = {
-    {"f4", KT_FLOAT32, 4}, {"i4", KT_INT32, 4},        {"i8", KT_INT64, 8},
-    {"b1", KT_BOOL, 1},    {"f8", KT_ONNX_FLOAT64, 8},
-};
-
 typedef struct header {
-  const struct element_type *element;
+  int type;    /* a kt_dtype, or KT_ONNX_FLOAT64 */
+  size_t size; /* of an element */
   bool big_endian, column_major;
   kt_shape shape;
 } header;
@@ -52,9 +44,13 @@ static kt_status parse_type(const char *text, header *facts) {
   facts->big_endian = *code == '>';
   if (*code && strchr("<>|=", *code)) code++;
   size_t length = strcspn(code, "'\"");
-  for (int i = 0; quoted && length == 2 && i < KT_COUNT(element_types); i++) {
-    facts->element = &element_types[i];
-    if (strncmp(code, facts->element->code, length) == 0) return NULL;
+  if (quoted && length == 2) {
+    facts->type = strncmp(code, "f8", length) == 0 ? KT_ONNX_FLOAT64 : 0;
+    for (const kt_dtype_traits *row = kt_dtypes; row->name; row++) {
+      if (strncmp(code, row->npy_code, length) == 0) facts->type = (int)row->dtype;
+    }
+    facts->size = (size_t)(code[1] - '0');
+    if (facts->type) return NULL;
   }
   return kt_fail(KT_UNSUPPORTED,
                  "its NumPy type is '%.*s'; convert it with astype to the input's type",
@@ -106,8 +102,8 @@ static size_t column_major_position(const kt_shape *shape, size_t row_major) {
 }
 
 static void copy_elements(const header *facts, size_t count, const uint8_t *from, uint8_t *to) {
-  size_t size = facts->element->size;
-  if (!facts->big_endian && !facts->column_major && size > 1) {
+  size_t size = facts->size;
+  if (!facts->big_endian && !facts->column_major && facts->type != KT_BOOL) {
     memcpy(to, from, count * size);
     return;
   }
@@ -115,35 +111,32 @@ static void copy_elements(const header *facts, size_t count, const uint8_t *from
     const uint8_t *element =
         from + size * (facts->column_major ? column_major_position(&facts->shape, i) : i);
     for (size_t k = 0; k < size; k++) to[k] = element[facts->big_endian ? size - 1 - k : k];
-    if (facts->element->type == KT_BOOL) *to = *to != 0;
+    if (facts->type == KT_BOOL) *to = *to != 0;
   }
 }
 
 kt_status kt_decode_npy(kt_arena *arena, kt_bytes bytes, kt_stored_tensor *tensor) {
-  header facts = {.element = element_types};
+  header facts = {0};
   KT_TRY(parse_header(arena, &bytes, &facts));
-  size_t count = (size_t)kt_shape_elements(&facts.shape), size = count * facts.element->size;
+  size_t count = (size_t)kt_shape_elements(&facts.shape), size = count * facts.size;
   if (bytes.size != size) {
     return kt_fail(
         KT_INVALID, "it holds %zu bytes of elements, but %s %s needs %zu; write it again",
-        bytes.size, kt_onnx_type_name(facts.element->type), kt_shape_text(&facts.shape).text, size);
+        bytes.size, kt_onnx_type_name(facts.type), kt_shape_text(&facts.shape).text, size);
   }
   uint8_t *elements = KT_NEW(arena, uint8_t, size);
   copy_elements(&facts, count, bytes.data, elements);
-  *tensor =
-      (kt_stored_tensor){.type = facts.element->type, .shape = facts.shape, .elements = elements};
+  *tensor = (kt_stored_tensor){.type = facts.type, .shape = facts.shape, .elements = elements};
   return NULL;
 }
 
 kt_status kt_write_npy(kt_draft *draft, kt_dtype dtype, const kt_shape *shape,
                        const void *elements) {
-  const struct element_type *element = element_types;
-  while (element->type != (int)dtype) element++;
   char text[6 * ALIGNMENT] = {0};
   size_t size = PREFIX_BYTES;
   size += (size_t)snprintf(text + size, sizeof text - size,
                            "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                           element->size == 1 ? '|' : '<', element->code);
+                           kt_dtype_size(dtype) == 1 ? '|' : '<', kt_traits_of(dtype)->npy_code);
   for (int axis = 0; axis < shape->rank; axis++) {
     size += (size_t)snprintf(text + size, sizeof text - size, "%" PRId64 ", ", shape->dims[axis]);
   }

@@ -34,22 +34,29 @@ static const kt_expr *load_as_literal(kt_pool *pool, const kt_expr *load, void *
     fixed = fixed && index->op == KT_CONSTANT;
     if (fixed) position = position * extent + index->number;
   }
-  if (!fixed) return load;
-  switch (source->dtype) {
-    case KT_FLOAT32: return kt_float(pool, ((const float *)source->data)[position]);
-    case KT_INT32: return kt_int(pool, ((const int32_t *)source->data)[position]);
-    case KT_INT64: return kt_int(pool, ((const int64_t *)source->data)[position]);
-    case KT_BOOL: return kt_bool(pool, ((const uint8_t *)source->data)[position]);
-  }
-  return load;
+  return fixed ? kt_element_literal(pool, source->dtype, source->data, position) : load;
 }
 
-static bool loads_only_weights(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage) {
+/* Whether computing `stage` now would put a larger table, of a wider type, in the place of the
+ * narrow weight `source`. Vectors, such as biases and scales, and small tables do not count. */
+static bool enlarges(const kt_tensor *stage, const kt_tensor *source) {
+  enum { SMALL_TABLE = 64 };
+  int64_t elements = kt_shape_elements(&source->shape);
+  bool is_vector = false;
+  for (int i = 0; i < source->shape.rank; i++) is_vector |= source->shape.dims[i] == elements;
+  return kt_is_narrow(source->dtype) && !is_vector && elements > SMALL_TABLE &&
+         kt_traits_of(stage->dtype)->bits > kt_traits_of(source->dtype)->bits &&
+         kt_tensor_bytes(stage->dtype, &stage->shape) >
+             kt_tensor_bytes(source->dtype, &source->shape);
+}
+
+static bool should_fold(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage) {
   kt_expr_list loads = {0};
   kt_collect(arena, stage->value, KT_LOAD, &loads);
   kt_collect(arena, stage->guard, KT_LOAD, &loads);
   for (int i = 0; i < loads.count; i++) {
-    if (graph->tensors.items[loads.items[i]->number].role != KT_WEIGHT) return false;
+    const kt_tensor *source = &graph->tensors.items[loads.items[i]->number];
+    if (source->role != KT_WEIGHT || enlarges(stage, source)) return false;
   }
   return true;
 }
@@ -72,7 +79,7 @@ static void drop_trivial_reduction(kt_pool *pool, kt_tensor *stage) {
   stage->guard = NULL;
 }
 
-static kt_status settle(kt_arena *scratch, kt_graph *graph, int position) {
+static kt_status fold_constants(kt_arena *scratch, kt_graph *graph, int position) {
   kt_tensor *stage = &graph->tensors.items[position];
   KT_TRY(kt_verify_tensor(scratch, graph->tensors.items, position));
   stage->value = kt_rewrite(graph->pool, stage->value, KT_LOAD, load_as_literal, graph);
@@ -80,7 +87,7 @@ static kt_status settle(kt_arena *scratch, kt_graph *graph, int position) {
   drop_trivial_reduction(graph->pool, stage);
 
   int64_t elements = kt_shape_elements(&stage->shape);
-  if (elements > 0 && !loads_only_weights(scratch, graph, stage)) return NULL;
+  if (elements > 0 && !should_fold(scratch, graph, stage)) return NULL;
   void *data = kt_allocate(graph->arena, (size_t)elements, kt_dtype_size(stage->dtype));
   KT_TRY(kt_evaluate(scratch, graph->tensors.items, position, 0, elements, data));
   *stage =
@@ -92,7 +99,7 @@ kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char
                              int *position) {
   *position = kt_graph_add(graph, stage, origin);
   kt_arena *scratch = kt_arena_child(graph->arena);
-  kt_status status = settle(scratch, graph, *position);
+  kt_status status = fold_constants(scratch, graph, *position);
   kt_arena_destroy(scratch);
   return status;
 }

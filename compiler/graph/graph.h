@@ -30,7 +30,8 @@ kt_graph *kt_graph_create(kt_arena *arena);
 int kt_graph_add(kt_graph *graph, const kt_tensor *tensor, const char *origin);
 
 /* Verifies and appends a stage. One that is empty or loads only weights is computed here and
- * becomes a weight, so that a later operator can take a shape from it. Loads of one fixed element
+ * becomes a weight, so that a later operator can take a shape from it, unless that would widen a
+ * matrix of narrow weights. Loads of one fixed element
  * of a weight become literals. */
 kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char *origin,
                              int *position);

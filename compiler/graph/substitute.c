@@ -38,8 +38,9 @@ static const kt_expr *value_at(kt_pool *pool, const kt_expr *load, void *context
   if (load->number != job->source) return load;
   const kt_tensor *source = &job->graph->tensors.items[job->source];
   const kt_expr *value = kt_substitute(pool, source->value, load->count, load->operands);
-  if (source->dtype == KT_INT32 && !kt_is_data_movement(job->graph, source)) {
-    value = kt_cast(pool, value, KT_INT32);
+  /* An integer wraps as if it had been stored. A float16 keeps the precision that it has. */
+  if (kt_is_integer(source->dtype) && !kt_is_data_movement(job->graph, source)) {
+    value = kt_cast(pool, value, source->dtype);
   }
   const kt_expr *room[2][KT_MAX_RANK], *inside = kt_bool(pool, true);
   kt_expr_list bounds = bounds_of(job->graph, load, room[0]), kept = {0};

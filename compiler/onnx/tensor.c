@@ -27,7 +27,7 @@ const char *kt_onnx_type_name(int64_t type) {
 }
 
 bool kt_is_dtype(int64_t type) {
-  return type > 0 && type <= KT_BOOL && kt_dtype_name((kt_dtype)type);
+  return type > 0 && type <= KT_BOOL && kt_traits_of(type) && !kt_is_narrow((kt_dtype)type);
 }
 
 static kt_status read_shape(const Kt__Onnx__Tensor *tensor, kt_shape *shape) {

@@ -134,7 +134,7 @@ static const kt_node_value *cast_to(kt_node *node, kt_dtype dtype) {
 
 static const kt_node_value *cast(kt_node *node) {
   int64_t to = kt_required_integer(node, "to", 1, UINT8_MAX);
-  if (kt_dtype_name((kt_dtype)to)) return cast_to(node, (kt_dtype)to);
+  if (kt_traits_of(to) && !kt_is_narrow((kt_dtype)to)) return cast_to(node, (kt_dtype)to);
   kt_unsupported(node, "it casts to ONNX's type %" PRId64 "; use float32, int64, int32 or bool",
                  to);
 }

@@ -84,16 +84,6 @@ const kt_expr *kt_at(kt_node *node, const kt_node_value *x, kt_indices i) {
   return kt_load(node->pool, x->tensor, x->dtype, x->shape.rank, i.at);
 }
 
-static const kt_expr *first_element(kt_pool *pool, const kt_node_value *x) {
-  switch (x->dtype) {
-    case KT_FLOAT32: return kt_float(pool, *(const float *)x->data);
-    case KT_INT32: return kt_int(pool, *(const int32_t *)x->data);
-    case KT_INT64: return kt_int(pool, *(const int64_t *)x->data);
-    case KT_BOOL: break;
-  }
-  return kt_bool(pool, *(const uint8_t *)x->data);
-}
-
 static void spend_folding(kt_node *node, double steps) {
   kt_assembly *builder = node->builder;
   if (steps > (double)(builder->folding_limit - builder->folding_steps)) {
@@ -132,7 +122,8 @@ const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_s
         extent == 1 || repeats_along(node, x, axis) ? kt_int(node->pool, 0) : i.at[outer + axis];
   }
   /* A formula can then choose a cheaper form, as for x ^ 2. */
-  if (x->data && kt_shape_elements(&x->shape) == 1) return first_element(node->pool, x);
+  if (x->data && kt_shape_elements(&x->shape) == 1)
+    return kt_element_literal(node->pool, x->dtype, x->data, 0);
   return kt_at(node, x, source);
 }
 

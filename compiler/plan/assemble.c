@@ -137,8 +137,7 @@ static kt_status pack_weight(kt_arena *arena, int index, void *context) {
   const stored_weight *weight = &a->weights.items[index];
   void *to = a->weight_bytes + weight->offset;
   if (weight->buffer->packing.rank) {
-    KT_TRY(kt_pack(arena, 1, &weight->buffer->packing, weight->tensor->data,
-                   kt_shape_elements(&weight->tensor->shape), to));
+    KT_TRY(kt_pack(arena, 1, &weight->buffer->packing, weight->tensor, weight->buffer->dtype, to));
   } else if (weight->buffer->elements) {
     memcpy(to, weight->tensor->data, bytes_of(weight->buffer));
   }

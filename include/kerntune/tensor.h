@@ -11,12 +11,17 @@
 extern "C" {
 #endif
 
-/* Numbered as in ONNX's TensorProto.DataType. A bool is one byte, 0 or 1. */
+/* Numbered as in ONNX's TensorProto.DataType. A bool is one byte, 0 or 1, and a float16 is IEEE
+ * 754's binary16. */
 typedef enum kt_dtype {
   KT_FLOAT32 = 1,
+  KT_UINT8 = 2,
+  KT_INT8 = 3,
+  KT_INT16 = 5,
   KT_INT32 = 6,
   KT_INT64 = 7,
   KT_BOOL = 9,
+  KT_FLOAT16 = 10,
 } kt_dtype;
 
 #define KT_MAX_RANK 8
@@ -26,7 +31,7 @@ typedef struct kt_shape {
   int64_t dims[KT_MAX_RANK];
 } kt_shape;
 
-/* "float32", "int32", "int64" or "bool"; NULL for any other number. */
+/* Such as "float32", "uint8" or "bool"; NULL for an unknown type. */
 KT_API const char *kt_dtype_name(kt_dtype dtype);
 
 /* Bytes in one element; 0 for an unknown type. */

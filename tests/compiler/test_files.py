@@ -225,7 +225,7 @@ def test_a_tensor_file_that_does_not_fit_is_refused(compiler, echo):
     for values, cut, message in [
         (x.T, None, "has the shape 4x3x2, but the model takes 2x3x4"),
         (x.astype(np.int64), None, "holds int64, but the model takes float32"),
-        (x.astype(np.uint8), None, "its NumPy type is 'u1'"),
+        (x.astype(np.uint16), None, "its NumPy type is 'u2'"),
         (x.astype(object), None, "its NumPy type is 'O'"),
         (x, -1, "holds 95 bytes of elements"),
         (x, 40, "header is damaged or truncated"),

@@ -17,7 +17,9 @@ static const float *pack(kt_arena *arena, int threads, const kt_packing *packing
                          const float *source) {
   size_t size = (size_t)kt_packed_elements(packing) * sizeof(float);
   float *packed = memset(kt_allocate(arena, size, 1), 0xff, size);
-  assert_ok(kt_pack(arena, threads, packing, source, ELEMENTS, packed));
+  kt_tensor weight = {
+      .dtype = KT_FLOAT32, .shape = {.rank = 1, .dims = {ELEMENTS}}, .data = source};
+  assert_ok(kt_pack(arena, threads, packing, &weight, KT_FLOAT32, packed));
   return packed;
 }
 
@@ -34,6 +36,25 @@ static void panels_hold_each_filter_and_then_zeros(void **state) {
     for (int i = 0; i < PANELS * DEPTH * PANEL; i++) {
       int filter = i / (DEPTH * PANEL) * PANEL + i % PANEL, term = i / PANEL % DEPTH;
       assert_true(packed[i] == (filter < FILTERS ? source[filter * DEPTH + term] : 0));
+    }
+  }
+}
+
+static void elements_of_any_size_are_packed(void **state) {
+  enum { ROWS = 5, COLUMNS = 7, WIDTH = 4 };
+  const kt_packing packing = {
+      .rank = 3, .axes = {{2, WIDTH, WIDTH}, {ROWS, COLUMNS}, {WIDTH, 1, 1}}, .columns = COLUMNS};
+  for (const kt_dtype_traits *type = kt_dtypes; type->name; type++) {
+    size_t size = kt_dtype_size(type->dtype);
+    kt_tensor weight = {.dtype = type->dtype,
+                        .shape = {.rank = 2, .dims = {ROWS, COLUMNS}},
+                        .data = random_filters(*state)};
+    char *packed = memset(KT_NEW(*state, int64_t, 2 * ROWS * WIDTH), 0xff, size * 2 * ROWS * WIDTH);
+    assert_ok(kt_pack(*state, 1, &packing, &weight, type->dtype, packed));
+    for (size_t i = 0; i < (size_t)kt_packed_elements(&packing); i++) {
+      size_t column = i / WIDTH / ROWS * WIDTH + i % WIDTH, row = i / WIDTH % ROWS;
+      const void *source = (const char *)weight.data + (row * COLUMNS + column) * size;
+      assert_memory_equal(packed + i * size, column < COLUMNS ? source : &(int64_t){0}, size);
     }
   }
 }
@@ -56,6 +77,7 @@ static void a_transform_is_the_same_on_any_number_of_threads(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(panels_hold_each_filter_and_then_zeros),
+      cmocka_unit_test(elements_of_any_size_are_packed),
       cmocka_unit_test(a_transform_is_the_same_on_any_number_of_threads),
   };
   return kt_run_tests(tests, KT_COUNT(tests));

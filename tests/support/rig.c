@@ -123,36 +123,39 @@ kt_tensor *kt_random_tensors(kt_arena *arena, const kt_workload *workload, kt_ra
   kt_tensor *tensors =
       kt_duplicate(arena, workload->tensors, (size_t)workload->count * sizeof *tensors);
   for (int i = 0; i < workload->count; i++) {
-    float *data = KT_NEW(arena, float, kt_shape_elements(&tensors[i].shape));
-    kt_fill_random(random, KT_FLOAT32, kt_shape_elements(&tensors[i].shape), data);
+    void *data = kt_allocate(arena, kt_tensor_bytes(tensors[i].dtype, &tensors[i].shape), 1);
+    kt_fill_random(random, tensors[i].dtype, kt_shape_elements(&tensors[i].shape), data);
+    bool takes_any_bits = kt_is_integer(tensors[i].dtype) && kt_is_narrow(tensors[i].dtype);
+    for (int64_t j = 0; takes_any_bits && j < kt_shape_elements(&tensors[i].shape); j++) {
+      kt_set_integer_element(tensors[i].dtype, data, j, (int64_t)(kt_random_bits(random) >> 1));
+    }
     tensors[i].data = data;
   }
   return tensors;
 }
 
-const float *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
-  float *data = KT_NEW(arena, float, kt_shape_elements(&tensor->shape));
-  kt_copy_to_layout(layout, &tensor->shape, sizeof *data, tensor->data, data);
+const void *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout) {
+  void *data = kt_allocate(arena, kt_tensor_bytes(tensor->dtype, &tensor->shape), 1);
+  kt_copy_to_layout(layout, &tensor->shape, kt_dtype_size(tensor->dtype), tensor->data, data);
   return data;
 }
 
 /* What the routine writes starts as NaNs. */
 static const kt_memory *memory_for(kt_rig *rig, const kt_buffer *buffer, const kt_tensor *tensors,
                                    const kt_layout *operand_layouts) {
-  size_t size = (size_t)buffer->elements * sizeof(float);
-  float *data = memset(kt_allocate(rig->arena, size, 1), 0xFF, size);
+  size_t size = (size_t)buffer->elements * kt_dtype_size(buffer->dtype);
+  void *data = memset(kt_allocate(rig->arena, size, 1), 0xFF, size);
   if (buffer->is_written) return kt_rig_memory(rig, data, size);
   const kt_tensor *tensor = &tensors[buffer->tensor];
   if (!buffer->packing.rank)
     return kt_rig_memory(rig, kt_arranged(rig->arena, tensor, operand_layouts[buffer->tensor]),
                          size);
-  assert_ok(kt_pack(rig->arena, 3, &buffer->packing, tensor->data,
-                    kt_shape_elements(&tensor->shape), data));
+  assert_ok(kt_pack(rig->arena, 3, &buffer->packing, tensor, buffer->dtype, data));
   return kt_rig_memory(rig, data, size);
 }
 
-const float *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
-                           const kt_tensor *tensors) {
+const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                          const kt_tensor *tensors) {
   const kt_routine *routine;
   assert_ok(kt_lower(rig->arena, space, schedule, &routine));
   kt_argument *arguments = KT_NEW(rig->arena, kt_argument, routine->buffers.count);
@@ -162,7 +165,7 @@ const float *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule
   }
   kt_rig_run(rig, routine, arguments);
   const kt_memory *memory = arguments[space->nest->output].memory;
-  float *output = kt_allocate(rig->arena, memory->size, 1);
+  void *output = kt_allocate(rig->arena, memory->size, 1);
   assert_ok(rig->driver->download(rig->device.handle, memory, output, memory->size));
   return output;
 }

@@ -38,19 +38,20 @@ kt_sequence_handle *kt_rig_prepare(kt_rig *rig, const kt_launch *launches, int c
 void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *arguments);
 
 /* Runs a schedule, and returns its output in the problem's layout. `tensors` are the workload's,
- * with row-major data for its operands, which are floats. What is not written stays NaN. */
-const float *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
-                           const kt_tensor *tensors);
+ * with row-major data for its operands. What is not written has all its bits set. */
+const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                          const kt_tensor *tensors);
 
 /* One of the integers that follow `random`. */
 #define ANY(random, ...)                                                                           \
   ((const int[]){__VA_ARGS__})[kt_random_below(random, KT_COUNT(((const int[]){__VA_ARGS__})))]
 
-/* The workload's tensors, with random floats for its operands and room for its output. */
+/* The workload's tensors, with random elements for its operands and room for its output. Narrow
+ * integers take their whole range. */
 kt_tensor *kt_random_tensors(kt_arena *arena, const kt_workload *workload, kt_random *random);
 
-/* A float tensor's data in `layout`. */
-const float *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout);
+/* A tensor's data in `layout`. */
+const void *kt_arranged(kt_arena *arena, const kt_tensor *tensor, kt_layout layout);
 
 /* The number in an environment variable, or `usual`. */
 uint64_t kt_test_setting(const char *name, uint64_t usual);

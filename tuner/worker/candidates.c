@@ -76,7 +76,8 @@ static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer
   kt_arena *scratch = kt_arena_child(arena);
   void *packed = is_host_memory ? weight->memory->handle : kt_allocate(scratch, size, 1);
   void *plain = packed;
-  if (buffer->packing.rank && is_host_memory && bytes_of(tensor) >= LARGE_WEIGHT) {
+  if (buffer->packing.rank && is_host_memory && tensor->dtype == KT_FLOAT32 &&
+      bytes_of(tensor) >= LARGE_WEIGHT) {
     /* Any small floats serve in the pool of cold weights, so it can hold these while they are
      * packed. */
     KT_TRY(kt_grow_cold_weights(worker, bytes_of(tensor)));
@@ -86,8 +87,8 @@ static kt_status pack_weight(kt_worker *worker, kt_arena *arena, const kt_buffer
   }
   KT_TRY(kt_test_vectors_write(scratch, worker->session.vectors, weight->operand, plain));
   if (buffer->packing.rank) {
-    KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, plain,
-                   kt_shape_elements(&tensor->shape), packed));
+    kt_tensor source = {.dtype = tensor->dtype, .shape = tensor->shape, .data = plain};
+    KT_TRY(kt_pack(scratch, kt_usable_cores(), &buffer->packing, &source, buffer->dtype, packed));
   }
   if (!is_host_memory)
     KT_TRY(device->driver->upload(device->handle, weight->memory, (kt_bytes){packed, size}));

@@ -78,7 +78,7 @@ kt_buffer kt_get_buffer(kt_reader *in) {
   }
   packing->filter.axis = kt_get_integer(in, 0, KT_MAX_PACKED_RANK);
   in->failed |= !kt_filter_is_valid(packing);
-  if (packing->rank && (elements != buffer.elements || buffer.dtype != KT_FLOAT32)) {
+  if (packing->rank && elements != buffer.elements) {
     in->failed = true;
   }
   return buffer;

@@ -98,16 +98,6 @@ static statistics statistics_of(const kt_tensor *tensor) {
   return s;
 }
 
-static double element_of(kt_dtype dtype, const void *data, int64_t at) {
-  switch (dtype) {
-    case KT_FLOAT32: return ((const float *)data)[at];
-    case KT_INT32: return ((const int32_t *)data)[at];
-    case KT_INT64: return (double)((const int64_t *)data)[at];
-    case KT_BOOL: break;
-  }
-  return ((const uint8_t *)data)[at];
-}
-
 /* Widens `tolerance` to what the output becomes when every element of the sum errs by `error`. */
 static kt_status widen_tolerance(kt_arena *arena, const kt_tensor *exact, int count, int sum,
                                  double error, float *tolerance) {
@@ -121,7 +111,8 @@ static kt_status widen_tolerance(kt_arena *arena, const kt_tensor *exact, int co
   const kt_tensor *a = &exact[count - 1], *b = &perturbed[count - 1];
   elements = kt_shape_elements(&a->shape);
   for (int64_t i = 0; i < elements; i++) {
-    double change = fabs(element_of(a->dtype, a->data, i) - element_of(a->dtype, b->data, i));
+    double change = fabs(kt_element_as_double(a->dtype, a->data, i) -
+                         kt_element_as_double(a->dtype, b->data, i));
     if (!(change <= tolerance[i])) tolerance[i] = isnan(change) ? INFINITY : (float)change;
   }
   return NULL;
@@ -259,8 +250,8 @@ static bool is_right(const comparison *job, int64_t whole, int64_t compact) {
   float tolerance = job->tolerance[compact];
   if (memcmp(bytes, (const char *)expected->data + (size_t)compact * size, size) == 0) return true;
   if (isinf(tolerance)) return bytes[0] != KT_POISON || bytes[size - 1] != KT_POISON;
-  return fabs(element_of(expected->dtype, job->output, whole) -
-              element_of(expected->dtype, expected->data, compact)) <= tolerance &&
+  return fabs(kt_element_as_double(expected->dtype, job->output, whole) -
+              kt_element_as_double(expected->dtype, expected->data, compact)) <= tolerance &&
          (tolerance > 0 || expected->dtype == KT_FLOAT32);
 }
 
@@ -299,7 +290,7 @@ kt_status kt_test_vectors_check(kt_arena *arena, const kt_test_vectors *vectors,
                      "%" PRId64 " of %" PRId64 " outputs are wrong; number %" PRId64
                      " is %.8g, and should be %.8g",
                      (int64_t)job.wrong, kt_shape_elements(whole.shape), job.whole,
-                     element_of(expected->dtype, output, job.whole),
-                     element_of(expected->dtype, expected->data, job.compact));
+                     kt_element_as_double(expected->dtype, output, job.whole),
+                     kt_element_as_double(expected->dtype, expected->data, job.compact));
   return NULL;
 }

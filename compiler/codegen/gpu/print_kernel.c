@@ -118,7 +118,7 @@ static void declare_local(kt_printer *p, const kt_expr *local) {
 
 static const char *pointer_type(kt_arena *arena, const kt_buffer *buffer) {
   return kt_format(arena, "GLOBAL %s%s *", buffer->is_written ? "" : "const ",
-                   kt_element_type(buffer->dtype));
+                   kt_traits_of(buffer->dtype)->c_name);
 }
 
 static void print_signature(kt_text *out, const kt_printer *p, const kt_kernel *kernel, int entry) {
@@ -140,7 +140,7 @@ static void declare_buffer(kt_text *out, const kt_printer *p, int index) {
   const kt_buffer *buffer = &p->routine->buffers.items[index];
   if (buffer->storage == KT_SHARED) {
     kt_append(out, "  %s %s b%d[%" PRId64 "];\n", p->dialect->shared_declaration,
-              kt_element_type(buffer->dtype), index, buffer->elements);
+              kt_traits_of(buffer->dtype)->c_name, index, buffer->elements);
   } else if (p->dialect->has_offsets) {
     kt_append(out, "  b%d += offset%d / sizeof *b%d;\n", index, index, index);
   }

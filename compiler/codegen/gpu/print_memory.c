@@ -1,15 +1,6 @@
 /* Reads and stores: one vector access where the lanes are neighbours, else one for each lane. */
 #include "compiler/codegen/gpu/printer.h"
 
-const char *kt_element_type(kt_dtype dtype) {
-  switch (dtype) {
-    case KT_INT32: return "int";
-    case KT_INT64: return "i64";
-    case KT_BOOL: return "unsigned char";
-    default: return "float";
-  }
-}
-
 /* Whether `e` is always a multiple of `unit`, a power of two. */
 static bool is_multiple(const kt_expr *e, int64_t unit) {
   switch (e->op) {

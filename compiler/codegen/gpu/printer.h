@@ -42,7 +42,6 @@ void kt_print_line(kt_printer *p, const char *format, ...) KT_PRINTF(2);
 
 /* The type that holds `e` in one lane: an integer is an int wherever its range allows. */
 const char *kt_scalar_type(const kt_expr *e);
-const char *kt_element_type(kt_dtype dtype);
 
 /* Makes `variable` known in the innermost scope, and returns its name. */
 const char *kt_bind_variable(kt_printer *p, const kt_expr *variable);

@@ -34,11 +34,11 @@ typedef struct kt_emitter {
   const kt_expr *counter; /* of the innermost loop */
 } kt_emitter;
 
-/* Adds the routine's kernels to the module, as functions k<first_entry> and onward. */
 /* Computes ahead what the stores from `first` on gain by computing together, and returns how many
  * statements that served; at least 1. */
 int kt_interleave_stores(kt_emitter *e, const kt_statement *first);
 
+/* Adds the routine's kernels to the module, as functions k<first_entry> and onward. */
 void kt_emit_kernels(kt_emitter *e, int first_entry);
 
 /* The value of `x`, computed here unless it is at hand. */
@@ -85,6 +85,13 @@ LLVMValueRef kt_emit_round16(kt_emitter *e, LLVMValueRef a);
 
 /* The nearest 32-bit integers, halves to even, to floats that are at most 2^22 in size. */
 LLVMValueRef kt_emit_nearest(kt_emitter *e, LLVMValueRef a);
+
+/* The type of one element in memory. */
+LLVMTypeRef kt_memory_type(const kt_emitter *e, kt_dtype dtype);
+
+/* From elements in memory to a float, a bit or a signed integer of some width; and the reverse. */
+LLVMValueRef kt_emit_widening(kt_emitter *e, kt_dtype dtype, LLVMValueRef element);
+LLVMValueRef kt_emit_narrowing(kt_emitter *e, kt_dtype dtype, LLVMValueRef x);
 
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read);
 void kt_emit_store(kt_emitter *e, const kt_statement *store);

@@ -59,10 +59,14 @@ static LLVMValueRef emit_division(kt_emitter *e, const kt_expr *x, LLVMValueRef 
   if (divisor->op == KT_CONSTANT && divisor->number > 0 && x->operands[0]->least >= 0) {
     return LLVMBuildBinOp(builder, x->op == KT_DIV ? LLVMUDiv : LLVMURem, a, b, "");
   }
+  if (x->op == KT_MOD && divisor->op == KT_CONSTANT && divisor->number > 0 &&
+      (divisor->number & (divisor->number - 1)) == 0) {
+    return LLVMBuildAnd(builder, a, kt_integer_constant(type, divisor->number - 1), "");
+  }
   /* Dividing by 0, or the least number by -1, would trap. For both, the quotient is a * b. */
   LLVMValueRef zero = LLVMConstNull(type), one = kt_integer_constant(type, 1);
-  LLVMValueRef is_odd = compare_to(e, LLVMIntULE, LLVMBuildAdd(builder, b, one, ""), 1);
-  LLVMValueRef safe = LLVMBuildSelect(builder, is_odd, one, b, "");
+  LLVMValueRef would_trap = compare_to(e, LLVMIntULE, LLVMBuildAdd(builder, b, one, ""), 1);
+  LLVMValueRef safe = LLVMBuildSelect(builder, would_trap, one, b, "");
   LLVMValueRef quotient = LLVMBuildSDiv(builder, a, safe, "");
   LLVMValueRef rest = LLVMBuildSub(builder, a, LLVMBuildMul(builder, quotient, safe, ""), "");
   LLVMValueRef rounded_up =
@@ -72,7 +76,7 @@ static LLVMValueRef emit_division(kt_emitter *e, const kt_expr *x, LLVMValueRef 
     return LLVMBuildAdd(builder, rest, LLVMBuildSelect(builder, rounded_up, safe, zero, ""), "");
   }
   quotient = LLVMBuildSub(builder, quotient, LLVMBuildZExt(builder, rounded_up, type, ""), "");
-  return LLVMBuildSelect(builder, is_odd, LLVMBuildMul(builder, a, b, ""), quotient, "");
+  return LLVMBuildSelect(builder, would_trap, LLVMBuildMul(builder, a, b, ""), quotient, "");
 }
 
 static LLVMValueRef emit_check(kt_emitter *e, const kt_expr *x, LLVMValueRef a, LLVMValueRef b) {
@@ -142,6 +146,7 @@ static LLVMValueRef emit_on_reals(kt_emitter *e, const kt_expr *x, LLVMValueRef 
       return kt_call_overloaded(e, "llvm.fptosi.sat", types, 2, &a, 1);
     }
     case KT_ROUND16: return kt_emit_round16(e, a);
+    case KT_TO_FLOAT16: return kt_emit_widening(e, KT_FLOAT16, kt_emit_narrowing(e, KT_FLOAT16, a));
     case KT_POW:
       if (last->op == KT_CONSTANT && (last->real == 2 || last->real == 3)) {
         LLVMValueRef square = LLVMBuildFMul(builder, a, a, "");

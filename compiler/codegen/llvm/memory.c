@@ -8,19 +8,19 @@ typedef struct access {
   int buffer;
   const kt_expr *index;
   kt_lane_walk walk;
+  kt_dtype dtype;
   LLVMTypeRef element;
   unsigned alignment;
 } access;
 
 static access access_of(const kt_emitter *e, int buffer, const kt_expr *index) {
   kt_dtype dtype = e->routine->buffers.items[buffer].dtype;
-  unsigned size = (unsigned)kt_dtype_size(dtype);
-  LLVMTypeRef element = dtype == KT_FLOAT32 ? e->real : LLVMIntTypeInContext(e->context, 8 * size);
   return (access){.buffer = buffer,
                   .index = index,
                   .walk = kt_walk_lanes(e->routine->pool, index),
-                  .element = element,
-                  .alignment = size};
+                  .dtype = dtype,
+                  .element = kt_memory_type(e, dtype),
+                  .alignment = (unsigned)kt_dtype_size(dtype)};
 }
 
 /* The terms of `index` that move with the innermost loop. */
@@ -113,9 +113,28 @@ static LLVMValueRef load_masked(kt_emitter *e, const access *a, LLVMValueRef add
   return call_masked(e, a, name, NULL, address, mask);
 }
 
+/* Where a mask cannot select narrow elements, LLVM would move them one by one. It moves a shorter
+ * vector in a few large pieces. */
+static bool prefers_short_vector(const kt_emitter *e, const access *a) {
+  return kt_is_narrow(a->dtype) && !e->target->has_masks;
+}
+
+/* The first lanes of `vector`, and zeros after them, as a vector of `count`. */
+static LLVMValueRef resized(kt_emitter *e, LLVMValueRef vector, unsigned count) {
+  LLVMValueRef picks[KT_MOST_LANES];
+  for (unsigned i = 0; i < count; i++) {
+    picks[i] = kt_integer_constant(e->int32, kt_lesser(i, LLVMGetVectorSize(LLVMTypeOf(vector))));
+  }
+  return LLVMBuildShuffleVector(e->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
+                                LLVMConstVector(picks, count), "");
+}
+
 /* `count` elements from `address` on. */
 static LLVMValueRef load_run(kt_emitter *e, const access *a, LLVMValueRef address, int64_t count) {
   if (count >= e->lanes) return load(e, a, LLVMVectorType(a->element, e->lanes), address);
+  if (prefers_short_vector(e, a)) {
+    return resized(e, load(e, a, LLVMVectorType(a->element, (unsigned)count), address), e->lanes);
+  }
   return load_masked(e, a, address, kt_lane_mask(e, (int)count));
 }
 
@@ -167,26 +186,26 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
 }
 
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read) {
-  LLVMValueRef value = load_elements(e, read);
-  if (read->type != KT_BOOL) return kt_emit_conversion(e, value, kt_type_of(e, read));
-  return LLVMBuildICmp(e->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "");
+  kt_dtype dtype = e->routine->buffers.items[read->number].dtype;
+  return kt_emit_conversion(e, kt_emit_widening(e, dtype, load_elements(e, read)),
+                            kt_type_of(e, read));
 }
 
 void kt_emit_store(kt_emitter *e, const kt_statement *store) {
   access a = access_of(e, store->buffer, store->index);
   bool is_scalar = !(store->index->flags & KT_VARIES);
-  LLVMValueRef value = kt_emit(e, store->value);
+  bool rounds_twice = a.dtype == KT_FLOAT16 && store->value->op == KT_TO_FLOAT16;
+  LLVMValueRef value = kt_emit(e, rounds_twice ? store->value->operands[0] : store->value);
   if (is_scalar && (store->value->flags & KT_VARIES)) {
     value = LLVMBuildExtractElement(e->builder, value, LLVMConstNull(e->int32), "");
   }
-  if (store->value->type == KT_BOOL) {
-    value = LLVMBuildZExt(e->builder, value, kt_shaped_like(e->byte, LLVMTypeOf(value)), "");
-  }
+  value = kt_emit_narrowing(e, a.dtype, value);
   value = kt_emit_conversion(e, value, is_scalar ? a.element : LLVMVectorType(a.element, e->lanes));
 
   bool is_run = is_scalar || (a.walk.is_regular && a.walk.stride == 1);
   LLVMValueRef address = is_run ? address_of_first(e, &a) : addresses_of_all(e, &a);
-  if (is_run && is_whole(e, &a)) {
+  if (is_run && (is_whole(e, &a) || prefers_short_vector(e, &a))) {
+    if (!is_whole(e, &a)) value = resized(e, value, (unsigned)a.walk.active);
     LLVMSetAlignment(LLVMBuildStore(e->builder, value, address), a.alignment);
     return;
   }
