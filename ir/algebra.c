@@ -154,7 +154,8 @@ static const kt_expr *node(kt_pool *pool, kt_op op, const kt_expr *a, const kt_e
                                     .most = most});
 }
 
-/* Writes `x` as unit * *whole + *rest, where *whole takes the terms that `unit` divides. */
+/* Writes `x` as unit * *whole + *rest, where *whole takes the terms that `unit` divides. If the
+ * rest alone could wrap, it is all of `x`. */
 static void split(kt_pool *pool, const kt_expr *x, int64_t unit, const kt_expr **whole,
                   const kt_expr **rest) {
   sum all = {0}, multiples = {0}, others = {0};
@@ -170,6 +171,7 @@ static void split(kt_pool *pool, const kt_expr *x, int64_t unit, const kt_expr *
   }
   *whole = intern_sum(pool, &multiples);
   *rest = intern_sum(pool, &others);
+  if (!is_bounded(*rest)) *whole = kt_int(pool, 0), *rest = x;
 }
 
 static int64_t common_divisor(int64_t a, int64_t b) {

@@ -148,7 +148,7 @@ static sample random_variable(kt_pool *pool, kt_random *random, int name) {
 
 static void simplifying_keeps_values_and_ranges_hold(void **state) {
   kt_random random = {.state = 1};
-  for (int round = 0; round < 4000; round++) {
+  for (int round = 0; round < 20000; round++) {
     kt_arena *arena = kt_arena_child(*state);
     kt_pool *pool = kt_pool_create(arena);
     sample variables[VARIABLES];
