@@ -11,8 +11,8 @@
 
 static void relay(void *context, kt_severity severity, const char *message) {
   const kt_job *job = context;
-  if (!job->audience.hear || (severity == KT_DETAIL && !job->verbose)) return;
-  job->audience.hear(job->audience.context, severity, message);
+  if (!job->audience.on_message || (severity == KT_DETAIL && !job->verbose)) return;
+  job->audience.on_message(job->audience.context, severity, message);
 }
 
 kt_status kt_job_create(kt_job **job) {
@@ -22,7 +22,7 @@ kt_status kt_job_create(kt_job **job) {
     kt_arena_destroy(arena);
     return kt_out_of_memory();
   }
-  kt_listener listener = {.hear = relay, .context = *job};
+  kt_listener listener = {.on_message = relay, .context = *job};
   **job = (kt_job){
       .arena = arena, .import.listener = listener, .level = KT_HIGHEST_LEVEL, .listener = listener};
   return NULL;
@@ -47,19 +47,19 @@ static kt_status add_model(kt_arena *arena, void *context) {
 }
 
 kt_status kt_job_add_model_file(kt_job *job, const char *path) {
-  return kt_arena_lend(job->arena, add_model, &(addition){.job = job, .source = {.name = path}});
+  return kt_arena_run_in(job->arena, add_model, &(addition){.job = job, .source = {.name = path}});
 }
 
 kt_status kt_job_add_model_memory(kt_job *job, const void *bytes, size_t size, const char *name) {
   if (!bytes && size) return kt_fail(KT_INVALID, "the model's bytes are null; give their address");
-  return kt_arena_lend(
+  return kt_arena_run_in(
       job->arena, add_model,
       &(addition){.job = job,
                   .source = {.name = name, .is_in_memory = true, .bytes = {bytes, size}}});
 }
 
 void kt_job_on_message(kt_job *job, kt_message_handler *handler, void *context) {
-  job->audience = (kt_listener){.hear = handler, .context = context};
+  job->audience = (kt_listener){.on_message = handler, .context = context};
 }
 
 void kt_job_on_progress(kt_job *job, kt_progress_handler *handler, void *context) {
@@ -111,7 +111,7 @@ kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call)
   performance p = {.call = {.job = job, .arena = NULL, .started = kt_now(), .paths = paths},
                    .work = work};
   kt_unbind_thread(&p.call.cores);
-  kt_status status = kt_arena_lend(job->arena, perform, &p);
+  kt_status status = kt_arena_run_in(job->arena, perform, &p);
   kt_arena_destroy(p.call.arena);
   kt_rebind_thread(&p.call.cores);
   uselocale(programs);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "api/job.h"
-#include "base/field.h"
+#include "base/option_field.h"
 #include "base/shape.h"
 #include "base/suggestion.h"
 #include "compiler/partition/program.h"
@@ -17,7 +17,7 @@ static double read_decimal(const char **at) {
   return number / scale;
 }
 
-static KT_READER(read_duration) {
+static KT_OPTION_READER(read_duration) {
   double total = 0;
   for (const char *unit; *value; value = unit + (*unit != 0)) {
     unit = value;
@@ -40,7 +40,7 @@ static const char *split(kt_arena *arena, const char *value, char mark, const ch
   return kt_string_of(arena, value, (size_t)(at - value));
 }
 
-static KT_READER(read_shape) {
+static KT_OPTION_READER(read_shape) {
   const char *dimensions;
   kt_fixed_shape fixed = {.input = split(arena, value, '=', &dimensions)};
   if (!fixed.input || !kt_shape_parse(dimensions, &fixed.shape)) {
@@ -50,7 +50,7 @@ static KT_READER(read_shape) {
   return NULL;
 }
 
-static KT_READER(read_dimension) {
+static KT_OPTION_READER(read_dimension) {
   const char *extent;
   kt_fixed_dimension fixed = {.name = split(arena, value, '=', &extent)};
   if (!fixed.name || !kt_parse_integer(extent, 0, KT_MAX_ELEMENTS, &fixed.extent)) {
@@ -60,7 +60,7 @@ static KT_READER(read_dimension) {
   return NULL;
 }
 
-static KT_READER(read_shard) {
+static KT_OPTION_READER(read_shard) {
   const char *after, *before = split(arena, value, '/', &after);
   int64_t index, count;
   if (!before || !kt_parse_integer(after, 1, INT32_MAX, &count) ||
@@ -75,7 +75,7 @@ static KT_READER(read_shard) {
 
 static const struct job_option {
   const char *name;
-  kt_field field;
+  kt_option_field field;
 } options[] = {
     {"target", {INTO(kt_read_string, target)}},
     {"threads", {INTO(kt_read_number, threads), 1, KT_MOST_THREADS}},
@@ -121,14 +121,14 @@ static kt_status assign(kt_arena *arena, void *context) {
     bool is_flag = option->field.read == kt_read_flag;
     if (is_flag && a->value) return kt_fail(KT_INVALID, "%s takes no value", name);
     if (!is_flag && (!a->value || !*a->value)) return kt_fail(KT_INVALID, "%s needs a value", name);
-    return kt_read_field(arena, &option->field, name,
-                         is_flag ? NULL : kt_format(arena, "%s", a->value), a->job);
+    return kt_read_option(arena, &option->field, name,
+                          is_flag ? NULL : kt_format(arena, "%s", a->value), a->job);
   }
   return kt_fail(KT_NOT_FOUND, "there is no option '%s'%s", a->name,
                  kt_did_you_mean(arena, &suggestion, ""));
 }
 
 kt_status kt_job_set(kt_job *job, const char *name, const char *value) {
-  return kt_arena_lend(job->arena, assign,
-                       &(assignment){.job = job, .name = name ? name : "", .value = value});
+  return kt_arena_run_in(job->arena, assign,
+                         &(assignment){.job = job, .name = name ? name : "", .value = value});
 }

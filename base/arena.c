@@ -13,63 +13,63 @@ enum { BLOCK_BYTES = 0 };
 enum { BLOCK_BYTES = 32 * 1024 };
 #endif
 
-typedef struct holding {
-  _Alignas(16) struct holding *next;
+typedef struct resource_node {
+  _Alignas(16) struct resource_node *next;
   void (*release)(void *resource); /* NULL for a block, whose bytes follow */
   void *resource;
-} holding;
+} resource_node;
 
 struct kt_arena {
-  jmp_buf *escape;
+  jmp_buf *out_of_memory;
   kt_arena *parent, *first_child, *next_sibling;
-  holding *holdings;
+  resource_node *resources;
   char *free_space;
   size_t free_bytes;
 };
 
-static void empty(kt_arena *arena) {
+static void free_contents(kt_arena *arena) {
   while (arena->first_child) {
     kt_arena *child = arena->first_child;
     arena->first_child = child->next_sibling;
-    empty(child);
+    free_contents(child);
     free(child);
   }
-  for (holding *held = arena->holdings; held; held = held->next) {
-    if (held->release) held->release(held->resource);
+  for (resource_node *node = arena->resources; node; node = node->next) {
+    if (node->release) node->release(node->resource);
   }
-  while (arena->holdings) {
-    holding *held = arena->holdings;
-    arena->holdings = held->next;
-    free(held);
+  while (arena->resources) {
+    resource_node *node = arena->resources;
+    arena->resources = node->next;
+    free(node);
   }
 }
 
 static kt_status run_guarded(kt_arena *arena, kt_status (*job)(kt_arena *, void *), void *context) {
-  if (setjmp(*arena->escape)) return kt_out_of_memory();
+  if (setjmp(*arena->out_of_memory)) return kt_out_of_memory();
   return job(arena, context);
 }
 
 kt_status kt_arena_run(kt_status (*job)(kt_arena *arena, void *context), void *context) {
-  jmp_buf escape;
-  kt_arena arena = {.escape = &escape};
+  jmp_buf out_of_memory;
+  kt_arena arena = {.out_of_memory = &out_of_memory};
   kt_status status = run_guarded(&arena, job, context);
-  empty(&arena);
+  free_contents(&arena);
   return status;
 }
 
-static void set_escape(kt_arena *arena, jmp_buf *escape) {
-  arena->escape = escape;
+static void set_jump_target(kt_arena *arena, jmp_buf *out_of_memory) {
+  arena->out_of_memory = out_of_memory;
   for (kt_arena *child = arena->first_child; child; child = child->next_sibling) {
-    set_escape(child, escape);
+    set_jump_target(child, out_of_memory);
   }
 }
 
-kt_status kt_arena_lend(kt_arena *child, kt_status (*job)(kt_arena *arena, void *context),
-                        void *context) {
-  jmp_buf escape, *own = child->escape;
-  set_escape(child, &escape);
+kt_status kt_arena_run_in(kt_arena *child, kt_status (*job)(kt_arena *arena, void *context),
+                          void *context) {
+  jmp_buf out_of_memory, *own = child->out_of_memory;
+  set_jump_target(child, &out_of_memory);
   kt_status status = run_guarded(child, job, context);
-  set_escape(child, own);
+  set_jump_target(child, own);
   return status;
 }
 
@@ -79,9 +79,10 @@ kt_arena *kt_arena_create(void) {
 
 kt_arena *kt_arena_child(kt_arena *parent) {
   kt_arena *child = malloc(sizeof *child);
-  if (!child) longjmp(*parent->escape, 1);
-  *child =
-      (kt_arena){.escape = parent->escape, .parent = parent, .next_sibling = parent->first_child};
+  if (!child) longjmp(*parent->out_of_memory, 1);
+  *child = (kt_arena){.out_of_memory = parent->out_of_memory,
+                      .parent = parent,
+                      .next_sibling = parent->first_child};
   parent->first_child = child;
   return child;
 }
@@ -93,32 +94,32 @@ void kt_arena_destroy(kt_arena *child) {
     while (*link != child) link = &(*link)->next_sibling;
     *link = child->next_sibling;
   }
-  empty(child);
+  free_contents(child);
   free(child);
 }
 
 void kt_arena_defer(kt_arena *arena, void (*release)(void *resource), void *resource) {
-  holding *held = malloc(sizeof *held);
-  if (!held) {
+  resource_node *node = malloc(sizeof *node);
+  if (!node) {
     release(resource);
-    longjmp(*arena->escape, 1);
+    longjmp(*arena->out_of_memory, 1);
   }
-  *held = (holding){.next = arena->holdings, .release = release, .resource = resource};
-  arena->holdings = held;
+  *node = (resource_node){.next = arena->resources, .release = release, .resource = resource};
+  arena->resources = node;
 }
 
 static char *new_block(kt_arena *arena, size_t bytes) {
-  holding *block = calloc(1, sizeof *block + bytes);
-  if (!block) longjmp(*arena->escape, 1);
-  block->next = arena->holdings;
-  arena->holdings = block;
+  resource_node *block = calloc(1, sizeof *block + bytes);
+  if (!block) longjmp(*arena->out_of_memory, 1);
+  block->next = arena->resources;
+  arena->resources = block;
   return (char *)(block + 1);
 }
 
 void *kt_allocate(kt_arena *arena, size_t count, size_t size) {
   size_t bytes;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) {
-    longjmp(*arena->escape, 1);
+    longjmp(*arena->out_of_memory, 1);
   }
   if (bytes + 1 > BLOCK_BYTES / 4) return new_block(arena, bytes);
   bytes = (bytes + 15) / 16 * 16;
@@ -131,7 +132,7 @@ void *kt_allocate(kt_arena *arena, size_t count, size_t size) {
   return arena->free_space - bytes;
 }
 
-void *kt_allocate_lines(kt_arena *arena, size_t size) {
+void *kt_allocate_aligned(kt_arena *arena, size_t size) {
   enum { LINE = 64 };
   char *memory = kt_allocate(arena, size / LINE + 2, LINE);
   return memory + (0 - (uintptr_t)memory) % LINE;

@@ -16,7 +16,7 @@ typedef struct kt_arena kt_arena;
 kt_status kt_arena_run(kt_status (*job)(kt_arena *arena, void *context), void *context);
 
 /* An arena that outlives a call, or NULL if memory has run out. Allocate from it only within
- * kt_arena_lend, and free it with kt_arena_destroy. */
+ * kt_arena_run_in, and free it with kt_arena_destroy. */
 kt_arena *kt_arena_create(void);
 
 /* An arena that dies with `parent`, or earlier through kt_arena_destroy. */
@@ -25,8 +25,8 @@ void kt_arena_destroy(kt_arena *child);
 
 /* Calls `job` with `child`, on any thread, and keeps what it allocates. If memory runs out, it
  * is this call that returns KT_OUT_OF_MEMORY. */
-kt_status kt_arena_lend(kt_arena *child, kt_status (*job)(kt_arena *arena, void *context),
-                        void *context);
+kt_status kt_arena_run_in(kt_arena *child, kt_status (*job)(kt_arena *arena, void *context),
+                          void *context);
 
 /* Calls `release(resource)` when the arena dies, the latest first. */
 void kt_arena_defer(kt_arena *arena, void (*release)(void *resource), void *resource);
@@ -36,7 +36,7 @@ KT_NEVER_NULL void *kt_allocate(kt_arena *arena, size_t count, size_t size);
 #define KT_NEW(arena, type, count) ((type *)kt_allocate(arena, (size_t)(count), sizeof(type)))
 
 /* Likewise on a cache line, so that a kernel's time does not depend on where the memory starts. */
-KT_NEVER_NULL void *kt_allocate_lines(kt_arena *arena, size_t size);
+KT_NEVER_NULL void *kt_allocate_aligned(kt_arena *arena, size_t size);
 
 KT_NEVER_NULL void *kt_duplicate(kt_arena *arena, const void *bytes, size_t size);
 

@@ -18,7 +18,7 @@ typedef struct kt_device_facts {
   int64_t shared_bytes; /* GPU: statically declared shared memory in a block */
 } kt_device_facts;
 
-/* The roofs of a device's roofline, each a second; all 0 if they are not known. */
+/* The ceilings of a device's roofline, each per second; all 0 if they are not known. */
 typedef struct kt_peak {
   double flops;        /* float32 operations, a multiply-add counting as two */
   double bytes;        /* read from beyond the cores' own caches */

@@ -57,7 +57,7 @@ kt_status kt_read_file(kt_arena *arena, const char *path, kt_bytes *contents) {
   return status;
 }
 
-struct kt_draft {
+struct kt_atomic_file {
   const char *path;        /* as the user spelled it */
   const char *destination; /* with symbolic links followed, so that they survive the rename */
   const char *temporary;   /* NULL when writing directly, and after the commit */
@@ -65,60 +65,60 @@ struct kt_draft {
 };
 
 static void discard(void *resource) {
-  kt_draft *draft = resource;
-  if (draft->descriptor >= 0) close(draft->descriptor);
-  if (draft->temporary) unlink(draft->temporary);
+  kt_atomic_file *file = resource;
+  if (file->descriptor >= 0) close(file->descriptor);
+  if (file->temporary) unlink(file->temporary);
 }
 
-static void open_temporary(kt_arena *arena, kt_draft *draft) {
-  char *resolved = realpath(draft->path, NULL);
+static void open_temporary(kt_arena *arena, kt_atomic_file *file) {
+  char *resolved = realpath(file->path, NULL);
   kt_arena_defer(arena, free, resolved);
-  draft->destination = resolved ? resolved : draft->path;
-  const char *slash = strrchr(draft->destination, '/');
-  int folder_length = slash ? (int)(slash - draft->destination) + 1 : 0;
+  file->destination = resolved ? resolved : file->path;
+  const char *slash = strrchr(file->destination, '/');
+  int folder_length = slash ? (int)(slash - file->destination) + 1 : 0;
   for (int attempt = 0; attempt < 1000; attempt++) {
     const char *name = kt_format(arena, "%.*s.kerntune-%d-%d.part", folder_length,
-                                 draft->destination, (int)getpid(), attempt);
-    draft->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (draft->descriptor >= 0) draft->temporary = name;
-    if (draft->descriptor >= 0 || errno != EEXIST) return;
+                                 file->destination, (int)getpid(), attempt);
+    file->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file->descriptor >= 0) file->temporary = name;
+    if (file->descriptor >= 0 || errno != EEXIST) return;
   }
 }
 
-kt_status kt_draft_open(kt_arena *arena, const char *path, kt_draft **draft) {
-  *draft = KT_NEW(arena, kt_draft, 1);
-  **draft = (kt_draft){.path = path, .descriptor = -1};
-  kt_arena_defer(arena, discard, *draft);
+kt_status kt_atomic_file_open(kt_arena *arena, const char *path, kt_atomic_file **file) {
+  *file = KT_NEW(arena, kt_atomic_file, 1);
+  **file = (kt_atomic_file){.path = path, .descriptor = -1};
+  kt_arena_defer(arena, discard, *file);
   KT_TRY(kt_check_not_log(path));
   struct stat facts;
   if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
-    (*draft)->descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    (*file)->descriptor = open(path, O_WRONLY | O_CLOEXEC);
   } else {
-    open_temporary(arena, *draft);
+    open_temporary(arena, *file);
   }
-  return (*draft)->descriptor < 0 ? kt_fail_errno("cannot write %s", path) : NULL;
+  return (*file)->descriptor < 0 ? kt_fail_errno("cannot write %s", path) : NULL;
 }
 
-kt_status kt_draft_write(kt_draft *draft, const void *bytes, size_t size) {
-  if (kt_write_all(draft->descriptor, bytes, size)) return NULL;
-  return kt_fail_errno("cannot write %s", draft->path);
+kt_status kt_atomic_file_write(kt_atomic_file *file, const void *bytes, size_t size) {
+  if (kt_write_all(file->descriptor, bytes, size)) return NULL;
+  return kt_fail_errno("cannot write %s", file->path);
 }
 
-kt_status kt_draft_commit(kt_draft *draft) {
-  bool closed = close(draft->descriptor) == 0;
-  draft->descriptor = -1;
-  if (!closed || (draft->temporary && rename(draft->temporary, draft->destination) != 0)) {
-    return kt_fail_errno("cannot write %s", draft->path);
+kt_status kt_atomic_file_commit(kt_atomic_file *file) {
+  bool closed = close(file->descriptor) == 0;
+  file->descriptor = -1;
+  if (!closed || (file->temporary && rename(file->temporary, file->destination) != 0)) {
+    return kt_fail_errno("cannot write %s", file->path);
   }
-  draft->temporary = NULL;
+  file->temporary = NULL;
   return NULL;
 }
 
 kt_status kt_write_file(kt_arena *arena, const char *path, kt_bytes contents) {
-  kt_draft *draft;
-  KT_TRY(kt_draft_open(arena, path, &draft));
-  KT_TRY(kt_draft_write(draft, contents.data, contents.size));
-  return kt_draft_commit(draft);
+  kt_atomic_file *file;
+  KT_TRY(kt_atomic_file_open(arena, path, &file));
+  KT_TRY(kt_atomic_file_write(file, contents.data, contents.size));
+  return kt_atomic_file_commit(file);
 }
 
 kt_status kt_make_directories(kt_arena *arena, const char *path) {

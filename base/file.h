@@ -10,11 +10,11 @@ kt_status kt_read_file(kt_arena *arena, const char *path, kt_bytes *contents);
 
 /* A file that takes its name only once it is complete. Until then it is a temporary file beside
  * the destination, which is removed when the arena dies. A device or a pipe is written directly. */
-typedef struct kt_draft kt_draft;
+typedef struct kt_atomic_file kt_atomic_file;
 
-kt_status kt_draft_open(kt_arena *arena, const char *path, kt_draft **draft);
-kt_status kt_draft_write(kt_draft *draft, const void *bytes, size_t size);
-kt_status kt_draft_commit(kt_draft *draft);
+kt_status kt_atomic_file_open(kt_arena *arena, const char *path, kt_atomic_file **file);
+kt_status kt_atomic_file_write(kt_atomic_file *file, const void *bytes, size_t size);
+kt_status kt_atomic_file_commit(kt_atomic_file *file);
 
 /* The three calls above in one. */
 kt_status kt_write_file(kt_arena *arena, const char *path, kt_bytes contents);

@@ -18,16 +18,16 @@ typedef struct queue {
   locale_t locale; /* the caller's */
 } queue;
 
-typedef struct member {
+typedef struct worker {
   queue *jobs;
   kt_arena *arena;
   pthread_t thread;
   int index; /* of its latest job */
   kt_status status;
-} member;
+} worker;
 
 static kt_status drain(kt_arena *arena, void *context) {
-  member *self = context;
+  worker *self = context;
   queue *jobs = self->jobs;
   while ((self->index = atomic_fetch_add(&jobs->next, 1)) < jobs->count) {
     KT_TRY(jobs->job(arena, self->index, jobs->context));
@@ -36,9 +36,9 @@ static kt_status drain(kt_arena *arena, void *context) {
 }
 
 static void *serve(void *context) {
-  member *self = context;
+  worker *self = context;
   uselocale(self->jobs->locale);
-  self->status = kt_arena_lend(self->arena, drain, self);
+  self->status = kt_arena_run_in(self->arena, drain, self);
   if (self->status) self->jobs->next = self->jobs->count;
   return NULL;
 }
@@ -48,21 +48,23 @@ kt_status kt_parallel_for(kt_arena *arena, int count, int threads, kt_parallel_j
   queue jobs = {
       .next = 0, .count = count, .job = job, .context = context, .locale = uselocale((locale_t)0)};
   int size = (int)kt_greater(1, kt_lesser(threads, count)), started = 1;
-  member *team = KT_NEW(arena, member, size), *earliest = team;
-  for (int i = 0; i < size; i++) team[i] = (member){.jobs = &jobs, .arena = kt_arena_child(arena)};
+  worker *workers = KT_NEW(arena, worker, size), *earliest = workers;
+  for (int i = 0; i < size; i++)
+    workers[i] = (worker){.jobs = &jobs, .arena = kt_arena_child(arena)};
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
   while (started < size &&
-         !pthread_create(&team[started].thread, &attributes, serve, &team[started]))
+         !pthread_create(&workers[started].thread, &attributes, serve, &workers[started]))
     started++;
   pthread_attr_destroy(&attributes);
-  serve(team);
+  serve(workers);
   for (int i = 1; i < started; i++) {
-    pthread_join(team[i].thread, NULL);
-    bool is_earlier = team[i].status && (!earliest->status || team[i].index < earliest->index);
-    kt_status_free(is_earlier ? earliest->status : team[i].status);
-    if (is_earlier) earliest = &team[i];
+    pthread_join(workers[i].thread, NULL);
+    bool is_earlier =
+        workers[i].status && (!earliest->status || workers[i].index < earliest->index);
+    kt_status_free(is_earlier ? earliest->status : workers[i].status);
+    if (is_earlier) earliest = &workers[i];
   }
   return earliest->status;
 }

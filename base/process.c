@@ -29,14 +29,14 @@ kt_status kt_start_program(const char *const *command, const int streams[3], pid
   return error ? kt_fail_errno("cannot start %s", command[0]) : NULL;
 }
 
-bool kt_wait_for_program(pid_t child, kt_ending *ending) {
+bool kt_wait_for_program(pid_t child, kt_exit_reason *reason) {
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
   if (WIFSIGNALED(status)) {
-    snprintf(ending->text, sizeof ending->text, "was killed by signal %d (%s)", WTERMSIG(status),
+    snprintf(reason->text, sizeof reason->text, "was killed by signal %d (%s)", WTERMSIG(status),
              strsignal(WTERMSIG(status)));
   } else {
-    snprintf(ending->text, sizeof ending->text, "exited with status %d", WEXITSTATUS(status));
+    snprintf(reason->text, sizeof reason->text, "exited with status %d", WEXITSTATUS(status));
   }
   return status == 0;
 }
@@ -52,8 +52,8 @@ kt_status kt_run_program(const char *const *command) {
     while (kt_read_all(ends[0], rest, sizeof rest) > 0) continue;
   }
   close(ends[0]);
-  kt_ending ending;
-  if (status || kt_wait_for_program(child, &ending)) return status;
+  kt_exit_reason reason;
+  if (status || kt_wait_for_program(child, &reason)) return status;
   start[strcspn(start, "\n")] = '\0';
-  return kt_fail(KT_IO, "%s %s: %s", command[0], ending.text, start);
+  return kt_fail(KT_IO, "%s %s: %s", command[0], reason.text, start);
 }

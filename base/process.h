@@ -14,10 +14,10 @@ kt_status kt_start_program(const char *const *command, const int streams[3], pid
 
 /* Waits for the child and says how it ended, such as "was killed by signal 11 (Segmentation
  * fault)". Returns whether it exited with status 0. */
-typedef struct kt_ending {
+typedef struct kt_exit_reason {
   char text[96];
-} kt_ending;
-bool kt_wait_for_program(pid_t child, kt_ending *ending);
+} kt_exit_reason;
+bool kt_wait_for_program(pid_t child, kt_exit_reason *reason);
 
 /* Runs `command` to its end. A failure quotes the start of what it printed. */
 kt_status kt_run_program(const char *const *command);

@@ -118,7 +118,7 @@ static kt_status read_option(kt_arena *arena, const kt_option_id *accepted, char
   }
   arguments->given[option - kt_options] = true;
   if (!option->field.read) return kt_job_set(job, option->name + strlen("--"), value);
-  return kt_read_field(arena, &option->field, name, value, arguments);
+  return kt_read_option(arena, &option->field, name, value, arguments);
 }
 
 kt_status kt_parse_arguments(kt_arena *arena, const kt_option_id *accepted, char *const *words,

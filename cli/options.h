@@ -2,7 +2,7 @@
 #ifndef KT_CLI_OPTIONS_H
 #define KT_CLI_OPTIONS_H
 
-#include "base/field.h"
+#include "base/option_field.h"
 #include "kerntune/compiler.h"
 
 typedef enum kt_option_id {
@@ -57,7 +57,7 @@ typedef struct kt_option {
   char letter;             /* or 0 */
   const char *placeholder; /* for its value; NULL if it takes none */
   const char *help;
-  kt_field field; /* of kt_arguments; without one, the option goes to the job */
+  kt_option_field field; /* of kt_arguments; without one, the option goes to the job */
 } kt_option;
 
 extern const kt_option kt_options[KT_OPTION_COUNT];

@@ -3,7 +3,7 @@
 #ifndef KT_DB_LOG_H
 #define KT_DB_LOG_H
 
-#include "base/log.h"
+#include "base/listener.h"
 #include "base/text.h"
 
 /* What a trial measured. Times compete only within one record key. */

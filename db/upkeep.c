@@ -79,25 +79,25 @@ static kt_trial_rows read_best(kt_arena *arena, kt_holding holding) {
   return rows;
 }
 
-static kt_status export_rows(kt_arena *arena, kt_trial_rows rows, kt_draft *draft) {
+static kt_status export_rows(kt_arena *arena, kt_trial_rows rows, kt_atomic_file *output) {
   kt_text lines = {.arena = arena};
   for (int i = 0; i < rows.count; i++) {
     KT_TRY(kt_print_trial(&lines, &rows.items[i].trial));
     if (lines.size < 1 << 16 && i + 1 < rows.count) continue;
-    KT_TRY(kt_draft_write(draft, lines.data, lines.size));
+    KT_TRY(kt_atomic_file_write(output, lines.data, lines.size));
     lines.size = 0;
   }
   return NULL;
 }
 
-kt_status kt_log_export(kt_log *log, bool best_only, kt_draft *draft, int64_t *trials) {
+kt_status kt_log_export(kt_log *log, bool best_only, kt_atomic_file *output, int64_t *trials) {
   *trials = 0;
   kt_begin_reading(log);
   kt_holding_list holdings = kt_read_holdings(log, log->arena, NULL);
   for (int i = 0; i < holdings.count && !log->stores.items[0]->failure; i++) {
     kt_arena *scratch = kt_arena_child(log->arena);
     kt_trial_rows rows = (best_only ? read_best : kt_read_trials)(scratch, holdings.items[i]);
-    kt_store_fail(log->stores.items[0], export_rows(scratch, rows, draft));
+    kt_store_fail(log->stores.items[0], export_rows(scratch, rows, output));
     *trials += rows.count;
     kt_arena_destroy(scratch);
   }
@@ -166,7 +166,7 @@ kt_status kt_log_check(kt_log *log, kt_arena *arena, kt_findings *findings) {
   for (int i = 0; i < log->stores.count; i++) {
     kt_store *store = log->stores.items[i];
     kt_listener usual = store->listener;
-    store->listener = (kt_listener){.hear = note_problem, .context = &context};
+    store->listener = (kt_listener){.on_message = note_problem, .context = &context};
     report_rows(store, "PRAGMA integrity_check");
     report_rows(store, "SELECT 'row ' || rowid || ' of ' || \"table\" || ': its row in ' || parent"
                        " || ' is gone' FROM pragma_foreign_key_check");

@@ -25,7 +25,7 @@ kt_status kt_log_merge(kt_log *log, const char *const *sources, int count, kt_me
 
 /* Writes the union of the log's files in an order that depends on the trials alone. With
  * `best_only`, just what pruning would keep. */
-kt_status kt_log_export(kt_log *log, bool best_only, kt_draft *draft, int64_t *trials);
+kt_status kt_log_export(kt_log *log, bool best_only, kt_atomic_file *output, int64_t *trials);
 
 typedef struct kt_pruning {
   int64_t kept, removed;

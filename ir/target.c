@@ -42,7 +42,7 @@ static const kt_target level_facts[KT_CPU_LEVEL_COUNT] = {
                   .has_fma = true},
 };
 
-static void fall_back(int64_t *value, int64_t typical) {
+static void set_default(int64_t *value, int64_t typical) {
   if (*value <= 0) *value = typical;
 }
 
@@ -60,8 +60,8 @@ static kt_status complete_gpu(kt_target *target) {
                    device->architecture, kt_backend_name(device->backend),
                    cuda ? "sm_80 or the like" : "opencl-1.2");
   }
-  fall_back(&device->block_limit, cuda ? 1024 : 256);
-  fall_back(&device->shared_bytes, cuda ? 48 * KIB : 32 * KIB);
+  set_default(&device->block_limit, cuda ? 1024 : 256);
+  set_default(&device->shared_bytes, cuda ? 48 * KIB : 32 * KIB);
   device->features = 0;
   target->lanes = 4;
   target->registers = 255;
@@ -80,9 +80,9 @@ kt_status kt_target_from_device(const kt_device_facts *device, kt_target *target
   const kt_target *typical = &level_facts[level - kt_cpu_levels];
   kt_device_facts facts = *device;
   facts.features = level->features | kt_cpu_extensions(level, facts.features);
-  if (!facts.caches[0]) fall_back(&facts.caches[2], typical->device.caches[2]);
-  fall_back(&facts.caches[0], typical->device.caches[0]);
-  fall_back(&facts.caches[1], typical->device.caches[1]);
+  if (!facts.caches[0]) set_default(&facts.caches[2], typical->device.caches[2]);
+  set_default(&facts.caches[0], typical->device.caches[0]);
+  set_default(&facts.caches[1], typical->device.caches[1]);
   *target = *typical;
   target->device = facts;
   target->level = level;

@@ -57,7 +57,7 @@ static bool starts_like(const kt_chip *chip, const kt_chip *partial) {
          (!partial->count || partial->clusters[0].type == chip->clusters[0].type);
 }
 
-bool kt_target_was(const kt_target *present, const kt_target *former) {
+bool kt_target_was_known_as(const kt_target *present, const kt_target *former) {
   const kt_device_facts *now = &present->device, *then = &former->device;
   if (now->backend != KT_CPU || then->backend != KT_CPU || !*now->model) return false;
   if (!kt_target_has(present, former->level->features)) return false;
@@ -94,6 +94,6 @@ bool kt_target_may_mean(const kt_target *wanted, const kt_target *device) {
   bool is_particular =
       a->cores > 0 && *a->model && (strcmp(a->model, b->model) == 0 || chip_of(wanted, &chip));
   if (!is_particular) return kt_target_fits_model(wanted, device);
-  return kt_target_was(wanted, device) ||
-         (kt_target_was(device, wanted) && chip_of(device, &chip) && chip.count == 1);
+  return kt_target_was_known_as(wanted, device) ||
+         (kt_target_was_known_as(device, wanted) && chip_of(device, &chip) && chip.count == 1);
 }

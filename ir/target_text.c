@@ -49,12 +49,12 @@ static char *next_word(kt_arena *arena, const char **text) {
   return is_empty ? kt_string_of(arena, "", 0) : word.data;
 }
 
-typedef struct spelling {
+typedef struct given_options {
   kt_device_facts device;
   const char *triple, *mattr;
   const char *processor, *core_types; /* Arm's */
   bool says_arm;                      /* -device=arm_cpu */
-} spelling;
+} given_options;
 
 /* What TVM prints or people add, with no bearing on Kerntune's code. */
 static const char ignored_options[] =
@@ -86,7 +86,7 @@ static bool is_arm_core(const char *name) {
   return kt_find_processor(name, &cpu) && cpu.level == arm && strcmp(name, arm->name) != 0;
 }
 
-static kt_status read_option(kt_arena *arena, spelling *given, const char *name,
+static kt_status read_option(kt_arena *arena, given_options *given, const char *name,
                              const char *value) {
   kt_device_facts *device = &given->device;
   bool cpu = device->backend == KT_CPU;
@@ -128,7 +128,8 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 /* The level of a target that names no processor. */
-static const kt_cpu_level *default_level(const spelling *given, const char *triple, bool on_arm) {
+static const kt_cpu_level *default_level(const given_options *given, const char *triple,
+                                         bool on_arm) {
   bool implies_arm = given->says_arm || given->processor || given->core_types ||
                      (given->mattr && strstr(given->mattr, "+neon"));
   if (*triple ? on_arm : implies_arm) return arm;
@@ -145,8 +146,8 @@ static kt_cpu_features shared_features(kt_arena *arena, const char *core_types) 
   return shared;
 }
 
-/* Settles the level and the features from -mcpu, -mtriple and -mattr together. */
-static kt_status settle_cpu(kt_arena *arena, spelling *given) {
+/* Resolves the level and the features from -mcpu, -mtriple and -mattr together. */
+static kt_status resolve_cpu(kt_arena *arena, given_options *given) {
   char *name = given->device.architecture;
   const char *triple = given->triple ? given->triple : "";
   bool on_arm = starts_with(triple, "aarch64") || starts_with(triple, "arm64");
@@ -174,7 +175,7 @@ static kt_status settle_cpu(kt_arena *arena, spelling *given) {
   return NULL;
 }
 
-static kt_status name_cores(kt_arena *arena, const spelling *given, kt_target *target) {
+static kt_status set_arm_cores(kt_arena *arena, const given_options *given, kt_target *target) {
   bool on_arm = target->level == arm;
   if (on_arm && given->processor) {
     snprintf(target->processor, sizeof target->processor, "%s", given->processor);
@@ -196,7 +197,7 @@ static kt_status name_cores(kt_arena *arena, const spelling *given, kt_target *t
 
 /* Kernels use nothing that sm_90a or sm_100f adds to its GPU's plain architecture, and they declare
  * their shared memory statically, which CUDA limits whatever the GPU has. */
-static void settle_cuda(kt_device_facts *device) {
+static void resolve_cuda(kt_device_facts *device) {
   char *suffix = device->architecture + strspn(device->architecture, "sm_0123456789");
   if (strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0) *suffix = '\0';
   device->shared_bytes = kt_lesser(device->shared_bytes, 48 * KIB);
@@ -217,7 +218,7 @@ static kt_status read_kind(kt_arena *arena, const char *kind, kt_backend *backen
 }
 
 /* Reads -name=value, or -name and then its value, if any, from `*text`. */
-static kt_status read_word(kt_arena *arena, spelling *given, char *word, const char **text) {
+static kt_status read_word(kt_arena *arena, given_options *given, char *word, const char **text) {
   if (word[0] != '-') return kt_fail(KT_INVALID, "'%s' is not of the form -option=value", word);
   char *value = word + strspn(word, "-");
   const char *name = strsep(&value, "=");
@@ -228,14 +229,14 @@ static kt_status read_word(kt_arena *arena, spelling *given, char *word, const c
 }
 
 static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
-  spelling given = {0};
+  given_options given = {0};
   const char *kind = next_word(arena, &text);
   KT_TRY(read_kind(arena, kind ? kind : "", &given.device.backend));
   for (char *word; (word = next_word(arena, &text));) KT_TRY(read_word(arena, &given, word, &text));
-  if (given.device.backend == KT_CPU) KT_TRY(settle_cpu(arena, &given));
-  if (given.device.backend == KT_CUDA) settle_cuda(&given.device);
+  if (given.device.backend == KT_CPU) KT_TRY(resolve_cpu(arena, &given));
+  if (given.device.backend == KT_CUDA) resolve_cuda(&given.device);
   KT_TRY(kt_target_from_device(&given.device, target));
-  return name_cores(arena, &given, target);
+  return set_arm_cores(arena, &given, target);
 }
 
 kt_status kt_target_parse(kt_arena *arena, const char *text, kt_target *target) {

@@ -32,7 +32,7 @@ static const kt_memory *memory_of(const kt_context *context, const kt_place *pla
   return &context->model->weights[place->index];
 }
 
-static kt_status furnish(kt_context *context) {
+static kt_status allocate_and_prepare(kt_context *context) {
   const kt_artifact *artifact = &context->model->artifact;
   const kt_buffer_plan *buffers = &context->model->buffers;
   context->ports = calloc((size_t)context->port_count + 1, sizeof(port));
@@ -51,8 +51,8 @@ static kt_status furnish(kt_context *context) {
     p->info = i < context->input_count ? &artifact->inputs.items[i]
                                        : &artifact->outputs.items[i - context->input_count];
     if (context->driver->uses_host_memory) {
-      p->memory = (kt_memory){.handle = context->arena->handle,
-                              .size = 0}; /* serves an empty tensor unbound */
+      /* An empty tensor need not be bound. */
+      p->memory = (kt_memory){.handle = context->arena->handle};
     } else {
       KT_TRY(kt_annotate(context->driver->allocate(context->device, p->info->bytes, &p->memory),
                          "for '%s'", p->info->name));
@@ -82,7 +82,7 @@ kt_status kt_context_create(const kt_model *model, kt_context **context) {
                            .device = model->device.handle,
                            .input_count = inputs,
                            .port_count = inputs + model->artifact.outputs.count};
-  kt_status status = furnish(*context);
+  kt_status status = allocate_and_prepare(*context);
   if (status) {
     kt_context_free(*context);
     *context = NULL;

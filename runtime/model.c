@@ -71,7 +71,7 @@ static kt_status install(kt_model *model, const char *name, const char *device_n
   model->units = calloc((size_t)artifact->units.count + 1, sizeof *model->units);
   model->arena = kt_arena_create();
   if (!model->units || !model->arena) return kt_out_of_memory();
-  KT_TRY(kt_annotate(kt_arena_lend(model->arena, plan_buffers, model), "cannot load %s", name));
+  KT_TRY(kt_annotate(kt_arena_run_in(model->arena, plan_buffers, model), "cannot load %s", name));
   for (int i = 0; i < artifact->units.count; i++) {
     KT_TRY(driver->load(model->device.handle, artifact->units.items[i], KT_LOADED_OFTEN,
                         &model->units[i]));

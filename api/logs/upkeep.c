@@ -87,14 +87,14 @@ kt_status kt_job_db_merge(kt_job *job, const char *const *sources, int count) {
 static kt_status export(const kt_job_call *call) {
   const char *path = call->paths.items[0];
   kt_log *log;
-  kt_draft *draft;
+  kt_atomic_file *output;
   int64_t trials;
   KT_TRY(kt_check_output(call->arena, call->job, path));
   KT_TRY(open_existing_log(call, KT_LOG_READ, &log));
   KT_TRY(kt_job_begin_writing(call));
-  KT_TRY(kt_draft_open(call->arena, path, &draft));
-  KT_TRY(kt_log_export(log, call->job->best_only, draft, &trials));
-  KT_TRY(kt_draft_commit(draft));
+  KT_TRY(kt_atomic_file_open(call->arena, path, &output));
+  KT_TRY(kt_log_export(log, call->job->best_only, output, &trials));
+  KT_TRY(kt_atomic_file_commit(output));
   return kt_job_conclude(call->job, json_pack("{so sI}", "output", kt_json_text(call->arena, path),
                                               "trials", (json_int_t)trials));
 }

@@ -39,7 +39,7 @@ static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inferenc
   for (int i = 0; i < kt_model_input_count(model); i++) {
     const kt_tensor_info *input = kt_model_input(model, i);
     if (!inputs[i]) {
-      inputs[i] = kt_allocate_lines(arena, input->bytes);
+      inputs[i] = kt_allocate_aligned(arena, input->bytes);
       kt_fill_random(&random, input->dtype, kt_shape_elements(&input->shape), inputs[i]);
     }
     KT_TRY(kt_context_bind_input(made->context, i, inputs[i], input->bytes));
@@ -47,7 +47,7 @@ static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inferenc
   made->outputs = KT_NEW(arena, const void *, kt_model_output_count(model));
   for (int i = 0; i < kt_model_output_count(model); i++) {
     size_t size = kt_model_output(model, i)->bytes;
-    void *memory = kt_allocate_lines(arena, size);
+    void *memory = kt_allocate_aligned(arena, size);
     made->outputs[i] = memory;
     KT_TRY(kt_context_bind_output(made->context, i, memory, size));
   }

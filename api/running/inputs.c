@@ -62,7 +62,7 @@ kt_status kt_read_inputs(const kt_job_call *call, const kt_artifact *model, bool
   }
   for (int i = 0; i < model->inputs.count; i++) {
     if (may_be_absent && !paths[i]) continue;
-    (*inputs)[i] = kt_allocate_lines(call->arena, model->inputs.items[i].bytes);
+    (*inputs)[i] = kt_allocate_aligned(call->arena, model->inputs.items[i].bytes);
     KT_TRY(read_input(call, &model->inputs.items[i], paths[i], (*inputs)[i]));
   }
   return NULL;

@@ -130,7 +130,7 @@ kt_status kt_decode_npy(kt_arena *arena, kt_bytes bytes, kt_stored_tensor *tenso
   return NULL;
 }
 
-kt_status kt_write_npy(kt_draft *draft, kt_dtype dtype, const kt_shape *shape,
+kt_status kt_write_npy(kt_atomic_file *output, kt_dtype dtype, const kt_shape *shape,
                        const void *elements) {
   char text[6 * ALIGNMENT] = {0};
   size_t size = PREFIX_BYTES;
@@ -147,6 +147,6 @@ kt_status kt_write_npy(kt_draft *draft, kt_dtype dtype, const kt_shape *shape,
   size_t length = size - PREFIX_BYTES;
   memcpy(text, magic, MAGIC_BYTES);
   memcpy(text + MAGIC_BYTES, (const uint8_t[]){1, 0, (uint8_t)length, (uint8_t)(length >> 8)}, 4);
-  KT_TRY(kt_draft_write(draft, text, size));
-  return kt_draft_write(draft, elements, kt_tensor_bytes(dtype, shape));
+  KT_TRY(kt_atomic_file_write(output, text, size));
+  return kt_atomic_file_write(output, elements, kt_tensor_bytes(dtype, shape));
 }

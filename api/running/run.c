@@ -10,14 +10,14 @@ static const char *path_of(const kt_job_call *call, int output) {
 static kt_status write_outputs(const kt_job_call *call, const kt_inference *inference) {
   KT_TRY(kt_job_begin_writing(call));
   int count = inference->artifact->outputs.count;
-  kt_draft **drafts = KT_NEW(call->arena, kt_draft *, count);
+  kt_atomic_file **drafts = KT_NEW(call->arena, kt_atomic_file *, count);
   KT_TRY(kt_make_directories(call->arena, call->paths.items[1]));
   for (int i = 0; i < count; i++) {
     const kt_tensor_info *output = &inference->artifact->outputs.items[i];
-    KT_TRY(kt_draft_open(call->arena, path_of(call, i), &drafts[i]));
+    KT_TRY(kt_atomic_file_open(call->arena, path_of(call, i), &drafts[i]));
     KT_TRY(kt_write_npy(drafts[i], output->dtype, &output->shape, inference->outputs[i]));
   }
-  for (int i = 0; i < count; i++) KT_TRY(kt_draft_commit(drafts[i]));
+  for (int i = 0; i < count; i++) KT_TRY(kt_atomic_file_commit(drafts[i]));
   return NULL;
 }
 

@@ -3,7 +3,7 @@
 #define KT_API_RUNNING_TENSOR_FILE_H
 
 #include "base/file.h"
-#include "base/log.h"
+#include "base/listener.h"
 #include "base/shape.h"
 
 /* Reads a .npy or .pb file, told apart by content, into row-major elements in `arena`. The file
@@ -12,8 +12,8 @@ kt_status kt_read_tensor_file(kt_arena *arena, const char *path, kt_dtype dtype,
                               const kt_shape *shape, const kt_listener *listener,
                               const void **elements);
 
-/* Writes a .npy file into `draft`, which the caller commits. */
-kt_status kt_write_npy(kt_draft *draft, kt_dtype dtype, const kt_shape *shape,
+/* Writes a .npy file into `output`, which the caller commits. */
+kt_status kt_write_npy(kt_atomic_file *output, kt_dtype dtype, const kt_shape *shape,
                        const void *elements);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef KT_COMPILER_ONNX_IMPORT_H
 #define KT_COMPILER_ONNX_IMPORT_H
 
-#include "base/log.h"
+#include "base/listener.h"
 #include "compiler/graph/graph.h"
 
 /* --shape NAME=1x3x224x224 */

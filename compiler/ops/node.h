@@ -7,7 +7,7 @@
 
 #include <setjmp.h>
 
-#include "base/log.h"
+#include "base/listener.h"
 #include "compiler/graph/graph.h"
 
 /* A tensor of the graph. Unlike the graph's own entry, it never moves. */

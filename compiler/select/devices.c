@@ -38,7 +38,7 @@ static device *device_of(kt_device_match *match, const char *identity) {
     bool is_same_code = strcmp(other.device.architecture, wanted->architecture) == 0;
     found.target = other;
     found.is_compatible =
-        is_same_code || wanted->backend != KT_CPU || kt_target_was(match->target, &other);
+        is_same_code || wanted->backend != KT_CPU || kt_target_was_known_as(match->target, &other);
     found.is_described = kt_target_may_mean(match->target, &other);
   }
   kt_status_free(status);
@@ -54,7 +54,7 @@ void kt_count_device(kt_device_match *match, const char *identity, int64_t keys)
 
 /* Whether `former` is an earlier release's name for `present`, with times of the same code. */
 static bool is_former_name(const kt_target *present, const device *former) {
-  return former->is_compatible && kt_target_was(present, &former->target) &&
+  return former->is_compatible && kt_target_was_known_as(present, &former->target) &&
          strcmp(present->device.architecture, former->target.device.architecture) == 0;
 }
 

@@ -2,7 +2,7 @@
 #ifndef KT_COMPILER_SELECT_DEVICES_H
 #define KT_COMPILER_SELECT_DEVICES_H
 
-#include "base/log.h"
+#include "base/listener.h"
 #include "ir/target.h"
 
 typedef struct kt_device_match kt_device_match;

@@ -1,4 +1,4 @@
-/* The cores that this process may use, and holding threads to the big ones. */
+/* The cores that this process may use, and pinning threads to the big ones. */
 #include "runtime/cpu/affinity.h"
 
 #include <omp.h>

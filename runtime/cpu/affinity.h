@@ -1,5 +1,5 @@
-/* Where threads run. On a big.LITTLE chip a team that fits on the big cores is held to them while
- * it works, and is then let go:
+/* Where threads run. On a big.LITTLE chip a team that fits on the big cores is pinned to them
+ * while it works:
  *
  *   cpu_set_t before;
  *   bool is_pinned = cores && kt_pin_thread(cores, &before);
@@ -24,7 +24,7 @@ void kt_allowed_cores(cpu_set_t *cores);
 /* kt_usable_cores, without the little ones unless there are no others. */
 int kt_default_threads(void);
 
-/* The cores to hold a team of `threads` to, which live as long as the process. NULL if all cores
+/* The cores to pin a team of `threads` to, which live as long as the process. NULL if all cores
  * are alike, or if the team needs the little ones too. */
 const cpu_set_t *kt_cores_for(int threads);
 

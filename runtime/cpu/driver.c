@@ -19,7 +19,7 @@ typedef struct sequence {
   _Alignas(64) atomic_bool failed;
   const kt_launch *launches;
   int count, threads;
-  const cpu_set_t *cores; /* to hold the team to, or NULL */
+  const cpu_set_t *cores; /* to pin the team to, or NULL */
   kernel_function **functions;
   void **addresses; /* every launch's arguments, one after another */
   kt_memory scratch;
@@ -151,7 +151,7 @@ static kt_status prepare(kt_device_handle *device, const kt_launch *launches, in
   return status;
 }
 
-static void run_launch(sequence *s, int i, void **addresses, kt_member *self) {
+static void run_launch(sequence *s, int i, void **addresses, kt_team_thread *self) {
   void *scratch = (char *)s->scratch.handle + s->scratch_stride * (size_t)self->thread;
   int64_t begin = 0, end = s->launches[i].kernel.tasks;
   if (self->threads == 1) {
@@ -168,7 +168,7 @@ static void run_share(sequence *s, int thread, int threads, kt_timing *timing) {
   void **addresses = s->addresses;
   cpu_set_t before;
   bool is_pinned = s->cores && kt_pin_thread(s->cores, &before);
-  kt_member self = kt_join_team(&s->team, thread, threads);
+  kt_team_thread self = kt_join_team(&s->team, thread, threads);
   if (timing && threads > 1) kt_wait_for_team(&self);
   bool keeps_time = timing && thread == 0;
   double start = keeps_time ? kt_now() : 0, previous = start;

@@ -14,7 +14,7 @@ kt_status kt_cpu_accepts(const char *architecture);
 /* The cores in the affinity mask, or fewer under a cgroup quota. */
 int kt_usable_cores(void);
 
-/* Under OMP_PROC_BIND, OpenMP holds the first thread to one core, and all that it starts would
+/* Under OMP_PROC_BIND, OpenMP pins the first thread to one core, and all that it starts would
  * inherit that. Between these calls it may use all of OpenMP's cores. */
 void kt_unbind_thread(cpu_set_t *before);
 void kt_rebind_thread(const cpu_set_t *before);

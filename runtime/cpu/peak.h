@@ -1,4 +1,4 @@
-/* The roofs of a CPU's roofline, measured. */
+/* The ceilings of a CPU's roofline, measured. */
 #ifndef KT_RUNTIME_CPU_PEAK_H
 #define KT_RUNTIME_CPU_PEAK_H
 

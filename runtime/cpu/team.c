@@ -8,8 +8,8 @@
 
 #include "base/numbers.h"
 
-/* A share is dealt in at most so many pieces. Its state is the launch that it was last touched in,
- * and then a byte each for the first and the end of the pieces that are left. */
+/* A share is handed out in at most so many pieces. Its state is the launch that it was last touched
+ * in, and then a byte each for the first and the end of the pieces that are left. */
 enum { PIECES = 16 };
 
 /* In pauses. A short wait is cheaper than moving data to another core's cache, and after a long one
@@ -37,8 +37,8 @@ void kt_reset_team(kt_team *team, int threads) {
   }
 }
 
-kt_member kt_join_team(kt_team *team, int thread, int threads) {
-  return (kt_member){.team = team, .thread = thread, .threads = threads};
+kt_team_thread kt_join_team(kt_team *team, int thread, int threads) {
+  return (kt_team_thread){.team = team, .thread = thread, .threads = threads};
 }
 
 static void wait_a_moment(int *spins) {
@@ -54,17 +54,17 @@ static void wait_a_moment(int *spins) {
 #endif
 }
 
-void kt_wait_for_team(const kt_member *self) {
+void kt_wait_for_team(const kt_team_thread *self) {
   self->team->arrivals++;
   for (int spins = 0; self->team->arrivals < self->threads;) wait_a_moment(&spins);
 }
 
-void kt_begin_launch(kt_member *self, int64_t tasks) {
+void kt_begin_launch(kt_team_thread *self, int64_t tasks) {
   self->launch++, self->tasks = tasks, self->goal += tasks;
 }
 
 /* Half of what is left of a share: its owner takes from the front, and others from the back. */
-static bool take(kt_member *self, int owner, int64_t *begin, int64_t *end) {
+static bool take(kt_team_thread *self, int owner, int64_t *begin, int64_t *end) {
   int64_t first = kt_ceil_quotient(self->tasks * owner, self->threads);
   int64_t count = kt_ceil_quotient(self->tasks * (owner + 1), self->threads) - first;
   int64_t pieces = kt_lesser(count, PIECES), from, to;
@@ -84,30 +84,30 @@ static bool take(kt_member *self, int owner, int64_t *begin, int64_t *end) {
   } while (!atomic_compare_exchange_weak_explicit(shared, &state, rest, memory_order_relaxed,
                                                   memory_order_relaxed));
   *begin = first + count * from / pieces, *end = first + count * to / pieces;
-  self->in_hand += *end - *begin;
+  self->unreported += *end - *begin;
   return true;
 }
 
-static void hand_in(kt_member *self) {
-  if (self->in_hand)
-    atomic_fetch_add_explicit(&self->team->done, self->in_hand, memory_order_release);
-  self->in_hand = 0;
+static void report_done(kt_team_thread *self) {
+  if (self->unreported)
+    atomic_fetch_add_explicit(&self->team->done, self->unreported, memory_order_release);
+  self->unreported = 0;
 }
 
-bool kt_next_tasks(kt_member *self, int64_t *begin, int64_t *end) {
+bool kt_next_tasks(kt_team_thread *self, int64_t *begin, int64_t *end) {
   if (kt_is_time_to_offer(&self->team->slices[self->thread])) {
-    hand_in(self);
+    report_done(self);
     kt_offer_core(self->team->slices, self->thread, self->threads);
   }
   if (take(self, self->thread, begin, end)) return true;
-  bool is_stealing = self->has_stolen == self->launch;
-  hand_in(self);
+  bool is_stealing = self->last_steal == self->launch;
+  report_done(self);
   for (int spins = is_stealing ? SPINS_BEFORE_STEALING : 0;
        atomic_load_explicit(&self->team->done, memory_order_acquire) < self->goal;
        wait_a_moment(&spins)) {
     for (int i = 1; spins == SPINS_BEFORE_STEALING && i < self->threads; i++) {
       if (!take(self, (self->thread + i) % self->threads, begin, end)) continue;
-      self->has_stolen = self->launch;
+      self->last_steal = self->launch;
       return true;
     }
   }

@@ -4,7 +4,7 @@
  * what it wrote before. One that runs out takes over the far end of another's. A launch is over
  * when its tasks are done, whoever did them: nobody waits for a thread that holds none.
  *
- *   kt_member self = kt_join_team(team, thread, threads);
+ *   kt_team_thread self = kt_join_team(team, thread, threads);
  *   for each launch:
  *     kt_begin_launch(&self, tasks);
  *     while (kt_next_tasks(&self, &begin, &end)) do tasks [begin, end) */
@@ -37,24 +37,24 @@ void kt_free_team(kt_team *team);
 void kt_reset_team(kt_team *team, int threads);
 
 /* A thread's own view of the work. */
-typedef struct kt_member {
+typedef struct kt_team_thread {
   kt_team *team;
   int thread, threads;
   uint64_t launch;     /* counts from 1 */
   int64_t tasks;       /* of that launch */
   int64_t goal;        /* what `done` is when it is over */
-  int64_t in_hand;     /* tasks that were taken, and are not yet counted as done */
-  uint64_t has_stolen; /* the latest launch in which it did */
-} kt_member;
+  int64_t unreported;  /* tasks that were taken, and are not yet counted as done */
+  uint64_t last_steal; /* the latest launch in which it stole tasks */
+} kt_team_thread;
 
-kt_member kt_join_team(kt_team *team, int thread, int threads);
+kt_team_thread kt_join_team(kt_team *team, int thread, int threads);
 
 /* Returns when every thread has called it; once in a run. */
-void kt_wait_for_team(const kt_member *self);
+void kt_wait_for_team(const kt_team_thread *self);
 
-void kt_begin_launch(kt_member *self, int64_t tasks);
+void kt_begin_launch(kt_team_thread *self, int64_t tasks);
 
 /* Takes more tasks, those from before being done. False once the whole launch is. */
-bool kt_next_tasks(kt_member *self, int64_t *begin, int64_t *end);
+bool kt_next_tasks(kt_team_thread *self, int64_t *begin, int64_t *end);
 
 #endif

@@ -64,7 +64,7 @@ void *kt_cache_get(const kt_cache_key *key, size_t *size) {
   return bytes;
 }
 
-/* An entry, or the draft of one that a killed process left behind. */
+/* An entry, or the temporary file of one that a killed process left behind. */
 static bool is_ours(const char *name) {
   return strspn(name, "0123456789abcdef") == NAME_LENGTH;
 }
@@ -99,16 +99,16 @@ static void make_parents(char *path) {
 }
 
 void kt_cache_put(const kt_cache_key *key, kt_bytes bytes, int64_t limit) {
-  char path[PATH_MAX], draft[PATH_MAX + 8];
+  char path[PATH_MAX], temporary[PATH_MAX + 8];
   if ((int64_t)(bytes.size + sizeof(trailer)) > limit || !find_entry(key, path)) return;
   make_parents(path);
-  snprintf(draft, sizeof draft, "%s.XXXXXX", path);
-  int descriptor = mkostemp(draft, O_CLOEXEC);
+  snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+  int descriptor = mkostemp(temporary, O_CLOEXEC);
   if (descriptor < 0) return;
   trailer end = trailer_of(key, bytes);
   bool written = kt_write_all(descriptor, bytes.data, bytes.size) &&
                  kt_write_all(descriptor, &end, sizeof end);
-  if (close(descriptor) != 0 || !written || rename(draft, path) != 0) unlink(draft);
+  if (close(descriptor) != 0 || !written || rename(temporary, path) != 0) unlink(temporary);
 
   path[strlen(path) - NAME_LENGTH] = '\0';
   DIR *folder = opendir(path);

@@ -23,7 +23,7 @@ static kt_cl_result build(const kt_opencl_device *device, kt_cl_program program)
 }
 
 /* NULL unless the cache has a binary that the device accepts. */
-static kt_cl_program recall(const kt_opencl_device *device, const kt_cache_key *key) {
+static kt_cl_program load_cached(const kt_opencl_device *device, const kt_cache_key *key) {
   size_t size;
   unsigned char *binary = kt_cache_get(key, &size);
   if (!binary) return NULL;
@@ -35,8 +35,8 @@ static kt_cl_program recall(const kt_opencl_device *device, const kt_cache_key *
   return NULL;
 }
 
-static void remember(const kt_opencl_device *device, const kt_cache_key *key,
-                     kt_cl_program program) {
+static void store_in_cache(const kt_opencl_device *device, const kt_cache_key *key,
+                           kt_cl_program program) {
   const kt_opencl_api *api = &device->api;
   size_t size = 0;
   if (api->clGetProgramInfo(program, KT_CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL)) return;
@@ -76,7 +76,7 @@ kt_status kt_opencl_build(kt_device_handle *device, kt_bytes source, kt_reuse re
                           kt_code_handle **code) {
   const kt_opencl_device *opened = device;
   kt_cache_key key = key_of(opened, source);
-  *code = reuse == KT_LOADED_OFTEN ? recall(opened, &key) : NULL;
+  *code = reuse == KT_LOADED_OFTEN ? load_cached(opened, &key) : NULL;
   if (*code) return NULL;
   kt_cl_program program;
   kt_status status = compile(opened, source, &program);
@@ -84,7 +84,7 @@ kt_status kt_opencl_build(kt_device_handle *device, kt_bytes source, kt_reuse re
     if (program) opened->api.clReleaseProgram(program);
     return status;
   }
-  if (reuse == KT_LOADED_OFTEN) remember(opened, &key, program);
+  if (reuse == KT_LOADED_OFTEN) store_in_cache(opened, &key, program);
   *code = program;
   return NULL;
 }

@@ -92,7 +92,7 @@ static char *processors_of(kt_arena *arena, const char *triple) {
   close(file);
   kt_status_free(absence);
   if (absence) skip();
-  kt_wait_for_program(child, &(kt_ending){0});
+  kt_wait_for_program(child, &(kt_exit_reason){0});
   kt_bytes help;
   assert_ok(kt_read_file(arena, path, &help));
   return (char *)help.data;

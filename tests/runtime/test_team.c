@@ -15,7 +15,7 @@ typedef struct record {
 } record;
 
 /* Returns the number of tasks that it did. With `random`, it is slow now and then. */
-static int64_t work(kt_member self, record *r, kt_random *random) {
+static int64_t work(kt_team_thread self, record *r, kt_random *random) {
   int64_t own = 0;
   for (int i = 0; i < LAUNCHES; i++) {
     kt_begin_launch(&self, launches[i]);
@@ -60,7 +60,7 @@ static void threads_share_the_tasks(void **state) {
     kt_reset_team(&team, threads);
 #pragma omp parallel num_threads(threads)
     {
-      kt_member self = kt_join_team(&team, omp_get_thread_num(), omp_get_num_threads());
+      kt_team_thread self = kt_join_team(&team, omp_get_thread_num(), omp_get_num_threads());
       kt_wait_for_team(&self);
       work(self, r, &(kt_random){.state = (uint64_t)run * 8 + (uint64_t)self.thread});
     }

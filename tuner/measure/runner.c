@@ -52,8 +52,8 @@ static bool ends_within(const kt_runner *runner, double seconds) {
 
 /* Gives the worker `seconds` to end by itself, then stops whatever its command started. The command
  * is asked first: an srun that is killed outright keeps its node. */
-static kt_ending stop_worker(kt_runner *runner, double seconds) {
-  kt_ending ending = {.text = "stopped"};
+static kt_exit_reason stop_worker(kt_runner *runner, double seconds) {
+  kt_exit_reason ending = {.text = "stopped"};
   if (!runner->child) return ending;
   close(runner->channel);
   if (!ends_within(runner, seconds)) {
@@ -80,7 +80,7 @@ void kt_runner_close(kt_runner *runner) {
 }
 
 static kt_status describe_exit(kt_runner *runner) {
-  kt_ending ending = stop_worker(runner, 1);
+  kt_exit_reason ending = stop_worker(runner, 1);
   char *tail = runner->error_tail;
   for (size_t size = strlen(tail); size && strchr("\r\n ", tail[size - 1]);) tail[--size] = '\0';
   const char *line = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;

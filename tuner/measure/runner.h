@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "base/log.h"
+#include "base/listener.h"
 #include "base/map.h"
 #include "runtime/artifact.h"
 #include "tuner/worker/protocol.h"

@@ -57,7 +57,7 @@ static kt_status use_device_facts(kt_tune_context *tuner, const kt_runner *runne
   }
   kt_device_facts facts = runner->facts;
   /* A target file with the device's former name goes on collecting records under it. */
-  if (wanted->cores && kt_target_was(found, tuner->setting.target)) {
+  if (wanted->cores && kt_target_was_known_as(found, tuner->setting.target)) {
     facts = *wanted;
     facts.cores = runner->facts.cores;
   }

@@ -23,7 +23,7 @@ static kt_status bind_ports(kt_session *session, kt_reader *in, kt_context *cont
     kt_bytes given = kt_get_bytes(in);
     in->failed |= is_given && given.size != input->bytes;
     KT_TRY(kt_check_frame(in));
-    void *memory = kt_allocate_lines(session->arena, input->bytes);
+    void *memory = kt_allocate_aligned(session->arena, input->bytes);
     if (is_given) {
       memcpy(memory, given.data, given.size);
     } else {
@@ -34,7 +34,7 @@ static kt_status bind_ports(kt_session *session, kt_reader *in, kt_context *cont
   session->outputs = KT_NEW(session->arena, void *, outputs);
   for (int i = 0; i < outputs; i++) {
     size_t size = kt_model_output(model, i)->bytes;
-    session->outputs[i] = kt_allocate_lines(session->arena, size);
+    session->outputs[i] = kt_allocate_aligned(session->arena, size);
     KT_TRY(kt_context_bind_output(context, i, session->outputs[i], size));
   }
   return kt_check_frame(in);

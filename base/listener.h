@@ -1,12 +1,12 @@
 /* Libraries never print: they hand notes and warnings to a listener that the program supplies. */
-#ifndef KT_BASE_LOG_H
-#define KT_BASE_LOG_H
+#ifndef KT_BASE_LISTENER_H
+#define KT_BASE_LISTENER_H
 
 #include "base/status.h"
 
 /* Zeroed, it discards everything. `message` is one line, valid during the call. */
 typedef struct kt_listener {
-  void (*hear)(void *context, kt_severity severity, const char *message);
+  void (*on_message)(void *context, kt_severity severity, const char *message);
   void *context;
 } kt_listener;
 
