@@ -7,11 +7,11 @@
 enum { LONGEST_WORD = 64 };
 
 const char *kt_schedule_text(kt_arena *arena, const kt_schedule *schedule) {
-  const kt_template *template = schedule->variant->template;
+  const kt_variant *variant = schedule->variant;
   kt_text text = {.arena = arena};
-  kt_append(&text, "%s", template->name);
-  for (int i = 0; i < template->knob_count; i++) {
-    const kt_knob *knob = &template->knobs[i];
+  kt_append(&text, "%s", variant->name);
+  for (int i = 0; i < variant->knob_count; i++) {
+    const kt_knob *knob = &variant->knobs[i];
     if (knob->is_added && schedule->values[i] == knob->absent) continue;
     if (knob->words) {
       kt_append(&text, " %s=%s", knob->name, knob->words[schedule->values[i]]);

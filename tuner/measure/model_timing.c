@@ -176,8 +176,7 @@ static kt_status send_plan(model_timer *t, kt_artifact *plan) {
 
 typedef KT_LIST(timed_plan *) plan_list;
 
-/* With `choices` NULL, each instance has its option number `level`, or its default if that is -1.
- */
+/* With `choices` NULL, each instance has option number `level`, or its default for -1. */
 static kt_status load_plan(model_timer *t, const layout_options *group, const int *choices,
                            int level, plan_list *plans) {
   const kt_layout_assignment *assignment = group->layout->assignment;

@@ -36,8 +36,7 @@ typedef struct kt_task {
   double weight; /* its calls, each by the chance that its layout assignment is the one compiled */
 } kt_task;
 
-/* Starts the history, from kt_best_estimated's list, and reads the instance's trials from the log.
- */
+/* Starts the history from kt_best_estimated's list, and reads the log's trials into it. */
 kt_status kt_task_load(kt_task *task, kt_schedule_list best_estimated, kt_log *log);
 
 const kt_workload *kt_task_workload(const kt_task *task);

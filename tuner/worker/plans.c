@@ -58,7 +58,7 @@ static kt_place get_place(const kt_session *session, kt_reader *in, const plan *
 }
 
 /* For an arena that is too large for one buffer. The request has no sizes, but each tensor has
- * fitted a buffer before, as a candidate's operand. So they go round buffers of the largest
+ * fitted a buffer before, as a candidate's operand. So they are spread over buffers of the largest
  * size, as many as the arena would fill. Two may collide, which costs no time and spoils only
  * values that nobody reads. The buffers follow the ports, and serve all plans as those do. */
 static kt_status spread_arena(kt_worker *worker, kt_arena *scratch, const plan *p,
