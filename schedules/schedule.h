@@ -42,10 +42,6 @@ typedef struct kt_template {
   bool mixes_inputs;
 } kt_template;
 
-/* NULL if the template does not apply to the nest. */
-const kt_variant *kt_apply_template(kt_arena *arena, const kt_template *template,
-                                    const kt_nest *nest);
-
 /* Every schedule of a problem. */
 kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_space **space);
 

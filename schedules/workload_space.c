@@ -22,7 +22,8 @@ static kt_status build(kt_arena *arena, const kt_space *space, const kt_schedule
   return kt_verify_routine(b->routine);
 }
 
-const kt_variant *kt_apply_template(kt_arena *arena, const kt_template *template,
+/* NULL if the template does not apply. */
+static const kt_variant *variant_of(kt_arena *arena, const kt_template *template,
                                     const kt_nest *nest) {
   kt_variant variant = {.name = template->name,
                         .knobs = template->knobs,
@@ -66,7 +67,7 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
   set_features(made);
   kt_backend backend = problem->target->device.backend;
   for (const kt_template *const *entry = kt_templates_of(backend); *entry; entry++) {
-    const kt_variant *variant = kt_apply_template(arena, *entry, made->nest);
+    const kt_variant *variant = variant_of(arena, *entry, made->nest);
     if (!variant) continue;
     if (problem->is_strict && (*entry)->mixes_inputs) {
       made->is_restricted = true;

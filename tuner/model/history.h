@@ -45,8 +45,7 @@ void kt_observe(kt_history *history, const kt_schedule *schedule, double ratio);
 bool kt_has_tried(const kt_history *history, const kt_schedule *schedule);
 void kt_mark_tried(kt_history *history, const kt_schedule *schedule);
 
-/* Whether more than one schedule has been observed. The first is the default, which is no search.
- */
+/* Whether more than one schedule has been observed: the default alone is no search. */
 bool kt_is_searched(const kt_history *history);
 
 /* The `count` fastest that were observed, or as many as did not fail. */

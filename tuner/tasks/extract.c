@@ -88,8 +88,7 @@ static kt_status find_best_estimated(kt_arena *arena, int index, void *context) 
   return NULL;
 }
 
-/* Gives the tasks from `first` on what the estimate and the log know, and shows them to the search.
- */
+/* Gives the tasks from `first` on their histories, and adds those to the search. */
 static kt_status load_tasks(kt_tune_context *tuner, kt_lookup *lookup, int first) {
   kt_arena *arena = tuner->arena;
   int count = tuner->tasks.count - first;

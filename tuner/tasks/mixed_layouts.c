@@ -1,5 +1,5 @@
 /* Once each uniform layout assignment has had some tuning, their best parts may be worth joining.
- * The calls between two layouts have not been measured, and become tasks if the whole looks faster.
+ * The calls between two layouts are not measured yet, and become tasks if the whole looks faster.
  */
 #include <math.h>
 
@@ -15,8 +15,7 @@ typedef struct cost_context {
   kt_arena *arena;
 } cost_context;
 
-/* An instance that has no task is taken to be about as slow as the mean of those that its call has.
- */
+/* An instance without a task is taken to need the mean time of those that its call has. */
 static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
   const cost_context *costs = context;
   const kt_program *program = costs->model->program;

@@ -1,5 +1,4 @@
-/* A walk in the order of the whole tensor's memory, whose innermost rows are cut where they repeat.
- */
+/* A walk through the whole tensor's memory, with the innermost rows cut where they repeat. */
 #include "tuner/worker/segments.h"
 
 #include "base/parallel.h"
