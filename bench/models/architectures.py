@@ -114,4 +114,5 @@ BUILDERS: dict[str, Callable[[], nn.Module]] = {
     "mobilefacenet": mobilefacenet,
     "mobilenet_v3_yolo": MobileNetV3Yolo,
     "vit_tiny": lambda: timm.create_model("vit_tiny_patch16_224"),
+    "vit_small": lambda: timm.create_model("vit_small_patch16_224"),
 }

@@ -80,11 +80,26 @@ NETWORKS: dict[str, Exporter] = {
     "densenet121": from_pytorch("densenet121"),
     "vit_tiny": from_pytorch("vit_tiny"),
     "vit_tiny_dynamo": from_pytorch("vit_tiny", dynamo=True),
-    "minilm": lazily("pretrained", "fetch_minilm"),
+    "vit_small": from_pytorch("vit_small"),
+    "minilm": lazily("pretrained", "fetch_minilm", file="onnx/model.onnx"),
     "distilgpt2": lazily("pretrained", "export_distilgpt2"),
     "ultraface": from_shared_data("ultraface-rfb-320.onnx", "input", (1, 3, 240, 320)),
     "fastestdet": from_shared_data("fastestdet.onnx", "input.1", (1, 3, 352, 352)),
 }
+
+STATIC_INT8 = ("resnet18", "resnet50", "mobilenet_v2", "squeezenet1_1", "resnet18_pretrained")
+
+# Each is named after the float32 network above that it is made from, and its precision.
+QUANTISED_NETWORKS: dict[str, Exporter] = {
+    **{f"{name}_int8": lazily("quantise", "static_int8", source=name) for name in STATIC_INT8},
+    "minilm_int8": lazily("pretrained", "fetch_minilm", file="onnx/model_quantized.onnx"),
+    "vit_small_int4": lazily("quantise", "weights_int4", source="vit_small"),
+    "resnet50_float16": lazily("quantise", "float16", source="resnet50"),
+}
+
+
+def float32_source(quantised: str) -> str:
+    return quantised.rpartition("_")[0]
 
 
 def expected_path(model: Path) -> Path:
@@ -102,7 +117,7 @@ def export_to_cache(name: str, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch) / path.name
-        for input_name, sample in NETWORKS[name](draft).items():
+        for input_name, sample in (NETWORKS | QUANTISED_NETWORKS)[name](draft).items():
             np.save(path.with_name(f"{name}.{input_name}.npy"), sample)
         if expected_path(draft).exists():
             expected_path(draft).replace(expected_path(path))

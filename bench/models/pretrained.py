@@ -22,9 +22,9 @@ def export_resnet18(path: Path) -> dict[str, Tensor]:
     return export(network, load_photo(network, None), path)
 
 
-def fetch_minilm(path: Path) -> dict[str, Tensor]:
+def fetch_minilm(path: Path, file: str) -> dict[str, Tensor]:
     repository = "Xenova/all-MiniLM-L6-v2"
-    shutil.copyfile(huggingface_hub.hf_hub_download(repository, "onnx/model.onnx"), path)
+    shutil.copyfile(huggingface_hub.hf_hub_download(repository, file), path)
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
     # The padding puts the attention mask to use.
     return dict(tokenizer([TEXT], padding="max_length", max_length=128, return_tensors="np"))
