@@ -25,7 +25,7 @@ void kt_defer_interruption(kt_job *job) {
   is_deferring = 1;
 }
 
-static void hear(void *context, kt_severity severity, const char *message) {
+static void print_message(void *context, kt_severity severity, const char *message) {
   static const char *const prefixes[] = {
       [KT_DETAIL] = "  ", [KT_NOTE] = "note: ", [KT_WARNING] = "warning: "};
   kt_erase_progress(context);
@@ -45,7 +45,7 @@ void kt_console_open(kt_console *console, kt_job *job) {
   sigaction(SIGTERM, &action, NULL);
   /* A write past the limit on a file's size then fails, and is reported like a full disk. */
   signal(SIGXFSZ, SIG_IGN);
-  kt_job_on_message(job, hear, console);
+  kt_job_on_message(job, print_message, console);
   kt_job_on_progress(job, begin_writing, job);
 }
 

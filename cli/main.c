@@ -63,7 +63,7 @@ static kt_status print_result(kt_invocation *call, const kt_command *command) {
 }
 
 /* Interrupted tuning and a failed check leave a result too. */
-static kt_status carry_out(kt_invocation *call, const kt_command *command) {
+static kt_status run_and_print(kt_invocation *call, const kt_command *command) {
   kt_status status = command->run(call), printing = print_result(call, command);
   if (printing) kt_status_free(status);
   return printing ? printing : status;
@@ -75,7 +75,7 @@ static kt_status run_command(kt_invocation *call, const kt_command *command, cha
   if (!status && call->arguments.given[KT_OPTION_HELP]) {
     kt_print_help(call->arena, command);
   } else if (!status) {
-    status = carry_out(call, command);
+    status = run_and_print(call, command);
   }
   if (!call->is_misuse) return status;
   kt_status advice =

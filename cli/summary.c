@@ -6,7 +6,8 @@
 enum { USUAL_CALLS = 8 };
 
 const char *kt_unsearched_text(kt_arena *arena, const json_t *result) {
-  const json_t *facts = json_object_get(result, "unsearched");
+  const json_t *facts = kt_object_at(result, "unsearched");
+  if (!facts) return NULL; /* An emulator's times say nothing of what was searched. */
   double count = kt_number_at(facts, "workloads"), share = 100 * kt_number_at(facts, "share");
   if (count == 0) return NULL;
   kt_text text = {.arena = arena};
@@ -22,7 +23,7 @@ const char *kt_unsearched_text(kt_arena *arena, const json_t *result) {
 void kt_print_unsearched(kt_arena *arena, const json_t *result) {
   const char *text = kt_unsearched_text(arena, result);
   if (!text) return;
-  const char *command = kt_text_at(json_object_get(result, "unsearched"), "command");
+  const char *command = kt_text_at(kt_object_at(result, "unsearched"), "command");
   printf("%s; search with: %s\n", text, kt_printable(arena, command));
 }
 
@@ -37,7 +38,7 @@ const char *kt_nodes_text(kt_arena *arena, const json_t *call) {
   return kt_text_string(&text);
 }
 
-void kt_add_calls(kt_table *table, const json_t *kernel, bool in_full) {
+void kt_add_calls(kt_table *table, const json_t *kernel, bool in_full, bool has_times) {
   kt_arena *arena = table->arena;
   kt_json_list calls = kt_list_at(arena, kernel, "calls");
   int shown = in_full || calls.count <= USUAL_CALLS + 1 ? calls.count : USUAL_CALLS;
@@ -45,7 +46,7 @@ void kt_add_calls(kt_table *table, const json_t *kernel, bool in_full) {
     const json_t *call = calls.items[i];
     const char *nodes = kt_nodes_text(arena, call);
     if (!*nodes) continue;
-    bool has_own_time = calls.count > 1 && json_object_get(call, "ms");
+    bool has_own_time = has_times && calls.count > 1;
     kt_add_remark(table, has_own_time
                              ? kt_format(arena, "%s ms: %s", kt_time_at(arena, call, "ms"), nodes)
                              : nodes);

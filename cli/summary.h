@@ -15,7 +15,7 @@ void kt_print_unsearched(kt_arena *arena, const json_t *result);
 const char *kt_nodes_text(kt_arena *arena, const json_t *call);
 
 /* A line under the table's last row for each of a kernel's calls; unless `in_full`, the first few.
- */
-void kt_add_calls(kt_table *table, const json_t *kernel, bool in_full);
+ * With `has_times` they are from a profile, in which each has its "ms". */
+void kt_add_calls(kt_table *table, const json_t *kernel, bool in_full, bool has_times);
 
 #endif

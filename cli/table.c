@@ -43,11 +43,11 @@ void kt_print_table(const kt_table *table) {
   /* Spaces wait for the next text, so that no line ends in them. */
   for (int i = 0, spaces = 0, remark = 0; i < table->cells.count; i++) {
     const char *cell = table->cells.items[i];
-    int column = i % columns, slack = widths[column] - width_of(cell);
+    int column = i % columns, padding = widths[column] - width_of(cell);
     bool is_right = table->alignments[column] == 'r';
-    if (is_right) spaces += slack;
+    if (is_right) spaces += padding;
     if (*cell) printf("%*s%s", spaces, "", cell);
-    spaces = (*cell ? 0 : spaces) + (is_right ? 0 : slack) + 2;
+    spaces = (*cell ? 0 : spaces) + (is_right ? 0 : padding) + 2;
     if (column == columns - 1) {
       putchar('\n');
       spaces = 0;

@@ -27,7 +27,7 @@ static void print_profile(kt_arena *arena, const json_t *result, bool verbose) {
     kt_cell(&table, "%s", kt_text_at(kernel, "layouts"));
     kt_cell(&table, "%s", kt_text_at(kernel, "origin"));
     kt_cell(&table, "%s", kt_text_at(kernel, "schedule"));
-    kt_add_calls(&table, kernel, verbose);
+    kt_add_calls(&table, kernel, verbose, true);
   }
   kt_print_table(&table);
   putchar('\n');

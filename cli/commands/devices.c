@@ -15,7 +15,7 @@ static void add_devices(kt_table *table, kt_json_list list, const char *mark, co
 
 static void show(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
-  if (json_object_get(result, "target")) {
+  if (kt_has_member(result, "target")) {
     puts(kt_text_at(result, "target"));
     return;
   }

@@ -19,7 +19,7 @@ static void add_tensors(kt_table *table, const char *role, kt_json_list tensors)
 }
 
 static void print_facts(kt_arena *arena, const json_t *result) {
-  const json_t *bytes = json_object_get(result, "bytes");
+  const json_t *bytes = kt_object_at(result, "bytes");
   kt_table table = {.arena = arena, .alignments = "ll"};
   kt_cell(&table, "Format");
   kt_cell(&table, "version %.0f, from Kerntune %s", kt_number_at(result, "format_version"),
@@ -68,7 +68,7 @@ static void show(const kt_invocation *call, const json_t *result) {
     kt_cell(&table, "%s", kt_text_at(kernel, "origin"));
     kt_cell(&table, "%s", kt_text_at(kernel, "schedule"));
     kt_cell(&table, "%s", verbose ? kt_text_at(kernel, "text") : "");
-    kt_add_calls(&table, kernel, verbose);
+    kt_add_calls(&table, kernel, verbose, false);
   }
   putchar('\n');
   kt_print_table(&table);

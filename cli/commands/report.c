@@ -9,11 +9,12 @@
 static kt_status summarise(kt_invocation *call, const json_t *history) {
   const char *path = call->arguments.output;
   json_t *name = json_string(path); /* It fails unless the path is UTF-8. */
-  json_t *summary = json_pack(
-      "{so sO sO sO sO}", "output", name ? name : json_string(kt_printable(call->arena, path)),
-      "trials", json_object_get(history, "trials"), "all_trials",
-      json_object_get(history, "all_trials"), "untuned", json_object_get(history, "untuned"),
-      "unsearched", json_object_get(history, "unsearched"));
+  json_t *summary = json_pack("{so sI sI sI so}", "output",
+                              name ? name : json_string(kt_printable(call->arena, path)), "trials",
+                              (json_int_t)kt_number_at(history, "trials"), "all_trials",
+                              (json_int_t)kt_number_at(history, "all_trials"), "untuned",
+                              (json_int_t)kt_number_at(history, "untuned"), "unsearched",
+                              json_deep_copy(kt_object_at(history, "unsearched")));
   char *text = json_dumps(summary, JSON_INDENT(2));
   json_decref(summary);
   if (!text) return kt_out_of_memory();

@@ -45,7 +45,7 @@ static void add_times(kt_table *table, const char *mark, const json_t *object, c
 
 static void show(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
-  kt_json_list cases = kt_list_at(arena, result, "workloads");
+  kt_json_list instances = kt_list_at(arena, result, "workloads");
   kt_json_list models = kt_list_at(arena, result, "models");
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
   bool has_estimates = false;
@@ -53,17 +53,17 @@ static void show(const kt_invocation *call, const json_t *result) {
   kt_table table = {.arena = arena, .alignments = "llrrrrrl"};
   kt_cells(&table, "Workload|Layouts|Count|Trials|Default ms|Tuned ms|Speed-up");
   kt_cell(&table, "%s", verbose ? "Schedule" : "");
-  for (int i = 0; i < cases.count; i++) {
-    const json_t *c = cases.items[i];
-    bool is_measured = kt_flag_at(c, "measured");
+  for (int i = 0; i < instances.count; i++) {
+    const json_t *instance = instances.items[i];
+    bool is_measured = kt_flag_at(instance, "measured");
     has_estimates |= !is_measured;
-    other_trials -= kt_number_at(c, "trials");
-    kt_cell(&table, "%s", kt_text_at(c, "label"));
-    kt_cell(&table, "%s", kt_text_at(c, "layouts"));
-    kt_cell(&table, "%.0f", kt_number_at(c, "count"));
-    kt_cell(&table, "%.0f", kt_number_at(c, "trials"));
-    add_times(&table, is_measured ? "" : "~", c, "best_ms");
-    kt_cell(&table, "%s", verbose ? kt_text_at(c, "schedule") : "");
+    other_trials -= kt_number_at(instance, "trials");
+    kt_cell(&table, "%s", kt_text_at(instance, "label"));
+    kt_cell(&table, "%s", kt_text_at(instance, "layouts"));
+    kt_cell(&table, "%.0f", kt_number_at(instance, "count"));
+    kt_cell(&table, "%.0f", kt_number_at(instance, "trials"));
+    add_times(&table, is_measured ? "" : "~", instance, "best_ms");
+    kt_cell(&table, "%s", verbose ? kt_text_at(instance, "schedule") : "");
   }
   if (other_trials > 0) {
     kt_cells(&table, "In layouts that were not chosen||");

@@ -30,7 +30,7 @@ static void show(const kt_invocation *call, const json_t *result) {
     kt_cell(&table, "%.0f", kt_number_at(entry, "all_trials"));
     kt_cell(&table, "%s", is_tuned ? kt_time_at(arena, entry, "best_ms") : "-");
     kt_cell(&table, "%s", verbose ? kt_text_at(entry, "text") : "");
-    kt_add_calls(&table, entry, verbose);
+    kt_add_calls(&table, entry, verbose, false);
   }
   kt_print_table(&table);
   printf("\n%s, %.2f MFLOP in all; %d of the %d that can be tuned have a measured schedule\n",

@@ -141,7 +141,7 @@ static void add_untuned(kt_text *page, const report *all) {
   if (unsearched) {
     kt_append(page, "<p>%s. Search with: <code>%s</code></p>\n",
               kt_html_text(page->arena, unsearched),
-              html_at(page, json_object_get(all->history, "unsearched"), "command"));
+              html_at(page, kt_object_at(all->history, "unsearched"), "command"));
   }
   kt_append(page, "<ul>\n%s</ul>\n", list.data);
 }

@@ -21,13 +21,15 @@ class Page(html.parser.HTMLParser):
         self.text += data
 
 
-def test_the_page_shows_each_trial_and_winner(tuned):
+def test_the_page_shows_each_trial_and_the_best_schedule(tuned):
     result = tuned("report", "network.onnx", *REPORT)
     page, kernels = Page(tuned), tuned.kernels()
     used = {(k["text"], k["layouts"]) for k in kernels if k["origin"] == "exact"}
-    raced = [t for t in tuned.trials() if (t["workload"], t["layouts"]) in used]
+    in_used_layouts = [t for t in tuned.trials() if (t["workload"], t["layouts"]) in used]
     assert result["all_trials"] == sum(not trial["confirmed"] for trial in tuned.trials())
-    assert page.tags["circle"] == sum(not trial["confirmed"] for trial in raced) + len(used)
+    assert page.tags["circle"] == sum(not trial["confirmed"] for trial in in_used_layouts) + len(
+        used
+    )
     assert all(kernel["text"] in page.text for kernel in kernels)
     assert all(kernel["schedule"] in page.text for kernel in kernels)
     assert all(value.startswith("#") for name, value in page.attributes if name in ("href", "src"))
@@ -46,8 +48,8 @@ def test_the_headline_is_the_whole_models_time_or_says_that_it_is_a_sum(tuned):
     assert headline([])[0][1] == "sum of the kernels, estimated"
 
     times = {"default": False, "samples_ns": [4_000_000], "baseline_ns": 5_000_000}
-    lineup = next(t for t in trials if t not in kernels)
-    assert headline([*kernels, lineup | times]) == [
+    model_record = next(t for t in trials if t not in kernels)
+    assert headline([*kernels, model_record | times]) == [
         ("4.000 ms", "model, timed whole, tuned"),
         ("5.000 ms", "model, timed whole, default"),
         ("1.25x", "speed-up"),

@@ -55,15 +55,15 @@ def test_the_share_is_that_of_the_workloads_never_searched(tuned):
     times = {"confirmed": True, "samples_ns": [1000], "baseline_ns": 1000}
     trials = [firsts[key] | times for key in sorted(used)]
     failure = {"outcome": "wrong", "samples_ns": [], "confirmed": False, "default": False}
-    rivals = [trial | failure | {"schedule": "other"} for trial in trials]
+    candidates = [trial | failure | {"schedule": "other"} for trial in trials]
 
     def listing(trials):
         return tuned("workloads", *MODEL, "--db", tuned.write_trials("log.jsonl", trials))
 
-    result = listing(trials + rivals[1:])
+    result = listing(trials + candidates[1:])
     assert [w["text"] for w in result["workloads"] if w["unsearched"]] == [trials[0]["workload"]]
     assert result["unsearched"]["share"] == pytest.approx(1 / len(trials))
-    nothing = listing(trials + rivals)["unsearched"]
+    nothing = listing(trials + candidates)["unsearched"]
     assert (nothing["workloads"], nothing["share"], nothing["command"]) == (0, 0, None)
 
 
@@ -72,10 +72,10 @@ def test_a_packs_one_record_stands_for_a_search(tuned, tmp_path_factory):
     (home / "configs/packs").mkdir(parents=True)
     packed = type(tuned)(tuned.folder, program=shutil.copy(BUILD / "kerntune", home))
     alone = {(t["workload"], t["layouts"]): t | {"confirmed": True} for t in defaults_of(tuned)}
-    winners = tuned.write_trials("winners.jsonl", alone.values())
+    best = tuned.write_trials("best.jsonl", alone.values())
     listing = ["workloads", "network.onnx", "--threads", 1, "--db"]
-    assert packed(*listing, winners)["unsearched"]["default_only"] > 0
-    shutil.copy(tuned.folder / winners, home / "configs/packs")
+    assert packed(*listing, best)["unsearched"]["default_only"] > 0
+    shutil.copy(tuned.folder / best, home / "configs/packs")
     assert packed(*listing, "/dev/null")["unsearched"]["workloads"] == 0
 
 

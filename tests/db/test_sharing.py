@@ -116,6 +116,9 @@ def test_a_malformed_schedule_in_a_log_is_found_and_both_remedies_work(tuned):
     assert "row 9999 of trials: its schedule is empty" in done.stdout
     assert "db merge" in done.stderr and "db prune" in done.stderr
     assert tuned("db", "merge", "kerntune.db", "--db", "new.db")["skipped"] == 1
+    assert (
+        "1 damaged row skipped" in tuned.execute("db", "merge", "kerntune.db", "--db", "b").stdout
+    )
     assert tuned.export("--db", "new.db") == tuned.export() == sound
     tuned("db", "prune")
     assert not tuned("db", "check")["problems"]

@@ -35,6 +35,7 @@ def test_a_network_is_right_untuned_and_tuned(gpu):
     timing = gpu("bench", "n.ktm", "--runs", 3, "--profile")
     assert timing["runs"] == 3
     assert 0 < timing["device_median_ms"] <= timing["max_ms"]
+    assert "ms without the copies" in gpu.execute("kerntune", "bench", "n.ktm", "--runs", 1).stdout
     assert len(timing["kernels"]) == untuned["default"]
 
 
