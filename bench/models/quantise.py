@@ -1,6 +1,7 @@
 """Float32 networks in lower precisions, as ONNX Runtime's own tools write them."""
 
 import importlib
+import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +24,8 @@ CROPS_OF_A_PHOTO = 3
 SYNTHETIC_IMAGES = 6
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BLOCK_SIZE = 32
+
+logging.disable(logging.INFO)  # The quantisers tell of each node.
 
 
 def calibration_images(shape: tuple[int, ...]) -> Iterator[Tensor]:
