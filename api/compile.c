@@ -2,7 +2,6 @@
 #include "compiler/compile.h"
 
 #include "api/coverage.h"
-#include "api/programs.h"
 #include "api/setting.h"
 #include "api/tuning_command.h"
 #include "base/clock.h"
@@ -40,8 +39,17 @@ static void list_fallbacks(const kt_job_call *call, const kt_program *program,
   }
 }
 
-static kt_status conclude(const kt_job_call *call, const char *path, const kt_selection *selection,
-                          const kt_coverage *coverage, const kt_compilation *compilation) {
+/* GPU: the kernel instances that spill registers, where the device's compiler says so. */
+static int count_spilling(const kt_batch *code) {
+  int count = 0;
+  for (int i = 0; i < code->builds.count; i++)
+    count += code->builds.items[i].object.spilled_bytes > 0;
+  return count;
+}
+
+static kt_status conclude(const kt_job_call *call, const char *path, const kt_coverage *coverage,
+                          const kt_compilation *compilation) {
+  const kt_selection *selection = compilation->selection;
   const kt_artifact *artifact = &compilation->artifact;
   const int *counts = selection->counts;
   json_t *schedules = json_pack("{si si si}", "exact", counts[KT_EXACT], "similar",
@@ -53,8 +61,22 @@ static kt_status conclude(const kt_job_call *call, const char *path, const kt_se
                 kt_backend_name(artifact->backend), "architecture", artifact->architecture,
                 "target", kt_json_text(call->arena, artifact->target), "threads", artifact->threads,
                 "schedules", schedules, "unsearched", kt_json_coverage(coverage),
-                "spilling_kernels", compilation->spilling_instances, "estimated_ms",
+                "spilling_kernels", count_spilling(&compilation->code), "estimated_ms",
                 kt_json_number(selection->seconds * 1e3), "seconds", kt_now() - call->started));
+}
+
+static kt_status check_interrupt(void *context, const kt_compilation *compilation) {
+  (void)compilation;
+  return kt_job_proceed(((const kt_job_call *)context)->job);
+}
+
+static kt_status check_selection(void *context, const kt_compilation *compilation) {
+  const kt_job_call *call = context;
+  const char *fallbacks =
+      call->job->requires_tuned ? describe_fallbacks(call, compilation->selection) : NULL;
+  if (!fallbacks) return kt_job_proceed(call->job);
+  list_fallbacks(call, compilation->program, compilation->selection);
+  return kt_fail(KT_NOT_FOUND, "--require-tuned: %s", fallbacks);
 }
 
 static kt_status compile(const kt_job_call *call) {
@@ -65,31 +87,28 @@ static kt_status compile(const kt_job_call *call) {
   }
   const char *path = call->paths.count ? call->paths.items[0] : NULL;
   kt_setting setting;
-  const kt_program *program;
-  const kt_selection *selection;
   if (path) KT_TRY(kt_check_output(arena, job, path));
   KT_TRY(kt_open_setting(arena, job, KT_LOG_READ, &setting));
-  KT_TRY(kt_load_model(arena, job, &job->models.items[0], &program));
-  KT_TRY(kt_job_proceed(job));
-  KT_TRY(kt_select_schedules(arena, program, &setting, &selection));
-  const char *fallbacks = describe_fallbacks(call, selection);
-  if (fallbacks && job->requires_tuned) {
-    list_fallbacks(call, program, selection);
-    return kt_fail(KT_NOT_FOUND, "--require-tuned: %s", fallbacks);
-  }
+  kt_compile_options options = {.import = job->import,
+                                .level = (int)job->level,
+                                .setting = &setting,
+                                .dump_folder = job->dump_folder,
+                                .before_select = check_interrupt,
+                                .before_generate = check_selection,
+                                .hook_context = (void *)call};
+  kt_compilation compilation;
+  KT_TRY(kt_compile(arena, &job->models.items[0], &options, &compilation));
 
   kt_coverage coverage = kt_begin_coverage(call);
-  KT_TRY(kt_add_coverage(&coverage, &setting, selection));
-  kt_compilation compilation;
-  KT_TRY(kt_job_proceed(job));
-  KT_TRY(kt_compile(arena, program, &setting, selection, job->dump_folder, &compilation));
+  KT_TRY(kt_add_coverage(&coverage, &setting, compilation.selection));
+  const char *fallbacks = describe_fallbacks(call, compilation.selection);
   if (fallbacks) kt_tell(&job->listener, KT_WARNING, "%s", fallbacks);
-  list_fallbacks(call, program, selection);
+  list_fallbacks(call, compilation.program, compilation.selection);
   kt_bytes file = kt_artifact_encode(job->results, &compilation.artifact);
   KT_TRY(path ? kt_job_begin_writing(call) : kt_job_proceed(job));
   if (path) KT_TRY(kt_write_file(arena, path, file));
   job->artifact = file;
-  return conclude(call, path, selection, &coverage, &compilation);
+  return conclude(call, path, &coverage, &compilation);
 }
 
 kt_status kt_job_compile(kt_job *job, const char *path) {

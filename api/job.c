@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "compiler/partition/program.h"
 #include "runtime/cpu/host.h"
 
 static void relay(void *context, kt_severity severity, const char *message) {

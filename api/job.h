@@ -6,14 +6,8 @@
 #include <signal.h>
 
 #include "api/json.h"
-#include "compiler/onnx/import.h"
+#include "compiler/compile.h"
 #include "kerntune/compiler.h"
-
-typedef struct kt_model_source {
-  const char *name; /* the path, unless it is in memory */
-  bool is_in_memory;
-  kt_bytes bytes;
-} kt_model_source;
 
 typedef struct kt_shard {
   int index, count;

@@ -5,7 +5,6 @@
 #include "base/option_field.h"
 #include "base/shape.h"
 #include "base/suggestion.h"
-#include "compiler/partition/program.h"
 #include "runtime/artifact.h"
 
 /* Reads digits with at most one point, whatever the locale. */

@@ -12,13 +12,14 @@
 #include "base/log_file.h"
 #include "base/map.h"
 
-kt_status kt_load_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,
-                        const kt_program **program) {
-  kt_graph *graph;
-  KT_TRY(source->is_in_memory
-             ? kt_import_bytes(arena, source->bytes, source->name, NULL, &job->import, &graph)
-             : kt_import_file(arena, source->name, &job->import, &graph));
-  return kt_annotate(kt_program_create(graph, (int)job->level, program), "%s", source->name);
+static kt_status add_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,
+                           kt_programs *programs) {
+  kt_compile_options options = {
+      .import = job->import, .level = (int)job->level, .stops_after_partition = true};
+  kt_compilation compilation;
+  KT_TRY(kt_compile(arena, source, &options, &compilation));
+  KT_PUSH(arena, *programs, compilation.program);
+  return NULL;
 }
 
 /* Distinct workloads, in the order in which they were met. */
@@ -126,11 +127,9 @@ kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *prog
     const kt_model_source *source = &job->models.items[i];
     if (!source->is_in_memory && is_list(source->name)) {
       KT_TRY(add_list(arena, job, source->name, programs));
-      continue;
+    } else {
+      KT_TRY(add_model(arena, job, source, programs));
     }
-    const kt_program *program;
-    KT_TRY(kt_load_model(arena, job, source, &program));
-    KT_PUSH(arena, *programs, program);
   }
   for (int i = 0; i < job->workload_files.count; i++) {
     KT_TRY(add_list(arena, job, job->workload_files.items[i], programs));

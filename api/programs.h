@@ -5,10 +5,6 @@
 #include "api/job.h"
 #include "compiler/partition/program.h"
 
-/* An ONNX model, at the job's shapes and level. */
-kt_status kt_load_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,
-                        const kt_program **program);
-
 /* A program for each of the job's models, then for each of its lists, then one for its single
  * workloads. A model's file may turn out to be a list, in our spelling or AutoTVM's. */
 typedef struct kt_programs {

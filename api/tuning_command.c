@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "base/shape.h"
-#include "compiler/partition/program.h"
 
 static void add_option(kt_text *command, const char *name, const char *value) {
   if (value) kt_append(command, " %s %s", name, kt_shell_word(command->arena, value));

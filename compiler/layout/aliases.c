@@ -119,14 +119,14 @@ static bool can_alias(const kt_program *program, const kt_call *call, const bool
   return true;
 }
 
-/* From the last call back, so that a whole has found its own host before its parts do. */
+/* From the last call back, so that a whole has found its own base before its parts do. */
 const kt_alias *kt_find_aliases(kt_arena *arena, const kt_program *program,
                                 const kt_layout *layouts, const kt_target *target,
                                 bool *is_in_place) {
   const kt_graph *graph = program->graph;
   kt_alias *aliases = KT_NEW(arena, kt_alias, graph->tensors.count);
   bool *is_fixed = KT_NEW(arena, bool, graph->tensors.count);
-  for (int i = 0; i < graph->tensors.count; i++) aliases[i].host = i;
+  for (int i = 0; i < graph->tensors.count; i++) aliases[i].base = i;
   for (int i = 0; i < graph->outputs.count; i++) is_fixed[graph->outputs.items[i].tensor] = true;
   for (int index = program->calls.count - 1; index >= 0; index--) {
     const kt_call *call = &program->calls.items[index];
@@ -139,7 +139,7 @@ const kt_alias *kt_find_aliases(kt_arena *arena, const kt_program *program,
     kt_alias whole = aliases[program->owners[call->tensors[workload->operand_count]]];
     for (int i = 0; is_in_place[index] && i < workload->operand_count; i++) {
       int owner = program->owners[call->tensors[i]];
-      aliases[owner] = (kt_alias){.host = whole.host, .offset = whole.offset + offsets[i]};
+      aliases[owner] = (kt_alias){.base = whole.base, .offset = whole.offset + offsets[i]};
       is_fixed[owner] = true;
     }
   }

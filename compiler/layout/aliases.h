@@ -13,11 +13,11 @@ bool kt_can_be_in_place(const kt_workload *workload, const kt_layout *layouts,
 
 /* Where a tensor that owns its memory lies within another such. */
 typedef struct kt_alias {
-  int host; /* the tensor itself, if it lies within none */
+  int base; /* the tensor itself, if it lies within none */
   size_t offset;
 } kt_alias;
 
-/* Returns an alias for each tensor, whose host lies within no other. Marks the calls that are left
+/* Returns an alias for each tensor, whose base lies within no other. Marks the calls that are left
  * with nothing to do in `is_in_place`. */
 const kt_alias *kt_find_aliases(kt_arena *arena, const kt_program *program,
                                 const kt_layout *layouts, const kt_target *target,

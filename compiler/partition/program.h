@@ -3,10 +3,9 @@
 #ifndef KT_COMPILER_PARTITION_PROGRAM_H
 #define KT_COMPILER_PARTITION_PROGRAM_H
 
+#include "base/map.h"
 #include "compiler/graph/graph.h"
 #include "ir/workload.h"
-
-enum { KT_HIGHEST_LEVEL = 3 };
 
 typedef struct kt_counted_workload {
   const kt_workload *workload;
@@ -32,9 +31,18 @@ typedef struct kt_program {
   const bool *is_feature_map;
 } kt_program;
 
-/* Runs the passes of -O<level> on `graph` and cuts it up. The program lives in the graph's arena.
- */
-kt_status kt_program_create(kt_graph *graph, int level, const kt_program **program);
+/* The program lives in the graph's arena. Its `owners` and `is_feature_map` are the caller's to
+ * set. */
+typedef struct kt_program_builder {
+  kt_program *program;
+  kt_map positions; /* of its workloads, by their text */
+} kt_program_builder;
+
+kt_program_builder kt_begin_program(const kt_graph *graph);
+
+/* Appends a call, and its workload if that is new. `tensors` is copied. */
+void kt_add_call(kt_program_builder *builder, const kt_workload *workload, const int *tensors,
+                 kt_node_set nodes);
 
 /* A program, only for tuning or listing, that calls each workload as a layer within some model. */
 const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *const *workloads,

@@ -18,7 +18,7 @@ static void remove_gap(kt_memory_plan *plan, int at) {
   memmove(&gaps[at], &gaps[at + 1], (size_t)(--plan->gaps.count - at) * sizeof *gaps);
 }
 
-size_t kt_plan_take(kt_memory_plan *plan, size_t bytes) {
+size_t kt_plan_allocate(kt_memory_plan *plan, size_t bytes) {
   size_t size = padded(plan, bytes), offset = plan->size;
   for (int i = 0; i < plan->gaps.count; i++) {
     gap *g = &plan->gaps.items[i];
@@ -32,7 +32,7 @@ size_t kt_plan_take(kt_memory_plan *plan, size_t bytes) {
   return offset;
 }
 
-void kt_plan_return(kt_memory_plan *plan, size_t offset, size_t bytes) {
+void kt_plan_free(kt_memory_plan *plan, size_t offset, size_t bytes) {
   gap freed = {.begin = offset, .end = offset + padded(plan, bytes)};
   KT_PUSH(plan->arena, plan->gaps, freed);
   gap *gaps = plan->gaps.items;

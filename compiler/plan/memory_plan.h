@@ -13,7 +13,7 @@ typedef struct kt_memory_plan {
 } kt_memory_plan;
 
 /* The lowest offset with room. Keeping low keeps a run within as little cache as it can be. */
-size_t kt_plan_take(kt_memory_plan *plan, size_t bytes);
-void kt_plan_return(kt_memory_plan *plan, size_t offset, size_t bytes);
+size_t kt_plan_allocate(kt_memory_plan *plan, size_t bytes);
+void kt_plan_free(kt_memory_plan *plan, size_t offset, size_t bytes);
 
 #endif

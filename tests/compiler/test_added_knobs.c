@@ -2,6 +2,7 @@
  * program links its own table of templates, in which `contraction` and `map` can gain one. */
 #include <string.h>
 
+#include "compiler/partition/partition.h"
 #include "compiler/select/model_record.h"
 #include "schedules/cpu/templates.h"
 #include "tests/support/check.h"
@@ -87,7 +88,7 @@ static fixture *open_fixture(kt_arena *arena) {
   kt_graph *graph = kt_graph_create(arena);
   for (int i = 0; i < layer->count; i++) kt_graph_add(graph, &layer->tensors[i], NULL);
   KT_PUSH(arena, graph->outputs, (kt_graph_port){.name = "y", .tensor = layer->count - 1});
-  assert_ok(kt_program_create(graph, 0, &f->program));
+  assert_ok(kt_partition(graph, false, &f->program));
   return f;
 }
 

@@ -2,19 +2,20 @@
  * read back as themselves. */
 #include <string.h>
 
-#include "compiler/onnx/import.h"
-#include "compiler/partition/program.h"
+#include "compiler/compile.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The usual limit allows seconds of work on one input. */
 enum { FOLDING_LIMIT = 1 << 20 };
 
 kt_status fuzz_one(kt_arena *arena, kt_bytes input) {
-  kt_graph *graph;
-  kt_import_options options = {.folding_limit = FOLDING_LIMIT};
-  KT_TRY(kt_import_bytes(arena, input, "model", NULL, &options, &graph));
-  const kt_program *program;
-  KT_TRY(kt_program_create(graph, KT_HIGHEST_LEVEL, &program));
+  kt_model_source model = {.name = "model", .is_in_memory = true, .bytes = input};
+  kt_compile_options options = {.import = {.folding_limit = FOLDING_LIMIT},
+                                .level = KT_HIGHEST_LEVEL,
+                                .stops_after_partition = true};
+  kt_compilation compilation;
+  KT_TRY(kt_compile(arena, &model, &options, &compilation));
+  const kt_program *program = compilation.program;
   for (int i = 0; i < program->workloads.count; i++) {
     const kt_workload *workload = program->workloads.items[i].workload, *parsed;
     fuzz_insist(

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "compiler/plan/assemble.h"
+#include "compiler/plan/plan.h"
 #include "compiler/select/model_record.h"
 
 enum { MOST_ALTERNATIVES = 5, MOST_ROUNDS = 101 };

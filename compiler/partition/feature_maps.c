@@ -1,5 +1,5 @@
 /* The graph holds no operators, so a convolution is known by its indices. */
-#include "compiler/layout/feature_maps.h"
+#include "compiler/partition/feature_maps.h"
 
 #include "compiler/graph/passes.h"
 #include "ir/workload.h"
