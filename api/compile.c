@@ -47,14 +47,14 @@ static int count_spilling(const kt_batch *code) {
   return count;
 }
 
-static kt_status conclude(const kt_job_call *call, const char *path, const kt_coverage *coverage,
-                          const kt_compilation *compilation) {
+static kt_status set_result(const kt_job_call *call, const char *path, const kt_coverage *coverage,
+                            const kt_compilation *compilation) {
   const kt_selection *selection = compilation->selection;
   const kt_artifact *artifact = &compilation->artifact;
   const int *counts = selection->counts;
   json_t *schedules = json_pack("{si si si}", "exact", counts[KT_EXACT], "similar",
                                 counts[KT_SIMILAR], "default", counts[KT_DEFAULT]);
-  return kt_job_conclude(
+  return kt_job_set_result(
       call->job,
       json_pack("{so sI ss ss so si so so si so sf}", "output", kt_json_text(call->arena, path),
                 "bytes", (json_int_t)call->job->artifact.size, "device",
@@ -67,14 +67,14 @@ static kt_status conclude(const kt_job_call *call, const char *path, const kt_co
 
 static kt_status check_interrupt(void *context, const kt_compilation *compilation) {
   (void)compilation;
-  return kt_job_proceed(((const kt_job_call *)context)->job);
+  return kt_job_check_interrupt(((const kt_job_call *)context)->job);
 }
 
 static kt_status check_selection(void *context, const kt_compilation *compilation) {
   const kt_job_call *call = context;
   const char *fallbacks =
       call->job->requires_tuned ? describe_fallbacks(call, compilation->selection) : NULL;
-  if (!fallbacks) return kt_job_proceed(call->job);
+  if (!fallbacks) return kt_job_check_interrupt(call->job);
   list_fallbacks(call, compilation->program, compilation->selection);
   return kt_fail(KT_NOT_FOUND, "--require-tuned: %s", fallbacks);
 }
@@ -105,12 +105,12 @@ static kt_status compile(const kt_job_call *call) {
   if (fallbacks) kt_tell(&job->listener, KT_WARNING, "%s", fallbacks);
   list_fallbacks(call, compilation.program, compilation.selection);
   kt_bytes file = kt_artifact_encode(job->results, &compilation.artifact);
-  KT_TRY(path ? kt_job_begin_writing(call) : kt_job_proceed(job));
+  KT_TRY(path ? kt_job_begin_writing(call) : kt_job_check_interrupt(job));
   if (path) KT_TRY(kt_write_file(arena, path, file));
   job->artifact = file;
-  return conclude(call, path, &coverage, &compilation);
+  return set_result(call, path, &coverage, &compilation);
 }
 
 kt_status kt_job_compile(kt_job *job, const char *path) {
-  return kt_job_perform(job, compile, (kt_words){.items = &path, .count = path != NULL});
+  return kt_job_execute(job, compile, (kt_words){.items = &path, .count = path != NULL});
 }

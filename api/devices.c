@@ -42,9 +42,9 @@ static kt_status list_devices(const kt_job_call *call) {
     while (index < MOST_OF_A_KIND && add_device(arena, backend, index, available, unavailable))
       index++;
   }
-  return kt_job_conclude(call->job,
-                         json_pack("{so so so}", "devices", available, "unavailable", unavailable,
-                                   "named_targets", kt_json_words(arena, kt_target_names(arena))));
+  return kt_job_set_result(call->job, json_pack("{so so so}", "devices", available, "unavailable",
+                                                unavailable, "named_targets",
+                                                kt_json_words(arena, kt_target_names(arena))));
 }
 
 static kt_status describe_target(const kt_job_call *call) {
@@ -59,7 +59,7 @@ static kt_status describe_target(const kt_job_call *call) {
     KT_TRY(kt_job_begin_writing(call));
     KT_TRY(kt_write_file(arena, path, (kt_bytes){file.data, file.size}));
   }
-  return kt_job_conclude(
+  return kt_job_set_result(
       call->job, json_pack("{ss so so so}", "device", kt_backend_name(target.device.backend),
                            "target", kt_json_text(arena, text), "features",
                            json_features(arena, &target), "file", kt_json_text(arena, path)));
@@ -67,5 +67,5 @@ static kt_status describe_target(const kt_job_call *call) {
 
 kt_status kt_job_devices(kt_job *job) {
   bool names_one = job->export_file || job->target || job->runners.count || job->device;
-  return kt_job_perform(job, names_one ? describe_target : list_devices, (kt_words){0});
+  return kt_job_execute(job, names_one ? describe_target : list_devices, (kt_words){0});
 }

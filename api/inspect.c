@@ -22,7 +22,7 @@ static json_t *json_tensors(kt_arena *arena, const kt_tensor_info *tensors, int 
   return list;
 }
 
-static kt_status conclude(const kt_job_call *call, const kt_artifact *a) {
+static kt_status set_result(const kt_job_call *call, const kt_artifact *a) {
   kt_arena *arena = call->arena;
   json_t *kernels = json_array();
   json_t **calls = kt_json_arrays(arena, a->notes.count);
@@ -50,7 +50,7 @@ static kt_status conclude(const kt_job_call *call, const kt_artifact *a) {
   json_object_set_new(object, "outputs", json_tensors(arena, a->outputs.items, a->outputs.count));
   json_object_set_new(object, "bytes", bytes);
   json_object_set_new(object, "kernels", kernels);
-  return kt_job_conclude(call->job, object);
+  return kt_job_set_result(call->job, object);
 }
 
 static void release(void *artifact) {
@@ -61,9 +61,9 @@ static kt_status inspect(const kt_job_call *call) {
   kt_artifact *artifact = KT_NEW(call->arena, kt_artifact, 1);
   kt_arena_defer(call->arena, release, artifact);
   KT_TRY(kt_artifact_read_file(call->paths.items[0], artifact));
-  return conclude(call, artifact);
+  return set_result(call, artifact);
 }
 
 kt_status kt_job_inspect(kt_job *job, const char *artifact) {
-  return kt_job_perform(job, inspect, (kt_words){.items = &artifact, .count = 1});
+  return kt_job_execute(job, inspect, (kt_words){.items = &artifact, .count = 1});
 }

@@ -8,10 +8,10 @@
 #include "base/clock.h"
 #include "runtime/cpu/host.h"
 
-static void relay(void *context, kt_severity severity, const char *message) {
+static void forward_message(void *context, kt_severity severity, const char *message) {
   const kt_job *job = context;
-  if (!job->audience.on_message || (severity == KT_DETAIL && !job->verbose)) return;
-  job->audience.on_message(job->audience.context, severity, message);
+  if (!job->message_handler.on_message || (severity == KT_DETAIL && !job->verbose)) return;
+  job->message_handler.on_message(job->message_handler.context, severity, message);
 }
 
 kt_status kt_job_create(kt_job **job) {
@@ -21,7 +21,7 @@ kt_status kt_job_create(kt_job **job) {
     kt_arena_destroy(arena);
     return kt_out_of_memory();
   }
-  kt_listener listener = {.on_message = relay, .context = *job};
+  kt_listener listener = {.on_message = forward_message, .context = *job};
   **job = (kt_job){
       .arena = arena, .import.listener = listener, .level = KT_HIGHEST_LEVEL, .listener = listener};
   return NULL;
@@ -32,13 +32,13 @@ void kt_job_free(kt_job *job) {
   free(job);
 }
 
-typedef struct addition {
+typedef struct model_to_add {
   kt_job *job;
   kt_model_source source;
-} addition;
+} model_to_add;
 
 static kt_status add_model(kt_arena *arena, void *context) {
-  addition *a = context;
+  model_to_add *a = context;
   if (!a->source.name) return kt_fail(KT_INVALID, "the model's path or name is null; give one");
   a->source.name = kt_format(arena, "%s", a->source.name);
   KT_PUSH(arena, a->job->models, a->source);
@@ -46,19 +46,20 @@ static kt_status add_model(kt_arena *arena, void *context) {
 }
 
 kt_status kt_job_add_model_file(kt_job *job, const char *path) {
-  return kt_arena_run_in(job->arena, add_model, &(addition){.job = job, .source = {.name = path}});
+  return kt_arena_run_in(job->arena, add_model,
+                         &(model_to_add){.job = job, .source = {.name = path}});
 }
 
 kt_status kt_job_add_model_memory(kt_job *job, const void *bytes, size_t size, const char *name) {
   if (!bytes && size) return kt_fail(KT_INVALID, "the model's bytes are null; give their address");
   return kt_arena_run_in(
       job->arena, add_model,
-      &(addition){.job = job,
-                  .source = {.name = name, .is_in_memory = true, .bytes = {bytes, size}}});
+      &(model_to_add){.job = job,
+                      .source = {.name = name, .is_in_memory = true, .bytes = {bytes, size}}});
 }
 
 void kt_job_on_message(kt_job *job, kt_message_handler *handler, void *context) {
-  job->audience = (kt_listener){.on_message = handler, .context = context};
+  job->message_handler = (kt_listener){.on_message = handler, .context = context};
 }
 
 void kt_job_on_progress(kt_job *job, kt_progress_handler *handler, void *context) {
@@ -70,7 +71,7 @@ void kt_job_interrupt(kt_job *job) {
   job->interrupted = 1;
 }
 
-kt_status kt_job_proceed(const kt_job *job) {
+kt_status kt_job_check_interrupt(const kt_job *job) {
   return job->interrupted ? kt_fail(KT_INTERRUPTED, "interrupted; nothing was written") : NULL;
 }
 
@@ -78,22 +79,22 @@ kt_status kt_job_begin_writing(const kt_job_call *call) {
   const kt_job *job = call->job;
   kt_job_progress progress = {.seconds = kt_now() - call->started, .seconds_left = INFINITY};
   if (job->on_progress) job->on_progress(job->progress_context, &progress);
-  return kt_job_proceed(job);
+  return kt_job_check_interrupt(job);
 }
 
-typedef struct performance {
+typedef struct execution {
   kt_job_call call;
   kt_status (*work)(const kt_job_call *call);
-} performance;
+} execution;
 
-static kt_status perform(kt_arena *arena, void *context) {
-  performance *p = context;
+static kt_status execute(kt_arena *arena, void *context) {
+  execution *p = context;
   p->call.job->results = kt_arena_child(arena);
   p->call.arena = kt_arena_child(arena);
   return p->work(&p->call);
 }
 
-kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call), kt_words paths) {
+kt_status kt_job_execute(kt_job *job, kt_status (*work)(const kt_job_call *call), kt_words paths) {
   kt_arena_destroy(job->results);
   job->results = NULL;
   job->result = NULL;
@@ -107,10 +108,9 @@ kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call)
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   if (!plain) return kt_out_of_memory();
   locale_t programs = uselocale(plain);
-  performance p = {.call = {.job = job, .arena = NULL, .started = kt_now(), .paths = paths},
-                   .work = work};
+  execution p = {.call = {.job = job, .started = kt_now(), .paths = paths}, .work = work};
   kt_unbind_thread(&p.call.cores);
-  kt_status status = kt_arena_run_in(job->arena, perform, &p);
+  kt_status status = kt_arena_run_in(job->arena, execute, &p);
   kt_arena_destroy(p.call.arena);
   kt_rebind_thread(&p.call.cores);
   uselocale(programs);
@@ -119,7 +119,7 @@ kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call)
   return status;
 }
 
-kt_status kt_job_conclude(kt_job *job, json_t *object) {
+kt_status kt_job_set_result(kt_job *job, json_t *object) {
   char *text = object ? json_dumps(object, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) : NULL;
   json_decref(object);
   if (!text) return kt_out_of_memory();

@@ -25,8 +25,8 @@ struct kt_job {
   kt_shard shard;
   bool no_packs, is_strict, requires_tuned, profiles, best_only, verbose;
 
-  kt_listener listener; /* passes on to `audience` what it should hear */
-  kt_listener audience;
+  kt_listener listener; /* passes on to `message_handler` the messages that the options ask for */
+  kt_listener message_handler;
   kt_progress_handler *on_progress;
   void *progress_context;
   volatile sig_atomic_t interrupted;
@@ -46,13 +46,13 @@ typedef struct kt_job_call {
 } kt_job_call;
 
 /* Drops the last results, and carries out `work` in the C locale. */
-kt_status kt_job_perform(kt_job *job, kt_status (*work)(const kt_job_call *call), kt_words paths);
+kt_status kt_job_execute(kt_job *job, kt_status (*work)(const kt_job_call *call), kt_words paths);
 
 /* Makes `object` the job's result, and frees it. NULL means that memory ran out. */
-kt_status kt_job_conclude(kt_job *job, json_t *object);
+kt_status kt_job_set_result(kt_job *job, json_t *object);
 
 /* KT_INTERRUPTED if the job has been. */
-kt_status kt_job_proceed(const kt_job *job);
+kt_status kt_job_check_interrupt(const kt_job *job);
 
 /* The same, after telling the progress handler that from here on there is something to clean up. */
 kt_status kt_job_begin_writing(const kt_job_call *call);

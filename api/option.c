@@ -105,13 +105,13 @@ static const struct job_option {
     {"best", {INTO(kt_read_flag, best_only)}},
 };
 
-typedef struct assignment {
+typedef struct option_to_set {
   kt_job *job;
   const char *name, *value;
-} assignment;
+} option_to_set;
 
-static kt_status assign(kt_arena *arena, void *context) {
-  const assignment *a = context;
+static kt_status set_option(kt_arena *arena, void *context) {
+  const option_to_set *a = context;
   kt_suggestion suggestion = {.given = a->name};
   for (const struct job_option *option = options; option != options + KT_COUNT(options); option++) {
     kt_suggest(&suggestion, option->name);
@@ -128,6 +128,6 @@ static kt_status assign(kt_arena *arena, void *context) {
 }
 
 kt_status kt_job_set(kt_job *job, const char *name, const char *value) {
-  return kt_arena_run_in(job->arena, assign,
-                         &(assignment){.job = job, .name = name ? name : "", .value = value});
+  return kt_arena_run_in(job->arena, set_option,
+                         &(option_to_set){.job = job, .name = name ? name : "", .value = value});
 }

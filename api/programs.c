@@ -23,12 +23,12 @@ static kt_status add_model(kt_arena *arena, const kt_job *job, const kt_model_so
 }
 
 /* Distinct workloads, in the order in which they were met. */
-typedef struct collection {
+typedef struct workload_set {
   kt_map seen; /* their texts, and the layers that they came from */
   KT_LIST(const kt_workload *) workloads;
-} collection;
+} workload_set;
 
-static bool is_new(collection *c, const char *key) {
+static bool is_new(workload_set *c, const char *key) {
   if (kt_map_get(&c->seen, key, strlen(key))) return false;
   kt_map_put(&c->seen, key, strlen(key), c);
   return true;
@@ -48,7 +48,7 @@ static const char *key_of(kt_arena *arena, const kt_layer *layer) {
 }
 
 /* An AutoTVM log repeats each layer thousands of times: `*workload` is NULL after the first. */
-static kt_status read_layer(collection *c, const char *text, const kt_workload **workload) {
+static kt_status read_layer(workload_set *c, const char *text, const kt_workload **workload) {
   kt_arena *scratch = kt_arena_child(c->seen.arena);
   kt_layer layer;
   kt_status status = kt_read_autotvm(scratch, text, &layer);
@@ -59,7 +59,7 @@ static kt_status read_layer(collection *c, const char *text, const kt_workload *
   return status;
 }
 
-static kt_status collect(collection *c, const char *text) {
+static kt_status add_workload(workload_set *c, const char *text) {
   kt_arena *arena = c->seen.arena;
   const kt_workload *workload = NULL;
   KT_TRY(kt_is_autotvm(text) ? read_layer(c, text, &workload)
@@ -72,10 +72,10 @@ static kt_status add_list(kt_arena *arena, const kt_job *job, const char *path,
                           kt_programs *programs) {
   kt_line_list lines;
   KT_TRY(kt_read_lines(arena, path, &lines));
-  collection c = {.seen = {.arena = arena}};
+  workload_set c = {.seen = {.arena = arena}};
   int skipped = 0;
   for (const kt_line *line = lines.items; line != lines.items + lines.count; line++) {
-    kt_status status = kt_annotate(collect(&c, line->text), "%s, line %d", path, line->number);
+    kt_status status = kt_annotate(add_workload(&c, line->text), "%s, line %d", path, line->number);
     if (!status) continue;
     if (kt_status_code(status) != KT_UNSUPPORTED || !kt_is_autotvm(line->text)) return status;
     kt_tell(&job->listener, KT_DETAIL, "skipped %s", kt_status_message(status));
@@ -96,9 +96,9 @@ static kt_status add_list(kt_arena *arena, const kt_job *job, const char *path,
 }
 
 static kt_status add_single_workloads(kt_arena *arena, const kt_job *job, kt_programs *programs) {
-  collection c = {.seen = {.arena = arena}};
+  workload_set c = {.seen = {.arena = arena}};
   for (int i = 0; i < job->workloads.count; i++) {
-    KT_TRY(kt_annotate(collect(&c, job->workloads.items[i]), "--workload"));
+    KT_TRY(kt_annotate(add_workload(&c, job->workloads.items[i]), "--workload"));
   }
   KT_PUSH(arena, *programs, kt_program_of_workloads(arena, c.workloads.items, c.workloads.count));
   return NULL;

@@ -77,5 +77,5 @@ static kt_status check_first_path(const kt_job_call *call) {
 }
 
 kt_status kt_job_check_output(kt_job *job, const char *path) {
-  return kt_job_perform(job, check_first_path, (kt_words){.items = &path, .count = 1});
+  return kt_job_execute(job, check_first_path, (kt_words){.items = &path, .count = 1});
 }

@@ -1,4 +1,4 @@
-/* Tuning: from a job's options to the tuner's, and from its findings to the result. */
+/* Tuning: from a job's options to the tuner's, and from what it found to the result. */
 #include "tuner/tune.h"
 
 #include <math.h>
@@ -47,8 +47,9 @@ static kt_status find_coverage(const kt_programs *programs, kt_setting setting,
   return NULL;
 }
 
-static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
-                          const kt_setting *setting, const kt_tuning *tuning, bool is_interrupted) {
+static kt_status set_result(const kt_job_call *call, const kt_programs *programs,
+                            const kt_setting *setting, const kt_tuning *tuning,
+                            bool is_interrupted) {
   kt_arena *arena = call->arena;
   /* An emulator's trials never count, so no command would leave fewer unsearched. */
   kt_coverage coverage = kt_begin_coverage(call);
@@ -73,7 +74,7 @@ static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
                         kt_json_number(c->seconds * 1e3)));
   }
   const kt_progress *totals = &tuning->totals;
-  return kt_job_conclude(
+  return kt_job_set_result(
       call->job,
       json_pack("{sI sI sf sb sb sb so si so so so so so so}", "trials", (json_int_t)totals->trials,
                 "failed", (json_int_t)totals->failed, "seconds", totals->seconds, "interrupted",
@@ -131,11 +132,11 @@ static kt_status tune(const kt_job_call *call) {
   kt_status status =
       kt_tune(call->arena, programs.items, programs.count, &setting, &r.options, &tuning);
   if (status && kt_status_code(status) != KT_INTERRUPTED) return status;
-  kt_status concluding = conclude(call, &programs, &setting, &tuning, status != NULL);
-  if (concluding) kt_status_free(status);
-  return concluding ? concluding : status;
+  kt_status result_status = set_result(call, &programs, &setting, &tuning, status != NULL);
+  if (result_status) kt_status_free(status);
+  return result_status ? result_status : status;
 }
 
 kt_status kt_job_tune(kt_job *job) {
-  return kt_job_perform(job, tune, (kt_words){0});
+  return kt_job_execute(job, tune, (kt_words){0});
 }

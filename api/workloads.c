@@ -5,8 +5,8 @@
 #include "api/programs.h"
 #include "api/setting.h"
 
-static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
-                          const kt_setting *setting, const kt_selection *selection) {
+static kt_status set_result(const kt_job_call *call, const kt_programs *programs,
+                            const kt_setting *setting, const kt_selection *selection) {
   kt_arena *arena = call->arena;
   const kt_program *program = programs->items[0];
   kt_coverage coverage = kt_begin_coverage(call);
@@ -39,24 +39,24 @@ static kt_status conclude(const kt_job_call *call, const kt_programs *programs,
                   kt_is_unsearched(&coverage, workload), "best_ms", best, "calls", calls[i]));
     json_array_append_new(list, entry);
   }
-  return kt_job_conclude(
+  return kt_job_set_result(
       call->job, json_pack("{so si si so so}", "target",
                            kt_json_text(arena, kt_target_text(arena, setting->target)), "threads",
                            setting->threads, "skipped", programs->skipped_records, "unsearched",
                            kt_json_coverage(&coverage), "workloads", list));
 }
 
-static kt_status look_up(const kt_job_call *call) {
+static kt_status list_workloads(const kt_job_call *call) {
   kt_programs programs;
   kt_setting setting;
   const kt_selection *selection;
   KT_TRY(kt_load_one_program(call->arena, call->job, &programs));
   KT_TRY(kt_open_setting(call->arena, call->job, KT_LOG_READ, &setting));
   KT_TRY(kt_select_schedules(call->arena, programs.items[0], &setting, &selection));
-  KT_TRY(kt_job_proceed(call->job));
-  return conclude(call, &programs, &setting, selection);
+  KT_TRY(kt_job_check_interrupt(call->job));
+  return set_result(call, &programs, &setting, selection);
 }
 
 kt_status kt_job_workloads(kt_job *job) {
-  return kt_job_perform(job, look_up, (kt_words){0});
+  return kt_job_execute(job, list_workloads, (kt_words){0});
 }

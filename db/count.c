@@ -19,11 +19,11 @@ static int64_t count_unconfirmed(const kt_key_row *row) {
   return count + confirmed == count_rows(row, COUNT_TRIALS) ? count : -1;
 }
 
-static void add_holding(kt_arena *arena, kt_holding holding, kt_trial_count *count) {
+static void count_group(kt_arena *arena, kt_key_group group, kt_trial_count *count) {
   int64_t indexed = 0;
   bool must_read = false;
-  for (int i = 0; i < holding.count; i++) {
-    int64_t own = count_unconfirmed(&holding.rows[i]);
+  for (int i = 0; i < group.count; i++) {
+    int64_t own = count_unconfirmed(&group.rows[i]);
     must_read |= own < 0 || (own > 0 && indexed > 0); /* two files may hold the same trial */
     indexed += own;
   }
@@ -32,7 +32,7 @@ static void add_holding(kt_arena *arena, kt_holding holding, kt_trial_count *cou
     return;
   }
   kt_arena *scratch = kt_arena_child(arena);
-  kt_trial_rows rows = kt_read_trials(scratch, holding);
+  kt_trial_rows rows = kt_read_trials(scratch, group);
   for (int i = 0; i < rows.count; i++) {
     count->trials += !rows.items[i].trial.is_confirmed;
     count->failed += rows.items[i].trial.outcome != KT_TRIAL_OK;
@@ -44,14 +44,14 @@ kt_status kt_log_count_trials(kt_log *log, kt_arena *arena, const kt_record_key 
                               kt_trial_count *count) {
   kt_arena *scratch = kt_arena_child(arena);
   kt_begin_reading(log);
-  kt_holding_list holdings = kt_read_holdings(
+  kt_key_group_list groups = kt_read_key_groups(
       log, scratch, &(kt_log_filter){.family = key->family, .device = key->device});
-  for (int i = 0; i < holdings.count; i++) {
-    const kt_record_key *other = &holdings.items[i].rows[0].key;
+  for (int i = 0; i < groups.count; i++) {
+    const kt_record_key *other = &groups.items[i].rows[0].key;
     if (other->threads != key->threads || strcmp(other->workload, key->workload) != 0) {
       continue;
     }
-    add_holding(scratch, holdings.items[i], count);
+    count_group(scratch, groups.items[i], count);
   }
   kt_arena_destroy(scratch);
   return kt_end_reading(log);

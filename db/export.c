@@ -38,29 +38,29 @@ kt_status kt_print_trial(kt_text *out, const kt_trial *t) {
   return failed ? kt_out_of_memory() : NULL;
 }
 
-/* Reads an object's members. After the first complaint, each read gives an empty value. */
-typedef struct members {
+/* Reads an object's members. After the first error, each read gives an empty value. */
+typedef struct object_reader {
   kt_arena *arena;
   const json_t *object;
-  const char *complaint;
-} members;
+  const char *error;
+} object_reader;
 
-static void complain(members *m, const char *key, const char *wanted) {
-  if (m->complaint) return;
-  m->complaint = json_object_get(m->object, key)
-                     ? kt_format(m->arena, "its \"%s\" is not %s", key, wanted)
-                     : kt_format(m->arena, "it has no \"%s\"", key);
+static void set_error(object_reader *reader, const char *key, const char *wanted) {
+  if (reader->error) return;
+  reader->error = json_object_get(reader->object, key)
+                      ? kt_format(reader->arena, "its \"%s\" is not %s", key, wanted)
+                      : kt_format(reader->arena, "it has no \"%s\"", key);
 }
 
-static const char *text_of(members *m, const char *key) {
-  const json_t *value = json_object_get(m->object, key);
-  if (!json_is_string(value)) complain(m, key, "a string");
-  return kt_string_of(m->arena, json_string_value(value), json_string_length(value));
+static const char *text_of(object_reader *reader, const char *key) {
+  const json_t *value = json_object_get(reader->object, key);
+  if (!json_is_string(value)) set_error(reader, key, "a string");
+  return kt_string_of(reader->arena, json_string_value(value), json_string_length(value));
 }
 
-static bool flag_of(members *m, const char *key) {
-  const json_t *value = json_object_get(m->object, key);
-  if (!json_is_boolean(value)) complain(m, key, "true or false");
+static bool flag_of(object_reader *reader, const char *key) {
+  const json_t *value = json_object_get(reader->object, key);
+  if (!json_is_boolean(value)) set_error(reader, key, "true or false");
   return json_is_true(value);
 }
 
@@ -72,57 +72,59 @@ static bool read_whole(const json_t *value, int64_t *whole) {
   return is_exact ? (double)*whole == real : json_is_integer(value);
 }
 
-static int64_t number_of(members *m, const char *key, int64_t least, int64_t most) {
+static int64_t number_of(object_reader *reader, const char *key, int64_t least, int64_t most) {
   int64_t number;
-  if (read_whole(json_object_get(m->object, key), &number) && number >= least && number <= most) {
+  if (read_whole(json_object_get(reader->object, key), &number) && number >= least &&
+      number <= most) {
     return number;
   }
-  complain(m, key, "a whole number within its range");
+  set_error(reader, key, "a whole number within its range");
   return 0;
 }
 
-static uint64_t key_of(members *m, const char *key) {
-  const char *digits = text_of(m, key);
+static uint64_t key_of(object_reader *reader, const char *key) {
+  const char *digits = text_of(reader, key);
   if (strspn(digits, "0123456789abcdefABCDEF") != 16 || digits[16]) {
-    complain(m, key, "16 hexadecimal digits");
+    set_error(reader, key, "16 hexadecimal digits");
   }
   return strtoull(digits, NULL, 16);
 }
 
-static void read_samples(members *m, const char *key, kt_trial *trial) {
-  const json_t *list = json_object_get(m->object, key);
+static void read_samples(object_reader *reader, const char *key, kt_trial *trial) {
+  const json_t *list = json_object_get(reader->object, key);
   bool is_valid = json_is_array(list);
   trial->sample_count = (int)json_array_size(list);
-  int64_t *samples = KT_NEW(m->arena, int64_t, trial->sample_count);
+  int64_t *samples = KT_NEW(reader->arena, int64_t, trial->sample_count);
   for (int i = 0; i < trial->sample_count; i++) {
     is_valid &= read_whole(json_array_get(list, (size_t)i), &samples[i]);
   }
   trial->samples = samples;
-  if (!is_valid) complain(m, key, "a list of whole numbers");
+  if (!is_valid) set_error(reader, key, "a list of whole numbers");
 }
 
-static void read_members(members *m, kt_trial *t) {
-  t->key.device = text_of(m, "target");
-  t->key.workload = text_of(m, "workload");
-  t->key.family = key_of(m, "family");
-  t->key.threads = (int)number_of(m, "threads", 1, INT32_MAX);
-  t->key.layouts = text_of(m, "layouts");
-  t->date = number_of(m, "date_us", INT64_MIN, INT64_MAX);
-  t->schedule = text_of(m, "schedule");
-  t->template_version = (int)number_of(m, "template_version", 0, INT32_MAX);
-  t->outcome = kt_outcome_named(text_of(m, "outcome"));
-  read_samples(m, "samples_ns", t);
-  t->baseline = number_of(m, "baseline_ns", 0, INT64_MAX);
-  t->is_confirmed = flag_of(m, "confirmed");
-  t->is_default = flag_of(m, "default");
-  t->is_emulated = flag_of(m, "emulated");
-  t->caches = text_of(m, "caches");
-  t->message = text_of(m, "message");
-  t->compiler_version = text_of(m, "compiler_version");
+static void read_members(object_reader *reader, kt_trial *t) {
+  t->key.device = text_of(reader, "target");
+  t->key.workload = text_of(reader, "workload");
+  t->key.family = key_of(reader, "family");
+  t->key.threads = (int)number_of(reader, "threads", 1, INT32_MAX);
+  t->key.layouts = text_of(reader, "layouts");
+  t->date = number_of(reader, "date_us", INT64_MIN, INT64_MAX);
+  t->schedule = text_of(reader, "schedule");
+  t->template_version = (int)number_of(reader, "template_version", 0, INT32_MAX);
+  t->outcome = kt_outcome_named(text_of(reader, "outcome"));
+  read_samples(reader, "samples_ns", t);
+  t->baseline = number_of(reader, "baseline_ns", 0, INT64_MAX);
+  t->is_confirmed = flag_of(reader, "confirmed");
+  t->is_default = flag_of(reader, "default");
+  t->is_emulated = flag_of(reader, "emulated");
+  t->caches = text_of(reader, "caches");
+  t->message = text_of(reader, "message");
+  t->compiler_version = text_of(reader, "compiler_version");
 }
 
-static kt_status not_a_trial(const char *flaw) {
-  return flaw ? kt_fail(KT_INVALID, "not a Kerntune trial: %s; mend or delete the line", flaw) : 0;
+static kt_status not_a_trial(const char *error) {
+  return error ? kt_fail(KT_INVALID, "not a Kerntune trial: %s; mend or delete the line", error)
+               : 0;
 }
 
 static kt_status read_object(kt_arena *arena, const json_t *object, kt_trial *trial) {
@@ -130,18 +132,18 @@ static kt_status read_object(kt_arena *arena, const json_t *object, kt_trial *tr
     return kt_fail(KT_UNSUPPORTED, "this is an AutoTVM record, whose times say nothing of "
                                    "Kerntune's kernels; give the file to `tune --workloads`");
   }
-  members m = {.arena = arena, .object = object};
-  int64_t version = number_of(&m, "version", 1, INT64_MAX);
+  object_reader reader = {.arena = arena, .object = object};
+  int64_t version = number_of(&reader, "version", 1, INT64_MAX);
   if (version > KT_EXPORT_VERSION) {
     return kt_fail(KT_UNSUPPORTED,
                    "the trial has export version %" PRId64 ", and Kerntune %s reads up to version "
                    "%d; upgrade Kerntune",
                    version, kt_version(), KT_EXPORT_VERSION);
   }
-  read_members(&m, trial);
-  const char *flaw = m.complaint ? m.complaint : kt_key_flaw(arena, &trial->key);
-  if (!flaw) flaw = kt_trial_flaw(arena, trial);
-  return not_a_trial(flaw);
+  read_members(&reader, trial);
+  const char *error = reader.error ? reader.error : kt_key_error(arena, &trial->key);
+  if (!error) error = kt_trial_error(arena, trial);
+  return not_a_trial(error);
 }
 
 kt_status kt_parse_trial(kt_arena *arena, kt_bytes line, kt_trial *trial) {

@@ -9,7 +9,7 @@ enum { KT_EXPORT_VERSION = 1 };
 /* Appends the trial's line to `out`. */
 kt_status kt_print_trial(kt_text *out, const kt_trial *trial);
 
-/* Reads one line, without its ending. The trial has no flaw, and lives in `arena`. */
+/* Reads one line, without its ending. The trial is valid, and lives in `arena`. */
 kt_status kt_parse_trial(kt_arena *arena, kt_bytes line, kt_trial *trial);
 
 /* Whether a file that starts with these bytes and a zero byte is meant as an export. */

@@ -45,29 +45,29 @@ static kt_status read_start(const char *path, char *bytes, int64_t size) {
   return status;
 }
 
-kt_status kt_examine(const char *path, kt_contents *contents) {
+kt_status kt_detect_file_kind(const char *path, kt_file_kind *kind) {
   struct stat facts;
-  *contents = KT_HOLDS_NOTHING;
+  *kind = KT_FILE_EMPTY;
   KT_TRY(kt_check_not_journal(path));
   if (stat(path, &facts) != 0) {
     return errno == ENOENT ? NULL : kt_fail_errno("cannot open the log %s", path);
   }
   if (!S_ISREG(facts.st_mode)) {
-    *contents = KT_HOLDS_OTHER;
+    *kind = KT_FILE_UNKNOWN;
     return NULL;
   }
   if (facts.st_size == 0) return NULL;
   /* A file without a name, such as a shell's here-document, is nothing that SQLite could open. */
   if (facts.st_nlink == 0) {
-    *contents = KT_HOLDS_EXPORT;
+    *kind = KT_FILE_EXPORT;
     return NULL;
   }
   char start[4096] = {0};
   KT_TRY(read_start(path, start, sizeof start - 1));
-  *contents = kt_is_log_header(start)                     ? KT_HOLDS_LOG
-              : memcmp(start, "SQLite format 3", 16) == 0 ? KT_HOLDS_DATABASE
-              : kt_looks_like_export(start)               ? KT_HOLDS_EXPORT
-                                                          : KT_HOLDS_OTHER;
+  *kind = kt_is_log_header(start)                     ? KT_FILE_LOG
+          : memcmp(start, "SQLite format 3", 16) == 0 ? KT_FILE_OTHER_DATABASE
+          : kt_looks_like_export(start)               ? KT_FILE_EXPORT
+                                                      : KT_FILE_UNKNOWN;
   return NULL;
 }
 

@@ -5,16 +5,16 @@
 
 #include "base/text.h"
 
-typedef enum kt_contents {
-  KT_HOLDS_NOTHING, /* it is absent or empty */
-  KT_HOLDS_LOG,
-  KT_HOLDS_DATABASE, /* of another program */
-  KT_HOLDS_EXPORT,
-  KT_HOLDS_OTHER,
-} kt_contents;
+typedef enum kt_file_kind {
+  KT_FILE_EMPTY, /* it is absent or empty */
+  KT_FILE_LOG,
+  KT_FILE_OTHER_DATABASE, /* of another program */
+  KT_FILE_EXPORT,
+  KT_FILE_UNKNOWN,
+} kt_file_kind;
 
 /* What the file's first bytes say. It takes no lock, and makes or changes no file. */
-kt_status kt_examine(const char *path, kt_contents *contents);
+kt_status kt_detect_file_kind(const char *path, kt_file_kind *kind);
 
 /* All of a log or of its journal, likewise. */
 kt_status kt_read_log_file(kt_arena *arena, const char *path, kt_bytes *contents);

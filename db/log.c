@@ -41,10 +41,10 @@ kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count) {
     trial.message = kt_printable(scratch, trial.message ? trial.message : "");
     if (!trial.caches) trial.caches = "";
     if (!trial.compiler_version) trial.compiler_version = "";
-    const char *flaw = kt_key_flaw(scratch, &trial.key);
-    if (!flaw) flaw = kt_trial_flaw(scratch, &trial);
-    if (flaw) {
-      kt_store_fail(store, kt_fail(KT_INVALID, "a trial cannot be logged: %s", flaw));
+    const char *error = kt_key_error(scratch, &trial.key);
+    if (!error) error = kt_trial_error(scratch, &trial);
+    if (error) {
+      kt_store_fail(store, kt_fail(KT_INVALID, "a trial cannot be logged: %s", error));
     } else {
       kt_write_trial(&writer, &trial);
     }
@@ -63,27 +63,27 @@ kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_record_key *key,
     if (row.id) KT_PUSH(arena, found, row);
   }
   kt_trial_rows rows =
-      kt_read_trials(arena, (kt_holding){.rows = found.items, .count = found.count});
+      kt_read_trials(arena, (kt_key_group){.rows = found.items, .count = found.count});
   *trials = (kt_trial_list){0};
   for (int i = 0; i < rows.count; i++) KT_PUSH(arena, *trials, rows.items[i].trial);
   return kt_end_reading(log);
 }
 
-static int compare_tallies(const void *a, const void *b) {
-  return strcmp(((const kt_device_tally *)a)->device, ((const kt_device_tally *)b)->device);
+static int compare_device_names(const void *a, const void *b) {
+  return strcmp(((const kt_device_count *)a)->device, ((const kt_device_count *)b)->device);
 }
 
 kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
-                         kt_device_tally_list *devices) {
-  kt_device_tally_list all = {0};
+                         kt_device_count_list *devices) {
+  kt_device_count_list all = {0};
   kt_begin_reading(log);
   for (int i = 0; i < log->stores.count; i++) {
     kt_read_devices(log->stores.items[i], arena, family, &all);
   }
-  if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, compare_tallies);
-  *devices = (kt_device_tally_list){0};
+  if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, compare_device_names);
+  *devices = (kt_device_count_list){0};
   for (int i = 0; i < all.count; i++) {
-    if (i > 0 && compare_tallies(&all.items[i - 1], &all.items[i]) == 0) {
+    if (i > 0 && compare_device_names(&all.items[i - 1], &all.items[i]) == 0) {
       devices->items[devices->count - 1].keys += all.items[i].keys;
     } else {
       KT_PUSH(arena, *devices, all.items[i]);
@@ -92,43 +92,44 @@ kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
   return kt_end_reading(log);
 }
 
-kt_status kt_log_rankings(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+kt_status kt_log_rankings(kt_log *log, kt_arena *arena, const kt_log_filter *filter,
                           kt_ranking_list *rankings) {
   kt_begin_reading(log);
-  kt_holding_list holdings = kt_read_holdings(log, arena, scope);
-  for (int i = 0; i < holdings.count; i++) {
-    KT_PUSH(arena, *rankings, kt_read_ranking(arena, holdings.items[i]));
+  kt_key_group_list groups = kt_read_key_groups(log, arena, filter);
+  for (int i = 0; i < groups.count; i++) {
+    KT_PUSH(arena, *rankings, kt_read_ranking(arena, groups.items[i]));
   }
   return kt_end_reading(log);
 }
 
-kt_status kt_log_keys(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+kt_status kt_log_keys(kt_log *log, kt_arena *arena, const kt_log_filter *filter,
                       kt_ranking_list *rankings) {
   kt_begin_reading(log);
-  kt_holding_list holdings = kt_read_holdings(log, arena, scope);
-  for (int i = 0; i < holdings.count; i++) KT_PUSH(arena, *rankings, kt_tally(holdings.items[i]));
+  kt_key_group_list groups = kt_read_key_groups(log, arena, filter);
+  for (int i = 0; i < groups.count; i++)
+    KT_PUSH(arena, *rankings, kt_ranking_without_records(groups.items[i]));
   return kt_end_reading(log);
 }
 
-static int64_t count_distinct(kt_arena *arena, kt_holding holding) {
-  if (holding.count == 1) {
-    kt_store *store = holding.rows[0].store;
+static int64_t count_distinct(kt_arena *arena, kt_key_group group) {
+  if (group.count == 1) {
+    kt_store *store = group.rows[0].store;
     return kt_step_integer(store, kt_query(store, "SELECT count(*) FROM trials WHERE subject = ?",
-                                           "l", holding.rows[0].id));
+                                           "l", group.rows[0].id));
   }
   kt_arena *scratch = kt_arena_child(arena);
-  int count = kt_read_trials(scratch, holding).count;
+  int count = kt_read_trials(scratch, group).count;
   kt_arena_destroy(scratch);
   return count;
 }
 
-kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_ranking_list *rankings) {
+kt_status kt_log_all_rankings(kt_log *log, kt_arena *arena, kt_ranking_list *rankings) {
   *rankings = (kt_ranking_list){0};
   kt_begin_reading(log);
-  kt_holding_list holdings = kt_read_holdings(log, arena, NULL);
-  for (int i = 0; i < holdings.count; i++) {
-    kt_ranking ranking = kt_read_ranking(arena, holdings.items[i]);
-    ranking.trials = count_distinct(arena, holdings.items[i]);
+  kt_key_group_list groups = kt_read_key_groups(log, arena, NULL);
+  for (int i = 0; i < groups.count; i++) {
+    kt_ranking ranking = kt_read_ranking(arena, groups.items[i]);
+    ranking.trials = count_distinct(arena, groups.items[i]);
     if (ranking.trials) KT_PUSH(arena, *rankings, ranking);
   }
   return kt_end_reading(log);

@@ -38,8 +38,8 @@ typedef struct kt_trial {
   int sample_count;
   const char *caches; /* where the weights were before each sample: "warm", "shared" or "memory" */
 
-  /* A confirmed trial was timed in a confirmation: in turns with the default schedule of the day,
-   * which took `baseline`. The trials of one confirmation have the same date and baseline. */
+  /* A confirmation times the fastest candidates again, interleaved with the default schedule, which
+   * took `baseline`. Its trials are the confirmed ones, and have the same date. */
   bool is_confirmed;
   bool is_default;
   int64_t baseline; /* nanoseconds; 0 if it is not known */
@@ -57,7 +57,7 @@ typedef const char *kt_schedule_check(kt_arena *arena, const kt_trial *trial);
 /* The median sample of a trial that is ok. */
 double kt_trial_seconds(const kt_trial *trial);
 
-/* What all the trials of one schedule come to. */
+/* A schedule, with the time that all its trials together give it. */
 typedef struct kt_record {
   const char *schedule;
   int template_version;
@@ -113,33 +113,34 @@ kt_status kt_log_append(kt_log *log, const kt_trial *trials, int count);
 kt_status kt_log_trials(kt_log *log, kt_arena *arena, const kt_record_key *key,
                         kt_trial_list *trials);
 
-typedef struct kt_device_tally {
+typedef struct kt_device_count {
   const char *device;
   int64_t keys;
-} kt_device_tally;
+} kt_device_count;
 
-typedef KT_LIST(kt_device_tally) kt_device_tally_list;
+typedef KT_LIST(kt_device_count) kt_device_count_list;
 
 /* The devices on which the family was measured, in the order of their names. */
 kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
-                         kt_device_tally_list *devices);
+                         kt_device_count_list *devices);
 
+/* The record keys of one device: those of one family, or all. */
 typedef struct kt_log_filter {
   uint64_t family;
   const char *device;
   bool has_all_families;
 } kt_log_filter;
 
-/* Appends each record key of the scope. Its cost does not grow with the usable trials, and so a
- * trial that is in several files counts once for each. */
-kt_status kt_log_rankings(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+/* Appends the ranking of each record key that matches. Its cost does not grow with the usable
+ * trials, and so a trial that is in several files counts once for each. */
+kt_status kt_log_rankings(kt_log *log, kt_arena *arena, const kt_log_filter *filter,
                           kt_ranking_list *rankings);
 
 /* The same without the records, which take most of the time. */
-kt_status kt_log_keys(kt_log *log, kt_arena *arena, const kt_log_filter *scope,
+kt_status kt_log_keys(kt_log *log, kt_arena *arena, const kt_log_filter *filter,
                       kt_ranking_list *rankings);
 
 /* Every record key, with each trial counted once. */
-kt_status kt_log_survey(kt_log *log, kt_arena *arena, kt_ranking_list *rankings);
+kt_status kt_log_all_rankings(kt_log *log, kt_arena *arena, kt_ranking_list *rankings);
 
 #endif

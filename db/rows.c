@@ -13,7 +13,7 @@ static const char *text_at(kt_arena *arena, sqlite3_stmt *row, int column) {
   return text ? kt_string_of(arena, text, (size_t)sqlite3_column_bytes(row, column)) : "";
 }
 
-static void skip(kt_store *store, const char *table, int64_t id, const char *flaw) {
+static void skip(kt_store *store, const char *table, int64_t id, const char *error) {
   if (store->skipped++ == 0) {
     kt_tell(&store->listener, KT_WARNING,
             "%s has records that were edited or damaged, which are skipped; `kerntune db check` "
@@ -21,28 +21,29 @@ static void skip(kt_store *store, const char *table, int64_t id, const char *fla
             store->path);
   }
   kt_tell(&store->listener, KT_DETAIL, "%s: row %" PRId64 " of %s: %s", store->path, id, table,
-          flaw);
+          error);
 }
 
-#define FROM_SUBJECTS                                                                              \
+#define FROM_KEYS                                                                                  \
   " FROM workloads w CROSS JOIN subjects s ON s.workload = w.id"                                   \
   " CROSS JOIN devices d ON d.id = s.device"
 /* Spelled so, it uses the record keys' index; a join on the name would scan every device's. */
 #define AND_DEVICE " AND s.device = (SELECT id FROM devices WHERE target = ?)"
-#define SELECT_SUBJECTS                                                                            \
-  "SELECT s.id, s.trials, w.text, w.family, d.target, s.threads, s.layouts" FROM_SUBJECTS
+#define SELECT_KEYS                                                                                \
+  "SELECT s.id, s.trials, w.text, w.family, d.target, s.threads, s.layouts" FROM_KEYS
 
-static sqlite3_stmt *select_keys(kt_store *store, const kt_log_filter *scope) {
-  if (!scope) return kt_query(store, SELECT_SUBJECTS, "");
-  if (scope->has_all_families) {
-    return kt_query(store, SELECT_SUBJECTS " WHERE true" AND_DEVICE, "s", scope->device);
+static sqlite3_stmt *select_keys(kt_store *store, const kt_log_filter *filter) {
+  if (!filter) return kt_query(store, SELECT_KEYS, "");
+  if (filter->has_all_families) {
+    return kt_query(store, SELECT_KEYS " WHERE true" AND_DEVICE, "s", filter->device);
   }
-  return kt_query(store, SELECT_SUBJECTS " WHERE w.family = ?" AND_DEVICE, "ls",
-                  (int64_t)scope->family, scope->device);
+  return kt_query(store, SELECT_KEYS " WHERE w.family = ?" AND_DEVICE, "ls",
+                  (int64_t)filter->family, filter->device);
 }
 
-void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *scope, kt_key_rows *rows) {
-  sqlite3_stmt *row = select_keys(store, scope);
+void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *filter,
+                  kt_key_rows *rows) {
+  sqlite3_stmt *row = select_keys(store, filter);
   while (kt_next_row(store, row)) {
     int64_t id = sqlite3_column_int64(row, 0);
     int64_t trials = kt_greater(0, kt_lesser(sqlite3_column_int64(row, 1), INT32_MAX));
@@ -51,9 +52,9 @@ void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *scope, 
                          .device = text_at(arena, row, 4),
                          .threads = sqlite3_column_int(row, 5),
                          .layouts = text_at(arena, row, 6)};
-    const char *flaw = kt_key_flaw(arena, &key);
-    if (flaw) {
-      skip(store, "subjects", id, flaw);
+    const char *error = kt_key_error(arena, &key);
+    if (error) {
+      skip(store, "subjects", id, error);
     } else {
       KT_PUSH(arena, *rows, (kt_key_row){.key = key, .store = store, .id = id, .trials = trials});
     }
@@ -61,21 +62,21 @@ void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *scope, 
 }
 
 void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
-                     kt_device_tally_list *devices) {
+                     kt_device_count_list *devices) {
   sqlite3_stmt *row =
-      kt_query(store, "SELECT d.target, count(*)" FROM_SUBJECTS " WHERE w.family = ? GROUP BY d.id",
+      kt_query(store, "SELECT d.target, count(*)" FROM_KEYS " WHERE w.family = ? GROUP BY d.id",
                "l", (int64_t)family);
   while (kt_next_row(store, row)) {
     KT_PUSH(
         arena, *devices,
-        (kt_device_tally){.device = text_at(arena, row, 0), .keys = sqlite3_column_int64(row, 1)});
+        (kt_device_count){.device = text_at(arena, row, 0), .keys = sqlite3_column_int64(row, 1)});
   }
 }
 
 kt_key_row kt_find_key(kt_store *store, const kt_record_key *key) {
   sqlite3_stmt *row = kt_query(
       store,
-      "SELECT s.id" FROM_SUBJECTS " WHERE w.family = ? AND w.text = ?" AND_DEVICE
+      "SELECT s.id" FROM_KEYS " WHERE w.family = ? AND w.text = ?" AND_DEVICE
       " AND s.threads = ? AND s.layouts = ?",
       "lssis", (int64_t)key->family, key->workload, key->device, key->threads, key->layouts);
   return (kt_key_row){.key = *key, .store = store, .id = kt_step_integer(store, row)};
@@ -130,7 +131,7 @@ static void read_samples(kt_arena *arena, const char *text, kt_trial *trial) {
   trial->sample_count = samples.count;
 }
 
-/* Returns the row's flaw, or NULL. */
+/* Returns the row's error, or NULL. */
 static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *result) {
   sqlite3_stmt *row = cursor->statement;
   kt_trial *trial = &result->trial;
@@ -150,8 +151,8 @@ static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *
       .date = sqlite3_column_int64(row, DATE),
   };
   read_samples(arena, (const char *)sqlite3_column_text(row, SAMPLES), trial);
-  const char *flaw = kt_trial_flaw(arena, trial);
-  if (flaw) return flaw;
+  const char *error = kt_trial_error(arena, trial);
+  if (error) return error;
   if (sqlite3_column_int64(row, TIME) != kt_trial_nanoseconds(trial)) {
     return "its time is not the median of its samples";
   }
@@ -166,9 +167,9 @@ static const char *read_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *
 
 bool kt_next_trial(kt_cursor *cursor, kt_arena *arena, kt_trial_row *row) {
   while (kt_next_row(cursor->key.store, cursor->statement)) {
-    const char *flaw = read_trial(cursor, arena, row);
-    if (!flaw) return true;
-    skip(cursor->key.store, "trials", row->id, flaw);
+    const char *error = read_trial(cursor, arena, row);
+    if (!error) return true;
+    skip(cursor->key.store, "trials", row->id, error);
   }
   return false;
 }
@@ -199,7 +200,7 @@ void kt_flush_writer(kt_writer *writer) {
   writer->current = NULL;
 }
 
-static void turn_to(kt_writer *writer, const kt_record_key *key) {
+static void switch_key(kt_writer *writer, const kt_record_key *key) {
   if (writer->current && kt_compare_keys(key, &writer->key.key) == 0) return;
   kt_flush_writer(writer);
   kt_arena *arena = writer->current = kt_arena_child(writer->arena);
@@ -228,7 +229,7 @@ static const char *samples_text(kt_text *text, const kt_trial *trial) {
 
 void kt_write_trial(kt_writer *writer, const kt_trial *t) {
   kt_store *store = writer->store;
-  turn_to(writer, &t->key);
+  switch_key(writer, &t->key);
   kt_identity identity = kt_trial_identity(&writer->scratch, &writer->identity, t);
   kt_next_row(store, kt_query(store,
                               "INSERT OR IGNORE INTO trials (subject, " TRIAL_COLUMNS ")"

@@ -14,12 +14,12 @@ typedef struct kt_key_row {
 
 typedef KT_LIST(kt_key_row) kt_key_rows;
 
-/* Appends the record keys of the scope, or all of them if `scope` is NULL. */
-void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *scope, kt_key_rows *rows);
+/* Appends the record keys that match, or all of them if `filter` is NULL. */
+void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *filter, kt_key_rows *rows);
 
 /* Appends the devices that have record keys of the family. */
 void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
-                     kt_device_tally_list *devices);
+                     kt_device_count_list *devices);
 
 /* Its id is 0 if the file does not have it. */
 kt_key_row kt_find_key(kt_store *store, const kt_record_key *key);
@@ -63,7 +63,7 @@ typedef struct kt_writer {
   kt_text scratch;
 } kt_writer;
 
-/* The trial and its record key have no flaw. */
+/* The trial and its record key are valid. */
 void kt_write_trial(kt_writer *writer, const kt_trial *trial);
 void kt_flush_writer(kt_writer *writer);
 

@@ -33,18 +33,18 @@ static int compare_key_rows(const void *a, const void *b) {
   return kt_compare_keys(&((const kt_key_row *)a)->key, &((const kt_key_row *)b)->key);
 }
 
-kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_log_filter *scope) {
+kt_key_group_list kt_read_key_groups(kt_log *log, kt_arena *arena, const kt_log_filter *filter) {
   kt_key_rows rows = {0};
   for (int i = 0; i < log->stores.count; i++) {
-    kt_read_keys(log->stores.items[i], arena, scope, &rows);
+    kt_read_keys(log->stores.items[i], arena, filter, &rows);
   }
   if (rows.count) qsort(rows.items, (size_t)rows.count, sizeof *rows.items, compare_key_rows);
-  kt_holding_list holdings = {0};
+  kt_key_group_list groups = {0};
   for (int first = 0, end = 0; first < rows.count; first = end) {
     while (end < rows.count && !compare_key_rows(&rows.items[first], &rows.items[end])) end++;
-    KT_PUSH(arena, holdings, (kt_holding){.rows = &rows.items[first], .count = end - first});
+    KT_PUSH(arena, groups, (kt_key_group){.rows = &rows.items[first], .count = end - first});
   }
-  return holdings;
+  return groups;
 }
 
 static int compare_trial_rows(const void *first, const void *second) {
@@ -66,16 +66,16 @@ void kt_sort_trials(kt_trial_rows *rows) {
   rows->count = kept;
 }
 
-void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial_rows *rows) {
-  for (int i = 0; i < holding.count; i++) {
-    kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], set);
+void kt_read_set(kt_arena *arena, kt_key_group group, kt_trial_set set, kt_trial_rows *rows) {
+  for (int i = 0; i < group.count; i++) {
+    kt_cursor cursor = kt_open_cursor(arena, &group.rows[i], set);
     for (kt_trial_row row; kt_next_trial(&cursor, arena, &row);) KT_PUSH(arena, *rows, row);
   }
 }
 
-kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding) {
+kt_trial_rows kt_read_trials(kt_arena *arena, kt_key_group group) {
   kt_trial_rows rows = {0};
-  kt_read_set(arena, holding, KT_ALL_TRIALS, &rows);
+  kt_read_set(arena, group, KT_ALL_TRIALS, &rows);
   kt_sort_trials(&rows);
   return rows;
 }
@@ -91,16 +91,16 @@ static kt_record_list rank(kt_arena *arena, kt_trial_rows rows) {
 }
 
 /* Which trials a read takes, and whether it has left any out. */
-typedef struct trial_filter {
+typedef struct read_filter {
   kt_trial_filter *accepts; /* NULL: all */
   bool has_rejected;
-} trial_filter;
+} read_filter;
 
-static trial_filter usable_only(kt_holding holding) {
-  return (trial_filter){.accepts = holding.rows[0].store->is_usable_trial};
+static read_filter usable_only(kt_key_group group) {
+  return (read_filter){.accepts = group.rows[0].store->is_usable_trial};
 }
 
-static bool next_accepted(kt_cursor *cursor, kt_arena *arena, trial_filter *filter,
+static bool next_accepted(kt_cursor *cursor, kt_arena *arena, read_filter *filter,
                           kt_trial_row *row) {
   while (kt_next_trial(cursor, arena, row)) {
     if (!filter->accepts || filter->accepts(&row->trial)) return true;
@@ -110,10 +110,10 @@ static bool next_accepted(kt_cursor *cursor, kt_arena *arena, trial_filter *filt
 }
 
 /* The union's window lies within the windows of its files. */
-static kt_trial_rows read_window(kt_arena *arena, kt_holding holding, trial_filter *filter) {
+static kt_trial_rows read_window(kt_arena *arena, kt_key_group group, read_filter *filter) {
   kt_trial_rows rows = {0};
-  for (int i = 0; i < holding.count; i++) {
-    kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], KT_CONFIRMED_TRIALS);
+  for (int i = 0; i < group.count; i++) {
+    kt_cursor cursor = kt_open_cursor(arena, &group.rows[i], KT_CONFIRMED_TRIALS);
     kt_trial_row row;
     for (int found = 0; next_accepted(&cursor, arena, filter, &row); found++) {
       if (found >= KT_CONFIRMED_WINDOW && row.trial.date < rows.items[rows.count - 1].trial.date)
@@ -139,10 +139,10 @@ static const void *mark_schedule(kt_map *marks, const kt_trial *trial, void *mar
   return earlier;
 }
 
-static kt_trial_rows read_leading(kt_arena *arena, kt_holding holding, trial_filter *filter) {
-  kt_trial_rows rows = read_window(arena, holding, filter);
+static kt_trial_rows read_leading(kt_arena *arena, kt_key_group group, read_filter *filter) {
+  kt_trial_rows rows = read_window(arena, group, filter);
   bool is_full = rows.count >= KT_CONFIRMED_WINDOW;
-  kt_read_set(arena, holding, KT_DISQUALIFYING_TRIALS, &rows);
+  kt_read_set(arena, group, KT_DISQUALIFYING_TRIALS, &rows);
   /* With a full window one record will do: the unconfirmed may hold thousands of repeats. */
   int wanted = (is_full ? 1 : KT_LEADING_RECORDS) - rank(arena, rows).count;
 
@@ -155,9 +155,9 @@ static kt_trial_rows read_leading(kt_arena *arena, kt_holding holding, trial_fil
       mark_schedule(&marks, trial, &marks);
     }
   }
-  for (int i = 0; wanted > 0 && i < holding.count; i++) {
-    kt_store *file = holding.rows[i].store;
-    kt_cursor cursor = kt_open_cursor(arena, &holding.rows[i], KT_UNCONFIRMED_TRIALS);
+  for (int i = 0; wanted > 0 && i < group.count; i++) {
+    kt_store *file = group.rows[i].store;
+    kt_cursor cursor = kt_open_cursor(arena, &group.rows[i], KT_UNCONFIRMED_TRIALS);
     kt_trial_row row;
     for (int found = 0; found < wanted && next_accepted(&cursor, arena, filter, &row);) {
       const void *earlier = mark_schedule(&marks, &row.trial, file);
@@ -170,20 +170,20 @@ static kt_trial_rows read_leading(kt_arena *arena, kt_holding holding, trial_fil
   return rows;
 }
 
-kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding) {
-  trial_filter usable = usable_only(holding);
-  kt_trial_rows rows = read_leading(arena, holding, &usable);
+kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_key_group group) {
+  read_filter usable = usable_only(group);
+  kt_trial_rows rows = read_leading(arena, group, &usable);
   if (!usable.has_rejected) return rows;
   /* Another release that shares the log may be able to use the rest. */
-  kt_trial_rows unfiltered = read_leading(arena, holding, &(trial_filter){0});
+  kt_trial_rows unfiltered = read_leading(arena, group, &(read_filter){0});
   for (int i = 0; i < unfiltered.count; i++) KT_PUSH(arena, rows, unfiltered.items[i]);
   kt_sort_trials(&rows);
   return rows;
 }
 
-kt_ranking kt_tally(kt_holding holding) {
-  kt_ranking ranking = {.key = holding.rows[0].key};
-  for (int i = 0; i < holding.count; i++) ranking.trials += holding.rows[i].trials;
+kt_ranking kt_ranking_without_records(kt_key_group group) {
+  kt_ranking ranking = {.key = group.rows[0].key};
+  for (int i = 0; i < group.count; i++) ranking.trials += group.rows[i].trials;
   return ranking;
 }
 
@@ -196,13 +196,13 @@ static void append_leading(kt_arena *arena, kt_record_list records, kt_ranking *
   }
 }
 
-kt_ranking kt_read_ranking(kt_arena *arena, kt_holding holding) {
-  kt_ranking ranking = kt_tally(holding);
+kt_ranking kt_read_ranking(kt_arena *arena, kt_key_group group) {
+  kt_ranking ranking = kt_ranking_without_records(group);
   kt_arena *scratch = kt_arena_child(arena);
-  trial_filter usable = usable_only(holding);
-  append_leading(arena, rank(scratch, read_leading(scratch, holding, &usable)), &ranking);
+  read_filter usable = usable_only(group);
+  append_leading(arena, rank(scratch, read_leading(scratch, group, &usable)), &ranking);
   if (usable.has_rejected) {
-    kt_trial_rows all = read_leading(scratch, holding, &(trial_filter){0}), unusable = {0};
+    kt_trial_rows all = read_leading(scratch, group, &(read_filter){0}), unusable = {0};
     for (int i = 0; i < all.count; i++) {
       if (!usable.accepts(&all.items[i].trial)) KT_PUSH(scratch, unusable, all.items[i]);
     }

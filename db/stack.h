@@ -13,33 +13,32 @@ struct kt_log {
 };
 
 /* One record key's row in each file that has it. */
-typedef struct kt_holding {
+typedef struct kt_key_group {
   const kt_key_row *rows;
   int count;
-} kt_holding;
+} kt_key_group;
 
-typedef KT_LIST(kt_holding) kt_holding_list;
+typedef KT_LIST(kt_key_group) kt_key_group_list;
 
 /* Starts a read transaction on every file, or ends them. The rest of this header needs one. */
 void kt_begin_reading(kt_log *log);
 kt_status kt_end_reading(kt_log *log);
 
-/* The record keys of the scope, or all if `scope` is NULL, in the order of kt_compare_keys. */
-kt_holding_list kt_read_holdings(kt_log *log, kt_arena *arena, const kt_log_filter *scope);
+/* The record keys that match, or all if `filter` is NULL, in the order of kt_compare_keys. */
+kt_key_group_list kt_read_key_groups(kt_log *log, kt_arena *arena, const kt_log_filter *filter);
 
 /* Appends the trials of the set in each file. */
-void kt_read_set(kt_arena *arena, kt_holding holding, kt_trial_set set, kt_trial_rows *rows);
+void kt_read_set(kt_arena *arena, kt_key_group group, kt_trial_set set, kt_trial_rows *rows);
 
 /* Every trial once, the oldest first. */
-kt_trial_rows kt_read_trials(kt_arena *arena, kt_holding holding);
+kt_trial_rows kt_read_trials(kt_arena *arena, kt_key_group group);
 
 /* Just the trials that decide the ranking, among the usable ones or among all, in the same order.
  */
-kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_holding holding);
+kt_trial_rows kt_read_leading_trials(kt_arena *arena, kt_key_group group);
 
-/* Without its records, and with them. */
-kt_ranking kt_tally(kt_holding holding);
-kt_ranking kt_read_ranking(kt_arena *arena, kt_holding holding);
+kt_ranking kt_ranking_without_records(kt_key_group group);
+kt_ranking kt_read_ranking(kt_arena *arena, kt_key_group group);
 
 /* Sorts by date, and drops repeats. */
 void kt_sort_trials(kt_trial_rows *rows);

@@ -56,12 +56,12 @@ static bool succeeds(kt_store *store, int code) {
   return code == SQLITE_OK;
 }
 
-static bool is_usable(const kt_store *store) {
+static bool can_execute(const kt_store *store) {
   return store->connection && !store->failure;
 }
 
 void kt_execute(kt_store *store, const char *sql) {
-  if (is_usable(store)) succeeds(store, sqlite3_exec(store->connection, sql, NULL, NULL, NULL));
+  if (can_execute(store)) succeeds(store, sqlite3_exec(store->connection, sql, NULL, NULL, NULL));
 }
 
 static sqlite3_stmt *prepare(kt_store *store, const char *sql) {
@@ -77,7 +77,7 @@ static sqlite3_stmt *prepare(kt_store *store, const char *sql) {
 }
 
 sqlite3_stmt *kt_query(kt_store *store, const char *sql, const char *types, ...) {
-  sqlite3_stmt *statement = is_usable(store) ? prepare(store, sql) : NULL;
+  sqlite3_stmt *statement = can_execute(store) ? prepare(store, sql) : NULL;
   if (!statement) return NULL;
   sqlite3_reset(statement);
   va_list values;
@@ -97,7 +97,7 @@ sqlite3_stmt *kt_query(kt_store *store, const char *sql, const char *types, ...)
 }
 
 bool kt_next_row(kt_store *store, sqlite3_stmt *statement) {
-  if (!is_usable(store)) return false;
+  if (!can_execute(store)) return false;
   int code = is_interrupted(store) ? SQLITE_INTERRUPT : sqlite3_step(statement);
   if (code != SQLITE_ROW && code != SQLITE_DONE) succeeds(store, code);
   return code == SQLITE_ROW;
@@ -109,7 +109,7 @@ int64_t kt_step_integer(kt_store *store, sqlite3_stmt *statement) {
   return value;
 }
 
-/* Short, uneven naps: SQLite's own back-off lets busy writers starve one that has waited. */
+/* Short, uneven sleeps: SQLite's own back-off lets busy writers starve one that has waited. */
 static int wait_for_lock(void *context, int attempts) {
   kt_store *store = context;
   if (attempts == 0) store->waiting_since = kt_now();
@@ -191,7 +191,7 @@ static void recover_privately(kt_store *store) {
 
 void kt_store_begin(kt_store *store, kt_log_mode mode) {
   const char *sql = mode == KT_LOG_WRITE ? "BEGIN IMMEDIATE" : "BEGIN; PRAGMA schema_version";
-  for (int attempt = 0; is_usable(store); attempt++) {
+  for (int attempt = 0; can_execute(store); attempt++) {
     int code = sqlite3_exec(store->connection, sql, NULL, NULL, NULL);
     if (code != SQLITE_READONLY_ROLLBACK || store->mode == KT_LOG_WRITE || attempt == 3) {
       succeeds(store, code);
@@ -259,11 +259,11 @@ kt_status kt_store_open(kt_arena *arena, const char *path, kt_log_mode mode,
 
   /* SQLite would take a one-byte file for an empty database, and may leave files beside another
    * program's, so it only gets to see what has a log's header. */
-  kt_contents contents;
-  KT_TRY(kt_examine(path, &contents));
-  if (mode == KT_LOG_READ && contents == KT_HOLDS_NOTHING) return NULL;
-  if (mode == KT_LOG_READ && contents == KT_HOLDS_EXPORT) return load_export(store);
-  if (contents != KT_HOLDS_NOTHING && contents != KT_HOLDS_LOG) return not_a_log(path);
+  kt_file_kind kind;
+  KT_TRY(kt_detect_file_kind(path, &kind));
+  if (mode == KT_LOG_READ && kind == KT_FILE_EMPTY) return NULL;
+  if (mode == KT_LOG_READ && kind == KT_FILE_EXPORT) return load_export(store);
+  if (kind != KT_FILE_EMPTY && kind != KT_FILE_LOG) return not_a_log(path);
 
   connect_to(store, path,
              mode == KT_LOG_READ ? SQLITE_OPEN_READONLY

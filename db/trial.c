@@ -85,7 +85,7 @@ static bool is_printable(kt_arena *arena, const char *text) {
 
 static const char unprintable[] = "its text has control characters or is not UTF-8";
 
-const char *kt_key_flaw(kt_arena *arena, const kt_record_key *key) {
+const char *kt_key_error(kt_arena *arena, const kt_record_key *key) {
   if (!*key->workload || !*key->device) return "its workload or device is empty";
   if (key->threads < 1) return "its threads are fewer than 1";
   bool prints = is_printable(arena, key->workload) && is_printable(arena, key->device) &&
@@ -93,7 +93,7 @@ const char *kt_key_flaw(kt_arena *arena, const kt_record_key *key) {
   return prints ? NULL : unprintable;
 }
 
-const char *kt_trial_flaw(kt_arena *arena, const kt_trial *trial) {
+const char *kt_trial_error(kt_arena *arena, const kt_trial *trial) {
   if (trial->outcome >= KT_OUTCOME_COUNT) return "its outcome is unknown";
   if (trial->outcome == KT_TRIAL_OK && trial->sample_count < 1) return "it is ok without a sample";
   for (int i = 0; i < trial->sample_count; i++) {

@@ -11,12 +11,12 @@ typedef struct kt_identity {
 
 kt_identity kt_key_identity(kt_arena *arena, const kt_record_key *key);
 
-/* `scratch` is a buffer to reuse, and `subject` is the identity of the trial's record key. */
+/* `scratch` is a buffer to reuse, and `key` is the identity of the trial's record key. */
 kt_identity kt_trial_identity(kt_text *scratch, const kt_identity *key, const kt_trial *trial);
 
 /* What is wrong with it, or NULL. A trial's record key is checked separately. */
-const char *kt_key_flaw(kt_arena *arena, const kt_record_key *key);
-const char *kt_trial_flaw(kt_arena *arena, const kt_trial *trial);
+const char *kt_key_error(kt_arena *arena, const kt_record_key *key);
+const char *kt_trial_error(kt_arena *arena, const kt_trial *trial);
 
 /* KT_OUTCOME_COUNT for an unknown name. */
 kt_outcome kt_outcome_named(const char *name);

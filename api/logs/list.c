@@ -71,8 +71,8 @@ static kt_status list(const kt_job_call *call) {
   kt_ranking_list rankings;
   KT_TRY(make_filter(call, &f));
   KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
-  KT_TRY(kt_log_survey(log, call->arena, &rankings));
-  KT_TRY(kt_job_proceed(call->job));
+  KT_TRY(kt_log_all_rankings(log, call->arena, &rankings));
+  KT_TRY(kt_job_check_interrupt(call->job));
   json_int_t trials = 0;
   json_t *entries = json_array();
   for (int i = 0; i < rankings.count; i++) {
@@ -80,9 +80,9 @@ static kt_status list(const kt_job_call *call) {
     json_t *entry = entry_of(call->arena, &f, &rankings.items[i]);
     if (entry) json_array_append_new(entries, entry);
   }
-  return kt_job_conclude(call->job, json_pack("{sI so}", "trials", trials, "workloads", entries));
+  return kt_job_set_result(call->job, json_pack("{sI so}", "trials", trials, "workloads", entries));
 }
 
 kt_status kt_job_db_list(kt_job *job) {
-  return kt_job_perform(job, list, (kt_words){0});
+  return kt_job_execute(job, list, (kt_words){0});
 }

@@ -47,7 +47,7 @@ static bool is_hashes(const char *at) {
   return !*at;
 }
 
-static const char *model_record_flaw(kt_arena *arena, kt_words words) {
+static const char *model_record_error(kt_arena *arena, kt_words words) {
   for (int i = 1; i < words.count; i++) {
     if (i == 1 ? is_layout_runs(words.items[i]) : is_hashes(words.items[i])) continue;
     return kt_format(arena, "its schedule has '%.40s' where a lineup has %s", words.items[i],
@@ -81,7 +81,7 @@ static bool is_template(const char *name) {
   return false;
 }
 
-static const char *knobs_flaw(kt_arena *arena, kt_words words, int version) {
+static const char *knobs_error(kt_arena *arena, kt_words words, int version) {
   kt_map seen = {.arena = arena};
   if (words.count == 1 && !is_template(words.items[0])) {
     return kt_format(arena, "its schedule is '%.40s', which is no template and has no knobs",
@@ -107,7 +107,7 @@ static const char *knobs_flaw(kt_arena *arena, kt_words words, int version) {
   return NULL;
 }
 
-const char *kt_schedule_flaw(kt_arena *arena, const kt_trial *trial) {
+const char *kt_schedule_syntax_error(kt_arena *arena, const kt_trial *trial) {
   kt_words words = {0};
   for (const char *at = trial->schedule; *(at += strspn(at, " ")); at += strcspn(at, " ")) {
     KT_PUSH(arena, words, kt_string_of(arena, at, strcspn(at, " ")));
@@ -118,7 +118,8 @@ const char *kt_schedule_flaw(kt_arena *arena, const kt_trial *trial) {
                      words.items[0]);
   }
   if (strcmp(words.items[0], "lineup") != 0) {
-    return knobs_flaw(arena, words, trial->template_version);
+    return knobs_error(arena, words, trial->template_version);
   }
-  return trial->template_version > KT_MODEL_RECORD_VERSION ? NULL : model_record_flaw(arena, words);
+  return trial->template_version > KT_MODEL_RECORD_VERSION ? NULL
+                                                           : model_record_error(arena, words);
 }

@@ -5,7 +5,7 @@
 #include "db/log.h"
 
 /* What is wrong with the trial's schedule, or NULL. A template, a version, a knob or a knob's word
- * that is unknown here may be a later release's, and is no flaw. */
-const char *kt_schedule_flaw(kt_arena *arena, const kt_trial *trial);
+ * that is unknown here may be a later release's, and is not wrong. */
+const char *kt_schedule_syntax_error(kt_arena *arena, const kt_trial *trial);
 
 #endif

@@ -77,9 +77,9 @@ static kt_status bench(const kt_job_call *call) {
                 "device", kt_backend_name(inference.artifact->backend), "threads",
                 inference.threads, "emulated", inference.is_emulated);
   if (profiles) kt_add_profile_to_json(arena, &profile, object);
-  return kt_job_conclude(call->job, object);
+  return kt_job_set_result(call->job, object);
 }
 
 kt_status kt_job_bench(kt_job *job, const char *artifact) {
-  return kt_job_perform(job, bench, (kt_words){.items = &artifact, .count = 1});
+  return kt_job_execute(job, bench, (kt_words){.items = &artifact, .count = 1});
 }

@@ -120,7 +120,7 @@ kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield 
                    kt_run_time *runs, int count) {
   if (inference->runner) return infer_afar(arena, inference, yield, runs, count);
   for (kt_run_time *run = runs; run != runs + count; run++) {
-    KT_TRY(kt_job_proceed(inference->job));
+    KT_TRY(kt_job_check_interrupt(inference->job));
     *run = (kt_run_time){0};
     if (yield == KT_LAUNCHES) {
       run->timing.launches = KT_NEW(arena, double, inference->artifact->steps.count);

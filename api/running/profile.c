@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "compiler/select/floor.h"
+#include "compiler/select/roofline.h"
 
 typedef kt_profiled_kernel kernel;
 
@@ -33,8 +33,8 @@ static kt_status find_floors(kt_arena *arena, const kt_inference *inference, kt_
   KT_TRY(kt_target_parse(arena, artifact->target, &target));
   for (int i = 0; i < profile->kernels.count; i++) {
     kernel *k = &profile->kernels.items[i];
-    KT_TRY(kt_floor_seconds(arena, k->note->text, &target, inference->threads, &profile->peak,
-                            &k->floor_seconds));
+    KT_TRY(kt_workload_roofline_seconds(arena, k->note->text, &target, inference->threads,
+                                        &profile->peak, &k->floor_seconds));
     profile->floor_seconds += k->floor_seconds *= k->calls;
   }
   return NULL;

@@ -28,8 +28,8 @@ static kt_status conclude(const kt_job_call *call, const kt_inference *inference
     json_object_set_new(output, "file", kt_json_text(call->arena, path_of(call, i)));
     json_array_append_new(outputs, output);
   }
-  return kt_job_conclude(call->job,
-                         json_pack("{so si}", "outputs", outputs, "threads", inference->threads));
+  return kt_job_set_result(call->job,
+                           json_pack("{so si}", "outputs", outputs, "threads", inference->threads));
 }
 
 static kt_status run(const kt_job_call *call) {
@@ -41,6 +41,6 @@ static kt_status run(const kt_job_call *call) {
 }
 
 kt_status kt_job_run(kt_job *job, const char *artifact, const char *output_folder) {
-  return kt_job_perform(job, run,
+  return kt_job_execute(job, run,
                         (kt_words){.items = (const char *[]){artifact, output_folder}, .count = 2});
 }

@@ -50,20 +50,20 @@ static bool joins_end_to_end(const kt_workload *workload, const kt_layout *layou
   }
   size_t offset = 0;
   int64_t start = 0;
-  uint64_t met = 0;
+  uint64_t seen = 0;
   for (int i = 0; i < parts; i++) {
     bool is_last = i == parts - 1;
     if (!is_last && chosen_axis(rest) != axis) return false;
     const kt_expr *load = is_last ? rest : rest->operands[1];
     int64_t end = is_last ? whole->shape.dims[axis] : rest->operands[0]->operands[1]->number;
-    if (!is_whole_part(workload, load, axis, start, end) || met >> load->number & 1) return false;
+    if (!is_whole_part(workload, load, axis, start, end) || seen >> load->number & 1) return false;
     const kt_tensor *part = &workload->tensors[load->number];
     bool has_whole_blocks = layout == KT_PLAIN || end % layout == 0;
     if (!has_whole_blocks || layouts[load->number] != kt_legalize_layout(layout, &part->shape) ||
         offset % kt_tensor_alignment(target->device.backend)) {
       return false;
     }
-    met |= (uint64_t)1 << load->number;
+    seen |= (uint64_t)1 << load->number;
     offsets[load->number] = offset;
     offset += kt_tensor_bytes(part->dtype, &part->shape), start = end;
     if (!is_last) rest = rest->operands[2];

@@ -4,8 +4,8 @@
 
 #include "compiler/layout/assignment.h"
 
-/* The seconds that a call takes in `layouts`; may be infinite. A
- * call that reads one layout and writes another is the conversion, so that is in its time. */
+/* The seconds that a call takes in `layouts`; may be infinite. A call that reads one layout and
+ * writes another is the conversion, so that is in its time. */
 typedef double kt_call_cost(void *context, int call, const kt_io_layouts *layouts);
 
 /* A layout for each tensor, in `arena`, and the total. It is the least that there is unless more

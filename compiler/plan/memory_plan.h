@@ -1,4 +1,5 @@
-/* Places in the one arena of a run, handed out as the calls go by and taken back after last use. */
+/* The memory planner: offsets in a run's one arena, allocated and freed in the order of the calls.
+ */
 #ifndef KT_COMPILER_PLAN_MEMORY_PLAN_H
 #define KT_COMPILER_PLAN_MEMORY_PLAN_H
 
@@ -14,6 +15,8 @@ typedef struct kt_memory_plan {
 
 /* The lowest offset with room. Keeping low keeps a run within as little cache as it can be. */
 size_t kt_plan_allocate(kt_memory_plan *plan, size_t bytes);
+
+/* `offset` and `bytes` are those of an allocation. */
 void kt_plan_free(kt_memory_plan *plan, size_t offset, size_t bytes);
 
 #endif

@@ -7,19 +7,19 @@
 #include "db/count.h"
 #include "db/trial.h"
 
-enum { LEADERS = 24, VARIED_LEADERS = 3, RANDOM_SCHEDULES = 256 };
+enum { BEST_ESTIMATED = 24, WITH_NEIGHBOURS = 3, RANDOM_SCHEDULES = 256 };
 
-typedef struct code {
+typedef struct code_summary {
   bool is_built;
   uint64_t fingerprint;
   int block_threads; /* of its largest block */
-} code;
+} code_summary;
 
-static code code_of(const kt_failures *failures, const kt_schedule *schedule) {
+static code_summary summarize_code(const kt_failures *failures, const kt_schedule *schedule) {
   kt_arena *scratch = kt_arena_child(failures->arena);
   const kt_routine *routine;
   kt_status status = kt_lower(scratch, failures->space, schedule, &routine);
-  code made = {.is_built = !status};
+  code_summary made = {.is_built = !status};
   kt_status_free(status);
   if (made.is_built) made.fingerprint = kt_routine_fingerprint(routine);
   for (int i = 0; made.is_built && i < routine->kernels.count; i++) {
@@ -30,18 +30,18 @@ static code code_of(const kt_failures *failures, const kt_schedule *schedule) {
   return made;
 }
 
-typedef struct verdict {
+typedef struct deciding_trial {
   kt_schedule schedule;
   const kt_trial *trial; /* that rules it out for good, or else its latest */
-} verdict;
+} deciding_trial;
 
-typedef struct verdicts {
+typedef struct deciding_trials {
   kt_map by_schedule;
-  KT_LIST(verdict *) all;
-} verdicts;
+  KT_LIST(deciding_trial *) all;
+} deciding_trials;
 
-static kt_status read_verdicts(kt_log *log, const kt_record_key *key, const kt_space *space,
-                               verdicts *found) {
+static kt_status read_deciding_trials(kt_log *log, const kt_record_key *key, const kt_space *space,
+                                      deciding_trials *found) {
   kt_arena *arena = found->by_schedule.arena;
   bool may_hold_failures;
   kt_trial_list trials = {0};
@@ -49,12 +49,12 @@ static kt_status read_verdicts(kt_log *log, const kt_record_key *key, const kt_s
   if (may_hold_failures) KT_TRY(kt_log_trials(log, arena, key, &trials));
   for (int i = 0; i < trials.count; i++) {
     const kt_trial *trial = &trials.items[i];
-    verdict read = {.trial = trial};
+    deciding_trial read = {.trial = trial};
     if (trial->is_emulated || kt_read_schedule(space, trial->schedule, trial->template_version,
                                                &read.schedule) != KT_AS_WRITTEN) {
       continue;
     }
-    verdict *known = kt_map_get(&found->by_schedule, &read.schedule, sizeof read.schedule);
+    deciding_trial *known = kt_map_get(&found->by_schedule, &read.schedule, sizeof read.schedule);
     if (!known) {
       known = kt_duplicate(arena, &read, sizeof read);
       kt_map_put(&found->by_schedule, &read.schedule, sizeof read.schedule, known);
@@ -70,18 +70,18 @@ kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
                            const kt_kernel_instance *instance, kt_failures *failures) {
   *failures =
       (kt_failures){.arena = arena, .space = instance->space, .fingerprints = {.arena = arena}};
-  verdicts found = {.by_schedule = {.arena = arena}};
+  deciding_trials found = {.by_schedule = {.arena = arena}};
   /* What failed in a strict run fails in any other, and the reverse. */
   for (int is_restricted = 0; is_restricted < 2; is_restricted++) {
     kt_record_key key = kt_record_key_on(arena, instance, device, is_restricted);
-    KT_TRY(read_verdicts(log, &key, instance->space, &found));
+    KT_TRY(read_deciding_trials(log, &key, instance->space, &found));
   }
   for (int i = 0; i < found.all.count; i++) {
-    const verdict *v = found.all.items[i];
-    if (v->trial->outcome == KT_TRIAL_OK) continue;
-    code failed = code_of(failures, &v->schedule);
+    const deciding_trial *decided = found.all.items[i];
+    if (decided->trial->outcome == KT_TRIAL_OK) continue;
+    code_summary failed = summarize_code(failures, &decided->schedule);
     kt_map_put(&failures->fingerprints, &failed.fingerprint, sizeof failed.fingerprint, arena);
-    if (v->trial->outcome != KT_TRIAL_UNLAUNCHED || !failed.block_threads) continue;
+    if (decided->trial->outcome != KT_TRIAL_UNLAUNCHED || !failed.block_threads) continue;
     if (!failures->block_threads || failed.block_threads < failures->block_threads) {
       failures->block_threads = failed.block_threads;
     }
@@ -91,7 +91,7 @@ kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
 
 kt_risk kt_risk_of(const kt_failures *failures, const kt_schedule *schedule) {
   if (!failures->fingerprints.count) return KT_NO_KNOWN_RISK;
-  code made = code_of(failures, schedule);
+  code_summary made = summarize_code(failures, schedule);
   if (!made.is_built ||
       kt_map_get(&failures->fingerprints, &made.fingerprint, sizeof made.fingerprint)) {
     return KT_KNOWN_TO_FAIL;
@@ -134,13 +134,14 @@ static int compare_candidates(const void *first, const void *second) {
   return a->seconds != b->seconds ? KT_ORDER(a->seconds, b->seconds) : a->order - b->order;
 }
 
-/* The favourites are much alike, so their neighbours and some seeded random schedules join them. */
+/* The best by estimate are much alike, so their neighbours and seeded random schedules are added.
+ */
 kt_risk kt_find_safest(const kt_failures *failures, kt_schedule *schedule) {
   candidates pool = {.seen = {.arena = failures->arena}};
-  kt_schedule_list leaders = kt_best_estimated(failures->arena, failures->space, LEADERS);
-  for (int i = 0; i < leaders.count; i++) add_candidate(&pool, leaders.items[i]);
-  for (int i = 0; i < leaders.count && i < VARIED_LEADERS; i++) {
-    add_neighbours(&pool, &leaders.items[i]);
+  kt_schedule_list best = kt_best_estimated(failures->arena, failures->space, BEST_ESTIMATED);
+  for (int i = 0; i < best.count; i++) add_candidate(&pool, best.items[i]);
+  for (int i = 0; i < best.count && i < WITH_NEIGHBOURS; i++) {
+    add_neighbours(&pool, &best.items[i]);
   }
   kt_random random = {0};
   for (int i = 0; i < RANDOM_SCHEDULES; i++) {
@@ -148,7 +149,7 @@ kt_risk kt_find_safest(const kt_failures *failures, kt_schedule *schedule) {
   }
   qsort(pool.all.items, (size_t)pool.all.count, sizeof(candidate), compare_candidates);
   kt_risk least = KT_KNOWN_TO_FAIL;
-  *schedule = leaders.items[0];
+  *schedule = best.items[0];
   for (int i = 0; i < pool.all.count && least != KT_NO_KNOWN_RISK; i++) {
     kt_risk risk = kt_risk_of(failures, &pool.all.items[i].schedule);
     if (risk < least) least = risk, *schedule = pool.all.items[i].schedule;

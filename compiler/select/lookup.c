@@ -13,25 +13,25 @@
 /* Of the other devices that run the target's code, only so many are read for a family. */
 enum { MOST_OTHER_DEVICES = 3 };
 
-typedef struct entry {
+typedef struct key_ranking {
   kt_ranking ranking;
   kt_key_layouts layouts; /* of its key */
-} entry;
+} key_ranking;
 
 typedef struct family {
   uint64_t key;
-  kt_device_tally_list devices;
-  KT_LIST(entry) entries;
+  kt_device_count_list devices;
+  KT_LIST(key_ranking) rankings;
 } family;
 
 struct kt_lookup {
   kt_arena *arena;
   const kt_setting *setting;
   kt_device_match *devices;
-  kt_map families;  /* by their keys */
-  kt_map workloads; /* parsed, by their text */
-  kt_map formers;   /* of the program's workloads that were spelt otherwise, by their keys */
-  kt_map skipped;   /* the records that have been warned about */
+  kt_map families;         /* by their keys */
+  kt_map workloads;        /* parsed, by their text */
+  kt_map former_workloads; /* of the program's workloads that were spelt otherwise, by their keys */
+  kt_map skipped;          /* the records that have been warned about */
   kt_record_list model_records[2]; /* by whether their runs were strict */
 };
 
@@ -84,18 +84,18 @@ kt_record_list kt_find_model_records(const kt_lookup *lookup, bool is_strict) {
   return lookup->model_records[is_strict];
 }
 
-static int compare_tallies(const void *first, const void *second) {
-  const kt_device_tally *a = first, *b = second;
+static int compare_key_counts(const void *first, const void *second) {
+  const kt_device_count *a = first, *b = second;
   if (a->keys != b->keys) return a->keys > b->keys ? -1 : 1;
   return strcmp(a->device, b->device);
 }
 
 static kt_status read_family(kt_lookup *lookup, family *f) {
-  kt_device_tally *tallies = f->devices.items;
-  if (tallies) qsort(tallies, (size_t)f->devices.count, sizeof *tallies, compare_tallies);
+  kt_device_count *counts = f->devices.items;
+  if (counts) qsort(counts, (size_t)f->devices.count, sizeof *counts, compare_key_counts);
   kt_ranking_list rankings = {0};
   for (int i = 0, others = 0; i < f->devices.count; i++) {
-    const char *identity = tallies[i].device;
+    const char *identity = counts[i].device;
     if (!kt_is_chosen_device(lookup->devices, identity) &&
         (!kt_is_compatible_device(lookup->devices, identity) || ++others > MOST_OTHER_DEVICES)) {
       continue;
@@ -104,22 +104,24 @@ static kt_status read_family(kt_lookup *lookup, family *f) {
                            &(kt_log_filter){.family = f->key, .device = identity}, &rankings));
   }
   for (int i = 0; i < rankings.count; i++) {
-    entry e = {.ranking = rankings.items[i]};
-    if (kt_read_key_layouts(&e.ranking.key, &e.layouts)) KT_PUSH(lookup->arena, f->entries, e);
+    key_ranking e = {.ranking = rankings.items[i]};
+    if (kt_read_key_layouts(&e.ranking.key, &e.layouts)) KT_PUSH(lookup->arena, f->rankings, e);
   }
   return NULL;
 }
 
-static const kt_workload *const *find_formers(kt_lookup *lookup, const kt_program *program) {
-  const kt_workload **formers =
+static const kt_workload *const *find_former_workloads(kt_lookup *lookup,
+                                                       const kt_program *program) {
+  const kt_workload **former_workloads =
       KT_NEW(lookup->arena, const kt_workload *, program->workloads.count);
   for (int i = 0; i < program->workloads.count; i++) {
     const kt_workload *workload = program->workloads.items[i].workload;
-    formers[i] = kt_former_workload(lookup->arena, workload);
-    if (formers[i] == workload) continue;
-    kt_map_put(&lookup->formers, &workload->key, sizeof workload->key, (void *)formers[i]);
+    former_workloads[i] = kt_former_workload(lookup->arena, workload);
+    if (former_workloads[i] == workload) continue;
+    kt_map_put(&lookup->former_workloads, &workload->key, sizeof workload->key,
+               (void *)former_workloads[i]);
   }
-  return formers;
+  return former_workloads;
 }
 
 kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_setting *setting,
@@ -130,7 +132,7 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
                       .devices = kt_device_match_create(arena, setting->target),
                       .families = {.arena = arena},
                       .workloads = {.arena = arena},
-                      .formers = {.arena = arena},
+                      .former_workloads = {.arena = arena},
                       .skipped = {.arena = arena}};
   KT_LIST(family *) families = {0};
   for (int i = 0; i < program->workloads.count; i++) {
@@ -147,8 +149,8 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
   kt_choose_device(made->devices, &setting->listener);
   for (int i = 0; i < families.count; i++) KT_TRY(read_family(made, families.items[i]));
   if (!setting->log) return NULL;
-  const kt_workload *const *formers = find_formers(made, program);
-  if (made->formers.count) KT_TRY(read_model_records(made, program, formers));
+  const kt_workload *const *former_workloads = find_former_workloads(made, program);
+  if (made->former_workloads.count) KT_TRY(read_model_records(made, program, former_workloads));
   return read_model_records(made, program, NULL);
 }
 
@@ -156,15 +158,15 @@ static const family *family_of(const kt_lookup *lookup, const kt_workload *workl
   return kt_map_get(&lookup->families, &workload->family, sizeof workload->family);
 }
 
-static bool has_layouts(const entry *e, const kt_io_layouts *layouts, bool is_restricted) {
+static bool has_layouts(const key_ranking *e, const kt_io_layouts *layouts, bool is_restricted) {
   return e->layouts.is_restricted == is_restricted && kt_io_layouts_equal(&e->layouts.io, layouts);
 }
 
 static kt_ranking ranking_within(const kt_lookup *lookup, const family *f, const char *text,
                                  const kt_io_layouts *layouts, bool is_restricted) {
   kt_ranking found = {0};
-  for (int i = 0; i < f->entries.count; i++) {
-    const entry *e = &f->entries.items[i];
+  for (int i = 0; i < f->rankings.count; i++) {
+    const key_ranking *e = &f->rankings.items[i];
     if (!has_layouts(e, layouts, is_restricted) || !is_own(lookup, &e->ranking.key, text)) continue;
     bool has_present_name = strcmp(e->ranking.key.device, kt_lookup_device(lookup)) == 0;
     if (!found.records.count || (has_present_name && e->ranking.records.count)) found = e->ranking;
@@ -177,7 +179,8 @@ static kt_ranking ranking_of(const kt_lookup *lookup, const kt_workload *workloa
                              const kt_io_layouts *layouts, bool is_restricted) {
   const family *f = family_of(lookup, workload);
   kt_ranking found = ranking_within(lookup, f, workload->text, layouts, is_restricted);
-  const kt_workload *former = kt_map_get(&lookup->formers, &workload->key, sizeof workload->key);
+  const kt_workload *former =
+      kt_map_get(&lookup->former_workloads, &workload->key, sizeof workload->key);
   if (!former || found.trials) return found;
   return ranking_within(lookup, f, former->text, layouts, is_restricted);
 }
@@ -314,7 +317,7 @@ static bool are_alike(const kt_io_layouts *a, const kt_io_layouts *b) {
 /* In units of the logarithm of a ratio of sizes. The weights are judged, not measured: they only
  * put the records in order. */
 static double distance_to(const kt_lookup *lookup, const kt_kernel_instance *instance,
-                          const entry *e, const kt_workload *other) {
+                          const key_ranking *e, const kt_workload *other) {
   const double other_anchor = 2, other_layouts = 1, other_device = 0.5;
   const kt_problem *problem = &instance->space->nest->problem;
   const kt_record_key *key = &e->ranking.key;
@@ -336,8 +339,8 @@ kt_similar_list kt_find_similar(kt_lookup *lookup, const kt_kernel_instance *ins
   const family *f = family_of(lookup, workload);
   const char *identity = kt_target_identity(lookup->arena, lookup->setting->target);
   kt_similar_list found = {0};
-  for (int i = 0; i < f->entries.count; i++) {
-    const entry *e = &f->entries.items[i];
+  for (int i = 0; i < f->rankings.count; i++) {
+    const key_ranking *e = &f->rankings.items[i];
     const kt_record_key *key = &e->ranking.key;
     /* Under another of the device's names its own record counts, so that tuning starts from it. */
     if (has_layouts(e, &instance->layouts, space->is_restricted) &&

@@ -1,14 +1,14 @@
 /* Model records: what timing a whole model showed, for that model alone.
  *
- * A model is a record key in the log, named "model" and a hash of its calls, and a model record is
- * one of its schedules. It gives the layouts of the calls' outputs, as runs, and then a word for
- * each case:
+ * A model has a record key in the log, named "model" and a hash of its calls, and a model record is
+ * one of that key's schedules. After the fixed word "lineup" it gives the layouts of the calls'
+ * outputs, run-length coded, and then a word for each kernel instance:
  *
- *   model record last*12,block16*8,plain*2 3fa2c1d0 77aa01bc>0c41e9d2 ...
+ *   lineup last*12,block16*8,plain*2 3fa2c1d0 77aa01bc>0c41e9d2 ...
  *
- * A word is a hash of the schedule that was the case's best at the time, followed by that of
- * another confirmed schedule if the model ran that instead. Once a case has a new best, that is
- * used. */
+ * A word is a hash of the schedule that was the instance's best at the time, followed by that of
+ * another confirmed schedule if the model ran that instead. Once an instance has a new best, that
+ * is used. */
 #ifndef KT_COMPILER_SELECT_MODEL_RECORD_H
 #define KT_COMPILER_SELECT_MODEL_RECORD_H
 
@@ -16,8 +16,8 @@
 
 enum { KT_MODEL_RECORD_VERSION = 1 };
 
-/* Its layouts are empty, or "strict" if the setting is. */
-/* `spellings`, unless it is NULL, has a workload to stand for each of the program's. */
+/* Its layouts are empty, or "strict" if the setting is.
+ * `spellings`, unless it is NULL, has a workload to stand for each of the program's. */
 kt_record_key kt_model_key(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                            const kt_workload *const *spellings);
 
@@ -25,7 +25,7 @@ kt_record_key kt_model_key(kt_arena *arena, const kt_program *program, const kt_
 bool kt_is_model_key(const kt_record_key *key);
 bool kt_is_strict_model_key(const kt_record_key *key);
 
-/* `bests` and `played` have a schedule for each case. */
+/* `bests` and `used` have a schedule for each kernel instance. */
 const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
                                  const kt_layout_assignment *assignment, const kt_schedule *bests,
                                  const kt_schedule *used);

@@ -1,5 +1,5 @@
 /* The fastest model record, if the model was timed whole. Otherwise, for each instance an exact
- * record, else a relative's, else the default; and then the best layout assignment. Last, whatever
+ * record, else a similar one, else the default; and then the best layout assignment. Last, whatever
  * is known to fail is replaced. */
 #include "compiler/select/selection.h"
 
@@ -38,14 +38,14 @@ static kt_status choose_default(kt_arena *arena, int index, void *context) {
   return NULL;
 }
 
-/* The default is the analytic model's favourite, so a relative's winner always looks slower to it.
+/* The default has the least estimate, so a similar record always looks slower to the estimate.
  * A measurement is trusted over that, and the more so the nearer it was. */
 static void prefer_similar(kt_lookup *lookup, const kt_kernel_instance *instance,
                            kt_choice *choice) {
   kt_similar_list similar_records = kt_find_similar(lookup, instance);
   for (int i = 0; i < similar_records.count; i++) {
     const kt_similar_record *similar = &similar_records.items[i];
-    /* A strict winner has never met a default of that kind. */
+    /* A strict record was never timed against a default of that kind. */
     if (similar->is_strict && choice->schedule.variant->template->mixes_inputs) continue;
     if (kt_estimate(&similar->schedule) > choice->seconds * (similar->is_same_anchor ? 2 : 1.2))
       continue;
@@ -55,7 +55,7 @@ static void prefer_similar(kt_lookup *lookup, const kt_kernel_instance *instance
   }
 }
 
-static void sum_up(kt_arena *arena, const kt_program *program, kt_selection *selection) {
+static void summarize(kt_arena *arena, const kt_program *program, kt_selection *selection) {
   kt_choice *workloads = KT_NEW(arena, kt_choice, program->workloads.count);
   for (int i = 0; i < selection->assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &selection->assignment->instances.items[i];
@@ -86,8 +86,8 @@ static kt_choice *find_exact_choices(const selector *s, const kt_layout_assignme
   return choices;
 }
 
-static kt_status complete(const selector *s, const kt_layout_assignment *assignment,
-                          kt_choice *choices, kt_selection **selection) {
+static kt_status fill_in_fallbacks(const selector *s, const kt_layout_assignment *assignment,
+                                   kt_choice *choices, kt_selection **selection) {
   assigned_choices all = {.assignment = assignment, .choices = choices};
   for (int i = 0; i < assignment->instances.count; i++)
     all.is_tuned |= choices[i].origin == KT_EXACT;
@@ -99,7 +99,7 @@ static kt_status complete(const selector *s, const kt_layout_assignment *assignm
   }
   *selection = kt_duplicate(s->arena, &(kt_selection){.assignment = assignment, .choices = choices},
                             sizeof **selection);
-  sum_up(s->arena, s->program, *selection);
+  summarize(s->arena, s->program, *selection);
   return NULL;
 }
 
@@ -127,7 +127,7 @@ static int apply_model_record(const selector *s, const kt_model_record *model_re
 }
 
 /* The fastest of the model records that are most up to date; none if that is less than half. One
- * from a run of the other kind, strict or not, serves only as it stands. */
+ * from a run of the other kind, strict or not, serves only if it is wholly up to date. */
 static kt_status select_by_model_record(const selector *s, bool is_strict,
                                         kt_selection **selection) {
   kt_record_list records = kt_find_model_records(s->lookup, is_strict);
@@ -151,7 +151,7 @@ static kt_status select_by_model_record(const selector *s, bool is_strict,
     chosen = (assigned_choices){.assignment = assignment, .choices = choices};
   }
   if (!best) return NULL;
-  KT_TRY(complete(s, chosen.assignment, chosen.choices, selection));
+  KT_TRY(fill_in_fallbacks(s, chosen.assignment, chosen.choices, selection));
   (*selection)->is_timed_whole = least == 0;
   if (least == 0) (*selection)->seconds = best->seconds;
   if (least == 0 && is_strict == s->setting->is_strict) {
@@ -167,10 +167,10 @@ static bool is_better(const kt_selection *a, const kt_selection *b) {
   return a_fallbacks != b_fallbacks ? a_fallbacks < b_fallbacks : a->seconds < b->seconds;
 }
 
-static kt_status consider(const selector *s, const kt_layout_assignment *assignment,
-                          kt_selection **best) {
+static kt_status keep_if_better(const selector *s, const kt_layout_assignment *assignment,
+                                kt_selection **best) {
   kt_selection *candidate;
-  KT_TRY(complete(s, assignment, find_exact_choices(s, assignment), &candidate));
+  KT_TRY(fill_in_fallbacks(s, assignment, find_exact_choices(s, assignment), &candidate));
   if (!*best || is_better(candidate, *best)) *best = candidate;
   return NULL;
 }
@@ -186,7 +186,7 @@ static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
 static kt_status select_by_instances(selector *s, kt_selection **best) {
   kt_assignment_list assignments;
   KT_TRY(kt_uniform_assignments(s->assigner, &assignments));
-  for (int i = 0; i < assignments.count; i++) KT_TRY(consider(s, assignments.items[i], best));
+  for (int i = 0; i < assignments.count; i++) KT_TRY(keep_if_better(s, assignments.items[i], best));
   if (assignments.count < 2 || !(*best)->counts[KT_EXACT] || !kt_program_is_model(s->program)) {
     return NULL;
   }
@@ -196,7 +196,7 @@ static kt_status select_by_instances(selector *s, kt_selection **best) {
   if (isinf(seconds)) return NULL;
   const kt_layout_assignment *mixed;
   KT_TRY(kt_assign_layouts(s->assigner, layouts, &mixed));
-  return consider(s, mixed, best);
+  return keep_if_better(s, mixed, best);
 }
 
 /* A schedule that has run on the device is safe unless it has failed since. */
@@ -235,7 +235,7 @@ static kt_status avoid_failures(const selector *s, kt_selection *selection) {
   }
   if (!has_replaced) return NULL;
   *selection = (kt_selection){.assignment = assignment, .choices = choices};
-  sum_up(s->arena, s->program, selection);
+  summarize(s->arena, s->program, selection);
   return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* Lookup: the layouts and the schedules that a program will be compiled with. */
+/* Selection: the layouts and the schedules that a program will be compiled with. */
 #ifndef KT_COMPILER_SELECT_SELECTION_H
 #define KT_COMPILER_SELECT_SELECTION_H
 
@@ -42,7 +42,7 @@ typedef struct kt_selection {
   int counts[KT_ORIGIN_COUNT]; /* of those workloads */
   double seconds;              /* of a whole run */
   bool is_timed_whole;         /* that was measured on the whole model, as it is selected */
-  double default_seconds; /* of the untuned model, timed in turns with it; 0 if that is not known */
+  double default_seconds;  /* of the untuned model, timed alongside it; 0 if that is not known */
   double fallback_seconds; /* the part of `seconds` in similar and default schedules */
   const char *device;      /* whose records are exact, as a record key names it */
 } kt_selection;

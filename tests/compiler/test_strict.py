@@ -96,9 +96,9 @@ def test_strict_takes_the_best_direct_record_behind_winograd(ordinary_folder, tm
     direct = next(t for t in trials if not t["default"] and t["outcome"] == "ok")
     layouts = direct["layouts"].removesuffix(" strict")
     winograd = next(t for t in kerntune.trials() if is_winograd(t) and t["layouts"] == layouts)
-    contest = {"layouts": layouts, "confirmed": True, "date_us": 1, "baseline_ns": 1000}
-    first = {**winograd, **contest, "default": True, "samples_ns": [1000]}
-    second = {**direct, **contest, "samples_ns": [1100]}
+    confirmation = {"layouts": layouts, "confirmed": True, "date_us": 1, "baseline_ns": 1000}
+    first = {**winograd, **confirmation, "default": True, "samples_ns": [1000]}
+    second = {**direct, **confirmation, "samples_ns": [1100]}
     log = ["--db", kerntune.write_trials("both.jsonl", [first, second])]
     assert middle(kerntune.kernels(*log))["schedule"] == winograd["schedule"]
     taken = middle(kerntune.kernels(*log, "--strict"))

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "db/upkeep.h"
+#include "db/maintenance.h"
 #include "tests/support/check.h"
 
 enum { WRITERS = 8, BATCHES = 25, BATCH = 5, KILLS = 100 };
@@ -70,11 +70,11 @@ static const char *new_log(kt_arena *arena) {
 static int64_t count_batches(kt_arena *parent, const char *path) {
   kt_arena *arena = kt_arena_child(parent);
   kt_log *log;
-  kt_findings findings;
+  kt_check_result checked;
   kt_trial_list trials;
   assert_ok(kt_log_open(arena, &path, 1, KT_LOG_READ, NULL, &log));
-  assert_ok(kt_log_check(log, arena, &findings));
-  assert_int_equal(findings.problems.count, 0);
+  assert_ok(kt_log_check(log, arena, &checked));
+  assert_int_equal(checked.problems.count, 0);
   assert_ok(kt_log_trials(log, arena, &key, &trials));
   assert_int_equal(trials.count % BATCH, 0);
   for (int i = 0; i < trials.count; i++) assert_int_equal(trials.items[i].date, i / BATCH);
@@ -113,7 +113,7 @@ static void a_kill_loses_nothing_that_was_saved(void **state) {
   assert_true(w->saved >= KILLS / 2);
 }
 
-static void a_write_without_room_fails_and_spoils_nothing(void **state) {
+static void a_write_without_room_fails_and_damages_nothing(void **state) {
   writer *w = make_writer(new_log(*state), 0, INT32_MAX);
   for (w->room = 1000; w->room < 120000; w->room += 7000) {
     waitpid(start(w), NULL, 0);
@@ -127,7 +127,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(eight_processes_create_and_write_one_log),
       cmocka_unit_test(a_kill_loses_nothing_that_was_saved),
-      cmocka_unit_test(a_write_without_room_fails_and_spoils_nothing),
+      cmocka_unit_test(a_write_without_room_fails_and_damages_nothing),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }

@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "db/export.h"
-#include "db/upkeep.h"
+#include "db/maintenance.h"
 #include "kerntune/compiler.h"
 #include "tests/support/check.h"
 
@@ -195,11 +195,11 @@ static void jobs_in_one_process_beside_other_processes_lose_no_trial(void **stat
   assert_int_equal(failures, 0);
 
   kt_log *log;
-  kt_findings findings;
+  kt_check_result checked;
   assert_ok(kt_log_open(*state, &path, 1, KT_LOG_READ, NULL, &log));
-  assert_ok(kt_log_check(log, *state, &findings));
-  assert_int_equal(findings.problems.count, 0);
-  assert_int_equal(findings.trials, (PROCESSES + THREADS) * IMPORTS);
+  assert_ok(kt_log_check(log, *state, &checked));
+  assert_int_equal(checked.problems.count, 0);
+  assert_int_equal(checked.trials, (PROCESSES + THREADS) * IMPORTS);
 }
 
 int main(void) {

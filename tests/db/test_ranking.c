@@ -1,4 +1,4 @@
-/* Which schedule is the best: luck and a machine's moods must not decide. */
+/* Which schedule is the best: luck and a machine's drift must not decide. */
 #include "db/log.h"
 #include "tests/support/check.h"
 
@@ -15,12 +15,12 @@ static kt_trial *add(history *h, const char *schedule, int64_t time, int samples
   return &h->trials.items[h->trials.count - 1];
 }
 
-static void add_confirmation(history *h, int64_t standard, const char *schedule, int64_t time) {
+static void add_confirmation(history *h, int64_t baseline, const char *schedule, int64_t time) {
   int64_t date = h->trials.count;
   for (int i = 0; i < 2; i++) {
-    kt_trial *trial = add(h, i ? schedule : "default", i ? time : standard, 15);
+    kt_trial *trial = add(h, i ? schedule : "default", i ? time : baseline, 15);
     trial->is_confirmed = true, trial->is_default = !i;
-    trial->baseline = standard, trial->date = date;
+    trial->baseline = baseline, trial->date = date;
   }
 }
 

@@ -56,7 +56,7 @@ def test_an_import_restores_an_export_however_it_was_saved(tuned, resave):
 
 
 @pytest.mark.parametrize(
-    ("flaw", "words"),
+    ("damage", "words"),
     [
         ({"threads": "two"}, '"threads" is not'),
         ({"samples_ns": []}, "sample"),
@@ -76,10 +76,10 @@ def test_an_import_restores_an_export_however_it_was_saved(tuned, resave):
         ({"schedule": "lineup plain*2 12>", "template_version": 1}, "where a lineup has a hash"),
     ],
 )
-def test_a_bad_line_is_named_and_nothing_is_imported(tuned, flaw, words):
+def test_a_bad_line_is_named_and_nothing_is_imported(tuned, damage, words):
     before = tuned.export()
     trials = [{**trial, "date_us": 1} for trial in tuned.trials()[:4]]
-    trials[2].update(flaw)
+    trials[2].update(damage)
     error = tuned.error("db", "import", tuned.write_trials("bad.jsonl", trials))
     assert "bad.jsonl, line 3" in error and words in error
     assert tuned.export() == before
@@ -154,7 +154,7 @@ def test_a_long_history_ranks_alike_stacked_merged_and_pruned(tuned):
     best = tuned.export("--best", "--db", "c")
     assert (
         len(best.splitlines()) == 130
-    )  # The latest 128, and the rest of the oldest one's contest.
+    )  # The latest 128, and the rest of the oldest one's confirmation.
     assert tuned.export("--best", "--db", "a", "--db", "b") == best
     (before,) = tuned("db", "list", "--db", "c")["workloads"]
     tuned("db", "prune", "--db", "c")
@@ -163,9 +163,9 @@ def test_a_long_history_ranks_alike_stacked_merged_and_pruned(tuned):
 
 
 def test_pruning_keeps_the_defaults_and_changes_no_lookup(tuned):
-    raced = next(t for t in tuned.trials() if not t["confirmed"] and not t["default"])
-    losers = [{**raced, "schedule": f"window rows={n}", "samples_ns": [10**9]} for n in range(20)]
-    tuned("db", "import", tuned.write_trials("losers.jsonl", losers))
+    screened = next(t for t in tuned.trials() if not t["confirmed"] and not t["default"])
+    slow = [{**screened, "schedule": f"window rows={n}", "samples_ns": [10**9]} for n in range(20)]
+    tuned("db", "import", tuned.write_trials("slow.jsonl", slow))
     before, trials, best = artifact(tuned), tuned.trials(), tuned.export("--best")
     result = tuned("db", "prune")
     assert result["removed"] >= 15 and result["kept"] + result["removed"] == len(trials)
@@ -219,7 +219,7 @@ def test_rows_that_were_edited_are_skipped(tuned):
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "damage",
     [
         lambda trial: {"template_version": 99},
         lambda trial: {"schedule": "'); DROP TABLE trials; --"},
@@ -227,8 +227,8 @@ def test_rows_that_were_edited_are_skipped(tuned):
         lambda trial: {"schedule": trial["schedule"].replace("lanes=", "lanes=-")},
     ],
 )
-def test_a_record_that_is_not_legal_is_skipped(tuned, spoil):
-    log = tuned.write_trials("odd.jsonl", [{**t, **spoil(t)} for t in tuned.trials()])
+def test_a_record_that_is_not_legal_is_skipped(tuned, damage):
+    log = tuned.write_trials("odd.jsonl", [{**t, **damage(t)} for t in tuned.trials()])
     done = tuned.execute(*COMPILE, "--db", log, "--json")
     assert "warning: skipped the record" in done.stderr
     assert json.loads(done.stdout)["schedules"]["exact"] == 0
@@ -267,7 +267,9 @@ def test_a_record_from_before_a_knob_was_added_is_usable(tuned):
     assert used and used <= {t["schedule"] for t in trials}
 
 
-@pytest.mark.parametrize("pack", (ROOT / "configs/packs").glob("*.jsonl"), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "pack", sorted((ROOT / "configs/packs").glob("*.jsonl")), ids=lambda p: p.stem
+)
 def test_a_pack_is_whole_and_serves_its_device(kerntune, pack):
     trials = [t for t in map(json.loads, pack.read_text().splitlines()) if t["threads"] == 1]
     listed = kerntune("db", "list", "--db", pack)["workloads"]

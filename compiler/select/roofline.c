@@ -1,12 +1,12 @@
 /* Some algorithms apply only in some layouts, so each uniform layout assignment is asked. */
-#include "compiler/select/floor.h"
+#include "compiler/select/roofline.h"
 
 #include <math.h>
 
 #include "compiler/layout/assignment.h"
 
-kt_status kt_floor_seconds(kt_arena *arena, const char *text, const kt_target *target, int threads,
-                           const kt_peak *peak, double *seconds) {
+kt_status kt_workload_roofline_seconds(kt_arena *arena, const char *text, const kt_target *target,
+                                       int threads, const kt_peak *peak, double *seconds) {
   kt_assignment_list assignments;
   KT_TRY(kt_workload_assignments(arena, text, target, threads, &assignments));
   *seconds = INFINITY;

@@ -1,5 +1,5 @@
 /* Merging, exporting, pruning and checking, a record key at a time. */
-#include "db/upkeep.h"
+#include "db/maintenance.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include "db/file.h"
 #include "db/stack.h"
 
-void kt_log_watch(kt_log *log, const volatile sig_atomic_t *flag) {
+void kt_log_set_interrupt_flag(kt_log *log, const volatile sig_atomic_t *flag) {
   for (int i = 0; i < log->stores.count; i++) log->stores.items[i]->interrupted = flag;
 }
 
@@ -37,13 +37,13 @@ static int64_t scan(kt_arena *arena, kt_store *store, kt_writer *writer) {
 }
 
 static kt_status merge_file(kt_arena *arena, kt_writer *writer, const char *path,
-                            kt_merger *merger) {
+                            kt_merge_result *result) {
   struct stat facts;
   if (stat(path, &facts) != 0) return kt_fail_errno("cannot open %s", path);
   if (kt_same_file(path, writer->store->path)) return NULL;
-  kt_contents contents = KT_HOLDS_EXPORT; /* all that can come through a pipe */
-  if (S_ISREG(facts.st_mode)) KT_TRY(kt_examine(path, &contents));
-  if (contents == KT_HOLDS_EXPORT || contents == KT_HOLDS_OTHER) {
+  kt_file_kind kind = KT_FILE_EXPORT; /* all that can come through a pipe */
+  if (S_ISREG(facts.st_mode)) KT_TRY(kt_detect_file_kind(path, &kind));
+  if (kind == KT_FILE_EXPORT || kind == KT_FILE_UNKNOWN) {
     kt_read_export(writer, path);
     return NULL;
   }
@@ -52,29 +52,30 @@ static kt_status merge_file(kt_arena *arena, kt_writer *writer, const char *path
   source->check_schedule = writer->store->check_schedule;
   kt_store_begin(source, KT_LOG_READ);
   scan(arena, source, writer);
-  merger->skipped += source->skipped;
+  result->skipped += source->skipped;
   return kt_store_end(source);
 }
 
-kt_status kt_log_merge(kt_log *log, const char *const *sources, int count, kt_merger *merger) {
-  *merger = (kt_merger){0};
+kt_status kt_log_merge(kt_log *log, const char *const *sources, int count,
+                       kt_merge_result *result) {
+  *result = (kt_merge_result){0};
   kt_writer writer = {.arena = log->arena};
   KT_TRY(kt_writable_store(log, &writer.store));
   kt_store_begin(writer.store, KT_LOG_WRITE);
   for (int i = 0; i < count && !writer.store->failure; i++) {
     kt_arena *scratch = kt_arena_child(log->arena);
-    kt_store_fail(writer.store, merge_file(scratch, &writer, sources[i], merger));
+    kt_store_fail(writer.store, merge_file(scratch, &writer, sources[i], result));
     kt_arena_destroy(scratch);
   }
   kt_flush_writer(&writer);
-  merger->added = writer.added;
-  merger->known = writer.known;
+  result->added = writer.added;
+  result->known = writer.known;
   return kt_store_end(writer.store);
 }
 
-static kt_trial_rows read_best(kt_arena *arena, kt_holding holding) {
-  kt_trial_rows rows = kt_read_leading_trials(arena, holding);
-  kt_read_set(arena, holding, KT_DEFAULT_TRIALS, &rows);
+static kt_trial_rows read_best(kt_arena *arena, kt_key_group group) {
+  kt_trial_rows rows = kt_read_leading_trials(arena, group);
+  kt_read_set(arena, group, KT_DEFAULT_TRIALS, &rows);
   kt_sort_trials(&rows);
   return rows;
 }
@@ -93,10 +94,10 @@ static kt_status export_rows(kt_arena *arena, kt_trial_rows rows, kt_atomic_file
 kt_status kt_log_export(kt_log *log, bool best_only, kt_atomic_file *output, int64_t *trials) {
   *trials = 0;
   kt_begin_reading(log);
-  kt_holding_list holdings = kt_read_holdings(log, log->arena, NULL);
-  for (int i = 0; i < holdings.count && !log->stores.items[0]->failure; i++) {
+  kt_key_group_list groups = kt_read_key_groups(log, log->arena, NULL);
+  for (int i = 0; i < groups.count && !log->stores.items[0]->failure; i++) {
     kt_arena *scratch = kt_arena_child(log->arena);
-    kt_trial_rows rows = (best_only ? read_best : kt_read_trials)(scratch, holdings.items[i]);
+    kt_trial_rows rows = (best_only ? read_best : kt_read_trials)(scratch, groups.items[i]);
     kt_store_fail(log->stores.items[0], export_rows(scratch, rows, output));
     *trials += rows.count;
     kt_arena_destroy(scratch);
@@ -108,7 +109,7 @@ static int64_t count_trials(kt_store *store) {
   return kt_step_integer(store, kt_query(store, "SELECT count(*) FROM trials", ""));
 }
 
-kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
+kt_status kt_log_prune(kt_log *log, kt_prune_result *result) {
   kt_store *store;
   KT_TRY(kt_writable_store(log, &store));
   kt_store_begin(store, KT_LOG_WRITE);
@@ -119,7 +120,7 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
   kt_read_keys(store, log->arena, NULL, &keys);
   for (int s = 0; s < keys.count; s++) {
     kt_arena *scratch = kt_arena_child(log->arena);
-    kt_trial_rows rows = read_best(scratch, (kt_holding){.rows = &keys.items[s], .count = 1});
+    kt_trial_rows rows = read_best(scratch, (kt_key_group){.rows = &keys.items[s], .count = 1});
     for (int i = 0; i < rows.count; i++) {
       kt_next_row(store, kt_query(store, "INSERT INTO kept VALUES (?)", "l", rows.items[i].id));
     }
@@ -132,22 +133,22 @@ kt_status kt_log_prune(kt_log *log, kt_pruning *pruning) {
       "DELETE FROM subjects WHERE trials = 0;"
       "DELETE FROM workloads WHERE id NOT IN (SELECT workload FROM subjects);"
       "DELETE FROM devices WHERE id NOT IN (SELECT device FROM subjects)");
-  pruning->kept = count_trials(store);
-  pruning->removed = before - pruning->kept;
+  result->kept = count_trials(store);
+  result->removed = before - result->kept;
   KT_TRY(kt_store_end(store));
   kt_execute(store, "VACUUM");
   return kt_annotate(kt_store_end(store), "the trials were pruned, but the file has not shrunk");
 }
 
-typedef struct inspection {
+typedef struct problem_collector {
   kt_arena *arena;
-  kt_findings *findings;
-} inspection;
+  kt_check_result *result;
+} problem_collector;
 
-static void note_problem(void *context, kt_severity severity, const char *message) {
-  const inspection *i = context;
+static void collect_problem(void *context, kt_severity severity, const char *message) {
+  const problem_collector *i = context;
   if (severity != KT_DETAIL) return;
-  KT_PUSH(i->arena, i->findings->problems, kt_printable(i->arena, message));
+  KT_PUSH(i->arena, i->result->problems, kt_printable(i->arena, message));
 }
 
 /* Each row of the query describes a problem. */
@@ -159,18 +160,18 @@ static void report_rows(kt_store *store, const char *sql) {
   }
 }
 
-kt_status kt_log_check(kt_log *log, kt_arena *arena, kt_findings *findings) {
-  *findings = (kt_findings){0};
-  inspection context = {.arena = arena, .findings = findings};
+kt_status kt_log_check(kt_log *log, kt_arena *arena, kt_check_result *result) {
+  *result = (kt_check_result){0};
+  problem_collector context = {.arena = arena, .result = result};
   kt_begin_reading(log);
   for (int i = 0; i < log->stores.count; i++) {
     kt_store *store = log->stores.items[i];
     kt_listener usual = store->listener;
-    store->listener = (kt_listener){.on_message = note_problem, .context = &context};
+    store->listener = (kt_listener){.on_message = collect_problem, .context = &context};
     report_rows(store, "PRAGMA integrity_check");
     report_rows(store, "SELECT 'row ' || rowid || ' of ' || \"table\" || ': its row in ' || parent"
                        " || ' is gone' FROM pragma_foreign_key_check");
-    findings->trials += scan(arena, store, NULL);
+    result->trials += scan(arena, store, NULL);
     store->listener = usual;
   }
   return kt_end_reading(log);

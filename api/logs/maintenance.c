@@ -1,5 +1,5 @@
 /* Checking, pruning, merging and exporting logs. */
-#include "db/upkeep.h"
+#include "db/maintenance.h"
 
 #include <unistd.h>
 
@@ -16,8 +16,8 @@ static kt_status require_files(kt_words paths) {
 /* Without the packs. Work on it ends when the job is interrupted. */
 static kt_status open_log(const kt_job_call *call, kt_log_mode mode, kt_log **log) {
   KT_TRY(kt_open_logs(call->arena, call->job, mode, false, log));
-  kt_log_watch(*log, &call->job->interrupted);
-  kt_log_check_schedules(*log, kt_schedule_flaw);
+  kt_log_set_interrupt_flag(*log, &call->job->interrupted);
+  kt_log_check_schedules(*log, kt_schedule_syntax_error);
   return NULL;
 }
 
@@ -32,56 +32,56 @@ static json_t *written_log(const kt_job_call *call) {
 
 static kt_status check(const kt_job_call *call) {
   kt_log *log;
-  kt_findings findings;
+  kt_check_result result;
   KT_TRY(open_existing_log(call, KT_LOG_READ, &log));
-  KT_TRY(kt_log_check(log, call->arena, &findings));
-  KT_TRY(kt_job_proceed(call->job));
-  KT_TRY(kt_job_conclude(call->job,
-                         json_pack("{sI so}", "trials", (json_int_t)findings.trials, "problems",
-                                   kt_json_words(call->arena, findings.problems))));
-  if (findings.problems.count == 0) return NULL;
+  KT_TRY(kt_log_check(log, call->arena, &result));
+  KT_TRY(kt_job_check_interrupt(call->job));
+  KT_TRY(kt_job_set_result(call->job,
+                           json_pack("{sI so}", "trials", (json_int_t)result.trials, "problems",
+                                     kt_json_words(call->arena, result.problems))));
+  if (result.problems.count == 0) return NULL;
   return kt_fail(
       KT_INVALID,
       "found %s; `kerntune db merge LOG --db NEW` copies all the sound trials to a new log, and "
       "`kerntune db prune` drops bad rows along with the trials that no lookup needs",
-      kt_counted(call->arena, findings.problems.count, "problem"));
+      kt_counted(call->arena, result.problems.count, "problem"));
 }
 
 kt_status kt_job_db_check(kt_job *job) {
-  return kt_job_perform(job, check, (kt_words){0});
+  return kt_job_execute(job, check, (kt_words){0});
 }
 
 static kt_status prune(const kt_job_call *call) {
   kt_log *log;
-  kt_pruning pruning;
+  kt_prune_result result;
   KT_TRY(open_existing_log(call, KT_LOG_WRITE, &log));
   KT_TRY(kt_job_begin_writing(call));
-  KT_TRY(kt_log_prune(log, &pruning));
-  return kt_job_conclude(call->job, json_pack("{so sI sI}", "db", written_log(call), "kept",
-                                              (json_int_t)pruning.kept, "removed",
-                                              (json_int_t)pruning.removed));
+  KT_TRY(kt_log_prune(log, &result));
+  return kt_job_set_result(call->job, json_pack("{so sI sI}", "db", written_log(call), "kept",
+                                                (json_int_t)result.kept, "removed",
+                                                (json_int_t)result.removed));
 }
 
 kt_status kt_job_db_prune(kt_job *job) {
-  return kt_job_perform(job, prune, (kt_words){0});
+  return kt_job_execute(job, prune, (kt_words){0});
 }
 
 static kt_status merge(const kt_job_call *call) {
   kt_log *log;
-  kt_merger merger;
+  kt_merge_result result;
   if (call->paths.count < 1) return kt_fail(KT_INVALID, "there is nothing to merge; give a source");
   KT_TRY(require_files(call->paths));
   KT_TRY(open_log(call, KT_LOG_WRITE, &log));
   KT_TRY(kt_job_begin_writing(call));
-  KT_TRY(kt_log_merge(log, call->paths.items, call->paths.count, &merger));
-  return kt_job_conclude(call->job,
-                         json_pack("{so sI sI sI}", "db", written_log(call), "added",
-                                   (json_int_t)merger.added, "known", (json_int_t)merger.known,
-                                   "skipped", (json_int_t)merger.skipped));
+  KT_TRY(kt_log_merge(log, call->paths.items, call->paths.count, &result));
+  return kt_job_set_result(call->job,
+                           json_pack("{so sI sI sI}", "db", written_log(call), "added",
+                                     (json_int_t)result.added, "known", (json_int_t)result.known,
+                                     "skipped", (json_int_t)result.skipped));
 }
 
 kt_status kt_job_db_merge(kt_job *job, const char *const *sources, int count) {
-  return kt_job_perform(job, merge, (kt_words){.items = (const char **)sources, .count = count});
+  return kt_job_execute(job, merge, (kt_words){.items = (const char **)sources, .count = count});
 }
 
 static kt_status export(const kt_job_call *call) {
@@ -95,10 +95,11 @@ static kt_status export(const kt_job_call *call) {
   KT_TRY(kt_atomic_file_open(call->arena, path, &output));
   KT_TRY(kt_log_export(log, call->job->best_only, output, &trials));
   KT_TRY(kt_atomic_file_commit(output));
-  return kt_job_conclude(call->job, json_pack("{so sI}", "output", kt_json_text(call->arena, path),
-                                              "trials", (json_int_t)trials));
+  return kt_job_set_result(call->job,
+                           json_pack("{so sI}", "output", kt_json_text(call->arena, path), "trials",
+                                     (json_int_t)trials));
 }
 
 kt_status kt_job_db_export(kt_job *job, const char *path) {
-  return kt_job_perform(job, export, (kt_words){.items = &path, .count = 1});
+  return kt_job_execute(job, export, (kt_words){.items = &path, .count = 1});
 }
