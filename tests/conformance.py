@@ -24,7 +24,9 @@ ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_CASES = "../shared/data/onnx-node-tests.tar.xz"
 REQUIRED_SHARE = 0.97
 TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}  # those of ONNX's own runner
-TYPES = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
+TYPES = {
+    getattr(TensorProto, name) for name in "FLOAT FLOAT16 INT64 INT32 INT16 INT8 UINT8 BOOL".split()
+}
 
 # The cases feed these inputs at run time, but they decide a shape or a branch.
 SECOND = "Reshape Expand Tile Squeeze Unsqueeze Split CumSum Upsample"
@@ -103,8 +105,10 @@ def fix_inputs(model, data):
 def difference(actual, expected):
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
-    if expected.dtype == np.float32:
-        right = np.isclose(actual, expected, equal_nan=True, **TOLERANCE)
+    if expected.dtype.kind == "f":
+        right = np.isclose(
+            actual.astype(float), expected.astype(float), equal_nan=True, **TOLERANCE
+        )
     else:
         right = actual == expected
     return "" if right.all() else f"{actual[~right][:4]}, not {expected[~right][:4]}"

@@ -61,7 +61,7 @@ static linear_form climb(kt_arena *arena, kt_graph *graph, const kt_expr *epilog
 }
 
 /* Computes `value` over the axes that it uses, and gives a load of the result; NULL if some of it
- * is not finite, where folding could turn an infinity into a NaN. */
+ * is not finite, where folding could turn an infinity into a NaN, or if it would widen a weight. */
 static kt_status tabulate(kt_graph *graph, int stage, const kt_expr *value, const kt_expr **load) {
   const kt_shape *whole = &graph->tensors.items[stage].shape;
   const kt_expr *axes[KT_MAX_RANK], *used[KT_MAX_RANK], *renamed[KT_MAX_RANK] = {0};
@@ -77,6 +77,8 @@ static kt_status tabulate(kt_graph *graph, int stage, const kt_expr *value, cons
   int position;
   KT_TRY(kt_graph_add_stage(graph, &table, graph->origins.items[stage], &position));
   const float *values = graph->tensors.items[position].data;
+  *load = NULL;
+  if (!values) return NULL;
   *load =
       table.shape.rank ? kt_graph_load(graph, position, used) : kt_float(graph->pool, values[0]);
   for (int64_t i = 0; i < kt_shape_elements(&table.shape); i++) {
@@ -138,7 +140,12 @@ static kt_status fold(kt_arena *arena, kt_graph *graph, int reduction, int epilo
   if (form.shift) KT_TRY(tabulate(graph, epilogue, form.shift, &shift));
   if (!scale || (form.shift && !shift)) return NULL;
   bool overflows = false;
-  if (scales) KT_TRY(scale_filter(graph, reduction, filter, scale, &overflows));
+  if (kt_is_narrow(graph->tensors.items[filter->number].dtype)) {
+    /* Scaled weights would be rounded again, and could leave their type's range. */
+    total = kt_mul(pool, total, scale);
+  } else if (scales) {
+    KT_TRY(scale_filter(graph, reduction, filter, scale, &overflows));
+  }
   if (overflows) return NULL;
   kt_tensor *stage = &graph->tensors.items[epilogue];
   stage->value =

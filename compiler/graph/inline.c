@@ -90,6 +90,7 @@ static bool is_worth_dissolving(kt_arena *arena, const kt_graph *graph, int sour
   const kt_tensor *stage = &graph->tensors.items[source];
   if (stage->reducer) return false;
   if (kt_is_view(graph, stage) || kt_is_padded_view(graph, stage)) return true;
+  if (kt_is_widened_view(graph, stage)) return true;
   if (all->count == 1 && !graph->tensors.items[all->items[0]].reducer &&
       kt_reads_in_place(arena, graph, all->items[0], source)) {
     return true;

@@ -21,7 +21,8 @@ void kt_simplify_graph(kt_graph *graph);
 void kt_inline_stages(kt_graph *graph);
 
 /* Turns (sum(x * w) + a) * b + c, as a batch normalisation leaves it, into sum(x * w') + c'.
- * Needs the element-wise stages inlined. */
+ * Narrow weights stay as they are, and the sum is scaled once. Needs the element-wise stages
+ * inlined. */
 kt_status kt_fold_scales(kt_graph *graph);
 
 /* Who reads a tensor. One that no output depends on is dead. */

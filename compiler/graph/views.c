@@ -17,6 +17,13 @@ bool kt_is_view(const kt_graph *graph, const kt_tensor *stage) {
   return is_element_wise(stage) && is_plain_load(graph, stage->value, stage->dtype);
 }
 
+bool kt_is_widened_view(const kt_graph *graph, const kt_tensor *stage) {
+  if (!is_element_wise(stage) || stage->value->op != KT_LOAD) return false;
+  kt_dtype source = graph->tensors.items[stage->value->number].dtype;
+  return kt_is_narrow(source) && !kt_is_narrow(stage->dtype) &&
+         is_plain_load(graph, stage->value, source);
+}
+
 static bool is_positional_choice(const kt_expr *e) {
   return e->op == KT_SELECT && !(e->operands[0]->flags & (KT_READS | KT_MAY_FAIL));
 }

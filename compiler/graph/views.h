@@ -10,6 +10,9 @@ enum { KT_LARGEST_EXPRESSION = 256 };
 /* One load, at indices that depend on no data, with no change of type. */
 bool kt_is_view(const kt_graph *graph, const kt_tensor *stage);
 
+/* Like a view, but of narrow elements in a wide type that loads the same way: the values stay. */
+bool kt_is_widened_view(const kt_graph *graph, const kt_tensor *stage);
+
 /* A view within bounds, and a constant outside them. */
 bool kt_is_padded_view(const kt_graph *graph, const kt_tensor *stage);
 

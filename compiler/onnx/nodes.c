@@ -71,9 +71,8 @@ static kt_status add_weight(importer *im, const Kt__Onnx__Tensor *tensor,
   kt_graph *graph = im->builder->graph;
   const char *name = kt_name_text(graph->arena, tensor->name);
   if (!kt_is_dtype(tensor->dtype)) {
-    return kt_fail(KT_UNSUPPORTED,
-                   "the tensor '%s' is %s; convert it to float32, int64, int32 or bool", name,
-                   kt_onnx_type_name(tensor->dtype));
+    return kt_fail(KT_UNSUPPORTED, "the tensor '%s' is %s; convert it to %s", name,
+                   kt_onnx_type_name(tensor->dtype), kt_dtype_names().text);
   }
   kt_tensor weight = {.role = KT_WEIGHT, .dtype = tensor->dtype};
   KT_TRY(kt_annotate(

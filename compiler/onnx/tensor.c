@@ -27,7 +27,7 @@ const char *kt_onnx_type_name(int64_t type) {
 }
 
 bool kt_is_dtype(int64_t type) {
-  return type > 0 && type <= KT_BOOL && kt_traits_of(type) && !kt_is_narrow((kt_dtype)type);
+  return kt_traits_of(type);
 }
 
 static kt_status read_shape(const Kt__Onnx__Tensor *tensor, kt_shape *shape) {
@@ -126,16 +126,20 @@ static kt_bytes listed_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor)
     case KT_ONNX_FLOAT64: return (kt_bytes){tensor->doubles, tensor->n_doubles * sizeof(double)};
     default: break;
   }
-  uint8_t *bools = KT_NEW(arena, uint8_t, tensor->n_int32s);
-  for (size_t i = 0; i < tensor->n_int32s; i++) bools[i] = tensor->int32s[i] != 0;
-  return (kt_bytes){bools, tensor->n_int32s};
+  /* Each narrower element takes an int32 of the list; a float16 is there as its bits. */
+  kt_dtype held = tensor->dtype == KT_FLOAT16 ? KT_INT16 : (kt_dtype)tensor->dtype;
+  void *elements = kt_allocate(arena, tensor->n_int32s, kt_dtype_size(held));
+  for (size_t i = 0; i < tensor->n_int32s; i++) {
+    kt_set_integer_element(held, elements, (int64_t)i, tensor->int32s[i]);
+  }
+  return (kt_bytes){elements, tensor->n_int32s * kt_dtype_size(held)};
 }
 
 kt_status kt_tensor_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor, const char *folder,
                              kt_shape *shape, const void **elements) {
   if (!kt_is_dtype(tensor->dtype) && tensor->dtype != KT_ONNX_FLOAT64) {
-    return kt_fail(KT_UNSUPPORTED, "its type is %s; convert it to float32, int64, int32 or bool",
-                   kt_onnx_type_name(tensor->dtype));
+    return kt_fail(KT_UNSUPPORTED, "its type is %s; convert it to %s",
+                   kt_onnx_type_name(tensor->dtype), kt_dtype_names().text);
   }
   KT_TRY(read_shape(tensor, shape));
   size_t size = kt_tensor_bytes(tensor->dtype == KT_ONNX_FLOAT64 ? KT_INT64 : tensor->dtype, shape);

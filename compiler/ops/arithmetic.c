@@ -129,14 +129,14 @@ static const kt_node_value *cast_to(kt_node *node, kt_dtype dtype) {
   /* These bear only on casts to 8-bit floats. */
   kt_flag_attribute(node, "saturate", true);
   kt_choice_attribute(node, "round_mode", "up, down, nearest");
+  node->result_float = KT_FLOAT32;
   return kt_convert(node, node->inputs[0], dtype);
 }
 
 static const kt_node_value *cast(kt_node *node) {
   int64_t to = kt_required_integer(node, "to", 1, UINT8_MAX);
-  if (kt_traits_of(to) && !kt_is_narrow((kt_dtype)to)) return cast_to(node, (kt_dtype)to);
-  kt_unsupported(node, "it casts to ONNX's type %" PRId64 "; use float32, int64, int32 or bool",
-                 to);
+  if (kt_traits_of(to)) return cast_to(node, (kt_dtype)to);
+  kt_unsupported(node, "it casts to ONNX's type %" PRId64 "; use %s", to, kt_dtype_names().text);
 }
 
 static const kt_node_value *cast_like(kt_node *node) {

@@ -63,7 +63,7 @@ static const kt_node_value *size_of(kt_node *node) {
 
 static long double range_parameter(kt_node *node, int input) {
   kt_need_scalar(node, "each input", node->inputs[input]);
-  if (node->inputs[input]->dtype == KT_FLOAT32) return kt_constant_reals(node, input).items[0];
+  if (kt_is_float(node->inputs[input]->dtype)) return kt_constant_reals(node, input).items[0];
   return (long double)kt_constant_integers(node, input).items[0];
 }
 
@@ -75,7 +75,7 @@ static const kt_node_value *range(kt_node *node) {
   long double steps = (limit - start) / range_parameter(node, 2);
   if (!isfinite(steps)) kt_invalid(node, "its step is 0, or an input is not finite");
   /* In finer arithmetic than the model's, 0.3 / 0.1 would be a little over 3. */
-  if (dtype == KT_FLOAT32) steps = (float)steps;
+  if (kt_is_float(dtype)) steps = (float)steps;
   kt_shape shape = {.rank = 1, .dims = {(int64_t)fminl(fmaxl(ceill(steps), 0), 0x1p62L)}};
   const kt_expr *i = kt_cast(pool, kt_axes(node, &shape).at[0], kt_value_type(dtype));
   const kt_expr *distance = kt_mul(pool, i, scalar_of(node, "the step", node->inputs[2]));

@@ -115,14 +115,13 @@ static const kt_node_value *phase_weights(kt_node *node, const kt_window *window
   kt_indices source = {.at = {group_channel(pool, i.at[0], outputs, *c, inputs),
                               kt_remainder(pool, i.at[0], outputs)}};
   const kt_expr *exists = kernel_tap(pool, window, split, phase, taps, &source);
-  return kt_compute(node, KT_FLOAT32, &shape,
+  return kt_compute(node, w->dtype, &shape,
                     kt_select(pool, exists, kt_at(node, w, source), kt_float(pool, 0)));
 }
 
 static bool is_known_not_finite(const kt_node_value *w) {
-  const float *elements = w->data;
-  for (int64_t i = 0; elements && i < kt_shape_elements(&w->shape); i++) {
-    if (!isfinite(elements[i])) return true;
+  for (int64_t i = 0; w->data && i < kt_shape_elements(&w->shape); i++) {
+    if (!isfinite(kt_element_as_double(w->dtype, w->data, i))) return true;
   }
   return false;
 }
@@ -233,10 +232,12 @@ static const kt_node_value *conv_grad(kt_node *node) {
   kt_shape shape = convolved_shape(node, &window, x, w, groups);
   kt_need_shape(node, "the gradient", dy, &shape);
   if (kt_wants(node, 1))
-    node->outputs[1] = weight_gradient(node, &window, dy, x, &w->shape, groups);
+    node->outputs[1] =
+        kt_stored_as(node, weight_gradient(node, &window, dy, x, &w->shape, groups), dy->dtype);
   if (kt_wants(node, 2)) {
     kt_axis_set others = kt_axis_range(0, shape.rank) & ~kt_axis_range(1, 2);
-    node->outputs[2] = kt_reduce_axes(node, KT_REDUCE_SUM, dy, others, false);
+    node->outputs[2] =
+        kt_stored_as(node, kt_reduce_axes(node, KT_REDUCE_SUM, dy, others, false), dy->dtype);
   }
   return kt_wants(node, 0) ? convolve_transposed(node, &window, dy, w, groups, &x->shape) : NULL;
 }

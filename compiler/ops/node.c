@@ -132,14 +132,17 @@ kt_integers kt_constant_integers(kt_node *node, int input) {
   int count = (int)kt_shape_elements(&x->shape);
   if (x->dtype == KT_INT64) return (kt_integers){.items = x->data, .count = count};
   int64_t *widened = KT_NEW(node->scratch, int64_t, count);
-  for (int i = 0; i < count; i++) widened[i] = ((const int32_t *)x->data)[i];
+  for (int i = 0; i < count; i++) widened[i] = kt_integer_element(x->dtype, x->data, i);
   return (kt_integers){.items = widened, .count = count};
 }
 
 kt_reals kt_constant_reals(kt_node *node, int input) {
   const kt_node_value *x = constant_input(node, input);
-  return x ? (kt_reals){.items = x->data, .count = (int)kt_shape_elements(&x->shape)}
-           : (kt_reals){0};
+  if (!x) return (kt_reals){0};
+  int count = (int)kt_shape_elements(&x->shape);
+  float *widened = KT_NEW(node->scratch, float, count);
+  for (int i = 0; i < count; i++) widened[i] = (float)kt_element_as_double(x->dtype, x->data, i);
+  return (kt_reals){.items = widened, .count = count};
 }
 
 kt_integers kt_moved_integers(kt_node *node, const char *name, int moved, int input) {

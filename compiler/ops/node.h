@@ -80,6 +80,9 @@ typedef struct kt_node {
   /* Set by kt_apply_operator. */
   kt_pool *pool;
   kt_arena *scratch;
+  /* Operators compute floats in float32. A first output that they leave so is then stored as this
+   * type: that of the first float input, unless the operator sets another. */
+  kt_dtype result_float;
   kt_status refusal;
   jmp_buf escape;
 } kt_node;

@@ -40,7 +40,7 @@ static const kt_node_value *update(kt_node *node, const kt_node_value *running,
   const kt_node_value *kept = kt_times(node, running, momentum);
   const kt_node_value *gained =
       kt_times(node, kt_reshape(node, current, &running->shape), 1 - momentum);
-  return kt_combine(node, KT_ADD, kept, gained);
+  return kt_stored_as(node, kt_combine(node, KT_ADD, kept, gained), running->dtype);
 }
 
 static const kt_node_value *batch_normalization(kt_node *node) {
@@ -133,6 +133,7 @@ static const kt_node_value *layer_normalization(kt_node *node) {
 static const kt_node_value *rms_normalization(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   need_float32_statistics(node);
+  node->result_float = node->inputs[1]->dtype;
   const kt_node_value *power = mean_square(node, x, trailing_axes(node, -1));
   const kt_node_value *inverse = kt_map_elements(node, inverse_deviation, 1, &power);
   return scale_elements(node, kt_combine(node, KT_MUL, x, inverse), node->inputs[1], NULL);

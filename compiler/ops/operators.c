@@ -27,8 +27,8 @@ const kt_operator *kt_find_operator(const char *domain, const char *name) {
 /* NULL if `dtype` suits the letter of a signature; otherwise what would. */
 static const char *type_needed(char letter, kt_dtype dtype, kt_dtype first) {
   switch (letter) {
-    case 'f': return dtype == KT_FLOAT32 ? NULL : "float32";
-    case 'i': return kt_value_type(dtype) == KT_INT64 ? NULL : "int32 or int64";
+    case 'f': return kt_is_float(dtype) ? NULL : "float32 or float16";
+    case 'i': return kt_is_integer(dtype) && !kt_is_narrow(dtype) ? NULL : "int32 or int64";
     case 'n': return dtype != KT_BOOL ? NULL : "a number";
     case 'b': return dtype == KT_BOOL ? NULL : "bool";
     case 's': return dtype == first ? NULL : kt_dtype_name(first);
@@ -69,6 +69,13 @@ static void check_nothing_is_left(kt_node *node) {
   }
 }
 
+static kt_dtype first_float_type(const kt_node *node) {
+  for (int i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] && kt_is_float(node->inputs[i]->dtype)) return node->inputs[i]->dtype;
+  }
+  return KT_FLOAT32;
+}
+
 static void run(kt_node *node) {
   if (setjmp(node->escape)) return;
   const kt_operator *row = node->row;
@@ -83,9 +90,11 @@ static void run(kt_node *node) {
     kt_integers_attribute(node, "consumed_inputs");
     if (row->from_opset_6) row->from_opset_6(node);
   }
+  node->result_float = first_float_type(node);
   node->outputs[0] = row->build
                          ? row->build(node)
                          : kt_map_elements(node, row->formula, node->input_count, node->inputs);
+  if (node->outputs[0]) node->outputs[0] = kt_stored_as(node, node->outputs[0], node->result_float);
   check_nothing_is_left(node);
 }
 

@@ -13,8 +13,9 @@ struct kt_operator {
   const char *name;
   int since; /* the oldest opset whose definition is followed */
 
-  /* A letter for each input: f float32, i integer, n either, b bool, a any type, s the same as the
-   * first. Those after `|` are optional, and a final `*` repeats the last any number of times. */
+  /* A letter for each input: f a float, i int32 or int64, n any number, b bool, a any type, s the
+   * same as the first. Those after `|` are optional, and a final `*` repeats the last any number of
+   * times. */
   const char *signature;
 
   /* Returns the first output, and stores any others. An element-wise operator has a formula

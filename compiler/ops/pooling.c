@@ -106,8 +106,8 @@ static kt_shape unpooled_shape(kt_node *node, const kt_window *window, const kt_
     *extent = same ? *extent * stride : covered - window->before[axis] - window->after[axis];
     if (!declared || declared->rank != shape.rank) continue;
     int64_t excess = declared->dims[KT_FIRST_SPATIAL + axis] - *extent;
-    int64_t slack = same || round_up ? -excess : excess;
-    if (slack > 0 && slack < stride) *extent += excess;
+    int64_t surplus = same || round_up ? -excess : excess;
+    if (surplus > 0 && surplus < stride) *extent += excess;
   }
   kt_check_shape(node, &shape);
   return shape;
@@ -157,7 +157,7 @@ static const kt_node_value *global_pool(kt_node *node) {
 }
 
 const kt_operator kt_pooling_operators[] = {
-    {"MaxPool", 1, "f", max_pool},
+    {"MaxPool", 1, "n", max_pool},
     {"AveragePool", 1, "f", average_pool},
     {"AveragePoolGrad", 1, "f", average_pool_grad},
     {"GlobalAveragePool", 1, "f", global_pool, .variant = KT_REDUCE_SUM},

@@ -48,10 +48,9 @@ static const kt_expr *power_in_two_parts(kt_node *node, const kt_expr *const *x)
 }
 
 static bool is_exact_as_floats(const kt_node_value *x) {
-  if (x->dtype == KT_FLOAT32) return true;
+  if (kt_is_float(x->dtype) || kt_is_narrow(x->dtype)) return true;
   for (int64_t i = 0; x->data && i < kt_shape_elements(&x->shape); i++) {
-    int64_t element =
-        x->dtype == KT_INT32 ? ((const int32_t *)x->data)[i] : ((const int64_t *)x->data)[i];
+    int64_t element = kt_integer_element(x->dtype, x->data, i);
     if (element < -POWER_OF_TWO(24) || element > POWER_OF_TWO(24)) return false;
   }
   return x->data;
@@ -233,7 +232,7 @@ static const kt_expr *either_power(kt_node *node, const kt_expr *const *x) {
 static const kt_expr *signed_power(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
   const kt_expr *zero = kt_int(pool, 0), *one = kt_int(pool, 1), *y = x[1];
-  const kt_expr *most = kt_int(pool, node->inputs[0]->dtype == KT_INT32 ? INT32_MAX : INT64_MAX);
+  const kt_expr *most = kt_int(pool, kt_traits_of(node->inputs[0]->dtype)->most);
   const kt_expr *real = kt_unary(pool, KT_ABS, kt_cast(pool, x[0], KT_FLOAT32));
   const kt_expr *log = kt_mul(pool, y, kt_unary(pool, KT_LOG, real));
 
@@ -258,11 +257,11 @@ static const kt_expr *signed_power(kt_node *node, const kt_expr *const *x) {
 }
 
 static bool may_have_fractions(const kt_node_value *y) {
-  const float *elements = y->data;
-  for (int64_t i = 0; elements && i < kt_shape_elements(&y->shape); i++) {
-    if (floorf(elements[i]) != elements[i]) return true;
+  for (int64_t i = 0; y->data && i < kt_shape_elements(&y->shape); i++) {
+    double element = kt_element_as_double(y->dtype, y->data, i);
+    if (floor(element) != element) return true;
   }
-  return !elements;
+  return !y->data;
 }
 
 static const kt_node_value *power_by_float(kt_node *node, const kt_node_value *x,
@@ -281,9 +280,9 @@ static const kt_node_value *power_by_float(kt_node *node, const kt_node_value *x
 
 static const kt_node_value *power(kt_node *node) {
   const kt_node_value *x = node->inputs[0], *y = node->inputs[1];
-  if (x->dtype == KT_FLOAT32)
+  if (kt_is_float(x->dtype))
     return MAP(is_exact_as_floats(y) ? real_power : power_in_two_parts, x, y);
-  return y->dtype == KT_FLOAT32 ? power_by_float(node, x, y) : integer_power(node, x, y);
+  return kt_is_float(y->dtype) ? power_by_float(node, x, y) : integer_power(node, x, y);
 }
 
 const kt_operator kt_power_operators[] = {

@@ -29,7 +29,7 @@ static const kt_node_value *reduce(kt_node *node) {
 static const kt_node_value *reduce_mean(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   kt_axis_set axes = reduced_axes(node);
-  if (x->dtype == KT_FLOAT32) return kt_mean(node, x, axes, keeps_axes(node));
+  if (kt_is_float(x->dtype)) return kt_mean(node, x, axes, keeps_axes(node));
   const kt_node_value *sum =
       kt_reduce_axes(node, KT_REDUCE_SUM, kt_convert(node, x, KT_INT64), axes, keeps_axes(node));
   const kt_expr *total = kt_at(node, sum, kt_axes(node, &sum->shape));
@@ -47,7 +47,8 @@ static const kt_expr *whole_root(kt_node *node, const kt_expr *const *x) {
   const kt_expr *is_above = kt_binary(pool, KT_LESS, x[1], kt_mul(pool, root, root));
   root = kt_select(pool, kt_binary(pool, KT_LESS, x[0], kt_float(pool, 3e9F)),
                    kt_sub(pool, root, kt_cast(pool, is_above, KT_INT64)), near);
-  return node->inputs[0]->dtype == KT_INT32 ? kt_clamp(pool, root, 0, INT32_MAX) : root;
+  int64_t most = kt_traits_of(node->inputs[0]->dtype)->most;
+  return most < INT64_MAX ? kt_clamp(pool, root, 0, most) : root;
 }
 
 static const kt_node_value *reduce_l2(kt_node *node) {
@@ -56,7 +57,7 @@ static const kt_node_value *reduce_l2(kt_node *node) {
   const kt_node_value *sum =
       kt_sum_squares(node, kt_convert(node, x, KT_FLOAT32), axes, keeps_axes(node));
   const kt_node_value *norm = kt_apply(node, KT_SQRT, sum);
-  if (x->dtype == KT_FLOAT32) return norm;
+  if (kt_is_float(x->dtype)) return norm;
   sum = kt_sum_squares(node, kt_convert(node, x, KT_INT64), axes, keeps_axes(node));
   norm = kt_map_elements(node, whole_root, 2, (const kt_node_value *[]){norm, sum});
   return kt_convert(node, norm, x->dtype);

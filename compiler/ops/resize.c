@@ -224,7 +224,7 @@ static const kt_node_value *resize(kt_node *node) {
   bool is_old = node->row->variant == UPSAMPLE || node->opset < 11;
   resizing r = is_old ? read_old(node) : read_current(node);
   float outside = kt_real_attribute(node, "extrapolation_value", 0);
-  if (x->dtype != KT_FLOAT32 && r.axes[0].filter != KT_NEAREST) {
+  if (!kt_is_float(x->dtype) && r.axes[0].filter != KT_NEAREST) {
     kt_unsupported(node, "it interpolates %s; add a Cast to float32", kt_dtype_name(x->dtype));
   }
   kt_shape shape = x->shape;

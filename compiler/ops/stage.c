@@ -200,6 +200,11 @@ static const kt_node_value *add_stage(kt_node *node, const kt_tensor *stage) {
   return kt_node_value_of(graph, position);
 }
 
+/* The type of what is worked out from elements of `dtype`. Integers keep theirs, and wrap. */
+static kt_dtype working_type(kt_dtype dtype) {
+  return kt_is_float(dtype) ? kt_traits_of(dtype)->accumulator : dtype;
+}
+
 const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
                                 const kt_expr *element) {
   return add_stage(
@@ -210,7 +215,7 @@ const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype
                                const kt_shape *shape, const kt_shape *reduction,
                                const kt_expr *term, const kt_expr *guard) {
   kt_tensor stage = {.role = KT_STAGE,
-                     .dtype = dtype,
+                     .dtype = working_type(dtype),
                      .shape = *shape,
                      .data = NULL,
                      .reducer = reducer,
@@ -250,6 +255,17 @@ const kt_node_value *kt_scalar(kt_node *node, float value) {
   return scalar;
 }
 
+const kt_node_value *kt_stored_as(kt_node *node, const kt_node_value *x, kt_dtype dtype) {
+  if (x->dtype != KT_FLOAT32 || dtype == KT_FLOAT32) return x;
+  /* Arithmetic takes the type itself, so that the passes find the stages of a float32 model. */
+  const kt_tensor *made = &node->builder->graph->tensors.items[x->tensor];
+  bool is_arithmetic = made->role == KT_STAGE && !made->reducer && made->value->op != KT_LOAD;
+  const kt_expr *element = is_arithmetic ? made->value : kt_at(node, x, kt_axes(node, &x->shape));
+  kt_node_value stored = *kt_compute(node, dtype, &x->shape, element);
+  stored.nans = x->nans;
+  return kt_duplicate(node->builder->graph->arena, &stored, sizeof stored);
+}
+
 const kt_node_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
                                      const kt_node_value *const *inputs) {
   enum { OPTIONAL_INPUTS = 2 };
@@ -268,14 +284,14 @@ const kt_node_value *kt_map_elements(kt_node *node, kt_formula *formula, int cou
   /* Integers keep the width of the first input that has one. */
   kt_dtype dtype = element->type;
   for (int k = count - 1; k >= 0; k--) {
-    if (x[k] && x[k]->type == element->type) dtype = inputs[k]->dtype;
+    if (x[k] && x[k]->type == element->type) dtype = working_type(inputs[k]->dtype);
   }
   return kt_compute(node, dtype, &shape, element);
 }
 
 const kt_node_value *kt_apply(kt_node *node, kt_op op, const kt_node_value *x) {
   const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
-  return kt_compute(node, x->dtype, &x->shape, kt_unary(node->pool, op, element));
+  return kt_compute(node, working_type(x->dtype), &x->shape, kt_unary(node->pool, op, element));
 }
 
 const kt_node_value *kt_combine(kt_node *node, kt_op op, const kt_node_value *a,
@@ -284,7 +300,7 @@ const kt_node_value *kt_combine(kt_node *node, kt_op op, const kt_node_value *a,
   kt_indices i = kt_axes(node, &shape);
   const kt_expr *left = kt_broadcast_at(node, a, &shape, i);
   const kt_expr *right = kt_broadcast_at(node, b, &shape, i);
-  return kt_compute(node, a->dtype, &shape, kt_binary(node->pool, op, left, right));
+  return kt_compute(node, working_type(a->dtype), &shape, kt_binary(node->pool, op, left, right));
 }
 
 const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float factor) {
@@ -294,6 +310,9 @@ const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float facto
 const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype dtype) {
   if (x->dtype == dtype) return x;
   const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
+  /* A fused kernel holds finer values than a narrow float, which could cut to another integer. */
+  if (kt_is_float(x->dtype) && !kt_is_float(dtype))
+    element = kt_cast(node->pool, element, x->dtype);
   return kt_compute(node, dtype, &x->shape, kt_cast(node->pool, element, dtype));
 }
 
@@ -317,7 +336,7 @@ const kt_node_value *kt_per_channel(kt_node *node, kt_op op, const kt_node_value
                 &(kt_shape){.rank = 1, .dims = {x->shape.dims[1]}});
   kt_indices i = kt_axes(node, &x->shape);
   const kt_expr *channel = kt_at(node, operand, (kt_indices){.at = {i.at[1]}});
-  return kt_compute(node, x->dtype, &x->shape,
+  return kt_compute(node, working_type(x->dtype), &x->shape,
                     kt_binary(node->pool, op, kt_at(node, x, i), channel));
 }
 

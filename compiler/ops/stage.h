@@ -43,7 +43,7 @@ const kt_expr *kt_look_up_index(kt_node *node, const kt_node_value *table, kt_in
 /* Integer division that rounds towards zero, as C's does. */
 const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_expr *b);
 
-/* Stages. `guard` may be NULL. */
+/* Stages. `guard` may be NULL. A reduction of floats is float32, whatever `dtype` says. */
 const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
                                 const kt_expr *element);
 const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype,
@@ -59,7 +59,11 @@ const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_sha
                                      void **elements);
 const kt_node_value *kt_scalar(kt_node *node, float value);
 
-/* Whole tensors. Operands broadcast. */
+/* The float32 tensor `x` kept as the float type `dtype`; any other tensor as it is. Unlike a
+ * conversion, this rounds only if the result is ever stored. */
+const kt_node_value *kt_stored_as(kt_node *node, const kt_node_value *x, kt_dtype dtype);
+
+/* Whole tensors. Operands broadcast, and arithmetic on floats gives float32. */
 const kt_node_value *kt_map_elements(kt_node *node, kt_formula *formula, int count,
                                      const kt_node_value *const *inputs);
 const kt_node_value *kt_apply(kt_node *node, kt_op op, const kt_node_value *x);

@@ -8,15 +8,15 @@ from onnx import TensorProto, helper
 
 def test_everything_unsupported_is_in_one_error(compiler, g):
     x = g.random(3, 3)
-    y = g("Cast", g("com.example.Magic", g("Det", g("Det", x))), to=TensorProto.FLOAT16)
-    g.input(np.zeros(3, np.uint8), "pixels")
-    message = compiler.refusal(g.model(g("Add", y, np.ones(3, np.int8))))
+    y = g("Cast", g("com.example.Magic", g("Det", g("Det", x))), to=TensorProto.BFLOAT16)
+    g.input(np.zeros(3, np.uint16), "pixels")
+    message = compiler.refusal(g.model(g("Add", y, np.ones(3, np.uint64))))
     for part in (
         "operator Det ('det_0', 'det_1')",
         "operator com.example.Magic ('magic_2')",
-        "type float16 (Cast 'cast_3')",
-        "type int8 (Add 'add_4')",
-        "type uint8 (input 'pixels')",
+        "type bfloat16 (Cast 'cast_3')",
+        "type uint64 (Add 'add_4')",
+        "type uint16 (input 'pixels')",
     ):
         assert part in message
 

@@ -67,7 +67,7 @@ def test_stale_shapes_listed_weights_a_spelled_domain_and_reversed_nodes(compile
     graph.value_info.append(helper.make_tensor_value_info("matmul_0", TensorProto.FLOAT, [9]))
     for weight in graph.initializer:
         graph.input.insert(0, helper.make_tensor_value_info(weight.name, 1, weight.dims))
-    graph.initializer.append(numpy_helper.from_array(np.ones(2, np.float16), "unused"))
+    graph.initializer.append(numpy_helper.from_array(np.ones(2, np.complex64), "unused"))
     model.opset_import[0].domain = graph.node[1].domain = "ai.onnx"
     graph.node.reverse()
     compiler.check(dense, model)

@@ -1,5 +1,6 @@
 """The Python package, laid out around this build's libraries as a wheel is."""
 
+import ctypes
 import importlib
 import multiprocessing
 import os
@@ -14,6 +15,7 @@ import numpy as np
 import onnx
 import pytest
 
+from bench.models.graph_builder import GraphBuilder
 from tests.support.command import BUILD, ROOT, install
 
 pytestmark = pytest.mark.filterwarnings("error:.*fell back")
@@ -55,6 +57,31 @@ def test_a_model_in_memory_is_tuned_compiled_and_run(kt):
     check(compiled.load())
     check(kt.load("out.ktm"))
     assert kt.workloads("network.onnx", **setting)["workloads"][0]["origin"] == "exact"
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "float16"])
+def test_narrow_types_pass_as_arrays_and_as_dlpack_tensors(kt, dtype):
+    g, x = GraphBuilder(), np.arange(-60, 60, 7).astype(dtype)
+    model = kt.compile(g.model(g("Add", g.input(x, "x"), x)), no_packs=True).load()
+    assert model.inputs[0].dtype == model.outputs[0].dtype == dtype
+    for given in (x, Foreign(x)):
+        (y,) = model.run({"x": given}).values()
+        np.testing.assert_array_equal(y, x + x, strict=True)
+
+    # The C API takes NumPy's own DLTensor, and refuses one of the same size but another kind.
+    library = sys.modules["kerntune._library"].runtime
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    unwrap = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))
+    bind = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
+    bind = bind(("kt_context_bind_input_dlpack", library))
+    own, other = (
+        x.__dlpack__(),
+        x.view(f"{'u' if x.dtype.kind == 'i' else 'i'}{x.itemsize}").__dlpack__(),
+    )
+    assert bind(model._idle[0], 0, unwrap(own, b"dltensor")) is None
+    refusal = bind(model._idle[0], 0, unwrap(other, b"dltensor"))
+    assert f"'x' is {dtype}," in library.kt_status_message(refusal).decode()
+    library.kt_status_free(refusal)
 
 
 class Foreign:

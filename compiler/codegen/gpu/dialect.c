@@ -9,6 +9,16 @@ const kt_dialect kt_cuda_dialect = {
                    "#define HELPER static __device__ __forceinline__\n"
                    "#define float_of_bits __uint_as_float\n"
                    "#define fma1 fmaf\n",
+    .half_conversions = "HELPER float from_half(unsigned short bits) {\n"
+                        "  float a;\n"
+                        "  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(a) : \"h\"(bits));\n"
+                        "  return a;\n"
+                        "}\n"
+                        "HELPER unsigned short to_half(float a) {\n"
+                        "  unsigned short bits;\n"
+                        "  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(a));\n"
+                        "  return bits;\n"
+                        "}\n",
     .kernel_before = "extern \"C\" __global__ __launch_bounds__(",
     .kernel_after = ")",
     .bounds_residents = true,
@@ -45,6 +55,14 @@ const kt_dialect kt_opencl_dialect = {
                    "HELPER float2 fma2(float2 a, float2 b, float2 c) { return a * b + c; }\n"
                    "HELPER float4 fma4(float4 a, float4 b, float4 c) { return a * b + c; }\n"
                    "#pragma OPENCL FP_CONTRACT OFF\n",
+    .half_conversions = "HELPER float from_half(ushort bits) {\n"
+                        "  return vload_half(0, (const __private half *)&bits);\n"
+                        "}\n"
+                        "HELPER ushort to_half(float a) {\n"
+                        "  ushort bits;\n"
+                        "  vstore_half_rte(a, 0, (__private half *)&bits);\n"
+                        "  return bits;\n"
+                        "}\n",
     .kernel_before = "__kernel __attribute__((reqd_work_group_size(",
     .kernel_after = ", 1, 1)))",
     .task = "get_group_id(0)",

@@ -10,6 +10,9 @@ typedef struct kt_dialect {
    * operations may be fused. */
   const char *definitions;
 
+  /* Defines from_half and to_half, between a float and the bits of a float16. */
+  const char *half_conversions;
+
   const char *kernel_before, *kernel_after; /* around the threads in a block */
   bool bounds_residents;                    /* the blocks that must fit a core follow the threads */
   const char *task, *thread, *barrier;

@@ -158,6 +158,9 @@ static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, i
   for (int i = 0; i < kernel->locals.count; i++) declare_local(p, kernel->locals.items[i]);
   print_block(p, &kernel->body);
 
+  if (p->converts_halves) {
+    kt_append(out, "#ifndef HALVES\n#define HALVES\n%s#endif\n", p->dialect->half_conversions);
+  }
   print_signature(out, p, kernel, entry);
   for (int i = 0; i < p->routine->buffers.count; i++) {
     if (p->uses_buffer[i]) declare_buffer(out, p, i);

@@ -56,8 +56,16 @@ const char *kt_print_vector_read(kt_printer *p, const kt_expr *read) {
   return kt_format(p->arena, "%s ? %s : %s", kt_print_scalar(p, wanted, 0).text, load, zero);
 }
 
+/* `text` through `function`, if the buffer holds float16. */
+static const char *converted(kt_printer *p, int buffer, const char *function, const char *text) {
+  if (p->routine->buffers.items[buffer].dtype != KT_FLOAT16) return text;
+  p->converts_halves = true;
+  return kt_format(p->arena, "%s(%s)", function, text);
+}
+
 const char *kt_print_scalar_read(kt_printer *p, const kt_expr *read, int lane) {
   const char *load = element(p, (int)read->number, read->operands[0], lane);
+  load = converted(p, (int)read->number, "from_half", load);
   if (kt_is(read->operands[1], true)) return load;
   return kt_format(p->arena, "%s ? %s : %s", kt_print_scalar(p, read->operands[1], lane).text, load,
                    read->type == KT_FLOAT32 ? "0.0f" : "0");
@@ -80,7 +88,8 @@ void kt_print_store(kt_printer *p, const kt_statement *store) {
   int lanes = store->index->flags & KT_VARIES ? kt_lanes_of(p, store->index) : 1;
   for (int lane = 0; lane < lanes; lane++) kt_print_scalar(p, store->value, lane);
   for (int lane = 0; lane < lanes; lane++) {
-    kt_print_line(p, "%s = %s;", element(p, store->buffer, store->index, lane),
-                  kt_print_scalar(p, store->value, lane).text);
+    kt_print_line(
+        p, "%s = %s;", element(p, store->buffer, store->index, lane),
+        converted(p, store->buffer, "to_half", kt_print_scalar(p, store->value, lane).text));
   }
 }

@@ -80,7 +80,7 @@ static const char *const functions[KT_OP_COUNT] = {
 };
 
 /* The operation of `e` on the operands `x`, which are `width` lanes wide. */
-static const char *spell(const kt_printer *p, const kt_expr *e, const char *const x[3], int width) {
+static const char *spell(kt_printer *p, const kt_expr *e, const char *const x[3], int width) {
   kt_arena *arena = p->arena;
   const char *suffix = p->dialect->math_suffix;
   if (operators[e->op]) return kt_format(arena, "%s %s %s", x[0], operators[e->op], x[1]);
@@ -100,6 +100,9 @@ static const char *spell(const kt_printer *p, const kt_expr *e, const char *cons
       if (e->operands[0]->least >= 0) return kt_format(arena, "%s < %s", x[0], x[1]);
       return kt_format(arena, "%s >= 0 && %s < %s", x[0], x[0], x[1]);
     case KT_TO_FLOAT: return kt_format(arena, "(float)%s", x[0]);
+    case KT_TO_FLOAT16:
+      p->converts_halves = true;
+      return kt_format(arena, "from_half(to_half(%s))", x[0]);
     case KT_TO_INT: return kt_format(arena, "saturated(%s)", x[0]);
     case KT_ROUND16:
       return kt_format(arena, "%s > -32768.0f ? (int)rint%s(fmin%s(%s, 32767.0f)) : -32768", x[0],

@@ -34,7 +34,7 @@ typedef struct kt_printer {
   kt_map values;
   int names, statements; /* so far */
   bool *uses_buffer;
-  bool may_have_barriers;
+  bool may_have_barriers, converts_halves;
 } kt_printer;
 
 /* Adds a line to the innermost scope. */
