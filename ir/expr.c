@@ -55,6 +55,12 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_LANE] = {"lane"},
     [KT_LOCAL] = {"local"},
     [KT_READ] = {"read", 0, -1},
+    [KT_QUAD] = {"quad", 0, 1, INTEGERS},
+    [KT_PAIR] = {"pair", 0, 1, INTEGERS},
+    [KT_DOT_U8_I8] = {"dot_u8_i8", 0, 3, INTEGERS},
+    [KT_DOT_I8] = {"dot_i8", 0, 3, INTEGERS},
+    [KT_DOT_U8] = {"dot_u8", 0, 3, INTEGERS},
+    [KT_DOT_I16] = {"dot_i16", 0, 3, INTEGERS},
 };
 
 const kt_op_facts *kt_op_facts_of(kt_op op) {
@@ -185,6 +191,12 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
   switch (e->op) {
     case KT_SELECT: return choose(pool, e);
     case KT_FMA: return unbounded(pool, *e);
+    case KT_QUAD:
+    case KT_PAIR: return kt_is(a, 0) ? a : bounded(pool, *e, INT32_MIN, INT32_MAX);
+    case KT_DOT_U8_I8:
+    case KT_DOT_I8:
+    case KT_DOT_U8:
+    case KT_DOT_I16: return bounded(pool, *e, INT32_MIN, INT32_MAX);
     case KT_CHECKED:
       if (a->least >= 0 && a->most < e->operands[1]->least) return a;
       return bounded(pool, *e, 0, kt_greater(e->operands[1]->most, 1) - 1);
@@ -211,7 +223,7 @@ const kt_expr *kt_make(kt_pool *pool, const kt_expr *model) {
     case KT_CONSTANT:
     case KT_VARIABLE:
     case KT_LANE: return kt_intern(pool, model);
-    case KT_LOCAL: return unbounded(pool, *model);
+    case KT_LOCAL:
     case KT_LOAD:
     case KT_READ:
       if (model->op == KT_READ && kt_is(model->operands[1], false))

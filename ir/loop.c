@@ -133,15 +133,22 @@ const kt_expr *kt_let(kt_builder *b, const kt_expr *value, int64_t least, int64_
   return variable;
 }
 
-const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies) {
-  const kt_expr *local =
-      kt_make(b->pool, &(kt_expr){.op = KT_LOCAL,
-                                  .type = initial->type,
-                                  .number = b->next_name++,
-                                  .flags = varies && b->kernel->lanes > 1 ? KT_VARIES : 0});
+static const kt_expr *new_local(kt_builder *b, const kt_expr *initial, kt_expr model) {
+  model.op = KT_LOCAL, model.type = initial->type, model.number = b->next_name++;
+  if (b->kernel->lanes == 1) model.flags = 0;
+  const kt_expr *local = kt_make(b->pool, &model);
   KT_PUSH(kt_pool_arena(b->pool), b->kernel->locals, local);
   kt_assign(b, local, initial);
   return local;
+}
+
+const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies) {
+  return new_local(b, initial, (kt_expr){.flags = varies ? KT_VARIES : 0});
+}
+
+const kt_expr *kt_bounded_local(kt_builder *b, const kt_expr *initial, int64_t least,
+                                int64_t most) {
+  return new_local(b, initial, (kt_expr){.flags = KT_VARIES, .least = least, .most = most});
 }
 
 void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value) {

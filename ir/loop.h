@@ -127,6 +127,10 @@ const kt_expr *kt_let(kt_builder *b, const kt_expr *value, int64_t least, int64_
 
 /* A new mutable local, visible in the whole kernel, that is given `initial` here. */
 const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies);
+
+/* A varying one whose values, if they are integers, all lie in [least, most]. */
+const kt_expr *kt_bounded_local(kt_builder *b, const kt_expr *initial, int64_t least, int64_t most);
+
 void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value);
 
 /* A new local that holds `vector` reduced over all of the kernel's lanes, in any order. */

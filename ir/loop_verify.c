@@ -26,6 +26,8 @@ static kt_status verify_expr(const verifier *v, const kt_expr *root, const scope
     while (e->op == KT_VARIABLE && owner && owner->variable != e) owner = owner->outer;
     KT_TRY(require(owner != NULL, "a variable is used outside its loop"));
     KT_TRY(require(e->op != KT_LOAD, "a tensor is loaded without a layout"));
+    KT_TRY(require((e->op != KT_QUAD && e->op != KT_PAIR) || e->operands[0]->op == KT_READ,
+                   "a word is not read from memory"));
     KT_TRY(require(e->op != KT_LANE || e->most < v->kernel->lanes, "a vector has too many lanes"));
     KT_TRY(require(e->op != KT_READ || e->number < v->routine->buffers.count,
                    "a buffer does not exist"));

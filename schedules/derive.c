@@ -204,6 +204,13 @@ static void sort_axes(derivation *d, kt_nest *nest) {
   substitute(d, &point);
 }
 
+/* A sum or a product that is cut to 32 bits in the end may be cut all along. */
+static kt_dtype accumulator_of(const kt_tensor *anchor) {
+  bool compares = anchor->reducer == KT_REDUCE_MAX || anchor->reducer == KT_REDUCE_MIN;
+  bool is_wide = anchor->value->least < INT32_MIN || anchor->value->most > INT32_MAX;
+  return compares && is_wide ? KT_INT64 : kt_traits_of(anchor->dtype)->accumulator;
+}
+
 const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   kt_arena *scratch = kt_arena_child(arena);
   derivation d = {.arena = scratch, .pool = kt_pool_create(scratch), .problem = problem};
@@ -226,7 +233,7 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   const kt_tensor *anchor = kt_workload_anchor(problem->workload);
   if (anchor) {
     nest->reducer = anchor->reducer;
-    nest->accumulator = kt_value_type(anchor->dtype);
+    nest->accumulator = accumulator_of(anchor);
     nest->identity = kt_reducer_identity(d.pool, anchor->reducer, anchor->dtype);
     nest->total = kt_make(d.pool, d.total);
   }

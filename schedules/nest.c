@@ -12,6 +12,16 @@ bool kt_nest_is_product(const kt_nest *nest) {
          nest->term->op == KT_MUL;
 }
 
+static bool is_short(const kt_expr *e) {
+  return e->least >= INT16_MIN && e->most <= UINT16_MAX;
+}
+
+bool kt_nest_is_integer_product(const kt_nest *nest) {
+  return nest->reducer == KT_REDUCE_SUM && nest->accumulator == KT_INT32 &&
+         nest->term->op == KT_MUL && is_short(nest->term->operands[0]) &&
+         is_short(nest->term->operands[1]);
+}
+
 int64_t kt_first_stride(kt_arena *arena, const kt_expr *e, int axis) {
   int64_t stride;
   if (kt_stride_of(e, axis, &stride)) return stride;
@@ -31,7 +41,7 @@ kt_expr_list kt_reads_of(kt_arena *arena, const kt_expr *e) {
 }
 
 bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read) {
-  if (read->op != KT_READ || read->type != KT_FLOAT32) return false;
+  if (read->op != KT_READ) return false;
   if (nest->problem.workload->tensors[read->number].role != KT_WEIGHT) return false;
   kt_expr_list reads = kt_reads_of(arena, nest->term);
   kt_collect(arena, nest->guard, KT_READ, &reads);
@@ -90,12 +100,18 @@ const kt_expr *kt_fused(kt_pool *pool, const kt_expr *a, const kt_expr *b, const
                  &(kt_expr){.op = KT_FMA, .count = 3, .operands = (const kt_expr *[]){a, b, c}});
 }
 
-const kt_expr *kt_accumulate(kt_pool *pool, const kt_nest *nest, const kt_expr *total,
-                             const kt_expr *term) {
-  if (nest->reducer != KT_REDUCE_SUM || term->type != KT_FLOAT32 || term->op != KT_MUL) {
-    return kt_binary(pool, kt_reducer_op(nest->reducer), total, term);
+const kt_expr *kt_new_total(kt_builder *b, kt_dtype accumulator, const kt_expr *initial) {
+  if (accumulator != KT_INT32) return kt_local(b, initial, true);
+  return kt_bounded_local(b, kt_cast(b->pool, initial, KT_INT32), INT32_MIN, INT32_MAX);
+}
+
+const kt_expr *kt_reduce_into(kt_pool *pool, kt_reducer reducer, const kt_expr *total,
+                              const kt_expr *term) {
+  if (reducer == KT_REDUCE_SUM && term->type == KT_FLOAT32 && term->op == KT_MUL) {
+    return kt_fused(pool, term->operands[0], term->operands[1], total);
   }
-  return kt_fused(pool, term->operands[0], term->operands[1], total);
+  const kt_expr *next = kt_binary(pool, kt_reducer_op(reducer), total, term);
+  return total->most == INT32_MAX ? kt_unary(pool, KT_WRAP32, next) : next;
 }
 
 const kt_expr *kt_assume(kt_pool *pool, const kt_expr *e, const kt_expr *condition) {

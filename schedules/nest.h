@@ -56,13 +56,16 @@ int64_t kt_nest_points(const kt_nest *nest, int first, int end);
 /* Whether the nest is a float sum of a product, and so may use KT_FMA. */
 bool kt_nest_is_product(const kt_nest *nest);
 
+/* Whether it is a 32-bit sum of a product of integers of up to 16 bits. */
+bool kt_nest_is_integer_product(const kt_nest *nest);
+
 /* How far the index `e` moves when `axis` goes from 0 to 1; INT32_MAX if that depends on data. */
 int64_t kt_first_stride(kt_arena *arena, const kt_expr *e, int axis);
 
 /* The distinct KT_READs in `e`. */
 kt_expr_list kt_reads_of(kt_arena *arena, const kt_expr *e);
 
-/* Whether `read` is the nest's only read of a float weight, at an affine index that needs no check,
+/* Whether `read` is the nest's only read of a weight, at an affine index that needs no check,
  * so that a template may pack the weight as it likes. */
 bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read);
 
@@ -97,9 +100,12 @@ void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
 /* a * b + c */
 const kt_expr *kt_fused(kt_pool *pool, const kt_expr *a, const kt_expr *b, const kt_expr *c);
 
-/* reduce(total, term), as a KT_FMA where that applies. */
-const kt_expr *kt_accumulate(kt_pool *pool, const kt_nest *nest, const kt_expr *total,
-                             const kt_expr *term);
+/* A new varying local for a total, which a store to `accumulator` would leave as it is. */
+const kt_expr *kt_new_total(kt_builder *b, kt_dtype accumulator, const kt_expr *initial);
+
+/* reduce(total, term), as a KT_FMA where that applies, and within the range of `total`. */
+const kt_expr *kt_reduce_into(kt_pool *pool, kt_reducer reducer, const kt_expr *total,
+                              const kt_expr *term);
 
 /* `e` where `condition` is known to hold. Both may belong to another pool. */
 const kt_expr *kt_assume(kt_pool *pool, const kt_expr *e, const kt_expr *condition);

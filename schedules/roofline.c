@@ -1,6 +1,8 @@
 /* The least time that a problem can take, over the algorithms of its space. */
 #include <math.h>
 
+#include "schedules/cpu/axis_mapping.h"
+#include "schedules/cpu/core.h"
 #include "schedules/schedule.h"
 
 typedef struct roofline {
@@ -42,6 +44,18 @@ static double activation_bytes(const kt_workload *workload) {
   return bytes;
 }
 
+/* The device's peak is measured in float32; an integer instruction may do more in a cycle. */
+static double speedup_over_float32(const kt_nest *nest) {
+  const kt_target *target = nest->problem.target;
+  if (target->device.backend != KT_CPU || !kt_nest_is_integer_product(nest)) return 1;
+  kt_arena *arena = kt_arena_create();
+  const kt_factors *factors = &kt_map_axes(arena, nest)->factors;
+  kt_instruction fastest;
+  kt_legalize_instruction(target, factors, kt_fastest_instruction(target, factors), &fastest);
+  kt_arena_destroy(arena);
+  return fastest.k * (target->has_fma ? 1 : 2) * KT_PORT_CYCLES / fastest.cycles;
+}
+
 double kt_roofline_seconds(const kt_space *space, const kt_peak *peak) {
   const kt_problem *problem = &space->nest->problem;
   kt_effort direct = kt_workload_effort(problem->workload);
@@ -50,7 +64,7 @@ double kt_roofline_seconds(const kt_space *space, const kt_peak *peak) {
   roofline r = {.peak = peak,
                 .waiting = direct.bytes / peak->weight_bytes + spilt / peak->bytes,
                 .least = INFINITY};
-  consider(&r, (kt_effort){.flops = direct.flops});
+  consider(&r, (kt_effort){.flops = direct.flops / speedup_over_float32(space->nest)});
   for (int i = 0; i < space->variants.count; i++) {
     const kt_variant *variant = space->variants.items[i];
     if (variant->template->effort) consider_from((kt_schedule){.variant = variant}, 0, &r);

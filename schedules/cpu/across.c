@@ -112,7 +112,7 @@ static void update(kt_builder *b, const analysis *s, kt_point *point, const kt_e
   int lanes = b->kernel->lanes;
   point->at[s->axis] = kt_add(b->pool, first, kt_lane(b, active));
   const kt_expr *next =
-      kt_accumulate(b->pool, s->nest, total, kt_at_point(b, s->nest->term, point));
+      kt_reduce_into(b->pool, s->nest->reducer, total, kt_at_point(b, s->nest->term, point));
   const kt_expr *wanted = kt_and(b->pool, kt_inside(b->pool, kt_lane(b, lanes), active),
                                  kt_at_point(b, s->nest->guard, point));
   kt_assign(b, total, kt_select(b->pool, wanted, next, total));
@@ -179,12 +179,12 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_place_axes(b->pool, nest, &s->outputs, output, &point);
 
   const kt_expr *totals[MOST_TOTALS], *identity = kt_at_point(b, nest->identity, &point);
-  for (int i = 0; i < values[TOTALS]; i++) totals[i] = kt_local(b, identity, true);
+  for (int i = 0; i < values[TOTALS]; i++) totals[i] = kt_new_total(b, nest->accumulator, identity);
   reduce(b, s, point, totals, values[TOTALS]);
 
   const kt_expr *all = identity;
   for (int i = 0; i < values[TOTALS]; i++) {
-    all = i ? kt_binary(b->pool, kt_reducer_op(nest->reducer), all, totals[i]) : totals[0];
+    all = i ? kt_reduce_into(b->pool, nest->reducer, all, totals[i]) : totals[0];
   }
   kt_store_result(b, nest, &point, kt_fold_lanes(b, nest->reducer, all));
 }

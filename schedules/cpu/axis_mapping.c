@@ -33,6 +33,12 @@ static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr 
   return (walk.is_regular ? STRIDED_LANE_CYCLES : GATHERED_LANE_CYCLES) * (double)lanes;
 }
 
+/* Integers that come from data and fill 32-bit lanes, as quantised ones do; an index does not. */
+static bool is_narrow_arithmetic(const kt_expr *e) {
+  bool is_data = (e->flags & (KT_READS | KT_CHANGES)) && !(e->flags & KT_MAY_FAIL);
+  return e->type == KT_INT64 && is_data && e->least >= INT32_MIN && e->most <= INT32_MAX;
+}
+
 kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, int axis) {
   kt_expr_list nodes = {0};
   kt_collect(arena, e, KT_OP_COUNT, &nodes);
@@ -45,6 +51,8 @@ kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, in
       bool is_slow = node->op == KT_DIV || node->op == KT_SQRT;
       work.arithmetic +=
           is_slow || kt_is_costly(node->op) ? KT_SLOW_OPERATION_CYCLES : KT_PORT_CYCLES;
+    } else if (is_narrow_arithmetic(node)) {
+      work.arithmetic += KT_PORT_CYCLES;
     } else if (node->op == KT_DIV || node->op == KT_MOD) {
       work.arithmetic += axis >= 0 && kt_uses(node, axis) ? KT_PORT_CYCLES : INDEX_CYCLES;
     } else if (node->op == KT_INSIDE && axis >= 0 && kt_uses(node, axis)) {
@@ -89,7 +97,8 @@ static bool packs_well(kt_arena *arena, const kt_nest *nest, const kt_expr *fact
 /* Returns the rest of the term. */
 static const kt_expr *find_panel(kt_arena *arena, kt_axis_mapping *mapping) {
   const kt_nest *nest = mapping->nest;
-  for (int side = 1; side >= 0 && kt_nest_is_product(nest); side--) {
+  bool is_product = kt_nest_is_product(nest) || kt_nest_is_integer_product(nest);
+  for (int side = 1; side >= 0 && is_product; side--) {
     const kt_expr *factor = nest->term->operands[side], *other = nest->term->operands[!side];
     if (!uses_axis(factor, mapping->column) || (factor->flags & KT_MAY_FAIL)) continue;
     mapping->can_pack = packs_well(arena, nest, factor);
@@ -185,6 +194,33 @@ static void find_chunked_axis(kt_axis_mapping *mapping) {
   }
 }
 
+static int element_size(const kt_nest *nest, const kt_expr *read) {
+  return (int)kt_dtype_size(nest->problem.workload->tensors[read->number].dtype);
+}
+
+/* An instruction takes neighbouring elements as one word, which is read whole or not at all. */
+static bool runs_along(const kt_nest *nest, const kt_expr *read, int axis) {
+  int64_t stride;
+  return read->op == KT_READ && kt_stride_of(read->operands[0], axis, &stride) && stride == 1 &&
+         !kt_uses(nest->guard, axis) && !kt_uses(read->operands[1], axis);
+}
+
+static void find_factors(kt_axis_mapping *mapping) {
+  const kt_nest *nest = mapping->nest;
+  const kt_expr *input = mapping->checked_term, *panel = mapping->panel;
+  mapping->factors =
+      (kt_factors){.input = input, .weight = panel, .sum = nest->accumulator, .run = 1};
+  mapping->grouped = -1;
+  for (int axis = nest->spatial_count; mapping->is_contraction && axis < nest->axis_count; axis++) {
+    if (!runs_along(nest, input, axis)) continue;
+    mapping->grouped = axis;
+    mapping->factors.run = nest->extents[axis];
+    mapping->factors.input_bits = 8 * element_size(nest, input);
+    mapping->is_panel_grouped = runs_along(nest, panel, axis) && element_size(nest, panel) == 1;
+  }
+  mapping->panel_size = mapping->can_pack ? element_size(nest, panel) : 0;
+}
+
 static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
   const kt_nest *nest = mapping->nest;
   const kt_tensor *output = kt_workload_output(nest->problem.workload);
@@ -195,6 +231,7 @@ static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
   kt_expr_list reads = kt_reads_of(arena, nest->reducer ? mapping->checked_term : nest->result);
   if (reads.count && mapping->row >= 0) {
     mapping->row_stride = kt_first_stride(arena, reads.items[0]->operands[0], mapping->row);
+    mapping->input_size = element_size(nest, reads.items[0]);
   }
 }
 
@@ -207,6 +244,7 @@ const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest) {
   }
   sort_conditions(arena, &best);
   find_chunked_axis(&best);
+  find_factors(&best);
   measure_data(scratch, &best);
   kt_arena_destroy(scratch);
   return kt_duplicate(arena, &best, sizeof best);

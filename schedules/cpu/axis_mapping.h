@@ -7,7 +7,7 @@
 #ifndef KT_SCHEDULES_CPU_AXIS_MAPPING_H
 #define KT_SCHEDULES_CPU_AXIS_MAPPING_H
 
-#include "schedules/nest.h"
+#include "schedules/cpu/instructions.h"
 
 /* What evaluating an expression once for a vector takes, in cycles of a core with two load and two
  * arithmetic ports. */
@@ -36,9 +36,15 @@ typedef struct kt_axis_mapping {
   /* The term, less the panel: where the whole guard holds, and where the uniform part does. */
   const kt_expr *bare_term, *checked_term;
 
+  kt_factors factors; /* the bare term and the panel */
+  int grouped;        /* the reduction axis of their run, of which a step may take several points */
+  bool is_panel_grouped; /* its bytes lie side by side along that axis too */
+  int panel_size;        /* the bytes of an element of a panel that can be packed */
+
   kt_work term_work, panel_work, result_work;    /* the last includes the store */
   double input_bytes, panel_bytes, result_bytes; /* read by the term; read and written after it */
-  int64_t row_stride;                            /* of the term's first input */
+  int64_t row_stride;                            /* of the term's first input, in elements */
+  int input_size;                                /* the bytes of one of those */
 } kt_axis_mapping;
 
 const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest);

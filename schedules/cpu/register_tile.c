@@ -14,7 +14,7 @@ void kt_begin_tile(kt_register_tile *tile, const kt_expr *identity) {
   kt_arena *arena = kt_pool_arena(b->pool);
   int count = tile->rows * tile->vectors;
   tile->totals = KT_NEW(arena, const kt_expr *, count);
-  for (int i = 0; i < count; i++) tile->totals[i] = kt_local(b, identity, true);
+  for (int i = 0; i < count; i++) tile->totals[i] = kt_new_total(b, tile->accumulator, identity);
   tile->sum = KT_NEW(arena, kt_sum, 1);
   *tile->sum = (kt_sum){.b = b,
                         .plan = tile->summation,
@@ -41,7 +41,8 @@ const kt_expr *kt_total_at(const kt_register_tile *tile, kt_tile_cell cell) {
 
 /* What the kernel itself writes would be read again after every assignment. */
 static const kt_expr *held(kt_builder *b, const kt_expr *operand) {
-  return operand->flags & KT_CHANGES ? kt_local(b, operand, true) : operand;
+  return operand->flags & KT_CHANGES ? kt_bounded_local(b, operand, operand->least, operand->most)
+                                     : operand;
 }
 
 static void multiply_step(const kt_register_tile *tile, const kt_tile_operands *operands,
@@ -62,7 +63,7 @@ void kt_multiply_tile(kt_register_tile *tile, const kt_tile_operands *operands, 
                       int unroll) {
   kt_builder *b = tile->b;
   const kt_expr *round;
-  kt_begin_tile(tile, kt_float(b->pool, 0));
+  kt_begin_tile(tile, kt_zero(b->pool, tile->accumulator));
   kt_sum_block block = kt_for_blocks(tile->sum, 0, steps / unroll);
   KT_WITHIN(b, round = kt_for_span(b, block.rounds)) {
     if (operands->prefetch) operands->prefetch(operands->context, kt_scale(b->pool, round, unroll));

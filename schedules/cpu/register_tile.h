@@ -19,6 +19,7 @@ enum { KT_MOST_TILE = 32 };
 typedef struct kt_register_tile {
   kt_builder *b;
   const kt_instruction *instruction;
+  kt_dtype accumulator;
   int rows, vectors;
   kt_summation summation;
   int spill; /* if the sum is cut into blocks: a scratch buffer with room for the totals */

@@ -47,10 +47,12 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
   kt_tile tile = {.b = b,
                   .tiling = t,
                   .registers = {.b = b,
-                                .instruction = t->instruction,
+                                .instruction = &t->instruction,
+                                .accumulator = nest->accumulator,
                                 .summation = plan_chunk(t, t->chunks - 1)},
                   .partial_sums = nest->output,
-                  .compensation = -1};
+                  .compensation = -1,
+                  .widened_input = -1};
   const kt_buffer output = b->routine->buffers.items[nest->output];
   if (t->chunks > 1 && output.dtype != nest->accumulator) {
     tile.partial_sums = add_buffer(b, KT_TEMPORARY, nest->accumulator, output.elements);
@@ -58,6 +60,12 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
   if (tile.registers.summation.is_compensated && t->chunks > KT_MOST_LATER_ADDITIONS) {
     tile.compensation = add_buffer(b, KT_TEMPORARY, nest->accumulator, output.elements);
     tile.registers.summation = plan_chunk(t, KT_COMPENSATED_ADDITIONS);
+  }
+  if (t->knobs[KT_KNOB_WIDEN_INPUT]) {
+    kt_dtype wide = t->instruction.input ? t->instruction.input : nest->accumulator;
+    int source = (int)t->mapping->bare_term->number;
+    tile.widened_input =
+        add_buffer(b, KT_TEMPORARY, wide, b->routine->buffers.items[source].elements);
   }
   tile.scratch = kt_prepare_panel(b, t);
   if (t->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE || tile.registers.summation.loop >= 0) {
@@ -72,7 +80,7 @@ static void add_partial_sum(const kt_tile *tile, int i) {
   const kt_expr *position = kt_tile_position(tile, i), *total = tile->registers.totals[i];
   const kt_expr *earlier = kt_read(b, tile->partial_sums, position, NULL);
   if (tile->compensation < 0) {
-    kt_assign(b, total, kt_add(b->pool, total, earlier));
+    kt_assign(b, total, kt_reduce_into(b->pool, KT_REDUCE_SUM, total, earlier));
     return;
   }
   kt_assign(b, total, kt_add(b->pool, total, kt_read(b, tile->compensation, position, NULL)));

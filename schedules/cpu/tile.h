@@ -11,6 +11,7 @@ typedef struct kt_tile {
   int scratch;                /* the buffer of KT_PACK_SCRATCH */
   int partial_sums; /* that in which totals wait between chunks: the output, if it has their type */
   int compensation; /* that of what rounding drops between chunks, if they are that many; or -1 */
+  int widened_input; /* that of KT_KNOB_WIDEN_INPUT, or -1 */
 
   kt_point point; /* the batch, the line, and the reduction axes so far */
   const kt_expr *batch, *chunk;

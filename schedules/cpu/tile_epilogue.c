@@ -55,8 +55,8 @@ static void store_spilled_rows(kt_tile part, const kt_expr *first, int rows) {
   part.first_row = kt_add(b->pool, part.first_row, first);
   part.rows = rows, part.registers.totals = totals;
   for (int i = 0; i < rows * part.registers.vectors; i++) {
-    totals[i] =
-        kt_local(b, kt_read(b, part.registers.spill, spill_index(&part, first, i), NULL), true);
+    totals[i] = kt_new_total(b, part.registers.accumulator,
+                             kt_read(b, part.registers.spill, spill_index(&part, first, i), NULL));
   }
   store_results(&part);
 }

@@ -13,7 +13,8 @@ const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const 
   kt_pool *pool = tile->b->pool;
   int64_t extent = tile->tiling->extents[axis];
   bool is_chunked = axis == tile->tiling->mapping->chunked;
-  tile->point.at[axis] = is_chunked ? kt_step(pool, tile->chunk, extent, offset) : offset;
+  const kt_expr *at = is_chunked ? kt_step(pool, tile->chunk, extent, offset) : offset;
+  tile->point.at[axis] = kt_scale(pool, at, kt_group_along(tile->tiling, axis));
   return kt_step(pool, step, extent, offset);
 }
 
@@ -26,6 +27,13 @@ static const kt_expr *varying_guard(const kt_tile *tile, const kt_point *point) 
   return all;
 }
 
+static const kt_expr *input_operand(const kt_tile *tile, const kt_expr *input) {
+  if (tile->widened_input >= 0 && input->op == KT_READ) {
+    input = kt_read(tile->b, tile->widened_input, input->operands[0], input->operands[1]);
+  }
+  return kt_read_operand(tile->b->pool, tile->registers.instruction, input);
+}
+
 static void add_term(const kt_tile *tile, kt_tile_cell cell, const kt_expr *weight) {
   kt_builder *b = tile->b;
   const kt_axis_mapping *mapping = tile->tiling->mapping;
@@ -34,9 +42,9 @@ static void add_term(const kt_tile *tile, kt_tile_cell cell, const kt_expr *weig
   if (kt_is(wanted, false)) return;
   const kt_expr *input =
       kt_at_point(b, kt_is(wanted, true) ? mapping->bare_term : mapping->checked_term, &point);
-  const kt_expr *next = weight
-                            ? kt_multiply_add(b, tile->registers.instruction, input, weight, total)
-                            : kt_accumulate(b->pool, mapping->nest, total, input);
+  const kt_expr *next = weight ? kt_multiply_add(b, tile->registers.instruction,
+                                                 input_operand(tile, input), weight, total)
+                               : kt_reduce_into(b->pool, mapping->nest->reducer, total, input);
   kt_assign(b, total, kt_select(b->pool, wanted, next, total));
 }
 

@@ -16,14 +16,40 @@ const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
     [KT_KNOB_UNROLL] = {"unroll", .absent = 1},
     [KT_KNOB_PREFETCH_OUTPUT] = {"prefetch_output"},
     [KT_KNOB_EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
+    [KT_KNOB_INSTRUCTION] = {"instruction", kt_instruction_names, .is_added = true},
     [KT_KNOB_DEPTH] = {"depth"},
     [KT_KNOB_PACKING] = {"packing",
                          (const char *const[]){"panels", "vectors", "scratch", "none", NULL}},
     [KT_KNOB_PREFETCH] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
+    [KT_KNOB_WIDEN_INPUT] = {"widen_input", .is_added = true},
 };
 
 int64_t kt_balanced(int64_t total, int64_t size) {
   return kt_ceil_quotient(total, kt_ceil_quotient(total, size));
+}
+
+int kt_group_along(const kt_tiling *t, int axis) {
+  return axis == t->mapping->grouped ? t->instruction.k : 1;
+}
+
+int kt_panel_lane_bytes(const kt_tiling *t) {
+  return t->mapping->can_pack ? t->instruction.k * t->mapping->panel_size : 4;
+}
+
+static bool can_widen(const kt_axis_mapping *mapping, const kt_instruction *instruction) {
+  if (!mapping->is_contraction || mapping->bare_term->op != KT_READ) return false;
+  if (mapping->factors.sum == KT_FLOAT32) return mapping->input_size < (int)sizeof(float);
+  return instruction->k > 1 && mapping->factors.input_bits < kt_traits_of(instruction->input)->bits;
+}
+
+static void legalize_instruction(kt_tiling *t) {
+  const kt_axis_mapping *mapping = t->mapping;
+  const kt_target *target = mapping->nest->problem.target;
+  int *row = &t->knobs[KT_KNOB_INSTRUCTION], *widens = &t->knobs[KT_KNOB_WIDEN_INPUT];
+  while (!kt_legalize_instruction(target, &mapping->factors, *row, &t->instruction)) {
+    *row = kt_fastest_instruction(target, &mapping->factors);
+  }
+  *widens = *widens && can_widen(mapping, &t->instruction);
 }
 
 static bool legalize_tile(kt_tiling *t) {
@@ -41,7 +67,7 @@ static bool legalize_tile(kt_tiling *t) {
   t->column_tiles = kt_ceil_quotient(vectors, knobs[KT_KNOB_VECTORS]);
   t->line_tiles = kt_ceil_quotient(mapping->rows, knobs[KT_KNOB_ROWS]);
   t->row_tiles = t->line_tiles * mapping->lines.points;
-  return kt_tile_fits(target, t->instruction, knobs[KT_KNOB_ROWS], knobs[KT_KNOB_VECTORS]);
+  return kt_tile_fits(target, &t->instruction, knobs[KT_KNOB_ROWS], knobs[KT_KNOB_VECTORS]);
 }
 
 int64_t kt_legalize_block(int *block, int64_t tiles, int tile_size, int64_t parts) {
@@ -78,17 +104,20 @@ static void legalize_reduction(kt_tiling *t) {
   const kt_axis_mapping *mapping = t->mapping;
   const kt_nest *nest = mapping->nest;
   int *knobs = t->knobs, last = nest->axis_count - 1;
-  for (int axis = nest->spatial_count; axis <= last; axis++) t->extents[axis] = nest->extents[axis];
+  for (int axis = nest->spatial_count; axis <= last; axis++) {
+    t->extents[axis] = nest->extents[axis] / kt_group_along(t, axis);
+  }
   t->chunks = 1;
   if (mapping->chunked >= 0 && knobs[KT_KNOB_DEPTH]) {
-    int64_t extent = nest->extents[mapping->chunked];
-    t->extents[mapping->chunked] =
-        kt_divisor_up_to(extent, knobs[KT_KNOB_DEPTH] / mapping->chunk_unit);
-    t->chunks = extent / t->extents[mapping->chunked];
+    int64_t *extent = &t->extents[mapping->chunked], whole = *extent;
+    int64_t unit = mapping->chunk_unit * kt_group_along(t, mapping->chunked);
+    *extent = kt_divisor_up_to(whole, knobs[KT_KNOB_DEPTH] / unit);
+    t->chunks = whole / *extent;
+    knobs[KT_KNOB_DEPTH] = (int)(*extent * unit);
   }
-  knobs[KT_KNOB_DEPTH] =
-      t->chunks == 1 ? 0 : (int)(t->extents[mapping->chunked] * mapping->chunk_unit);
-  t->steps = kt_nest_points(nest, nest->spatial_count, nest->axis_count) / t->chunks;
+  if (t->chunks == 1) knobs[KT_KNOB_DEPTH] = 0;
+  t->steps =
+      kt_nest_points(nest, nest->spatial_count, nest->axis_count) / t->chunks / t->instruction.k;
 
   int weight = mapping->bare_term && (mapping->bare_term->flags & KT_IS_COSTLY) ? 16 : 1;
   int most = MOST_UNROLLED_OPERATIONS / (knobs[KT_KNOB_ROWS] * knobs[KT_KNOB_VECTORS] * weight);
@@ -120,15 +149,15 @@ int kt_epilogue_rows(const kt_tiling *t) {
 
 bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, kt_tiling *t) {
   t->mapping = mapping;
-  t->instruction = &kt_instructions[KT_PLAIN_MULTIPLY_ADD];
   memset(t->knobs, 0, sizeof t->knobs);
   memcpy(t->knobs, values, (size_t)count * sizeof *values);
+  legalize_instruction(t);
   if (!legalize_tile(t)) return false;
   legalize_blocks(t);
   legalize_reduction(t);
   legalize_panel(t);
   t->knobs[KT_KNOB_PREFETCH_OUTPUT] = t->knobs[KT_KNOB_PREFETCH_OUTPUT] > 0;
-  bool can_loop = mapping->nest->reducer && mapping->nest->total->type == KT_FLOAT32 &&
+  bool can_loop = mapping->nest->reducer && kt_dtype_size(mapping->nest->accumulator) == 4 &&
                   t->knobs[KT_KNOB_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
   if (!can_loop) t->knobs[KT_KNOB_EPILOGUE] = KT_UNROLLED_EPILOGUE;
   memcpy(values, t->knobs, (size_t)count * sizeof *values);
@@ -196,5 +225,11 @@ void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values 
   }
   offer_range(&choices[KT_KNOB_PREFETCH_OUTPUT], 0, 1);
   offer_range(&choices[KT_KNOB_EPILOGUE], KT_UNROLLED_EPILOGUE, KT_LOOPED_EPILOGUE);
-  if (count > KT_WINDOW_KNOBS) offer_contractions(mapping, choices);
+  int fastest = kt_fastest_instruction(target, &mapping->factors);
+  kt_offer(&choices[KT_KNOB_INSTRUCTION], fastest);
+  if (count == KT_WINDOW_KNOBS) return;
+  kt_instruction instruction;
+  kt_legalize_instruction(target, &mapping->factors, fastest, &instruction);
+  offer_range(&choices[KT_KNOB_WIDEN_INPUT], 0, can_widen(mapping, &instruction));
+  offer_contractions(mapping, choices);
 }

@@ -30,11 +30,13 @@ enum {
   KT_KNOB_UNROLL,        /* of the innermost reduction loop */
   KT_KNOB_PREFETCH_OUTPUT,
   KT_KNOB_EPILOGUE,
+  KT_KNOB_INSTRUCTION,
   KT_WINDOW_KNOBS,
 
   KT_KNOB_DEPTH = KT_WINDOW_KNOBS, /* of a chunk, not counting the window; 0: all */
   KT_KNOB_PACKING,
   KT_KNOB_PREFETCH,
+  KT_KNOB_WIDEN_INPUT, /* a kernel of its own first widens the input to the instruction's type */
   KT_TILING_KNOBS,
 };
 extern const kt_knob kt_tiling_knobs[KT_TILING_KNOBS];
@@ -46,8 +48,8 @@ enum {
 };
 enum { KT_SPLIT_ROWS, KT_SPLIT_COLUMNS, KT_SPLIT_NONE };
 enum {
-  KT_PACK_PANELS,  /* at compile time: [batch][column tile][chunk][step][a tile's columns] */
-  KT_PACK_VECTORS, /* at compile time: [batch][vector][chunk][step][lanes] */
+  KT_PACK_PANELS,  /* at compile time: [batch][column tile][chunk][step][a tile's columns][k] */
+  KT_PACK_VECTORS, /* at compile time: [batch][vector][chunk][step][lanes][k] */
   KT_PACK_SCRATCH, /* at run time, each panel before its first row tile: [step][a tile's columns] */
   KT_PACK_NOTHING,
 };
@@ -61,13 +63,13 @@ typedef struct kt_tiling {
   const kt_axis_mapping *mapping;
   int knobs[KT_TILING_KNOBS];
 
-  const kt_instruction *instruction;
+  kt_instruction instruction;
   int width;          /* of a tile, in elements */
   int64_t line_tiles; /* in a line */
   int64_t row_tiles, column_tiles;
   int64_t row_blocks, column_blocks;
-  int64_t chunks, steps;         /* a step is one point of the reduction; `steps` are a chunk's */
-  int64_t extents[KT_MOST_AXES]; /* of each reduction axis within a chunk */
+  int64_t chunks, steps;         /* a step is `k` points of the reduction; `steps` are a chunk's */
+  int64_t extents[KT_MOST_AXES]; /* of each reduction axis within a chunk, in steps */
 } kt_tiling;
 
 /* Legalises the first `count` knobs, in place, and works out the rest. False if the tile is too
@@ -79,6 +81,12 @@ kt_tiling kt_tiling_of(const kt_axis_mapping *mapping, const int *values, int co
 
 /* Fills the choices of the first `count` knobs. */
 void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values *choices);
+
+/* The points of reduction axis `axis` that one step takes. */
+int kt_group_along(const kt_tiling *tiling, int axis);
+
+/* The bytes that a step reads of the panel for each lane. */
+int kt_panel_lane_bytes(const kt_tiling *tiling);
 
 /* The rows that one round of a looped epilogue takes. */
 int kt_epilogue_rows(const kt_tiling *tiling);

@@ -21,9 +21,10 @@
 #define MOST_EPILOGUE_REGISTERS 12
 #define SHORT_EPILOGUE_CYCLES 1.5 /* up to which it needs no registers to speak of */
 #define SPILL_SLOWDOWN 0.05
-#define PREFETCHED_OUTPUT_SHARE 0.8 /* of the output's traffic, which prefetching leaves showing   \
-                                     */
-#define STRIDED_SLOWDOWN 0.5        /* of traffic in narrow strips, when they are far apart */
+#define PREFETCHED_OUTPUT_SHARE                                                                    \
+  0.8                        /* of the output's traffic, which prefetching leaves showing          \
+                              */
+#define STRIDED_SLOWDOWN 0.5 /* of traffic in narrow strips, when they are far apart */
 #define LEAST_SPREAD 0.1
 #define UNHIDDEN_TRAFFIC 0.4 /* as KT_UNHIDDEN_SHARE; activations come in bursts */
 #define BLOCK_START_CYCLES 20
@@ -46,21 +47,34 @@ static footprint footprint_of(const kt_tiling *t) {
   const kt_axis_mapping *mapping = t->mapping;
   footprint f = {.rows = (double)t->row_tiles / (double)t->row_blocks,
                  .columns = (double)t->column_tiles / (double)t->column_blocks};
+  kt_dtype output = kt_workload_output(mapping->nest->problem.workload)->dtype;
   double share = (double)(t->row_tiles * t->chunks * mapping->batches.points);
   if (!mapping->is_contraction) share *= (double)t->column_tiles;
-  f.panel = mapping->panel ? 4.0 * (double)t->steps * t->width : 0;
-  f.tile_input = mapping->input_bytes / share;
+  f.panel = mapping->panel ? (double)t->steps * t->width * kt_panel_lane_bytes(t) : 0;
+  f.tile_input = mapping->input_bytes * (t->knobs[KT_KNOB_WIDEN_INPUT] ? 2 : 1) / share;
   f.block_input = f.tile_input * f.rows;
-  f.tile_output = 4.0 * t->knobs[KT_KNOB_ROWS] * t->width;
+  f.tile_output = (double)t->knobs[KT_KNOB_ROWS] * t->width *
+                  (t->chunks == 1 && kt_is_narrow(output) ? (double)kt_dtype_size(output) : 4);
   return f;
 }
 
 /* Rows a multiple of 4 KiB apart compete for one set of the first cache. */
 static double conflict_factor(const kt_tiling *t, double rows) {
-  int64_t stride = t->mapping->row_stride;
-  double sets = stride == 0 || stride % 256 ? 64 : stride % 512 ? 4 : stride % 1024 ? 2 : 1;
+  int64_t stride = t->mapping->row_stride * kt_lesser(t->mapping->input_size, 4);
+  double sets = stride == 0 || stride % 1024 ? 64 : stride % 2048 ? 4 : stride % 4096 ? 2 : 1;
   double ways = (double)target_of(t)->device.caches[0] / 4096;
   return 1 + CONFLICT_SLOWDOWN * larger(0, rows / sets - (ways - WAYS_FOR_OTHERS));
+}
+
+/* A shuffle for each operand that fills less of a lane in memory than in a register. There are more
+ * ports for those than for products, so half of the time shows. */
+static double widening_cycles(const kt_tiling *t, double inputs, double weights) {
+  const kt_axis_mapping *mapping = t->mapping;
+  int input_bytes = mapping->input_size * t->instruction.k;
+  bool widens_inputs = input_bytes && input_bytes < 4 && !t->knobs[KT_KNOB_WIDEN_INPUT];
+  double shuffles = widens_inputs * inputs * (mapping->is_contraction ? 2 : 1) +
+                    (kt_panel_lane_bytes(t) < 4) * weights;
+  return mapping->panel ? shuffles * KT_PORT_CYCLES / 2 : 0;
 }
 
 static double step_cycles(const kt_tiling *t, const footprint *f, double rows, double vectors) {
@@ -71,8 +85,8 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   bool slides = mapping->slides && unroll > 1;
   double loads = mapping->term_work.loads *
                  (slides ? vectors * (rows * SLIDING_RELOADS + unroll) / unroll : terms);
-  double arithmetic = totals * (mapping->panel && !target->has_fma ? 2 : 1) * KT_PORT_CYCLES +
-                      terms * mapping->term_work.arithmetic;
+  double arithmetic = totals * t->instruction.cycles + terms * mapping->term_work.arithmetic;
+  arithmetic += widening_cycles(t, slides ? vectors * (rows + unroll) / unroll : terms, vectors);
   if (t->knobs[KT_KNOB_PACKING] == KT_PACK_NOTHING) {
     loads += vectors * mapping->panel_work.loads * UNPACKED_SLOWDOWN;
     arithmetic += vectors * mapping->panel_work.arithmetic;
@@ -93,8 +107,9 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   bool keeps_panel = t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER;
   double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
   double missed = kt_miss_rate(resident, target->device.caches[0]);
-  double bytes =
-      mapping->panel ? 4 * vectors * t->knobs[KT_KNOB_LANES] * larger(missed, 1 / f->rows) : 0;
+  double bytes = mapping->panel ? kt_panel_lane_bytes(t) * vectors * t->knobs[KT_KNOB_LANES] *
+                                      larger(missed, 1 / f->rows)
+                                : 0;
   double shared = keeps_panel || !mapping->is_contraction ? 1 : f->columns;
   bytes += 2 * f->tile_input / (double)t->steps / shared;
   return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
@@ -136,7 +151,11 @@ static double arithmetic_cycles(const kt_tiling *t, const footprint *f) {
     double copies = (double)(all * t->steps * t->chunks * t->row_blocks);
     cycles += copies * (mapping->panel_work.loads + mapping->panel_work.arithmetic + COPY_CYCLES);
   }
-  return cycles * (double)mapping->batches.points;
+  cycles *= (double)mapping->batches.points;
+  if (t->knobs[KT_KNOB_WIDEN_INPUT]) {
+    cycles += KT_BARRIER_CYCLES + COPY_CYCLES * mapping->input_bytes / target_of(t)->lanes;
+  }
+  return cycles;
 }
 
 /* What the busiest thread has of all the work, of the row tiles, and of the column tiles. */

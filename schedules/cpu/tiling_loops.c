@@ -155,8 +155,34 @@ static task_tiles begin_task(kt_tile *tile) {
   return own;
 }
 
+/* A kernel that copies a buffer into one of a wider type. */
+static void widen(kt_builder *b, const kt_problem *problem, int from, int to) {
+  enum { UNROLL = 4, TASK_ROUNDS = 128 };
+  int lanes = problem->target->lanes;
+  int64_t elements = b->routine->buffers.items[from].elements, width = (int64_t)UNROLL * lanes;
+  int64_t rounds = elements / width, tasks = kt_greater(rounds / TASK_ROUNDS, 1);
+  const kt_expr *round, *task = kt_begin_kernel(b, tasks, 0, lanes)->task;
+  kt_span own = kt_block_of(b->pool, task, tasks, rounds);
+  KT_WITHIN(b, round = kt_for(b, own.begin, own.end)) {
+    for (int64_t first = 0; first < width; first += lanes) {
+      const kt_expr *at =
+          kt_step(b->pool, round, width, kt_offset(b->pool, kt_lane(b, lanes), first));
+      kt_store(b, to, at, kt_read(b, from, at, NULL));
+    }
+  }
+  KT_WITHIN(b, kt_if(b, kt_binary(b->pool, KT_EQUAL, task, kt_int(b->pool, tasks - 1)))) {
+    for (int64_t first = rounds * width; first < elements; first += lanes) {
+      const kt_expr *at = kt_offset(b->pool, kt_lane(b, kt_lesser(lanes, elements - first)), first);
+      kt_store(b, to, at, kt_read(b, from, at, NULL));
+    }
+  }
+}
+
 void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
   kt_tile tile = kt_prepare_tile(b, t);
+  if (tile.widened_input >= 0) {
+    widen(b, &t->mapping->nest->problem, (int)t->mapping->bare_term->number, tile.widened_input);
+  }
   task_tiles own = begin_task(&tile);
   if (t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER) {
     for (tile_loop columns = {0}; next_column_tiles(&columns, &own, &tile);) {

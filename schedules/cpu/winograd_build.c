@@ -219,6 +219,7 @@ static void multiply_tile(product p, int rows) {
       kt_scale(pool, kt_step(pool, s->column_tile, plan->points, p.point), channels * plan->width);
   kt_register_tile tile = {.b = b,
                            .instruction = &kt_instructions[KT_PLAIN_MULTIPLY_ADD],
+                           .accumulator = KT_FLOAT32,
                            .rows = rows,
                            .vectors = plan->vectors,
                            .summation = s->summation,

@@ -66,7 +66,7 @@ const kt_expr *kt_fold_term(kt_builder *b, const kt_nest *nest, const kt_point *
                             const kt_expr *total) {
   const kt_expr *guard = kt_at_point(b, nest->guard, point);
   const kt_expr *term = kt_check_only_if(b->pool, kt_at_point(b, nest->term, point), guard);
-  return kt_select(b->pool, guard, kt_accumulate(b->pool, nest, total, term), total);
+  return kt_select(b->pool, guard, kt_reduce_into(b->pool, nest->reducer, total, term), total);
 }
 
 int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements) {

@@ -93,7 +93,24 @@ LLVMTypeRef kt_memory_type(const kt_emitter *e, kt_dtype dtype);
 LLVMValueRef kt_emit_widening(kt_emitter *e, kt_dtype dtype, LLVMValueRef element);
 LLVMValueRef kt_emit_narrowing(kt_emitter *e, kt_dtype dtype, LLVMValueRef x);
 
+/* The low 32 bits of an integer in each lane, worked out in no more than that. */
+LLVMValueRef kt_emit_low_words(kt_emitter *e, const kt_expr *x);
+
+/* One of the KT_DOT operations. */
+LLVMValueRef kt_emit_dot_product(kt_emitter *e, const kt_expr *x);
+
+/* Emits the stores from `first` on that requantise, if the target does those better together, and
+ * returns how many that was. */
+int kt_emit_requantizing_stores(kt_emitter *e, const kt_statement *first);
+
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read);
+
+/* A KT_QUAD or a KT_PAIR. */
+LLVMValueRef kt_emit_word(kt_emitter *e, const kt_expr *word);
+
+/* Stores `elements`, which have the buffer's type, where `store` says. If it is a whole vector,
+ * they may be several, which lie end to end. */
+void kt_store_elements(kt_emitter *e, const kt_statement *store, LLVMValueRef elements);
 void kt_emit_store(kt_emitter *e, const kt_statement *store);
 void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch);
 

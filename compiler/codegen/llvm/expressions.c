@@ -47,6 +47,25 @@ static LLVMValueRef emit_sum(kt_emitter *e, const kt_expr *x) {
   return add_terms(e, x, KT_VARIES, kt_emit_conversion(e, total, kt_type_of(e, x)));
 }
 
+LLVMValueRef kt_emit_low_words(kt_emitter *e, const kt_expr *x) {
+  LLVMTypeRef type = LLVMVectorType(e->int32, e->lanes);
+  bool is_wide = (x->flags & KT_VARIES) && kt_type_of(e, x) != type;
+  if (is_wide && x->op == KT_MUL) {
+    return LLVMBuildMul(e->builder, kt_emit_low_words(e, x->operands[0]),
+                        kt_emit_low_words(e, x->operands[1]), "");
+  }
+  if (!is_wide || x->op != KT_SUM) return kt_emit_as(e, x, type);
+  LLVMValueRef total = add_terms(e, x, 0, kt_integer_constant(e->int64, x->number));
+  total = kt_emit_conversion(e, total, type);
+  for (int i = 0; i < x->count; i++) {
+    if (!(x->operands[i]->flags & KT_VARIES)) continue;
+    LLVMValueRef factor = kt_integer_constant(type, (int32_t)x->factors[i]);
+    LLVMValueRef term = LLVMBuildMul(e->builder, kt_emit_low_words(e, x->operands[i]), factor, "");
+    total = LLVMBuildAdd(e->builder, total, term, "");
+  }
+  return total;
+}
+
 static LLVMValueRef compare_to(kt_emitter *e, LLVMIntPredicate predicate, LLVMValueRef a,
                                int64_t b) {
   return LLVMBuildICmp(e->builder, predicate, a, kt_integer_constant(LLVMTypeOf(a), b), "");
@@ -182,8 +201,18 @@ static LLVMValueRef compute(kt_emitter *e, const kt_expr *x) {
     case KT_LOCAL: return LLVMBuildLoad2(e->builder, type, e->slots.items[x->id], "");
     case KT_SUM: return emit_sum(e, x);
     case KT_READ: return kt_emit_read(e, x);
-    default: return kt_emit_conversion(e, emit_operation(e, x), type);
+    case KT_QUAD:
+    case KT_PAIR: return kt_emit_conversion(e, kt_emit_word(e, x), type);
+    case KT_DOT_U8_I8:
+    case KT_DOT_I8:
+    case KT_DOT_U8:
+    case KT_DOT_I16: return kt_emit_dot_product(e, x);
+    case KT_WRAP32:
+      if (x->flags & KT_VARIES) return kt_emit_low_words(e, x->operands[0]);
+      break;
+    default: break;
   }
+  return kt_emit_conversion(e, emit_operation(e, x), type);
 }
 
 LLVMValueRef kt_emit(kt_emitter *e, const kt_expr *x) {

@@ -105,8 +105,10 @@ static void forget_changing(kt_emitter *e) {
 static void emit_block(kt_emitter *e, const kt_block *block) {
   for (const kt_statement *s = block->first; s;) {
     forget_changing(e);
-    for (int together = kt_interleave_stores(e, s); together > 0; together--, s = s->next) {
-      emit_statement(e, s);
+    for (int together = kt_interleave_stores(e, s); together > 0;) {
+      int done = kt_emit_requantizing_stores(e, s);
+      if (!done) emit_statement(e, s), done = 1;
+      for (; done > 0; done--, together--) s = s->next;
     }
   }
 }

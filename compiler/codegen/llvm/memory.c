@@ -191,26 +191,62 @@ LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read) {
                             kt_type_of(e, read));
 }
 
-void kt_emit_store(kt_emitter *e, const kt_statement *store) {
+/* The elements as one integer for each lane. */
+static LLVMValueRef load_groups(kt_emitter *e, const kt_expr *read, int count) {
+  const kt_expr *wanted = read->operands[1];
+  access a = access_of(e, (int)read->number, read->operands[0]), groups = a;
+  groups.element = LLVMIntTypeInContext(e->context, 8 * a.alignment * (unsigned)count);
+  if (!(read->flags & KT_VARIES)) {
+    return load(e, &a, groups.element, address_if(e, wanted, address_of_first(e, &a)));
+  }
+  if (!(wanted->flags & KT_VARIES) && a.walk.is_regular && a.walk.stride == count) {
+    return load_run(e, &groups, address_if(e, wanted, address_of_first(e, &a)), a.walk.active);
+  }
+  LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
+  mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
+  return load_masked(e, &groups, addresses_of_all(e, &a), mask);
+}
+
+LLVMValueRef kt_emit_word(kt_emitter *e, const kt_expr *word) {
+  const kt_expr *read = word->operands[0];
+  const kt_dtype_traits *traits = kt_traits_of(e->routine->buffers.items[read->number].dtype);
+  int count = word->op == KT_QUAD ? 4 : 2;
+  LLVMValueRef groups = load_groups(e, read, count);
+  if (traits->bits * count == 32) return groups;
+  unsigned parts = 2 * (read->flags & KT_VARIES ? e->lanes : 1);
+  LLVMValueRef bytes = LLVMBuildBitCast(e->builder, groups, LLVMVectorType(e->byte, parts), "");
+  LLVMValueRef halves = LLVMBuildIntCast2(e->builder, bytes,
+                                          LLVMVectorType(LLVMInt16TypeInContext(e->context), parts),
+                                          traits->kind == KT_SIGNED_KIND, "");
+  return LLVMBuildBitCast(e->builder, halves, kt_shaped_like(e->int32, LLVMTypeOf(groups)), "");
+}
+
+void kt_store_elements(kt_emitter *e, const kt_statement *store, LLVMValueRef elements) {
   access a = access_of(e, store->buffer, store->index);
+  bool is_run = !(store->index->flags & KT_VARIES) || (a.walk.is_regular && a.walk.stride == 1);
+  LLVMValueRef address = is_run ? address_of_first(e, &a) : addresses_of_all(e, &a);
+  if (is_run && (is_whole(e, &a) || prefers_short_vector(e, &a))) {
+    if (!is_whole(e, &a)) elements = resized(e, elements, (unsigned)a.walk.active);
+    LLVMSetAlignment(LLVMBuildStore(e->builder, elements, address), a.alignment);
+    return;
+  }
+  call_masked(e, &a, is_run ? "llvm.masked.store" : "llvm.masked.scatter", elements, address,
+              kt_lane_mask(e, a.walk.active));
+}
+
+void kt_emit_store(kt_emitter *e, const kt_statement *store) {
+  kt_dtype dtype = e->routine->buffers.items[store->buffer].dtype;
   bool is_scalar = !(store->index->flags & KT_VARIES);
-  bool rounds_twice = a.dtype == KT_FLOAT16 && store->value->op == KT_TO_FLOAT16;
+  bool rounds_twice = dtype == KT_FLOAT16 && store->value->op == KT_TO_FLOAT16;
   LLVMValueRef value = kt_emit(e, rounds_twice ? store->value->operands[0] : store->value);
   if (is_scalar && (store->value->flags & KT_VARIES)) {
     value = LLVMBuildExtractElement(e->builder, value, LLVMConstNull(e->int32), "");
   }
-  value = kt_emit_narrowing(e, a.dtype, value);
-  value = kt_emit_conversion(e, value, is_scalar ? a.element : LLVMVectorType(a.element, e->lanes));
-
-  bool is_run = is_scalar || (a.walk.is_regular && a.walk.stride == 1);
-  LLVMValueRef address = is_run ? address_of_first(e, &a) : addresses_of_all(e, &a);
-  if (is_run && (is_whole(e, &a) || prefers_short_vector(e, &a))) {
-    if (!is_whole(e, &a)) value = resized(e, value, (unsigned)a.walk.active);
-    LLVMSetAlignment(LLVMBuildStore(e->builder, value, address), a.alignment);
-    return;
-  }
-  call_masked(e, &a, is_run ? "llvm.masked.store" : "llvm.masked.scatter", value, address,
-              kt_lane_mask(e, a.walk.active));
+  LLVMTypeRef element = kt_memory_type(e, dtype);
+  value = kt_emit_narrowing(e, dtype, value);
+  kt_store_elements(
+      e, store,
+      kt_emit_conversion(e, value, is_scalar ? element : LLVMVectorType(element, e->lanes)));
 }
 
 void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch) {

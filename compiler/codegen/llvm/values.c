@@ -17,7 +17,7 @@ LLVMTypeRef kt_shaped_like(LLVMTypeRef element, LLVMTypeRef model) {
 
 LLVMTypeRef kt_type_of(const kt_emitter *e, const kt_expr *x) {
   bool varies = x->flags & KT_VARIES;
-  bool is_narrow = varies && x->least > INT32_MIN && x->most < INT32_MAX;
+  bool is_narrow = varies && x->least >= INT32_MIN && x->most <= INT32_MAX;
   LLVMTypeRef element = x->type == KT_FLOAT32 ? e->real
                         : x->type == KT_BOOL  ? e->bit
                         : is_narrow           ? e->int32
