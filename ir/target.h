@@ -17,7 +17,7 @@
 typedef struct kt_target {
   kt_device_facts device; /* unknown caches and limits hold typical values; unknown cores, 0 */
 
-  /* CPU */
+  /* CPU. These follow from the level alone, whatever more features there are. */
   const kt_cpu_level *level;
   const char *triple, *llvm_cpu;
   int lanes;     /* float32 elements in the widest vector */

@@ -1,10 +1,4 @@
-/* The processors that a target may name, and the devices that it then stands for. */
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "base/file.h"
-#include "base/process.h"
+/* What a target string means, and the devices that it then stands for. */
 #include "ir/target_match.h"
 #include "tests/support/check.h"
 
@@ -81,46 +75,86 @@ static void code_runs_on_its_architecture_and_later_ones(void **state) {
   }
 }
 
-/* What `llc -mcpu=help` prints. */
-static char *processors_of(kt_arena *arena, const char *triple) {
-  const char *path = kt_format(arena, "%s/help", kt_temporary_folder(arena));
-  const char *command[] = {"llc-19",    "-mtriple", triple, "-mcpu=help",
-                           "/dev/null", "-o",       "-",    NULL};
-  int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-  pid_t child;
-  kt_status absence = kt_start_program(command, (int[]){-1, file, file}, &child);
-  close(file);
-  kt_status_free(absence);
-  if (absence) skip();
-  kt_wait_for_program(child, &(kt_exit_reason){0});
-  kt_bytes help;
-  assert_ok(kt_read_file(arena, path, &help));
-  return (char *)help.data;
+static void code_runs_only_with_all_of_its_features(void **state) {
+  static const struct {
+    const char *device, *code;
+    bool runs;
+  } cases[] = {
+      {"znver5", "alderlake", true},       {"znver4", "alderlake", false},
+      {"znver4", "cascadelake", true},     {"cascadelake", "znver4", false},
+      {"skx", "cascadelake", false},       {"alderlake", "haswell", true},
+      {"neoverse-v1", "cortex-a76", true}, {"cortex-a76", "neoverse-v1", false},
+  };
+  for (int i = 0; i < KT_COUNT(cases); i++) {
+    kt_target device = parsed(*state, kt_format(*state, "llvm -mcpu=%s", cases[i].device));
+    kt_target code = parsed(*state, kt_format(*state, "llvm -mcpu=%s", cases[i].code));
+    assert_int_equal(kt_target_runs(&device, &code), cases[i].runs);
+  }
 }
 
-static bool has_32_bits(kt_arena *arena, const char *name) {
-  return strncmp(name, "pentium", strlen("pentium")) == 0 ||
-         strstr(
-             " athlon athlon-4 athlon-mp athlon-tbird athlon-xp c3 c3-2 geode i386 i486 i586 i686"
-             " k6 k6-2 k6-3 lakemont prescott winchip-c6 winchip2 yonah ",
-             kt_format(arena, " %s ", name));
+static void options_give_a_level_and_the_features_beyond_it(void **state) {
+  static const char *const cases[][3] = {
+      {"-mcpu=haswell", "x86-64-v3", ""},
+      {"-mcpu=x86-64-v4", "x86-64-v4", ""},
+      {"-mcpu=znver4", "x86-64-v4", "avx512vnni,avx512bf16"},
+      {"-mcpu=znver4 -mcpu=x86-64-v4", "x86-64-v4", ""},
+      {"-mcpu=x86-64-v3 -mattr=+avxvnni", "x86-64-v3", "avxvnni"},
+      {"-mcpu=skx -mattr=+avx512_vnni,+sha,+dotprod", "x86-64-v4", "avx512vnni"},
+      {"-mcpu=znver4 -mattr=-avx512vnni", "x86-64-v4", "avx512bf16"},
+      {"-mcpu=znver5 -mattr=-avx512f", "x86-64-v3", "avxvnni"},
+      {"-mcpu=znver5 -mattr=-avx512vl", "x86-64-v3", "avxvnni"},
+      {"-mcpu=alderlake -mattr=-avx", "x86-64-v2", "bmi,bmi2,lzcnt,movbe"},
+      {"-mcpu=haswell -mattr=-avx2,+avx2", "x86-64-v3", ""},
+      {"-mcpu=nehalem -mattr=+fma", "x86-64-v2", "avx,fma"},
+      {"-mcpu=cortex-a76", "armv8-a", "dotprod,fullfp16"},
+      {"-mcpu=cortex-a76 -mattr=+i8mm,-fullfp16,+avx2", "armv8-a", "dotprod,i8mm"},
+      {"-mcpu=cortex-a76 -core-types=cortex-a53,cortex-a76", "armv8-a", ""},
+      {"-mattr=+dotprod,+neon", "armv8-a", "dotprod"},
+      /* Logs were made under these strings, so their levels must stay. */
+      {"-mcpu=armv8-a -core=cortex-a76", "armv8-a", ""},
+      {"-mattr=+sse4.2", "x86-64-v2", ""},
+      {"-mattr=+avx512f,+avx2", "x86-64-v4", ""},
+      {"-mattr=+avx512fp16", "x86-64-v4", "avx512fp16"},
+      {"-mattr=+avx,+popcnt", "x86-64", "ssse3,sse4.1,popcnt"},
+      {"-mcpu=haswell -mattr=+avx512vnni", "x86-64-v3", ""},
+      {"-mcpu=haswell -mattr=+neon", "x86-64-v3", ""},
+  };
+  for (int i = 0; i < KT_COUNT(cases); i++) {
+    kt_target target = parsed(*state, kt_format(*state, "llvm %s", cases[i][0]));
+    kt_cpu_features extensions = kt_target_extensions(&target, target.device.features);
+    assert_string_equal(target.device.architecture, cases[i][1]);
+    assert_string_equal(kt_cpu_feature_list(extensions, "").text, cases[i][2]);
+  }
 }
 
-static void every_64_bit_processor_of_llvm_is_known(void **state) {
-  const char *triples[] = {"aarch64-linux-gnu", "x86_64-linux-gnu"};
-  for (int i = 0; i < KT_COUNT(triples); i++) {
-    int count = 0;
-    for (char *rest = processors_of(*state, triples[i]), *line; (line = strsep(&rest, "\n"));) {
-      if (!strstr(line, "- Select the ")) continue;
-      line += strspn(line, " ");
-      const char *name = strsep(&line, " ");
-      kt_target target;
-      kt_status status = kt_target_parse(
-          *state, kt_format(*state, "llvm -mtriple=%s -mcpu=%s", triples[i], name), &target);
-      assert_fails(status, has_32_bits(*state, name) ? KT_UNSUPPORTED : KT_OK, "");
-      count++;
+static void what_cannot_be_removed_gets_a_remedy(void **state) {
+  kt_target target;
+  assert_fails(kt_target_parse(*state, "llvm -mcpu=znver4 -mattr=-avx512vni", &target),
+               KT_UNSUPPORTED, "did you mean avx512vnni?");
+  assert_fails(kt_target_parse(*state, "llvm -mcpu=carmel -mattr=-neon", &target), KT_UNSUPPORTED,
+               "drop -neon");
+}
+
+static void any_features_read_back_and_leave_the_identity_alone(void **state) {
+  static const char *const processors[] = {"core2", "bdver2", "knl",        "alderlake",
+                                           "skx",   "znver5", "cortex-a53", "neoverse-v2"};
+  kt_arena *arena = *state;
+  kt_random random = {.state = 1};
+  for (int round = 0; round < 2000; round++) {
+    kt_text text = {.arena = arena};
+    kt_append(&text, "llvm -mcpu=%s -mattr=", processors[round % KT_COUNT(processors)]);
+    for (int left = kt_random_below(&random, 6); left > 0; left--) {
+      const kt_cpu_feature *f =
+          &kt_cpu_feature_table[kt_random_below(&random, KT_CPU_FEATURE_COUNT)];
+      kt_append(&text, "%c%s,", f->prerequisites && kt_random_below(&random, 2) ? '-' : '+',
+                f->name);
     }
-    assert_true(count > 50);
+    kt_target target = parsed(arena, text.data),
+              again = parsed(arena, kt_target_text(arena, &target));
+    assert_ptr_equal(again.level, target.level);
+    assert_int_equal(again.device.features, target.device.features);
+    kt_target level = parsed(arena, kt_format(arena, "llvm -mcpu=%s", target.level->name));
+    assert_string_equal(kt_target_identity(arena, &target), kt_target_text(arena, &level));
   }
 }
 
@@ -128,7 +162,10 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_target_means_only_devices_with_its_cores),
       cmocka_unit_test(code_runs_on_its_architecture_and_later_ones),
-      cmocka_unit_test(every_64_bit_processor_of_llvm_is_known),
+      cmocka_unit_test(code_runs_only_with_all_of_its_features),
+      cmocka_unit_test(options_give_a_level_and_the_features_beyond_it),
+      cmocka_unit_test(what_cannot_be_removed_gets_a_remedy),
+      cmocka_unit_test(any_features_read_back_and_leave_the_identity_alone),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }

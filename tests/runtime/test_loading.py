@@ -53,6 +53,6 @@ def test_a_missing_feature_is_named_before_it_is_used(kerntune):
     old = ["--runner", runner("qemu-x86_64", "-cpu", "Nehalem", WORKER)]
     kerntune.compile("--target", "haswell")
     error = kerntune.error(*RUN, *old)
-    assert "lacks avx2" in error and '--target "llvm -mcpu=x86-64-v2"' in error
+    assert "lacks avx,avx2," in error and '--target "llvm -mcpu=x86-64-v2"' in error
     kerntune.compile("--target", "llvm -mcpu=x86-64-v2")
     kerntune.check_answer(*old)

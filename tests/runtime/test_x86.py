@@ -1,6 +1,7 @@
-"""An x86 CPU's level is what CPUID and the kernel say, whoever made it."""
+"""An x86 CPU's level and features are what CPUID and the kernel say, whoever made it."""
 
 import platform
+import re
 import shutil
 
 import pytest
@@ -30,6 +31,26 @@ def emulated(cpu):
 )
 def test_the_level_is_probed(kerntune, cpu, level):
     assert f"-mcpu={level} " in kerntune("devices", *emulated(cpu))["target"]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "name"),
+    [
+        ("Haswell", "haswell"),
+        ("Haswell,-xsave", "haswell -mattr=-avx"),
+        ("Haswell,-fma", "haswell -mattr=-fma"),
+        ("SandyBridge", "sandybridge"),
+        ("Penryn", "penryn"),
+    ],
+)
+def test_the_features_are_probed(kerntune, cpu, name):
+    named = kerntune("devices", "--target", f"llvm -mcpu={name}")
+    assert kerntune("devices", *emulated(cpu))["features"] == named["features"]
+
+
+def test_tuning_names_what_the_device_lacks_of_the_level(kerntune):
+    options = ["--target", "haswell", "--trials", 1, *emulated("Haswell,-bmi2")]
+    assert re.search(r"lacks \S*bmi2; tune on", kerntune.error("tune", "network.onnx", *options))
 
 
 def test_a_hygon_runs_the_code_of_its_level_and_refuses_the_next(kerntune):

@@ -24,8 +24,10 @@
  *             or not                                    TIME; then the outputs
  *
  * CHECK checks a candidate for the workload and PLAN lays out a whole model. Each makes a loaded
- * candidate, if it succeeds, and they are numbered as they come. Any change raises
- * KT_PROTOCOL_VERSION; the greeting, the frames and the start of HELLO never change. */
+ * candidate, if it succeeds, and they are numbered as they come. The facts end with the names of
+ * the CPU's features; a worker that leaves them out has just its level's. A tuner ignores what
+ * follows the fields that it knows in a reply. Any other change raises KT_PROTOCOL_VERSION; the
+ * greeting, the frames and the start of HELLO never change. */
 #ifndef KT_TUNER_WORKER_PROTOCOL_H
 #define KT_TUNER_WORKER_PROTOCOL_H
 
