@@ -17,6 +17,7 @@ from bench.suites import (
     large_workloads,
     pack,
     products,
+    quantised,
     scaling,
     search,
     versus_tvm,
@@ -38,6 +39,7 @@ class Suite(Protocol):
 SUITES: dict[str, Suite] = {
     "cpu": cpu,
     "products": products,
+    "quantised": quantised,
     "contention": contention,
     "large": large_workloads,
     "gpu": gpu,

@@ -28,5 +28,7 @@ include(gpu/devices.cmake)
 include(schedules/levels.cmake)
 include(runtime/allocations.cmake)
 
-# tests/install builds the examples against an installation. This lists them for clang-tidy.
-add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c)
+# tests/install, tests/compat and bench/ build these themselves. This lists them for clang-tidy.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c
+            compat/added_knob.c ../bench/support/peaks.c)
+target_link_libraries(examples PRIVATE OpenMP::OpenMP_C)

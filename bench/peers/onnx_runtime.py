@@ -11,11 +11,14 @@ class OnnxRuntime:
     name = "ONNX Runtime"
     version: str = onnxruntime.__version__
 
-    def __init__(self, model: Model, threads: int) -> None:
+    def __init__(self, model: Model, threads: int, optimised: bool = True) -> None:
         # The pool keeps its default of spinning between runs, which is its fastest setting.
         # `timing.alternate` waits for it to fall asleep before another engine's turn.
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        levels = onnxruntime.GraphOptimizationLevel
+        options.graph_optimization_level = (
+            levels.ORT_ENABLE_ALL if optimised else levels.ORT_DISABLE_ALL
+        )
         options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(
             str(model.path), options, providers=["CPUExecutionProvider"]

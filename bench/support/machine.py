@@ -33,9 +33,21 @@ def usable_cores() -> int:
     return min(len(cores), cgroup_quota() or len(cores))
 
 
-def describe() -> str:
+def cpu_info() -> dict[str, str]:
     pairs = (line.partition(":") for line in read_or_empty("/proc/cpuinfo").splitlines())
-    cpu = {key.strip(): value.strip() for key, _, value in pairs}
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def largest_cache_bytes() -> int:
+    """0 if the system does not say."""
+    files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    return 1024 * max(
+        (int(file.read_text().strip().removesuffix("K")) for file in files), default=0
+    )
+
+
+def describe() -> str:
+    cpu = cpu_info()
     flags = (cpu.get("flags") or cpu.get("Features", "")).split()
     vectors = [name for flag, name in VECTOR_EXTENSIONS.items() if flag in flags]
     name = cpu.get("model name", platform.machine())

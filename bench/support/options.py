@@ -1,6 +1,7 @@
 """Argument types that the suites share."""
 
 import argparse
+from collections.abc import Callable, Collection
 
 from bench.models.networks import NETWORKS
 from bench.support.machine import usable_cores
@@ -12,14 +13,21 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def network_list(text: str) -> list[str]:
-    names = list(dict.fromkeys(text.split(",")))
-    for name in names:
-        if name not in NETWORKS:
-            raise argparse.ArgumentTypeError(
-                f"no network '{name}'; choose from {', '.join(NETWORKS)}"
-            )
-    return names
+def name_list(noun: str, choices: Collection[str]) -> Callable[[str], list[str]]:
+    """Reads some of `choices`, between commas."""
+
+    def read(text: str) -> list[str]:
+        names = list(dict.fromkeys(text.split(",")))
+        for name in names:
+            if name not in choices:
+                message = f"no {noun} '{name}'; choose from {', '.join(choices)}"
+                raise argparse.ArgumentTypeError(message)
+        return names
+
+    return read
+
+
+network_list = name_list("network", NETWORKS)
 
 
 def thread_list(text: str) -> list[int]:
