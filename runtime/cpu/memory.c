@@ -16,15 +16,15 @@ static size_t mapped_size(size_t size) {
 kt_status kt_host_allocate(size_t size, kt_memory *memory) {
   *memory = (kt_memory){0};
   if (size > PTRDIFF_MAX / 2) return kt_out_of_memory();
-  size_t wanted = mapped_size(size), slack = wanted % HUGE_PAGE ? 0 : HUGE_PAGE;
+  size_t wanted = mapped_size(size), excess = wanted % HUGE_PAGE ? 0 : HUGE_PAGE;
   char *start =
-      mmap(NULL, wanted + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      mmap(NULL, wanted + excess, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return kt_fail_errno("cannot allocate %zu bytes", size);
-  if (slack) {
+  if (excess) {
     size_t before = (HUGE_PAGE - (uintptr_t)start % HUGE_PAGE) % HUGE_PAGE;
     if (before) munmap(start, before);
     start += before;
-    munmap(start + wanted, slack - before);
+    munmap(start + wanted, excess - before);
     madvise(start, wanted, MADV_HUGEPAGE);
   }
   *memory = (kt_memory){.handle = start, .size = size};

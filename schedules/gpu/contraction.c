@@ -239,7 +239,7 @@ static void approach_limits(const kt_gpu_contraction *c, int *values) {
   }
 }
 
-/* A ration is kept only where the kernel may come near it, and can hope to live within it. */
+/* A register cap is kept only where the kernel may come near it, and can hope to live within it. */
 static int legalize_register_cap(const kt_target *target, int wanted, int needed, int threads) {
   for (int i = 0; kt_gpu_can_cap_registers(target) && i < KT_COUNT(register_caps); i++) {
     bool binds = needed <= register_caps[i] && 3 * needed > 2 * register_caps[i];
@@ -350,7 +350,7 @@ static double estimate(const void *analysis, const int *values) {
       work.accesses * k_tiles + totals * fmax(1, 32.0 / (t[1].threads * values[KT_VECTOR]));
   work.cache_bytes = work.cache_bytes * k_tiles + 4.0 * t[0].block_tile * t[1].block_tile;
   /* The count of registers is rough, so the default stays well clear of a spill, and leaves it to
-   * measurement to pick a ration. */
+   * measurement to pick a cap. */
   double spilling = fmax(1, needed / (0.62 * fmin(c->nest->problem.target->registers,
                                                   (double)KT_BLOCK_REGISTERS / work.threads)));
   if (values[KT_REGISTERS] < c->nest->problem.target->registers) spilling *= 1.005;

@@ -94,7 +94,7 @@ static const kt_expr *add_conditions(kt_builder *b, const kt_gpu_side *side, con
   return wanted;
 }
 
-/* The factor at `within` the block's tile and at `steps` of k tile number `slab` of this part. It
+/* The factor at `within` the block's tile and at `steps` of k tile number `k_tile` of this part. It
  * is 0 past the depth; past the side it repeats the last element, whose totals are never stored. */
 static const kt_expr *factor_at(const builder *job, const operand *o, span within,
                                 const kt_expr *k_tile, span steps) {
