@@ -103,7 +103,7 @@ def test_repeated_dead_and_constant_work_is_dropped(compiler, g):
     assert "exp" not in kernel
 
 
-@pytest.mark.parametrize("form", scaling.FORMS)
+@pytest.mark.parametrize("form", scaling.PATTERNS)
 def test_kernels_stay_small_however_long_the_graph(compiler, g, form):
     model = g.model(*form(g, g.random(1, scaling.CHANNELS, 6, 10), 1000))
     kernels = compiler.workloads(model)

@@ -57,7 +57,7 @@ static void a_note_that_does_not_describe_the_operands_is_refused(void **state) 
   const char *texts[] = {"",
                          "A:f32[4]",
                          "A:f32[4]; B:f32[i:4",
-                         "A:f16[4]; B:f32[i:4]=A[i]",
+                         "A:f8[4]; B:f32[i:4]=A[i]",
                          "A:f32[4294967296,4294967296]; B:f32[i:4]=A[i,0]",
                          "A:f32[4]; B:f32[4]; C:f32[i:4]=A[i]+B[i]",
                          "A:f32[i:4]=1.0"};

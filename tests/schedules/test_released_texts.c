@@ -48,7 +48,10 @@ static const kt_template *template_of(kt_arena *arena, const released *r) {
 static void every_released_template_spells_its_schedules_as_it_did(void **state) {
   for (const released *r = templates; r != templates + KT_COUNT(templates); r++) {
     const kt_template *template = template_of(*state, r);
-    kt_schedule schedule = {.variant = &(kt_variant){.template = template}};
+    kt_schedule schedule = {.variant = &(kt_variant){.name = template->name,
+                                                     .knobs = template->knobs,
+                                                     .knob_count = template->knob_count,
+                                                     .template = template}};
     for (int i = 0; i < template->knob_count; i++) schedule.values[i] = template->knobs[i].absent;
     assert_string_equal(kt_schedule_text(*state, &schedule), r->text);
   }
