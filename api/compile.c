@@ -2,6 +2,7 @@
 #include "compiler/compile.h"
 
 #include "api/coverage.h"
+#include "api/programs.h"
 #include "api/setting.h"
 #include "api/tuning_command.h"
 #include "base/clock.h"
@@ -88,8 +89,8 @@ static kt_status compile(const kt_job_call *call) {
   const char *path = call->paths.count ? call->paths.items[0] : NULL;
   kt_setting setting;
   if (path) KT_TRY(kt_check_output(arena, job, path));
-  KT_TRY(kt_open_setting(arena, job, KT_LOG_READ, &setting));
-  kt_compile_options options = {.import = job->import,
+  KT_TRY(kt_open_setting(arena, job, &setting));
+  kt_compile_options options = {.import = kt_import_options_for(job, setting.target),
                                 .level = (int)job->level,
                                 .setting = &setting,
                                 .dump_folder = job->dump_folder,

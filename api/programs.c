@@ -12,10 +12,18 @@
 #include "base/log_file.h"
 #include "base/map.h"
 
-static kt_status add_model(kt_arena *arena, const kt_job *job, const kt_model_source *source,
-                           kt_programs *programs) {
-  kt_compile_options options = {
-      .import = job->import, .level = (int)job->level, .stops_after_partition = true};
+/* Arm's dot product takes two signed bytes, and x86's an unsigned and a signed one. */
+kt_import_options kt_import_options_for(const kt_job *job, const kt_target *target) {
+  kt_import_options options = job->import;
+  options.has_signed_activations = kt_target_has(target, KT_CPU_NEON);
+  return options;
+}
+
+static kt_status add_model(kt_arena *arena, const kt_job *job, const kt_target *target,
+                           const kt_model_source *source, kt_programs *programs) {
+  kt_compile_options options = {.import = kt_import_options_for(job, target),
+                                .level = (int)job->level,
+                                .stops_after_partition = true};
   kt_compilation compilation;
   KT_TRY(kt_compile(arena, source, &options, &compilation));
   KT_PUSH(arena, *programs, compilation.program);
@@ -121,14 +129,15 @@ static bool is_list(const char *path) {
   return strpbrk((const char *)start, "#[(") != NULL;
 }
 
-kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *programs) {
+kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_target *target,
+                           kt_programs *programs) {
   *programs = (kt_programs){0};
   for (int i = 0; i < job->models.count; i++) {
     const kt_model_source *source = &job->models.items[i];
     if (!source->is_in_memory && is_list(source->name)) {
       KT_TRY(add_list(arena, job, source->name, programs));
     } else {
-      KT_TRY(add_model(arena, job, source, programs));
+      KT_TRY(add_model(arena, job, target, source, programs));
     }
   }
   for (int i = 0; i < job->workload_files.count; i++) {
@@ -137,8 +146,9 @@ kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *prog
   return job->workloads.count ? add_single_workloads(arena, job, programs) : NULL;
 }
 
-kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, kt_programs *programs) {
-  KT_TRY(kt_load_programs(arena, job, programs));
+kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, const kt_target *target,
+                              kt_programs *programs) {
+  KT_TRY(kt_load_programs(arena, job, target, programs));
   if (programs->count == 1) return NULL;
   return kt_fail(KT_INVALID, "this call takes one model or list of workloads, and the job has %d",
                  programs->count);

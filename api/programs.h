@@ -4,6 +4,7 @@
 
 #include "api/job.h"
 #include "compiler/partition/program.h"
+#include "ir/target.h"
 
 /* A program for each of the job's models, then for each of its lists, then one for its single
  * workloads. A model's file may turn out to be a list, in our spelling or AutoTVM's. */
@@ -13,9 +14,14 @@ typedef struct kt_programs {
   int skipped_records; /* of AutoTVM logs */
 } kt_programs;
 
-kt_status kt_load_programs(kt_arena *arena, const kt_job *job, kt_programs *programs);
+/* The job's options, and what the target adds to them. */
+kt_import_options kt_import_options_for(const kt_job *job, const kt_target *target);
+
+kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_target *target,
+                           kt_programs *programs);
 
 /* The same, for a call that takes exactly one. */
-kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, kt_programs *programs);
+kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, const kt_target *target,
+                              kt_programs *programs);
 
 #endif

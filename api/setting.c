@@ -46,17 +46,27 @@ static void warn_of_absent_logs(kt_arena *arena, const kt_job *job, kt_log_mode 
   }
 }
 
-kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_log_mode mode,
-                          kt_setting *setting) {
+kt_status kt_begin_setting(kt_arena *arena, const kt_job *job, bool needs_device,
+                           kt_setting *setting) {
   kt_target *target = KT_NEW(arena, kt_target, 1);
-  KT_TRY(kt_resolve_target(arena, job, mode == KT_LOG_WRITE, target));
+  KT_TRY(kt_resolve_target(arena, job, needs_device, target));
   *setting = (kt_setting){.target = target,
                           .threads = threads_for(job, &target->device),
                           .listener = job->listener,
                           .is_strict = job->is_strict};
+  return NULL;
+}
+
+kt_status kt_open_setting_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode,
+                               kt_setting *setting) {
   KT_TRY(kt_open_logs(arena, job, mode, !job->no_packs, &setting->log));
   warn_of_absent_logs(arena, job, mode);
   return NULL;
+}
+
+kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_setting *setting) {
+  KT_TRY(kt_begin_setting(arena, job, false, setting));
+  return kt_open_setting_logs(arena, job, KT_LOG_READ, setting);
 }
 
 kt_status kt_check_output(kt_arena *arena, const kt_job *job, const char *path) {

@@ -12,9 +12,14 @@ kt_words kt_log_paths(kt_arena *arena, const kt_job *job);
 kt_status kt_open_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode, bool with_packs,
                        kt_log **log);
 
-/* The target, the threads and the log. Opening it to write means tuning, which needs the device. */
-kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_log_mode mode,
-                          kt_setting *setting);
+/* The target, the threads, and the log for reading. */
+kt_status kt_open_setting(kt_arena *arena, const kt_job *job, kt_setting *setting);
+
+/* The same in two steps, so that tuning creates no log for a model that it refuses. */
+kt_status kt_begin_setting(kt_arena *arena, const kt_job *job, bool needs_device,
+                           kt_setting *setting);
+kt_status kt_open_setting_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode,
+                               kt_setting *setting);
 
 /* Refuses an output that is one of the job's models or logs. */
 kt_status kt_check_output(kt_arena *arena, const kt_job *job, const char *path);

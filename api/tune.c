@@ -124,8 +124,9 @@ static kt_status tune(const kt_job_call *call) {
   kt_programs programs;
   kt_setting setting;
   KT_TRY(find_workers(call, &r.options));
-  KT_TRY(kt_load_programs(call->arena, job, &programs));
-  KT_TRY(kt_open_setting(call->arena, job, KT_LOG_WRITE, &setting));
+  KT_TRY(kt_begin_setting(call->arena, job, true, &setting));
+  KT_TRY(kt_load_programs(call->arena, job, setting.target, &programs));
+  KT_TRY(kt_open_setting_logs(call->arena, job, KT_LOG_WRITE, &setting));
   report(&r, &(kt_progress){.seconds = kt_now() - call->started});
 
   kt_tuning tuning = {0};

@@ -5,6 +5,16 @@
 #include "api/programs.h"
 #include "api/setting.h"
 
+static json_t *json_float_fallbacks(kt_arena *arena, const kt_graph *graph) {
+  json_t *list = json_array();
+  for (int i = 0; i < graph->float_fallbacks.count; i++) {
+    const kt_float_fallback *fallback = &graph->float_fallbacks.items[i];
+    json_array_append_new(list, json_pack("{so ss}", "node", kt_json_text(arena, fallback->node),
+                                          "reason", fallback->reason));
+  }
+  return list;
+}
+
 static kt_status set_result(const kt_job_call *call, const kt_programs *programs,
                             const kt_setting *setting, const kt_selection *selection) {
   kt_arena *arena = call->arena;
@@ -40,18 +50,19 @@ static kt_status set_result(const kt_job_call *call, const kt_programs *programs
     json_array_append_new(list, entry);
   }
   return kt_job_set_result(
-      call->job, json_pack("{so si si so so}", "target",
+      call->job, json_pack("{so si si so so so}", "target",
                            kt_json_text(arena, kt_target_text(arena, setting->target)), "threads",
                            setting->threads, "skipped", programs->skipped_records, "unsearched",
-                           kt_json_coverage(&coverage), "workloads", list));
+                           kt_json_coverage(&coverage), "float_fallbacks",
+                           json_float_fallbacks(arena, program->graph), "workloads", list));
 }
 
 static kt_status list_workloads(const kt_job_call *call) {
   kt_programs programs;
   kt_setting setting;
   const kt_selection *selection;
-  KT_TRY(kt_load_one_program(call->arena, call->job, &programs));
-  KT_TRY(kt_open_setting(call->arena, call->job, KT_LOG_READ, &setting));
+  KT_TRY(kt_open_setting(call->arena, call->job, &setting));
+  KT_TRY(kt_load_one_program(call->arena, call->job, setting.target, &programs));
   KT_TRY(kt_select_schedules(call->arena, programs.items[0], &setting, &selection));
   KT_TRY(kt_job_check_interrupt(call->job));
   return set_result(call, &programs, &setting, selection);

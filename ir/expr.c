@@ -51,6 +51,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_MULHI] = {.name = "mulhi", .arity = 2, .accepts = INTEGERS},
     [KT_ROUND16] = {.name = "round16", .arity = 1, .accepts = REALS, .gives = KT_INT64},
     [KT_TO_FLOAT16] = {.name = "float16", .arity = 1, .accepts = REALS},
+    [KT_SHIFT_RIGHT] = {.name = "shr", .arity = 2, .accepts = INTEGERS},
     [KT_FMA] = {"fma", 0, 3, REALS},
     [KT_LANE] = {"lane"},
     [KT_LOCAL] = {"local"},
@@ -212,6 +213,8 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
   if (e->op >= KT_ADD && e->op <= KT_MAX) return kt_integer_arithmetic(pool, e->op, a, b);
   if (e->op >= KT_LESS && e->op <= KT_INSIDE) return compare_integers(pool, e);
   if (e->op == KT_AND || e->op == KT_OR) return join(pool, e);
+  if (e->op == KT_SHIFT_RIGHT)
+    return bounded(pool, *e, kt_lesser(a->least, 0), kt_greater(a->most, 0));
   if (e->op == KT_NOT && a->op == KT_NOT) return a->operands[0];
   if (e->op != KT_WRAP32) return unbounded(pool, *e);
   return a->least >= INT32_MIN && a->most <= INT32_MAX ? a

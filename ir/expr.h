@@ -62,7 +62,8 @@ typedef enum kt_op {
   /* A float to the nearest integer of [-32768, 32767], halves to the even one; a NaN to the least.
    * It is how values are quantised: its range keeps what follows in 32-bit lanes. */
   KT_ROUND16,
-  KT_TO_FLOAT16, /* a float rounded to float16, ties to even, and widened again */
+  KT_TO_FLOAT16,  /* a float rounded to float16, ties to even, and widened again */
+  KT_SHIFT_RIGHT, /* integers only: a / 2^(b % 32), rounded down */
 
   /* Only in loop nests: see ir/loop.h. */
   KT_FMA,   /* a * b + c, fused if the target can */

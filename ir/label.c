@@ -37,12 +37,27 @@ static void append_window(kt_text *text, const kt_tensor *anchor) {
   if (stride > 1) kt_append(text, "/%" PRId64, stride);
 }
 
+/* The size of the fields that a product's term takes out of words; 0 if it takes none. */
+static int packed_bits(kt_arena *arena, const kt_expr *term) {
+  kt_expr_list shifts = {0};
+  if (term->op == KT_MUL) kt_collect(arena, term->operands[1], KT_SHIFT_RIGHT, &shifts);
+  const kt_expr *by = shifts.count ? shifts.items[0]->operands[1] : term;
+  return by->op == KT_SUM && by->count == 1 ? (int)by->factors[0] : 0;
+}
+
 static void append_anchor(kt_text *text, const kt_workload *workload, const kt_tensor *anchor) {
   kt_text window = {.arena = text->arena};
   append_window(&window, anchor);
   const kt_expr *term = anchor->value;
   bool is_product = anchor->reducer == KT_REDUCE_SUM && term->op == KT_MUL &&
                     term->operands[0]->op == KT_LOAD && term->operands[1]->op == KT_LOAD;
+  if (is_product && anchor->dtype == KT_INT32 && kt_is_narrow(workload->tensors[0].dtype))
+    kt_append(text, "int8 ");
+  int bits = packed_bits(text->arena, term);
+  if (bits) {
+    kt_append(text, "%d-bit matmul", bits);
+    return;
+  }
   kt_append(text, "%s%s",
             is_product ? product_name(workload, term, window.size)
                        : reduction_name(anchor, window.size),

@@ -30,6 +30,7 @@ typedef struct kt_tensor {
   kt_dtype dtype;
   kt_shape shape;
   const void *data; /* a weight's elements, row-major; NULL in a workload */
+  bool is_opaque; /* of a weight: no load of it becomes a literal, so no workload's text holds it */
   kt_reducer reducer;
   kt_shape reduction;
   const kt_expr *value;

@@ -39,10 +39,22 @@ static kt_status find_operands(kt_arena *arena, const kt_tensor *stage, int anch
   return NULL;
 }
 
+static bool is_quantized_term(const kt_expr_list *nodes) {
+  const kt_expr *term = nodes->items[nodes->count - 1];
+  for (int i = 0; i < nodes->count; i++) {
+    if (nodes->items[i]->op == KT_SHIFT_RIGHT) return true;
+  }
+  return term->type == KT_INT64 && term->least >= INT32_MIN && term->most <= INT32_MAX;
+}
+
 static double count_flops(kt_arena *arena, const kt_tensor *stage) {
   kt_expr_list nodes = {0};
   kt_collect(arena, stage->value, KT_OP_COUNT, &nodes);
   double each = stage->reducer != KT_NO_REDUCER;
+  /* A quantised product counts as the float one that it stands for. */
+  if (stage->reducer && stage->value->op == KT_MUL && is_quantized_term(&nodes)) {
+    each = 2, nodes.count = 0;
+  }
   for (int i = 0; i < nodes.count; i++) {
     const kt_expr *e = nodes.items[i];
     each += e->type == KT_FLOAT32 && ((e->op >= KT_ADD && e->op <= KT_POW) || e->op == KT_FMOD);

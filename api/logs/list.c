@@ -14,25 +14,32 @@ typedef struct filter {
   kt_map texts; /* of the model's workloads */
 } filter;
 
-static kt_status make_filter(const kt_job_call *call, filter *f) {
-  *f = (filter){.device = NULL,
-                .word = call->job->operator_name,
-                .has_model = call->job->models.count > 0,
-                .texts = {.arena = call->arena}};
-  if (call->job->target) {
-    kt_target target;
-    KT_TRY(kt_resolve_target(call->arena, call->job, false, &target));
-    f->device = kt_target_identity(call->arena, &target);
-  }
-  if (!f->has_model) return NULL;
+static kt_status add_texts(const kt_job_call *call, const kt_target *target, filter *f) {
   kt_programs programs;
-  KT_TRY(kt_load_one_program(call->arena, call->job, &programs));
+  KT_TRY(kt_load_one_program(call->arena, call->job, target, &programs));
   const kt_program *program = programs.items[0];
   for (int i = 0; i < program->workloads.count; i++) {
     const char *text = program->workloads.items[i].workload->text;
     kt_map_put(&f->texts, text, strlen(text), f);
   }
   return NULL;
+}
+
+static kt_status make_filter(const kt_job_call *call, filter *f) {
+  *f = (filter){.device = NULL,
+                .word = call->job->operator_name,
+                .has_model = call->job->models.count > 0,
+                .texts = {.arena = call->arena}};
+  kt_target target = {0};
+  if (call->job->target) {
+    KT_TRY(kt_resolve_target(call->arena, call->job, false, &target));
+    f->device = kt_target_identity(call->arena, &target);
+  }
+  if (!f->has_model) return NULL;
+  KT_TRY(add_texts(call, &target, f));
+  if (call->job->target) return NULL;
+  target.device.features = KT_CPU_NEON; /* A quantised model has other workloads there. */
+  return add_texts(call, &target, f);
 }
 
 /* A log from another version may have workloads that this one cannot read. */

@@ -36,6 +36,12 @@ static void show(const kt_invocation *call, const json_t *result) {
   printf("\n%s, %.2f MFLOP in all; %d of the %d that can be tuned have a measured schedule\n",
          kt_counted(arena, list.count, "workload"), flops / 1e6, tuned, tunable);
   kt_print_unsearched(arena, result);
+  kt_json_list fallbacks = kt_list_at(arena, result, "float_fallbacks");
+  if (fallbacks.count) printf("\nThese nodes have quantised operands, but multiply in float32:\n");
+  for (int i = 0; i < fallbacks.count; i++) {
+    printf("  %s: %s\n", kt_text_at(fallbacks.items[i], "node"),
+           kt_text_at(fallbacks.items[i], "reason"));
+  }
 }
 
 static kt_status workloads(kt_invocation *call) {

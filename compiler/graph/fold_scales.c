@@ -75,7 +75,7 @@ static kt_status tabulate(kt_graph *graph, int stage, const kt_expr *value, cons
   }
   table.value = kt_substitute(graph->pool, value, KT_MAX_RANK, renamed);
   int position;
-  KT_TRY(kt_graph_add_stage(graph, &table, graph->origins.items[stage], &position));
+  KT_TRY(kt_graph_add_stage(graph, &table, graph->origins.items[stage], false, &position));
   const float *values = graph->tensors.items[position].data;
   *load = NULL;
   if (!values) return NULL;
@@ -100,7 +100,7 @@ static kt_status scale_filter(kt_graph *graph, int reduction, const kt_expr *fil
   scaled.value = kt_mul(graph->pool, kt_graph_load(graph, (int)filter->number, axes),
                         kt_substitute(graph->pool, scale, KT_AXIS_NAMES, renamed));
   int position;
-  KT_TRY(kt_graph_add_stage(graph, &scaled, graph->origins.items[reduction], &position));
+  KT_TRY(kt_graph_add_stage(graph, &scaled, graph->origins.items[reduction], false, &position));
   const float *before = graph->tensors.items[filter->number].data;
   const float *after = graph->tensors.items[position].data;
   for (int64_t i = 0, count = kt_shape_elements(&scaled.shape); i < count; i++) {

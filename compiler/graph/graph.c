@@ -26,7 +26,7 @@ const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *c
 static const kt_expr *load_as_literal(kt_pool *pool, const kt_expr *load, void *context) {
   const kt_tensor *source = &((const kt_graph *)context)->tensors.items[load->number];
   int64_t position = 0;
-  bool fixed = source->role == KT_WEIGHT;
+  bool fixed = source->role == KT_WEIGHT && !source->is_opaque;
   for (int i = 0; i < load->count; i++) {
     const kt_expr *index = load->operands[i];
     int64_t extent = source->shape.dims[i];
@@ -50,13 +50,22 @@ static bool enlarges(const kt_tensor *stage, const kt_tensor *source) {
              kt_tensor_bytes(source->dtype, &source->shape);
 }
 
-static bool should_fold(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage) {
+bool kt_would_enlarge(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage) {
   kt_expr_list loads = {0};
   kt_collect(arena, stage->value, KT_LOAD, &loads);
   kt_collect(arena, stage->guard, KT_LOAD, &loads);
   for (int i = 0; i < loads.count; i++) {
-    const kt_tensor *source = &graph->tensors.items[loads.items[i]->number];
-    if (source->role != KT_WEIGHT || enlarges(stage, source)) return false;
+    if (enlarges(stage, &graph->tensors.items[loads.items[i]->number])) return true;
+  }
+  return false;
+}
+
+static bool reads_only_weights(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage) {
+  kt_expr_list loads = {0};
+  kt_collect(arena, stage->value, KT_LOAD, &loads);
+  kt_collect(arena, stage->guard, KT_LOAD, &loads);
+  for (int i = 0; i < loads.count; i++) {
+    if (graph->tensors.items[loads.items[i]->number].role != KT_WEIGHT) return false;
   }
   return true;
 }
@@ -79,7 +88,8 @@ static void drop_trivial_reduction(kt_pool *pool, kt_tensor *stage) {
   stage->guard = NULL;
 }
 
-static kt_status fold_constants(kt_arena *scratch, kt_graph *graph, int position) {
+static kt_status fold_constants(kt_arena *scratch, kt_graph *graph, int position,
+                                bool may_enlarge) {
   kt_tensor *stage = &graph->tensors.items[position];
   KT_TRY(kt_verify_tensor(scratch, graph->tensors.items, position));
   stage->value = kt_rewrite(graph->pool, stage->value, KT_LOAD, load_as_literal, graph);
@@ -87,7 +97,9 @@ static kt_status fold_constants(kt_arena *scratch, kt_graph *graph, int position
   drop_trivial_reduction(graph->pool, stage);
 
   int64_t elements = kt_shape_elements(&stage->shape);
-  if (elements > 0 && !should_fold(scratch, graph, stage)) return NULL;
+  bool folds = reads_only_weights(scratch, graph, stage) &&
+               (may_enlarge || !kt_would_enlarge(scratch, graph, stage));
+  if (elements > 0 && !folds) return NULL;
   void *data = kt_allocate(graph->arena, (size_t)elements, kt_dtype_size(stage->dtype));
   KT_TRY(kt_evaluate(scratch, graph->tensors.items, position, 0, elements, data));
   *stage =
@@ -96,10 +108,10 @@ static kt_status fold_constants(kt_arena *scratch, kt_graph *graph, int position
 }
 
 kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char *origin,
-                             int *position) {
+                             bool may_enlarge, int *position) {
   *position = kt_graph_add(graph, stage, origin);
   kt_arena *scratch = kt_arena_child(graph->arena);
-  kt_status status = fold_constants(scratch, graph, *position);
+  kt_status status = fold_constants(scratch, graph, *position, may_enlarge);
   kt_arena_destroy(scratch);
   return status;
 }

@@ -11,6 +11,11 @@ typedef struct kt_graph_port {
   kt_node_set nodes; /* of an output: the node that gives it, even if that computes nothing */
 } kt_graph_port;
 
+/* A product that has quantised operands, and yet runs on floats. */
+typedef struct kt_float_fallback {
+  const char *node, *reason;
+} kt_float_fallback;
+
 /* Everything in it lives in `arena`. A tensor is named by its position, and pointers into
  * `tensors` do not survive an addition. An output may be any tensor, and may be listed twice. */
 typedef struct kt_graph {
@@ -22,6 +27,7 @@ typedef struct kt_graph {
   KT_LIST(kt_node_set) node_sets; /* for each tensor: the nodes whose work it does */
   KT_LIST(kt_graph_port) inputs;
   KT_LIST(kt_graph_port) outputs;
+  KT_LIST(kt_float_fallback) float_fallbacks;
 } kt_graph;
 
 kt_graph *kt_graph_create(kt_arena *arena);
@@ -30,11 +36,13 @@ kt_graph *kt_graph_create(kt_arena *arena);
 int kt_graph_add(kt_graph *graph, const kt_tensor *tensor, const char *origin);
 
 /* Verifies and appends a stage. One that is empty or loads only weights is computed here and
- * becomes a weight, so that a later operator can take a shape from it, unless that would widen a
- * matrix of narrow weights. Loads of one fixed element
- * of a weight become literals. */
+ * becomes a weight, so that a later operator can take a shape from it; if that would enlarge them,
+ * then only with `may_enlarge`. Loads of one fixed element of a weight become literals. */
 kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char *origin,
-                             int *position);
+                             bool may_enlarge, int *position);
+
+/* Whether `stage` is a larger table, of a wider type, than a matrix of narrow elements it loads. */
+bool kt_would_enlarge(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage);
 
 const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *const *indices);
 

@@ -48,6 +48,11 @@ static bool is_shifted(kt_pool *pool, const kt_tensor *stage, const kt_expr *loa
   return is_so;
 }
 
+static bool is_product(const kt_tensor *stage) {
+  const kt_expr *term = stage->value;
+  return stage->reducer && term->op == KT_MUL && term->operands[0] != term->operands[1];
+}
+
 /* Whether `reader` would compute each element of `source` about once, and lose no fast schedule by
  * it: those want a product of two loads. */
 static bool computes_once(kt_arena *arena, const kt_graph *graph, int reader, int source) {
@@ -59,11 +64,9 @@ static bool computes_once(kt_arena *arena, const kt_graph *graph, int reader, in
     if (load) return false;
     load = loads.items[i];
   }
-  const kt_expr *term = stage->value;
-  bool multiplies = stage->reducer && term->op == KT_MUL && term->operands[0] != term->operands[1];
   int64_t points = kt_shape_elements(&stage->shape) * kt_shape_elements(&stage->reduction);
   const kt_tensor *computed = &graph->tensors.items[source];
-  return load && !multiplies &&
+  return load && !is_product(stage) &&
          (points <= kt_shape_elements(&computed->shape) || kt_is_data_movement(graph, stage) ||
           (kt_is_data_movement(graph, computed) && is_shifted(graph->pool, stage, load)));
 }
@@ -85,15 +88,26 @@ static bool is_cheap(kt_arena *arena, const kt_graph *graph, const kt_tensor *st
   return large <= 1;
 }
 
+static bool feeds_product(const kt_graph *graph, const readers *all) {
+  for (int i = 0; i < all->count; i++) {
+    if (is_product(&graph->tensors.items[all->items[i]])) return true;
+  }
+  return false;
+}
+
 static bool is_worth_dissolving(kt_arena *arena, const kt_graph *graph, int source,
-                                bool is_epilogue, const readers *all) {
+                                const int *anchors, const readers *all) {
   const kt_tensor *stage = &graph->tensors.items[source];
   if (stage->reducer) return false;
   if (kt_is_view(graph, stage) || kt_is_padded_view(graph, stage)) return true;
   if (kt_is_widened_view(graph, stage)) return true;
+  if (kt_is_dequantization(graph, stage) && !feeds_product(graph, all)) return true;
+  bool is_epilogue = anchors[source] >= 0;
   if (all->count == 1 && !graph->tensors.items[all->items[0]].reducer &&
       kt_reads_in_place(arena, graph, all->items[0], source)) {
-    return true;
+    /* Of two sums that meet, one is stored: as bytes, where it is quantised on the way. */
+    return !is_epilogue || kt_traits_of(stage->dtype)->bits > 8 || stage->dtype == KT_BOOL ||
+           anchors[all->items[0]] == anchors[source];
   }
   /* An epilogue costs no pass of its own; and an index check must see no point but its own. */
   if (is_epilogue || stage->value->flags & KT_MAY_FAIL) return false;
@@ -118,21 +132,21 @@ static bool dissolve(kt_arena *arena, kt_graph *graph, int source, const readers
   return true;
 }
 
-/* For each tensor: whether it is a reduction, or element-wise work that can end one's kernel. */
-static bool *find_epilogues(kt_arena *arena, const kt_graph *graph, const kt_usage *usage) {
+/* For each tensor: the latest reduction whose kernel it can end, which may be itself; or -1. */
+static int *find_anchors(kt_arena *arena, const kt_graph *graph, const kt_usage *usage) {
   const kt_tensor *tensors = graph->tensors.items;
-  bool *is_epilogue = KT_NEW(arena, bool, graph->tensors.count);
+  int *anchors = KT_NEW(arena, int, graph->tensors.count);
   for (int at = 0; at < graph->tensors.count; at++) {
-    is_epilogue[at] = tensors[at].reducer;
+    anchors[at] = tensors[at].reducer ? at : -1;
     kt_expr_list loads = kt_loads_of(arena, &tensors[at]);
     for (int i = 0; i < loads.count; i++) {
       int64_t source = loads.items[i]->number;
-      is_epilogue[at] |= is_epilogue[source] && !usage[source].is_output &&
-                         !usage[source].is_reduced &&
-                         kt_is_own_position(&tensors[at], &tensors[source], loads.items[i]);
+      if (usage[source].is_output || usage[source].is_reduced) continue;
+      if (!kt_is_own_position(&tensors[at], &tensors[source], loads.items[i])) continue;
+      anchors[at] = (int)kt_greater(anchors[at], anchors[source]);
     }
   }
-  return is_epilogue;
+  return anchors;
 }
 
 /* Readers mostly arrive in falling order, so a repeat is near the end or the list is short. */
@@ -148,13 +162,13 @@ void kt_inline_stages(kt_graph *graph) {
   kt_separate_outputs(graph);
   kt_arena *arena = kt_arena_child(graph->arena);
   const kt_usage *usage = kt_find_usage(arena, graph);
-  const bool *is_epilogue = find_epilogues(arena, graph, usage);
+  const int *anchors = find_anchors(arena, graph, usage);
   readers *readers_of = KT_NEW(arena, readers, graph->tensors.count);
   for (int at = graph->tensors.count - 1; at >= 0; at--) {
     if (!usage[at].is_live || graph->tensors.items[at].role != KT_STAGE) continue;
     kt_arena *scratch = kt_arena_child(arena);
     bool dissolved = !usage[at].is_output &&
-                     is_worth_dissolving(scratch, graph, at, is_epilogue[at], &readers_of[at]) &&
+                     is_worth_dissolving(scratch, graph, at, anchors, &readers_of[at]) &&
                      dissolve(scratch, graph, at, &readers_of[at]);
     readers heirs = dissolved ? readers_of[at] : (readers){.items = &at, .count = 1};
     kt_expr_list loads = kt_loads_of(scratch, &graph->tensors.items[at]);

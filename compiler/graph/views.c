@@ -24,6 +24,21 @@ bool kt_is_widened_view(const kt_graph *graph, const kt_tensor *stage) {
          is_plain_load(graph, stage->value, source);
 }
 
+bool kt_is_dequantization(const kt_graph *graph, const kt_tensor *stage) {
+  const kt_expr *e = stage->value;
+  if (!is_element_wise(stage) || e->op != KT_MUL || e->operands[0]->op != KT_TO_FLOAT ||
+      e->operands[1]->op != KT_LOAD) {
+    return false;
+  }
+  const kt_expr *steps = e->operands[0]->operands[0];
+  bool is_sum = steps->op == KT_SUM;
+  for (int i = 0; i < (is_sum ? steps->count : 1); i++) {
+    const kt_expr *term = is_sum ? steps->operands[i] : steps;
+    if (!is_plain_load(graph, term, KT_UINT8) && !is_plain_load(graph, term, KT_INT8)) return false;
+  }
+  return true;
+}
+
 static bool is_positional_choice(const kt_expr *e) {
   return e->op == KT_SELECT && !(e->operands[0]->flags & (KT_READS | KT_MAY_FAIL));
 }

@@ -13,6 +13,9 @@ bool kt_is_view(const kt_graph *graph, const kt_tensor *stage);
 /* Like a view, but of narrow elements in a wide type that loads the same way: the values stay. */
 bool kt_is_widened_view(const kt_graph *graph, const kt_tensor *stage);
 
+/* An 8-bit tensor, less any zero point, as floats times a scale. */
+bool kt_is_dequantization(const kt_graph *graph, const kt_tensor *stage);
+
 /* A view within bounds, and a constant outside them. */
 bool kt_is_padded_view(const kt_graph *graph, const kt_tensor *stage);
 

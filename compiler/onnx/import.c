@@ -33,6 +33,9 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
   KT_TRY(kt_add_inputs(model, options, graph, &inputs));
   kt_assembly builder = {.graph = graph,
                          .listener = options->listener,
+                         .activation_type = options->has_signed_activations ? KT_INT8 : KT_UINT8,
+                         .quantized = {.arena = model->scratch},
+                         .quantizations = {.arena = model->scratch},
                          .folding_limit =
                              options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
   return kt_add_nodes(model, &builder, inputs);

@@ -21,6 +21,7 @@ typedef struct kt_import_options {
   KT_LIST(kt_fixed_shape) shapes;
   KT_LIST(kt_fixed_dimension) dimensions;
   kt_listener listener;
+  bool has_signed_activations; /* 8-bit tensors between kernels are int8, and not uint8 */
   int64_t folding_limit; /* the steps that computing constants may take; 0 for the usual limit */
 } kt_import_options;
 

@@ -70,15 +70,19 @@ static kt_status add_weight(importer *im, const Kt__Onnx__Tensor *tensor,
                             const kt_node_value **value) {
   kt_graph *graph = im->builder->graph;
   const char *name = kt_name_text(graph->arena, tensor->name);
-  if (!kt_is_dtype(tensor->dtype)) {
+  bool has_4_bits = kt_is_4_bit_type(tensor->dtype);
+  if (!kt_is_dtype(tensor->dtype) && !has_4_bits) {
     return kt_fail(KT_UNSUPPORTED, "the tensor '%s' is %s; convert it to %s", name,
                    kt_onnx_type_name(tensor->dtype), kt_dtype_names().text);
   }
   kt_tensor weight = {.role = KT_WEIGHT, .dtype = tensor->dtype};
+  if (has_4_bits) weight.dtype = tensor->dtype == KT_ONNX_INT4 ? KT_INT8 : KT_UINT8;
   KT_TRY(kt_annotate(
       kt_tensor_elements(graph->arena, tensor, im->model->folder, &weight.shape, &weight.data),
       "the tensor '%s'", name));
-  *value = kt_node_value_of(graph, kt_graph_add(graph, &weight, name));
+  kt_node_value made = *kt_node_value_of(graph, kt_graph_add(graph, &weight, name));
+  made.has_4_bits = has_4_bits;
+  *value = kt_duplicate(graph->arena, &made, sizeof made);
   return NULL;
 }
 

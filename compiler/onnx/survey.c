@@ -107,13 +107,19 @@ static void check_operator(survey *s, const Kt__Onnx__Node *node) {
   }
 }
 
+static bool takes_4_bits(const Kt__Onnx__Node *node) {
+  return kt_name_is(node->operator_name, "DequantizeLinear") ||
+         kt_name_is(node->operator_name, "QuantizeLinear");
+}
+
 static void check_node(survey *s, const Kt__Onnx__Node *node) {
   check_operator(s, node);
   for (size_t i = 0; i < node->n_inputs; i++) {
     const Kt__Onnx__Tensor *weight =
         node->inputs[i].len ? kt_map_get(&s->odd_weights, node->inputs[i].data, node->inputs[i].len)
                             : NULL;
-    if (weight) check_type(s, weight->dtype, node);
+    if (weight && !(kt_is_4_bit_type(weight->dtype) && takes_4_bits(node)))
+      check_type(s, weight->dtype, node);
   }
   for (size_t i = 0; i < node->n_attributes; i++) {
     const Kt__Onnx__Attribute *attribute = node->attributes[i];

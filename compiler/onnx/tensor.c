@@ -30,6 +30,10 @@ bool kt_is_dtype(int64_t type) {
   return kt_traits_of(type);
 }
 
+bool kt_is_4_bit_type(int64_t type) {
+  return type == KT_ONNX_UINT4 || type == KT_ONNX_INT4;
+}
+
 static kt_status read_shape(const Kt__Onnx__Tensor *tensor, kt_shape *shape) {
   if (tensor->n_dims > KT_MAX_RANK) {
     return kt_fail(KT_UNSUPPORTED, "its %zu axes are past the limit of %d", tensor->n_dims,
@@ -126,8 +130,11 @@ static kt_bytes listed_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor)
     case KT_ONNX_FLOAT64: return (kt_bytes){tensor->doubles, tensor->n_doubles * sizeof(double)};
     default: break;
   }
-  /* Each narrower element takes an int32 of the list; a float16 is there as its bits. */
-  kt_dtype held = tensor->dtype == KT_FLOAT16 ? KT_INT16 : (kt_dtype)tensor->dtype;
+  /* Each narrower element takes an int32 of the list; a float16 is there as its bits, and two 4-bit
+   * elements as their byte. */
+  kt_dtype held = tensor->dtype == KT_FLOAT16       ? KT_INT16
+                  : kt_is_4_bit_type(tensor->dtype) ? KT_UINT8
+                                                    : (kt_dtype)tensor->dtype;
   void *elements = kt_allocate(arena, tensor->n_int32s, kt_dtype_size(held));
   for (size_t i = 0; i < tensor->n_int32s; i++) {
     kt_set_integer_element(held, elements, (int64_t)i, tensor->int32s[i]);
@@ -135,14 +142,30 @@ static kt_bytes listed_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor)
   return (kt_bytes){elements, tensor->n_int32s * kt_dtype_size(held)};
 }
 
+static const void *a_byte_each(kt_arena *arena, const uint8_t *packed, int64_t count,
+                               bool is_signed) {
+  int8_t *elements = KT_NEW(arena, int8_t, count);
+  int sign = is_signed ? 8 : 0;
+  for (int64_t i = 0; i < count; i++)
+    elements[i] = (int8_t)(((packed[i / 2] >> i % 2 * 4 & 15) ^ sign) - sign);
+  return elements;
+}
+
+static kt_status refuse_type(int64_t type) {
+  return kt_fail(KT_UNSUPPORTED, "its type is %s; convert it to %s", kt_onnx_type_name(type),
+                 kt_dtype_names().text);
+}
+
 kt_status kt_tensor_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor, const char *folder,
                              kt_shape *shape, const void **elements) {
-  if (!kt_is_dtype(tensor->dtype) && tensor->dtype != KT_ONNX_FLOAT64) {
-    return kt_fail(KT_UNSUPPORTED, "its type is %s; convert it to %s",
-                   kt_onnx_type_name(tensor->dtype), kt_dtype_names().text);
-  }
+  bool has_4_bits = kt_is_4_bit_type(tensor->dtype);
+  if (!kt_is_dtype(tensor->dtype) && tensor->dtype != KT_ONNX_FLOAT64 && !has_4_bits)
+    return refuse_type(tensor->dtype);
   KT_TRY(read_shape(tensor, shape));
-  size_t size = kt_tensor_bytes(tensor->dtype == KT_ONNX_FLOAT64 ? KT_INT64 : tensor->dtype, shape);
+  size_t size =
+      has_4_bits
+          ? (size_t)kt_ceil_quotient(kt_shape_elements(shape), 2)
+          : kt_tensor_bytes(tensor->dtype == KT_ONNX_FLOAT64 ? KT_INT64 : tensor->dtype, shape);
   kt_bytes data = {tensor->raw.data, tensor->raw.len};
   if (tensor->location == EXTERNAL) {
     kt_arena *scratch = kt_arena_child(arena);
@@ -158,6 +181,9 @@ kt_status kt_tensor_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor, co
                    kt_onnx_type_name(tensor->dtype), kt_shape_text(shape).text, size);
   }
   *elements = size ? data.data : kt_allocate(arena, 0, 1);
+  if (has_4_bits)
+    *elements =
+        a_byte_each(arena, data.data, kt_shape_elements(shape), tensor->dtype == KT_ONNX_INT4);
   if (tensor->dtype != KT_BOOL) return NULL;
   uint8_t *bools = KT_NEW(arena, uint8_t, size);
   for (size_t i = 0; i < size; i++) bools[i] = ((const uint8_t *)data.data)[i] != 0;
@@ -173,6 +199,7 @@ kt_status kt_decode_tensor(kt_arena *arena, kt_bytes bytes, kt_stored_tensor *te
   if (!decoded->has_dtype) {
     return kt_fail(KT_INVALID, "neither a .npy file nor an ONNX tensor; write one with numpy.save");
   }
+  if (kt_is_4_bit_type(decoded->dtype)) return refuse_type(decoded->dtype);
   tensor->type = decoded->dtype;
   return kt_tensor_elements(arena, decoded, NULL, &tensor->shape, &tensor->elements);
 }

@@ -5,8 +5,8 @@
 #include "base/shape.h"
 #include "base/text.h"
 
-/* ONNX's number for the one type that is read beside those of kt_dtype. */
-enum { KT_ONNX_FLOAT64 = 11 };
+/* ONNX's numbers for the types that are read beside those of kt_dtype. */
+enum { KT_ONNX_FLOAT64 = 11, KT_ONNX_UINT4 = 21, KT_ONNX_INT4 = 22 };
 
 /* A tensor as a file has it. The elements are row-major, in this machine's byte order. */
 typedef struct kt_stored_tensor {
@@ -23,5 +23,7 @@ const char *kt_onnx_type_name(int64_t type);
 
 /* Whether ONNX's `type` is a kt_dtype. */
 bool kt_is_dtype(int64_t type);
+
+bool kt_is_4_bit_type(int64_t type);
 
 #endif

@@ -141,7 +141,7 @@ static const kt_expr *mish(kt_node *node, const kt_expr *const *x) {
 
 const kt_operator kt_activation_operators[] = {
     {"Relu", 6, "n", .formula = relu},
-    {"ReluGrad", 1, "ff", .formula = relu_grad},
+    {"ReluGrad", 1, "ff", .formula = relu_grad, .domain = KT_BOTH_DOMAINS},
     {"LeakyRelu", 6, "f", .formula = leaky_relu},
     {"PRelu", 6, "ns", prelu, .from_opset_6 = kt_slopes_by_channel},
     {"Clip", 6, "n|ss", clip},

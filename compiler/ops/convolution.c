@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "compiler/ops/sum_of_products.h"
 #include "compiler/ops/window.h"
 #include "ir/rewrite.h"
 
@@ -34,22 +35,82 @@ static kt_shape convolved_shape(kt_node *node, kt_window *window, const kt_node_
 }
 
 /* y[n, k, o] = the sum over c and t of x[n, c, o * stride + t * dilation - pad] * w[k, c, t] */
-static const kt_node_value *conv(kt_node *node) {
-  const kt_node_value *x = node->inputs[0], *w = node->inputs[1];
-  kt_window window = kt_read_window(node, x, w);
+static kt_products convolution(kt_node *node, const kt_window *window, const kt_node_value *x,
+                               const kt_node_value *w, const kt_shape *shape) {
   int64_t groups = read_groups(node, w);
-  kt_shape shape = convolved_shape(node, &window, x, w, groups);
-  kt_shape reduction = kt_shape_part(&w->shape, 1, w->shape.rank);
-  kt_indices i = kt_axes(node, &shape), r = kt_reduction_axes(node, &reduction);
+  kt_products p = {.shape = *shape,
+                   .reduction = kt_shape_part(&w->shape, 1, w->shape.rank),
+                   .is_grouped = groups > 1};
+  kt_indices i = kt_axes(node, shape), r = kt_reduction_axes(node, &p.reduction);
+  const kt_expr *channel =
+      group_channel(node->pool, i.at[1], shape->dims[1] / groups, r.at[0], p.reduction.dims[0]);
+  p.input = (kt_element){x, {.at = {i.at[0], channel}}};
+  p.guard = kt_window_tap(node, window, &x->shape, i.at + 2, r.at + 1, &p.input.at);
+  p.weight = (kt_element){w, {.at = {i.at[1], r.at[0], r.at[1], r.at[2], r.at[3]}}};
+  p.bias = (kt_element){kt_input(node, 2), {.at = {i.at[1]}}};
+  for (int axis = 0; axis < window->rank; axis++) {
+    p.borders[KT_FIRST_SPATIAL + axis] =
+        (kt_border){.before = kt_ceil_quotient(window->before[axis], window->stride[axis]),
+                    .after = kt_ceil_quotient(window->after[axis], window->stride[axis])};
+  }
+  return p;
+}
 
-  kt_indices source = {.at = {i.at[0], group_channel(node->pool, i.at[1], shape.dims[1] / groups,
-                                                     r.at[0], reduction.dims[0])}};
-  const kt_expr *inside = kt_window_tap(node, &window, &x->shape, i.at + 2, r.at + 1, &source);
-  kt_indices tap = {.at = {i.at[1], r.at[0], r.at[1], r.at[2], r.at[3]}};
-  const kt_expr *term = kt_mul(node->pool, kt_at(node, x, source), kt_at(node, w, tap));
-  const kt_node_value *y =
-      kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &reduction, term, inside);
-  return kt_per_channel(node, KT_ADD, y, kt_input(node, 2));
+/* The quantised tensor `x` within zeros, from `before` on along the spatial axes of `shape`. */
+static const kt_node_value *padded(kt_node *node, const kt_node_value *x, kt_dtype dtype,
+                                   const kt_shape *shape, const int64_t *before) {
+  kt_pool *pool = node->pool;
+  kt_quantized q = kt_with_type(node, *kt_quantized_of(node, x), dtype);
+  kt_indices source = kt_axes(node, shape);
+  const kt_expr *inside = kt_bool(pool, true);
+  for (int axis = KT_FIRST_SPATIAL; axis < shape->rank; axis++) {
+    source.at[axis] = kt_offset(pool, source.at[axis], -before[axis - KT_FIRST_SPATIAL]);
+    inside = kt_and(pool, inside, kt_inside(pool, source.at[axis], x->shape.dims[axis]));
+  }
+  q.integers = kt_compute(
+      node, dtype, shape,
+      kt_select(pool, inside, kt_at(node, q.integers, source), kt_zero_point_at(node, &q, source)));
+  return kt_dequantize(node, q, KT_FLOAT32);
+}
+
+/* An integer instruction takes up to four neighbouring bytes, which an image of few channels has
+ * only along its rows. So its padding is stored, and the kernel's rows are filled up with zeros. */
+static kt_products along_rows(kt_node *node, kt_window window, const kt_products *p) {
+  enum { GROUP = 4 };
+  kt_shape image = p->input.tensor->shape, filter = p->weight.tensor->shape;
+  int last = window.rank - 1;
+  filter.dims[filter.rank - 1] = window.kernel.dims[last] =
+      kt_round_up(window.kernel.dims[last], GROUP);
+  for (int axis = 0; axis < window.rank; axis++) {
+    int64_t last_place = p->shape.dims[KT_FIRST_SPATIAL + axis] - 1;
+    image.dims[KT_FIRST_SPATIAL + axis] =
+        last_place * window.stride[axis] + kt_window_span(&window, axis);
+  }
+  const kt_node_value *x =
+      padded(node, p->input.tensor, node->builder->activation_type, &image, window.before);
+  for (int axis = 0; axis < window.rank; axis++) window.before[axis] = window.after[axis] = 0;
+  return convolution(node, &window, x,
+                     padded(node, p->weight.tensor, KT_INT8, &filter, window.before), &p->shape);
+}
+
+static const kt_node_value *conv(kt_node *node) {
+  enum { FEW_CHANNELS = 4 };
+  const kt_node_value *x = node->inputs[0], *w = node->inputs[1], *bias = kt_input(node, 2);
+  kt_window window = kt_read_window(node, x, w);
+  kt_shape shape = convolved_shape(node, &window, x, w, read_groups(node, w));
+  if (bias)
+    kt_need_shape(node, "a per-channel input", bias,
+                  &(kt_shape){.rank = 1, .dims = {shape.dims[1]}});
+  kt_products p = convolution(node, &window, x, w, &shape);
+  int last = window.rank - 1;
+  bool has_rows = window.kernel.dims[last] > 1 && window.dilation[last] == 1;
+  if (has_rows && !p.is_grouped && x->shape.dims[1] <= FEW_CHANNELS &&
+      !kt_why_not_integers(node, &p)) {
+    kt_products rows = along_rows(node, window, &p);
+    if (!kt_why_not_integers(node, &rows)) p = rows;
+  }
+  const kt_node_value *y = kt_sum_of_products(node, &p);
+  return kt_per_channel(node, KT_ADD, y, p.bias.tensor);
 }
 
 /* A transposed convolution adds x[i] * w[t] to y[i * stride + t * dilation - pad]. The outputs for
@@ -199,7 +260,8 @@ static kt_shape transposed_shape(kt_node *node, kt_window *window, const kt_node
 }
 
 static const kt_node_value *conv_transpose(kt_node *node) {
-  const kt_node_value *x = node->inputs[0], *w = node->inputs[1];
+  kt_note_float_fallback(node, "transposed convolutions have no integer form");
+  const kt_node_value *x = node->inputs[0], *w = kt_folded(node, node->inputs[1]);
   kt_window window = kt_read_window(node, x, w);
   int64_t groups = read_groups(node, w);
   need_channels(node, x, w, w->shape.dims[0]);
@@ -245,6 +307,6 @@ static const kt_node_value *conv_grad(kt_node *node) {
 const kt_operator kt_convolution_operators[] = {
     {"Conv", 1, "ff|f", conv},
     {"ConvTranspose", 1, "ff|f", conv_transpose},
-    {"ConvGrad", 1, "fff", conv_grad},
+    {"ConvGrad", 1, "fff", conv_grad, .domain = KT_BOTH_DOMAINS},
     {0},
 };

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "compiler/ops/stage.h"
+#include "compiler/ops/quantized.h"
 
 /* An axis is labelled by its letter or, within an ellipsis, by its distance from the last one. */
 enum { LABELS = 128 };
@@ -144,6 +144,7 @@ static const kt_node_value *einsum(kt_node *node) {
   equation e = {0};
   parse(node, &e);
   if (node->input_count == 1) return contract(node, &e, 0, 1, e.inputs).value;
+  kt_note_float_fallback(node, "Einsum has no integer form; write it as MatMul");
   for (int k = 1; k < node->input_count; k++) {
     e.inputs[k] = contract(node, &e, k, 2, &e.inputs[k - 1]);
   }

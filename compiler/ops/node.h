@@ -8,6 +8,7 @@
 #include <setjmp.h>
 
 #include "base/listener.h"
+#include "base/map.h"
 #include "compiler/graph/graph.h"
 
 /* A tensor of the graph. Unlike the graph's own entry, it never moves. */
@@ -18,6 +19,7 @@ typedef struct kt_node_value {
   const void *data; /* NULL unless it is a constant */
   /* If not NULL, a smaller tensor that broadcasts to this one and is NaN just where it is. */
   const struct kt_node_value *nans;
+  bool has_4_bits; /* the file has it as int4 or uint4; here each element takes a byte */
 } kt_node_value;
 
 const kt_node_value *kt_node_value_of(kt_graph *graph, int tensor);
@@ -57,6 +59,9 @@ typedef struct kt_assembly {
   kt_graph *graph;
   kt_listener listener;
   int64_t folding_limit, folding_steps;
+  kt_dtype activation_type; /* KT_UINT8 or KT_INT8: what 8-bit activations are stored as */
+  kt_map quantized;         /* from a tensor to its kt_quantized */
+  kt_map quantizations;     /* from a tensor, a scale and a zero point to the result */
 } kt_assembly;
 
 /* A step is one node of an expression computed once, or one byte stored. */
@@ -83,6 +88,7 @@ typedef struct kt_node {
   /* Operators compute floats in float32. A first output that they leave so is then stored as this
    * type: that of the first float input, unless the operator sets another. */
   kt_dtype result_float;
+  bool sums_in_int32; /* the operator is defined so, even where that overflows */
   kt_status refusal;
   jmp_buf escape;
 } kt_node;

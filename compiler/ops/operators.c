@@ -6,19 +6,20 @@
 #include "compiler/ops/stage.h"
 
 static const kt_operator *const families[] = {
-    kt_activation_operators,  kt_arithmetic_operators,    kt_constant_operators,
-    kt_convolution_operators, kt_einsum_operators,        kt_gather_operators,
-    kt_joining_operators,     kt_normalization_operators, kt_pooling_operators,
-    kt_power_operators,       kt_product_operators,       kt_reduction_operators,
-    kt_resize_operators,      kt_view_operators,
+    kt_activation_operators,   kt_arithmetic_operators,    kt_constant_operators,
+    kt_convolution_operators,  kt_einsum_operators,        kt_gather_operators,
+    kt_joining_operators,      kt_normalization_operators, kt_pooling_operators,
+    kt_power_operators,        kt_product_operators,       kt_reduction_operators,
+    kt_resize_operators,       kt_view_operators,          kt_qlinear_operators,
+    kt_quantization_operators, kt_nbits_operators,
 };
 
 const kt_operator *kt_find_operator(const char *domain, const char *name) {
-  /* ONNX Runtime has put its gradients in its own domain and in ONNX's, varying by release. */
-  if (*domain && (strcmp(domain, "com.microsoft") != 0 || !strstr(name, "Grad"))) return NULL;
+  if (*domain && strcmp(domain, "com.microsoft") != 0) return NULL;
+  kt_domain other = *domain ? KT_ONNX_DOMAIN : KT_MICROSOFT_DOMAIN;
   for (int i = 0; i < KT_COUNT(families); i++) {
     for (const kt_operator *row = families[i]; row->name; row++) {
-      if (strcmp(row->name, name) == 0) return row;
+      if (row->domain != other && strcmp(row->name, name) == 0) return row;
     }
   }
   return NULL;
@@ -29,6 +30,8 @@ static const char *type_needed(char letter, kt_dtype dtype, kt_dtype first) {
   switch (letter) {
     case 'f': return kt_is_float(dtype) ? NULL : "float32 or float16";
     case 'i': return kt_is_integer(dtype) && !kt_is_narrow(dtype) ? NULL : "int32 or int64";
+    case 'q': return dtype == KT_INT8 || dtype == KT_UINT8 ? NULL : "int8 or uint8";
+    case 'z': return kt_is_integer(dtype) ? NULL : "an integer";
     case 'n': return dtype != KT_BOOL ? NULL : "a number";
     case 'b': return dtype == KT_BOOL ? NULL : "bool";
     case 's': return dtype == first ? NULL : kt_dtype_name(first);
@@ -76,6 +79,23 @@ static kt_dtype first_float_type(const kt_node *node) {
   return KT_FLOAT32;
 }
 
+static const kt_node_value *build(kt_node *node) {
+  const kt_operator *row = node->row;
+  return row->build ? row->build(node)
+                    : kt_map_elements(node, row->formula, node->input_count, node->inputs);
+}
+
+const kt_node_value *kt_apply_as(kt_node *node, const char *name, int count,
+                                 const kt_node_value *const *inputs) {
+  const kt_operator *own_row = node->row;
+  const kt_node_value *const *own_inputs = node->inputs;
+  int own_count = node->input_count;
+  node->row = kt_find_operator("", name), node->inputs = inputs, node->input_count = count;
+  const kt_node_value *result = build(node);
+  node->row = own_row, node->inputs = own_inputs, node->input_count = own_count;
+  return result;
+}
+
 static void run(kt_node *node) {
   if (setjmp(node->escape)) return;
   const kt_operator *row = node->row;
@@ -91,9 +111,7 @@ static void run(kt_node *node) {
     if (row->from_opset_6) row->from_opset_6(node);
   }
   node->result_float = first_float_type(node);
-  node->outputs[0] = row->build
-                         ? row->build(node)
-                         : kt_map_elements(node, row->formula, node->input_count, node->inputs);
+  node->outputs[0] = build(node);
   if (node->outputs[0]) node->outputs[0] = kt_stored_as(node, node->outputs[0], node->result_float);
   check_nothing_is_left(node);
 }

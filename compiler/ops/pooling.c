@@ -1,4 +1,5 @@
 /* Pools: guarded reductions over a window. */
+#include "compiler/ops/quantized.h"
 #include "compiler/ops/window.h"
 
 typedef struct pooling {
@@ -19,8 +20,7 @@ static pooling slide_over(kt_node *node, const kt_node_value *x) {
 
 static const kt_node_value *pool_with(kt_node *node, const pooling *p, kt_reducer reducer,
                                       const kt_node_value *x) {
-  const kt_expr *term = kt_at(node, x, p->source);
-  return kt_reduce(node, reducer, x->dtype, &p->shape, &p->window.kernel, term, p->inside);
+  return kt_reduce_tensor(node, reducer, x, p->source, &p->shape, &p->window.kernel, p->inside);
 }
 
 /* The position in `x` of each window's first maximum. */
@@ -159,7 +159,7 @@ static const kt_node_value *global_pool(kt_node *node) {
 const kt_operator kt_pooling_operators[] = {
     {"MaxPool", 1, "n", max_pool},
     {"AveragePool", 1, "f", average_pool},
-    {"AveragePoolGrad", 1, "f", average_pool_grad},
+    {"AveragePoolGrad", 1, "f", average_pool_grad, .domain = KT_BOTH_DOMAINS},
     {"GlobalAveragePool", 1, "f", global_pool, .variant = KT_REDUCE_SUM},
     {"GlobalMaxPool", 1, "f", global_pool, .variant = KT_REDUCE_MAX},
     {0},

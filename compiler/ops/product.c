@@ -1,6 +1,6 @@
 /* Matrix products. */
 #include "compiler/ops/opset6.h"
-#include "compiler/ops/stage.h"
+#include "compiler/ops/sum_of_products.h"
 
 static _Noreturn void refuse_depths(kt_node *node, const kt_node_value *a, const kt_node_value *b) {
   kt_invalid(node, "the shapes %s and %s cannot be multiplied; check the input shapes",
@@ -26,19 +26,20 @@ static const kt_node_value *gemm(kt_node *node) {
   left.at[last] = i.at[inner];
   left.at[inner] = k;
   right.at[columns] = i.at[last];
-  const kt_expr *term = kt_mul(node->pool, kt_at(node, a, left), kt_at(node, b, right));
-  const kt_node_value *y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &depth, term, NULL);
-
-  y = kt_times(node, y, kt_real_attribute(node, "alpha", 1));
-  float beta = kt_real_attribute(node, "beta", 1);
-  if (!c || beta == 0) return y;
+  float alpha = kt_real_attribute(node, "alpha", 1), beta = kt_real_attribute(node, "beta", 1);
+  kt_products products = {
+      .shape = shape, .reduction = depth, .input = {a, left}, .weight = {b, right}};
+  bool may_join = c && (c->dtype == KT_INT32 || (alpha == 1 && beta == 1));
+  if (may_join) products.bias = (kt_element){c, kt_broadcast_indices(node, c, &shape, i)};
+  const kt_node_value *y = kt_times(node, kt_sum_of_products(node, &products), alpha);
+  if (!c || beta == 0 || (may_join && !products.bias.tensor)) return y;
   const kt_expr *bias = kt_broadcast_at(node, kt_times(node, c, beta), &shape, i);
   return kt_compute(node, KT_FLOAT32, &shape, kt_add(node->pool, kt_at(node, y, i), bias));
 }
 
 /* Element [row, column] of the matrix of `x` that broadcasts to the batch at `i`. */
-static const kt_expr *matrix_at(kt_node *node, const kt_node_value *x, int batch_rank, kt_indices i,
-                                const kt_expr *row, const kt_expr *column) {
+static kt_indices matrix_at(kt_node *node, const kt_node_value *x, int batch_rank, kt_indices i,
+                            const kt_expr *row, const kt_expr *column) {
   int own = x->shape.rank - 2;
   kt_indices source = {0};
   for (int axis = 0; axis < own; axis++) {
@@ -47,7 +48,7 @@ static const kt_expr *matrix_at(kt_node *node, const kt_node_value *x, int batch
   }
   source.at[own] = row;
   source.at[own + 1] = column;
-  return kt_at(node, x, source);
+  return source;
 }
 
 /* As NumPy's: the leading axes broadcast, and a vector has no axis in the result. */
@@ -67,12 +68,12 @@ static const kt_node_value *matmul(kt_node *node) {
   if (b_rank > 1) kt_append_axis(node, &shape, b->shape.dims[b_rank - 1]);
 
   kt_indices i = kt_axes(node, &shape), k = kt_reduction_axes(node, &depth);
-  const kt_expr *left =
-      a_rank > 1 ? matrix_at(node, a, batch, i, i.at[batch], k.at[0]) : kt_at(node, a, k);
-  const kt_expr *right =
-      b_rank > 1 ? matrix_at(node, b, batch, i, k.at[0], i.at[shape.rank - 1]) : kt_at(node, b, k);
-  const kt_expr *term = kt_mul(node->pool, left, right);
-  return kt_reduce(node, KT_REDUCE_SUM, a->dtype, &shape, &depth, term, NULL);
+  kt_products products = {
+      .shape = shape,
+      .reduction = depth,
+      .input = {a, a_rank > 1 ? matrix_at(node, a, batch, i, i.at[batch], k.at[0]) : k},
+      .weight = {b, b_rank > 1 ? matrix_at(node, b, batch, i, k.at[0], i.at[shape.rank - 1]) : k}};
+  return kt_sum_of_products(node, &products);
 }
 
 const kt_operator kt_product_operators[] = {

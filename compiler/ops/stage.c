@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/ops/quantized.h"
 #include "ir/rewrite.h"
 
 enum { MOST_TENSORS = 1000000 };
@@ -110,16 +111,25 @@ static bool repeats_along(kt_node *node, const kt_node_value *x, int axis) {
   return done == bytes;
 }
 
-const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_shape *shape,
-                               kt_indices i) {
+kt_indices kt_broadcast_indices(kt_node *node, const kt_node_value *x, const kt_shape *shape,
+                                kt_indices i) {
   kt_indices source = {0};
   for (int axis = 0, outer = shape->rank - x->shape.rank; axis < x->shape.rank; axis++) {
     int64_t extent = x->shape.dims[axis];
     if (outer < 0 || (extent != 1 && extent != shape->dims[outer + axis])) {
       refuse_broadcast(node, &x->shape, shape);
     }
-    source.at[axis] =
-        extent == 1 || repeats_along(node, x, axis) ? kt_int(node->pool, 0) : i.at[outer + axis];
+    source.at[axis] = extent == 1 ? kt_int(node->pool, 0) : i.at[outer + axis];
+  }
+  return source;
+}
+
+const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_shape *shape,
+                               kt_indices i) {
+  kt_indices source = kt_broadcast_indices(node, x, shape, i);
+  for (int axis = 0; axis < x->shape.rank; axis++) {
+    if (x->shape.dims[axis] != 1 && repeats_along(node, x, axis))
+      source.at[axis] = kt_int(node->pool, 0);
   }
   /* A formula can then choose a cheaper form, as for x ^ 2. */
   if (x->data && kt_shape_elements(&x->shape) == 1)
@@ -160,7 +170,7 @@ const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_e
   return kt_select(pool, is_right, floored, kt_offset(pool, floored, 1));
 }
 
-/* Whether the graph will compute the stage at once. */
+/* Whether the graph can compute the stage at once. */
 static bool folds(kt_node *node, const kt_tensor *stage) {
   if (kt_shape_elements(&stage->reduction) == 0 || (stage->guard && kt_is(stage->guard, false))) {
     return true;
@@ -182,22 +192,39 @@ static bool folds(kt_node *node, const kt_tensor *stage) {
   return true;
 }
 
-static const kt_node_value *add_stage(kt_node *node, const kt_tensor *stage) {
+static const kt_node_value *add_stage(kt_node *node, const kt_tensor *stage, bool may_enlarge) {
   kt_graph *graph = node->builder->graph;
   kt_check_shape(node, &stage->shape);
   kt_check_shape(node, &stage->reduction);
   if (graph->tensors.count >= MOST_TENSORS) {
     kt_unsupported(node, "the model is past the limit of %d tensors; split it", MOST_TENSORS);
   }
-  if (folds(node, stage)) {
+  if (folds(node, stage) && (may_enlarge || !kt_would_enlarge(node->scratch, graph, stage))) {
     double size = (double)stage->value->size + (stage->guard ? stage->guard->size : 0);
     double each = size * (double)kt_shape_elements(&stage->reduction);
     spend_folding(node, (double)kt_shape_elements(&stage->shape) *
                             (each + (double)kt_dtype_size(stage->dtype)));
   }
   int position;
-  kt_insist(node, kt_graph_add_stage(graph, stage, node->origin, &position));
+  kt_insist(node, kt_graph_add_stage(graph, stage, node->origin, may_enlarge, &position));
   return kt_node_value_of(graph, position);
+}
+
+const kt_node_value *kt_tabulate(kt_node *node, const kt_tensor *stage) {
+  const kt_node_value *table = add_stage(node, stage, true);
+  node->builder->graph->tensors.items[table->tensor].is_opaque = table->data;
+  return table;
+}
+
+kt_tensor kt_stage_of(const kt_node *node, int64_t tensor) {
+  return node->builder->graph->tensors.items[tensor];
+}
+
+const kt_node_value *kt_restate(kt_node *node, int64_t original, const kt_tensor *stage) {
+  kt_graph *graph = node->builder->graph;
+  const kt_node_value *made = add_stage(node, stage, false);
+  kt_graph_credit(graph, made->tensor, graph->node_sets.items[original]);
+  return made;
 }
 
 /* The type of what is worked out from elements of `dtype`. Integers keep theirs, and wrap. */
@@ -208,7 +235,8 @@ static kt_dtype working_type(kt_dtype dtype) {
 const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
                                 const kt_expr *element) {
   return add_stage(
-      node, &(kt_tensor){.role = KT_STAGE, .dtype = dtype, .shape = *shape, .value = element});
+      node, &(kt_tensor){.role = KT_STAGE, .dtype = dtype, .shape = *shape, .value = element},
+      false);
 }
 
 const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype,
@@ -222,7 +250,7 @@ const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype
                      .reduction = *reduction,
                      .value = term,
                      .guard = guard};
-  return add_stage(node, &stage);
+  return add_stage(node, &stage, false);
 }
 
 const kt_node_value *kt_view(kt_node *node, const kt_node_value *x, const kt_shape *shape,
@@ -237,6 +265,13 @@ static const kt_node_value *add_weight(kt_node *node, kt_dtype dtype, const kt_s
   kt_graph *graph = node->builder->graph;
   kt_tensor weight = {.role = KT_WEIGHT, .dtype = dtype, .shape = *shape, .data = data};
   return kt_node_value_of(graph, kt_graph_add(graph, &weight, node->origin));
+}
+
+const kt_node_value *kt_as_operand(kt_node *node, const kt_node_value *x, const kt_shape *shape) {
+  if (!x->data) return kt_reshape(node, x, shape);
+  x = add_weight(node, x->dtype, shape, x->data);
+  node->builder->graph->tensors.items[x->tensor].is_opaque = true;
+  return x;
 }
 
 const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
@@ -369,8 +404,7 @@ const kt_node_value *kt_reduce_axes(kt_node *node, kt_reducer reducer, const kt_
                                     kt_axis_set axes, bool keep) {
   if (!axes) return x;
   kt_sweep sweep = kt_sweep_over(node, &x->shape, axes, keep);
-  const kt_expr *term = kt_at(node, x, sweep.source);
-  return kt_reduce(node, reducer, x->dtype, &sweep.kept, &sweep.swept, term, NULL);
+  return kt_reduce_tensor(node, reducer, x, sweep.source, &sweep.kept, &sweep.swept, NULL);
 }
 
 const kt_node_value *kt_sum_squares(kt_node *node, const kt_node_value *x, kt_axis_set axes,

@@ -30,6 +30,10 @@ const kt_expr *kt_at(kt_node *node, const kt_node_value *x, kt_indices i);
 const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_shape *shape,
                                kt_indices i);
 
+/* Where that element is. */
+kt_indices kt_broadcast_indices(kt_node *node, const kt_node_value *x, const kt_shape *shape,
+                                kt_indices i);
+
 /* `value` as a literal of the type of `like`. */
 const kt_expr *kt_literal_like(kt_pool *pool, const kt_expr *like, float value);
 
@@ -49,6 +53,18 @@ const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *s
 const kt_node_value *kt_reduce(kt_node *node, kt_reducer reducer, kt_dtype dtype,
                                const kt_shape *shape, const kt_shape *reduction,
                                const kt_expr *term, const kt_expr *guard);
+
+/* Adds any stage. If it loads only weights it becomes an opaque one, however large. */
+const kt_node_value *kt_tabulate(kt_node *node, const kt_tensor *stage);
+
+/* A copy of the graph's entry for a tensor. */
+kt_tensor kt_stage_of(const kt_node *node, int64_t tensor);
+
+/* Adds a stage that does the work of the earlier tensor `original` in another way. */
+const kt_node_value *kt_restate(kt_node *node, int64_t original, const kt_tensor *stage);
+
+/* `x` in a shape of as many elements, and opaque if it is a constant. */
+const kt_node_value *kt_as_operand(kt_node *node, const kt_node_value *x, const kt_shape *shape);
 
 /* A stage of one load, or `x` itself if that would copy it. */
 const kt_node_value *kt_view(kt_node *node, const kt_node_value *x, const kt_shape *shape,

@@ -122,6 +122,9 @@ static LLVMValueRef emit_on_integers(kt_emitter *e, const kt_expr *x, LLVMValueR
   switch (x->op) {
     case KT_MUL: return LLVMBuildMul(builder, a, b, "");
     case KT_MULHI: return emit_high_product(e, a, b);
+    case KT_SHIFT_RIGHT:
+      b = LLVMBuildAnd(builder, b, kt_integer_constant(LLVMTypeOf(b), 31), "");
+      return LLVMBuildAShr(builder, a, b, "");
     case KT_DIV:
     case KT_MOD: return emit_division(e, x, a, b);
     case KT_MIN: return kt_call_intrinsic(e, "llvm.smin", (LLVMValueRef[]){a, b}, 2);
