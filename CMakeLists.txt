@@ -89,7 +89,7 @@ if(NOT KT_RUNTIME_ONLY)
   pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
   pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
-  kt_library(kt_schedules schedules/*.c schedules/*/*.c)
+  kt_library(kt_schedules schedules/*.c schedules/*/*.c schedules/*/*/*.c)
   target_link_libraries(kt_schedules PUBLIC kt_ir)
 
   kt_library(kt_db db/*.c)

@@ -175,7 +175,9 @@ typedef struct dot_product {
 } dot_product;
 
 static bool steps_along(const machine *m, const kt_expr *load_node, int name, int64_t *stride) {
-  if (load_node->op != KT_LOAD || m->tensors[load_node->number].dtype != KT_FLOAT32) return false;
+  if (load_node->op != KT_LOAD) return false;
+  kt_dtype dtype = m->tensors[load_node->number].dtype;
+  if (dtype != KT_FLOAT32 && !kt_is_narrow(dtype)) return false;
   const kt_shape *shape = &m->tensors[load_node->number].shape;
   *stride = 0;
   for (int i = 0; i < load_node->count; i++) {
@@ -191,7 +193,7 @@ static bool steps_along(const machine *m, const kt_expr *load_node, int name, in
 static dot_product find_dot_product(const machine *m) {
   const kt_tensor *stage = m->stage;
   dot_product best = {.axis = -1};
-  if (stage->reducer != KT_REDUCE_SUM || !kt_is_float(stage->dtype)) return best;
+  if (stage->reducer != KT_REDUCE_SUM) return best;
   for (int axis = 0; stage->value->op == KT_MUL && axis < stage->reduction.rank; axis++) {
     dot_product found = {.axis = axis};
     int name = KT_FIRST_REDUCTION + axis;
@@ -206,7 +208,7 @@ static dot_product find_dot_product(const machine *m) {
 }
 
 /* Where the load reads for element `p` of the run, or NULL outside its tensor. */
-static const float *address_of(const machine *m, const step *load_step, int p) {
+static const void *address_of(const machine *m, const step *load_step, int p) {
   const kt_tensor *source = &m->tensors[load_step->e->number];
   int64_t at = 0;
   for (int i = 0; i < load_step->e->count; i++) {
@@ -214,7 +216,49 @@ static const float *address_of(const machine *m, const step *load_step, int p) {
     if (index < 0 || index >= source->shape.dims[i]) return NULL;
     at = at * source->shape.dims[i] + index;
   }
-  return (const float *)source->data + at;
+  return (const char *)source->data + (size_t)at * kt_dtype_size(source->dtype);
+}
+
+/* A double holds a sum of this many products of 16-bit integers exactly. */
+enum { NARROW_RUN = 256 };
+
+static void widen(kt_dtype dtype, const void *first, int64_t stride, int64_t count, double *to) {
+  const kt_dtype_traits *traits = kt_traits_of(dtype);
+  for (int64_t k = 0; k < count && dtype == KT_UINT8; k++)
+    to[k] = ((const uint8_t *)first)[k * stride];
+  for (int64_t k = 0; k < count && dtype == KT_INT8; k++)
+    to[k] = ((const int8_t *)first)[k * stride];
+  for (int64_t k = 0; k < count && traits->bits > 8; k++)
+    to[k] = kt_element_as_double(dtype, first, k * stride);
+}
+
+static void add_narrow_dot_products(machine *m, step *term, const dot_product *dot,
+                                    const value *wanted, value *totals) {
+  int64_t extent = m->stage->reduction.dims[dot->axis];
+  double factors[2][NARROW_RUN];
+  for (int64_t done = 0; done < extent; done += NARROW_RUN) {
+    int64_t count = kt_lesser(NARROW_RUN, extent - done);
+    const char *held[2] = {0};
+    for (int p = 0; p < m->count; p++) {
+      bool counts = !wanted || wanted[p].integer;
+      for (int side = 0; side < 2 && counts; side++) {
+        kt_dtype dtype = m->tensors[term->operands[side]->e->number].dtype;
+        const char *first = address_of(m, term->operands[side], p);
+        counts = first;
+        if (!first || first == held[side]) continue;
+        held[side] = first;
+        widen(dtype, first + done * dot->strides[side] * (int64_t)kt_dtype_size(dtype),
+              dot->strides[side], count, factors[side]);
+      }
+      double sum = 0;
+      for (int64_t k = 0; k < (counts ? count : 0); k++) sum += factors[0][k] * factors[1][k];
+      if (term->e->type == KT_FLOAT32) {
+        totals[p].real += sum;
+      } else {
+        totals[p].integer += (int64_t)sum;
+      }
+    }
+  }
 }
 
 static void add_dot_products(machine *m, step *term, const dot_product *dot, const value *wanted,
@@ -222,9 +266,15 @@ static void add_dot_products(machine *m, step *term, const dot_product *dot, con
   const float *a[RUN], *b[RUN];
   double sums[RUN];
   int owners[RUN], live = 0;
+  bool is_narrow = false;
   for (int side = 0; side < 2; side++) {
     const step *factor = term->operands[side];
     for (int i = 0; i < factor->e->count; i++) compute(m, factor->operands[i]);
+    is_narrow |= kt_is_narrow(m->tensors[factor->e->number].dtype);
+  }
+  if (is_narrow) {
+    add_narrow_dot_products(m, term, dot, wanted, totals);
+    return;
   }
   for (int p = 0; p < m->count; p++) {
     a[live] = address_of(m, term->operands[0], p);

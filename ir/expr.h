@@ -80,6 +80,9 @@ typedef enum kt_op {
   KT_DOT_I8,
   KT_DOT_U8,
   KT_DOT_I16,
+  /* Of a KT_QUAD: its even bytes if b is 0, and its odd ones if b is 1, as 16 bits each. */
+  KT_ALTERNATE_BYTES,
+  KT_FMA_I16, /* a * b + c in each half of the words a and c, wrapping; b is a constant */
 
   KT_OP_COUNT,
 } kt_op;

@@ -37,7 +37,8 @@ static bool find_windows(kt_arena *arena, kt_filter *f) {
 }
 
 bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *f) {
-  if (!kt_nest_is_product(nest) || (nest->guard->flags & KT_READS)) return false;
+  bool is_product = kt_nest_is_product(nest) || kt_nest_is_integer_product(nest);
+  if (!is_product || (nest->guard->flags & KT_READS)) return false;
   int side = kt_nest_can_pack(arena, nest, nest->term->operands[1]);
   *f = (kt_filter){.nest = nest,
                    .input = nest->term->operands[!side],
@@ -46,8 +47,6 @@ bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *f) {
                    .images.points = 1,
                    .channels.points = 1};
   if (!kt_nest_can_pack(arena, nest, f->weight) || f->input->op != KT_READ) return false;
-  /* Transformed weights would lose their accuracy in a narrow type. */
-  if (nest->problem.workload->tensors[f->weight->number].dtype != KT_FLOAT32) return false;
   if (!kt_is_affine(f->input->operands[0]) || !find_windows(arena, f)) return false;
   for (int axis = 0; axis < nest->spatial_count; axis++) {
     if (axis == f->pixels[0] || axis == f->pixels[1]) continue;

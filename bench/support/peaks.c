@@ -85,15 +85,16 @@ static double multiply_add_rate(const instruction *chosen, int threads) {
   return (double)threads * ITERATIONS * CHAINS * chosen->multiply_adds / median(seconds);
 }
 
-typedef uint64_t line __attribute__((vector_size(64)));
+enum { LINE_WORDS = 8 };
+typedef uint64_t line[LINE_WORDS];
 
-/* Reads `streams` runs of `count` lines side by side. */
-static void read_lines(const line *lines, size_t count, int streams) {
-  line sum = {0};
+/* Reads `streams` runs of `count` lines side by side. One word brings in its whole line. */
+static void read_lines(line *lines, size_t count, int streams) {
+  uint64_t sum = 0;
   for (size_t i = 0; i < count; i++) {
-    for (int stream = 0; stream < streams; stream++) sum ^= lines[stream * count + i];
+    for (int stream = 0; stream < streams; stream++) sum ^= lines[stream * count + i][0];
   }
-  volatile line result = sum;
+  volatile uint64_t result = sum;
   (void)result;
 }
 

@@ -31,6 +31,8 @@ static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_kno
   analysis s;
   if (!kt_find_filter(arena, nest, &s.filter)) return NULL;
   const kt_filter *f = &s.filter;
+  /* Transformed weights would lose their accuracy in a narrow type. */
+  if (nest->problem.workload->tensors[f->weight->number].dtype != KT_FLOAT32) return NULL;
   const kt_target *target = nest->problem.target;
   int last = f->channels.axes[f->channels.count - 1];
   bool is_dense = kt_first_stride(arena, f->input->operands[0], last) == 1 &&

@@ -13,6 +13,7 @@
 #include "ir/rewrite.h"
 #include "runtime/cpu/host.h"
 #include "tuner/worker/segments.h"
+#include "tuner/worker/test_operands.h"
 
 enum { PART = 1024 };
 static const double sum_error = 1e-4, function_error = 2e-5;
@@ -49,38 +50,6 @@ static kt_status evaluate_stages(kt_arena *arena, kt_tensor *tensors, int first,
   return NULL;
 }
 
-/* A weight in a sum is scaled to keep the sum near 1, so that a clip or a sigmoid hides little. */
-static float scale_of(kt_arena *arena, const kt_workload *workload, int operand) {
-  if (workload->tensors[operand].role != KT_WEIGHT) return 1;
-  for (int i = workload->operand_count; i < workload->count; i++) {
-    const kt_tensor *stage = &workload->tensors[i];
-    kt_expr_list loads = {0};
-    if (stage->reducer == KT_REDUCE_SUM) kt_collect(arena, stage->value, KT_LOAD, &loads);
-    for (int j = 0; j < loads.count; j++) {
-      if (loads.items[j]->number != operand) continue;
-      return 3 / sqrtf(9 + (float)kt_shape_elements(&stage->reduction));
-    }
-  }
-  return 1;
-}
-
-/* Small positive operands suit logarithms, roots and indices into an axis of one. */
-static void fill_operands(kt_arena *arena, const kt_workload *workload, bool are_positive,
-                          kt_tensor *tensors) {
-  kt_random random = {.state = workload->key};
-  for (int i = 0; i < workload->operand_count; i++) {
-    int64_t count = kt_shape_elements(&tensors[i].shape);
-    void *data = kt_allocate(arena, bytes_of(&tensors[i]), 1);
-    tensors[i].data = data;
-    bool is_real = tensors[i].dtype == KT_FLOAT32;
-    if (is_real || !are_positive) kt_fill_random(&random, tensors[i].dtype, count, data);
-    float *reals = data, scale = scale_of(arena, workload, i);
-    for (int64_t j = 0; is_real && j < count; j++) {
-      reals[j] = (are_positive ? 0.55F + 0.45F * reals[j] : reals[j]) * scale;
-    }
-  }
-}
-
 typedef struct statistics {
   double size; /* the root mean square of the finite elements */
   int64_t finite;
@@ -88,11 +57,12 @@ typedef struct statistics {
 
 static statistics statistics_of(const kt_tensor *tensor) {
   int64_t count = kt_shape_elements(&tensor->shape);
-  if (tensor->dtype != KT_FLOAT32) return (statistics){.size = 0, .finite = count};
-  const float *reals = tensor->data;
+  if (!kt_is_float(tensor->dtype)) return (statistics){.size = 0, .finite = count};
+  double (*element)(const void *, int64_t) = kt_traits_of(tensor->dtype)->to_double;
   statistics s = {0};
   for (int64_t i = 0; i < count; i++) {
-    if (isfinite(reals[i])) s.size += (double)reals[i] * reals[i], s.finite++;
+    double real = element(tensor->data, i);
+    if (isfinite(real)) s.size += real * real, s.finite++;
   }
   s.size = sqrt(s.size / (double)kt_greater(s.finite, 1));
   return s;
@@ -132,13 +102,19 @@ static kt_status find_tolerance(kt_arena *arena, const kt_tensor *tensors, int c
     if (sum < count - 1) KT_TRY(widen_tolerance(arena, tensors, count, sum, -error, tolerance));
   }
   const kt_tensor *output = &tensors[count - 1];
-  const float *reals = output->data;
-  double size = statistics_of(output).size;
-  int64_t elements = output->dtype == KT_FLOAT32 ? kt_shape_elements(&output->shape) : 0;
-  for (int64_t i = 0; i < elements; i++) {
-    tolerance[i] +=
-        isfinite(reals[i]) ? (float)(function_error * (size + fabsf(reals[i]))) : INFINITY;
+  const kt_dtype_traits *traits = kt_traits_of(output->dtype);
+  double size = statistics_of(output).size,
+         last_place = kt_is_narrow(output->dtype) ? traits->epsilon : 0;
+  int64_t elements = kt_shape_elements(&output->shape);
+  for (int64_t i = 0; i < elements && kt_is_float(output->dtype); i++) {
+    double real = fabs(traits->to_double(output->data, i));
+    double error = function_error * (size + real) + last_place * (real + traits->smallest_normal);
+    tolerance[i] += isfinite(real) ? (float)error : INFINITY;
   }
+  /* A function's last bits may take a quantised result to the next step. */
+  bool may_step = kt_is_integer(output->dtype) && kt_is_narrow(output->dtype) &&
+                  (output->value->flags & KT_IS_COSTLY);
+  for (int64_t i = 0; i < elements && may_step; i++) tolerance[i] += 1;
   return NULL;
 }
 
@@ -151,11 +127,15 @@ kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, doub
   kt_tensor *output = &tensors[count - 1];
   int64_t elements = kt_shape_elements(&output->shape);
   kt_arena *scratch = kt_arena_child(arena);
-  fill_operands(arena, workload, false, tensors);
-  kt_status status = evaluate_stages(scratch, tensors, operands, count);
+  kt_fill_operands(arena, workload, false, tensors);
+  kt_status status = evaluate_stages(scratch, tensors, operands, operands + 1);
+  if (!status && operands + 1 < count) {
+    kt_fit_scales(scratch, workload, tensors);
+    status = evaluate_stages(scratch, tensors, operands + 1, count);
+  }
   if (status || statistics_of(output).finite * 2 < elements) {
     kt_status_free(status);
-    fill_operands(arena, workload, true, tensors);
+    kt_fill_operands(arena, workload, true, tensors);
     KT_TRY(evaluate_stages(scratch, tensors, operands, count));
   }
   float *tolerance = KT_NEW(arena, float, elements);

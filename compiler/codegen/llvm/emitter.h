@@ -99,6 +99,9 @@ LLVMValueRef kt_emit_low_words(kt_emitter *e, const kt_expr *x);
 /* One of the KT_DOT operations. */
 LLVMValueRef kt_emit_dot_product(kt_emitter *e, const kt_expr *x);
 
+/* KT_ALTERNATE_BYTES or KT_FMA_I16. */
+LLVMValueRef kt_emit_on_halves(kt_emitter *e, const kt_expr *x);
+
 /* Emits the stores from `first` on that requantise, if the target does those better together, and
  * returns how many that was. */
 int kt_emit_requantizing_stores(kt_emitter *e, const kt_statement *first);

@@ -210,6 +210,8 @@ static LLVMValueRef compute(kt_emitter *e, const kt_expr *x) {
     case KT_DOT_I8:
     case KT_DOT_U8:
     case KT_DOT_I16: return kt_emit_dot_product(e, x);
+    case KT_ALTERNATE_BYTES:
+    case KT_FMA_I16: return kt_emit_conversion(e, kt_emit_on_halves(e, x), type);
     case KT_WRAP32:
       if (x->flags & KT_VARIES) return kt_emit_low_words(e, x->operands[0]);
       break;
