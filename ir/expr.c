@@ -63,6 +63,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_DOT_U8] = {"dot_u8", 0, 3, INTEGERS},
     [KT_DOT_I16] = {"dot_i16", 0, 3, INTEGERS},
     [KT_ALTERNATE_BYTES] = {.name = "alternate_bytes", .arity = 2, .accepts = INTEGERS},
+    [KT_MASK] = {.name = "mask", .arity = 2, .accepts = INTEGERS},
     [KT_FMA_I16] = {.name = "fma_i16", .arity = 3, .accepts = INTEGERS},
 };
 
@@ -197,6 +198,7 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
     case KT_ALTERNATE_BYTES:
     case KT_QUAD:
     case KT_PAIR: return kt_is(a, 0) ? a : bounded(pool, *e, INT32_MIN, INT32_MAX);
+    case KT_MASK: return bounded(pool, *e, 0, b->most);
     case KT_FMA_I16:
     case KT_DOT_U8_I8:
     case KT_DOT_I8:

@@ -82,6 +82,7 @@ typedef enum kt_op {
   KT_DOT_I16,
   /* Of a KT_QUAD: its even bytes if b is 0, and its odd ones if b is 1, as 16 bits each. */
   KT_ALTERNATE_BYTES,
+  KT_MASK,    /* the bits of a that are set in b, a constant below 2^31 */
   KT_FMA_I16, /* a * b + c in each half of the words a and c, wrapping; b is a constant */
 
   KT_OP_COUNT,

@@ -74,8 +74,11 @@ typedef struct operations {
 } operations;
 
 static const char *operation_word(const kt_workload *workload, const kt_expr *e) {
-  static const char *const words[KT_OP_COUNT] = {
-      [KT_ADD] = "add", [KT_SUB] = "sub", [KT_MUL] = "mul", [KT_DIV] = "div"};
+  static const char *const words[KT_OP_COUNT] = {[KT_ADD] = "add",
+                                                 [KT_SUB] = "sub",
+                                                 [KT_MUL] = "mul",
+                                                 [KT_DIV] = "div",
+                                                 [KT_ROUND16] = "quantise"};
   for (int i = 0; e->op == KT_ADD && i < e->count; i++) {
     const kt_expr *term = e->operands[i];
     if (term->op == KT_LOAD && workload->tensors[term->number].role == KT_WEIGHT) return "bias";
@@ -87,9 +90,16 @@ static const char *operation_word(const kt_workload *workload, const kt_expr *e)
 static void append_operations(operations *all, const kt_expr *e) {
   if (all->count > MOST_OPERATIONS || kt_map_get(&all->seen, &e->id, sizeof e->id)) return;
   kt_map_put(&all->seen, &e->id, sizeof e->id, all);
-  bool is_shown = e->type == KT_FLOAT32 && e->op >= KT_ADD;
+  bool dequantizes = e->op == KT_MUL && e->operands[0]->op == KT_TO_FLOAT &&
+                     e->operands[0]->operands[0]->least >= INT32_MIN;
+  if (dequantizes) {
+    append_operations(all, e->operands[0]->operands[0]);
+    return;
+  }
+  bool is_shown = (e->type == KT_FLOAT32 && e->op >= KT_ADD) || e->op == KT_ROUND16;
   const kt_expr *argument;
-  const char *activation = is_shown ? kt_activation_name(e, &argument) : NULL;
+  const char *activation =
+      is_shown && e->type == KT_FLOAT32 ? kt_activation_name(e, &argument) : NULL;
   if (activation) append_operations(all, argument);
   for (int i = 0; !activation && i < e->count; i++) append_operations(all, e->operands[i]);
   if (!is_shown || all->count > MOST_OPERATIONS) return;

@@ -1,6 +1,8 @@
 /* The table of multiply-add instructions, and choosing from it. */
 #include "schedules/cpu/instructions.h"
 
+#include <math.h>
+
 #include "schedules/cpu/core.h"
 
 /* Counted in ports. Without VNNI an addition follows, which has a third port to run on. A 32-bit
@@ -20,6 +22,8 @@ const kt_instruction kt_instructions[KT_INSTRUCTION_COUNT] = {
     [KT_SDOT] = {KT_DOT_I8, KT_CPU_DOTPROD, KT_INT8, KT_INT8, KT_INT32, 4, 0, ONE},
     [KT_UDOT] = {KT_DOT_U8, KT_CPU_DOTPROD, KT_UINT8, KT_UINT8, KT_INT32, 4, 0, ONE},
     [KT_USDOT] = {KT_DOT_U8_I8, KT_CPU_I8MM, KT_UINT8, KT_INT8, KT_INT32, 4, 0, ONE},
+    [KT_PMADDUBSW] = {KT_DOT_U8_I8, KT_CPU_SSSE3, KT_UINT8, KT_INT8, KT_INT32, 4, 0, 2 * ONE, 2,
+                      true},
 };
 
 const char *const kt_instruction_names[KT_INSTRUCTION_COUNT + 1] = {
@@ -32,11 +36,16 @@ const char *const kt_instruction_names[KT_INSTRUCTION_COUNT + 1] = {
     [KT_SDOT] = "sdot",
     [KT_UDOT] = "udot",
     [KT_USDOT] = "usdot",
+    [KT_PMADDUBSW] = "pmaddubsw",
 };
 
 static bool holds(kt_dtype dtype, const kt_expr *value) {
   const kt_dtype_traits *traits = kt_traits_of(dtype);
   return value->least >= traits->least && value->most <= traits->most;
+}
+
+static double magnitude(const kt_expr *value) {
+  return fmax(-(double)value->least, (double)value->most);
 }
 
 static int operand_bits(const kt_instruction *instruction) {
@@ -55,6 +64,8 @@ bool kt_legalize_instruction(const kt_target *target, const kt_factors *factors,
   if (!factors->weight || factors->sum != i->sum || !kt_target_has(target, i->features))
     return false;
   if (i->most_lanes && target->lanes > i->most_lanes) return false;
+  if (i->saturates && 2 * magnitude(factors->input) * magnitude(factors->weight) > INT16_MAX)
+    return false;
   if (factors->run % i->k || factors->input_bits > operand_bits(i)) i->k = 1;
   if (holds(i->input, factors->input) && holds(i->weight, factors->weight)) return true;
   i->is_swapped = true;

@@ -3,7 +3,7 @@
  * Each does 1 x lanes x k products: in every 32-bit lane it multiplies `k` inputs by `k` weights
  * and adds the products to that lane's total. So a row's `k` inputs are broadcast as one word, and
  * the weights are packed [step][column][k]. Every integer one is exact, and they give the same
- * bits; vpmaddubsw, which saturates, is not among them. */
+ * bits: pmaddubsw serves only factors too small to saturate it. */
 #ifndef KT_SCHEDULES_CPU_INSTRUCTIONS_H
 #define KT_SCHEDULES_CPU_INSTRUCTIONS_H
 
@@ -19,6 +19,7 @@ typedef struct kt_instruction {
   int most_lanes;  /* of a target that can use it; 0: any */
   double cycles;   /* of the arithmetic ports of schedules/cpu/core.h */
   int temporaries; /* the registers that it needs beside its operands */
+  bool saturates;  /* the sum of two neighbouring products, at 16 bits */
   bool is_swapped; /* in no row: the tile's weights are the instruction's inputs */
 } kt_instruction;
 
@@ -33,6 +34,7 @@ enum {
   KT_SDOT,
   KT_UDOT,
   KT_USDOT,
+  KT_PMADDUBSW,
   KT_INSTRUCTION_COUNT,
 };
 extern const kt_instruction kt_instructions[KT_INSTRUCTION_COUNT];

@@ -9,6 +9,7 @@
 #define LOOP_INSTRUCTIONS 3.0 /* two pointers move, and a fused compare and branch */
 #define JOIN_CYCLES 2.5       /* a partial sum is stored, loaded and added */
 #define SPILL_CYCLES 0.75     /* a total is stored and loaded, partly under the epilogue */
+#define BYTE_STORE_CYCLES 1.5 /* an extraction and its store */
 #define COPY_CYCLES 2.0       /* the store of a panel's vector, and the loop around it */
 
 /* Empirical, as schedules/cpu/core.h means it. */
@@ -97,8 +98,11 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_AHEAD) loads += vectors * KT_PORT_CYCLES;
   if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_NEXT_PANEL) loads += KT_PORT_CYCLES / unroll;
 
+  /* An instruction with a temporary is two operations, though they share ports with little else. */
+  double extra =
+      t->instruction.temporaries ? totals * (2 - t->instruction.cycles / KT_PORT_CYCLES) : 0;
   double issue =
-      ((arithmetic + loads) / KT_PORT_CYCLES + LOOP_INSTRUCTIONS / unroll) / KT_ISSUE_WIDTH;
+      ((arithmetic + loads) / KT_PORT_CYCLES + extra + LOOP_INSTRUCTIONS / unroll) / KT_ISSUE_WIDTH;
   double cycles =
       larger(larger(arithmetic, issue), larger(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
   cycles += KT_LOAD_INTERFERENCE * loads + KT_LOOP_BRANCH_CYCLES / unroll +
@@ -128,13 +132,18 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors
   double cycles = steps * (step_cycles(t, f, rows, vectors) + loop_ends / (double)innermost);
   cycles += chunks * KT_TILE_START_CYCLES + (chunks - 1) * totals * JOIN_CYCLES;
   cycles += totals * (mapping->result_work.loads + mapping->result_work.arithmetic);
+  /* Bytes are packed four vectors at a time, which are taken apart again for each row. */
+  kt_dtype output = kt_workload_output(nest->problem.workload)->dtype;
+  if (kt_is_integer(output) && kt_dtype_size(output) == 1)
+    cycles += rows * ceil(vectors / 4) * BYTE_STORE_CYCLES;
   /* An epilogue without registers to spare makes the allocator spill totals in the loop above. */
   double crowding = totals + mapping->result_work.loads * vectors +
                     fmin(MOST_EPILOGUE_REGISTERS, 2 * mapping->result_work.arithmetic) -
                     target_of(t)->registers;
   if (t->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE) {
     cycles += SPILL_CYCLES * totals;
-  } else if (crowding > 0 && mapping->result_work.arithmetic > SHORT_EPILOGUE_CYCLES) {
+  } else if (crowding > 0 && !kt_is_integer(output) &&
+             mapping->result_work.arithmetic > SHORT_EPILOGUE_CYCLES) {
     cycles += totals + SPILL_SLOWDOWN * cycles;
   }
   return cycles + (t->knobs[KT_KNOB_PREFETCH_OUTPUT] ? totals : 0);

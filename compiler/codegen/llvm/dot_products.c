@@ -14,6 +14,11 @@ static LLVMValueRef call_on_words(kt_emitter *e, const char *name, LLVMValueRef 
   return kt_call_overloaded(e, name, NULL, 0, words, count);
 }
 
+static const char *by_width(const kt_emitter *e, const char *xmm, const char *ymm,
+                            const char *zmm) {
+  return kt_format(e->arena, "llvm.x86.%s", e->lanes == 4 ? xmm : e->lanes == 8 ? ymm : zmm);
+}
+
 /* `words` are the total and the two factors. */
 static LLVMValueRef emit_on_x86(kt_emitter *e, kt_op op, LLVMValueRef words[3]) {
   if (e->routine->features & (KT_CPU_AVX512_VNNI | KT_CPU_AVX_VNNI)) {
@@ -21,9 +26,13 @@ static LLVMValueRef emit_on_x86(kt_emitter *e, kt_op op, LLVMValueRef words[3]) 
     return call_on_words(e, kt_format(e->arena, "llvm.x86.avx512.%s.%u", name, 32 * e->lanes),
                          words, 3);
   }
-  const char *name = e->lanes == 4   ? "llvm.x86.sse2.pmadd.wd"
-                     : e->lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
-                                     : "llvm.x86.avx512.pmaddw.d.512";
+  if (op == KT_DOT_U8_I8) {
+    words[1] = call_on_words(
+        e, by_width(e, "ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"),
+        words + 1, 2);
+    words[2] = kt_integer_constant(LLVMTypeOf(words[1]), 1);
+  }
+  const char *name = by_width(e, "sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512");
   /* Frozen, or LLVM would regroup an unrolled loop's additions, and spill the products that wait.
    */
   LLVMValueRef sum = LLVMBuildAdd(e->builder, words[0], call_on_words(e, name, words + 1, 2), "");

@@ -106,6 +106,9 @@ LLVMValueRef kt_emit_on_halves(kt_emitter *e, const kt_expr *x);
  * returns how many that was. */
 int kt_emit_requantizing_stores(kt_emitter *e, const kt_statement *first);
 
+/* A KT_TO_FLOAT of something that was just quantised, in fewer operations; NULL for any other. */
+const kt_expr *kt_without_integers(kt_pool *pool, const kt_expr *x);
+
 LLVMValueRef kt_emit_read(kt_emitter *e, const kt_expr *read);
 
 /* A KT_QUAD or a KT_PAIR. */

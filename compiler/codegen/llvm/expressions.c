@@ -133,6 +133,7 @@ static LLVMValueRef emit_on_integers(kt_emitter *e, const kt_expr *x, LLVMValueR
     case KT_LESS_EQUAL: return LLVMBuildICmp(builder, LLVMIntSLE, a, b, "");
     case KT_EQUAL: return LLVMBuildICmp(builder, LLVMIntEQ, a, b, "");
     case KT_INSIDE: return LLVMBuildICmp(builder, LLVMIntULT, a, b, "");
+    case KT_MASK:
     case KT_AND: return LLVMBuildAnd(builder, a, b, "");
     case KT_OR: return LLVMBuildOr(builder, a, b, "");
     case KT_NOT: return LLVMBuildNot(builder, a, "");
@@ -212,6 +213,11 @@ static LLVMValueRef compute(kt_emitter *e, const kt_expr *x) {
     case KT_DOT_I16: return kt_emit_dot_product(e, x);
     case KT_ALTERNATE_BYTES:
     case KT_FMA_I16: return kt_emit_conversion(e, kt_emit_on_halves(e, x), type);
+    case KT_TO_FLOAT: {
+      const kt_expr *shorter = kt_without_integers(e->routine->pool, x);
+      if (shorter) return kt_emit(e, shorter);
+      break;
+    }
     case KT_WRAP32:
       if (x->flags & KT_VARIES) return kt_emit_low_words(e, x->operands[0]);
       break;

@@ -151,6 +151,17 @@ static void find_buffers(kt_emitter *e) {
   }
 }
 
+/* Scales and zero points. LLVM would load them again after every store. */
+static void load_scalars(kt_emitter *e) {
+  kt_builder reader = {.pool = e->routine->pool, .routine = (kt_routine *)e->routine};
+  for (int i = 0; i < kt_routine_argument_count(e->routine); i++) {
+    const kt_buffer *buffer = &e->routine->buffers.items[i];
+    if (buffer->elements != 1 || buffer->is_written) continue;
+    const kt_expr *read = kt_read(&reader, i, kt_int(reader.pool, 0), NULL);
+    kt_remember(e, read, kt_emit_read(e, read));
+  }
+}
+
 static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, int entry) {
   e->lanes = (unsigned)kernel->lanes;
   begin_function(e, entry);
@@ -162,6 +173,8 @@ static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, int entry) {
   e->failed = LLVMBuildAlloca(e->builder, e->bit, "failed");
   LLVMBuildStore(e->builder, LLVMConstNull(e->bit), e->failed);
   find_buffers(e);
+  e->counter = kt_int(e->routine->pool, 0);
+  load_scalars(e);
   emit_loop(e, kernel->task, LLVMGetParam(e->function, 1), LLVMGetParam(e->function, 2),
             &kernel->body);
   LLVMBuildRet(

@@ -29,21 +29,53 @@ static const kt_expr *within(const kt_expr *x, kt_op op, int64_t bound) {
   return x && x->op == op && kt_is(x->operands[1], bound) ? x->operands[0] : NULL;
 }
 
+/* Splits `sum` into the one term that varies, which it returns, and the rest. NULL if it cannot. */
+static const kt_expr *varying_term(kt_pool *pool, const kt_expr *sum, const kt_expr **rest) {
+  if (!sum) return NULL;
+  const kt_expr *term = sum;
+  for (int i = 0; sum->op == KT_SUM && i < sum->count; i++) {
+    if (sum->operands[i]->flags & KT_VARIES) term = sum->operands[i];
+  }
+  *rest = kt_sub(pool, sum, term);
+  /* With a larger zero point, it would matter that round16 saturates first. */
+  bool is_small = (*rest)->least >= INT16_MIN / 2 && (*rest)->most <= INT16_MAX / 2;
+  return (term->flags & KT_VARIES) && !((*rest)->flags & KT_VARIES) && is_small ? term : NULL;
+}
+
+static bool match_value(kt_pool *pool, const kt_expr *x, int64_t least, int64_t most,
+                        requantization *found) {
+  const kt_expr *sum = within(within(x, KT_MIN, most), KT_MAX, least);
+  const kt_expr *rounded = varying_term(pool, sum, &found->zero_point);
+  if (!rounded || rounded->op != KT_ROUND16) return false;
+  found->real = rounded->operands[0];
+  return true;
+}
+
 static bool match(const kt_emitter *e, const kt_statement *s, requantization *found) {
   if (!s || s->kind != KT_STORE || !(s->index->flags & KT_VARIES)) return false;
   const kt_dtype_traits *traits = kt_traits_of(e->routine->buffers.items[s->buffer].dtype);
-  const kt_expr *sum = within(within(s->value, KT_MIN, traits->most), KT_MAX, traits->least);
-  if (traits->bits != 8 || !sum) return false;
-  const kt_expr *rounded = sum;
-  for (int i = 0; sum->op == KT_SUM && i < sum->count; i++) {
-    if (sum->operands[i]->flags & KT_VARIES) rounded = sum->operands[i];
+  found->store = s;
+  return traits->bits == 8 &&
+         match_value(e->routine->pool, s->value, traits->least, traits->most, found) &&
+         !reads_what_is_written(e, s);
+}
+
+/* From 2^23 on, floats are whole, so adding that much rounds. */
+const kt_expr *kt_without_integers(kt_pool *pool, const kt_expr *x) {
+  enum { ROUNDER = 3 << 22 };
+  const kt_expr *shift, *steps = varying_term(pool, x->operands[0], &shift);
+  requantization q;
+  if (!steps || steps->least < INT8_MIN || steps->most > UINT8_MAX ||
+      !match_value(pool, steps, steps->least, steps->most, &q)) {
+    return NULL;
   }
-  if (rounded->op != KT_ROUND16 || !(rounded->flags & KT_VARIES)) return false;
-  const kt_expr *rest = kt_sub(e->routine->pool, sum, rounded);
-  *found = (requantization){.store = s, .real = rounded->operands[0], .zero_point = rest};
-  /* With a larger zero point, it would matter that round16 saturates first. */
-  return !(rest->flags & KT_VARIES) && rest->least >= INT16_MIN / 2 &&
-         rest->most <= INT16_MAX / 2 && !reads_what_is_written(e, s);
+  const kt_expr *least = kt_sub(pool, kt_int(pool, steps->least), q.zero_point);
+  const kt_expr *most = kt_sub(pool, kt_int(pool, steps->most), q.zero_point);
+  const kt_expr *back = kt_sub(pool, kt_int(pool, ROUNDER), kt_add(pool, q.zero_point, shift));
+  const kt_expr *real = kt_binary(pool, KT_MAX, kt_unary(pool, KT_TO_FLOAT, least), q.real);
+  real = kt_binary(pool, KT_MIN, real, kt_unary(pool, KT_TO_FLOAT, most));
+  return kt_sub(pool, kt_add(pool, real, kt_float(pool, ROUNDER)),
+                kt_unary(pool, KT_TO_FLOAT, back));
 }
 
 /* Packs within each 128 bits: those of `a`, then those of `b`. */

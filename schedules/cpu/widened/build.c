@@ -81,7 +81,7 @@ static void find_row_terms(const kt_widened_state *s) {
       }
     }
     kt_store(b, s->row_terms.buffer, kt_word_index(s, &s->row_terms, point, chunk, row),
-             kt_fold_lanes(b, KT_REDUCE_SUM, total));
+             kt_unary(pool, KT_NEG, kt_fold_lanes(b, KT_REDUCE_SUM, total)));
   }
 }
 
@@ -90,7 +90,7 @@ static const kt_expr *weight_at(const kt_widened_state *s, const kt_expr *point,
   return kt_read_word(s, s->weights.buffer, kt_weight_index(s, point, vector, quad, half));
 }
 
-/* They are kept negated, so that a tile starts with one subtraction. */
+/* Like those of the rows, they are kept negated. */
 static void find_column_terms(const kt_widened_state *s, const kt_expr *point) {
   kt_builder *b = s->b;
   const kt_widened_plan *plan = s->plan;
@@ -199,7 +199,7 @@ static void multiply_tile(tile t, int rows) {
         s, s->column_terms, kt_lanes_of(s, kt_offset(pool, t.vector, i % plan->vectors)));
     kt_assign(
         b, totals[i],
-        kt_cast(pool, kt_sub(pool, column, kt_read_word(s, s->row_terms.buffer, row)), KT_INT32));
+        kt_cast(pool, kt_add(pool, column, kt_read_word(s, s->row_terms.buffer, row)), KT_INT32));
   }
   KT_WITHIN(b, round = kt_for_range(b, 0, plan->depth / plan->unroll)) {
     for (int i = 0; i < plan->unroll * KT_HALVES; i += 1 + plan->is_paired) {

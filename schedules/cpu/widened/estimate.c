@@ -9,14 +9,15 @@
 #define INPUT_TRANSFORM_OPERATIONS 700.0 /* of a patch's quads, both halves */
 #define WEIGHT_TRANSFORM_OPERATIONS 260.0
 #define SUM_TRANSFORM_OPERATIONS 280.0
-#define CORRECTION_OPERATIONS 2.5 /* of a quad, for its row's or its column's term */
+#define CORRECTION_OPERATIONS 5.0 /* of a quad, for its row's or its column's term */
 #define FOLD_OPERATIONS 10.0
 
 /* Empirical: what AMD's cores, with four vector pipes, and Intel's, with three, reach on average.
  */
 #define OPERATION_CYCLES 0.33
 #define PAIRED_CYCLES 1.2 /* of three additions and a multiplication */
-#define UNPAIRED_SLOWDOWN 1.15
+#define UNPAIRED_SLOWDOWN 1.1
+#define SPILL_SLOWDOWN 1.1 /* where no register is spare, and LLVM interleaves the rounds */
 
 static double tile_cycles(const kt_widened_plan *plan, double rows) {
   const kt_widened_analysis *s = plan->analysis;
@@ -27,8 +28,9 @@ static double tile_cycles(const kt_widened_plan *plan, double rows) {
                     : 2 * instruction->cycles * (instruction->temporaries ? UNPAIRED_SLOWDOWN : 1);
   double step =
       fmax(fmax(totals * each, loads), instruction->temporaries ? 0 : 2 * KT_ARITHMETIC_LATENCY);
-  step += KT_LOAD_INTERFERENCE * loads + 2 * KT_LOOP_BRANCH_CYCLES / plan->unroll +
+  step += 2 * KT_LOAD_INTERFERENCE * loads + 2 * KT_LOOP_BRANCH_CYCLES / plan->unroll +
           KT_CODE_SIZE_CYCLES * plan->unroll * totals;
+  if (plan->is_paired && (plan->unroll > 2 || plan->vectors > plan->rows)) step *= SPILL_SLOWDOWN;
 
   double weights = 8.0 * (double)plan->depth * plan->strip * plan->lanes,
          inputs = 8 * rows * (double)plan->depth;
