@@ -51,7 +51,8 @@ class CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[mis
 
 
 def static_int8(path: Path, source: str) -> dict[str, Tensor]:
-    """QDQ with a scale for each channel, and otherwise the quantiser's defaults."""
+    """QDQ with a scale for each channel. Activations are unsigned: with the quantiser's default,
+    signed ones, the peers leave many layers in float32 on x86."""
     model = get_model(source)
     samples = model.load_inputs()
     ((name, sample),) = samples.items()
@@ -64,6 +65,7 @@ def static_int8(path: Path, source: str) -> dict[str, Tensor]:
             CalibrationReader(name, sample.shape),
             quant_format=quantization.QuantFormat.QDQ,
             per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
         )
     return samples
 
