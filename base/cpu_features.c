@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, SAVES_TILES = 0x60000 };
 
 const kt_cpu_feature kt_cpu_feature_table[KT_CPU_FEATURE_COUNT] = {
     {KT_CPU_SSE2, "sse2", KT_CPUID_1_EDX, 26},
@@ -30,6 +30,8 @@ const kt_cpu_feature kt_cpu_feature_table[KT_CPU_FEATURE_COUNT] = {
     {KT_CPU_AVX512_BF16, "avx512bf16", KT_CPUID_7_1_EAX, 5, KT_CPU_AVX512BW},
     {KT_CPU_AVX512_FP16, "avx512fp16", KT_CPUID_7_0_EDX, 23, KT_CPU_AVX512BW},
     {KT_CPU_AVX_VNNI, "avxvnni", KT_CPUID_7_1_EAX, 4, KT_CPU_AVX2},
+    {KT_CPU_AMX_TILE, "amx-tile", KT_CPUID_7_0_EDX, 24, KT_CPU_SSE2, .xcr0 = SAVES_TILES},
+    {KT_CPU_AMX_INT8, "amx-int8", KT_CPUID_7_0_EDX, 25, KT_CPU_AMX_TILE},
 
     {KT_CPU_NEON, "neon", KT_HWCAP, 1},
     {KT_CPU_DOTPROD, "dotprod", KT_HWCAP, 20, KT_CPU_NEON},
@@ -55,7 +57,7 @@ const kt_cpu_level kt_cpu_levels[KT_CPU_LEVEL_COUNT] = {
 
 static bool is_spelling_of(const char *known, const char *name, size_t length) {
   for (size_t i = 0; i < length; i++) {
-    if (*known && name[i] == *known) {
+    if (*known && (name[i] == *known || (name[i] == '_' && *known == '-'))) {
       known++;
     } else if (name[i] != '_') {
       return false;

@@ -33,14 +33,16 @@ enum {
   KT_CPU_AVX512_BF16 = 1 << 19,
   KT_CPU_AVX512_FP16 = 1 << 20,
   KT_CPU_AVX_VNNI = 1 << 21,
+  KT_CPU_AMX_TILE = 1 << 22,
+  KT_CPU_AMX_INT8 = 1 << 23,
 
-  KT_CPU_NEON = 1 << 22,
-  KT_CPU_DOTPROD = 1 << 23, /* sdot, udot */
-  KT_CPU_I8MM = 1 << 24,    /* usdot, smmla */
-  KT_CPU_FP16 = 1 << 25,    /* arithmetic; conversions are part of NEON */
-  KT_CPU_BF16 = 1 << 26,
+  KT_CPU_NEON = 1 << 24,
+  KT_CPU_DOTPROD = 1 << 25, /* sdot, udot */
+  KT_CPU_I8MM = 1 << 26,    /* usdot, smmla */
+  KT_CPU_FP16 = 1 << 27,    /* arithmetic; conversions are part of NEON */
+  KT_CPU_BF16 = 1 << 28,
 };
-enum { KT_CPU_FEATURE_COUNT = 27 };
+enum { KT_CPU_FEATURE_COUNT = 29 };
 
 /* The words in which a CPU (by CPUID leaf and subleaf) or Linux (on Arm) reports features. */
 typedef enum kt_feature_word {
@@ -67,7 +69,7 @@ typedef struct kt_cpu_feature {
 
 extern const kt_cpu_feature kt_cpu_feature_table[KT_CPU_FEATURE_COUNT];
 
-/* By LLVM's name, with or without the underscores of /proc/cpuinfo; 0 if there is none. */
+/* By LLVM's name, or with the underscores of /proc/cpuinfo; 0 if there is none. */
 kt_cpu_features kt_cpu_feature_named(const char *name, size_t length);
 
 /* Adds all that `features` need. */

@@ -187,3 +187,28 @@ void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch
 void kt_barrier(kt_builder *b) {
   emit(b, (kt_statement){.kind = KT_BARRIER});
 }
+
+void kt_clear_matrix(kt_builder *b, int matrix) {
+  emit(b, (kt_statement){.kind = KT_CLEAR_MATRIX, .matrices = {matrix}});
+}
+
+static kt_statement *move_matrix(kt_builder *b, kt_statement_kind kind, int matrix,
+                                 kt_matrix_place place) {
+  return emit(b, (kt_statement){.kind = kind,
+                                .index = place.index,
+                                .value = kt_int(b->pool, place.stride),
+                                .buffer = place.buffer,
+                                .matrices = {matrix}});
+}
+
+void kt_load_matrix(kt_builder *b, int matrix, kt_matrix_place from, bool is_streamed) {
+  move_matrix(b, KT_LOAD_MATRIX, matrix, from)->hint = is_streamed ? KT_TO_LEVEL_2 : KT_TO_LEVEL_1;
+}
+
+void kt_store_matrix(kt_builder *b, int matrix, kt_matrix_place to) {
+  move_matrix(b, KT_STORE_MATRIX, matrix, to);
+}
+
+void kt_multiply_matrices(kt_builder *b, int total, int left, int right) {
+  emit(b, (kt_statement){.kind = KT_MULTIPLY_MATRIX, .matrices = {total, left, right}});
+}

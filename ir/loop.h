@@ -37,7 +37,20 @@ typedef enum kt_statement_kind {
   KT_STORE,    /* buffer[index] = value */
   KT_PREFETCH, /* CPU: a hint for buffer[index], which may lie outside it */
   KT_BARRIER,  /* GPU: the block's threads meet, and see each other's shared stores */
+  /* CPU: on the kernel's matrix registers. In memory, their rows lie `value` elements apart. */
+  KT_CLEAR_MATRIX,
+  KT_LOAD_MATRIX,     /* from buffer[index] */
+  KT_STORE_MATRIX,    /* to buffer[index] */
+  KT_MULTIPLY_MATRIX, /* adds the second times the third, whose rows each hold four of the factor's,
+                         as [column][4], to the first */
 } kt_statement_kind;
+
+/* What a matrix register holds throughout a kernel. */
+enum { KT_MATRIX_REGISTERS = 8, KT_MATRIX_ROWS = 16, KT_MATRIX_ROW_BYTES = 64 };
+typedef struct kt_matrix_shape {
+  kt_dtype dtype;
+  int rows, row_bytes; /* 0 if it is not used */
+} kt_matrix_shape;
 
 typedef enum kt_prefetch { KT_TO_LEVEL_1, KT_TO_LEVEL_2, KT_FOR_WRITING } kt_prefetch;
 
@@ -53,6 +66,7 @@ struct kt_statement {
   kt_prefetch hint;
   kt_reducer reducer;
   int unroll; /* GPU: a request to the device's compiler; 0 leaves it free */
+  int matrices[3];
   kt_block body, otherwise;
   kt_statement *next;
 };
@@ -67,6 +81,7 @@ typedef struct kt_kernel {
   KT_LIST(const kt_expr *) locals;
   kt_block body;
   int resident_blocks; /* GPU: asks for so few registers that this many fit a core; 0 for any */
+  const kt_matrix_shape *matrices; /* one for each register; NULL if it uses none */
 } kt_kernel;
 
 /* A lowered workload: kernels that run in order. The buffers that are not KT_SHARED come first,
@@ -146,5 +161,17 @@ const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt
 void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value);
 void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint);
 void kt_barrier(kt_builder *b);
+
+/* Rows that start at `index` of a buffer, and lie `stride` elements apart. */
+typedef struct kt_matrix_place {
+  int buffer;
+  const kt_expr *index;
+  int64_t stride;
+} kt_matrix_place;
+
+void kt_clear_matrix(kt_builder *b, int matrix);
+void kt_load_matrix(kt_builder *b, int matrix, kt_matrix_place from, bool is_streamed);
+void kt_store_matrix(kt_builder *b, int matrix, kt_matrix_place to);
+void kt_multiply_matrices(kt_builder *b, int total, int left, int right);
 
 #endif

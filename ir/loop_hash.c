@@ -11,6 +11,8 @@ static void mix_block(uint64_t *hash, const kt_block *block) {
     const kt_expr *parts[] = {s->variable, s->index, s->value};
     for (int i = 0; i < KT_COUNT(facts); i++) mix(hash, (uint64_t)facts[i]);
     for (int i = 0; i < KT_COUNT(parts); i++) mix(hash, parts[i] ? parts[i]->hash : 0);
+    for (int i = 0; i < KT_COUNT(s->matrices) && s->kind >= KT_CLEAR_MATRIX; i++)
+      mix(hash, (uint64_t)s->matrices[i]);
     mix_block(hash, &s->body);
     mix_block(hash, &s->otherwise);
   }
@@ -27,6 +29,9 @@ uint64_t kt_routine_fingerprint(const kt_routine *routine) {
     const int64_t facts[] = {kernel->tasks, kernel->block_threads, kernel->lanes,
                              kernel->resident_blocks};
     for (int i = 0; i < KT_COUNT(facts); i++) mix(&hash, (uint64_t)facts[i]);
+    for (int i = 0; i < KT_MATRIX_REGISTERS && kernel->matrices; i++) {
+      mix(&hash, (uint64_t)kernel->matrices[i].rows << 8 | (uint64_t)kernel->matrices[i].row_bytes);
+    }
     mix_block(&hash, &kernel->body);
   }
   if (routine->features) mix(&hash, routine->features);

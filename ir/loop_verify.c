@@ -39,6 +39,18 @@ static bool varies(const kt_expr *e) {
   return e && (e->flags & KT_VARIES);
 }
 
+static kt_status verify_matrices(const verifier *v, const kt_statement *s) {
+  const kt_matrix_shape *all = v->kernel->matrices;
+  KT_TRY(require(all && all[s->matrices[0]].rows > 0, "a matrix register has no shape"));
+  if (s->kind != KT_MULTIPLY_MATRIX)
+    return require(!varies(s->index), "a matrix varies between lanes");
+  kt_matrix_shape total = all[s->matrices[0]], left = all[s->matrices[1]],
+                  right = all[s->matrices[2]];
+  return require(total.rows == left.rows && total.row_bytes == right.row_bytes &&
+                     left.row_bytes == 4 * right.rows,
+                 "the shapes of a product do not fit");
+}
+
 static kt_status verify_statement(const verifier *v, const kt_statement *s) {
   switch (s->kind) {
     case KT_FOR:
@@ -60,6 +72,10 @@ static kt_status verify_statement(const verifier *v, const kt_statement *s) {
                      "a store is to a read-only buffer, or of the wrong type");
     }
     case KT_PREFETCH: return require(!varies(s->index), "a prefetch varies between lanes");
+    case KT_CLEAR_MATRIX:
+    case KT_LOAD_MATRIX:
+    case KT_STORE_MATRIX:
+    case KT_MULTIPLY_MATRIX: return verify_matrices(v, s);
     case KT_BARRIER: break;
   }
   return require(v->kernel->block_threads > 0, "a CPU kernel has a barrier");

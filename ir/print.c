@@ -166,6 +166,17 @@ static void print_block(kt_text *out, const kt_block *block, int depth) {
       case KT_STORE: kt_append(out, "buffer%d[%s] = %s\n", s->buffer, index, value); break;
       case KT_PREFETCH: kt_append(out, "prefetch buffer%d[%s]\n", s->buffer, index); break;
       case KT_BARRIER: kt_append(out, "barrier\n"); break;
+      case KT_CLEAR_MATRIX: kt_append(out, "matrix%d = 0\n", s->matrices[0]); break;
+      case KT_LOAD_MATRIX:
+        kt_append(out, "matrix%d = buffer%d[%s by %s]\n", s->matrices[0], s->buffer, index, value);
+        break;
+      case KT_STORE_MATRIX:
+        kt_append(out, "buffer%d[%s by %s] = matrix%d\n", s->buffer, index, value, s->matrices[0]);
+        break;
+      case KT_MULTIPLY_MATRIX:
+        kt_append(out, "matrix%d += matrix%d * matrix%d\n", s->matrices[0], s->matrices[1],
+                  s->matrices[2]);
+        break;
     }
     print_block(out, &s->body, depth + 1);
     if (s->otherwise.first) kt_append(out, "%*selse:\n", 2 * depth, "");

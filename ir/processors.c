@@ -43,8 +43,11 @@ static const struct processor_group {
     {KT_X86_64_V4, KT_CPU_AVX512_VNNI | KT_CPU_AVX512_BF16, " cooperlake znver4 "},
     {KT_X86_64_V4, KT_CPU_AVX512_VNNI | KT_CPU_AVX512_BF16 | KT_CPU_AVX_VNNI, " znver5 znver6 "},
     {KT_X86_64_V4, KT_CPU_AVX512_VNNI | KT_CPU_AVX512_BF16 | KT_CPU_AVX512_FP16 | KT_CPU_AVX_VNNI,
-     " diamondrapids emeraldrapids graniterapids graniterapids-d graniterapids_d novalake"
-     " sapphirerapids "},
+     " novalake "},
+    {KT_X86_64_V4,
+     KT_CPU_AVX512_VNNI | KT_CPU_AVX512_BF16 | KT_CPU_AVX512_FP16 | KT_CPU_AVX_VNNI |
+         KT_CPU_AMX_TILE | KT_CPU_AMX_INT8,
+     " diamondrapids emeraldrapids graniterapids graniterapids-d graniterapids_d sapphirerapids "},
     {KT_ARMV8, 0,
      " apple-a7 apple-a8 apple-a9 apple-a10 cortex-a34 cortex-a35 cortex-a53 cortex-a57"
      " cortex-a72 cortex-a73 cyclone exynos-m3 falkor kryo thunderx thunderx2t99 thunderx3t110"

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "runtime/cpu/host.h"
+
 static kt_status open_device(kt_model *model, const char *name, const char *device_name) {
   const kt_artifact *artifact = &model->artifact;
   const char *built_for = kt_backend_name(artifact->backend);
@@ -23,7 +25,8 @@ static kt_status open_device(kt_model *model, const char *name, const char *devi
   const kt_device_facts *facts = &model->device.facts;
   kt_status reason = model->device.driver->accept(model->device.handle, artifact->architecture);
   if (!reason) reason = kt_check_cpu_features(facts->features, artifact->features);
-  if (!reason) return NULL;
+  if (!reason)
+    return kt_annotate(kt_enable_cpu_features(artifact->features), "cannot load %s", name);
   kt_cpu_features extensions =
       backend == KT_CPU
           ? kt_cpu_extensions(kt_cpu_level_named(facts->architecture), facts->features)

@@ -1,16 +1,16 @@
 /* A filter is known by this: moving a tap changes the input just as moving its pixel does. */
 #include "schedules/filter.h"
 
-static bool slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap,
-                         int pixel) {
-  const kt_expr *place = kt_variable(pool, KT_MOST_AXES, 0, nest->extents[pixel] + 1);
-  kt_point by_tap = {0}, by_pixel = {0};
-  by_tap.at[tap] = by_pixel.at[pixel] = place;
-  by_tap.at[pixel] = by_pixel.at[tap] = kt_int(pool, 0);
+bool kt_slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap, int pixel) {
+  kt_point apart = {0}, together = {0};
+  apart.at[tap] = kt_variable(pool, KT_MOST_AXES, 0, nest->extents[tap] - 1);
+  apart.at[pixel] = kt_variable(pool, KT_MOST_AXES + 1, 0, nest->extents[pixel] - 1);
+  together.at[tap] = kt_int(pool, 0);
+  together.at[pixel] = kt_add(pool, apart.at[tap], apart.at[pixel]);
   const kt_expr *parts[] = {input, nest->guard};
   for (int i = 0; i < KT_COUNT(parts); i++) {
-    if (kt_substitute(pool, parts[i], KT_MOST_AXES, by_tap.at) !=
-        kt_substitute(pool, parts[i], KT_MOST_AXES, by_pixel.at)) {
+    if (kt_substitute(pool, parts[i], KT_MOST_AXES, apart.at) !=
+        kt_substitute(pool, parts[i], KT_MOST_AXES, together.at)) {
       return false;
     }
   }
@@ -28,7 +28,8 @@ static bool find_windows(kt_arena *arena, kt_filter *f) {
       continue;
     }
     int pixel = 0;
-    while (pixel < nest->spatial_count && !slides_along(pool, nest, f->input, tap, pixel)) pixel++;
+    while (pixel < nest->spatial_count && !kt_slides_along(pool, nest, f->input, tap, pixel))
+      pixel++;
     if (sides == 2 || pixel == nest->spatial_count || kt_uses(f->weight, pixel)) return false;
     if (nest->extents[tap] != KT_WINOGRAD_TAPS) return false;
     f->taps[sides] = tap, f->pixels[sides++] = pixel;

@@ -14,6 +14,10 @@ typedef struct kt_filter {
   kt_axis_list images, channels; /* the other spatial axes, and the other reduction axes */
 } kt_filter;
 
+/* Whether the KT_READ `input` and the nest's guard depend on these two axes only through their sum.
+ */
+bool kt_slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap, int pixel);
+
 /* False if the nest is not one. */
 bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *filter);
 

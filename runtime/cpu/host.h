@@ -11,6 +11,10 @@ void kt_probe_cpu(kt_device_facts *facts);
 /* KT_WRONG_DEVICE, naming what is missing, unless code for `architecture` runs here. */
 kt_status kt_cpu_accepts(const char *architecture);
 
+/* Linux lets a process use AMX only once it has asked, and from then on refuses small signal
+ * stacks. So this is called just before code that needs `features` is loaded. */
+kt_status kt_enable_cpu_features(kt_cpu_features features);
+
 /* The cores in the affinity mask, or fewer under a cgroup quota. */
 int kt_usable_cores(void);
 

@@ -6,6 +6,10 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static const kt_cpu_level *const baseline = &kt_cpu_levels[KT_X86_64];
 
@@ -42,6 +46,17 @@ static void describe(kt_device_facts *facts) {
   kt_read_caches("", 0, facts);
 }
 
+kt_status kt_enable_cpu_features(kt_cpu_features features) {
+  enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 }; /* older headers lack them */
+  if (!(features & KT_CPU_AMX_TILE) ||
+      syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0) {
+    return NULL;
+  }
+  return kt_fail(KT_WRONG_DEVICE, "Linux does not let this process use AMX (%s); %s",
+                 errno == ENOSPC ? "a thread's signal stack is too small for it" : strerror(errno),
+                 "compile with -mattr=-amx-tile in the target to do without");
+}
+
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
@@ -58,6 +73,11 @@ static void describe(kt_device_facts *facts) {
   cpu_set_t allowed;
   kt_allowed_cores(&allowed);
   kt_describe_chip("", kt_host_topology(), &allowed, facts);
+}
+
+kt_status kt_enable_cpu_features(kt_cpu_features features) {
+  (void)features;
+  return NULL;
 }
 
 #else

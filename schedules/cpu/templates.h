@@ -5,7 +5,7 @@
 #include "schedules/schedule.h"
 
 extern const kt_template kt_contraction_template, kt_window_template, kt_map_template,
-    kt_winograd_template, kt_across_template, kt_blockwise_template, kt_im2col_template,
-    kt_integer_winograd_template;
+    kt_winograd_template, kt_across_template, kt_amx_template, kt_blockwise_template,
+    kt_im2col_template, kt_integer_winograd_template;
 
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/codegen/codegen.h"
+#include "runtime/cpu/host.h"
 
 typedef struct resource {
   kt_rig *rig;
@@ -37,6 +38,7 @@ kt_rig *kt_rig_open(kt_arena *arena) {
   if (!is_host) assert_ok(kt_target_parse(arena, name, &rig->target));
   assert_ok(kt_device_open(rig->target.device.backend, 0, &rig->device));
   kt_arena_defer(arena, close_device, &rig->device);
+  assert_ok(kt_enable_cpu_features(rig->device.facts.features));
   rig->driver = rig->device.driver;
   if (is_host || !strchr(name, ' '))
     assert_ok(kt_target_from_device(&rig->device.facts, &rig->target));

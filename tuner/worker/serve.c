@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "runtime/cpu/host.h"
 #include "runtime/cpu/peak.h"
 #include "tuner/worker/worker.h"
 
@@ -28,6 +29,7 @@ static kt_status serve_hello(kt_worker *worker, kt_exchange *exchange) {
   in->failed |= worker->device.driver != NULL;
   KT_TRY(kt_check_frame(in));
   KT_TRY(kt_device_open(backend, worker->device_index, &worker->device));
+  KT_TRY(kt_enable_cpu_features(worker->device.facts.features));
   kt_put_string(&exchange->out, kt_version());
   kt_put_integer(&exchange->out,
                  worker->is_emulated || strcasestr(worker->device.facts.model, "simulator"));

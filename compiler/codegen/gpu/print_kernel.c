@@ -100,8 +100,7 @@ static void print_block(kt_printer *p, const kt_block *block) {
       case KT_ASSIGN: print_assignment(p, s); break;
       case KT_STORE: kt_print_store(p, s); break;
       case KT_BARRIER: kt_print_line(p, "%s;", p->dialect->barrier); break;
-      case KT_FOLD: /* The verifier keeps it to the CPU. */
-      case KT_PREFETCH: break;
+      default: break; /* A prefetch is only a hint, and the rest are the CPU's. */
     }
   }
 }

@@ -25,6 +25,7 @@ typedef struct kt_emitter {
   unsigned lanes;
   LLVMValueRef function;
   LLVMValueRef *buffers;
+  const kt_matrix_shape *matrices;
   LLVMValueRef failed; /* the address of the kernel's result */
 
   /* By expression id: its value where the code now is, and the address of a local. `computed` lists
@@ -119,5 +120,14 @@ LLVMValueRef kt_emit_word(kt_emitter *e, const kt_expr *word);
 void kt_store_elements(kt_emitter *e, const kt_statement *store, LLVMValueRef elements);
 void kt_emit_store(kt_emitter *e, const kt_statement *store);
 void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch);
+
+/* The address of an element, whose index does not vary. */
+LLVMValueRef kt_emit_address(kt_emitter *e, int buffer, const kt_expr *index);
+
+/* At a kernel's start and end; they do nothing if `shapes` is NULL. */
+void kt_configure_matrices(kt_emitter *e, const kt_matrix_shape *shapes);
+void kt_release_matrices(kt_emitter *e);
+
+void kt_emit_matrix_statement(kt_emitter *e, const kt_statement *s);
 
 #endif

@@ -94,6 +94,10 @@ static void emit_statement(kt_emitter *e, const kt_statement *s) {
       break;
     case KT_STORE: kt_emit_store(e, s); break;
     case KT_PREFETCH: kt_emit_prefetch(e, s); break;
+    case KT_CLEAR_MATRIX:
+    case KT_LOAD_MATRIX:
+    case KT_STORE_MATRIX:
+    case KT_MULTIPLY_MATRIX: kt_emit_matrix_statement(e, s); break;
     case KT_BARRIER: break; /* the verifier allows none */
   }
 }
@@ -175,8 +179,10 @@ static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, int entry) {
   find_buffers(e);
   e->counter = kt_int(e->routine->pool, 0);
   load_scalars(e);
+  kt_configure_matrices(e, kernel->matrices);
   emit_loop(e, kernel->task, LLVMGetParam(e->function, 1), LLVMGetParam(e->function, 2),
             &kernel->body);
+  kt_release_matrices(e);
   LLVMBuildRet(
       e->builder,
       LLVMBuildZExt(e->builder, LLVMBuildLoad2(e->builder, e->bit, e->failed, ""), e->int32, ""));

@@ -249,13 +249,18 @@ void kt_emit_store(kt_emitter *e, const kt_statement *store) {
       kt_emit_conversion(e, value, is_scalar ? element : LLVMVectorType(element, e->lanes)));
 }
 
+LLVMValueRef kt_emit_address(kt_emitter *e, int buffer, const kt_expr *index) {
+  access a = access_of(e, buffer, index);
+  return address_of_first(e, &a);
+}
+
 void kt_emit_prefetch(kt_emitter *e, const kt_statement *prefetch) {
   enum { KEEP_IN_LEVEL_2 = 2, KEEP_IN_LEVEL_1 = 3, DATA = 1 };
-  access a = access_of(e, prefetch->buffer, prefetch->index);
-  LLVMValueRef arguments[] = {
-      address_of_first(e, &a), kt_integer_constant(e->int32, prefetch->hint == KT_FOR_WRITING),
-      kt_integer_constant(e->int32,
-                          prefetch->hint == KT_TO_LEVEL_2 ? KEEP_IN_LEVEL_2 : KEEP_IN_LEVEL_1),
-      kt_integer_constant(e->int32, DATA)};
+  LLVMValueRef arguments[] = {kt_emit_address(e, prefetch->buffer, prefetch->index),
+                              kt_integer_constant(e->int32, prefetch->hint == KT_FOR_WRITING),
+                              kt_integer_constant(e->int32, prefetch->hint == KT_TO_LEVEL_2
+                                                                ? KEEP_IN_LEVEL_2
+                                                                : KEEP_IN_LEVEL_1),
+                              kt_integer_constant(e->int32, DATA)};
   kt_call_intrinsic(e, "llvm.prefetch", arguments, KT_COUNT(arguments));
 }

@@ -5,21 +5,11 @@
 
 enum { LINE = KT_CACHE_LINE / sizeof(int32_t) };
 
-/* An odd number of cache lines, so that strided accesses spread over all the cache's sets. */
-static int64_t odd_lines(int64_t words) {
-  return (kt_ceil_quotient(words, LINE) | 1) * LINE;
-}
-
-static int add_scratch(kt_builder *b, int64_t words) {
-  return kt_add_buffer(
-      b,
-      &(kt_buffer){.storage = KT_SHARED, .dtype = KT_INT32, .elements = words, .is_written = true});
-}
-
 static kt_word_buffer add_word_buffer(const kt_widened_state *s, int64_t lines, int64_t line) {
-  int64_t point = odd_lines(lines * line);
-  return (kt_word_buffer){
-      .buffer = add_scratch(s->b, point * s->analysis->points), .line = line, .point = point};
+  int64_t point = kt_odd_lines(lines * line);
+  return (kt_word_buffer){.buffer = kt_add_word_scratch(s->b, point * s->analysis->points),
+                          .line = line,
+                          .point = point};
 }
 
 static void add_buffers(kt_widened_state *s) {
@@ -31,13 +21,13 @@ static void add_buffers(kt_widened_state *s) {
   int64_t lanes = plan->lanes, width = plan->strip * lanes;
   int64_t line =
       kt_round_up(a->quads + (a->run_quads % lanes || plan->depth % lanes ? lanes - 1 : 0), lanes);
-  s->inputs =
-      add_word_buffer(s, KT_HALVES * plan->block_rows, line >= 4 * LINE ? odd_lines(line) : line);
-  s->weights = add_word_buffer(s, plan->strip, odd_lines(plan->depth * KT_HALVES * lanes));
+  s->inputs = add_word_buffer(s, KT_HALVES * plan->block_rows,
+                              line >= 4 * LINE ? kt_odd_lines(line) : line);
+  s->weights = add_word_buffer(s, plan->strip, kt_odd_lines(plan->depth * KT_HALVES * lanes));
   s->sums = add_word_buffer(s, a->filter ? plan->block_rows : plan->rows, width);
   s->row_terms = add_word_buffer(s, plan->chunks, plan->block_rows);
-  s->column_terms = add_scratch(s->b, width);
-  s->between = add_scratch(s->b, lanes * KT_HALVES * a->points);
+  s->column_terms = kt_add_word_scratch(s->b, width);
+  s->between = kt_add_word_scratch(s->b, lanes * KT_HALVES * a->points);
 }
 
 static const kt_expr *add_products(const kt_widened_state *s, const kt_expr *x, const kt_expr *y,

@@ -26,13 +26,8 @@ static const kt_expr *half_of(kt_pool *pool, const kt_expr *read, int half) {
 
 static void gather_quads(const kt_widened_state *s, const kt_expr *row, const kt_expr *quads) {
   kt_builder *b = s->b;
-  const kt_widened_analysis *a = s->analysis;
-  const kt_expr *read = kt_at_point(b, a->input, &s->point), *zero = kt_int(b->pool, 0);
-  if (read->op == KT_READ) {
-    const kt_expr *guard = kt_at_point(b, a->nest->guard, &s->point);
-    const kt_expr *wanted = kt_and(b->pool, guard, kt_assume(b->pool, read->operands[1], guard));
-    read = kt_read(b, (int)read->number, read->operands[0], wanted);
-  }
+  const kt_expr *read = kt_guarded_input(b, s->analysis->mapping, &s->point),
+                *zero = kt_int(b->pool, 0);
   for (int half = 0; half < KT_HALVES; half++) {
     kt_store(b, s->inputs.buffer, kt_input_index(s, zero, row, half, quads),
              half_of(b->pool, read, half));
@@ -141,31 +136,20 @@ void kt_widen_inputs(kt_widened_state s) {
   }
 }
 
-static kt_packed_axis packed_axis(const kt_widened_analysis *a, int axis, int64_t extent,
-                                  int64_t step) {
-  int64_t stride;
-  kt_stride_of(a->weight->operands[0], axis, &stride);
-  return (kt_packed_axis){
-      .extent = extent, .stride = stride * step, .column = axis == a->column ? step : 0};
-}
-
 /* [batch][strip][quad][vector][tap][lane][byte] */
 kt_packing kt_widened_packing(const kt_widened_plan *plan) {
   const kt_widened_analysis *a = plan->analysis;
   kt_packing p = {.offset = kt_constant_term(a->weight->operands[0]), .columns = a->columns};
-  for (int i = 0; i < a->batches.count; i++) {
-    p.axes[p.rank++] = packed_axis(a, a->batches.axes[i], a->nest->extents[a->batches.axes[i]], 1);
-  }
-  p.axes[p.rank++] = packed_axis(a, a->column, plan->strips, (int64_t)plan->strip * plan->lanes);
-  for (int i = 0; i < a->runs.count; i++) {
-    p.axes[p.rank++] = packed_axis(a, a->runs.axes[i], a->nest->extents[a->runs.axes[i]], 1);
-  }
-  p.axes[p.rank++] = packed_axis(a, a->run, a->run_quads, KT_QUAD_BYTES);
-  p.axes[p.rank++] = packed_axis(a, a->column, plan->strip, plan->lanes);
+  kt_pack_along(a->mapping, &a->batches, &p);
+  p.axes[p.rank++] =
+      kt_panel_axis(a->mapping, a->column, plan->strips, (int64_t)plan->strip * plan->lanes);
+  kt_pack_along(a->mapping, &a->runs, &p);
+  p.axes[p.rank++] = kt_panel_axis(a->mapping, a->run, a->run_quads, KT_QUAD_BYTES);
+  p.axes[p.rank++] = kt_panel_axis(a->mapping, a->column, plan->strip, plan->lanes);
   for (int side = 0; side < 2 && a->filter; side++)
-    p.axes[p.rank++] = packed_axis(a, a->filter->taps[side], TAPS, 1);
-  p.axes[p.rank++] = packed_axis(a, a->column, plan->lanes, 1);
-  p.axes[p.rank++] = packed_axis(a, a->run, KT_QUAD_BYTES, 1);
+    p.axes[p.rank++] = kt_panel_axis(a->mapping, a->filter->taps[side], TAPS, 1);
+  p.axes[p.rank++] = kt_panel_axis(a->mapping, a->column, plan->lanes, 1);
+  p.axes[p.rank++] = kt_panel_axis(a->mapping, a->run, KT_QUAD_BYTES, 1);
   return p;
 }
 

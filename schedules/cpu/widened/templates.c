@@ -31,18 +31,12 @@ static const kt_knob knobs[KNOB_COUNT] = {
     [DEPTH] = {"depth"}, /* in channels; 0: all */
 };
 
-static kt_dtype type_of(const kt_nest *nest, const kt_expr *read) {
-  return read->op == KT_READ ? nest->problem.workload->tensors[read->number].dtype : KT_FLOAT32;
-}
-
 /* False unless the nest multiplies whole quads of bytes by packed signed ones. */
 static bool find_operands(kt_arena *arena, const kt_nest *nest, kt_widened_analysis *s) {
-  if (!kt_nest_is_integer_product(nest) || (nest->guard->flags & KT_READS)) return false;
-  const kt_axis_mapping *mapping = kt_map_axes(arena, nest);
-  if (!mapping->is_contraction || !mapping->can_pack || mapping->grouped < 0) return false;
+  const kt_axis_mapping *mapping = kt_map_quads(arena, nest);
+  if (!mapping || kt_element_type(nest, mapping->panel) != KT_INT8) return false;
   *s = (kt_widened_analysis){.nest = nest,
-                             .input =
-                                 nest->term->operands[nest->term->operands[0] == mapping->panel],
+                             .mapping = mapping,
                              .weight = mapping->panel,
                              .column = mapping->column,
                              .run = mapping->grouped,
@@ -52,9 +46,6 @@ static bool find_operands(kt_arena *arena, const kt_nest *nest, kt_widened_analy
                              .columns = mapping->columns,
                              .run_quads = mapping->factors.run / KT_QUAD_BYTES,
                              .result = mapping->result_work};
-  if (mapping->factors.run % KT_QUAD_BYTES || kt_uses(nest->guard, s->column)) return false;
-  if (kt_dtype_size(type_of(nest, s->input)) != 1 || type_of(nest, s->weight) != KT_INT8)
-    return false;
 
   kt_expr half = kt_access_of(KT_READ, KT_INT16);
   kt_factors halves = {

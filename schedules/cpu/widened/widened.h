@@ -21,17 +21,18 @@
 #ifndef KT_SCHEDULES_CPU_WIDENED_WIDENED_H
 #define KT_SCHEDULES_CPU_WIDENED_WIDENED_H
 
-#include "schedules/cpu/axis_mapping.h"
+#include "schedules/cpu/quads.h"
 #include "schedules/cpu/register_tile.h"
 #include "schedules/filter.h"
 
-enum { KT_QUAD_BYTES = 4, KT_PATCH_OUTPUTS = 4, KT_PATCH_POINTS = 6, KT_MOST_STRIP = 8 };
+enum { KT_PATCH_OUTPUTS = 4, KT_PATCH_POINTS = 6, KT_MOST_STRIP = 8 };
 
 /* What both templates know of a nest. */
 typedef struct kt_widened_analysis {
   const kt_nest *nest;
   const kt_filter *filter; /* NULL for im2col */
-  const kt_expr *input, *weight;
+  const kt_axis_mapping *mapping;
+  const kt_expr *weight;
   kt_instruction instruction;
   int column, run;          /* axes; the inputs lie side by side along `run` */
   kt_axis_list batches;     /* the other spatial axes that the weights depend on */
