@@ -2,6 +2,7 @@
 #ifndef KT_BASE_NUMBERS_H
 #define KT_BASE_NUMBERS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define KT_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
@@ -39,6 +40,10 @@ static inline int64_t kt_ceil_quotient(int64_t a, int64_t b) {
 
 static inline int64_t kt_round_up(int64_t a, int64_t multiple) {
   return kt_ceil_quotient(a, multiple) * multiple;
+}
+
+static inline bool kt_is_power_of_two(int64_t a) {
+  return a > 0 && (a & (a - 1)) == 0;
 }
 
 /* SplitMix64: any seed is a good one. */

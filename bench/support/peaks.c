@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { SAMPLES = 9, ITERATIONS = 1 << 21, MOST_STREAMS = 8 };
 
@@ -22,6 +24,8 @@ typedef struct instruction {
 } instruction;
 
 #if defined(__x86_64__)
+enum { TILE_SLOWNESS = 32 }; /* a product of tiles takes as long as so many of vectors */
+
 /* `kind` is "ymm" or "zmm". The operands are registers 14 and 15, and 13 is spare. */
 #define LOOP(name, kind, step)                                                                     \
   static void name(const void *operands) {                                                         \
@@ -38,7 +42,23 @@ LOOP(dot_256, "ymm", "%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\sum")
 LOOP(pairs_512, "zmm", "vpmaddwd %%zmm14, %%zmm15, %%zmm13; vpaddd %%zmm13, %%zmm\\sum, %%zmm\\sum")
 LOOP(pairs_256, "ymm", "vpmaddwd %%ymm14, %%ymm15, %%ymm13; vpaddd %%ymm13, %%ymm\\sum, %%ymm\\sum")
 
-static const instruction instructions[] = {{"vpdpbusd-zmm", dot_512, 64},
+/* Four sums, whose operands are loaded once. Linux has to allow the registers first. */
+static void dot_tiles(const void *operands) {
+  enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18, ROW_BYTES_AT = 16, ROWS_AT = 48 };
+  if (syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) != 0) abort();
+  char shapes[64] = {1};
+  for (int i = 0; i < 6; i++) shapes[ROW_BYTES_AT + 2 * i] = 64, shapes[ROWS_AT + i] = 16;
+  long left = ITERATIONS / TILE_SLOWNESS * CHAINS / 4;
+  __asm__ volatile("ldtilecfg (%2); tileloadd (%1,%3), %%tmm4; tileloadd 4(%1,%3), %%tmm5\n"
+                   "1:\n.irp sum,0,1,2,3\ntdpbusd %%tmm5, %%tmm4, %%tmm\\sum\n.endr\n"
+                   "dec %0; jnz 1b; tilerelease"
+                   : "+r"(left)
+                   : "r"(operands), "r"(shapes), "r"(4L)
+                   : "cc", "memory");
+}
+
+static const instruction instructions[] = {{"tdpbusd", dot_tiles, 16 * 16 * 64 / TILE_SLOWNESS},
+                                           {"vpdpbusd-zmm", dot_512, 64},
                                            {"vpdpbusd-ymm", dot_256, 32},
                                            {"vpmaddwd-zmm", pairs_512, 32},
                                            {"vpmaddwd-ymm", pairs_256, 16},

@@ -8,6 +8,7 @@ from bench.support.timing import Timer
 
 # The fastest first, each with the feature that it needs.
 INSTRUCTIONS = {
+    "tdpbusd": "amx-int8",
     "vpdpbusd-zmm": "avx512vnni",
     "vpdpbusd-ymm": "avxvnni",
     "vpmaddwd-zmm": "avx512bw",

@@ -69,7 +69,7 @@ static kt_packed_matrix read_matrix(kt_node *node, int64_t depth, int64_t column
   int64_t block = kt_required_integer(node, "block_size", 16, 256);
   if (bits != 4 && bits != 8)
     kt_unsupported(node, "its weights have %" PRId64 " bits; quantise them to 4 or 8", bits);
-  if (block & (block - 1))
+  if (!kt_is_power_of_two(block))
     kt_invalid(node, "its block_size is %" PRId64 ", but must be a power of 2", block);
   if (kt_integer_attribute(node, "weight_prepacked", 0)) {
     kt_unsupported(

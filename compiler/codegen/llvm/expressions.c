@@ -79,7 +79,7 @@ static LLVMValueRef emit_division(kt_emitter *e, const kt_expr *x, LLVMValueRef 
     return LLVMBuildBinOp(builder, x->op == KT_DIV ? LLVMUDiv : LLVMURem, a, b, "");
   }
   if (x->op == KT_MOD && divisor->op == KT_CONSTANT && divisor->number > 0 &&
-      (divisor->number & (divisor->number - 1)) == 0) {
+      kt_is_power_of_two(divisor->number)) {
     return LLVMBuildAnd(builder, a, kt_integer_constant(type, divisor->number - 1), "");
   }
   /* Dividing by 0, or the least number by -1, would trap. For both, the quotient is a * b. */

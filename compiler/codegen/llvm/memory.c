@@ -113,10 +113,11 @@ static LLVMValueRef load_masked(kt_emitter *e, const access *a, LLVMValueRef add
   return call_masked(e, a, name, NULL, address, mask);
 }
 
-/* Where a mask cannot select narrow elements, LLVM would move them one by one. It moves a shorter
+/* Half a vector, or a quarter, is one plain move, which touches no cache line beyond it. Where a
+ * mask cannot select narrow elements, LLVM would move them one by one, but it moves a shorter
  * vector in a few large pieces. */
-static bool prefers_short_vector(const kt_emitter *e, const access *a) {
-  return kt_is_narrow(a->dtype) && !e->target->has_masks;
+static bool prefers_short_vector(const kt_emitter *e, const access *a, int64_t count) {
+  return kt_is_power_of_two(count) || (kt_is_narrow(a->dtype) && !e->target->has_masks);
 }
 
 /* The first lanes of `vector`, and zeros after them, as a vector of `count`. */
@@ -132,7 +133,7 @@ static LLVMValueRef resized(kt_emitter *e, LLVMValueRef vector, unsigned count) 
 /* `count` elements from `address` on. */
 static LLVMValueRef load_run(kt_emitter *e, const access *a, LLVMValueRef address, int64_t count) {
   if (count >= e->lanes) return load(e, a, LLVMVectorType(a->element, e->lanes), address);
-  if (prefers_short_vector(e, a)) {
+  if (prefers_short_vector(e, a, count)) {
     return resized(e, load(e, a, LLVMVectorType(a->element, (unsigned)count), address), e->lanes);
   }
   return load_masked(e, a, address, kt_lane_mask(e, (int)count));
@@ -225,7 +226,7 @@ void kt_store_elements(kt_emitter *e, const kt_statement *store, LLVMValueRef el
   access a = access_of(e, store->buffer, store->index);
   bool is_run = !(store->index->flags & KT_VARIES) || (a.walk.is_regular && a.walk.stride == 1);
   LLVMValueRef address = is_run ? address_of_first(e, &a) : addresses_of_all(e, &a);
-  if (is_run && (is_whole(e, &a) || prefers_short_vector(e, &a))) {
+  if (is_run && (is_whole(e, &a) || prefers_short_vector(e, &a, a.walk.active))) {
     if (!is_whole(e, &a)) elements = resized(e, elements, (unsigned)a.walk.active);
     LLVMSetAlignment(LLVMBuildStore(e->builder, elements, address), a.alignment);
     return;

@@ -141,7 +141,7 @@ int kt_emit_requantizing_stores(kt_emitter *e, const kt_statement *first) {
   LLVMValueRef bytes = pack(e, is_signed ? "packsswb" : "packuswb", low, high);
   for (int i = 0, run; i < count; i += run) {
     for (run = 1; i + run < count && adjoins(e, all[i + run - 1].store, all[i + run].store);) run++;
-    while (run & (run - 1) || i % run) run--;
+    while (!kt_is_power_of_two(run) || i % run) run--;
     kt_store_elements(e, all[i].store, in_order(e, bytes, i, run));
   }
   return count;

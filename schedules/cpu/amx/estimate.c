@@ -15,7 +15,9 @@
 #define COARSE_UNHIDDEN_SHARE 0.9
 #define SLOT_CYCLES 2.0
 #define ROW_COPY_CYCLES 4.0
-#define VECTOR_COPY_CYCLES 1.3    /* twice that if the runs are not whole cache lines */
+#define VECTOR_COPY_CYCLES 1.3
+#define SHORT_COPY_CYCLES 0.8
+#define SPLIT_COPY_CYCLES 3.0     /* of a vector that crosses cache lines */
 #define NARROW_STRIP_SLOWDOWN 1.5 /* of the results' traffic, if each line is visited twice */
 #define TASK_CYCLES                                                                                \
   400.0 /* the registers are set up, and the first and last stages are half idle */
@@ -77,7 +79,9 @@ static double gather_cycles(const kt_amx_plan *plan, const footprint *f) {
   int64_t run = plan->mapping->factors.run,
           cache = plan->mapping->nest->problem.target->device.caches[0];
   double vectors = (double)(plan->product->runs.points * kt_ceil_quotient(run, KT_CACHE_LINE));
-  double row = ROW_COPY_CYCLES + vectors * VECTOR_COPY_CYCLES * (run % KT_CACHE_LINE ? 2 : 1);
+  double row = ROW_COPY_CYCLES + vectors * (run % KT_CACHE_LINE == 0  ? VECTOR_COPY_CYCLES
+                                            : kt_is_power_of_two(run) ? SHORT_COPY_CYCLES
+                                                                      : SPLIT_COPY_CYCLES);
   return (double)kt_gathered_rows(plan) * row +
          f->block_input * kt_miss_rate(f->block_input + f->panel, cache) / KT_LEVEL_2_RATE;
 }

@@ -29,13 +29,13 @@ typedef struct copy {
   kt_point point;
 } copy;
 
-/* A partial vector is stored whole, with zeros after it, which whatever comes next overwrites. */
+/* What is no plain move is stored as a whole vector. The rest is zeros, or is soon overwritten. */
 static void copy_vector(copy c, const kt_expr *to, const kt_expr *vector, int64_t active) {
   kt_pool *pool = c.b->pool;
   const kt_expr *quads = kt_step(pool, vector, KT_AMX_LANES, kt_lane(c.b, active));
   c.point.at[c.mapping->grouped] = kt_scale(pool, quads, KT_QUAD_BYTES);
   const kt_expr *words = kt_guarded_input(c.b, c.mapping, &c.point),
-                *lane = kt_lane(c.b, KT_AMX_LANES);
+                *lane = kt_lane(c.b, kt_is_power_of_two(active) ? active : KT_AMX_LANES);
   if (words->op == KT_READ) words = kt_unary(pool, KT_QUAD, words);
   kt_store(c.b, c.scratch, kt_step(pool, vector, KT_AMX_LANES, kt_add(pool, to, lane)), words);
 }
@@ -55,10 +55,17 @@ static void copy_run(copy c, const kt_expr *to) {
 }
 
 static void copy_row(copy c, const kt_amx_product *product, const kt_expr *to) {
-  enum { MOST_UNROLLED = 16 };
+  enum { MOST_UNROLLED = 32 };
   kt_builder *b = c.b;
   int64_t runs = product->runs.points, run_quads = product->row_quads / runs;
   int64_t each = runs <= MOST_UNROLLED ? runs : 1;
+  int64_t padded = product->steps * product->step_quads;
+  if (padded > product->row_quads) {
+    kt_store(
+        b, c.scratch,
+        kt_add(b->pool, to, kt_offset(b->pool, kt_lane(b, KT_AMX_LANES), padded - KT_AMX_LANES)),
+        kt_int(b->pool, 0));
+  }
   const kt_expr *round;
   KT_WITHIN(b, round = kt_for_range(b, 0, runs / each)) {
     for (int i = 0; i < each; i++) {
@@ -67,12 +74,6 @@ static void copy_row(copy c, const kt_amx_product *product, const kt_expr *to) {
       copy_run(c, kt_step(b->pool, run, run_quads, to));
     }
   }
-  /* A lone quad is no vector, and fills all the lanes. */
-  int64_t zeros = run_quads % KT_AMX_LANES > 1 ? KT_AMX_LANES - run_quads % KT_AMX_LANES : 0;
-  if (product->row_quads + zeros >= product->steps * product->step_quads) return;
-  kt_store(b, c.scratch,
-           kt_add(b->pool, kt_offset(b->pool, to, product->row_quads), kt_lane(b, KT_AMX_LANES)),
-           kt_int(b->pool, 0));
 }
 
 void kt_gather_rows(kt_builder *b, const kt_amx_plan *plan, kt_point point, kt_span rows,
