@@ -8,9 +8,10 @@
 #include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
 
-enum { ROWS, VECTORS, BLOCK_ROWS, UNROLL, PREFETCH, KNOB_COUNT };
+enum { ROWS, VECTORS, DIGITS, BLOCK_ROWS, UNROLL, PREFETCH, KNOB_COUNT };
 enum {
   WORD_BITS = 32,
+  FLOAT_DIGITS = 3,
   MOST_SEGMENT_TERMS = 128,
   MOST_VECTORS = 12,
   MOST_UNROLL = 4,
@@ -21,6 +22,7 @@ enum { TASKS_PER_THREAD = 8 };
 static const kt_knob knobs[KNOB_COUNT] = {
     [ROWS] = {"rows"},
     [VECTORS] = {"vectors"},
+    [DIGITS] = {"digits"},
     [BLOCK_ROWS] = {"block_rows"}, /* 0: all */
     [UNROLL] = {"unroll", .absent = 1},
     [PREFETCH] = {"prefetch_bytes"},
@@ -74,18 +76,28 @@ static bool find_axes(kt_arena *arena, kt_blockwise_analysis *s) {
   return s->column >= 0 && !kt_uses(s->input, s->column) && !(s->input->flags & KT_MAY_FAIL);
 }
 
+static void find_integer_instruction(kt_blockwise_analysis *s) {
+  kt_expr byte = kt_access_of(KT_READ, KT_INT8);
+  kt_factors factors = {
+      .input = &byte, .weight = &(kt_expr){.most = 15}, .sum = KT_INT32, .run = 4, .input_bits = 8};
+  const kt_target *target = s->nest->problem.target;
+  if (s->bits == 4)
+    kt_legalize_instruction(target, &factors, kt_fastest_instruction(target, &factors),
+                            &s->integer_instruction);
+}
+
 /* float(bytes) * scale, if the target can multiply those by four fields at once. */
 static void find_bytes(kt_blockwise_analysis *s) {
   const kt_expr *bytes = under(under(s->input, KT_MUL), KT_TO_FLOAT);
-  if (!bytes || s->bits != 4 || bytes->least < INT8_MIN || bytes->most > INT8_MAX) return;
+  if (!bytes || s->integer_instruction.k != 4 || bytes->least < INT8_MIN || bytes->most > INT8_MAX)
+    return;
   const kt_expr *scale = s->input->operands[1];
   if (kt_uses(scale, s->field) || (s->word >= 0 && kt_uses(scale, s->word))) return;
-  kt_factors factors = {
-      .input = bytes, .weight = &(kt_expr){.most = 15}, .sum = KT_INT32, .run = 4, .input_bits = 8};
-  const kt_target *target = s->nest->problem.target;
-  kt_legalize_instruction(target, &factors, kt_fastest_instruction(target, &factors),
-                          &s->integer_instruction);
-  if (s->integer_instruction.k == 4) s->bytes = bytes, s->input_scale = scale;
+  s->bytes = bytes, s->input_scale = scale;
+}
+
+static bool can_use_digits(const kt_blockwise_analysis *s) {
+  return !s->bytes && s->integer_instruction.k == 4;
 }
 
 static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
@@ -97,6 +109,7 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
                              .word = -1,
                              .rows.points = 1};
   if (!find_weights(nest->term->operands[1], &s) || !find_axes(arena, &s)) return NULL;
+  find_integer_instruction(&s);
   find_bytes(&s);
   s.columns = nest->extents[s.column];
   s.blocks = s.block < 0 ? 1 : nest->extents[s.block];
@@ -109,6 +122,8 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
     kt_offer(&choices[ROWS], kt_balanced(s.rows.points, rows));
   for (int vectors = 1; vectors <= MOST_VECTORS; vectors += 1 + vectors / 6)
     kt_offer(&choices[VECTORS], vectors);
+  kt_offer(&choices[DIGITS], 0);
+  if (can_use_digits(&s)) kt_offer(&choices[DIGITS], 1);
   kt_offer(&choices[BLOCK_ROWS], 0);
   for (int64_t size = 16; size < s.rows.points && size <= 1024; size *= 2)
     kt_offer(&choices[BLOCK_ROWS], size);
@@ -128,6 +143,8 @@ static bool plan_of(const kt_blockwise_analysis *s, int *values, kt_blockwise_pl
       (int)kt_balanced(s->rows.points, kt_bounded(values[ROWS], 1, KT_MOST_TILE));
   plan->vectors = values[VECTORS] =
       (int)kt_balanced(vectors, kt_bounded(values[VECTORS], 1, MOST_VECTORS));
+  values[DIGITS] = values[DIGITS] && can_use_digits(s);
+  plan->digits = values[DIGITS] ? FLOAT_DIGITS : s->bytes != NULL;
   plan->unroll = values[UNROLL] =
       kt_divisor_up_to(s->segment_words, kt_lesser(values[UNROLL], MOST_UNROLL));
   plan->prefetch = values[PREFETCH] = (int)kt_lesser(values[PREFETCH], FARTHEST_PREFETCH);
@@ -137,13 +154,14 @@ static bool plan_of(const kt_blockwise_analysis *s, int *values, kt_blockwise_pl
   int64_t tasks = problem->threads > 1 ? (int64_t)TASKS_PER_THREAD * problem->threads : 1;
   plan->column_blocks = kt_lesser(plan->column_tiles, tasks);
   double terms = (double)(s->blocks * s->block_words) * WORD_BITS / s->bits;
-  if (terms * (double)(plan->row_tiles * plan->rows) >= KT_MAX_ELEMENTS ||
+  if (FLOAT_DIGITS * terms * (double)(plan->row_tiles * plan->rows) >= KT_MAX_ELEMENTS ||
       (double)(s->blocks * s->block_words) *
               (double)(plan->column_tiles * plan->vectors * plan->lanes) >=
           KT_MAX_ELEMENTS) {
     return false;
   }
-  return (plan->rows + 1) * plan->vectors + (int)kt_lesser(plan->rows, plan->vectors) + 2 <=
+  int rows = plan->rows * (int)kt_greater(plan->digits, 1);
+  return (rows + 1) * plan->vectors + (int)kt_lesser(rows, plan->vectors) + 2 <=
          problem->target->registers;
 }
 
@@ -161,31 +179,38 @@ static kt_blockwise_plan legal_plan(const kt_blockwise_analysis *s, const int *v
 }
 
 /* Counted: a field is masked, and converted or shifted; a sum is converted, corrected, scaled twice
- * and added to a total that may be in memory. Empirical: the prefetch that hides the most. */
+ * and added to a total that may be in memory; four inputs get a digit at once. Empirical: the
+ * prefetch that hides the most. */
 #define UNPACK_OPERATIONS 2.0
-#define SCALE_OPERATIONS 6.0
+#define SCALE_OPERATIONS 5.0
+#define DIGIT_CYCLES 1.0
 #define BEST_PREFETCH 2048.0
 
 static double estimate(const void *given, const int *values) {
   const kt_blockwise_analysis *s = given;
   kt_blockwise_plan plan = legal_plan(s, values);
   const kt_problem *problem = &s->nest->problem;
-  double totals = plan.rows * plan.vectors, steps = s->bytes ? 2 : (double)WORD_BITS / s->bits;
-  double each = s->bytes ? s->integer_instruction.cycles : KT_PORT_CYCLES;
-  double issue = (totals * each / KT_PORT_CYCLES + UNPACK_OPERATIONS * plan.vectors + plan.rows) /
-                 (KT_ISSUE_WIDTH - 1);
+  double rows = plan.rows * fmax(plan.digits, 1), totals = rows * plan.vectors;
+  double steps = plan.digits ? 2 : (double)WORD_BITS / s->bits;
+  double each = plan.digits ? s->integer_instruction.cycles : KT_PORT_CYCLES;
+  /* Architectural: of the three vector ports of Intel's cores, two take 512 bits. */
+  double ports = plan.lanes == 16 ? 2 : 3;
+  double issue = (totals * each / KT_PORT_CYCLES + UNPACK_OPERATIONS * plan.vectors) / ports +
+                 rows / KT_ISSUE_WIDTH;
   double step = fmax(fmax(totals * each, issue), KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN);
   double word = steps * (step + KT_CODE_SIZE_CYCLES * plan.unroll * totals) +
                 KT_LOOP_BRANCH_CYCLES / plan.unroll;
   double segment = (double)s->segment_words * word +
-                   totals * SCALE_OPERATIONS / (KT_ISSUE_WIDTH - 1) + KT_ARITHMETIC_LATENCY;
+                   (plan.rows * plan.vectors * SCALE_OPERATIONS + totals) / ports +
+                   KT_ARITHMETIC_LATENCY;
   double tile = (double)(s->blocks * s->segments) * segment +
                 totals * (s->result.loads + s->result.arithmetic);
   double tiles = (double)kt_ceil_quotient(plan.column_tiles, problem->threads);
 
   double words = (double)(s->blocks * s->block_words),
          weights = 4 * (words + (double)s->blocks) * plan.vectors * plan.lanes;
-  double inputs = (s->bytes ? 1.0 : 4.0) * words * WORD_BITS / s->bits * (double)s->rows.points;
+  double inputs =
+      (plan.digits ? plan.digits : 4.0) * words * WORD_BITS / s->bits * (double)s->rows.points;
   double missed =
       kt_miss_rate(inputs / (double)plan.row_blocks + weights, problem->target->device.caches[1]);
   double slowness = plan.prefetch ? 1 + fabs(log2(plan.prefetch / BEST_PREFETCH)) / 100
@@ -193,6 +218,7 @@ static double estimate(const void *given, const int *values) {
   double waiting = weights * slowness / KT_MEMORY_RATE +
                    (weights * (double)(plan.row_blocks - 1) + inputs * missed) / KT_SHARED_RATE;
   double cycles = tiles * kt_overlapped(tile * (double)plan.row_tiles, waiting);
+  if (plan.digits > 1) cycles += DIGIT_CYCLES * inputs / problem->threads;
   return (cycles + (problem->threads > 1 ? 2 * KT_BARRIER_CYCLES : 0)) / KT_CYCLES_PER_SECOND;
 }
 
@@ -212,7 +238,7 @@ const kt_template kt_blockwise_template = {
     .version = 1,
     .knobs = knobs,
     .knob_count = KNOB_COUNT,
-    .leading_knobs = VECTORS + 1,
+    .leading_knobs = DIGITS + 1,
     .analyze = analyze,
     .legalize = legalize,
     .estimate = estimate,

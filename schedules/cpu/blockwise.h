@@ -9,7 +9,9 @@
  *         total += (sum - zero point * the inputs' sum) * scale
  *
  * Float inputs meet fields that are masked but not shifted, and are copied smaller to make up for
- * it. Inputs that were rounded to bytes meet four fields at once, in an integer instruction. */
+ * it. Inputs that were rounded to bytes meet four fields at once, in an integer instruction. So do
+ * floats under `digits`: each is written as three bytes, which hold 23 bits of the segment's
+ * largest. That pays where there are few rows, since no field then has to become a float. */
 #ifndef KT_SCHEDULES_CPU_BLOCKWISE_H
 #define KT_SCHEDULES_CPU_BLOCKWISE_H
 
@@ -26,14 +28,16 @@ typedef struct kt_blockwise_analysis {
   int column, block, word, field; /* axes; `block` and `word` may be -1 */
   kt_axis_list rows;
   int64_t columns, blocks, block_words;
-  int64_t segments, segment_words;    /* in a block */
-  kt_instruction integer_instruction; /* for `bytes` */
+  int64_t segments, segment_words; /* in a block */
+  kt_instruction
+      integer_instruction; /* for four fields at once; its `k` is less if there is none */
   kt_work result;
 } kt_blockwise_analysis;
 
 typedef struct kt_blockwise_plan {
   const kt_blockwise_analysis *analysis;
   int lanes, rows, vectors, unroll;
+  int digits;   /* the bytes of an input; 0 if it stays a float */
   int prefetch; /* how far ahead, in bytes */
   int64_t row_tiles, column_tiles, row_blocks, column_blocks;
 } kt_blockwise_plan;

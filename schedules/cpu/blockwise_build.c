@@ -7,17 +7,21 @@
 #include "schedules/scope.h"
 
 enum { WORD_BITS = 32, WORD_BYTES = 4, COPY_LANES = 4, WORDS_IN_A_TASK = 4096 };
+/* What rounding leaves is at most a half, so the next digit is at most 127. */
+#define RADIX 254.0F
+#define LEAST_SEGMENT_SIZE 0x1p-100F /* whose reciprocal is finite */
+
 enum { INPUT_SUM, INPUT_SCALE, SEGMENT_FACTS };
 
 typedef struct state {
   kt_builder *b;
   const kt_blockwise_plan *plan;
   const kt_blockwise_analysis *analysis;
-  int fields;
-  int64_t segments; /* of a row */
-  int inputs;       /* [row][word][field] */
-  int facts;        /* [row][segment][INPUT_SUM and INPUT_SCALE] */
-  int totals;       /* between the blocks of a long sum */
+  int fields, planes; /* a plane holds one digit of the inputs, or the floats */
+  int64_t segments;   /* of a row */
+  int inputs;         /* [row][word][plane][field] */
+  int facts;          /* [row][segment][INPUT_SUM and INPUT_SCALE] */
+  int totals;         /* between the blocks of a long sum */
 
   const kt_expr *column_tile, *first_row, *segment;
 } state;
@@ -51,10 +55,10 @@ static int add_buffer(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t
 
 /* `word` counts within the present segment. */
 static const kt_expr *input_index(const state *s, const kt_expr *row, const kt_expr *word,
-                                  const kt_expr *field) {
-  const int64_t extents[] = {0, s->segments, s->analysis->segment_words, s->fields};
+                                  int plane, const kt_expr *field) {
+  const int64_t extents[] = {0, s->segments, s->analysis->segment_words, s->planes, s->fields};
   return kt_flatten(s->b->pool, KT_COUNT(extents), extents,
-                    (const kt_expr *[]){row, s->segment, word, field});
+                    (const kt_expr *[]){row, s->segment, word, kt_int(s->b->pool, plane), field});
 }
 
 static const kt_expr *fact_index(const state *s, const kt_expr *row, int fact) {
@@ -74,18 +78,62 @@ static const kt_expr *smaller_by_place(const state *s, const kt_expr *field) {
   return factor;
 }
 
-/* Of bytes, those of the even fields come first. Returns them as floats, to be added up. */
-static const kt_expr *copy_inputs(const state *s, kt_point point, const kt_expr *row,
-                                  const kt_expr *word, int part) {
+/* Opens a loop over the segment's words. */
+static const kt_expr *for_words(const state *s, kt_point *point) {
+  const kt_blockwise_analysis *a = s->analysis;
+  kt_pool *pool = s->b->pool;
+  const kt_expr *word = kt_for_range(s->b, 0, a->segment_words);
+  if (a->word >= 0)
+    point->at[a->word] =
+        kt_step(pool, kt_remainder(pool, s->segment, a->segments), a->segment_words, word);
+  return word;
+}
+
+/* Where they are bytes, the inputs of the even fields come first. */
+static const kt_expr *inputs_at(const state *s, kt_point point, int part) {
   kt_builder *b = s->b;
   const kt_blockwise_analysis *a = s->analysis;
-  const kt_expr *lane = kt_lane(b, COPY_LANES),
-                *place = kt_offset(b->pool, lane, (int64_t)part * COPY_LANES);
-  point.at[a->field] = a->bytes ? kt_step(b->pool, lane, 2, kt_int(b->pool, part)) : place;
-  const kt_expr *x = kt_at_point(b, a->bytes ? a->bytes : a->input, &point);
-  kt_store(b, s->inputs, input_index(s, row, word, place),
-           a->bytes ? x : kt_mul(b->pool, x, smaller_by_place(s, place)));
-  return kt_cast(b->pool, x, KT_FLOAT32);
+  const kt_expr *lane = kt_lane(b, COPY_LANES);
+  point.at[a->field] = s->plan->digits ? kt_step(b->pool, lane, 2, kt_int(b->pool, part))
+                                       : kt_offset(b->pool, lane, (int64_t)part * COPY_LANES);
+  return kt_at_point(b, a->bytes ? a->bytes : a->input, &point);
+}
+
+/* The value of a first digit of 1. */
+static const kt_expr *digit_unit(const state *s, kt_point point) {
+  kt_builder *b = s->b;
+  const kt_expr *largest = kt_local(b, kt_float(b->pool, LEAST_SEGMENT_SIZE), true);
+  KT_WITHIN(b, for_words(s, &point)) {
+    for (int part = 0; part * COPY_LANES < s->fields; part++) {
+      kt_assign(b, largest,
+                kt_binary(b->pool, KT_MAX, largest,
+                          kt_unary(b->pool, KT_ABS, inputs_at(s, point, part))));
+    }
+  }
+  return kt_mul(b->pool, kt_fold_lanes(b, KT_REDUCE_MAX, largest),
+                kt_float(b->pool, 1.0F / INT8_MAX));
+}
+
+/* Returns them as floats, to be added up. */
+static const kt_expr *store_inputs(const state *s, const kt_expr *x, const kt_expr *row,
+                                   const kt_expr *word, int part) {
+  kt_builder *b = s->b;
+  kt_pool *pool = b->pool;
+  const kt_expr *place = kt_offset(pool, kt_lane(b, COPY_LANES), (int64_t)part * COPY_LANES);
+  if (s->planes == 1) {
+    kt_store(b, s->inputs, input_index(s, row, word, 0, place),
+             s->plan->digits ? x : kt_mul(pool, x, smaller_by_place(s, place)));
+    return kt_cast(pool, x, KT_FLOAT32);
+  }
+  const kt_expr *whole = kt_local(b, x, true), *rest = kt_local(b, whole, true);
+  for (int plane = 0; plane < s->planes; plane++) {
+    const kt_expr *digit = kt_unary(pool, KT_ROUND16, rest);
+    kt_store(b, s->inputs, input_index(s, row, word, plane, place), digit);
+    kt_assign(b, rest,
+              kt_mul(pool, kt_sub(pool, rest, kt_unary(pool, KT_TO_FLOAT, digit)),
+                     kt_float(pool, RADIX)));
+  }
+  return whole;
 }
 
 static void prepare_inputs(state s) {
@@ -101,20 +149,25 @@ static void prepare_inputs(state s) {
   kt_point point = {0};
   kt_place_axes(pool, a->nest, &a->rows, row, &point);
   if (a->block >= 0) point.at[a->block] = kt_quotient(pool, s.segment, a->segments);
+  const kt_expr *unit = a->bytes         ? kt_at_point(b, a->input_scale, &point)
+                        : s.plan->digits ? digit_unit(&s, point)
+                                         : NULL;
+  const kt_expr *inverse =
+      s.planes > 1 ? kt_local(b, kt_binary(pool, KT_DIV, kt_float(pool, 1), unit), false) : NULL;
   const kt_expr *sum = kt_local(b, kt_float(pool, 0), true);
-  KT_WITHIN(b, word = kt_for_range(b, 0, a->segment_words)) {
-    if (a->word >= 0)
-      point.at[a->word] =
-          kt_step(pool, kt_remainder(pool, s.segment, a->segments), a->segment_words, word);
-    const kt_expr *both = copy_inputs(&s, point, row, word, 0);
-    if (s.fields > COPY_LANES) both = kt_add(pool, both, copy_inputs(&s, point, row, word, 1));
+  KT_WITHIN(b, word = for_words(&s, &point)) {
+    const kt_expr *both = NULL;
+    for (int part = 0; part * COPY_LANES < s.fields; part++) {
+      const kt_expr *x = inputs_at(&s, point, part);
+      x = store_inputs(&s, inverse ? kt_mul(pool, x, inverse) : x, row, word, part);
+      both = both ? kt_add(pool, both, x) : x;
+    }
     kt_assign(b, sum, kt_add(pool, sum, both));
   }
   const kt_expr *factor = kt_float(pool, a->offset ? -1 : -a->fixed_offset);
   kt_store(b, s.facts, fact_index(&s, row, INPUT_SUM),
            kt_mul(pool, kt_fold_lanes(b, KT_REDUCE_SUM, sum), factor));
-  if (a->bytes)
-    kt_store(b, s.facts, fact_index(&s, row, INPUT_SCALE), kt_at_point(b, a->input_scale, &point));
+  if (unit) kt_store(b, s.facts, fact_index(&s, row, INPUT_SCALE), unit);
 }
 
 /* Where vector `vector` of the packed row number `number`, of `count` in a column tile, starts. */
@@ -148,9 +201,9 @@ static const kt_expr *field_of(const state *s, const kt_expr *word, int step) {
   kt_pool *pool = s->b->pool;
   int bits = s->analysis->bits;
   int64_t mask = (1 << bits) - 1;
-  if (s->analysis->bytes || step == s->fields - 1) {
+  if (s->plan->digits || step == s->fields - 1) {
     if (step) word = kt_binary(pool, KT_SHIFT_RIGHT, word, kt_int(pool, (int64_t)step * bits));
-    if (s->analysis->bytes) return kt_binary(pool, KT_MASK, word, kt_int(pool, mask * 0x01010101));
+    if (s->plan->digits) return kt_binary(pool, KT_MASK, word, kt_int(pool, mask * 0x01010101));
     step = 0;
   }
   return kt_unary(pool, KT_TO_FLOAT,
@@ -177,7 +230,8 @@ static void multiply_word(const state *s, const kt_register_tile *tile, const kt
       kt_tile_cell cell = kt_cell_in_order(tile, i);
       if (!inputs[cell.row]) {
         const kt_expr *index =
-            input_index(s, row_of(s, cell.row), word, kt_int(b->pool, (int64_t)step * group));
+            input_index(s, row_of(s, cell.row / s->planes), word, cell.row % s->planes,
+                        kt_int(b->pool, (int64_t)step * group));
         const kt_expr *x =
             kt_read_operand(b->pool, tile->instruction, kt_read(b, s->inputs, index, NULL));
         inputs[cell.row] = kt_bounded_local(b, x, x->least, x->most);
@@ -190,16 +244,27 @@ static void multiply_word(const state *s, const kt_register_tile *tile, const kt
   }
 }
 
+static const kt_expr *join_planes(const state *s, const kt_register_tile *sums, kt_tile_cell cell) {
+  kt_pool *pool = s->b->pool;
+  const kt_expr *all = NULL;
+  for (int plane = s->planes - 1; plane >= 0; plane--) {
+    kt_tile_cell own = {.row = cell.row * s->planes + plane, .vector = cell.vector};
+    const kt_expr *sum = kt_cast(pool, kt_total_at(sums, own), KT_FLOAT32);
+    all = all ? kt_fused(pool, all, kt_float(pool, 1 / RADIX), sum) : sum;
+  }
+  return all;
+}
+
 static void add_segment(const state *s, const kt_register_tile *totals) {
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
   const kt_blockwise_analysis *a = s->analysis;
   int unroll = s->plan->unroll;
   kt_register_tile sums = {.b = b,
-                           .instruction = a->bytes ? &a->integer_instruction
-                                                   : &kt_instructions[KT_PLAIN_MULTIPLY_ADD],
-                           .accumulator = a->bytes ? KT_INT32 : KT_FLOAT32,
-                           .rows = totals->rows,
+                           .instruction = s->plan->digits ? &a->integer_instruction
+                                                          : &kt_instructions[KT_PLAIN_MULTIPLY_ADD],
+                           .accumulator = s->plan->digits ? KT_INT32 : KT_FLOAT32,
+                           .rows = totals->rows * s->planes,
                            .vectors = totals->vectors,
                            .summation.loop = -1};
   const kt_expr *block = kt_quotient(pool, s->segment, a->segments), *round;
@@ -212,16 +277,16 @@ static void add_segment(const state *s, const kt_register_tile *totals) {
              a->block_words);
     for (int i = 0; i < unroll; i++) multiply_word(s, &sums, kt_offset(pool, first, i));
   }
-  for (int i = 0; i < sums.rows * sums.vectors; i++) {
-    kt_tile_cell cell = kt_cell_in_order(&sums, i);
+  for (int i = 0; i < totals->rows * totals->vectors; i++) {
+    kt_tile_cell cell = kt_cell_in_order(totals, i);
     const kt_expr *row = row_of(s, cell.row),
                   *first = packed_index(s, block, a->blocks, cell.vector);
-    const kt_expr *sum = kt_cast(pool, kt_total_at(&sums, cell), KT_FLOAT32);
+    const kt_expr *sum = join_planes(s, &sums, cell);
     const kt_expr *correction = kt_read(b, s->facts, fact_index(s, row, INPUT_SUM), NULL);
     sum = a->offset ? kt_fused(pool, kt_cast(pool, read_packed(s, a->offset, first), KT_FLOAT32),
                                correction, sum)
                     : kt_add(pool, sum, correction);
-    if (a->bytes)
+    if (s->plan->digits)
       sum = kt_mul(pool, sum, kt_read(b, s->facts, fact_index(s, row, INPUT_SCALE), NULL));
     const kt_expr *total = kt_total_at(totals, cell);
     kt_assign(b, total, kt_fused(pool, sum, read_packed(s, a->scale, first), total));
@@ -252,7 +317,7 @@ static void multiply_tile(state s, const kt_expr *first_row, int rows) {
   kt_sum_loops loops = {.count = 1,
                         .extents = &s.segments,
                         .unrolled = 1,
-                        .later = a->bytes ? 0 : a->segment_words * s.fields};
+                        .later = s.plan->digits ? 0 : a->segment_words * s.fields};
   kt_register_tile totals = {.b = b,
                              .accumulator = KT_FLOAT32,
                              .rows = rows,
@@ -285,11 +350,12 @@ void kt_build_blockwise(kt_builder *b, const kt_blockwise_plan *plan) {
              .plan = plan,
              .analysis = a,
              .fields = WORD_BITS / a->bits,
+             .planes = (int)kt_greater(plan->digits, 1),
              .segments = a->blocks * a->segments};
   pack(&s, a->words, true), pack(&s, a->scale, false), pack(&s, a->offset, false);
   int64_t all = a->rows.points * s.segments;
-  s.inputs = add_buffer(b, KT_TEMPORARY, a->bytes ? KT_INT8 : KT_FLOAT32,
-                        all * a->segment_words * s.fields);
+  s.inputs = add_buffer(b, KT_TEMPORARY, plan->digits ? KT_INT8 : KT_FLOAT32,
+                        all * a->segment_words * s.planes * s.fields);
   s.facts = add_buffer(b, KT_TEMPORARY, KT_FLOAT32, all * SEGMENT_FACTS);
   s.totals =
       add_buffer(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->rows * plan->vectors * plan->lanes);

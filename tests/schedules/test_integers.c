@@ -137,29 +137,51 @@ static void compare(kt_rig *rig, const kt_space *space, const kt_schedule *sched
   }
 }
 
+static void check_layer(const kt_rig *device, const layer *l, kt_layout layout, bool checks_default,
+                        kt_random *random) {
+  kt_rig rig = *device;
+  rig.arena = kt_arena_child(device->arena), rig.threads = ANY(random, 1, 1, 2, 3);
+  const kt_space *space = kt_rig_space(&rig, text_of(rig.arena, l), layout);
+  const kt_workload *workload = space->nest->problem.workload;
+  kt_tensor *tensors = kt_random_tensors(rig.arena, workload, random);
+  fill_operands(l, tensors, random);
+  compute_layer(l, tensors, &tensors[workload->count - 1]);
+  for (int variant = 0; variant < space->variants.count; variant++) {
+    kt_schedule schedule = variant == 0 && checks_default
+                               ? kt_default_schedule(space)
+                               : kt_random_of_variant(space, variant, random);
+    if (kt_random_below(random, 2) && schedule.variant->template->knobs == kt_tiling_knobs) {
+      kt_set_knob(&schedule, KT_KNOB_INSTRUCTION, kt_random_below(random, KT_INSTRUCTION_COUNT));
+    }
+    compare(&rig, space, &schedule, tensors);
+  }
+  kt_arena_destroy(rig.arena);
+}
+
 static void layers_are_exact(void **state) {
   kt_rig *device = kt_rig_open(*state);
   kt_random random = {.state = kt_test_setting("KT_TEST_SEED", 1)};
-  for (int i = 0; i < KINDS * (int)kt_test_setting("KT_TEST_CASES", 16); i++) {
-    kt_rig rig = *device;
-    rig.arena = kt_arena_child(device->arena), rig.threads = ANY(&random, 1, 1, 2, 3);
+  for (int i = 0; i < KINDS * (int)kt_test_setting("KT_TEST_CASES", 12); i++) {
     layer l = random_layer(&random, (kind)(i % KINDS));
-    kt_layout layout = ANY(&random, KT_PLAIN, KT_CHANNELS_LAST, KT_CHANNELS_LAST, 8, 16);
-    const kt_space *space = kt_rig_space(&rig, text_of(rig.arena, &l), layout);
-    const kt_workload *workload = space->nest->problem.workload;
-    kt_tensor *tensors = kt_random_tensors(rig.arena, workload, &random);
-    fill_operands(&l, tensors, &random);
-    compute_layer(&l, tensors, &tensors[workload->count - 1]);
-    kt_schedule schedule = i % 4 ? kt_random_schedule(space, &random) : kt_default_schedule(space);
-    if (i % 2 && schedule.variant->template->knobs == kt_tiling_knobs) {
-      kt_set_knob(&schedule, KT_KNOB_INSTRUCTION, kt_random_below(&random, KT_INSTRUCTION_COUNT));
-    }
-    compare(&rig, space, &schedule, tensors);
-    kt_arena_destroy(rig.arena);
+    check_layer(device, &l, ANY(&random, KT_PLAIN, KT_CHANNELS_LAST, KT_CHANNELS_LAST, 8, 16),
+                i % 4 == 0, &random);
   }
 }
 
-/* 255 x 127 and 255 x -128 over 4,096 terms, with each instruction that serves. */
+/* The kind of layer that most templates serve, Winograd's among them. */
+static void dense_3x3_layers_are_exact(void **state) {
+  kt_rig *device = kt_rig_open(*state);
+  kt_random random = {.state = kt_test_setting("KT_TEST_SEED", 1)};
+  for (int left = (int)kt_test_setting("KT_TEST_CASES", 6); left > 0;) {
+    layer l = random_layer(&random, DENSE);
+    if (l.taps != 3 || l.stride != 1 || l.channels % 8 || !l.is_constant || l.weight != KT_INT8)
+      continue;
+    check_layer(device, &l, ANY(&random, KT_CHANNELS_LAST, KT_CHANNELS_LAST, 8), false, &random);
+    left--;
+  }
+}
+
+/* 255 x 127 and 255 x -128 over 4,096 terms, with each instruction and template that serves. */
 static void long_sums_do_not_saturate(void **state) {
   enum { DEPTH = 4096, COLUMNS = 18 };
   kt_rig *rig = kt_rig_open(*state);
@@ -183,12 +205,17 @@ static void long_sums_do_not_saturate(void **state) {
     compare(rig, space, &schedule, tensors);
     tried++;
   }
+  for (int variant = 0; variant < space->variants.count; variant++) {
+    kt_schedule schedule = kt_random_of_variant(space, variant, &(kt_random){0});
+    compare(rig, space, &schedule, tensors);
+  }
   assert_true(tried >= (kt_target_has(&rig->target, KT_CPU_SSE2) ? 2 : 1));
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(layers_are_exact),
+      cmocka_unit_test(dense_3x3_layers_are_exact),
       cmocka_unit_test(long_sums_do_not_saturate),
   };
   return kt_run_tests(tests, KT_COUNT(tests));

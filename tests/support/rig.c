@@ -69,6 +69,12 @@ const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout) {
   return space;
 }
 
+kt_schedule kt_random_of_variant(const kt_space *space, int variant, kt_random *random) {
+  kt_space narrowed = *space;
+  narrowed.variants.items += variant, narrowed.variants.count = 1;
+  return kt_random_schedule(&narrowed, random);
+}
+
 kt_bytes kt_rig_compile(kt_rig *rig, const kt_routine *routine) {
   const kt_generator *generator;
   void *toolchain;

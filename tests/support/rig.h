@@ -24,6 +24,9 @@ const kt_memory *kt_rig_memory(kt_rig *rig, const void *contents, size_t size);
 /* The space of a workload, given as text, whose activations have `layout` where it fits. */
 const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout);
 
+/* A random schedule of variant number `variant`. */
+kt_schedule kt_random_of_variant(const kt_space *space, int variant, kt_random *random);
+
 kt_bytes kt_rig_compile(kt_rig *rig, const kt_routine *routine);
 kt_code_handle *kt_rig_load(kt_rig *rig, kt_bytes unit);
 
