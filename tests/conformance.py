@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_CASES = "../shared/data/onnx-node-tests.tar.xz"
@@ -44,6 +45,10 @@ DECIDING_INPUTS = {
 
 # ONNX has since defined the norm of a vector of zeros to give zeros, where these cases have NaNs.
 OUTDATED_NANS = {"test_l2normalization_axis_0"}
+# These wrap around where the specification saturates, and ONNX has since corrected them.
+OUTDATED_WRAPPING = re.compile(r"test_qlinearmatmul_[23]D_int8_")
+# Only weights may have these types, so inputs of them become initializers.
+WEIGHT_TYPES = {TensorProto.INT4, TensorProto.UINT4}
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,10 @@ def documented_operators():
 
 
 def is_in_scope(graph, operators):
-    types = [port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)]
+    types = [port.type.tensor_type.elem_type for port in graph.input]
+    if [node.op_type for node in graph.node] == ["DequantizeLinear"]:
+        types = list(set(types) - WEIGHT_TYPES)
+    types += [port.type.tensor_type.elem_type for port in graph.output]
     types += [weight.data_type for weight in graph.initializer]
     for node in graph.node:
         if node.op_type not in operators or node.domain not in ("", "ai.onnx"):
@@ -94,7 +102,8 @@ def fix_inputs(model, data):
     weights = {weight.name for weight in model.graph.initializer}
     for index, port in enumerate(port for port in model.graph.input if port.name not in weights):
         path = data / f"input_{index}.pb"
-        if port.name in deciding and port.type.HasField("tensor_type"):
+        is_weight = port.type.tensor_type.elem_type in WEIGHT_TYPES
+        if (is_weight or port.name in deciding) and port.type.HasField("tensor_type"):
             model.graph.initializer.append(onnx.load_tensor(path))
             model.graph.initializer[-1].name = port.name
         else:
@@ -112,6 +121,12 @@ def difference(actual, expected):
     else:
         right = actual == expected
     return "" if right.all() else f"{actual[~right][:4]}, not {expected[~right][:4]}"
+
+
+def evaluated(model, data):
+    tensors = (onnx.load_tensor(path) for path in data.glob("input_*.pb"))
+    feeds = {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}
+    return ReferenceEvaluator(model).run(None, feeds)
 
 
 def judge(model, data, options, folder):
@@ -138,6 +153,9 @@ def judge(model, data, options, folder):
         if data.parent.name in OUTDATED_NANS:
             print(f"note: {data.parent.name}: expecting 0 where the case has NaN", flush=True)
             expected = np.nan_to_num(expected)
+        if OUTDATED_WRAPPING.match(data.parent.name):
+            print(f"note: {data.parent.name}: expecting what ONNX's evaluator gives", flush=True)
+            expected = evaluated(model, data)[index]
         if detail := difference(np.load(folder / f"output_{index}.npy"), expected):
             return "wrong", f"output {index} has {detail}"
     return "passed", ""

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+from models import Compiler
 from onnx import TensorProto
 from quantised import (
     I8,
@@ -19,6 +20,9 @@ from quantised import (
     weights,
     whole_range,
 )
+
+from tests.support.boards import emulated
+from tests.support.command import BUILD
 
 SIGNS = list(itertools.product([U8, I8], repeat=2))
 MS = "com.microsoft."
@@ -63,6 +67,46 @@ def test_convolutions_in_every_form_and_sign(each_compiler, g):
     for number in range(len(forms) * len(CONVOLUTIONS) if each_compiler.target == "host" else 5):
         add_convolution(g, number, forms[number % len(forms)])
     each_compiler.check(g)
+
+
+# A target, the CPU that QEMU plays for it, and what its kernels must use.
+PATHS = [
+    ("x86-64", None, "pmaddwd", []),
+    ("haswell", None, "im2col", []),
+    ("skylake-avx512", None, "pmaddwd", []),
+    ("alderlake", None, "vpdpbusd_vex", ["avxvnni"]),
+    ("cascadelake", None, "vpdpbusd", ["avx512vnni"]),
+    ("sapphirerapids", None, "amx", ["amx-tile", "amx-int8"]),
+    ("cortex-a53", "cortex-a53", "contraction", []),
+    ("cortex-a76", "cortex-a76", "sdot", ["dotprod"]),
+]
+
+
+@pytest.mark.parametrize(("cpu", "played", "word", "features"), PATHS, ids=[p[0] for p in PATHS])
+def test_every_instruction_path_gives_the_same_bits(tmp_path, g, cpu, played, word, features):
+    runner = emulated("-cpu", played) if played else []
+    compiler = Compiler(BUILD / "kerntune", tmp_path, f"llvm -mcpu={cpu}", runner)
+    for number in range(3):
+        add_convolution(g, number, "QLinearConv")
+    for a_type, b_type in SIGNS:
+        a, b = whole_range(g, a_type, 40, 512), whole_range(g, b_type, 512, 50)
+        a[0], b[:, 0], b[:, 1] = np.iinfo(a_type).max, np.iinfo(b_type).max, np.iinfo(b_type).min
+        g.expect(g("MatMulInteger", g.input(a), b), a.astype(np.int32) @ b)
+        g.expect(g("MatMulInteger", g.input(a[:1]), g.input(b)), a[:1].astype(np.int32) @ b)
+    compiler.compile(g.finish())
+    artifact = json.loads(compiler.call("inspect", compiler.artifact, "--json").stdout)
+    used = {part for k in artifact["kernels"] for part in re.split("[ =]", k["schedule"])}
+    assert word in used and set(features) <= set(artifact["features"])
+
+    def features_of(target):
+        return set(
+            json.loads(compiler.call("devices", "--target", target, "--json").stdout)["features"]
+        )
+
+    needed = features_of(f"llvm -mcpu={artifact['architecture']}") | set(artifact["features"])
+    if not played and not needed <= features_of("host"):
+        pytest.skip("this CPU lacks it, and QEMU has no AVX-512, VNNI or AMX")
+    compiler.check(g)
 
 
 def test_matrix_products_in_every_form_and_sign(compiler, g):

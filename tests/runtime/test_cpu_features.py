@@ -16,6 +16,7 @@ FLAGS = {
     **{f"avx512{part}": f"avx512{part}" for part in ("f", "bw", "cd", "dq", "vl")},
     **{f"avx512_{part}": f"avx512{part}" for part in ("vnni", "bf16", "fp16")},
     **{"sse4_1": "sse4.1", "sse4_2": "sse4.2", "bmi1": "bmi", "abm": "lzcnt"},
+    **{"amx_tile": "amx-tile", "amx_int8": "amx-int8"},
     **{"avx_vnni": "avxvnni", "asimd": "neon", "asimddp": "dotprod", "asimdhp": "fullfp16"},
 }
 

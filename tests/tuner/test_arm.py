@@ -154,3 +154,16 @@ def test_tuning_one_workload_again_keeps_the_others_former_records(kerntune, tri
         before = times(target, old)
         assert len(before) > 1
         assert times(target, old + new) == {**before, first: pytest.approx(0.001, rel=0.2)}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "weights", "instruction"),
+    [("i8", "i8", "sdot"), ("u8", "u8", "udot"), ("u8", "i8", "usdot"), ("i8", "u8", "usdot")],
+)
+def test_each_dot_product_passes_the_workers_check(kerntune, inputs, weights, instruction):
+    text = f"A:{inputs}[9,200]; B:const {weights}[200,21]; C:i32[i:9,j:21]=sum[r:200] A[i,r]*B[r,j]"
+    device = ["--target", "llvm -mcpu=neoverse-v1", *emulated("-cpu", "max")]
+    kerntune("tune", "--workload", text, "--trials", 4, *SETTING, *device)
+    trials = kerntune.trials()
+    assert {trial["outcome"] for trial in trials} == {"ok"}
+    assert all(f"instruction={instruction} " in trial["schedule"] for trial in trials)
