@@ -5,7 +5,7 @@ import argparse
 import itertools
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -49,6 +49,9 @@ class Session:
     kerntune: Kerntune
     folder: Path
     failures: list[str] = field(default_factory=list)
+
+    def with_target(self, target: str) -> "Session":
+        return replace(self, options=argparse.Namespace(**vars(self.options) | {"target": target}))
 
     def build(self, model: Model, threads: int, reuse_log: bool = False) -> Path | None:
         options, log = self.options, self.folder / f"{model.name}-t{threads}.db"
@@ -160,16 +163,20 @@ def against_peak(
 
 
 def int8_product(session: Session) -> Iterator[Row]:
+    """A CPU with AMX is measured without it too."""
     options, peaks = session.options, Peaks(session.folder)
-    query = [session.kerntune.program, "devices", "--target", options.target]
-    instruction = options.instruction or best_instruction(execute_json(query)["features"])
+    device = execute_json([session.kerntune.program, "devices", "--target", options.target])
+    instruction = options.instruction or best_instruction(device["features"])
     model, expected = write_int8_product(session.folder, options.size)
+    model = replace(model, name=f"{model.name}-{instruction}")
     for threads in options.threads:
         peak = peaks.multiply_adds(options.size**3, instruction, threads)
         timings, cells = against_peak(session, model, expected, 0, threads, peak)
         rate = f"{options.size**3 / timings[PEAK].median_ms / 1e6:.0f}"
         what = f"{options.size} cubed, {instruction}"
         yield {"Int8 product": what, **cells, "Peak, G multiply-adds/s": rate}
+    if "amx-int8" in device["features"] and not options.instruction:
+        yield from int8_product(session.with_target(device["target"].replace("+amx", "-amx")))
 
 
 def int4_row(session: Session) -> Iterator[Row]:

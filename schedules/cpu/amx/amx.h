@@ -56,7 +56,7 @@ typedef struct kt_amx_plan {
   int rows, vectors; /* of a tile */
   int64_t strip;     /* its column tiles */
   int slots; /* about how many places in a tile's matrix instructions take a part of the epilogue */
-  bool prefetches;
+  bool prefetches, prefetches_output;
   int64_t row_tiles, column_tiles, row_blocks, column_blocks;
 } kt_amx_plan;
 

@@ -1,7 +1,7 @@
 /* The loops of amx.h. */
 #include "schedules/cpu/amx/amx.h"
 #include "schedules/cpu/core.h"
-#include "schedules/cpu/tiling.h"
+#include "schedules/cpu/tile.h"
 #include "schedules/scope.h"
 
 /* The first register of each kind. */
@@ -182,11 +182,16 @@ static void prefetch_weights(const state *s, const tile *t, const kt_expr *step,
   }
 }
 
-static void place_columns(const state *s, const tile *t, int columns, int vector, kt_point *point) {
+static kt_point point_in(const state *s, const tile *t, int columns, const kt_expr *row,
+                         int vector) {
+  kt_pool *pool = s->b->pool;
+  const kt_axis_mapping *m = s->plan->mapping;
   int first = vector * KT_AMX_LANES;
   const kt_expr *lane = kt_lane(s->b, kt_lesser(KT_AMX_LANES, columns - first));
-  point->at[s->plan->mapping->column] =
-      kt_step(s->b->pool, t->column_tile, s->width, kt_offset(s->b->pool, lane, first));
+  kt_point point = s->point;
+  point.at[m->column] = kt_step(pool, t->column_tile, s->width, kt_offset(pool, lane, first));
+  kt_place_axes(pool, m->nest, &s->plan->product->pixels, kt_add(pool, t->first_row, row), &point);
+  return point;
 }
 
 /* What the epilogue reads for the columns alone, such as scales, stays in registers from here on.
@@ -200,8 +205,7 @@ static void hold_column_operands(const state *s, const tile *t, int columns) {
     bool is_held = kt_uses(read, m->column) && !(read->flags & (KT_CHANGES | KT_MAY_FAIL));
     for (int j = 0; j < pixels->count; j++) is_held &= !kt_uses(read, pixels->axes[j]);
     for (int vector = 0; is_held && vector * KT_AMX_LANES < columns; vector++) {
-      kt_point point = s->point;
-      place_columns(s, t, columns, vector, &point);
+      kt_point point = point_in(s, t, columns, kt_int(s->b->pool, 0), vector);
       kt_local(s->b, kt_at_point(s->b, read, &point), true);
     }
   }
@@ -212,7 +216,8 @@ static int round_rows(const state *s, int columns) {
 }
 
 /* Like the last tile, the last round may overlap the one before it. */
-static void store_round(const state *s, const tile *t, int columns, const kt_expr *round) {
+static void store_round(const state *s, const tile *t, const tile *next, int columns,
+                        const kt_expr *round) {
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
   int rows = round_rows(s, columns), vectors = (int)kt_ceil_quotient(columns, KT_AMX_LANES),
@@ -225,12 +230,15 @@ static void store_round(const state *s, const tile *t, int columns, const kt_exp
     totals[i] = kt_new_total(
         b, KT_INT32, kt_read(b, s->totals, kt_add(pool, index, kt_lane(b, KT_AMX_LANES)), NULL));
   }
+  const kt_nest *nest = s->plan->mapping->nest;
+  bool is_wide = kt_dtype_size(b->routine->buffers.items[nest->output].dtype) > 2;
+  for (int i = 0; i < rows * vectors && s->plan->prefetches_output; i += is_wide ? 1 : vectors) {
+    kt_point point = point_in(s, next, columns, kt_offset(pool, first, i / vectors), i % vectors);
+    kt_prefetch_result(b, s->plan->mapping, &point);
+  }
   for (int i = 0; i < rows * vectors; i++) {
-    kt_point point = s->point;
-    const kt_expr *row = kt_offset(pool, kt_add(pool, t->first_row, first), i / vectors);
-    kt_place_axes(pool, s->plan->mapping->nest, &s->plan->product->pixels, row, &point);
-    place_columns(s, t, columns, i % vectors, &point);
-    kt_store_result(b, s->plan->mapping->nest, &point, totals[i]);
+    kt_point point = point_in(s, t, columns, kt_offset(pool, first, i / vectors), i % vectors);
+    kt_store_result(b, nest, &point, totals[i]);
   }
 }
 
@@ -253,7 +261,7 @@ static void fill_slot(const state *s, const stage *g, const kt_expr *slot) {
   if (end->most <= 0) return;
   KT_WITHIN(b,
             kt_if(b, kt_and(pool, g->has_last, kt_binary(pool, KT_LESS, kt_int(pool, 0), end)))) {
-    store_round(s, &g->last, g->columns,
+    store_round(s, &g->last, &g->next, g->columns,
                 each == 1 ? kt_offset(pool, end, -1) : kt_for(b, begin, end));
   }
 }

@@ -13,11 +13,12 @@
 #define TILE_CYCLES 30.0      /* counters and addresses */
 #define FINE_UNHIDDEN_SHARE 0.4 /* of the shorter of the products and the epilogue */
 #define COARSE_UNHIDDEN_SHARE 0.9
-#define SLOT_CYCLES 2.0
+#define SLOT_CYCLES 0.5
 #define ROW_COPY_CYCLES 4.0
 #define VECTOR_COPY_CYCLES 1.3
 #define SHORT_COPY_CYCLES 0.8
-#define SPLIT_COPY_CYCLES 3.0     /* of a vector that crosses cache lines */
+#define SPLIT_COPY_CYCLES 3.0 /* of a vector that crosses cache lines */
+#define PREFETCHED_OUTPUT_SHARE 0.7
 #define NARROW_STRIP_SLOWDOWN 1.5 /* of the results' traffic, if each line is visited twice */
 #define TASK_CYCLES                                                                                \
   400.0 /* the registers are set up, and the first and last stages are half idle */
@@ -68,8 +69,9 @@ static double tile_cycles(const kt_amx_plan *plan, const footprint *f) {
   double matrices =
       MATRIX_SLOWDOWN * (f->steps * step_cycles(plan, f, down) + count * KT_MATRIX_PRODUCT_CYCLES);
   double epilogue = plan->rows * plan->vectors * (result->arithmetic + result->loads / 2);
-  double slots = fmin(fmax(plan->slots, f->steps + 1), count * (f->steps + 1));
-  double share = FINE_UNHIDDEN_SHARE + (COARSE_UNHIDDEN_SHARE - FINE_UNHIDDEN_SHARE) * 2 / slots;
+  double slots =
+      fmin(fmax(plan->slots, f->steps), count * f->steps) + fmin(plan->slots / 2.0, count);
+  double share = FINE_UNHIDDEN_SHARE + (COARSE_UNHIDDEN_SHARE - FINE_UNHIDDEN_SHARE) * 1.5 / slots;
   return fmax(matrices, epilogue) + share * fmin(matrices, epilogue) + slots * SLOT_CYCLES +
          TILE_CYCLES;
 }
@@ -97,9 +99,8 @@ static double weight_wait(const kt_amx_plan *plan, const footprint *f, double ta
                  visits * (f->row_tiles - 1) * kt_miss_rate(strip, cache);
   double hiding = busy / visits / (plan->prefetches && f->strips > 1 ? 1 : f->row_tiles);
   double unfetched = plan->prefetches ? first / f->strips : 0;
-  return kt_overlapped(hiding,
-                       (first - unfetched) * (plan->prefetches ? 1 : KT_UNPREFETCHED_SLOWDOWN)) -
-         hiding + unfetched + again * weights / KT_SHARED_RATE;
+  return kt_overlapped(hiding, first * (plan->prefetches ? 1 : KT_UNPREFETCHED_SLOWDOWN)) - hiding +
+         unfetched + again * weights / KT_SHARED_RATE;
 }
 
 double kt_estimate_amx(const kt_amx_plan *plan) {
@@ -121,6 +122,8 @@ double kt_estimate_amx(const kt_amx_plan *plan) {
   double traffic = results / KT_LEVEL_2_RATE * (is_narrow ? NARROW_STRIP_SLOWDOWN : 1);
   traffic +=
       (inputs + results) * kt_miss_rate(inputs + results + f.block_input, cache) / KT_SHARED_RATE;
+  if (plan->prefetches_output)
+    traffic *= PREFETCHED_OUTPUT_SHARE, busy += results / KT_CACHE_LINE * KT_PORT_CYCLES;
   traffic += tasks * f.strips * f.block_input *
              kt_miss_rate(f.block_input + (double)plan->strip * f.panel, cache) / KT_SHARED_RATE;
   if (plan->column_blocks > 1) traffic += inputs / 2 / KT_SHARED_RATE;

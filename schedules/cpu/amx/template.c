@@ -8,7 +8,19 @@
 #include "schedules/cpu/tiling.h"
 #include "schedules/filter.h"
 
-enum { GATHER, STRIP, BLOCK, SPLIT, ROWS, VECTORS, STREAM, PREFETCH, SLOTS, KNOB_COUNT };
+enum {
+  GATHER,
+  STRIP,
+  BLOCK,
+  SPLIT,
+  ROWS,
+  VECTORS,
+  STREAM,
+  PREFETCH,
+  SLOTS,
+  PREFETCH_OUTPUT,
+  KNOB_COUNT
+};
 enum { MOST_SCRATCH_WORDS = 1 << 20 };
 
 static const kt_knob knobs[KNOB_COUNT] = {
@@ -21,6 +33,7 @@ static const kt_knob knobs[KNOB_COUNT] = {
     [STREAM] = {"stream", (const char *const[]){"none", "inputs", "weights", NULL}},
     [PREFETCH] = {"prefetch"},
     [SLOTS] = {"slots"},
+    [PREFETCH_OUTPUT] = {"prefetch_output"},
 };
 
 typedef struct analysis {
@@ -82,7 +95,8 @@ static bool plan_of(const analysis *s, int *values, kt_amx_plan *plan) {
                         .gather = (kt_gather)values[GATHER],
                         .streamed = (kt_streamed)values[STREAM]};
   plan->prefetches = values[PREFETCH] > 0;
-  values[PREFETCH] = plan->prefetches;
+  plan->prefetches_output = values[PREFETCH_OUTPUT] > 0;
+  values[PREFETCH] = plan->prefetches, values[PREFETCH_OUTPUT] = plan->prefetches_output;
   plan->slots = values[SLOTS] = values[SLOTS] >= 16 ? 16 : values[SLOTS] >= 4 ? 4 : 1;
   plan->rows = values[ROWS] =
       (int)kt_balanced(product->pixels.points,
@@ -125,6 +139,9 @@ static void offer(const analysis *s, kt_knob_values *choices) {
     if (s->products[gather].is_possible) kt_offer(&choices[GATHER], gather);
   }
   for (int slots = 1; slots <= 16; slots *= 4) kt_offer(&choices[SLOTS], slots);
+  for (int is_on = 0; is_on <= 1; is_on++) {
+    kt_offer(&choices[PREFETCH], is_on), kt_offer(&choices[PREFETCH_OUTPUT], is_on);
+  }
   kt_offer(&choices[STRIP], 0);
   for (int64_t size = 32; size < m->columns && size <= 512; size *= 2)
     kt_offer(&choices[STRIP], size);
@@ -136,7 +153,6 @@ static void offer(const analysis *s, kt_knob_values *choices) {
   for (int registers = 1; registers <= 2; registers++) {
     kt_offer(&choices[ROWS], (int64_t)registers * KT_MATRIX_ROWS);
     kt_offer(&choices[VECTORS], registers);
-    kt_offer(&choices[PREFETCH], registers - 1);
   }
   for (int streamed = 0; streamed <= KT_STREAM_WEIGHTS; streamed++)
     kt_offer(&choices[STREAM], streamed);
