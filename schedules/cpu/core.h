@@ -14,8 +14,7 @@
 #define KT_ISSUE_WIDTH 4.0
 #define KT_PORT_CYCLES 0.5 /* of a load or of vector arithmetic: each has two ports */
 #define KT_ARITHMETIC_LATENCY 4.0
-#define KT_SLOW_OPERATION_CYCLES 10.0 /* a division or a root; a function's polynomial is as long  \
-                                       */
+#define KT_SLOW_OPERATION_CYCLES 10.0 /* a division, a root or a function's polynomial */
 #define KT_MISPREDICTION_CYCLES 12.0
 
 /* Rounded rates of one server core. Only their ratios matter, and the clock cancels. */

@@ -22,10 +22,8 @@
 #define MOST_EPILOGUE_REGISTERS 12
 #define SHORT_EPILOGUE_CYCLES 1.5 /* up to which it needs no registers to speak of */
 #define SPILL_SLOWDOWN 0.05
-#define PREFETCHED_OUTPUT_SHARE                                                                    \
-  0.8                        /* of the output's traffic, which prefetching leaves showing          \
-                              */
-#define STRIDED_SLOWDOWN 0.5 /* of traffic in narrow strips, when they are far apart */
+#define PREFETCHED_OUTPUT_SHARE 0.8 /* of its traffic, which still shows */
+#define STRIDED_SLOWDOWN 0.5        /* of traffic in narrow strips, when they are far apart */
 #define LEAST_SPREAD 0.1
 #define UNHIDDEN_TRAFFIC 0.4 /* as KT_UNHIDDEN_SHARE; activations come in bursts */
 #define BLOCK_START_CYCLES 20

@@ -126,8 +126,8 @@ static void exact_work_equals_the_evaluator(void **state) {
       "A:f32[19]; B:f32[i:19]=float16(A[i])-A[i]",
       "A:f16[43]; B:u8[i:43]=int(A[i]*512.0)",
       "A:i16[21]; B:i32[i:21]=(A[i]*5+128)%256-128",
-      "A:i8[1,19,9,9]; B:i8[i:1,j:19,k:5,l:5]=greatest[r:3,s:3] A[0,j,2*k+r-1,2*l+s-1] if "
-      "inside(2*k+r-1,9)&inside(2*l+s-1,9)",
+      ("A:i8[1,19,9,9]; B:i8[i:1,j:19,k:5,l:5]=greatest[r:3,s:3] A[0,j,2*k+r-1,2*l+s-1] if "
+       "inside(2*k+r-1,9)&inside(2*l+s-1,9)"),
       "A:u8[5,77]; B:const i8[77,19]; C:i32[i:5,j:19]=sum[r:77] A[i,r]*B[r,j]",
       "A:u8[3,301]; B:u8[i:3]=sum[r:301] A[i,r]; C:i32[i:3]=B[i]+1",
   };

@@ -96,7 +96,7 @@ static void compute_layer(const layer *l, const kt_tensor *operands, const kt_te
     if (requantizes(l)) {
       float scaled = (float)(int32_t)(value + element(&operands[BIAS], column)) *
                      ((const float *)operands[SCALE].data)[column];
-      double rounded = nearbyint(scaled) + (double)element(&operands[ZERO_POINT], 0);
+      double rounded = nearbyintf(scaled) + (double)element(&operands[ZERO_POINT], 0);
       value = (int64_t)fmin(fmax(rounded, (double)limits->least), (double)limits->most);
     }
     kt_set_integer_element(l->output, (void *)output->data, at, value);
