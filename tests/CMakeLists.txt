@@ -28,6 +28,14 @@ include(gpu/devices.cmake)
 include(schedules/levels.cmake)
 include(runtime/allocations.cmake)
 
+# What ./dev test runs again under the sanitizers, where starting a program takes ten times as long:
+# the C tests, and the scripts that feed the parsers and the importer.
+get_property(all_tests DIRECTORY PROPERTY TESTS)
+list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni)")
+set_tests_properties(${all_tests} compiler/bad_input.py compiler/files.py compiler/nodes.py
+                     compiler/operators.py compiler/packed_weights.py compiler/random_graphs.py
+                     runtime/loading.py formats/fixtures.py cli/text.py PROPERTIES LABELS sanitized)
+
 # tests/install, tests/compat and bench/ build these themselves. This lists them for clang-tidy.
 add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c
             compat/added_knob.c ../bench/support/peaks.c)

@@ -114,6 +114,13 @@ static const kt_node_value *qlinear_binary(kt_node *node) {
                    kt_apply_as(node, float_operator(node), 2, (const kt_node_value *[]){a, b}), 6);
 }
 
+static const kt_node_value *qlinear_where(kt_node *node) {
+  const kt_node_value *a = dequantized_at(node, 1, PER_TENSOR),
+                      *b = dequantized_at(node, 4, PER_TENSOR);
+  return quantized(
+      node, kt_apply_as(node, "Where", 3, (const kt_node_value *[]){node->inputs[0], a, b}), 7);
+}
+
 static const kt_node_value *qlinear_unary(kt_node *node) {
   const kt_node_value *x = dequantized_at(node, 0, PER_TENSOR);
   return quantized(node, kt_apply_as(node, float_operator(node), 1, &x), 3);
@@ -177,6 +184,7 @@ const kt_operator kt_qlinear_operators[] = {
     {"QGemm", 1, "qfqqfq|ifq", qgemm, .domain = KT_MICROSOFT_DOMAIN},
     {"QLinearAdd", 1, "qf|qqfqfq", qlinear_binary, .domain = KT_MICROSOFT_DOMAIN},
     {"QLinearMul", 1, "qf|qqfqfq", qlinear_binary, .domain = KT_MICROSOFT_DOMAIN},
+    {"QLinearWhere", 1, "bqfqqfqfq", qlinear_where, .domain = KT_MICROSOFT_DOMAIN},
     {"QLinearConcat", 1, "fq|n*", qlinear_concat, .domain = KT_MICROSOFT_DOMAIN},
     {"QLinearAveragePool", 1, "qf|qfq", qlinear_pool, .domain = KT_MICROSOFT_DOMAIN},
     {"QLinearGlobalAveragePool", 1, "qf|qfq", qlinear_pool, .domain = KT_MICROSOFT_DOMAIN},

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "compiler/ops/quantized.h"
 #include "compiler/ops/sampling.h"
 #include "compiler/ops/stage.h"
 
@@ -224,7 +225,9 @@ static const kt_node_value *resize(kt_node *node) {
   bool is_old = node->row->variant == UPSAMPLE || node->opset < 11;
   resizing r = is_old ? read_old(node) : read_current(node);
   float outside = kt_real_attribute(node, "extrapolation_value", 0);
-  if (!kt_is_float(x->dtype) && r.axes[0].filter != KT_NEAREST) {
+  kt_dtype dtype = x->dtype;
+  bool rounds = !kt_is_float(dtype) && r.axes[0].filter != KT_NEAREST;
+  if (rounds && !kt_is_8_bit(dtype)) {
     kt_unsupported(node, "it interpolates %s; add a Cast to float32", kt_dtype_name(x->dtype));
   }
   kt_shape shape = x->shape;
@@ -234,10 +237,18 @@ static const kt_node_value *resize(kt_node *node) {
     return kt_compute(node, x->dtype, &shape, kt_zero(node->pool, x->dtype));
   }
   if (kt_shape_elements(&x->shape) == 0) kt_invalid(node, "its input is empty");
+  if (rounds)
+    x = kt_compute(node, KT_FLOAT32, &x->shape,
+                   kt_cast(node->pool, kt_at(node, x, kt_axes(node, &x->shape)), KT_FLOAT32));
   for (int axis = 0; axis < shape.rank; axis++) {
     if (!is_unchanged(&r.axes[axis])) x = resize_axis(node, x, axis, &r.axes[axis]);
   }
-  return extrapolate(node, &r, x, outside);
+  x = extrapolate(node, &r, x, outside);
+  if (!rounds) return x;
+  const kt_expr *nearest = kt_unary(node->pool, KT_ROUND16, kt_at(node, x, kt_axes(node, &shape)));
+  const kt_dtype_traits *limits = kt_traits_of(dtype);
+  return kt_compute(node, dtype, &shape,
+                    kt_clamp(node->pool, nearest, limits->least, limits->most));
 }
 
 const kt_operator kt_resize_operators[] = {

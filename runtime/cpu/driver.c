@@ -169,9 +169,8 @@ static void run_share(sequence *s, int thread, int threads, kt_timing *timing) {
   cpu_set_t before;
   bool is_pinned = s->cores && kt_pin_thread(s->cores, &before);
   kt_team_thread self = kt_join_team(&s->team, thread, threads);
-  if (timing && threads > 1) kt_wait_for_team(&self);
   bool keeps_time = timing && thread == 0;
-  double start = keeps_time ? kt_now() : 0, previous = start;
+  double start = !timing ? 0 : threads > 1 ? kt_wait_for_team(&self) : kt_now(), previous = start;
   for (int i = 0; i < s->count; addresses += s->launches[i++].argument_count) {
     run_launch(s, i, addresses, &self);
     if (keeps_time && timing->launches) {

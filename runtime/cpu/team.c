@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 
 /* A share is handed out in at most so many pieces. Its state is the launch that it was last touched
@@ -54,9 +55,11 @@ static void wait_a_moment(int *spins) {
 #endif
 }
 
-void kt_wait_for_team(const kt_team_thread *self) {
-  self->team->arrivals++;
-  for (int spins = 0; self->team->arrivals < self->threads;) wait_a_moment(&spins);
+double kt_wait_for_team(const kt_team_thread *self) {
+  kt_team *team = self->team;
+  if (++team->arrivals == self->threads) team->start = kt_now(), team->arrivals++;
+  for (int spins = 0; team->arrivals <= self->threads;) wait_a_moment(&spins);
+  return team->start;
 }
 
 void kt_begin_launch(kt_team_thread *self, int64_t tasks) {

@@ -25,6 +25,7 @@ typedef struct kt_share {
 typedef struct kt_team {
   _Alignas(64) _Atomic int64_t done; /* tasks, of all the launches so far */
   _Alignas(64) atomic_int arrivals;
+  double start;
   kt_share *shares; /* one for each thread */
   kt_time_slice *slices;
 } kt_team;
@@ -49,8 +50,9 @@ typedef struct kt_team_thread {
 
 kt_team_thread kt_join_team(kt_team *team, int thread, int threads);
 
-/* Returns when every thread has called it; once in a run. */
-void kt_wait_for_team(const kt_team_thread *self);
+/* Returns when every thread has called it; once in a run. Gives the time at which the last did: a
+ * thread that lost its core while it waited may return after the others have done all the work. */
+double kt_wait_for_team(const kt_team_thread *self);
 
 void kt_begin_launch(kt_team_thread *self, int64_t tasks);
 

@@ -187,6 +187,18 @@ def test_scales_along_an_axis_and_in_blocks(compiler, g):
     compiler.check(g)
 
 
+@pytest.mark.parametrize("dtype", [U8, I8])
+def test_bytes_are_interpolated_and_rounded(compiler, g, dtype):
+    x, scales = whole_range(g, dtype, 1, 3, 5, 6), np.array([1, 1, 2, 2], np.float32)
+    x.flat[:2] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    right = x.astype(np.float64)
+    for axis in 2, 3:
+        at = np.arange(2 * x.shape[axis]) / 2 - 0.25
+        right = np.apply_along_axis(lambda v, at=at: np.interp(at, range(len(v)), v), axis, right)
+    g.expect(g("Resize", g.input(x), None, scales, mode="linear"), np.rint(right).astype(dtype))
+    compiler.check(g)
+
+
 def dynamically_quantised(x):
     low, high = min(x.min(), 0), max(x.max(), 0)
     scale = np.array((high - low) / np.float32(255) or 1, np.float32)
@@ -232,6 +244,10 @@ def test_the_other_qlinear_operators_round_the_exact_result(compiler, g, dtype):
         ("GlobalAveragePool", (), {"channels_last": 1}, x.mean((1, 2), keepdims=True)),
         ("Concat", c.operands, {"axis": 1}, np.concatenate([x, c.real], 1)),
     ]
+    real = np.where(chosen := g.values(6, 1) > 0, x, b.real)
+    result = parameters_for(real, dtype)
+    y = g(MS + "QLinearWhere", g.input(chosen), *a.operands, *b.operands, *result)
+    g.expect(y, (real, *result))
     for name, others, attributes, real in cases:
         result = parameters_for(real, dtype)
         given = (

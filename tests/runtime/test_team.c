@@ -1,7 +1,9 @@
 /* Work stealing: every task is done once, after all those of the launch before. */
+#include <math.h>
 #include <omp.h>
 #include <sched.h>
 
+#include "base/clock.h"
 #include "runtime/cpu/team.h"
 #include "tests/support/check.h"
 
@@ -58,12 +60,15 @@ static void threads_share_the_tasks(void **state) {
     kt_team team;
     assert_true(kt_create_team(&team, threads));
     kt_reset_team(&team, threads);
-#pragma omp parallel num_threads(threads)
+    double before = kt_now(), earliest = INFINITY, latest = 0;
+#pragma omp parallel num_threads(threads) reduction(min : earliest) reduction(max : latest)
     {
       kt_team_thread self = kt_join_team(&team, omp_get_thread_num(), omp_get_num_threads());
-      kt_wait_for_team(&self);
+      earliest = latest = kt_wait_for_team(&self);
       work(self, r, &(kt_random){.state = (uint64_t)run * 8 + (uint64_t)self.thread});
     }
+    /* However late a thread wakes, it is told when the work began. */
+    assert_true(before <= earliest && earliest == latest);
     check_record(r);
     kt_free_team(&team);
   }

@@ -20,8 +20,7 @@
 #define SPLIT_COPY_CYCLES 3.0 /* of a vector that crosses cache lines */
 #define PREFETCHED_OUTPUT_SHARE 0.7
 #define NARROW_STRIP_SLOWDOWN 1.5 /* of the results' traffic, if each line is visited twice */
-#define TASK_CYCLES                                                                                \
-  400.0 /* the registers are set up, and the first and last stages are half idle */
+#define TASK_CYCLES 400.0         /* setting up, and the half-idle first and last stages */
 
 /* Of one task; sizes are in bytes. */
 typedef struct footprint {
