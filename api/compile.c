@@ -22,7 +22,8 @@ static const char *describe_fallbacks(const kt_job_call *call, const kt_selectio
             selection->seconds > 0 ? 100 * selection->fallback_seconds / selection->seconds : 100);
   const char *command = kt_tuning_command(call->arena, call->job);
   if (command) {
-    kt_append(&text, "tune with: %s", command);
+    kt_append(&text, "tune with: %s%s", command,
+              selection->lacks_strict_records && !call->job->is_strict ? " --strict" : "");
   } else {
     kt_append(&text, "tune the model first, with the same options");
   }
@@ -90,6 +91,7 @@ static kt_status compile(const kt_job_call *call) {
   kt_setting setting;
   if (path) KT_TRY(kt_check_output(arena, job, path));
   KT_TRY(kt_open_setting(arena, job, &setting));
+  setting.prefers_size = job->prefers_size;
   kt_compile_options options = {.import = kt_import_options_for(job, setting.target),
                                 .level = (int)job->level,
                                 .setting = &setting,

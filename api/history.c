@@ -136,11 +136,11 @@ static kt_status measure_host_peak(kt_arena *arena, const kt_program *program,
 static kt_status read_model(kt_arena *arena, const kt_program *program, model_history *model) {
   KT_TRY(kt_select_schedules(arena, program, &model->setting, &model->selection));
   KT_TRY(kt_add_coverage(&model->coverage, &model->setting, model->selection));
-  for (int i = 0; i < program->workloads.count; i++) {
-    if (model->selection->workloads[i].origin == KT_FIXED) continue;
-    KT_TRY(kt_count_trials(arena, &model->setting, model->selection,
-                           program->workloads.items[i].workload, &model->count));
+  kt_workload_list all = kt_possible_workloads(arena, program);
+  for (int i = 0; i < all.count; i++) {
+    KT_TRY(kt_count_trials(arena, &model->setting, model->selection, all.items[i], &model->count));
   }
+  program = model->selection->assignment->program;
   model->calls = kt_json_arrays(arena, model->selection->assignment->instances.count);
   for (int i = 0; i < program->calls.count; i++) {
     json_array_append_new(

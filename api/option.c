@@ -70,6 +70,11 @@ static KT_OPTION_READER(read_shard) {
   return NULL;
 }
 
+static KT_OPTION_READER(read_goal) {
+  *(bool *)place = strcmp(value, "size") == 0;
+  return *(bool *)place || strcmp(value, "speed") == 0 ? NULL : "speed or size";
+}
+
 #define INTO(reader, member) reader, offsetof(kt_job, member)
 
 static const struct job_option {
@@ -96,6 +101,7 @@ static const struct job_option {
     {"workload", {INTO(kt_read_strings, workloads)}},
     {"workloads", {INTO(kt_read_strings, workload_files)}},
     {"require-tuned", {INTO(kt_read_flag, requires_tuned)}},
+    {"optimize", {INTO(read_goal, prefers_size)}},
     {"dump", {INTO(kt_read_string, dump_folder)}},
     {"input", {INTO(kt_read_strings, inputs)}},
     {"runs", {INTO(kt_read_number, runs), 1, 10000000}},

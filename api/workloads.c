@@ -15,10 +15,17 @@ static json_t *json_float_fallbacks(kt_arena *arena, const kt_graph *graph) {
   return list;
 }
 
+static json_t *json_members(const kt_workload *workload) {
+  json_t *list = json_array();
+  for (int i = 0; i < workload->member_count; i++)
+    json_array_append_new(list, json_string(workload->members[i].workload->text));
+  return list;
+}
+
 static kt_status set_result(const kt_job_call *call, const kt_programs *programs,
                             const kt_setting *setting, const kt_selection *selection) {
   kt_arena *arena = call->arena;
-  const kt_program *program = programs->items[0];
+  const kt_program *program = selection->assignment->program;
   kt_coverage coverage = kt_begin_coverage(call);
   KT_TRY(kt_add_coverage(&coverage, setting, selection));
   kt_trial_count *counts = KT_NEW(arena, kt_trial_count, program->workloads.count);
@@ -47,6 +54,7 @@ static kt_status set_result(const kt_job_call *call, const kt_programs *programs
                   kt_schedule_text(arena, &choice->schedule), "trials", (json_int_t)choice->trials,
                   "all_trials", (json_int_t)counts[i].trials, "unsearched",
                   kt_is_unsearched(&coverage, workload), "best_ms", best, "calls", calls[i]));
+    json_object_set_new(entry, "members", json_members(workload));
     json_array_append_new(list, entry);
   }
   return kt_job_set_result(

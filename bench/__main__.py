@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from bench.suites import (
+    attention,
     contention,
     convergence,
     correctness,
@@ -39,6 +40,7 @@ class Suite(Protocol):
 SUITES: dict[str, Suite] = {
     "cpu": cpu,
     "products": products,
+    "attention": attention,
     "quantised": quantised,
     "contention": contention,
     "large": large_workloads,

@@ -57,6 +57,9 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_SHARD] = {"--shard", 0, "I/N", "Tune part I of N of the workloads, I from 0"},
     [KT_OPTION_REQUIRE_TUNED] = {"--require-tuned", 0, NULL,
                                  "Fail rather than fall back to a schedule that was not measured"},
+    [KT_OPTION_OPTIMIZE] =
+        {"--optimize", 0, "GOAL",
+         "speed (the default), or size: prefer schedules that do not enlarge the weights"},
     [KT_OPTION_DUMP] = {"--dump", 0, "DIR",
                         "Write the graph and each kernel's loops, source and assembly there"},
     [KT_OPTION_DEVICE] = {"--device", 0, "DEVICE",

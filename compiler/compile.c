@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/generate.h"
 #include "compiler/graph/passes.h"
+#include "compiler/partition/fusions.h"
 #include "compiler/partition/partition.h"
 #include "compiler/plan/describe.h"
 #include "compiler/plan/plan.h"
@@ -34,12 +35,17 @@ kt_status kt_compile(kt_arena *arena, const kt_model_source *model,
     kt_separate_outputs(graph);
   }
   if (level >= KT_LEVEL_FOLD_SCALES) KT_TRY(in_model(model, kt_fold_scales(graph)));
-  KT_TRY(in_model(model, kt_partition(graph, level >= KT_LEVEL_EPILOGUES, &c->program)));
+  kt_program *program;
+  KT_TRY(in_model(model, kt_partition(graph, level >= KT_LEVEL_EPILOGUES, &program)));
+  if (level >= KT_LEVEL_BLOCKS) kt_find_fusions(program);
+  c->program = program;
   if (options->stops_after_partition) return NULL;
 
-  /* A layout for each tensor and a schedule for each kernel, from the log or by default. */
+  /* The blocks to fuse, a layout for each tensor and a schedule for each kernel, from the log or by
+   * default. */
   if (options->before_select) KT_TRY(options->before_select(options->hook_context, c));
   KT_TRY(kt_select_schedules(arena, c->program, setting, &c->selection));
+  c->program = c->selection->assignment->program;
 
   /* Their code. */
   if (options->before_generate) KT_TRY(options->before_generate(options->hook_context, c));

@@ -66,10 +66,11 @@ typedef enum kt_op {
   KT_SHIFT_RIGHT, /* integers only: a / 2^(b % 32), rounded down */
 
   /* Only in loop nests: see ir/loop.h. */
-  KT_FMA,   /* a * b + c, fused if the target can */
-  KT_LANE,  /* the position within a vector, in [0, most] */
-  KT_LOCAL, /* the present value of mutable local `number` */
-  KT_READ,  /* element a of buffer `number` if b holds, else 0 */
+  KT_FMA,             /* a * b + c, fused if the target can */
+  KT_EXP_NONPOSITIVE, /* exp(a), for an `a` that is at most 0, or a NaN */
+  KT_LANE,            /* the position within a vector, in [0, most] */
+  KT_LOCAL,           /* the present value of mutable local `number` */
+  KT_READ,            /* element a of buffer `number` if b holds, else 0 */
 
   /* On the CPU, in loop nests: words of 32 bits, which hold several integers, the first lowest. */
   KT_QUAD, /* the four bytes from the one that a, a KT_READ, reads */

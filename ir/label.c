@@ -108,10 +108,32 @@ static void append_operations(operations *all, const kt_expr *e) {
   all->count++;
 }
 
+/* Such as "conv + depthwise 3x3/2 + conv"; a row of reductions over exponentials is one word. */
+static void append_members(kt_text *text, const kt_workload *block) {
+  const char *joint = block->port_count > block->operand_count + 1 ? " | " : " + ";
+  for (int i = 0; i < block->member_count; i++) {
+    const kt_workload *member = block->members[i].workload;
+    const kt_tensor *anchor = kt_workload_anchor(member);
+    if (i) kt_append(text, "%s", joint);
+    bool is_softmax = anchor && anchor->reducer == KT_REDUCE_MAX && i + 2 < block->member_count &&
+                      kt_workload_output(block->members[i + 1].workload)->value->op == KT_EXP;
+    if (is_softmax) {
+      kt_append(text, "softmax");
+      i += 2;
+    } else if (anchor) {
+      append_anchor(text, member, anchor);
+    } else {
+      kt_append(text, "map");
+    }
+  }
+}
+
 const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
   const kt_tensor *anchor = kt_workload_anchor(workload), *output = kt_workload_output(workload);
   kt_text text = {.arena = arena};
-  if (anchor) {
+  if (workload->member_count) {
+    append_members(&text, workload);
+  } else if (anchor) {
     append_anchor(&text, workload, anchor);
   } else {
     kt_append(&text, output->value->op == KT_LOAD ? "copy" : "map");
@@ -121,7 +143,7 @@ const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
   }
   kt_append(&text, " -> %s", kt_shape_text(&output->shape).text);
   operations all = {.workload = workload, .text = &text, .seen = {.arena = kt_arena_child(arena)}};
-  if (output != anchor) append_operations(&all, output->value);
+  if (output != anchor && !workload->member_count) append_operations(&all, output->value);
   kt_arena_destroy(all.seen.arena);
   return text.data;
 }

@@ -188,6 +188,21 @@ void kt_barrier(kt_builder *b) {
   emit(b, (kt_statement){.kind = KT_BARRIER});
 }
 
+void kt_call_kernel(kt_builder *b, const kt_call_site *site, const kt_expr *begin,
+                    const kt_expr *end) {
+  kt_arena *arena = kt_pool_arena(b->pool);
+  kt_routine *routine = b->routine;
+  bool is_known = false;
+  for (int i = 0; i < routine->callees.count; i++)
+    is_known |= routine->callees.items[i] == site->callee;
+  if (!is_known) KT_PUSH(arena, routine->callees, site->callee);
+  routine->features |= site->callee->features;
+  emit(b, (kt_statement){.kind = KT_CALL,
+                         .index = begin,
+                         .value = end,
+                         .call = kt_duplicate(arena, site, sizeof *site)});
+}
+
 void kt_clear_matrix(kt_builder *b, int matrix) {
   emit(b, (kt_statement){.kind = KT_CLEAR_MATRIX, .matrices = {matrix}});
 }

@@ -37,6 +37,7 @@ typedef enum kt_statement_kind {
   KT_STORE,    /* buffer[index] = value */
   KT_PREFETCH, /* CPU: a hint for buffer[index], which may lie outside it */
   KT_BARRIER,  /* GPU: the block's threads meet, and see each other's shared stores */
+  KT_CALL,     /* CPU: tasks [index, value) of a kernel of another routine */
   /* CPU: on the kernel's matrix registers. In memory, their rows lie `value` elements apart. */
   KT_CLEAR_MATRIX,
   KT_LOAD_MATRIX,     /* from buffer[index] */
@@ -54,6 +55,18 @@ typedef struct kt_matrix_shape {
 
 typedef enum kt_prefetch { KT_TO_LEVEL_1, KT_TO_LEVEL_2, KT_FOR_WRITING } kt_prefetch;
 
+typedef struct kt_address {
+  int buffer;
+  const kt_expr *index;
+} kt_address;
+
+typedef struct kt_call_site {
+  const struct kt_routine *callee; /* in a pool of its own */
+  int kernel;
+  const kt_address *arguments; /* one for each of its arguments, and then its scratch */
+  const kt_expr *const *parameters;
+} kt_call_site;
+
 typedef struct kt_statement kt_statement;
 typedef struct kt_block {
   kt_statement *first, *last;
@@ -67,6 +80,7 @@ struct kt_statement {
   kt_reducer reducer;
   int unroll; /* GPU: a request to the device's compiler; 0 leaves it free */
   int matrices[3];
+  const kt_call_site *call;
   kt_block body, otherwise;
   kt_statement *next;
 };
@@ -90,6 +104,8 @@ typedef struct kt_routine {
   kt_pool *pool;
   KT_LIST(kt_buffer) buffers;
   KT_LIST(kt_kernel *) kernels;
+  KT_LIST(const kt_expr *) parameters; /* variables that a caller sets */
+  KT_LIST(const struct kt_routine *) callees;
   kt_cpu_features features; /* that its instructions need; those of the level may be left out */
 } kt_routine;
 
@@ -115,8 +131,8 @@ typedef struct kt_builder {
   KT_LIST(struct kt_open_block) open;
 } kt_builder;
 
-/* Loop variables and locals are named from here on, after the axes of stages and nests. */
-enum { KT_FIRST_LOOP_NAME = 64 };
+/* After the axes of stages and nests, parameters are named; and then loop variables and locals. */
+enum { KT_FIRST_PARAMETER = 48, KT_FIRST_LOOP_NAME = 64 };
 
 kt_builder *kt_builder_create(kt_pool *pool);
 int kt_add_buffer(kt_builder *b, const kt_buffer *buffer);
@@ -161,6 +177,10 @@ const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt
 void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value);
 void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint);
 void kt_barrier(kt_builder *b);
+
+/* What `site` points to must last as long as the routine. */
+void kt_call_kernel(kt_builder *b, const kt_call_site *site, const kt_expr *begin,
+                    const kt_expr *end);
 
 /* Rows that start at `index` of a buffer, and lie `stride` elements apart. */
 typedef struct kt_matrix_place {

@@ -34,6 +34,8 @@ uint64_t kt_routine_fingerprint(const kt_routine *routine) {
     }
     mix_block(&hash, &kernel->body);
   }
+  for (int i = 0; i < routine->callees.count; i++)
+    mix(&hash, kt_routine_fingerprint(routine->callees.items[i]));
   if (routine->features) mix(&hash, routine->features);
   return hash | 1;
 }

@@ -72,6 +72,7 @@ static kt_status verify_statement(const verifier *v, const kt_statement *s) {
                      "a store is to a read-only buffer, or of the wrong type");
     }
     case KT_PREFETCH: return require(!varies(s->index), "a prefetch varies between lanes");
+    case KT_CALL: return require(v->kernel->block_threads == 0, "a GPU kernel calls another");
     case KT_CLEAR_MATRIX:
     case KT_LOAD_MATRIX:
     case KT_STORE_MATRIX:
@@ -96,13 +97,20 @@ kt_status kt_verify_routine(const kt_routine *routine) {
   for (int i = kt_routine_argument_count(routine); i < routine->buffers.count; i++) {
     KT_TRY(require(routine->buffers.items[i].storage == KT_SHARED, "an argument comes too late"));
   }
+  for (int i = 0; i < routine->callees.count; i++)
+    KT_TRY(kt_verify_routine(routine->callees.items[i]));
   for (int i = 0; i < routine->kernels.count; i++) {
     const kt_kernel *kernel = routine->kernels.items[i];
     verifier v = {.routine = routine, .kernel = kernel, .arena = kt_pool_arena(routine->pool)};
     KT_TRY(require(kernel->tasks >= 1 && kernel->tasks <= INT32_MAX, "too few or too many tasks"));
-    KT_TRY(verify_block(
-        &v, &kernel->body,
-        &(scope){.variable = kernel->thread, .outer = &(scope){.variable = kernel->task}}));
+    const scope *visible =
+        &(scope){.variable = kernel->thread, .outer = &(scope){.variable = kernel->task}};
+    for (int p = 0; p < routine->parameters.count; p++) {
+      visible = kt_duplicate(v.arena,
+                             &(scope){.variable = routine->parameters.items[p], .outer = visible},
+                             sizeof *visible);
+    }
+    KT_TRY(verify_block(&v, &kernel->body, visible));
   }
   return NULL;
 }

@@ -218,28 +218,6 @@ static void parse_tensor(parser *p) {
   if (!p->error) p->error = kt_verify_tensor(p->arena, p->tensors, p->count++);
 }
 
-/* Finds the anchor, if the stages have one of the forms that ir/workload.h allows. */
-static kt_status find_anchor(const parser *p, int *anchor) {
-  const kt_tensor *output = &p->tensors[p->count - 1];
-  bool allowed = output->role == KT_STAGE;
-  *anchor = -1;
-  for (int i = 0; i < p->count - 1; i++) {
-    if (p->tensors[i].role != KT_STAGE) continue;
-    allowed = allowed && *anchor < 0 && p->tensors[i].reducer && !output->reducer &&
-              kt_shape_equal(&p->tensors[i].shape, &output->shape);
-    *anchor = i;
-  }
-  kt_expr_list loads = {0};
-  kt_collect(p->arena, output->value, KT_LOAD, &loads);
-  for (int i = 0; i < loads.count; i++) {
-    if (loads.items[i]->number != *anchor) continue;
-    allowed = allowed && kt_is_own_position(output, &p->tensors[*anchor], loads.items[i]);
-  }
-  if (allowed) return NULL;
-  return kt_fail(KT_UNSUPPORTED, "a workload ends with one stage, or with a reduction and an "
-                                 "element-wise stage that reads it at its own position");
-}
-
 kt_status kt_workload_parse(kt_arena *arena, const char *text, const kt_workload **workload) {
   parser *p = KT_NEW(arena, parser, 1);
   *p = (parser){.arena = arena, .pool = kt_pool_create(arena), .text = text, .at = text};
@@ -249,7 +227,12 @@ kt_status kt_workload_parse(kt_arena *arena, const char *text, const kt_workload
   skip_spaces(p);
   if (*p->at) expected(p, "';' or the end");
   KT_TRY(p->error);
-  int anchor, sources[KT_MOST_OPERANDS];
-  KT_TRY(find_anchor(p, &anchor));
-  return kt_workload_extract(p->pool, p->tensors, anchor, p->count - 1, sources, workload);
+  int stages[KT_MOST_TENSORS], count = 0, sources[KT_MOST_OPERANDS];
+  for (int i = 0; i < p->count; i++) {
+    if (p->tensors[i].role == KT_STAGE) stages[count++] = i;
+  }
+  if (p->tensors[p->count - 1].role != KT_STAGE) {
+    return kt_fail(KT_UNSUPPORTED, "a workload ends with its output, a tensor that has a formula");
+  }
+  return kt_extract_stages(p->pool, p->tensors, stages, count, sources, workload);
 }

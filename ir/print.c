@@ -166,6 +166,7 @@ static void print_block(kt_text *out, const kt_block *block, int depth) {
       case KT_STORE: kt_append(out, "buffer%d[%s] = %s\n", s->buffer, index, value); break;
       case KT_PREFETCH: kt_append(out, "prefetch buffer%d[%s]\n", s->buffer, index); break;
       case KT_BARRIER: kt_append(out, "barrier\n"); break;
+      case KT_CALL: kt_append(out, "call tasks %s .. %s\n", index, value); break;
       case KT_CLEAR_MATRIX: kt_append(out, "matrix%d = 0\n", s->matrices[0]); break;
       case KT_LOAD_MATRIX:
         kt_append(out, "matrix%d = buffer%d[%s by %s]\n", s->matrices[0], s->buffer, index, value);
@@ -202,6 +203,9 @@ const char *kt_print_routine(kt_arena *arena, const kt_routine *routine) {
     }
     kt_append(&text, ":\n");
     print_block(&text, &kernel->body, 1);
+  }
+  for (int i = 0; i < routine->callees.count; i++) {
+    kt_append(&text, "\ncallee %d:\n%s", i, kt_print_routine(arena, routine->callees.items[i]));
   }
   return kt_text_string(&text);
 }

@@ -1,6 +1,8 @@
 /* Cutting a workload out of a list of tensors, in canonical form. */
 #include "ir/workload.h"
 
+#include <inttypes.h>
+
 #include "base/hash.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
@@ -8,33 +10,52 @@
 typedef struct renumbering {
   int *sources;
   int count;
+  const int *stages;
+  int stage_count;
 } renumbering;
 
-static int position_of(const renumbering *operands, int64_t source) {
+static int position_in(const int *list, int count, int64_t source) {
   int at = 0;
-  while (at < operands->count && operands->sources[at] != source) at++;
+  while (at < count && list[at] != source) at++;
   return at;
 }
 
-/* The anchor is not among the operands, and so gets the position just after them. */
+/* The stages get the positions after the operands'. */
+static int position_of(const renumbering *all, int64_t source) {
+  int at = position_in(all->sources, all->count, source);
+  return at < all->count ? at : at + position_in(all->stages, all->stage_count, source);
+}
+
 static const kt_expr *renumber(kt_pool *pool, const kt_expr *load, void *context) {
   kt_expr renumbered = *load;
   renumbered.number = position_of(context, load->number);
   return kt_make(pool, &renumbered);
 }
 
-static kt_status find_operands(kt_arena *arena, const kt_tensor *stage, int anchor,
-                               renumbering *operands) {
+kt_expr_list kt_loads_of(kt_arena *arena, const kt_tensor *stage) {
   kt_expr_list loads = {0};
   kt_collect(arena, stage->value, KT_LOAD, &loads);
   kt_collect(arena, stage->guard, KT_LOAD, &loads);
+  return loads;
+}
+
+bool kt_stage_reads(kt_arena *arena, const kt_tensor *stage, int source) {
+  kt_expr_list loads = kt_loads_of(arena, stage);
+  for (int i = 0; i < loads.count; i++) {
+    if (loads.items[i]->number == source) return true;
+  }
+  return false;
+}
+
+static kt_status find_operands(kt_arena *arena, const kt_tensor *stage, renumbering *all) {
+  kt_expr_list loads = kt_loads_of(arena, stage);
+  int most = (int)kt_lesser(KT_MOST_OPERANDS, KT_MOST_TENSORS - all->stage_count);
   for (int i = 0; i < loads.count; i++) {
     int source = (int)loads.items[i]->number;
-    if (source == anchor || position_of(operands, source) < operands->count) continue;
-    if (operands->count == KT_MOST_OPERANDS) {
-      return kt_fail(KT_UNSUPPORTED, "a kernel may read at most %d tensors", KT_MOST_OPERANDS);
-    }
-    operands->sources[operands->count++] = source;
+    if (position_of(all, source) < all->count + all->stage_count) continue;
+    if (all->count >= most)
+      return kt_fail(KT_UNSUPPORTED, "a kernel may read at most %d tensors", most);
+    all->sources[all->count++] = source;
   }
   return NULL;
 }
@@ -75,46 +96,102 @@ static uint64_t family_of(kt_arena *arena, const kt_workload *alone) {
   return kt_hash_string(text.data);
 }
 
-kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int anchor, int output,
-                              int *sources, const kt_workload **workload) {
-  kt_arena *arena = kt_pool_arena(pool);
-  const int stages[] = {anchor, output};
-  renumbering operands = {.sources = sources, .count = 0};
-  for (int i = anchor < 0; i < 2; i++) {
-    KT_TRY(find_operands(arena, &tensors[stages[i]], anchor, &operands));
+/* Whether the stage after reduction `at` is the only one to read it, and does at its own position.
+ */
+static bool has_epilogue(kt_arena *arena, const kt_workload *workload, int at) {
+  const kt_tensor *anchor = &workload->tensors[at], *next = anchor + 1;
+  if (!anchor->reducer || at + 1 == workload->count || next->reducer ||
+      !kt_shape_equal(&anchor->shape, &next->shape))
+    return false;
+  for (int later = at + 2; later < workload->count; later++) {
+    if (kt_stage_reads(arena, &workload->tensors[later], at)) return false;
   }
+  kt_expr_list loads = kt_loads_of(arena, next);
+  for (int i = 0; i < loads.count; i++) {
+    if (loads.items[i]->number == at && !kt_is_own_position(next, anchor, loads.items[i]))
+      return false;
+  }
+  return at + 2 == workload->count || kt_stage_reads(arena, next, at);
+}
+
+static kt_status find_members(kt_pool *pool, kt_workload *block) {
+  kt_arena *arena = kt_pool_arena(pool);
+  kt_member *members = KT_NEW(arena, kt_member, block->count - block->operand_count);
+  int *outputs = KT_NEW(arena, int, block->count - block->operand_count);
+  kt_text families = {.arena = arena};
+  block->members = members, block->outputs = outputs, block->port_count = block->operand_count;
+  for (int at = block->operand_count; at < block->count; at++) {
+    int anchor = has_epilogue(arena, block, at) ? at++ : -1,
+        *tensors = KT_NEW(arena, int, block->count);
+    kt_member *member = &members[block->member_count++];
+    KT_TRY(kt_workload_extract(pool, block->tensors, anchor, at, tensors, &member->workload));
+    tensors[member->workload->operand_count] = at;
+    member->tensors = tensors;
+    if (kt_workload_anchor(member->workload))
+      kt_append(&families, "%" PRIx64 " ", member->workload->family);
+    bool is_read = false;
+    for (int later = at + 1; later < block->count; later++)
+      is_read |= kt_stage_reads(arena, &block->tensors[later], at);
+    if (!is_read) outputs[block->port_count++ - block->operand_count] = at;
+  }
+  block->family = kt_hash_string(kt_text_string(&families));
+  return NULL;
+}
+
+static kt_status find_family(kt_pool *pool, kt_workload *made) {
+  if (!kt_workload_anchor(made)) return NULL;
+  if (made->count == made->operand_count + 1) {
+    made->family = family_of(kt_pool_arena(pool), made);
+    return NULL;
+  }
+  const kt_workload *alone;
+  int ignored[KT_MOST_OPERANDS];
+  KT_TRY(kt_workload_extract(pool, made->tensors, -1, made->operand_count, ignored, &alone));
+  made->anchor_key = alone->key, made->family = alone->family;
+  return NULL;
+}
+
+kt_status kt_extract_stages(kt_pool *pool, const kt_tensor *tensors, const int *stages, int count,
+                            int *sources, const kt_workload **workload) {
+  kt_arena *arena = kt_pool_arena(pool);
+  renumbering all = {.sources = sources, .stages = stages, .stage_count = count};
+  for (int i = 0; i < count; i++) KT_TRY(find_operands(arena, &tensors[stages[i]], &all));
 
   kt_workload *made = KT_NEW(arena, kt_workload, 1);
-  kt_tensor *own = KT_NEW(arena, kt_tensor, operands.count + 2);
-  *made = (kt_workload){.tensors = own, .count = operands.count, .operand_count = operands.count};
-  for (int i = 0; i < operands.count; i++) {
+  kt_tensor *own = KT_NEW(arena, kt_tensor, all.count + count);
+  int last = all.count + count - 1;
+  *made = (kt_workload){.tensors = own,
+                        .count = last + 1,
+                        .operand_count = all.count,
+                        .port_count = all.count + 1,
+                        .outputs = kt_duplicate(arena, &last, sizeof last)};
+  for (int i = 0; i < all.count; i++) {
     const kt_tensor *source = &tensors[sources[i]];
     own[i] = (kt_tensor){.role = source->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT,
                          .dtype = source->dtype,
                          .shape = source->shape};
   }
-  for (int i = anchor < 0; i < 2; i++) {
-    kt_tensor *stage = &own[made->count++];
+  for (int i = 0; i < count; i++) {
+    kt_tensor *stage = &own[all.count + i];
     *stage = tensors[stages[i]];
-    stage->value = kt_rewrite(pool, stage->value, KT_LOAD, renumber, &operands);
-    stage->guard = kt_rewrite(pool, stage->guard, KT_LOAD, renumber, &operands);
+    stage->value = kt_rewrite(pool, stage->value, KT_LOAD, renumber, &all);
+    stage->guard = kt_rewrite(pool, stage->guard, KT_LOAD, renumber, &all);
     made->flops += count_flops(arena, stage);
   }
   made->text = kt_print_tensors(arena, own, made->count);
   made->family = made->anchor_key = made->key = kt_hash_string(made->text);
+  bool is_block = count > 1 + has_epilogue(arena, made, all.count);
+  KT_TRY((is_block ? find_members : find_family)(pool, made));
   made->label = kt_workload_label(arena, made);
   *workload = made;
-  if (anchor < 0) {
-    if (kt_workload_anchor(made)) made->family = family_of(arena, made);
-    return NULL;
-  }
-
-  const kt_workload *alone;
-  int ignored[KT_MOST_OPERANDS];
-  KT_TRY(kt_workload_extract(pool, tensors, -1, anchor, ignored, &alone));
-  made->anchor_key = alone->key;
-  made->family = alone->family;
   return NULL;
+}
+
+kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int anchor, int output,
+                              int *sources, const kt_workload **workload) {
+  const int stages[] = {anchor, output};
+  return kt_extract_stages(pool, tensors, stages + (anchor < 0), 1 + (anchor >= 0), sources,
+                           workload);
 }
 
 /* The part of a reduction's points at which `condition` holds, if it is a window's; otherwise 1. */
@@ -136,6 +213,12 @@ static double share_of(const kt_expr *guard) {
 }
 
 kt_effort kt_workload_effort(const kt_workload *workload) {
+  kt_effort all = {0};
+  for (int i = 0; i < workload->member_count; i++) {
+    kt_effort own = kt_workload_effort(workload->members[i].workload);
+    all.flops += own.flops, all.bytes += own.bytes;
+  }
+  if (workload->member_count) return all;
   const kt_tensor *anchor = kt_workload_anchor(workload);
   kt_effort effort = {.flops = workload->flops *
                                (anchor && anchor->guard ? share_of(anchor->guard) : 1)};

@@ -67,6 +67,7 @@ static bool split_one(derivation *d, int first_part, int end_part, bool spares_r
     const kt_expr *whole = divisions.items[i]->operands[0], *by = divisions.items[i]->operands[1];
     if (whole->op != KT_VARIABLE || by->op != KT_CONSTANT || by->number < 2) continue;
     int name = (int)whole->number;
+    if (name >= KT_FIRST_PARAMETER) continue;
     if (d->axes[name].extent % by->number || (spares_reused && is_reused_along(d, name))) continue;
     if (shuffles_along(d, name, by->number)) continue;
     d->axes[free_name] = d->axes[name];
@@ -112,25 +113,10 @@ static bool merge_one(derivation *d) {
 static const kt_expr *apply_layout(kt_pool *pool, const kt_expr *load, void *context) {
   const derivation *d = context;
   const kt_workload *workload = d->problem->workload;
-  bool is_output = load->number == workload->count;
-  const kt_tensor *tensor = &workload->tensors[load->number - is_output];
-  if (load->number >= workload->operand_count && !is_output) {
-    return kt_cast(pool, d->total, tensor->dtype);
-  }
-  kt_layout layout = d->problem->layouts[kt_lesser(load->number, workload->operand_count)];
-  const kt_expr *parts[] = {kt_layout_position(pool, layout, &tensor->shape, load->operands),
-                            kt_bool(pool, true)};
-  if (is_output) return parts[0];
-  for (int i = 0; i < load->count; i++) {
-    parts[1] = kt_and(pool, parts[1], kt_inside(pool, load->operands[i], tensor->shape.dims[i]));
-  }
-  return kt_make(pool, &(kt_expr){.op = KT_READ,
-                                  .type = load->type,
-                                  .least = load->least,
-                                  .most = load->most,
-                                  .number = load->number,
-                                  .count = 2,
-                                  .operands = parts});
+  if (load->number == workload->count)
+    return kt_port_index(pool, d->problem, workload->operand_count, load->operands);
+  if (load->number < workload->operand_count) return kt_read_of_load(pool, d->problem, load);
+  return kt_cast(pool, d->total, workload->tensors[load->number].dtype);
 }
 
 static void start(derivation *d) {
@@ -153,7 +139,14 @@ static void start(derivation *d) {
     d->parts[GUARD] = anchor->guard ? anchor->guard : kt_bool(d->pool, true);
     if (anchor == output) d->parts[RESULT] = d->total;
   }
-  substitute(d, &(kt_point){0});
+  kt_point point = {0};
+  const kt_slice *slice = d->problem->slices ? &d->problem->slices[workload->operand_count] : NULL;
+  if (slice && slice->extent) {
+    d->axes[slice->axis].extent = slice->extent;
+    const kt_expr *first = kt_slice_parameter(d->pool, d->problem, workload->operand_count);
+    point.at[slice->axis] = kt_step(d->pool, first, slice->step, variable_of(d, slice->axis));
+  }
+  substitute(d, &point);
 }
 
 typedef struct ranked_axis {
@@ -212,6 +205,9 @@ static kt_dtype accumulator_of(const kt_tensor *anchor) {
 }
 
 const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
+  kt_nest *nest = KT_NEW(arena, kt_nest, 1);
+  *nest = (kt_nest){.problem = *problem, .output = problem->workload->operand_count};
+  if (problem->workload->member_count) return nest;
   kt_arena *scratch = kt_arena_child(arena);
   derivation d = {.arena = scratch, .pool = kt_pool_create(scratch), .problem = problem};
   start(&d);
@@ -222,12 +218,9 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   while (split_one(&d, TERM, RESULT, false) || split_one(&d, RESULT, PART_COUNT, true)) continue;
   while (merge_one(&d)) continue;
 
-  kt_nest *nest = KT_NEW(arena, kt_nest, 1);
   sort_axes(&d, nest);
   d.pool = kt_pool_create(arena);
   substitute(&d, &(kt_point){0});
-  nest->problem = *problem;
-  nest->output = problem->workload->operand_count;
   nest->term = d.parts[TERM], nest->guard = d.parts[GUARD];
   nest->result = d.parts[RESULT], nest->position = d.parts[POSITION];
   const kt_tensor *anchor = kt_workload_anchor(problem->workload);

@@ -52,19 +52,6 @@ bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read)
   return kt_is_affine(read->operands[0]) && kt_is(read->operands[1], true);
 }
 
-void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest) {
-  const kt_workload *workload = nest->problem.workload;
-  for (int i = 0; i <= nest->output; i++) {
-    int at = i == nest->output ? workload->count - 1 : i;
-    const kt_tensor *tensor = &workload->tensors[at];
-    kt_add_buffer(b, &(kt_buffer){.storage = KT_OPERAND,
-                                  .dtype = tensor->dtype,
-                                  .elements = kt_shape_elements(&tensor->shape),
-                                  .tensor = at,
-                                  .is_written = i == nest->output});
-  }
-}
-
 void kt_add_axis(const kt_nest *nest, kt_axis_list *list, int axis) {
   list->axes[list->count++] = axis;
   list->points *= nest->extents[axis];

@@ -18,14 +18,40 @@
 #include "ir/target.h"
 #include "ir/workload.h"
 
+/* The part of a tensor that one band of a block touches: `extent` positions along `axis`, from
+ * `step` times a parameter on. */
+typedef struct kt_slice {
+  int axis;
+  int64_t extent; /* 0: the tensor is not sliced */
+  int parameter;
+  int64_t step;
+  bool is_apart; /* its buffer holds that part alone */
+} kt_slice;
+
 /* All that a schedule depends on. */
 typedef struct kt_problem {
   const kt_workload *workload;
-  const kt_layout *layouts; /* of each operand, then of the output; each fits its tensor */
+  const kt_layout *layouts; /* of each port; each fits its tensor */
   const kt_target *target;
   int threads;    /* 1 on a GPU */
   bool is_strict; /* an output may depend on its own inputs alone */
+
+  /* For a member that is called band by band, one for each port; otherwise NULL. Only the output's
+   * slice is computed. An operand's that is not apart just tells how much of it is read. */
+  const kt_slice *slices;
 } kt_problem;
+
+/* The shape of what the problem touches of a port, and its size. */
+kt_shape kt_sliced_shape(const kt_problem *problem, int port);
+double kt_sliced_bytes(const kt_problem *problem, int port);
+
+/* The variable that a port's slice starts from, which is named after its parameter. */
+const kt_expr *kt_slice_parameter(kt_pool *pool, const kt_problem *problem, int port);
+
+/* Where a port's element lies in its buffer; and the read of what `load` loads of an operand. */
+const kt_expr *kt_port_index(kt_pool *pool, const kt_problem *problem, int port,
+                             const kt_expr *const *indices);
+const kt_expr *kt_read_of_load(kt_pool *pool, const kt_problem *problem, const kt_expr *load);
 
 enum { KT_MOST_AXES = 32 };
 
@@ -47,7 +73,7 @@ typedef struct kt_nest {
   const kt_expr *result, *position;
 } kt_nest;
 
-/* The nest, and the pool of its expressions, live in `arena`. */
+/* The nest, and the pool of its expressions, live in `arena`. A block's has only its problem. */
 const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem);
 
 /* The product of the extents of axes [first, end). */
@@ -69,7 +95,7 @@ kt_expr_list kt_reads_of(kt_arena *arena, const kt_expr *e);
  * so that a template may pack the weight as it likes. */
 bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read);
 
-/* Adds the operands and the output to an empty routine, unpacked. */
+/* Adds the ports to an empty routine, unpacked, and the parameters of any slices. */
 void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest);
 
 /* A value for each axis, in a builder's pool; NULL leaves that axis's variable. */

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "schedules/cpu/axis_mapping.h"
+#include "schedules/cpu/blocks/members.h"
 #include "schedules/cpu/core.h"
 #include "schedules/schedule.h"
 
@@ -56,10 +57,10 @@ static double speedup_over_float32(const kt_nest *nest) {
   return fastest.k * (target->has_fma ? 1 : 2) * KT_PORT_CYCLES / fastest.cycles;
 }
 
-double kt_roofline_seconds(const kt_space *space, const kt_peak *peak) {
+/* `room` is what the cores' own caches hold. */
+static double least_seconds(const kt_space *space, const kt_peak *peak, double room) {
   const kt_problem *problem = &space->nest->problem;
   kt_effort direct = kt_workload_effort(problem->workload);
-  double room = (double)problem->target->device.caches[1] * problem->threads;
   double spilt = fmax(0, activation_bytes(problem->workload) - room);
   roofline r = {.peak = peak,
                 .waiting = direct.bytes / peak->weight_bytes + spilt / peak->bytes,
@@ -70,4 +71,21 @@ double kt_roofline_seconds(const kt_space *space, const kt_peak *peak) {
     if (variant->template->effort) consider_from((kt_schedule){.variant = variant}, 0, &r);
   }
   return r.least;
+}
+
+/* Between a block's members, nothing has to leave the caches. */
+double kt_roofline_seconds(const kt_space *space, const kt_peak *peak) {
+  const kt_problem *problem = &space->nest->problem;
+  double room = (double)problem->target->device.caches[1] * problem->threads, seconds = 0;
+  if (!problem->workload->member_count) return least_seconds(space, peak, room);
+  kt_arena *arena = kt_arena_create();
+  for (int i = 0; i < problem->workload->member_count; i++) {
+    kt_problem own = kt_member_problem(arena, problem, i);
+    const kt_space *member;
+    kt_status status = kt_space_create(arena, &own, &member);
+    if (!status) seconds += least_seconds(member, peak, INFINITY);
+    kt_status_free(status);
+  }
+  kt_arena_destroy(arena);
+  return fmax(seconds, (activation_bytes(problem->workload) - room) / peak->bytes);
 }

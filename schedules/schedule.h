@@ -40,6 +40,8 @@ typedef struct kt_template {
   /* An input takes part in outputs that the formula keeps it from, and cancels there only up to
    * rounding. A strict problem has no such schedules. */
   bool mixes_inputs;
+
+  bool serves_blocks; /* and nothing else */
 } kt_template;
 
 /* Every schedule of a problem. */

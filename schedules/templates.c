@@ -2,12 +2,20 @@
 #include "schedules/cpu/templates.h"
 #include "schedules/gpu/common.h"
 
-static const kt_template *const cpu_templates[] = {
-    &kt_contraction_template, &kt_window_template,
-    &kt_across_template,      &kt_winograd_template,
-    &kt_im2col_template,      &kt_integer_winograd_template,
-    &kt_amx_template,         &kt_blockwise_template,
-    &kt_map_template,         NULL};
+static const kt_template *const cpu_templates[] = {&kt_contraction_template,
+                                                   &kt_window_template,
+                                                   &kt_across_template,
+                                                   &kt_winograd_template,
+                                                   &kt_transposed_winograd_template,
+                                                   &kt_im2col_template,
+                                                   &kt_integer_winograd_template,
+                                                   &kt_amx_template,
+                                                   &kt_blockwise_template,
+                                                   &kt_map_template,
+                                                   &kt_attention_template,
+                                                   &kt_bands_template,
+                                                   &kt_siblings_template,
+                                                   NULL};
 
 static const kt_template *const gpu_templates[] = {
     &kt_gpu_elementwise_template, &kt_gpu_direct_template, &kt_gpu_cooperative_template,

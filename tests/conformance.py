@@ -45,8 +45,11 @@ DECIDING_INPUTS = {
 
 # ONNX has since defined the norm of a vector of zeros to give zeros, where these cases have NaNs.
 OUTDATED_NANS = {"test_l2normalization_axis_0"}
-# These wrap around where the specification saturates, and ONNX has since corrected them.
-OUTDATED_WRAPPING = re.compile(r"test_qlinearmatmul_[23]D_int8_")
+# ONNX has since corrected these. The products wrap around where the specification saturates, and
+# the attention's scores were taken at another step than it names.
+OUTDATED_VALUES = re.compile(
+    r"test_qlinearmatmul_[23]D_int8_|test_attention_.*qk_matmul_(bias|softcap)"
+)
 # Only weights may have these types, so inputs of them become initializers.
 WEIGHT_TYPES = {TensorProto.INT4, TensorProto.UINT4}
 
@@ -153,7 +156,7 @@ def judge(model, data, options, folder):
         if data.parent.name in OUTDATED_NANS:
             print(f"note: {data.parent.name}: expecting 0 where the case has NaN", flush=True)
             expected = np.nan_to_num(expected)
-        if OUTDATED_WRAPPING.match(data.parent.name):
+        if OUTDATED_VALUES.match(data.parent.name):
             print(f"note: {data.parent.name}: expecting what ONNX's evaluator gives", flush=True)
             expected = evaluated(model, data)[index]
         if detail := difference(np.load(folder / f"output_{index}.npy"), expected):

@@ -69,6 +69,14 @@ kt_status kt_warm_start(kt_tune_context *tuner);
 /* Adds layout assignments that mix layouts, if it is time to and they look faster. */
 kt_status kt_consider_mixed_layouts(kt_tune_context *tuner);
 
+/* Adds the blocks that the estimate would fuse in the model's first assignment, as its new first,
+ * and in another the ones that it leaves in doubt. */
+kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model);
+
+/* Adds an assignment that fuses just the blocks that were measured to gain, if that looks faster.
+ */
+kt_status kt_consider_fusions(kt_tune_context *tuner);
+
 /* The time of one run with the best schedules so far, or with the defaults. */
 double kt_layout_seconds(const kt_layout_candidate *layout, bool with_defaults);
 bool kt_layout_is_measured(const kt_layout_candidate *layout);

@@ -172,6 +172,7 @@ static kt_status run(kt_tune_context *tuner, const kt_program *const *programs, 
   if (preset->strategy == &kt_guided_strategy && preset->learning) KT_TRY(kt_warm_start(tuner));
   double set_up = kt_now() - tuner->options->started;
   KT_TRY(search(tuner));
+  KT_TRY(kt_consider_fusions(tuner));
   tuning->needed_seconds = needed_seconds(tuner, set_up);
   return time_models(tuner, tuning);
 }

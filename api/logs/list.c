@@ -18,8 +18,9 @@ static kt_status add_texts(const kt_job_call *call, const kt_target *target, fil
   kt_programs programs;
   KT_TRY(kt_load_one_program(call->arena, call->job, target, &programs));
   const kt_program *program = programs.items[0];
-  for (int i = 0; i < program->workloads.count; i++) {
-    const char *text = program->workloads.items[i].workload->text;
+  kt_workload_list all = kt_possible_workloads(call->arena, program);
+  for (int i = 0; i < all.count; i++) {
+    const char *text = all.items[i]->text;
     kt_map_put(&f->texts, text, strlen(text), f);
   }
   return NULL;

@@ -110,7 +110,69 @@ class MobileNetV3Yolo(nn.Module):  # type: ignore[misc]
         return tuple(outputs)
 
 
+def silu_layer(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> nn.Module:
+    return ConvNorm(inputs, outputs, kernel, stride, activation_layer=nn.SiLU)
+
+
+class CrossStage(nn.Module):  # type: ignore[misc]
+    """Half of the channels pass through bottlenecks, and half around them."""
+
+    def __init__(self, inputs: int, outputs: int, depth: int, has_shortcuts: bool) -> None:
+        super().__init__()
+        half = outputs // 2
+        self.has_shortcuts = has_shortcuts
+        self.through, self.around = silu_layer(inputs, half), silu_layer(inputs, half)
+        self.bottlenecks = nn.ModuleList(
+            nn.Sequential(silu_layer(half, half), silu_layer(half, half, 3)) for _ in range(depth)
+        )
+        self.join = silu_layer(outputs, outputs)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = self.through(x)
+        for bottleneck in self.bottlenecks:
+            y = y + bottleneck(y) if self.has_shortcuts else bottleneck(y)
+        return self.join(torch.cat([y, self.around(x)], 1))
+
+
+class CspYolo(nn.Module):  # type: ignore[misc]
+    """A cross-stage backbone, pyramid pooling and a neck that runs down and up, at the widths of a
+    nano-sized YOLO; an output for each of three scales."""
+
+    WIDTHS, DEPTHS, FIELDS = (16, 32, 64, 128, 256), (1, 2, 3, 1), 255
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = silu_layer(3, self.WIDTHS[0], 3, 2)
+        self.stages = nn.ModuleList(
+            nn.Sequential(silu_layer(width // 2, width, 3, 2), CrossStage(width, width, n, True))
+            for width, n in zip(self.WIDTHS[1:], self.DEPTHS, strict=True)
+        )
+        self.squeeze, self.pooled = silu_layer(256, 128), silu_layer(512, 256)
+        self.laterals = nn.ModuleList(silu_layer(2 * width, width) for width in (128, 64))
+        self.ups = nn.ModuleList(CrossStage(2 * width, width, 1, False) for width in (128, 64))
+        self.strides = nn.ModuleList(silu_layer(width, width, 3, 2) for width in (64, 128))
+        self.downs = nn.ModuleList(CrossStage(width, width, 1, False) for width in (128, 256))
+        self.heads = nn.ModuleList(nn.Conv2d(width, self.FIELDS, 1) for width in (64, 128, 256))
+
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        x = self.stem(x)
+        maps = [x := stage(x) for stage in self.stages]
+        pools = [self.squeeze(maps.pop())]
+        for _ in range(3):
+            pools.append(nn.functional.max_pool2d(pools[-1], 5, 1, 2))
+        x, routed = self.pooled(torch.cat(pools, 1)), []
+        for lateral, up in zip(self.laterals, self.ups, strict=True):
+            routed.append(lateral(x))
+            doubled = nn.functional.interpolate(routed[-1], scale_factor=2)
+            x = up(torch.cat([doubled, maps.pop()], 1))
+        scales = [x]
+        for stride, down in zip(self.strides, self.downs, strict=True):
+            scales.append(down(torch.cat([stride(scales[-1]), routed.pop()], 1)))
+        return tuple(head(y).sigmoid() for head, y in zip(self.heads, scales, strict=True))
+
+
 BUILDERS: dict[str, Callable[[], nn.Module]] = {
+    "csp_yolo": CspYolo,
     "mobilefacenet": mobilefacenet,
     "mobilenet_v3_yolo": MobileNetV3Yolo,
     "vit_tiny": lambda: timm.create_model("vit_tiny_patch16_224"),

@@ -39,6 +39,34 @@ class Logits(torch.nn.Module):  # type: ignore[misc]
         return self.model(tokens, use_cache=False).logits
 
 
+class LastHiddenState(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.model(x).last_hidden_state
+
+
+def export_bert(path: Path) -> dict[str, Tensor]:
+    repository = "google-bert/bert-base-uncased"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
+    network = LastHiddenState(transformers.AutoModel.from_pretrained(repository)).eval()
+    tokens = tokenizer([TEXT * 20], truncation=True, max_length=384, return_tensors="pt").input_ids
+    return export(network, tokens, path)
+
+
+def export_whisper_encoder(path: Path) -> dict[str, Tensor]:
+    """Its input is the spectrogram of a rising tone."""
+    repository = "openai/whisper-tiny"
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(repository)
+    network = LastHiddenState(transformers.AutoModel.from_pretrained(repository).encoder).eval()
+    seconds = torch.arange(30 * extractor.sampling_rate) / extractor.sampling_rate
+    tone = torch.sin(300 * seconds**2).numpy()
+    features = extractor(tone, sampling_rate=extractor.sampling_rate, return_tensors="pt")
+    return export(network, features.input_features, path)
+
+
 def export_distilgpt2(path: Path) -> dict[str, Tensor]:
     repository = "distilbert/distilgpt2"
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)

@@ -22,7 +22,7 @@ from bench.support.timing import Timer, Timing, alternate
 
 DEFAULT_NETWORKS = (
     "resnet18,resnet50,mobilenet_v2,mobilenet_v3_small,efficientnet_b0,squeezenet1_1,"
-    "mobilefacenet,minilm"
+    "mobilefacenet,minilm,bert_base,whisper_tiny_encoder,vit_small,yolo_640"
 )
 LEGEND = """\
 Float32; times in ms. A time is the median of the rounds ± half their interquartile range. A ratio

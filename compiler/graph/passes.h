@@ -4,10 +4,10 @@
 #define KT_COMPILER_GRAPH_PASSES_H
 
 #include "compiler/graph/graph.h"
-#include "ir/rewrite.h"
+#include "ir/workload.h"
 
 /* What each -O level adds to the one before. At 0, every stage is a kernel. */
-enum { KT_LEVEL_INLINE = 1, KT_LEVEL_EPILOGUES = 2, KT_LEVEL_FOLD_SCALES = 3 };
+enum { KT_LEVEL_INLINE = 1, KT_LEVEL_EPILOGUES = 2, KT_LEVEL_FOLD_SCALES = 3, KT_LEVEL_BLOCKS = 3 };
 
 /* Makes every output a stage of its own, by copying one that is an input, a weight or a repeat. */
 void kt_separate_outputs(kt_graph *graph);
@@ -39,8 +39,6 @@ kt_usage *kt_find_usage(kt_arena *arena, const kt_graph *graph);
 /* Whether `reduction` serves only one element-wise stage, which reads it at its own position and
  * so can be its epilogue. */
 bool kt_has_epilogue(kt_arena *arena, const kt_graph *graph, const kt_usage *usage, int reduction);
-
-kt_expr_list kt_loads_of(kt_arena *arena, const kt_tensor *stage);
 
 /* Whether every load of `source` in `reader` is at the reader's own position. */
 bool kt_reads_in_place(kt_arena *arena, const kt_graph *graph, int reader, int source);

@@ -3,13 +3,6 @@
 #include "ir/print.h"
 #include "ir/workload.h"
 
-kt_expr_list kt_loads_of(kt_arena *arena, const kt_tensor *stage) {
-  kt_expr_list loads = {0};
-  kt_collect(arena, stage->value, KT_LOAD, &loads);
-  kt_collect(arena, stage->guard, KT_LOAD, &loads);
-  return loads;
-}
-
 kt_usage *kt_find_usage(kt_arena *arena, const kt_graph *graph) {
   kt_usage *usage = KT_NEW(arena, kt_usage, graph->tensors.count);
   int *latest_reader = KT_NEW(arena, int, graph->tensors.count);

@@ -131,6 +131,7 @@ const kt_alias *kt_find_aliases(kt_arena *arena, const kt_program *program,
   for (int index = program->calls.count - 1; index >= 0; index--) {
     const kt_call *call = &program->calls.items[index];
     const kt_workload *workload = program->workloads.items[call->workload].workload;
+    if (workload->member_count) continue;
     kt_layout own[KT_MOST_OPERANDS + 1];
     size_t offsets[KT_MOST_OPERANDS];
     for (int i = 0; i <= workload->operand_count; i++) own[i] = layouts[call->tensors[i]];

@@ -16,7 +16,9 @@ typedef struct kt_kernel_instance {
 } kt_kernel_instance;
 
 typedef struct kt_layout_assignment {
-  const kt_layout *layouts; /* of each tensor */
+  const bool *is_fused;      /* of each of the assigner's program's fusions; NULL: none is */
+  const kt_program *program; /* with those applied; the calls and workloads below are its own */
+  const kt_layout *layouts;  /* of each tensor */
   KT_LIST(kt_kernel_instance) instances;
   const int *instance_of_call;
   const bool *is_in_place; /* of each call: it does not run */
@@ -40,6 +42,29 @@ kt_layout_assigner *kt_layout_assigner_create(kt_arena *arena, const kt_program 
 /* `wanted` has a layout for each tensor, of which those of the feature maps count. */
 kt_status kt_assign_layouts(kt_layout_assigner *assigner, const kt_layout *wanted,
                             const kt_layout_assignment **assignment);
+
+/* The same with some fusions. Gives NULL if they share a call, or if one has no schedule. */
+kt_status kt_assign_fused(kt_layout_assigner *assigner, const kt_layout *wanted,
+                          const bool *is_fused, const kt_layout_assignment **assignment);
+
+/* A fusion in the layouts of an assignment that has none. */
+typedef struct kt_fused_instance {
+  kt_kernel_instance instance; /* without a space if no template serves it */
+  double seconds;              /* estimated, of its default */
+} kt_fused_instance;
+
+kt_io_layouts kt_fusion_layouts(const kt_layout_assignment *unfused, const kt_fusion *fusion);
+
+/* Gives one for each fusion. */
+kt_status kt_fused_instances(kt_layout_assigner *assigner, const kt_layout_assignment *unfused,
+                             const kt_fused_instance **instances);
+
+/* The time of a fusion's calls when they run one by one, from that of each instance. */
+double kt_unfused_seconds(const kt_layout_assignment *unfused, const kt_fusion *fusion,
+                          const double *seconds);
+
+/* Untuned, a block is fused if it is estimated to take less than this share of that. */
+#define KT_WORTHWHILE_FUSION 0.98
 
 /* The distinct assignments that ask one layout of all the feature maps; at least one. */
 kt_status kt_uniform_assignments(kt_layout_assigner *assigner, kt_assignment_list *assignments);

@@ -4,9 +4,10 @@
 #include <string.h>
 
 kt_io_layouts kt_io_layouts_of(const kt_workload *workload, const kt_layout *layouts) {
-  kt_io_layouts made = {.output = layouts[workload->operand_count]};
-  for (int i = 0; i < workload->operand_count; i++) {
-    if (workload->tensors[i].role != KT_WEIGHT) made.inputs[made.input_count++] = layouts[i];
+  kt_io_layouts made = {.output = layouts[workload->port_count - 1]};
+  for (int i = 0; i < workload->port_count - 1; i++) {
+    if (workload->tensors[kt_port_position(workload, i)].role != KT_WEIGHT)
+      made.inputs[made.input_count++] = layouts[i];
   }
   return made;
 }

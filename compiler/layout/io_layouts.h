@@ -7,11 +7,11 @@
 /* Entries past `input_count` are 0, so its bytes can be the key of a map. */
 typedef struct kt_io_layouts {
   int input_count;
-  kt_layout inputs[KT_MOST_OPERANDS];
+  kt_layout inputs[KT_MOST_TENSORS];
   kt_layout output;
 } kt_io_layouts;
 
-/* `layouts` has one for each operand, weights too, and then one for the output. */
+/* `layouts` has one for each port, weights too. All outputs but the last count among the inputs. */
 kt_io_layouts kt_io_layouts_of(const kt_workload *workload, const kt_layout *layouts);
 
 bool kt_io_layouts_equal(const kt_io_layouts *a, const kt_io_layouts *b);

@@ -3,7 +3,7 @@
 
 #include "compiler/graph/passes.h"
 #include "compiler/graph/views.h"
-#include "compiler/partition/feature_maps.h"
+#include "ir/feature_maps.h"
 #include "ir/layout.h"
 
 static bool is_reshape(const kt_graph *graph, const kt_tensor *stage) {
@@ -67,7 +67,7 @@ static const int *find_anchors(kt_arena *arena, const kt_graph *graph, const kt_
   return anchors;
 }
 
-kt_status kt_partition(const kt_graph *graph, bool fuses_epilogues, const kt_program **program) {
+kt_status kt_partition(const kt_graph *graph, bool fuses_epilogues, kt_program **program) {
   kt_arena *arena = graph->arena;
   const kt_usage *usage = kt_find_usage(arena, graph);
   bool *needs_no_call = KT_NEW(arena, bool, graph->tensors.count);

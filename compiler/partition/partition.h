@@ -7,6 +7,6 @@
 /* Each live stage becomes a call, but for a reshape that leaves memory as it is and, if
  * `fuses_epilogues`, a reduction that its only reader can finish. Needs every output to be a stage
  * of its own. The program lives in the graph's arena. */
-kt_status kt_partition(const kt_graph *graph, bool fuses_epilogues, const kt_program **program);
+kt_status kt_partition(const kt_graph *graph, bool fuses_epilogues, kt_program **program);
 
 #endif

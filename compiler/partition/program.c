@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "compiler/partition/feature_maps.h"
+#include "ir/feature_maps.h"
 
 kt_program_builder kt_begin_program(const kt_graph *graph) {
   kt_program *program = KT_NEW(graph->arena, kt_program, 1);
@@ -22,7 +22,7 @@ void kt_add_call(kt_program_builder *builder, const kt_workload *workload, const
     KT_PUSH(arena, program->workloads, (kt_counted_workload){.workload = workload});
   }
   program->workloads.items[*position].count++;
-  size_t bytes = (size_t)(workload->operand_count + 1) * sizeof *tensors;
+  size_t bytes = (size_t)workload->port_count * sizeof *tensors;
   KT_PUSH(arena, program->calls,
           (kt_call){.workload = *position,
                     .tensors = kt_duplicate(arena, tensors, bytes),
@@ -39,9 +39,9 @@ const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *co
     const kt_workload *workload = workloads[i];
     const bool *is_feature_map = kt_find_feature_maps(arena, workload->tensors, workload->count);
     const kt_tensor *output = kt_workload_output(workload);
-    int tensors[KT_MOST_OPERANDS + 1];
-    for (int j = 0; j <= workload->operand_count; j++) {
-      const kt_tensor *own = j < workload->operand_count ? &workload->tensors[j] : output;
+    int tensors[KT_MOST_TENSORS];
+    for (int j = 0; j < workload->port_count; j++) {
+      const kt_tensor *own = &workload->tensors[kt_port_position(workload, j)];
       bool is_like_output = own->role != KT_WEIGHT && kt_shape_equal(&own->shape, &output->shape);
       tensors[j] = kt_graph_add(graph,
                                 &(kt_tensor){.role = own->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT,
@@ -49,13 +49,28 @@ const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *co
                                              .shape = own->shape},
                                 NULL);
       KT_PUSH(arena, owners, tensors[j]);
-      KT_PUSH(arena, feature_maps, is_feature_map[is_like_output ? workload->count - 1 : j]);
+      KT_PUSH(arena, feature_maps,
+              is_feature_map[is_like_output ? workload->count - 1 : kt_port_position(workload, j)]);
     }
     kt_add_call(&builder, workload, tensors, (kt_node_set){0});
   }
   builder.program->owners = owners.items;
   builder.program->is_feature_map = feature_maps.items;
   return builder.program;
+}
+
+kt_workload_list kt_possible_workloads(kt_arena *arena, const kt_program *program) {
+  kt_workload_list all = {0};
+  kt_map seen = {.arena = arena};
+  for (int i = 0; i < program->workloads.count; i++)
+    KT_PUSH(arena, all, program->workloads.items[i].workload);
+  for (int i = 0; i < program->fusions.count; i++) {
+    const kt_workload *block = program->fusions.items[i].block;
+    if (kt_map_get(&seen, &block->key, sizeof block->key)) continue;
+    kt_map_put(&seen, &block->key, sizeof block->key, &seen);
+    KT_PUSH(arena, all, block);
+  }
+  return all;
 }
 
 bool kt_program_is_model(const kt_program *program) {

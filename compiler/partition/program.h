@@ -14,14 +14,22 @@ typedef struct kt_counted_workload {
 
 typedef struct kt_call {
   int workload;
-  const int *tensors; /* of the graph: each operand, then the output */
+  const int *tensors; /* of the graph, for each port */
   kt_node_set nodes;  /* of the graph */
 } kt_call;
+
+/* Calls that may run as one, of a block. Fusions that share a call exclude each other. */
+typedef struct kt_fusion {
+  const kt_workload *block;
+  const int *tensors; /* of the graph, for each port */
+  const int *calls;   /* for each member, rising */
+} kt_fusion;
 
 typedef struct kt_program {
   const kt_graph *graph;
   KT_LIST(kt_counted_workload) workloads; /* distinct, in the order of their first calls */
   KT_LIST(kt_call) calls;                 /* in the order in which they run */
+  KT_LIST(kt_fusion) fusions;
 
   /* For each tensor, the one whose memory it is: itself, or what a reshape leaves in place. */
   const int *owners;
@@ -47,6 +55,10 @@ void kt_add_call(kt_program_builder *builder, const kt_workload *workload, const
 /* A program, only for tuning or listing, that calls each workload as a layer within some model. */
 const kt_program *kt_program_of_workloads(kt_arena *arena, const kt_workload *const *workloads,
                                           int count);
+
+/* Its own workloads, and then the distinct blocks of its fusions. */
+typedef KT_LIST(const kt_workload *) kt_workload_list;
+kt_workload_list kt_possible_workloads(kt_arena *arena, const kt_program *program);
 
 /* Whether it came from a graph, and so can be run. */
 bool kt_program_is_model(const kt_program *program);

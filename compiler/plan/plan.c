@@ -114,7 +114,7 @@ static void find_lifetimes(planner *p) {
         (allocation){.place = {.region = KT_IN_OUTPUT, .index = i}, .is_placed = true};
   for (int i = 0; i < program->calls.count; i++) {
     const kt_call *call = &program->calls.items[i];
-    int count = program->workloads.items[call->workload].workload->operand_count + 1;
+    int count = program->workloads.items[call->workload].workload->port_count;
     for (int j = 0; j < count && !p->assignment->is_in_place[i]; j++) {
       p->allocations[alias_of(p, call, j)->base].last_call = i;
     }

@@ -47,6 +47,7 @@ static const kt_expr *without_absent_taps(kt_pool *pool, const kt_tensor *stage)
 
 const kt_workload *kt_former_workload(kt_arena *arena, const kt_workload *workload) {
   const char *text = workload->text;
+  if (workload->member_count) return workload;
   if (!strstr(text, "select(") && !strstr(text, "e+38") && !strstr(text, " if ")) return workload;
   kt_pool *pool = kt_pool_create(arena);
   int first = workload->operand_count, last = workload->count - 1, sources[KT_MOST_OPERANDS];

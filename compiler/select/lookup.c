@@ -135,8 +135,9 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
                       .former_workloads = {.arena = arena},
                       .skipped = {.arena = arena}};
   KT_LIST(family *) families = {0};
-  for (int i = 0; i < program->workloads.count; i++) {
-    uint64_t key = program->workloads.items[i].workload->family;
+  kt_workload_list all = kt_possible_workloads(arena, program);
+  for (int i = 0; i < all.count; i++) {
+    uint64_t key = all.items[i]->family;
     if (kt_map_get(&made->families, &key, sizeof key)) continue;
     family *f = kt_duplicate(arena, &(family){.key = key}, sizeof *f);
     kt_map_put(&made->families, &key, sizeof key, f);

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/wire.h"
 
-static const char model_word[] = "model ", record_word[] = "lineup ";
+static const char model_word[] = "model ", record_word[] = "lineup ", fused_word[] = " fused=";
 
 static int operands_of(const kt_program *program, int call) {
   return program->workloads.items[program->calls.items[call].workload].workload->operand_count;
@@ -16,6 +16,10 @@ static int operands_of(const kt_program *program, int call) {
 
 static int output_of(const kt_program *program, int call) {
   return program->calls.items[call].tensors[operands_of(program, call)];
+}
+
+static int last_call(const kt_fusion *fusion) {
+  return fusion->calls[fusion->block->member_count - 1];
 }
 
 /* The workloads and how they are joined; not the weights' values, nor any name. */
@@ -65,6 +69,12 @@ const char *kt_model_record_text(kt_arena *arena, const kt_program *program,
     }
     kt_append(&text, "%s%s*%d", first ? "," : "", kt_layout_name(arena, layout), end - first);
   }
+  for (int i = 0, written = 0; assignment->is_fused && i < program->fusions.count; i++) {
+    const kt_fusion *fusion = &program->fusions.items[i];
+    if (assignment->is_fused[i])
+      kt_append(&text, "%s%d-%d", written++ ? "," : fused_word, fusion->calls[0],
+                last_call(fusion));
+  }
   for (int i = 0; i < assignment->instances.count; i++) {
     kt_append(&text, " %08" PRIx32, kt_schedule_hash(arena, &bests[i]));
     if (kt_schedule_equal(&bests[i], &used[i])) continue;
@@ -78,6 +88,26 @@ static bool is_possible(const kt_target *target, kt_layout layout) {
     if (layout == kt_layout_choice(target, choice)) return true;
   }
   return layout == KT_PLAIN;
+}
+
+/* Moves `*text` past the list. False if the program has no such fusion. */
+static bool read_fusions(kt_arena *arena, const kt_program *program, const char **text,
+                         kt_model_record *model_record) {
+  if (strncmp(*text, fused_word, strlen(fused_word)) != 0) return true;
+  bool *is_fused = KT_NEW(arena, bool, program->fusions.count);
+  model_record->is_fused = is_fused;
+  char *end = (char *)*text + strlen(fused_word) - 1;
+  int at = 0;
+  do {
+    long first = strtol(end + 1, &end, 10), last = *end == '-' ? strtol(end + 1, &end, 10) : -1;
+    while (at < program->fusions.count && (program->fusions.items[at].calls[0] != first ||
+                                           last_call(&program->fusions.items[at]) != last))
+      at++;
+    if (at == program->fusions.count) return false;
+    is_fused[at++] = true;
+  } while (*end == ',');
+  *text = end;
+  return true;
 }
 
 bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_target *target,
@@ -94,6 +124,7 @@ bool kt_read_model_record(kt_arena *arena, const kt_program *program, const kt_t
     if (run < 1 || run > program->calls.count - call) return false;
     while (run--) layouts[output_of(program, call++)] = layout;
   }
+  if (!read_fusions(arena, program, &at, model_record)) return false;
   for (; *at == ' '; at = end) {
     kt_schedule_hashes hashes = {.best = (uint32_t)strtoul(at, &end, 16)};
     if (end == at) return false;

@@ -6,6 +6,9 @@
  *
  *   lineup last*12,block16*8,plain*2 3fa2c1d0 77aa01bc>0c41e9d2 ...
  *
+ * The calls are those before fusion. If blocks are fused, the layouts are followed by the first and
+ * the last call of each, as in "fused=3-7,9-11", and the instances are those after it.
+ *
  * A word is a hash of the schedule that was the instance's best at the time, followed by that of
  * another confirmed schedule if the model ran that instead. Once an instance has a new best, that
  * is used. */
@@ -36,6 +39,7 @@ typedef struct kt_schedule_hashes {
 
 typedef struct kt_model_record {
   const kt_layout *layouts; /* for each tensor */
+  const bool *is_fused;     /* for each fusion; may be NULL */
   KT_LIST(kt_schedule_hashes) instances;
 } kt_model_record;
 

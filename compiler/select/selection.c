@@ -1,15 +1,17 @@
 /* The fastest model record, if the model was timed whole. Otherwise, for each instance an exact
- * record, else a similar one, else the default; and then the best layout assignment. Last, whatever
- * is known to fail is replaced. */
+ * record, else a similar one, else the default; then the best layout assignment, and the blocks to
+ * fuse in it. Last, whatever is known to fail is replaced. */
 #include "compiler/select/selection.h"
 
 #include <math.h>
 
 #include "base/parallel.h"
 #include "compiler/layout/search.h"
+#include "compiler/partition/fusions.h"
 #include "compiler/select/failures.h"
 #include "compiler/select/lookup.h"
 #include "compiler/select/model_record.h"
+#include "compiler/select/size.h"
 #include "runtime/cpu/host.h"
 
 const char *kt_origin_name(kt_origin origin) {
@@ -55,7 +57,8 @@ static void prefer_similar(kt_lookup *lookup, const kt_kernel_instance *instance
   }
 }
 
-static void summarize(kt_arena *arena, const kt_program *program, kt_selection *selection) {
+static void summarize(kt_arena *arena, kt_selection *selection) {
+  const kt_program *program = selection->assignment->program;
   kt_choice *workloads = KT_NEW(arena, kt_choice, program->workloads.count);
   for (int i = 0; i < selection->assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &selection->assignment->instances.items[i];
@@ -99,7 +102,7 @@ static kt_status fill_in_fallbacks(const selector *s, const kt_layout_assignment
   }
   *selection = kt_duplicate(s->arena, &(kt_selection){.assignment = assignment, .choices = choices},
                             sizeof **selection);
-  summarize(s->arena, s->program, *selection);
+  summarize(s->arena, *selection);
   return NULL;
 }
 
@@ -143,7 +146,8 @@ static kt_status select_by_model_record(const selector *s, bool is_strict,
       continue;
     }
     const kt_layout_assignment *assignment;
-    KT_TRY(kt_assign_layouts(s->assigner, model_record.layouts, &assignment));
+    KT_TRY(kt_assign_fused(s->assigner, model_record.layouts, model_record.is_fused, &assignment));
+    if (!assignment) continue;
     kt_choice *choices = find_exact_choices(s, assignment);
     int outdated = apply_model_record(s, &model_record, assignment, choices);
     if (outdated < 0 || outdated >= least || 2 * outdated > assignment->instances.count) continue;
@@ -160,6 +164,52 @@ static kt_status select_by_model_record(const selector *s, bool is_strict,
   return NULL;
 }
 
+/* Times compare if both sides are measured, or neither is. Otherwise what is measured is kept, so a
+ * log without blocks goes on giving what it gave. */
+static double gain_of(const selector *s, const kt_selection *unfused, const kt_fusion *fusion,
+                      const kt_fused_instance *fused, const double *seconds) {
+  if (!fused->instance.space) return 0;
+  bool has_record = false, has_fallback = false;
+  for (int i = 0; i < fusion->block->member_count; i++) {
+    kt_origin origin =
+        unfused->choices[unfused->assignment->instance_of_call[fusion->calls[i]]].origin;
+    has_record |= origin == KT_EXACT, has_fallback |= origin > KT_EXACT;
+  }
+  double apart = kt_unfused_seconds(unfused->assignment, fusion, seconds);
+  kt_choice choice = {0};
+  if (kt_find_exact(s->lookup, &fused->instance, &choice))
+    return has_fallback ? apart : apart - choice.seconds;
+  bool is_untuned = !has_record &&
+                    (has_fallback || (!unfused->counts[KT_EXACT] && unfused->fallback_seconds > 0));
+  return is_untuned ? KT_WORTHWHILE_FUSION * apart - fused->seconds : 0;
+}
+
+static kt_status fuse_blocks(const selector *s, kt_selection **selection) {
+  const kt_selection *unfused = *selection;
+  const kt_fused_instance *instances;
+  KT_TRY(kt_fused_instances(s->assigner, unfused->assignment, &instances));
+  double *seconds = KT_NEW(s->arena, double, unfused->assignment->instances.count);
+  double *gains = KT_NEW(s->arena, double, s->program->fusions.count);
+  for (int i = 0; i < unfused->assignment->instances.count; i++)
+    seconds[i] = unfused->choices[i].seconds;
+  for (int i = 0; i < s->program->fusions.count; i++)
+    gains[i] = gain_of(s, unfused, &s->program->fusions.items[i], &instances[i], seconds);
+  const bool *is_fused = kt_choose_fusions(s->arena, s->program, gains);
+  if (!is_fused) return NULL;
+  const kt_layout_assignment *assignment;
+  KT_TRY(kt_assign_fused(s->assigner, unfused->assignment->layouts, is_fused, &assignment));
+  return fill_in_fallbacks(s, assignment, find_exact_choices(s, assignment), selection);
+}
+
+static bool has_block_records(const selector *s, const kt_layout_assignment *unfused) {
+  for (int i = 0; i < s->program->fusions.count; i++) {
+    const kt_fusion *fusion = &s->program->fusions.items[i];
+    kt_io_layouts layouts = kt_fusion_layouts(unfused, fusion);
+    if (!isinf(kt_recorded_seconds(s->lookup, fusion->block, &layouts))) return true;
+  }
+  return false;
+}
+
 /* Measured and estimated times do not compare well, so what is better known comes first. */
 static bool is_better(const kt_selection *a, const kt_selection *b) {
   int a_fallbacks = a->counts[KT_SIMILAR] + a->counts[KT_DEFAULT];
@@ -171,6 +221,7 @@ static kt_status keep_if_better(const selector *s, const kt_layout_assignment *a
                                 kt_selection **best) {
   kt_selection *candidate;
   KT_TRY(fill_in_fallbacks(s, assignment, find_exact_choices(s, assignment), &candidate));
+  if (has_block_records(s, assignment)) KT_TRY(fuse_blocks(s, &candidate));
   if (!*best || is_better(candidate, *best)) *best = candidate;
   return NULL;
 }
@@ -197,6 +248,21 @@ static kt_status select_by_instances(selector *s, kt_selection **best) {
   const kt_layout_assignment *mixed;
   KT_TRY(kt_assign_layouts(s->assigner, layouts, &mixed));
   return keep_if_better(s, mixed, best);
+}
+
+static kt_status limit_size(const selector *s, kt_selection *selection) {
+  const kt_layout_assignment *assignment = selection->assignment;
+  size_t size = (size_t)assignment->instances.count * sizeof(kt_choice);
+  kt_choice *choices = kt_duplicate(s->arena, selection->choices, size);
+  KT_TRY(kt_limit_size(s->arena, s->lookup, assignment, choices));
+  bool has_changed = false, was_tuned = selection->fallback_seconds == 0;
+  for (int i = 0; i < assignment->instances.count; i++)
+    has_changed |= !kt_schedule_equal(&choices[i].schedule, &selection->choices[i].schedule);
+  if (!has_changed) return NULL;
+  *selection = (kt_selection){
+      .assignment = assignment, .choices = choices, .lacks_strict_records = was_tuned};
+  summarize(s->arena, selection);
+  return NULL;
 }
 
 /* A schedule that has run on the device is safe unless it has failed since. */
@@ -235,7 +301,7 @@ static kt_status avoid_failures(const selector *s, kt_selection *selection) {
   }
   if (!has_replaced) return NULL;
   *selection = (kt_selection){.assignment = assignment, .choices = choices};
-  summarize(s->arena, s->program, selection);
+  summarize(s->arena, selection);
   return NULL;
 }
 
@@ -250,7 +316,11 @@ kt_status kt_select_schedules(kt_arena *arena, const kt_program *program, const 
   KT_TRY(kt_lookup_create(arena, program, setting, &s.lookup));
   KT_TRY(select_by_model_record(&s, setting->is_strict, &best));
   if (!best) KT_TRY(select_by_model_record(&s, !setting->is_strict, &best));
-  if (!best) KT_TRY(select_by_instances(&s, &best));
+  if (!best) {
+    KT_TRY(select_by_instances(&s, &best));
+    if (!best->assignment->is_fused) KT_TRY(fuse_blocks(&s, &best));
+  }
+  if (setting->prefers_size) KT_TRY(limit_size(&s, best));
   if (setting->log) KT_TRY(avoid_failures(&s, best));
   best->device = kt_lookup_device(s.lookup);
   *selection = best;

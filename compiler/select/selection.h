@@ -10,7 +10,8 @@ typedef struct kt_setting {
   int threads; /* 1 on a GPU */
   kt_log *log; /* NULL: none */
   kt_listener listener;
-  bool is_strict; /* see kt_problem */
+  bool is_strict;    /* see kt_problem */
+  bool prefers_size; /* see compiler/select/size.h */
 } kt_setting;
 
 /* Where a schedule came from; the later, the less is known of it. */
@@ -38,13 +39,14 @@ typedef struct kt_choice {
 typedef struct kt_selection {
   const kt_layout_assignment *assignment;
   const kt_choice *choices;    /* for each of its instances */
-  const kt_choice *workloads;  /* for each of the program's workloads: its least known instance's */
+  const kt_choice *workloads;  /* for each workload of its program: its least known instance's */
   int counts[KT_ORIGIN_COUNT]; /* of those workloads */
   double seconds;              /* of a whole run */
   bool is_timed_whole;         /* that was measured on the whole model, as it is selected */
-  double default_seconds;  /* of the untuned model, timed alongside it; 0 if that is not known */
-  double fallback_seconds; /* the part of `seconds` in similar and default schedules */
-  const char *device;      /* whose records are exact, as a record key names it */
+  double default_seconds;    /* of the untuned model, timed alongside it; 0 if that is not known */
+  double fallback_seconds;   /* the part of `seconds` in similar and default schedules */
+  bool lacks_strict_records; /* for schedules that keep the size down, where others are tuned */
+  const char *device;        /* whose records are exact, as a record key names it */
 } kt_selection;
 
 /* Schedules that the log says fail on the device are avoided.

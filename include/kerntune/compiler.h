@@ -28,7 +28,7 @@ KT_API void kt_job_free(kt_job *job);
  *   all calls   target, threads, db*, no-packs, shape*, dim*, opt-level, strict, runner*, device,
  *               verbose
  *   tune        time, trials, preset, search, seed, shard, workload*, workloads*
- *   compile     require-tuned, dump
+ *   compile     require-tuned, optimize, dump
  *   run, bench  input*; for bench also runs, profile, seed
  *   devices     export
  *   db          operator (list), best (export)

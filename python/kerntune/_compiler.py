@@ -39,6 +39,7 @@ class TuneOptions(Setting, total=False):
 
 class CompileOptions(Setting, total=False):
     require_tuned: bool
+    optimize: str | None  # "speed" or "size".
     dump: FilePath | None
 
 

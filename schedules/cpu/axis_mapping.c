@@ -76,8 +76,7 @@ double kt_bytes_read(kt_arena *arena, const kt_nest *nest, const kt_expr *e) {
   double bytes = 0;
   for (int i = 0; i < reads.count; i++) {
     uint64_t bit = (uint64_t)1 << reads.items[i]->number;
-    const kt_tensor *source = &nest->problem.workload->tensors[reads.items[i]->number];
-    if (!(seen & bit)) bytes += (double)kt_tensor_bytes(source->dtype, &source->shape);
+    if (!(seen & bit)) bytes += kt_sliced_bytes(&nest->problem, (int)reads.items[i]->number);
     seen |= bit;
   }
   return bytes;
@@ -223,11 +222,10 @@ static void find_factors(kt_axis_mapping *mapping) {
 
 static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
   const kt_nest *nest = mapping->nest;
-  const kt_tensor *output = kt_workload_output(nest->problem.workload);
   mapping->input_bytes = kt_bytes_read(arena, nest, mapping->checked_term);
   mapping->panel_bytes = kt_bytes_read(arena, nest, mapping->panel);
-  mapping->result_bytes = kt_bytes_read(arena, nest, nest->result) +
-                          (double)kt_tensor_bytes(output->dtype, &output->shape);
+  mapping->result_bytes =
+      kt_bytes_read(arena, nest, nest->result) + kt_sliced_bytes(&nest->problem, nest->output);
   kt_expr_list reads = kt_reads_of(arena, nest->reducer ? mapping->checked_term : nest->result);
   if (reads.count && mapping->row >= 0) {
     mapping->row_stride = kt_first_stride(arena, reads.items[0]->operands[0], mapping->row);

@@ -215,7 +215,7 @@ static double estimate(const void *given, const int *values) {
       kt_miss_rate(inputs / (double)plan.row_blocks + weights, problem->target->device.caches[1]);
   double slowness = plan.prefetch ? 1 + fabs(log2(plan.prefetch / BEST_PREFETCH)) / 100
                                   : KT_UNPREFETCHED_SLOWDOWN;
-  double waiting = weights * slowness / KT_MEMORY_RATE +
+  double waiting = weights * slowness / kt_weight_rate(problem) +
                    (weights * (double)(plan.row_blocks - 1) + inputs * missed) / KT_SHARED_RATE;
   double cycles = tiles * kt_overlapped(tile * (double)plan.row_tiles, waiting);
   if (plan.digits > 1) cycles += DIGIT_CYCLES * inputs / problem->threads;

@@ -7,7 +7,7 @@
 #ifndef KT_SCHEDULES_CPU_CORE_H
 #define KT_SCHEDULES_CPU_CORE_H
 
-#include <stdint.h>
+#include "schedules/nest.h"
 
 /* Architectural: what Intel's cores from Skylake on and AMD's from Zen 3 on have at the least. */
 #define KT_CACHE_LINE 64
@@ -45,6 +45,15 @@ static inline double kt_miss_rate(double bytes, int64_t cache) {
   return load < KT_FIRST_MISSES_AT ? 0
          : load > KT_ALL_MISSES_AT ? 1
                                    : (load - KT_FIRST_MISSES_AT) * 2;
+}
+
+/* Weights start in memory, as in any large model. What all the bands of a block read stays near. */
+static inline double kt_weight_rate(const kt_problem *problem) {
+  for (int i = 0; problem->slices && i < problem->workload->operand_count; i++) {
+    if (problem->workload->tensors[i].role == KT_WEIGHT && problem->slices[i].extent)
+      return KT_MEMORY_RATE;
+  }
+  return problem->slices ? KT_LEVEL_2_RATE : KT_MEMORY_RATE;
 }
 
 /* Two things that overlap, though never perfectly. */

@@ -38,6 +38,8 @@ int kt_panel_lane_bytes(const kt_tiling *t) {
 
 static bool can_widen(const kt_axis_mapping *mapping, const kt_instruction *instruction) {
   if (!mapping->is_contraction || mapping->bare_term->op != KT_READ) return false;
+  const kt_slice *slices = mapping->nest->problem.slices;
+  if (slices && !slices[mapping->bare_term->number].is_apart) return false;
   if (mapping->factors.sum == KT_FLOAT32) return mapping->input_size < (int)sizeof(float);
   return instruction->k > 1 && mapping->factors.input_bits < kt_traits_of(instruction->input)->bits;
 }

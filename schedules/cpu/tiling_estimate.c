@@ -205,10 +205,11 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
   double again = (visits - 1) * kt_miss_rate(between + inputs, cache);
   double near = t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER ? f->panel : block;
   double thrash = visits * (f->rows - 1) * kt_miss_rate(near, cache);
-  double first = bytes / (mapping->can_pack ? KT_MEMORY_RATE : KT_SHARED_RATE);
+  double first =
+      bytes / (mapping->can_pack ? kt_weight_rate(&mapping->nest->problem) : KT_SHARED_RATE);
   double later = bytes * (again + thrash) / KT_SHARED_RATE;
   if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_NEXT_PANEL) {
-    double unfetched = f->panel / KT_MEMORY_RATE;
+    double unfetched = f->panel / kt_weight_rate(&mapping->nest->problem);
     return kt_overlapped(busy, first + later) - busy + unfetched + bytes * thrash / KT_SHARED_RATE;
   }
   double tile = busy / (visits * f->rows) * (1 + again + thrash);

@@ -10,7 +10,10 @@
 enum { HEIGHT, ROWS, VECTORS, WIDTH, BLOCK, SPLIT, UNROLL, PREFETCH, KNOB_COUNT };
 enum { FEWEST_CHANNELS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22, MOST_UNROLL = 8 };
 
-static const kt_knob knobs[KNOB_COUNT] = {
+_Static_assert((int)KNOB_COUNT == KT_WINOGRAD_KNOBS && WIDTH + 1 == KT_LEADING_WINOGRAD_KNOBS,
+               "winograd.h counts the knobs");
+
+const kt_knob kt_winograd_knobs[KNOB_COUNT] = {
     [HEIGHT] = {"patch_height"},
     [ROWS] = {"rows"},
     [VECTORS] = {"vectors"},
@@ -171,7 +174,8 @@ static double estimate(const void *given, const int *values) {
   double inputs = 4 * channels * plan.points * patches,
          products = 4.0 * plan.width * plan.points * patches;
   double again = (tasks - 1) * kt_miss_rate(weights + inputs + products, cache);
-  double fetching = weights / KT_MEMORY_RATE + weights * again / KT_SHARED_RATE;
+  double fetching =
+      weights / kt_weight_rate(&plan.filter->nest->problem) + weights * again / KT_SHARED_RATE;
   double spilt = kt_miss_rate(inputs + products + weights / column_tiles, cache);
   fetching +=
       tasks * spilt * (inputs * (column_tiles + 1) + 2 * products * column_tiles) / KT_SHARED_RATE;
@@ -213,7 +217,7 @@ static void features(const void *given, const int *values, float *out) {
 const kt_template kt_winograd_template = {
     .name = "winograd",
     .version = 1,
-    .knobs = knobs,
+    .knobs = kt_winograd_knobs,
     .knob_count = KNOB_COUNT,
     .leading_knobs = WIDTH + 1,
     .analyze = analyze_winograd,

@@ -13,6 +13,10 @@
 #define KT_SCHEDULES_CPU_WINOGRAD_H
 
 #include "schedules/filter.h"
+#include "schedules/space.h"
+
+enum { KT_WINOGRAD_KNOBS = 8, KT_LEADING_WINOGRAD_KNOBS = 4 };
+extern const kt_knob kt_winograd_knobs[KT_WINOGRAD_KNOBS];
 
 typedef struct kt_winograd_plan {
   const kt_filter *filter;

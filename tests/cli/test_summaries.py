@@ -93,7 +93,9 @@ def test_trials_are_counted_alike_everywhere(kerntune):
 
     shutil.copy(kerntune.folder / "kerntune.db", kerntune.folder / "copy.db")
     for logs in ([], ["--db", "kerntune.db", "--db", "copy.db"]):
-        assert sum(w["all_trials"] for w in kerntune("workloads", *MODEL, *logs)["workloads"]) == 30
+        listed = kerntune("workloads", *MODEL, *logs)["workloads"]
+        texts = [trial["workload"] for trial in kerntune.trials() if not trial["confirmed"]]
+        assert [w["all_trials"] for w in listed] == [texts.count(w["text"]) for w in listed]
         assert kerntune("report", *MODEL, *logs, "-o", "report.html")["all_trials"] == 30
     assert 0 < kerntune("report", *MODEL, "-o", "report.html")["trials"] < 30
 

@@ -134,6 +134,10 @@ class Compiler:
         return lines[-1]
 
     def workloads(self, model):
-        """The text of each kernel that the model calls."""
+        """The text of each workload that the model calls; of a block, those of its members."""
         reply = json.loads(self.call("workloads", self.path_of(model), "--json").stdout)
-        return [entry["text"] for entry in reply["workloads"] for _ in range(entry["count"])]
+        return [
+            text
+            for entry in reply["workloads"]
+            for text in entry["count"] * (entry["members"] or [entry["text"]])
+        ]

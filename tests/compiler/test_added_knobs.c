@@ -68,7 +68,7 @@ typedef struct fixture {
   kt_arena *arena;
   kt_target target;
   kt_setting setting;
-  const kt_program *program;
+  kt_program *program;
 } fixture;
 
 static fixture *open_fixture(kt_arena *arena) {

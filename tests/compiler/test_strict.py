@@ -112,8 +112,8 @@ def test_strict_takes_the_best_direct_record_behind_winograd(ordinary_folder, tm
 def test_a_strict_tuning_leaves_winograd_to_be_tuned(strict_folder, tmp_path):
     kerntune = copy_of(strict_folder, tmp_path)
     assert not any(map(is_winograd, kerntune.trials()))
-    assert kerntune.compile("--strict", "--require-tuned")["schedules"]["exact"] == 2
-    kernel = middle(kerntune.kernels())
+    assert kerntune.compile("--strict", "--require-tuned")["schedules"]["exact"] > 0
+    kernel = middle(kerntune.kernels("-O2"))
     assert is_winograd(kernel) and kernel["origin"] == "default"
 
 

@@ -13,7 +13,7 @@ if(KT_WITH_LLVM AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   endif()
   foreach(level ${levels})
     foreach(program schedules_random schedules_integers schedules_functions schedules_maps schedules_element_types
-                    schedules_packed_weights)
+                    schedules_packed_weights schedules_blocks)
       add_test(NAME ${level}/${program} COMMAND test_${program})
       set_tests_properties(${level}/${program} PROPERTIES ENVIRONMENT
                            "KT_TEST_TARGET=llvm -mcpu=${level};KT_TEST_CASES=6;KT_TEST_SEED=2")

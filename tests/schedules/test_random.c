@@ -168,7 +168,7 @@ static void layers_are_right(void **state) {
 
 static const kt_variant *winograd_of(const kt_space *space) {
   for (int i = 0; i < space->variants.count; i++) {
-    if (!strcmp(space->variants.items[i]->template->name, "winograd"))
+    if (strstr(space->variants.items[i]->template->name, "winograd"))
       return space->variants.items[i];
   }
   return NULL;
@@ -182,7 +182,7 @@ static void winograd_is_right(void **state) {
     kt_rig *rig = next_rig(&s);
     layer l = random_layer(&s.random, FILTER, s.most_terms);
     kt_space space =
-        *kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 16));
+        *kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_PLAIN, KT_CHANNELS_LAST, 16));
     const kt_variant *only = winograd_of(&space);
     if (only) {
       space.variants.items = &only, space.variants.count = 1;

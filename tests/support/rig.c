@@ -53,17 +53,22 @@ const kt_memory *kt_rig_memory(kt_rig *rig, const void *contents, size_t size) {
   return memory;
 }
 
-const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout) {
+kt_problem kt_rig_problem(kt_rig *rig, const char *text, kt_layout layout) {
   kt_layout *layouts = KT_NEW(rig->arena, kt_layout, KT_MOST_TENSORS);
   kt_problem problem = {.workload = NULL,
                         .layouts = layouts,
                         .target = &rig->target,
                         .threads = (int)kt_greater(rig->threads, 1)};
   assert_ok(kt_workload_parse(rig->arena, text, &problem.workload));
-  for (int i = 0; i <= problem.workload->operand_count; i++) {
-    const kt_tensor *tensor = &problem.workload->tensors[i];
+  for (int i = 0; i < problem.workload->port_count; i++) {
+    const kt_tensor *tensor = &problem.workload->tensors[kt_port_position(problem.workload, i)];
     if (tensor->role != KT_WEIGHT) layouts[i] = kt_legalize_layout(layout, &tensor->shape);
   }
+  return problem;
+}
+
+const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout) {
+  kt_problem problem = kt_rig_problem(rig, text, layout);
   const kt_space *space;
   assert_ok(kt_space_create(rig->arena, &problem, &space));
   return space;
@@ -162,8 +167,8 @@ static const kt_memory *memory_for(kt_rig *rig, const kt_buffer *buffer, const k
   return kt_rig_memory(rig, data, size);
 }
 
-const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
-                          const kt_tensor *tensors) {
+const void *const *kt_rig_outputs(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                                  const kt_tensor *tensors) {
   const kt_routine *routine;
   assert_ok(kt_lower(rig->arena, space, schedule, &routine));
   kt_argument *arguments = KT_NEW(rig->arena, kt_argument, routine->buffers.count);
@@ -172,10 +177,19 @@ const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule 
         memory_for(rig, &routine->buffers.items[i], tensors, space->nest->problem.layouts);
   }
   kt_rig_run(rig, routine, arguments);
-  const kt_memory *memory = arguments[space->nest->output].memory;
-  void *output = kt_allocate(rig->arena, memory->size, 1);
-  assert_ok(rig->driver->download(rig->device.handle, memory, output, memory->size));
-  return output;
+  const kt_workload *workload = space->nest->problem.workload;
+  void **outputs = KT_NEW(rig->arena, void *, workload->port_count);
+  for (int i = 0; i < workload->port_count - workload->operand_count; i++) {
+    const kt_memory *memory = arguments[workload->operand_count + i].memory;
+    outputs[i] = kt_allocate(rig->arena, memory->size, 1);
+    assert_ok(rig->driver->download(rig->device.handle, memory, outputs[i], memory->size));
+  }
+  return (const void *const *)outputs;
+}
+
+const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                          const kt_tensor *tensors) {
+  return kt_rig_outputs(rig, space, schedule, tensors)[0];
 }
 
 uint64_t kt_test_setting(const char *name, uint64_t usual) {

@@ -21,7 +21,8 @@ kt_rig *kt_rig_open(kt_arena *arena);
 /* Device memory that holds `contents`, unless that is NULL. */
 const kt_memory *kt_rig_memory(kt_rig *rig, const void *contents, size_t size);
 
-/* The space of a workload, given as text, whose activations have `layout` where it fits. */
+/* A workload, given as text, whose activations have `layout` where it fits; and its space. */
+kt_problem kt_rig_problem(kt_rig *rig, const char *text, kt_layout layout);
 const kt_space *kt_rig_space(kt_rig *rig, const char *text, kt_layout layout);
 
 /* A random schedule of variant number `variant`. */
@@ -44,6 +45,10 @@ void kt_rig_run(kt_rig *rig, const kt_routine *routine, const kt_argument *argum
  * with row-major data for its operands. What is not written has all its bits set. */
 const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
                           const kt_tensor *tensors);
+
+/* The same for each output of a block. */
+const void *const *kt_rig_outputs(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                                  const kt_tensor *tensors);
 
 /* One of the integers that follow `random`. */
 #define ANY(random, ...)                                                                           \

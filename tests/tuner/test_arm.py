@@ -143,7 +143,7 @@ def test_tuning_one_workload_again_keeps_the_others_former_records(kerntune, tri
     old = as_measured_on(former(present, 0xD08), trials)
     first = old[0]["workload"]
     new = as_measured_on(present, [trial for trial in trials if trial["workload"] == first])
-    new = [{**trial, "samples_ns": [1000] * len(trial["samples_ns"])} for trial in new]
+    new = [{**trial, "samples_ns": [1000], "baseline_ns": 1000} for trial in new]
 
     def times(target, trials):
         options = ["--target", target, "--db", kerntune.write_trials("log.jsonl", trials)]

@@ -19,7 +19,8 @@ static const char *fault_of(kt_arena *arena, const char *right, const char *cand
     tensors[i].data = data;
   }
   const char *fault;
-  assert_ok(kt_test_vectors_check(arena, vectors, tensors[other->count - 1].data, &fault));
+  assert_ok(kt_test_vectors_check(arena, vectors, workload->operand_count,
+                                  tensors[other->count - 1].data, &fault));
   return fault;
 }
 

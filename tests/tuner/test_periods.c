@@ -52,7 +52,8 @@ static const kt_tensor *evaluate_whole(kt_arena *arena, const kt_test_vectors *v
 
 static const char *fault_of(kt_arena *arena, const kt_test_vectors *vectors, const void *output) {
   const char *fault;
-  assert_ok(kt_test_vectors_check(arena, vectors, output, &fault));
+  assert_ok(
+      kt_test_vectors_check(arena, vectors, vectors->workload->operand_count, output, &fault));
   return fault;
 }
 

@@ -71,8 +71,8 @@ static kt_status set_workload(const batch_state *s) {
   KT_TRY(kt_runner_reset(s->runner, s->arena, problem->threads, s->batch->model_bytes));
   kt_text request = kt_begin_request(s->arena, KT_WORKLOAD);
   kt_put_string(&request, problem->workload->text);
-  kt_put_integer(&request, problem->workload->operand_count + 1);
-  for (int i = 0; i <= problem->workload->operand_count; i++) {
+  kt_put_integer(&request, problem->workload->port_count);
+  for (int i = 0; i < problem->workload->port_count; i++) {
     kt_put_integer(&request, problem->layouts[i]);
   }
   return kt_runner_call(s->runner, &request, 120 + problem->workload->flops / 1e6, NULL);

@@ -191,7 +191,7 @@ static kt_status load_plan(model_timer *t, const layout_options *group, const in
                        .choices = own,
                        .artifact = {.backend = t->runner->facts.backend},
                        .series = {.loaded_id = t->loaded++}};
-  kt_plan_calls(t->arena, t->model->program, assignment, builds, &made->artifact);
+  kt_plan_calls(t->arena, assignment->program, assignment, builds, &made->artifact);
   KT_PUSH(t->arena, *plans, made);
   return send_plan(t, &made->artifact);
 }

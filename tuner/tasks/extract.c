@@ -156,6 +156,7 @@ kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program) {
       layout_candidates[i] = layout_candidates[0], layout_candidates[0] = latest;
     }
   }
+  KT_TRY(kt_add_estimated_fusions(tuner, &model));
   KT_PUSH(tuner->arena, tuner->models, model);
   return NULL;
 }

@@ -23,25 +23,29 @@ static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
       program->workloads.items[program->calls.items[call].workload].workload;
   const kt_task *own = kt_find_task(costs->tuner, workload->text, layouts);
   if (own && own->is_measured) return own->seconds;
-  double sum = 0;
+  double sum = 0, count = 0;
   bool is_new_layout = true;
   for (int p = 0; p < costs->model->layout_candidates.count; p++) {
     const kt_layout_candidate *layout = &costs->model->layout_candidates.items[p];
+    if (layout->assignment->is_fused) continue;
     int index = layout->assignment->instance_of_call[call];
+    count++;
     const kt_kernel_instance *instance = &layout->assignment->instances.items[index];
     kt_schedule schedule =
         layout->tasks[index] ? (kt_schedule){0} : kt_default_schedule(instance->space);
     sum += layout->tasks[index] ? layout->tasks[index]->seconds : kt_estimate(&schedule);
     is_new_layout &= !kt_io_layouts_equal(&instance->layouts, layouts);
   }
-  return sum / costs->model->layout_candidates.count * (is_new_layout ? new_layout_penalty : 1);
+  return sum / count * (is_new_layout ? new_layout_penalty : 1);
 }
 
 static kt_status consider(kt_tune_context *tuner, kt_tune_model *model) {
+  int unfused = 0;
   for (int p = 0; p < model->layout_candidates.count; p++) {
     if (!kt_layout_is_measured(&model->layout_candidates.items[p])) return NULL;
+    unfused += !model->layout_candidates.items[p].assignment->is_fused;
   }
-  if (model->layout_candidates.count < 2 || !kt_program_is_model(model->program)) return NULL;
+  if (unfused < 2 || !kt_program_is_model(model->program)) return NULL;
   cost_context costs = {.tuner = tuner, .model = model, .arena = kt_arena_child(tuner->arena)};
   double seconds;
   const kt_layout *layouts = kt_search_layouts(costs.arena, model->program, tuner->setting.target,
@@ -65,5 +69,5 @@ kt_status kt_consider_mixed_layouts(kt_tune_context *tuner) {
   for (int i = 0; i < tuner->models.count; i++) {
     KT_TRY(consider(tuner, &tuner->models.items[i]));
   }
-  return NULL;
+  return kt_consider_fusions(tuner);
 }

@@ -49,7 +49,7 @@ kt_status kt_serve_workload(kt_worker *worker, kt_exchange *exchange) {
   KT_TRY(kt_check_frame(in));
   const kt_test_vectors *plain;
   KT_TRY(find_test_vectors(worker, text, &plain));
-  int count = plain->workload->operand_count + 1;
+  int count = plain->workload->port_count;
   kt_layout layouts[KT_MOST_TENSORS];
   kt_get_integer(in, count, count);
   for (int i = 0; i < count; i++) {
@@ -138,8 +138,9 @@ static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int ind
   kt_buffer buffer = kt_get_buffer(&exchange->in);
   size_t size = (size_t)buffer.elements * kt_dtype_size(buffer.dtype);
   kt_argument *argument = &c->arguments[index];
-  const kt_tensor *tensor = kt_whole_operand(session->vectors, index);
-  bool is_temporary = index > workload->operand_count;
+  const kt_tensor *tensor =
+      kt_whole_operand(session->vectors, (int)kt_lesser(index, workload->port_count - 1));
+  bool is_temporary = index >= workload->port_count;
   exchange->in.failed |= !is_temporary && (buffer.dtype != tensor->dtype ||
                                            (!buffer.packing.rank && size != bytes_of(tensor)));
   KT_TRY(kt_check_frame(&exchange->in));
@@ -151,7 +152,10 @@ static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int ind
     *argument = session->operands[index];
     return NULL;
   }
-  if (tensor->dtype == KT_FLOAT32 && !may_fail(workload)) c->cold_bytes[index] = size;
+  /* Any bits will do for the packed integers of a product. */
+  bool takes_any_bits =
+      tensor->dtype == KT_FLOAT32 || (buffer.packing.rank && kt_is_integer(tensor->dtype));
+  if (takes_any_bits && !may_fail(workload)) c->cold_bytes[index] = size;
   return find_weight(worker, exchange->arena, index, &buffer, c->cold_bytes[index],
                      &argument->memory);
 }
@@ -160,7 +164,7 @@ static kt_status read_candidate(kt_worker *worker, kt_exchange *exchange, candid
   kt_session *session = &worker->session;
   kt_reader *in = &exchange->in;
   c->count = kt_get_count(in);
-  in->failed |= !session->vectors || c->count <= session->vectors->workload->operand_count;
+  in->failed |= !session->vectors || c->count < session->vectors->workload->port_count;
   KT_TRY(kt_check_frame(in));
   c->arguments = KT_NEW(session->arena, kt_argument, c->count);
   c->cold_bytes = KT_NEW(exchange->arena, size_t, c->count);

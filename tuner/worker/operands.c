@@ -20,14 +20,14 @@ static region region_of(const kt_worker *worker, int operand) {
   return r;
 }
 
-static int output_of(const kt_session *session) {
+static int first_output(const kt_session *session) {
   return session->vectors->workload->operand_count;
 }
 
 kt_status kt_allocate_operands(kt_worker *worker) {
   kt_session *session = &worker->session;
   bool is_shared = worker->device.driver->uses_host_memory;
-  int count = output_of(session) + 1;
+  int count = session->vectors->workload->port_count;
   session->operands = KT_NEW(session->arena, kt_argument, count);
   size_t size = 0;
   for (int i = 0; i < count; i++) {
@@ -60,7 +60,7 @@ static kt_status write_operand(kt_worker *worker, kt_arena *arena, int operand) 
   const kt_device *device = &worker->device;
   region r = region_of(worker, operand);
   char *view = host_view(worker, arena, operand, r);
-  size_t data = operand == output_of(session) ? 0 : r.bytes;
+  size_t data = operand >= first_output(session) ? 0 : r.bytes;
   memset(view, KT_POISON, r.red_zone);
   memset(view + r.red_zone + data, KT_POISON, r.size - r.red_zone - data);
   if (data) KT_TRY(kt_test_vectors_write(arena, session->vectors, operand, view + r.red_zone));
@@ -70,7 +70,7 @@ static kt_status write_operand(kt_worker *worker, kt_arena *arena, int operand) 
 }
 
 kt_status kt_write_inputs(kt_worker *worker, kt_arena *arena) {
-  for (int i = 0; i < output_of(&worker->session); i++) {
+  for (int i = 0; i < first_output(&worker->session); i++) {
     if (kt_whole_operand(worker->session.vectors, i)->role == KT_WEIGHT) continue;
     KT_TRY(write_operand(worker, arena, i));
   }
@@ -82,22 +82,28 @@ static bool is_poison(const char *begin, const char *end) {
   return begin == end;
 }
 
-kt_status kt_run_and_check(kt_worker *worker, kt_arena *arena, kt_sequence_handle *sequence,
-                           kt_timing *timing, const char **fault) {
+static kt_status check_output(kt_worker *worker, kt_arena *arena, int port, const char **fault) {
   const kt_session *session = &worker->session;
   const kt_device *device = &worker->device;
-  int output = output_of(session);
-  kt_arena *scratch = kt_arena_child(arena);
-  KT_TRY(write_operand(worker, scratch, output));
-  kt_arena_destroy(scratch);
-  KT_TRY(device->driver->run(sequence, timing));
-  region r = region_of(worker, output);
-  char *view = host_view(worker, arena, output, r), *data = view + r.red_zone;
+  region r = region_of(worker, port);
+  char *view = host_view(worker, arena, port, r), *data = view + r.red_zone;
   if (!device->driver->uses_host_memory) {
-    KT_TRY(
-        device->driver->download(device->handle, session->operands[output].memory, view, r.size));
+    KT_TRY(device->driver->download(device->handle, session->operands[port].memory, view, r.size));
   }
   *fault = "it wrote outside its output";
   if (!is_poison(view, data) || !is_poison(data + r.bytes, view + r.size)) return NULL;
-  return kt_test_vectors_check(arena, session->vectors, data, fault);
+  return kt_test_vectors_check(arena, session->vectors, port, data, fault);
+}
+
+kt_status kt_run_and_check(kt_worker *worker, kt_arena *arena, kt_sequence_handle *sequence,
+                           kt_timing *timing, const char **fault) {
+  int first = first_output(&worker->session), end = worker->session.vectors->workload->port_count;
+  kt_arena *scratch = kt_arena_child(arena);
+  for (int port = first; port < end; port++) KT_TRY(write_operand(worker, scratch, port));
+  kt_arena_destroy(scratch);
+  KT_TRY(worker->device.driver->run(sequence, timing));
+  *fault = NULL;
+  for (int port = first; port < end && !*fault; port++)
+    KT_TRY(check_output(worker, arena, port, fault));
+  return NULL;
 }

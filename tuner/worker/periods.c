@@ -1,5 +1,5 @@
-/* An axis repeats if the expression simplifier finds the stages equal at i and at i + its period,
- * once the operands' indices are taken modulo theirs. */
+/* A stage's axis repeats if the expression simplifier finds the stage equal at i and at i + its
+ * period, once the indices of what it loads are taken modulo their periods. */
 #include "tuner/worker/periods.h"
 
 #include "ir/rewrite.h"
@@ -11,7 +11,7 @@ typedef struct analysis {
   const kt_workload *workload;
   int64_t prime;
   kt_periods *periods;
-  int axis;                  /* the one being tried */
+  int first, end, axis;      /* the stages of the member that is being tried, and their axis */
   unsigned *needed;          /* for each operand, a bit for each axis that has to repeat for that */
   const kt_expr *const *own; /* the compact stages' own position */
 } analysis;
@@ -27,8 +27,14 @@ static const kt_expr *modulo_period(kt_pool *pool, const kt_expr *load, void *co
   const kt_tensor *source = &a->workload->tensors[load->number];
   const kt_expr *at[KT_MAX_RANK];
   for (int i = 0; i < load->count; i++) {
-    at[i] = source->role == KT_STAGE ? kt_int(pool, 0) : load->operands[i];
+    at[i] = load->number >= a->first ? kt_int(pool, 0) : load->operands[i];
     int64_t extent = source->shape.dims[i];
+    if (source->role == KT_STAGE) {
+      const kt_period *period = &a->periods[load->number].axes[i];
+      if (period->length && at[i]->least >= period->begin && at[i]->most < period->end)
+        at[i] = kt_remainder(pool, at[i], period->length);
+      continue;
+    }
     if (!kt_uses(at[i], a->axis) || at[i]->least < 0 || at[i]->most >= extent) continue;
     at[i] = kt_remainder(pool, at[i], a->prime);
     if (extent > a->prime) a->needed[load->number] |= 1U << i;
@@ -47,7 +53,7 @@ static bool repeats(analysis *a, kt_period period) {
   const kt_expr *here = kt_variable(a->pool, a->axis, period.begin, period.end - period.length - 1);
   const kt_expr *next = kt_offset(a->pool, here, period.length);
   for (int i = 0; i < a->workload->operand_count; i++) a->needed[i] = 0;
-  for (int i = a->workload->operand_count; i < a->workload->count; i++) {
+  for (int i = a->first; i < a->end; i++) {
     const kt_tensor *stage = &a->workload->tensors[i];
     if (at_position(a, stage->value, here) != at_position(a, stage->value, next) ||
         at_position(a, stage->guard, here) != at_position(a, stage->guard, next)) {
@@ -60,7 +66,7 @@ static bool repeats(analysis *a, kt_period period) {
 /* A multiple of whatever divides the axis, as a convolution's groups and phases do. */
 static int64_t length_along(const analysis *a, int64_t extent) {
   kt_expr_list nodes = {0};
-  for (int i = a->workload->operand_count; i < a->workload->count; i++) {
+  for (int i = a->first; i < a->end; i++) {
     kt_collect(kt_pool_arena(a->pool), a->workload->tensors[i].value, KT_OP_COUNT, &nodes);
   }
   int64_t unit = 1;
@@ -75,7 +81,7 @@ static int64_t length_along(const analysis *a, int64_t extent) {
 
 static void find_period(analysis *a) {
   const kt_workload *workload = a->workload;
-  int64_t extent = kt_workload_output(workload)->shape.dims[a->axis];
+  int64_t extent = workload->tensors[a->first].shape.dims[a->axis];
   kt_period period = {.end = extent, .length = length_along(a, extent)};
   for (;; period.begin += 1 + period.begin / 4, period.end = extent - period.begin) {
     if (period.begin > WIDEST_BORDER || period.end - period.begin < 3 * period.length / 2) return;
@@ -84,7 +90,7 @@ static void find_period(analysis *a) {
   for (int i = 0; i < workload->count; i++) {
     kt_period *axes = a->periods[i].axes;
     const kt_shape *shape = &workload->tensors[i].shape;
-    if (i >= workload->operand_count) axes[a->axis] = period;
+    if (i >= a->first && i < a->end) axes[a->axis] = period;
     for (int axis = 0; i < workload->operand_count && axis < shape->rank; axis++) {
       if (a->needed[i] >> axis & 1)
         axes[axis] = (kt_period){.begin = 0, .end = shape->dims[axis], .length = a->prime};
@@ -101,11 +107,16 @@ static kt_shape compact_shape(kt_shape shape, const kt_periods *periods) {
 }
 
 static double cost_of(const kt_workload *workload, const kt_periods *periods) {
-  const kt_tensor *anchor = kt_workload_anchor(workload);
-  kt_shape shape =
-      compact_shape(kt_workload_output(workload)->shape, &periods[workload->count - 1]);
-  int64_t terms = anchor ? kt_shape_elements(&anchor->reduction) : 0;
-  return (double)kt_shape_elements(&shape) * (double)(terms + TERMS_PER_ELEMENT);
+  double cost = 0;
+  for (int at = workload->operand_count; at < workload->count; at++) {
+    const kt_tensor *stage = &workload->tensors[at];
+    kt_shape shape = compact_shape(stage->shape, &periods[at]);
+    int64_t terms = stage->reducer ? kt_shape_elements(&stage->reduction) : 0;
+    bool has_epilogue = stage->reducer && at + 1 < workload->count && !stage[1].reducer;
+    cost += (double)kt_shape_elements(&shape) *
+            (double)(terms + (has_epilogue ? 0 : TERMS_PER_ELEMENT));
+  }
+  return cost;
 }
 
 static bool divides_an_axis(const kt_workload *workload, int64_t prime) {
@@ -120,14 +131,20 @@ static bool divides_an_axis(const kt_workload *workload, int64_t prime) {
 
 static const kt_expr *compact_load(kt_pool *pool, const kt_expr *load, void *context) {
   const analysis *a = context;
-  if (load->number >= a->workload->operand_count) return load_at(a, load, a->own);
+  if (load->number >= a->first) return load_at(a, load, a->own);
   const kt_expr *at[KT_MAX_RANK];
   for (int i = 0; i < load->count; i++) {
     const kt_period *period = &a->periods[load->number].axes[i];
     at[i] = load->operands[i];
     if (!period->length) continue;
-    at[i] = kt_select(pool, kt_inside(pool, at[i], period->end),
-                      kt_remainder(pool, at[i], period->length), kt_int(pool, -1));
+    const kt_expr *within = kt_offset(pool, at[i], -period->begin);
+    const kt_expr *repeated =
+        kt_offset(pool, kt_remainder(pool, within, period->length), period->begin);
+    const kt_expr *outside =
+        kt_select(pool, kt_binary(pool, KT_LESS, within, kt_int(pool, 0)), at[i],
+                  kt_offset(pool, at[i], period->begin + period->length - period->end));
+    at[i] =
+        kt_select(pool, kt_inside(pool, within, period->end - period->begin), repeated, outside);
   }
   return load_at(a, load, at);
 }
@@ -151,6 +168,18 @@ static void compact_stage(analysis *a, const kt_periods *periods, kt_tensor *sta
   }
 }
 
+/* Moves on to the stages after `end`. A workload that is no block is one member. */
+static bool next_member(analysis *a) {
+  const kt_workload *workload = a->workload;
+  a->first = a->end, a->end = workload->count;
+  for (int i = workload->member_count - 1; i >= 0; i--) {
+    const kt_member *member = &workload->members[i];
+    int output = member->tensors[member->workload->operand_count];
+    if (output >= a->first) a->end = output + 1;
+  }
+  return a->first < a->end;
+}
+
 kt_compact_workload kt_compact(kt_arena *arena, const kt_workload *workload, double budget) {
   static const int primes[] = {509, 251, 127, 89, 61, 43, 37, 29, 23, 17, 13, 11, 7, 5};
   int count = workload->count;
@@ -162,15 +191,18 @@ kt_compact_workload kt_compact(kt_arena *arena, const kt_workload *workload, dou
     if (divides_an_axis(workload, primes[i])) continue;
     analysis a = best;
     a.prime = primes[i], a.periods = KT_NEW(arena, kt_periods, count);
-    for (a.axis = 0; a.axis < kt_workload_output(workload)->shape.rank; a.axis++) find_period(&a);
+    for (a.end = workload->operand_count; next_member(&a);) {
+      for (a.axis = 0; a.axis < workload->tensors[a.first].shape.rank; a.axis++) find_period(&a);
+    }
     if (cost_of(workload, a.periods) < cost_of(workload, best.periods)) best = a;
   }
   kt_compact_workload compact = {.workload = *workload, .periods = best.periods};
   if (!best.prime) return compact;
   kt_tensor *tensors = kt_duplicate(arena, workload->tensors, (size_t)count * sizeof *tensors);
-  for (int i = 0; i < count; i++) {
+  for (int i = 0; i < count; i++)
     tensors[i].shape = compact_shape(tensors[i].shape, &best.periods[i]);
-    if (i >= workload->operand_count) compact_stage(&best, &best.periods[i], &tensors[i]);
+  for (best.end = workload->operand_count; next_member(&best);) {
+    for (int i = best.first; i < best.end; i++) compact_stage(&best, &best.periods[i], &tensors[i]);
   }
   compact.workload.tensors = tensors;
   return compact;

@@ -34,6 +34,7 @@ static kt_status serve_hello(kt_worker *worker, kt_exchange *exchange) {
   kt_put_integer(&exchange->out,
                  worker->is_emulated || strcasestr(worker->device.facts.model, "simulator"));
   kt_put_facts(&exchange->out, &worker->device.facts);
+  kt_put_integer(&exchange->out, true); /* it knows blocks */
   return NULL;
 }
 

@@ -16,16 +16,19 @@ static bool loads(kt_arena *arena, const kt_expr *e, int tensor) {
 
 /* A weight in a sum is scaled to keep the sum near 1, so that a clip or a sigmoid hides little. */
 static float scale_of(kt_arena *arena, const kt_workload *workload, int operand) {
-  const kt_tensor *anchor = kt_workload_anchor(workload);
-  bool is_summed =
-      anchor && anchor->reducer == KT_REDUCE_SUM && loads(arena, anchor->value, operand);
-  if (workload->tensors[operand].role != KT_WEIGHT || !is_summed) return 1;
-  return 3 / sqrtf(9 + (float)kt_shape_elements(&anchor->reduction));
+  for (int at = workload->operand_count; at < workload->count; at++) {
+    const kt_tensor *stage = &workload->tensors[at];
+    bool is_summed = stage->reducer == KT_REDUCE_SUM && loads(arena, stage->value, operand);
+    if (is_summed && workload->tensors[operand].role == KT_WEIGHT)
+      return 3 / sqrtf(9 + (float)kt_shape_elements(&stage->reduction));
+  }
+  return 1;
 }
 
 static bool is_packed(kt_arena *arena, const kt_workload *workload, int operand) {
   kt_expr_list shifts = {0};
-  kt_collect(arena, workload->tensors[workload->operand_count].value, KT_SHIFT_RIGHT, &shifts);
+  for (int at = workload->operand_count; at < workload->count; at++)
+    kt_collect(arena, workload->tensors[at].value, KT_SHIFT_RIGHT, &shifts);
   for (int i = 0; i < shifts.count; i++) {
     if (loads(arena, shifts.items[i]->operands[0], operand)) return true;
   }
@@ -79,9 +82,9 @@ void kt_fill_operands(kt_arena *arena, const kt_workload *workload, bool are_pos
   }
 }
 
-void kt_fit_scales(kt_arena *arena, const kt_workload *workload, const kt_tensor *tensors) {
+void kt_fit_scales(kt_arena *arena, const kt_workload *workload, const kt_tensor *tensors,
+                   int anchor) {
   const double typical_steps = 80;
-  int anchor = workload->operand_count;
   const kt_tensor *sums = &tensors[anchor];
   if (!kt_is_integer(sums->dtype)) return;
   int64_t count = kt_shape_elements(&sums->shape);
@@ -91,12 +94,15 @@ void kt_fit_scales(kt_arena *arena, const kt_workload *workload, const kt_tensor
   double size = sqrt(squares / (double)kt_greater(count, 1));
 
   kt_expr_list products = {0};
-  kt_collect(arena, kt_workload_output(workload)->value, KT_MUL, &products);
+  kt_collect(arena, tensors[anchor + 1].value, KT_MUL, &products);
   for (int i = 0; i < products.count; i++) {
     const kt_expr *integers = products.items[i]->operands[0],
                   *scale = products.items[i]->operands[1];
     if (integers->op != KT_TO_FLOAT || !loads(arena, integers, anchor)) continue;
-    if (scale->op != KT_LOAD || scale->number == anchor) return;
+    if (scale->op != KT_LOAD || scale->number >= workload->operand_count) return;
+    for (int before = workload->operand_count; before <= anchor; before++) {
+      if (kt_stage_reads(arena, &tensors[before], (int)scale->number)) return;
+    }
     transform_floats(&tensors[scale->number], 1, 0, (float)fmin(1, typical_steps / fmax(size, 1)));
     return;
   }

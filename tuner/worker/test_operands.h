@@ -13,6 +13,7 @@ void kt_fill_operands(kt_arena *arena, const kt_workload *workload, bool are_pos
 
 /* Once the anchor has its data: shrinks the scale of an integer sum, so that few of the quantised
  * results saturate. */
-void kt_fit_scales(kt_arena *arena, const kt_workload *workload, const kt_tensor *tensors);
+void kt_fit_scales(kt_arena *arena, const kt_workload *workload, const kt_tensor *tensors,
+                   int anchor);
 
 #endif

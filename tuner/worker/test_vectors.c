@@ -68,53 +68,94 @@ static statistics statistics_of(const kt_tensor *tensor) {
   return s;
 }
 
-/* Widens `tolerance` to what the output becomes when every element of the sum errs by `error`. */
-static kt_status widen_tolerance(kt_arena *arena, const kt_tensor *exact, int count, int sum,
-                                 double error, float *tolerance) {
-  kt_tensor *perturbed = kt_duplicate(arena, exact, (size_t)count * sizeof *exact);
+/* Widens the outputs' `tolerances` to what they become when every element of the sum errs by
+ * `error`. */
+static kt_status widen_tolerances(kt_arena *arena, const kt_workload *workload,
+                                  const kt_tensor *exact, int sum, double error,
+                                  float *const *tolerances) {
+  kt_tensor *perturbed = kt_duplicate(arena, exact, (size_t)workload->count * sizeof *exact);
   float *sums = kt_duplicate(arena, exact[sum].data, bytes_of(&exact[sum]));
   double size = statistics_of(&exact[sum]).size;
   int64_t elements = kt_shape_elements(&exact[sum].shape);
   for (int64_t i = 0; i < elements; i++) sums[i] += (float)(error * (size + fabsf(sums[i])));
   perturbed[sum].data = sums;
-  KT_TRY(evaluate_stages(arena, perturbed, sum + 1, count));
-  const kt_tensor *a = &exact[count - 1], *b = &perturbed[count - 1];
-  elements = kt_shape_elements(&a->shape);
-  for (int64_t i = 0; i < elements; i++) {
-    double change = fabs(kt_element_as_double(a->dtype, a->data, i) -
-                         kt_element_as_double(a->dtype, b->data, i));
-    if (!(change <= tolerance[i])) tolerance[i] = isnan(change) ? INFINITY : (float)change;
+  int end = sum + 1;
+  while (end < workload->count && !exact[end].reducer) end++;
+  KT_TRY(evaluate_stages(arena, perturbed, sum + 1, end));
+  for (int port = workload->operand_count; port < workload->port_count; port++) {
+    const kt_tensor *a = &exact[kt_port_position(workload, port)], *b = perturbed + (a - exact);
+    float *tolerance = tolerances[port];
+    elements = a->data == b->data ? 0 : kt_shape_elements(&a->shape);
+    for (int64_t i = 0; i < elements; i++) {
+      double change = fabs(kt_element_as_double(a->dtype, a->data, i) -
+                           kt_element_as_double(a->dtype, b->data, i));
+      if (!(change <= tolerance[i])) tolerance[i] = isnan(change) ? INFINITY : (float)change;
+    }
   }
   return NULL;
 }
 
-static kt_status find_tolerance(kt_arena *arena, const kt_tensor *tensors, int count,
-                                float *tolerance) {
-  int sum = count - 1;
-  while (sum >= 0 && tensors[sum].reducer != KT_REDUCE_SUM &&
-         tensors[sum].reducer != KT_REDUCE_PRODUCT) {
-    sum--;
+static bool is_float_sum(const kt_tensor *stage) {
+  return (stage->reducer == KT_REDUCE_SUM || stage->reducer == KT_REDUCE_PRODUCT) &&
+         stage->dtype == KT_FLOAT32;
+}
+
+/* What a chain's earlier members pass on to the output, relative to its size. They may round their
+ * results to 16 bits, or not. */
+static double inherited_error(const kt_workload *workload) {
+  double error = 0;
+  if (workload->port_count > workload->operand_count + 1) return 0;
+  for (int i = 0; i + 1 < workload->member_count; i++) {
+    const kt_workload *member = workload->members[i].workload;
+    const kt_tensor *output = kt_workload_output(member);
+    if (kt_is_float(output->dtype))
+      error +=
+          kt_is_narrow(output->dtype) ? 2 * kt_traits_of(output->dtype)->epsilon : function_error;
   }
-  if (sum >= 0 && tensors[sum].dtype == KT_FLOAT32) {
-    double terms = (double)kt_shape_elements(&tensors[sum].reduction);
-    double error = fmax(sum_error, 4e-7 * sqrt(terms));
-    KT_TRY(widen_tolerance(arena, tensors, count, sum, error, tolerance));
-    if (sum < count - 1) KT_TRY(widen_tolerance(arena, tensors, count, sum, -error, tolerance));
-  }
-  const kt_tensor *output = &tensors[count - 1];
+  return error;
+}
+
+static void add_rounding(const kt_tensor *output, double inherited, float *tolerance) {
   const kt_dtype_traits *traits = kt_traits_of(output->dtype);
   double size = statistics_of(output).size,
          last_place = kt_is_narrow(output->dtype) ? traits->epsilon : 0;
   int64_t elements = kt_shape_elements(&output->shape);
   for (int64_t i = 0; i < elements && kt_is_float(output->dtype); i++) {
     double real = fabs(traits->to_double(output->data, i));
-    double error = function_error * (size + real) + last_place * (real + traits->smallest_normal);
+    double error = (function_error + inherited) * (size + real) +
+                   last_place * (real + traits->smallest_normal);
     tolerance[i] += isfinite(real) ? (float)error : INFINITY;
   }
   /* A function's last bits may take a quantised result to the next step. */
   bool may_step = kt_is_integer(output->dtype) && kt_is_narrow(output->dtype) &&
-                  (output->value->flags & KT_IS_COSTLY);
+                  (inherited > 0 || (output->value->flags & KT_IS_COSTLY));
   for (int64_t i = 0; i < elements && may_step; i++) tolerance[i] += 1;
+}
+
+static kt_status find_tolerances(kt_arena *arena, const kt_workload *workload,
+                                 const kt_tensor *tensors, float *const *tolerances) {
+  for (int sum = workload->operand_count; sum < workload->count; sum++) {
+    if (!is_float_sum(&tensors[sum])) continue;
+    double terms = (double)kt_shape_elements(&tensors[sum].reduction);
+    double error = fmax(sum_error, 4e-7 * sqrt(terms));
+    KT_TRY(widen_tolerances(arena, workload, tensors, sum, error, tolerances));
+    if (sum < workload->count - 1)
+      KT_TRY(widen_tolerances(arena, workload, tensors, sum, -error, tolerances));
+  }
+  for (int port = workload->operand_count; port < workload->port_count; port++) {
+    add_rounding(&tensors[kt_port_position(workload, port)], inherited_error(workload),
+                 tolerances[port]);
+  }
+  return NULL;
+}
+
+static kt_status evaluate_with_fitted_scales(kt_arena *arena, const kt_workload *workload,
+                                             kt_tensor *tensors) {
+  for (int stage = workload->operand_count; stage < workload->count; stage++) {
+    KT_TRY(evaluate_stages(arena, tensors, stage, stage + 1));
+    if (tensors[stage].reducer && stage + 1 < workload->count)
+      kt_fit_scales(arena, workload, tensors, stage);
+  }
   return NULL;
 }
 
@@ -124,31 +165,33 @@ kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, doub
   const kt_workload *workload = &compact.workload;
   int count = workload->count, operands = workload->operand_count;
   kt_tensor *tensors = kt_duplicate(arena, workload->tensors, (size_t)count * sizeof *tensors);
-  kt_tensor *output = &tensors[count - 1];
-  int64_t elements = kt_shape_elements(&output->shape);
   kt_arena *scratch = kt_arena_child(arena);
   kt_fill_operands(arena, workload, false, tensors);
-  kt_status status = evaluate_stages(scratch, tensors, operands, operands + 1);
-  if (!status && operands + 1 < count) {
-    kt_fit_scales(scratch, workload, tensors);
-    status = evaluate_stages(scratch, tensors, operands + 1, count);
-  }
-  if (status || statistics_of(output).finite * 2 < elements) {
+  kt_status status = evaluate_with_fitted_scales(scratch, workload, tensors);
+  if (status || statistics_of(&tensors[count - 1]).finite * 2 <
+                    kt_shape_elements(&tensors[count - 1].shape)) {
     kt_status_free(status);
     kt_fill_operands(arena, workload, true, tensors);
     KT_TRY(evaluate_stages(scratch, tensors, operands, count));
   }
-  float *tolerance = KT_NEW(arena, float, elements);
-  KT_TRY(find_tolerance(scratch, tensors, count, tolerance));
-  output->data = kt_duplicate(arena, output->data, bytes_of(output));
-  for (int i = operands; i < count - 1; i++) tensors[i].data = NULL;
-  kt_arena_destroy(scratch);
-
+  float **tolerances = KT_NEW(arena, float *, workload->port_count);
   kt_test_vectors made = {.workload = whole,
                           .tensors = tensors,
                           .periods = compact.periods,
-                          .tolerance = tolerance,
-                          .bytes = (size_t)elements * sizeof *tolerance};
+                          .tolerances = (const float *const *)tolerances};
+  for (int port = operands; port < workload->port_count; port++) {
+    int64_t elements = kt_shape_elements(&tensors[kt_port_position(workload, port)].shape);
+    tolerances[port] = KT_NEW(arena, float, elements);
+    made.bytes += (size_t)elements * sizeof(float);
+  }
+  KT_TRY(find_tolerances(scratch, workload, tensors, tolerances));
+  for (int i = operands, port = operands; i < count; i++) {
+    bool is_output = i == kt_port_position(workload, port);
+    tensors[i].data =
+        is_output ? kt_duplicate(arena, tensors[i].data, bytes_of(&tensors[i])) : NULL;
+    port += is_output;
+  }
+  kt_arena_destroy(scratch);
   for (int i = 0; i < count; i++) made.bytes += tensors[i].data ? bytes_of(&tensors[i]) : 0;
   *vectors = kt_duplicate(arena, &made, sizeof made);
   return NULL;
@@ -163,7 +206,7 @@ static const void *in_layout(kt_arena *arena, kt_layout layout, const kt_shape *
 }
 
 static int position_of(const kt_test_vectors *vectors, int operand) {
-  return operand < vectors->workload->operand_count ? operand : vectors->workload->count - 1;
+  return kt_port_position(vectors->workload, operand);
 }
 
 const kt_tensor *kt_whole_operand(const kt_test_vectors *vectors, int operand) {
@@ -180,18 +223,19 @@ static kt_periodic_tensor periodic(const kt_test_vectors *vectors, int operand) 
 
 const kt_test_vectors *kt_test_vectors_in_layouts(kt_arena *arena, const kt_test_vectors *plain,
                                                   const kt_layout *layouts) {
-  int count = plain->workload->count, operands = plain->workload->operand_count;
+  int count = plain->workload->count, ports = plain->workload->port_count;
+  const float **tolerances = KT_NEW(arena, const float *, ports);
   kt_test_vectors *made = kt_duplicate(arena, plain, sizeof *plain);
   kt_tensor *tensors = kt_duplicate(arena, plain->tensors, (size_t)count * sizeof *tensors);
-  made->tensors = tensors;
-  made->layouts = kt_duplicate(arena, layouts, (size_t)(operands + 1) * sizeof *layouts);
-  for (int i = 0; i <= operands; i++) {
+  made->tensors = tensors, made->tolerances = tolerances;
+  made->layouts = kt_duplicate(arena, layouts, (size_t)ports * sizeof *layouts);
+  for (int i = 0; i < ports; i++) {
     kt_tensor *tensor = &tensors[position_of(made, i)];
     kt_periodic_tensor whole = periodic(made, i);
     kt_layout layout = kt_compact_layout(&whole);
     tensor->data = in_layout(arena, layout, &tensor->shape, tensor->dtype, tensor->data);
-    if (i == operands)
-      made->tolerance = in_layout(arena, layout, &tensor->shape, KT_FLOAT32, plain->tolerance);
+    if (plain->tolerances[i])
+      tolerances[i] = in_layout(arena, layout, &tensor->shape, KT_FLOAT32, plain->tolerances[i]);
   }
   return made;
 }
@@ -258,11 +302,11 @@ static void compare_segment(void *context, int64_t whole, int64_t compact, int64
   }
 }
 
-kt_status kt_test_vectors_check(kt_arena *arena, const kt_test_vectors *vectors, const void *output,
-                                const char **fault) {
-  const kt_tensor *expected = &vectors->tensors[vectors->workload->count - 1];
-  kt_periodic_tensor whole = periodic(vectors, vectors->workload->operand_count);
-  comparison job = {.expected = expected, .tolerance = vectors->tolerance, .output = output};
+kt_status kt_test_vectors_check(kt_arena *arena, const kt_test_vectors *vectors, int port,
+                                const void *output, const char **fault) {
+  const kt_tensor *expected = &vectors->tensors[position_of(vectors, port)];
+  kt_periodic_tensor whole = periodic(vectors, port);
+  comparison job = {.expected = expected, .tolerance = vectors->tolerances[port], .output = output};
   KT_TRY(kt_visit_segments(arena, &whole, compare_segment, &job));
   *fault = NULL;
   if (!job.wrong) return NULL;

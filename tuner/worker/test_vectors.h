@@ -12,11 +12,11 @@ typedef struct kt_test_vectors {
   const kt_workload *workload;
   const kt_tensor *tensors; /* the compact workload's, with the data of operands and output */
   const kt_periods *periods;
-  const kt_layout *layouts; /* of each operand and of the output; NULL: all are plain */
+  const kt_layout *layouts; /* of each port; NULL: all are plain */
 
-  /* For each element of the output, how far rounding alone can move it. It is infinite where the
-   * answer hangs on the last bits of a sum, or is not finite. */
-  const float *tolerance;
+  /* By its port, for each element of an output: how far rounding alone can move it. It is infinite
+   * where the answer hangs on the last bits of a sum, or is not finite. */
+  const float *const *tolerances;
   size_t bytes; /* that all this takes */
 } kt_test_vectors;
 
@@ -28,7 +28,7 @@ kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *workload, d
 const kt_test_vectors *kt_test_vectors_in_layouts(kt_arena *arena, const kt_test_vectors *plain,
                                                   const kt_layout *layouts);
 
-/* The workload's own tensor, and not its compact form. Number `operand_count` is the output. */
+/* The workload's own tensor at a port, and not its compact form. */
 const kt_tensor *kt_whole_operand(const kt_test_vectors *vectors, int operand);
 
 /* Writes out the whole of an operand. */
@@ -36,7 +36,7 @@ kt_status kt_test_vectors_write(kt_arena *arena, const kt_test_vectors *vectors,
                                 void *to);
 
 /* Sets `*fault` to NULL if `output` is right, and otherwise to how it is not. */
-kt_status kt_test_vectors_check(kt_arena *arena, const kt_test_vectors *vectors, const void *output,
-                                const char **fault);
+kt_status kt_test_vectors_check(kt_arena *arena, const kt_test_vectors *vectors, int port,
+                                const void *output, const char **fault);
 
 #endif

@@ -25,6 +25,8 @@ typedef struct kt_emitter {
   unsigned lanes;
   LLVMValueRef function;
   LLVMValueRef *buffers;
+  LLVMValueRef **callees; /* the functions of each one's kernels */
+  LLVMValueRef passed;    /* room for the arguments and the parameters of a call */
   const kt_matrix_shape *matrices;
   LLVMValueRef failed; /* the address of the kernel's result */
 

@@ -77,20 +77,25 @@ static value floor_of(kt_emitter *e, value a) {
                 nearest);
 }
 
-/* 2^n e^r. The sum that rounds n leaves the exponent of 2^(n-1) in its low bits, and the series is
- * doubled, so that n may be 128. Results under 2e-38 are 0, which spares the core its slow path. */
-static value exp_of(kt_emitter *e, value a) {
+/* 2^n e^r, for x from -87.4, which gives 0, to 89. The sum that rounds n leaves the exponent of
+ * 2^(n-1) in its low bits, and the series is doubled, so that n may be 128. */
+static value exp_within(kt_emitter *e, value x) {
   static const double doubled[] = {2,           1.999999414,  0.99998299,
                                    0.333352724, 0.0837958606, 0.0165806293};
-  const double least = -86.9, rounder = 0x1.8p23 + 126, ln2_high = 0x1.62ep-1;
-  value x = clamp(e, a, least, 89);
+  const double rounder = 0x1.8p23 + 126, ln2_high = 0x1.62ep-1;
   value shifted = multiply_add(e, x, like(x, M_LOG2E), like(x, rounder)),
         n = plus(e, shifted, -rounder);
   value r =
       multiply_add(e, n, like(x, ln2_high - M_LN2), multiply_add(e, n, like(x, -ln2_high), x));
   value bits = reinterpret(e, shifted, e->int32);
   value power = reinterpret(e, apply(e, LLVMShl, bits, bits_like(bits, 23)), e->real);
-  value result = apply(e, LLVMFMul, polynomial(e, r, doubled, KT_COUNT(doubled)), power);
+  return apply(e, LLVMFMul, polynomial(e, r, doubled, KT_COUNT(doubled)), power);
+}
+
+/* Results under 2e-38 are 0, which spares the core its slow path. */
+static value exp_of(kt_emitter *e, value a) {
+  const double least = -86.9;
+  value result = exp_within(e, clamp(e, a, least, 89));
   return choose(e, test(e, a, LLVMRealOLT, least), like(a, 0), result);
 }
 
@@ -228,6 +233,7 @@ LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValue
     case KT_FLOOR: return floor_of(e, a);
     case KT_ROUND: return round_with(e, a, 0x1p23);
     case KT_EXP: return exp_of(e, a);
+    case KT_EXP_NONPOSITIVE: return exp_within(e, kt_emit_extreme(e, KT_MAX, a, like(a, -87.4)));
     case KT_LOG: return log_in(e, a, e->real);
     case KT_TANH: return tanh_of(e, a);
     case KT_ERF: return erf_of(e, a);

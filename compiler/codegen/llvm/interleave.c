@@ -5,7 +5,7 @@
 #include "ir/rewrite.h"
 
 static bool is_function(const kt_expr *x) {
-  return x->op >= KT_EXP && x->op < KT_POW && (x->flags & KT_VARIES);
+  return kt_is_costly(x->op) && x->count == 1 && (x->flags & KT_VARIES);
 }
 
 /* False unless `s` stores vector functions of nothing that an earlier store could change. */

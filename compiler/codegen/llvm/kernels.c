@@ -4,6 +4,8 @@
 
 #include "compiler/codegen/llvm/emitter.h"
 
+enum { MOST_PASSED = 96 }; /* a workload's ports, a few temporaries, and the parameters */
+
 static void emit_block(kt_emitter *e, const kt_block *block);
 
 static LLVMBasicBlockRef new_block(const kt_emitter *e, const char *name) {
@@ -76,6 +78,33 @@ static LLVMValueRef emit_fold(kt_emitter *e, const kt_statement *fold) {
   return LLVMBuildExtractElement(e->builder, all, LLVMConstNull(e->int32), "");
 }
 
+static void pass(kt_emitter *e, int position, LLVMValueRef value) {
+  LLVMValueRef offset = kt_integer_constant(e->int64, position);
+  LLVMBuildStore(e->builder, value, LLVMBuildGEP2(e->builder, e->int64, e->passed, &offset, 1, ""));
+}
+
+/* The parameters follow the arguments, in the same array. */
+static void emit_call(kt_emitter *e, const kt_statement *s) {
+  const kt_call_site *site = s->call;
+  int count = kt_routine_argument_count(site->callee), callee = 0;
+  while (e->routine->callees.items[callee] != site->callee) callee++;
+  for (int i = 0; i < count; i++)
+    pass(e, i, kt_emit_address(e, site->arguments[i].buffer, site->arguments[i].index));
+  for (int i = 0; i < site->callee->parameters.count; i++)
+    pass(e, count + i, kt_emit(e, site->parameters[i]));
+  LLVMValueRef function = e->callees[callee][site->kernel],
+               arguments[4] = {e->passed, kt_emit(e, s->index)};
+  arguments[2] = kt_emit(e, s->value);
+  arguments[3] = kt_emit_address(e, site->arguments[count].buffer, site->arguments[count].index);
+  LLVMValueRef result = LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function,
+                                       arguments, KT_COUNT(arguments), "");
+  LLVMValueRef before = LLVMBuildLoad2(e->builder, e->bit, e->failed, "");
+  LLVMBuildStore(
+      e->builder,
+      LLVMBuildOr(e->builder, before, LLVMBuildTrunc(e->builder, result, e->bit, ""), ""),
+      e->failed);
+}
+
 static void emit_statement(kt_emitter *e, const kt_statement *s) {
   switch (s->kind) {
     case KT_FOR: {
@@ -94,6 +123,7 @@ static void emit_statement(kt_emitter *e, const kt_statement *s) {
       break;
     case KT_STORE: kt_emit_store(e, s); break;
     case KT_PREFETCH: kt_emit_prefetch(e, s); break;
+    case KT_CALL: emit_call(e, s); break;
     case KT_CLEAR_MATRIX:
     case KT_LOAD_MATRIX:
     case KT_STORE_MATRIX:
@@ -127,11 +157,10 @@ static void set_attribute(const kt_emitter *e, const char *name, const char *set
   LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, attribute);
 }
 
-static void begin_function(kt_emitter *e, int entry) {
+static void begin_function(kt_emitter *e, const char *name) {
   LLVMTypeRef parameters[] = {e->pointer, e->int64, e->int64, e->pointer};
-  e->function =
-      LLVMAddFunction(e->module, kt_format(e->arena, "k%d", entry),
-                      LLVMFunctionType(e->int32, parameters, KT_COUNT(parameters), false));
+  e->function = LLVMAddFunction(
+      e->module, name, LLVMFunctionType(e->int32, parameters, KT_COUNT(parameters), false));
   LLVMSetVisibility(e->function, LLVMHiddenVisibility);
   /* Code then lies in the cache's lines in a model as it did when it was measured. */
   LLVMSetAlignment(e->function, 64);
@@ -155,6 +184,16 @@ static void find_buffers(kt_emitter *e) {
   }
 }
 
+static void load_parameters(kt_emitter *e) {
+  for (int i = 0; i < e->routine->parameters.count; i++) {
+    LLVMValueRef offset = kt_integer_constant(e->int64, kt_routine_argument_count(e->routine) + i);
+    LLVMValueRef address =
+        LLVMBuildGEP2(e->builder, e->int64, LLVMGetParam(e->function, 0), &offset, 1, "");
+    kt_remember(e, e->routine->parameters.items[i],
+                LLVMBuildLoad2(e->builder, e->int64, address, ""));
+  }
+}
+
 /* Scales and zero points. LLVM would load them again after every store. */
 static void load_scalars(kt_emitter *e) {
   kt_builder reader = {.pool = e->routine->pool, .routine = (kt_routine *)e->routine};
@@ -166,9 +205,9 @@ static void load_scalars(kt_emitter *e) {
   }
 }
 
-static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, int entry) {
+static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, const char *name) {
   e->lanes = (unsigned)kernel->lanes;
-  begin_function(e, entry);
+  begin_function(e, name);
   for (int i = 0; i < kernel->locals.count; i++) {
     const kt_expr *local = kernel->locals.items[i];
     while (e->slots.count <= local->id) KT_PUSH(e->arena, e->slots, NULL);
@@ -176,7 +215,10 @@ static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, int entry) {
   }
   e->failed = LLVMBuildAlloca(e->builder, e->bit, "failed");
   LLVMBuildStore(e->builder, LLVMConstNull(e->bit), e->failed);
+  if (e->routine->callees.count)
+    e->passed = LLVMBuildAlloca(e->builder, LLVMArrayType2(e->int64, MOST_PASSED), "passed");
   find_buffers(e);
+  load_parameters(e);
   e->counter = kt_int(e->routine->pool, 0);
   load_scalars(e);
   kt_configure_matrices(e, kernel->matrices);
@@ -188,6 +230,17 @@ static void emit_kernel(kt_emitter *e, const kt_kernel *kernel, int entry) {
       LLVMBuildZExt(e->builder, LLVMBuildLoad2(e->builder, e->bit, e->failed, ""), e->int32, ""));
 }
 
+/* `e` has translated nothing yet, so a copy of it can take another routine. */
+static LLVMValueRef *emit_callee(kt_emitter e, const kt_routine *callee) {
+  LLVMValueRef *functions = KT_NEW(e.arena, LLVMValueRef, callee->kernels.count);
+  e.routine = callee, e.buffers = KT_NEW(e.arena, LLVMValueRef, callee->buffers.count);
+  for (int i = 0; i < callee->kernels.count; i++) {
+    emit_kernel(&e, callee->kernels.items[i], "member");
+    LLVMSetLinkage(functions[i] = e.function, LLVMInternalLinkage);
+  }
+  return functions;
+}
+
 void kt_emit_kernels(kt_emitter *e, int first_entry) {
   e->bit = LLVMInt1TypeInContext(e->context);
   e->byte = LLVMInt8TypeInContext(e->context);
@@ -196,7 +249,10 @@ void kt_emit_kernels(kt_emitter *e, int first_entry) {
   e->real = LLVMFloatTypeInContext(e->context);
   e->pointer = LLVMPointerTypeInContext(e->context, 0);
   e->buffers = KT_NEW(e->arena, LLVMValueRef, e->routine->buffers.count);
+  e->callees = KT_NEW(e->arena, LLVMValueRef *, e->routine->callees.count);
+  for (int i = 0; i < e->routine->callees.count; i++)
+    e->callees[i] = emit_callee(*e, e->routine->callees.items[i]);
   for (int i = 0; i < e->routine->kernels.count; i++) {
-    emit_kernel(e, e->routine->kernels.items[i], first_entry + i);
+    emit_kernel(e, e->routine->kernels.items[i], kt_format(e->arena, "k%d", first_entry + i));
   }
 }

@@ -93,7 +93,7 @@ static double weight_wait(const kt_amx_plan *plan, const footprint *f, double ta
   int64_t cache = m->nest->problem.target->device.caches[1];
   double weights = f->column_tiles * f->panel, strip = (double)plan->strip * f->panel;
   double visits = fmax(1, tasks / (double)m->batches.points),
-         first = weights * tasks / visits / KT_MEMORY_RATE;
+         first = weights * tasks / visits / kt_weight_rate(&m->nest->problem);
   double again = (visits - 1) * kt_miss_rate(weights + f->block_input, cache) +
                  visits * (f->row_tiles - 1) * kt_miss_rate(strip, cache);
   double hiding = busy / visits / (plan->prefetches && f->strips > 1 ? 1 : f->row_tiles);

@@ -81,7 +81,7 @@ double kt_estimate_widened(const kt_widened_plan *plan) {
   cycles *= tasks;
 
   double packed = KT_QUAD_BYTES * quads * s->taps * vectors * plan->lanes;
-  cycles = kt_overlapped(cycles, packed / KT_MEMORY_RATE +
+  cycles = kt_overlapped(cycles, packed / kt_weight_rate(problem) +
                                      (tasks - 1) * packed *
                                          kt_miss_rate(packed + inputs, caches[1]) / KT_SHARED_RATE);
   return (cycles + (problem->threads > 1 ? KT_BARRIER_CYCLES : 0)) / KT_CYCLES_PER_SECOND;

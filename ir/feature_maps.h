@@ -1,6 +1,6 @@
 /* Telling feature maps, whose channels are best kept together, from tensors that stay plain. */
-#ifndef KT_COMPILER_PARTITION_FEATURE_MAPS_H
-#define KT_COMPILER_PARTITION_FEATURE_MAPS_H
+#ifndef KT_IR_FEATURE_MAPS_H
+#define KT_IR_FEATURE_MAPS_H
 
 #include "ir/tensor.h"
 

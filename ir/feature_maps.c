@@ -1,7 +1,6 @@
 /* The graph holds no operators, so a convolution is known by its indices. */
-#include "compiler/partition/feature_maps.h"
+#include "ir/feature_maps.h"
 
-#include "compiler/graph/passes.h"
 #include "ir/workload.h"
 
 /* An image of this many channels is read as well from any layout. */

@@ -1,0 +1,94 @@
+/* Choosing among a program's fusions, and applying them. */
+#include <stdlib.h>
+
+#include "compiler/partition/fusions.h"
+
+typedef struct ranked_fusion {
+  double gain;
+  int index;
+} ranked_fusion;
+
+static int compare_gains(const void *first, const void *second) {
+  const ranked_fusion *a = first, *b = second;
+  return a->gain != b->gain ? (a->gain < b->gain) - (a->gain > b->gain) : a->index - b->index;
+}
+
+/* Marks its calls with it, unless one of them is marked. */
+static bool claim(const kt_fusion *fusion, const kt_fusion **fusion_of) {
+  for (int i = 0; i < fusion->block->member_count; i++) {
+    if (fusion_of[fusion->calls[i]]) return false;
+  }
+  for (int i = 0; i < fusion->block->member_count; i++) fusion_of[fusion->calls[i]] = fusion;
+  return true;
+}
+
+const bool *kt_choose_fusions(kt_arena *arena, const kt_program *program, const double *gains) {
+  KT_LIST(ranked_fusion) ranked = {0};
+  for (int i = 0; i < program->fusions.count; i++) {
+    if (gains[i] > 0) KT_PUSH(arena, ranked, (ranked_fusion){.gain = gains[i], .index = i});
+  }
+  if (!ranked.count) return NULL;
+  qsort(ranked.items, (size_t)ranked.count, sizeof *ranked.items, compare_gains);
+  bool *is_fused = KT_NEW(arena, bool, program->fusions.count);
+  const kt_fusion **fusion_of = KT_NEW(arena, const kt_fusion *, program->calls.count);
+  for (int i = 0; i < ranked.count; i++) {
+    is_fused[ranked.items[i].index] =
+        claim(&program->fusions.items[ranked.items[i].index], fusion_of);
+  }
+  return is_fused;
+}
+
+/* A chain runs where its last call did, and siblings where their first did. */
+static int place_of(const kt_fusion *fusion) {
+  const kt_workload *block = fusion->block;
+  return fusion->calls[block->port_count > block->operand_count + 1 ? 0 : block->member_count - 1];
+}
+
+static const kt_workload *workload_at(const kt_program *program, const kt_fusion *fusion,
+                                      int call) {
+  return fusion ? fusion->block
+                : program->workloads.items[program->calls.items[call].workload].workload;
+}
+
+/* A block may compute for itself a mask that had a call of its own. */
+static bool *find_needed_calls(kt_arena *arena, const kt_program *program,
+                               const kt_fusion *const *fusion_of) {
+  const kt_graph *graph = program->graph;
+  bool *is_needed = KT_NEW(arena, bool, program->calls.count),
+       *is_read = KT_NEW(arena, bool, graph->tensors.count);
+  for (int i = 0; i < graph->outputs.count; i++)
+    is_read[program->owners[graph->outputs.items[i].tensor]] = true;
+  for (int call = program->calls.count - 1; call >= 0; call--) {
+    const kt_fusion *fusion = fusion_of[call];
+    if (fusion && place_of(fusion) != call) continue;
+    const kt_workload *workload = workload_at(program, fusion, call);
+    const int *tensors = fusion ? fusion->tensors : program->calls.items[call].tensors;
+    is_needed[call] = fusion || is_read[program->owners[tensors[workload->operand_count]]];
+    for (int i = 0; is_needed[call] && i < workload->operand_count; i++)
+      is_read[program->owners[tensors[i]]] = true;
+  }
+  return is_needed;
+}
+
+const kt_program *kt_fuse(const kt_program *program, const bool *is_fused) {
+  kt_arena *arena = program->graph->arena;
+  const kt_fusion **fusion_of = KT_NEW(arena, const kt_fusion *, program->calls.count);
+  for (int i = 0; i < program->fusions.count; i++) {
+    if (is_fused[i] && !claim(&program->fusions.items[i], fusion_of)) return NULL;
+  }
+  const bool *is_needed = find_needed_calls(arena, program, fusion_of);
+  kt_program_builder builder = kt_begin_program(program->graph);
+  builder.program->owners = program->owners,
+  builder.program->is_feature_map = program->is_feature_map;
+  for (int call = 0; call < program->calls.count; call++) {
+    const kt_fusion *fusion = fusion_of[call];
+    if (!is_needed[call]) continue;
+    kt_node_set nodes = program->calls.items[call].nodes;
+    for (int i = 0; fusion && i < fusion->block->member_count; i++) {
+      nodes = kt_unite_nodes(arena, nodes, program->calls.items[fusion->calls[i]].nodes);
+    }
+    kt_add_call(&builder, workload_at(program, fusion, call),
+                fusion ? fusion->tensors : program->calls.items[call].tensors, nodes);
+  }
+  return builder.program;
+}

@@ -1,0 +1,110 @@
+/* Each block that may gain is tuned beside its calls apart, and kept if it was measured to be
+ * faster. */
+#include "compiler/partition/fusions.h"
+
+#include <string.h>
+
+#include "tuner/context.h"
+
+/* Of the time apart: an estimate up to the first is tried. A whole model must gain the second. */
+static const double doubtful = 1.1, worthwhile = 0.995;
+
+/* Of each instance: its default's estimate, or its best time. */
+static const double *seconds_of(kt_arena *arena, const kt_layout_candidate *layout,
+                                bool is_estimated) {
+  double *seconds = KT_NEW(arena, double, layout->assignment->instances.count);
+  for (int i = 0; i < layout->assignment->instances.count; i++) {
+    const kt_task *task = layout->tasks[i];
+    kt_schedule fixed =
+        task ? (kt_schedule){0} : kt_default_schedule(layout->assignment->instances.items[i].space);
+    seconds[i] = !task          ? kt_estimate(&fixed)
+                 : is_estimated ? task->history.default_estimate
+                                : task->seconds;
+  }
+  return seconds;
+}
+
+static bool is_candidate(const kt_tune_model *model, const kt_layout *layouts,
+                         const bool *is_fused) {
+  const kt_program *program = model->program;
+  for (int i = 0; i < model->layout_candidates.count; i++) {
+    const kt_layout_assignment *other = model->layout_candidates.items[i].assignment;
+    if (other->is_fused &&
+        memcmp(other->is_fused, is_fused, (size_t)program->fusions.count * sizeof *is_fused) == 0 &&
+        memcmp(other->layouts, layouts, (size_t)program->graph->tensors.count * sizeof *layouts) ==
+            0)
+      return true;
+  }
+  return false;
+}
+
+static kt_status add_fused(kt_tune_context *tuner, kt_tune_model *model, const kt_layout *layouts,
+                           const bool *is_fused) {
+  if (!is_fused || is_candidate(model, layouts, is_fused)) return NULL;
+  const kt_layout_assignment *assignment;
+  KT_TRY(kt_assign_fused(model->assigner, layouts, is_fused, &assignment));
+  return kt_add_layout_candidate(tuner, model, assignment);
+}
+
+static bool can_fuse(const kt_tune_context *tuner) {
+  for (int i = 0; i < tuner->runners.count; i++) {
+    if (!tuner->runners.items[i]->knows_blocks) return false;
+  }
+  return true;
+}
+
+kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model) {
+  const kt_program *program = model->program;
+  const kt_layout_candidate unfused = model->layout_candidates.items[0];
+  const kt_fused_instance *instances;
+  if (!can_fuse(tuner)) return NULL;
+  KT_TRY(kt_fused_instances(model->assigner, unfused.assignment, &instances));
+  const double *seconds = seconds_of(tuner->arena, &unfused, true),
+               shares[] = {KT_WORTHWHILE_FUSION, doubtful};
+  double *gains = KT_NEW(tuner->arena, double, program->fusions.count);
+  for (int round = 0; round < KT_COUNT(shares); round++) {
+    for (int i = 0; i < program->fusions.count; i++) {
+      double apart = kt_unfused_seconds(unfused.assignment, &program->fusions.items[i], seconds);
+      gains[i] = instances[i].instance.space ? shares[round] * apart - instances[i].seconds : 0;
+    }
+    int before = model->layout_candidates.count;
+    KT_TRY(add_fused(tuner, model, unfused.assignment->layouts,
+                     kt_choose_fusions(tuner->arena, program, gains)));
+    if (round > 0 || model->layout_candidates.count == before) continue;
+    kt_layout_candidate *all = model->layout_candidates.items, fused = all[before];
+    memmove(all + 1, all, (size_t)before * sizeof *all);
+    all[0] = fused;
+  }
+  return NULL;
+}
+
+static kt_status consider(kt_tune_context *tuner, kt_tune_model *model,
+                          kt_layout_candidate unfused) {
+  const kt_program *program = model->program;
+  const double *seconds = seconds_of(tuner->arena, &unfused, false);
+  double *gains = KT_NEW(tuner->arena, double, program->fusions.count),
+         total = kt_layout_seconds(&unfused, false);
+  for (int i = 0; i < program->fusions.count; i++) {
+    const kt_fusion *fusion = &program->fusions.items[i];
+    kt_io_layouts io = kt_fusion_layouts(unfused.assignment, fusion);
+    const kt_task *task = kt_find_task(tuner, fusion->block->text, &io);
+    if (task && task->is_measured)
+      gains[i] = kt_unfused_seconds(unfused.assignment, fusion, seconds) - task->seconds;
+  }
+  const bool *is_fused = kt_choose_fusions(tuner->arena, program, gains);
+  for (int i = 0; is_fused && i < program->fusions.count; i++) total -= is_fused[i] * gains[i];
+  if (total > worthwhile * kt_layout_seconds(kt_best_layout_candidate(model), false)) return NULL;
+  return add_fused(tuner, model, unfused.assignment->layouts, is_fused);
+}
+
+kt_status kt_consider_fusions(kt_tune_context *tuner) {
+  for (int m = 0; m < tuner->models.count; m++) {
+    kt_tune_model *model = &tuner->models.items[m];
+    for (int i = 0, count = model->layout_candidates.count; i < count; i++) {
+      const kt_layout_candidate *layout = &model->layout_candidates.items[i];
+      if (!layout->assignment->is_fused && kt_layout_is_measured(layout))
+        KT_TRY(consider(tuner, model, *layout));
+    }
+  }
+  return NULL;
+}
