@@ -65,6 +65,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_ALTERNATE_BYTES] = {.name = "alternate_bytes", .arity = 2, .accepts = INTEGERS},
     [KT_MASK] = {.name = "mask", .arity = 2, .accepts = INTEGERS},
     [KT_EXP_NONPOSITIVE] = {"exp_nonpositive", 0, 1, REALS},
+    [KT_LOGISTIC] = {"logistic", 0, 1, REALS},
     [KT_FMA_I16] = {.name = "fma_i16", .arity = 3, .accepts = INTEGERS},
 };
 
@@ -73,7 +74,8 @@ const kt_op_facts *kt_op_facts_of(kt_op op) {
 }
 
 bool kt_is_costly(kt_op op) {
-  return (op >= KT_EXP && op <= KT_POW) || op == KT_FMOD || op == KT_EXP_NONPOSITIVE;
+  return (op >= KT_EXP && op <= KT_POW) || op == KT_FMOD || op == KT_EXP_NONPOSITIVE ||
+         op == KT_LOGISTIC;
 }
 
 kt_dtype kt_value_type(kt_dtype dtype) {

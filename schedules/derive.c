@@ -1,4 +1,5 @@
 /* Deriving a nest: split axes, apply the layouts, split again, merge, and sort. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "ir/lanes.h"
@@ -204,6 +205,29 @@ static kt_dtype accumulator_of(const kt_tensor *anchor) {
   return compares && is_wide ? KT_INT64 : kt_traits_of(anchor->dtype)->accumulator;
 }
 
+static bool is_real(const kt_expr *e, float value) {
+  return e->op == KT_CONSTANT && e->type == KT_FLOAT32 && e->real == value;
+}
+
+/* Activations in the forms that cost a CPU least. */
+static const kt_expr *simplify_activation(kt_pool *pool, const kt_expr *e, void *context) {
+  (void)context;
+  const kt_expr *const *x = e->operands;
+  if (e->op == KT_ERF && x[0]->op == KT_DIV && x[0]->operands[1]->op == KT_CONSTANT &&
+      isnormal(1 / x[0]->operands[1]->real)) {
+    return kt_unary(pool, KT_ERF,
+                    kt_mul(pool, x[0]->operands[0], kt_float(pool, 1 / x[0]->operands[1]->real)));
+  }
+  for (int side = 0; e->op == KT_DIV && x[1]->op == KT_ADD && side < 2; side++) {
+    const kt_expr *decay = x[1]->operands[side];
+    if (decay->op != KT_EXP || decay->operands[0]->op != KT_NEG ||
+        !is_real(x[1]->operands[!side], 1))
+      continue;
+    if (is_real(x[0], 1)) return kt_unary(pool, KT_LOGISTIC, decay->operands[0]->operands[0]);
+  }
+  return e;
+}
+
 const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   kt_nest *nest = KT_NEW(arena, kt_nest, 1);
   *nest = (kt_nest){.problem = *problem, .output = problem->workload->operand_count};
@@ -218,6 +242,10 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   while (split_one(&d, TERM, RESULT, false) || split_one(&d, RESULT, PART_COUNT, true)) continue;
   while (merge_one(&d)) continue;
 
+  for (int i = 0; i < PART_COUNT && problem->target->device.backend == KT_CPU; i++) {
+    d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_ERF, simplify_activation, NULL);
+    d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_DIV, simplify_activation, NULL);
+  }
   sort_axes(&d, nest);
   d.pool = kt_pool_create(arena);
   substitute(&d, &(kt_point){0});

@@ -45,6 +45,10 @@ typedef struct kt_problem {
 kt_shape kt_sliced_shape(const kt_problem *problem, int port);
 double kt_sliced_bytes(const kt_problem *problem, int port);
 
+/* False for a band that may overlap another thread's. It may then store nothing in its output but
+ * results, and read none back. */
+bool kt_owns_output(const kt_problem *problem);
+
 /* The variable that a port's slice starts from, which is named after its parameter. */
 const kt_expr *kt_slice_parameter(kt_pool *pool, const kt_problem *problem, int port);
 

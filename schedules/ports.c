@@ -13,6 +13,11 @@ static bool is_apart(const kt_problem *problem, int port) {
   return slice_of(problem, port) && problem->slices[port].is_apart;
 }
 
+bool kt_owns_output(const kt_problem *problem) {
+  const kt_slice *slice = slice_of(problem, problem->workload->operand_count);
+  return !slice || slice->is_apart || slice->step == slice->extent;
+}
+
 kt_shape kt_sliced_shape(const kt_problem *problem, int port) {
   kt_shape shape = tensor_of(problem, port)->shape;
   const kt_slice *slice = slice_of(problem, port);

@@ -22,6 +22,31 @@ static bool claim(const kt_fusion *fusion, const kt_fusion **fusion_of) {
   return true;
 }
 
+/* The best set of fusions whose spans of calls do not overlap, by dynamic programming. */
+static void choose_disjoint_spans(kt_arena *arena, const kt_program *program, const double *gains,
+                                  bool *is_fused) {
+  int count = program->calls.count;
+  double *best = KT_NEW(arena, double, count + 1); /* for the calls before this one */
+  int *last = KT_NEW(arena, int, count + 1);       /* the fusion that then ends there, from 1 */
+  KT_LIST(int) *ending = kt_allocate(arena, (size_t)count + 1, sizeof *ending);
+  for (int i = 0; i < program->fusions.count; i++) {
+    const kt_fusion *fusion = &program->fusions.items[i];
+    if (gains[i] > 0) KT_PUSH(arena, ending[fusion->calls[fusion->block->member_count - 1] + 1], i);
+  }
+  for (int end = 1; end <= count; end++) {
+    best[end] = best[end - 1];
+    for (int j = 0; j < ending[end].count; j++) {
+      int i = ending[end].items[j];
+      double total = best[program->fusions.items[i].calls[0]] + gains[i];
+      if (total > best[end]) best[end] = total, last[end] = i + 1;
+    }
+  }
+  for (int end = count; end > 0;
+       end = last[end] ? program->fusions.items[last[end] - 1].calls[0] : end - 1) {
+    if (last[end]) is_fused[last[end] - 1] = true;
+  }
+}
+
 const bool *kt_choose_fusions(kt_arena *arena, const kt_program *program, const double *gains) {
   KT_LIST(ranked_fusion) ranked = {0};
   for (int i = 0; i < program->fusions.count; i++) {
@@ -31,8 +56,13 @@ const bool *kt_choose_fusions(kt_arena *arena, const kt_program *program, const 
   qsort(ranked.items, (size_t)ranked.count, sizeof *ranked.items, compare_gains);
   bool *is_fused = KT_NEW(arena, bool, program->fusions.count);
   const kt_fusion **fusion_of = KT_NEW(arena, const kt_fusion *, program->calls.count);
+  choose_disjoint_spans(arena, program, gains, is_fused);
+  for (int i = 0; i < program->fusions.count; i++) {
+    if (is_fused[i]) claim(&program->fusions.items[i], fusion_of);
+  }
+  /* Those of other branches may lie within the spans. */
   for (int i = 0; i < ranked.count; i++) {
-    is_fused[ranked.items[i].index] =
+    is_fused[ranked.items[i].index] |=
         claim(&program->fusions.items[ranked.items[i].index], fusion_of);
   }
   return is_fused;

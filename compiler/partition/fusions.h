@@ -9,8 +9,8 @@
  * products of one input. */
 void kt_find_fusions(kt_program *program);
 
-/* The fusions that are worth most by their `gains`, the greatest first, as far as they share no
- * call. One flag for each; NULL if none gains. */
+/* The fusions that share no call and are together worth most by their `gains`. One flag for each;
+ * NULL if none gains. */
 const bool *kt_choose_fusions(kt_arena *arena, const kt_program *program, const double *gains);
 
 /* A program with the same graph and no fusions of its own. NULL if two that are chosen share a

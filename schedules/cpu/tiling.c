@@ -110,7 +110,7 @@ static void legalize_reduction(kt_tiling *t) {
     t->extents[axis] = nest->extents[axis] / kt_group_along(t, axis);
   }
   t->chunks = 1;
-  if (mapping->chunked >= 0 && knobs[KT_KNOB_DEPTH]) {
+  if (mapping->chunked >= 0 && knobs[KT_KNOB_DEPTH] && kt_owns_output(&nest->problem)) {
     int64_t *extent = &t->extents[mapping->chunked], whole = *extent;
     int64_t unit = mapping->chunk_unit * kt_group_along(t, mapping->chunked);
     *extent = kt_divisor_up_to(whole, knobs[KT_KNOB_DEPTH] / unit);

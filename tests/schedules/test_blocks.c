@@ -252,6 +252,33 @@ static void integer_chains_are_exact(void **state) {
   check(*state, write_integer_chain, "bands", 1);
 }
 
+static bool reads_buffer(kt_arena *arena, const kt_block *block, int buffer) {
+  for (const kt_statement *s = block->first; s; s = s->next) {
+    kt_expr_list reads = s->value ? kt_reads_of(arena, s->value) : (kt_expr_list){0};
+    for (int i = 0; i < reads.count; i++) {
+      if (reads.items[i]->number == buffer) return true;
+    }
+    if (reads_buffer(arena, &s->body, buffer) || reads_buffer(arena, &s->otherwise, buffer))
+      return true;
+  }
+  return false;
+}
+
+/* The last band overlaps the one before, so neither may keep partial sums in the output. */
+static void overlapping_bands_read_no_output(void **state) {
+  kt_rig *rig = kt_rig_open(*state);
+  rig->threads = 2;
+  const kt_space *space = kt_rig_space(
+      rig,
+      "X:f32[197,16]; U:const f32[16,4096]; V:const f32[4096,64]; H:f32[i:197,j:4096]=sum[r:16] "
+      "X[i,r]*U[r,j]; Y:f32[i:197,j:64]=sum[r:4096] H[i,r]*V[r,j]",
+      KT_PLAIN);
+  kt_schedule schedule = kt_default_schedule(space);
+  const kt_routine *routine;
+  assert_ok(kt_lower(rig->arena, space, &schedule, &routine));
+  assert_false(reads_buffer(rig->arena, &routine->callees.items[1]->kernels.items[0]->body, 2));
+}
+
 static void normalisations_are_right(void **state) {
   check(*state, write_normalisation, "bands", 1);
 }
@@ -267,8 +294,11 @@ static void attention_is_right(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(chains_are_right),         cmocka_unit_test(integer_chains_are_exact),
-      cmocka_unit_test(normalisations_are_right), cmocka_unit_test(siblings_are_right),
+      cmocka_unit_test(chains_are_right),
+      cmocka_unit_test(integer_chains_are_exact),
+      cmocka_unit_test(overlapping_bands_read_no_output),
+      cmocka_unit_test(normalisations_are_right),
+      cmocka_unit_test(siblings_are_right),
       cmocka_unit_test(attention_is_right),
   };
   return kt_run_tests(tests, KT_COUNT(tests));

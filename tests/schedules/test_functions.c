@@ -6,14 +6,31 @@
 
 enum { COUNT = 4099 };
 
+static double logistic(double x) {
+  return 1 / (1 + exp(-x));
+}
+
+static double scaled_erf(double x) {
+  return erf(x / 1.5);
+}
+
 static const struct function {
   const char *call;
   double (*exact)(double);
   double floor; /* below this size, an error counts against the floor and not against the value */
+  int more_ulps;
 } functions[] = {
-    {"exp(A[i])", exp, 1e-31}, {"log(A[i])", log, 0},    {"tanh(A[i])", tanh, 1e-31},
-    {"erf(A[i])", erf, 1e-31}, {"sqrt(A[i])", sqrt, 0},  {"floor(A[i])", floor, 0},
-    {"round(A[i])", rint, 0},  {"sin(A[i])", sin, 0.25}, {"cos(A[i])", cos, 0.25},
+    {"exp(A[i])", exp, 1e-31},
+    {"log(A[i])", log, 0},
+    {"tanh(A[i])", tanh, 1e-31},
+    {"erf(A[i])", erf, 1e-31},
+    {"sqrt(A[i])", sqrt, 0},
+    {"floor(A[i])", floor, 0},
+    {"round(A[i])", rint, 0},
+    {"sin(A[i])", sin, 0.25},
+    {"cos(A[i])", cos, 0.25},
+    {"1.0/(exp(-A[i])+1.0)", logistic, 1e-7, 8},
+    {"erf(A[i]/1.5)", scaled_erf, 1e-31},
 };
 
 static const float *arguments(kt_arena *arena) {
@@ -41,7 +58,8 @@ static void stay_within_a_few_ulps(void **state) {
     for (int i = 0; i < COUNT; i++) {
       float expected = (float)f->exact(given[i]);
       if (actual[i] == expected || (isnan(actual[i]) && isnan(expected))) continue;
-      if (fabsf(actual[i] - expected) <= 6 * FLT_EPSILON * fmax(fabsf(expected), f->floor))
+      if (fabsf(actual[i] - expected) <=
+          (6.0 + f->more_ulps) * FLT_EPSILON * fmax(fabsf(expected), f->floor))
         continue;
       fail_msg("%s of %.9g is %.9g, not %.9g", f->call, given[i], actual[i], expected);
     }

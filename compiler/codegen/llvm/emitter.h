@@ -35,11 +35,15 @@ typedef struct kt_emitter {
   KT_LIST(LLVMValueRef) values, slots;
   KT_LIST(int) computed, changing;
   const kt_expr *counter; /* of the innermost loop */
+  unsigned interleaved; /* the vectors in each value of the function that is being emitted, or 0 */
 } kt_emitter;
 
 /* Computes ahead what the stores from `first` on gain by computing together, and returns how many
  * statements that served; at least 1. */
 int kt_interleave_stores(kt_emitter *e, const kt_statement *first);
+
+/* `a` as it is. Within such a function, no part of it runs ahead of the others from here. */
+LLVMValueRef kt_keep_in_step(kt_emitter *e, LLVMValueRef a);
 
 /* Adds the routine's kernels to the module, as functions k<first_entry> and onward. */
 void kt_emit_kernels(kt_emitter *e, int first_entry);

@@ -27,8 +27,13 @@ static value times(kt_emitter *e, value a, double b) {
   return apply(e, LLVMFMul, a, like(a, b));
 }
 
-static value multiply_add(kt_emitter *e, value a, value b, value c) {
+static value fused(kt_emitter *e, value a, value b, value c) {
   return kt_call_intrinsic(e, "llvm.fmuladd", (value[]){a, b, c}, 3);
+}
+
+/* A link in a chain of dependent ones. */
+static value multiply_add(kt_emitter *e, value a, value b, value c) {
+  return kt_keep_in_step(e, fused(e, a, b, c));
 }
 
 static value test(kt_emitter *e, value a, LLVMRealPredicate predicate, double b) {
@@ -92,11 +97,38 @@ static value exp_within(kt_emitter *e, value x) {
   return apply(e, LLVMFMul, polynomial(e, r, doubled, KT_COUNT(doubled)), power);
 }
 
+/* The same for x up to 0, in base 2. Rounding log2(e) costs a share of 1e-8 x of the result. */
+static value exp_of_nonpositive(kt_emitter *e, value a) {
+  static const double series[] = {
+      1, 0.693146977, 0.240222421, 0.0555073374, 0.00967151287, 0.00132647271};
+  const double rounder = 0x1.8p23 + 127;
+  value x = kt_emit_extreme(e, KT_MAX, a, like(a, -88)), slope = like(x, M_LOG2E);
+  value shifted = multiply_add(e, x, slope, like(x, rounder));
+  value r = multiply_add(e, x, slope, apply(e, LLVMFSub, like(x, rounder), shifted));
+  value bits = reinterpret(e, shifted, e->int32);
+  value power = reinterpret(e, apply(e, LLVMShl, bits, bits_like(bits, 23)), e->real);
+  return apply(e, LLVMFMul, polynomial(e, r, series, KT_COUNT(series)), power);
+}
+
 /* Results under 2e-38 are 0, which spares the core its slow path. */
 static value exp_of(kt_emitter *e, value a) {
   const double least = -86.9;
   value result = exp_within(e, clamp(e, a, least, 89));
   return choose(e, test(e, a, LLVMRealOLT, least), like(a, 0), result);
+}
+
+/* With exp(-a) = 2^n 2^r and 2^r = (r^2 + c + b r) / (r^2 + c - b r), which shares the division.
+ * What rounding log2(e) costs shows only in results far below 1e-7, and those under 1e-37 are 0. */
+static value logistic_of(kt_emitter *e, value a) {
+  const double rounder = 0x1.8p23 + 127, b = 8.67784114, c = 25.0391134;
+  value x = clamp(e, a, -88.7, 80), slope = like(x, -M_LOG2E);
+  value shifted = multiply_add(e, x, slope, like(x, rounder));
+  value r = multiply_add(e, x, slope, apply(e, LLVMFSub, like(x, rounder), shifted));
+  value bits = reinterpret(e, shifted, e->int32);
+  value power = reinterpret(e, apply(e, LLVMShl, bits, bits_like(bits, 23)), e->real);
+  value even = multiply_add(e, r, r, like(x, c));
+  value above = fused(e, r, like(x, b), even), below = fused(e, r, like(x, -b), even);
+  return apply(e, LLVMFDiv, below, fused(e, above, power, below));
 }
 
 /* The logarithm of float `a`, worked out in `precision`: n ln 2 + 2 atanh((m - 1) / (m + 1)), with
@@ -123,21 +155,20 @@ static value log_in(kt_emitter *e, value a, LLVMTypeRef precision) {
   return choose(e, test(e, a, LLVMRealULT, 0), like(m, NAN), result);
 }
 
-/* x P(x^2) / Q(x^2), for an odd function that rounds to 1 from `limit` on. */
+/* x P(x^2) / Q(x^2), for an odd function that tends to 1. The fit is safely past that at `limit`.
+ */
 static value saturating(kt_emitter *e, value a, const double *p, const double *q, int count,
                         double limit) {
-  value x = magnitude(e, a), square = apply(e, LLVMFMul, x, x), one = like(x, 1);
-  value ratio = apply(e, LLVMFDiv, apply(e, LLVMFMul, x, polynomial(e, square, p, count)),
-                      polynomial(e, square, q, count));
-  return with_sign(
-      e, choose(e, test(e, x, LLVMRealOGE, limit), one, kt_emit_extreme(e, KT_MIN, ratio, one)), a);
+  value x = clamp(e, a, -limit, limit), square = apply(e, LLVMFMul, x, x);
+  value above = kt_keep_in_step(e, apply(e, LLVMFMul, x, polynomial(e, square, p, count)));
+  return clamp(e, apply(e, LLVMFDiv, above, polynomial(e, square, q, count)), -1, 1);
 }
 
 static value tanh_of(kt_emitter *e, value a) {
   static const double p[] = {0.999999979, 0.133810269, 0.00349558962, 2.06091053e-05,
                              1.33546901e-08};
   static const double q[] = {1, 0.467143425, 0.025876988, 0.00032856372, 7.77657071e-07};
-  return saturating(e, a, p, q, KT_COUNT(p), 9);
+  return saturating(e, a, p, q, KT_COUNT(p), 10);
 }
 
 static value erf_of(kt_emitter *e, value a) {
@@ -145,7 +176,7 @@ static value erf_of(kt_emitter *e, value a) {
                              0.00373837783, 0.000285062985, 2.06646861e-06};
   static const double q[] = {1,           0.501421275,   0.113819261, 0.0149143406,
                              0.001157384, 3.82700137e-05};
-  return saturating(e, a, p, q, KT_COUNT(p), 3.9);
+  return saturating(e, a, p, q, KT_COUNT(p), 4.2);
 }
 
 static value fraction_of(kt_emitter *e, value a) {
@@ -233,7 +264,8 @@ LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValue
     case KT_FLOOR: return floor_of(e, a);
     case KT_ROUND: return round_with(e, a, 0x1p23);
     case KT_EXP: return exp_of(e, a);
-    case KT_EXP_NONPOSITIVE: return exp_within(e, kt_emit_extreme(e, KT_MAX, a, like(a, -87.4)));
+    case KT_EXP_NONPOSITIVE: return exp_of_nonpositive(e, a);
+    case KT_LOGISTIC: return logistic_of(e, a);
     case KT_LOG: return log_in(e, a, e->real);
     case KT_TANH: return tanh_of(e, a);
     case KT_ERF: return erf_of(e, a);

@@ -170,6 +170,19 @@ static LLVMValueRef address_of_masked_run(kt_emitter *e, const access *a) {
   return address_if(e, overlaps, address_of_first(e, a));
 }
 
+/* Lane by lane, at constant offsets. For a gather that it has to take apart, LLVM would work out a
+ * vector of addresses first. */
+static LLVMValueRef load_strided(kt_emitter *e, const access *a) {
+  LLVMValueRef first = address_of_first(e, a),
+               all = LLVMConstNull(LLVMVectorType(a->element, e->lanes));
+  for (int i = 0; i < a->walk.active; i++) {
+    LLVMValueRef address = advanced(e, a, first, kt_int(e->routine->pool, i * a->walk.stride));
+    all = LLVMBuildInsertElement(e->builder, all, load(e, a, a->element, address),
+                                 kt_integer_constant(e->int32, i), "");
+  }
+  return all;
+}
+
 static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
   const kt_expr *wanted = read->operands[1];
   access a = access_of(e, (int)read->number, read->operands[0]);
@@ -180,6 +193,8 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
       kt_find_lane_runs(e->routine->pool, a.index, (int)e->lanes, &runs)) {
     return load_shuffled(e, a, &runs, wanted);
   }
+  if (kt_is(wanted, true) && a.walk.is_regular && a.walk.stride != 1 && !e->target->has_masks)
+    return load_strided(e, &a);
   LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
   mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
   bool is_run = a.walk.is_regular && a.walk.stride == 1;

@@ -106,6 +106,26 @@ static const kt_expr *mask_of(kt_pool *pool, const kt_expr *score) {
   return kt_float(pool, 0);
 }
 
+/* A constant factor of the dot product goes into the queries, of which there are fewer. */
+static void fold_scale(kt_pool *pool, kt_attention *a) {
+  const kt_expr *dot = local(pool, KT_DOT_PRODUCT);
+  kt_expr_list nodes = {0};
+  kt_collect(kt_pool_arena(pool), a->score, KT_OP_COUNT, &nodes);
+  for (int i = 0; i < nodes.count; i++) {
+    const kt_expr *e = nodes.items[i];
+    if ((e->op != KT_MUL && e->op != KT_DIV) || e->operands[0] != dot ||
+        e->operands[1]->op != KT_CONSTANT)
+      continue;
+    float factor = e->op == KT_MUL ? e->operands[1]->real : 1 / e->operands[1]->real;
+    if (!(factor > 0x1p-10F && factor <= 1) ||
+        has_local(pool, kt_replace(pool, a->score, e, a->query)))
+      continue;
+    a->query = kt_binary(pool, e->op, a->query, e->operands[1]);
+    a->score = kt_replace(pool, a->score, e, dot);
+    return;
+  }
+}
+
 static bool find_scores(matcher *m, const kt_expr *exponential, kt_attention *a) {
   const kt_expr *difference = exponential->operands[0];
   if (difference->op != KT_SUB) return false;
@@ -120,6 +140,7 @@ static bool find_scores(matcher *m, const kt_expr *exponential, kt_attention *a)
   int side = kt_uses(term->operands[1], KT_KEY_AXIS);
   a->key = term->operands[side], a->query = term->operands[!side];
   a->score = kt_replace(m->pool, score, products.items[0], local(m->pool, KT_DOT_PRODUCT));
+  fold_scale(m->pool, a);
   a->mask = mask_of(m->pool, a->score);
   if (!kt_uses(a->mask, KT_KEY_AXIS)) a->mask = NULL;
   return !kt_uses(a->query, KT_KEY_AXIS) && !kt_uses(difference->operands[1], KT_KEY_AXIS);
