@@ -4,15 +4,17 @@
  *     for each member: compute what this band needs of it, into the thread's scratch
  *
  * What lies between the members stays in the core's caches, and as a thread reads only what it has
- * written itself, no barrier parts them. Rows that two bands need are computed by both, and the
- * last band overlaps the one before it. */
+ * written itself, no barrier parts them. Rows that two bands need are computed by both, unless a
+ * line buffer keeps them. The last band overlaps the one before it. */
 #include "schedules/cpu/templates.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "schedules/cpu/blocks/slicing.h"
+#include "schedules/cpu/blocks/line_buffer.h"
 #include "schedules/cpu/core.h"
+#include "schedules/cpu/tiling.h"
+#include "schedules/scope.h"
 
 enum { AXIS, SIZE, FIRST_MEMBER_KNOB, KNOB_COUNT = FIRST_MEMBER_KNOB + KT_MEMBER_KNOBS };
 enum { MOST_SIZES = 5, MOST_SCRATCH_BYTES = 32 << 20 };
@@ -21,12 +23,15 @@ static const kt_knob knobs[KNOB_COUNT] = {{"axis"}, {"size"}, KT_MEMBER_KNOB_NAM
 
 /* Empirical, as schedules/cpu/core.h means it. */
 #define CALL_CYCLES 60.0
+#define MOVE_CYCLES 1.2 /* of a vector in a line buffer */
 #define UNHIDDEN_TRAFFIC 0.4
 #define MOST_EXTRA_WORK 1.35 /* no cache makes up for more than this */
 
 typedef struct band_plan {
   int axis, size;
   kt_slicing slicing;
+  kt_line_buffer lines;
+  int64_t tasks; /* with a line buffer, each is a run of bands */
   kt_member_plans members;
   double flops;                   /* of a band */
   double scratch, shared_weights; /* bytes */
@@ -55,6 +60,21 @@ static void measure(const kt_problem *members, int count, band_plan *plan) {
   }
 }
 
+/* Each run has to fill the buffer first, but several for a thread let another take some over. */
+static void plan_runs(kt_arena *arena, const kt_problem *members, int threads, band_plan *plan) {
+  enum { RUN_ROWS = 28, MOST_RUNS = 4 };
+  int64_t bands = plan->tasks = plan->slicing.bands;
+  if (bands > threads) plan->lines = kt_plan_line_buffer(arena, members, &plan->slicing);
+  if (!plan->lines.rows) return;
+  int64_t runs = kt_bounded(bands * plan->lines.new_rows / RUN_ROWS / threads, 1, MOST_RUNS);
+  plan->tasks =
+      threads == 1 ? 1 : threads * kt_divisor_up_to(kt_ceil_quotient(bands, threads), runs);
+  plan->tasks = kt_lesser(plan->tasks, bands);
+  size_t size = kt_dtype_size(kt_workload_output(members->workload)->dtype);
+  plan->scratch =
+      (double)((plan->lines.rows - plan->lines.new_rows) * plan->lines.line) * (double)size;
+}
+
 /* Bands for each thread, then twice as many, and so on until they fit the first cache. */
 static void add_plans(kt_arena *arena, const kt_problem *members, int axis, analysis *s,
                       kt_knob_values *choices) {
@@ -66,6 +86,7 @@ static void add_plans(kt_arena *arena, const kt_problem *members, int axis, anal
        bands *= 2) {
     band_plan plan = {.axis = axis, .size = (int)kt_ceil_quotient(whole, bands)};
     if (!kt_slice_block(arena, block, axis, plan.size, &plan.slicing)) return;
+    plan_runs(arena, members, problem->threads, &plan);
     measure(members, block->member_count, &plan);
     double rounds = (double)kt_ceil_quotient(plan.slicing.bands, problem->threads);
     if (plan.flops * rounds * problem->threads > MOST_EXTRA_WORK * block->flops) return;
@@ -90,7 +111,7 @@ static void add_single_band(kt_arena *arena, const kt_problem *members, analysis
                             kt_knob_values *choices) {
   const double most_flops = 1 << 20;
   const kt_workload *block = s->problem->workload;
-  band_plan plan = {.size = (int)kt_workload_output(block)->shape.dims[0]};
+  band_plan plan = {.size = (int)kt_workload_output(block)->shape.dims[0], .tasks = 1};
   if (block->flops > most_flops || !kt_slice_block(arena, block, 0, plan.size, &plan.slicing))
     return;
   measure(members, block->member_count, &plan);
@@ -174,6 +195,14 @@ static double estimate(const void *given, const int *values) {
       activations * kt_miss_rate(activations + near, cache) +
       rounds * (near + plan->scratch) * kt_miss_rate(near + activations / rounds, cache);
   double cycles = rounds * band + UNHIDDEN_TRAFFIC * traffic / KT_SHARED_RATE;
+  if (plan->lines.rows) {
+    const kt_line_buffer *lines = &plan->lines;
+    double filling = (double)(kt_ceil_quotient(lines->rows, lines->new_rows) - 1) *
+                     kt_estimate(&schedules[0]) * KT_CYCLES_PER_SECOND;
+    double moved = (double)((lines->rows - lines->new_rows) * lines->line) / problem->target->lanes;
+    cycles += (double)kt_ceil_quotient(plan->tasks, problem->threads) * filling +
+              rounds * moved * MOVE_CYCLES;
+  }
   double cold = plan->shared_weights / KT_MEMORY_RATE;
   cycles += kt_overlapped(band, cold) - band + KT_UNHIDDEN_SHARE * cold;
   return (cycles + (bands > 1 && problem->threads > 1 ? KT_BARRIER_CYCLES : 0)) /
@@ -199,41 +228,61 @@ static void pack_by_bands(kt_builder *b, const kt_nest *nest, const kt_callee *c
   }
 }
 
+/* `row` is that of the line buffer from which the member computes, or NULL. */
+static void call_member(kt_builder *b, const band_plan *plan, const kt_callee *callee,
+                        const kt_expr *band, const kt_expr *row) {
+  const kt_routine *routine = callee->routine;
+  const kt_expr **parameters =
+      KT_NEW(kt_pool_arena(b->pool), const kt_expr *, routine->parameters.count);
+  for (int p = 0; p < routine->parameters.count; p++) {
+    int window = (int)routine->parameters.items[p]->number - KT_FIRST_PARAMETER;
+    parameters[p] = kt_window_parameter(b->pool, &plan->slicing, window, band);
+    if (row) parameters[p] = kt_add(b->pool, parameters[p], row);
+  }
+  for (int k = 0; k < routine->kernels.count; k++) {
+    kt_call_site site = {
+        .callee = routine, .kernel = k, .arguments = callee->arguments, .parameters = parameters};
+    kt_call_kernel(b, &site, kt_int(b->pool, 0), kt_int(b->pool, routine->kernels.items[k]->tasks));
+  }
+}
+
+static int add_band_buffer(kt_builder *b, const band_plan *plan, int index) {
+  const kt_problem *problem = &plan->members.spaces[index]->nest->problem;
+  kt_shape shape = kt_sliced_shape(problem, problem->workload->operand_count);
+  int64_t lines = index == 0 ? plan->lines.rows * plan->lines.line : 0;
+  return kt_add_buffer(
+      b, &(kt_buffer){.storage = KT_SHARED,
+                      .dtype = kt_workload_output(problem->workload)->dtype,
+                      .elements = lines ? lines + b->kernel->lanes : kt_shape_elements(&shape),
+                      .is_written = true});
+}
+
 static void build(kt_builder *b, const void *given, const int *values) {
   const analysis *s = given;
   const kt_workload *block = s->problem->workload;
   kt_schedule schedules[KT_MOST_MEMBERS];
   const band_plan *plan = legal_plan(s, values, schedules);
-  const kt_expr *band = kt_begin_kernel(b, plan->slicing.bands, 0, 1)->task;
+  const kt_expr *band = kt_begin_kernel(b, plan->tasks, 0, s->problem->target->lanes)->task;
+  kt_span run = kt_block_of(b->pool, band, plan->tasks, plan->slicing.bands);
+  if (plan->lines.rows) band = kt_let(b, kt_for_span(b, run), 0, plan->slicing.bands - 1);
   int buffers[KT_MOST_TENSORS];
   for (int port = 0; port < block->port_count; port++)
     buffers[kt_port_position(block, port)] = port;
   for (int i = 0; i < block->member_count; i++) {
     const kt_member *member = &block->members[i];
     const kt_space *space = plan->members.spaces[i];
-    int output = member->workload->operand_count;
-    kt_shape shape = kt_sliced_shape(&space->nest->problem, output);
-    kt_buffer between = {.storage = KT_SHARED,
-                         .dtype = kt_workload_output(member->workload)->dtype,
-                         .elements = kt_shape_elements(&shape),
-                         .is_written = true};
-    if (i + 1 < block->member_count) buffers[member->tensors[output]] = kt_add_buffer(b, &between);
+    int output = member->workload->operand_count, depth = b->open.count;
+    if (i + 1 < block->member_count) buffers[member->tensors[output]] = add_band_buffer(b, plan, i);
     kt_callee callee = kt_lower_member(b, member, space, &schedules[i], buffers);
     pack_by_bands(b, space->nest, &callee, plan->slicing.bands, band);
-    const kt_routine *routine = callee.routine;
-    const kt_expr **parameters =
-        KT_NEW(kt_pool_arena(b->pool), const kt_expr *, routine->parameters.count);
-    for (int p = 0; p < routine->parameters.count; p++) {
-      parameters[p] =
-          kt_window_parameter(b->pool, &plan->slicing,
-                              (int)routine->parameters.items[p]->number - KT_FIRST_PARAMETER, band);
+    const kt_expr *row = NULL;
+    if (i == 0 && plan->lines.rows) {
+      row = kt_advance_lines(b, &plan->lines, &plan->slicing, callee.arguments[output].buffer, band,
+                             run.begin);
+      callee.arguments[output].index = kt_scale(b->pool, row, plan->lines.line);
     }
-    for (int k = 0; k < routine->kernels.count; k++) {
-      kt_call_site site = {
-          .callee = routine, .kernel = k, .arguments = callee.arguments, .parameters = parameters};
-      kt_call_kernel(b, &site, kt_int(b->pool, 0),
-                     kt_int(b->pool, routine->kernels.items[k]->tasks));
-    }
+    call_member(b, plan, &callee, band, row);
+    kt_end_to(b, depth);
   }
 }
 
