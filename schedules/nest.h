@@ -39,6 +39,7 @@ typedef struct kt_problem {
   /* For a member that is called band by band, one for each port; otherwise NULL. Only the output's
    * slice is computed. An operand's that is not apart just tells how much of it is read. */
   const kt_slice *slices;
+  bool is_repeated; /* a thread takes many bands, and all but the first find common weights near */
 } kt_problem;
 
 /* The shape of what the problem touches of a port, and its size. */

@@ -158,6 +158,15 @@ static void narrow_inner_rows(kt_axis_mapping *mapping, const kt_expr *condition
   mapping->inner_end = kt_lesser(mapping->inner_end, kt_floor_quotient(last - reach, stride) + 1);
 }
 
+static int taps_between_rows(kt_arena *arena, const kt_axis_mapping *mapping) {
+  enum { MOST = 4 };
+  kt_expr_list reads = kt_reads_of(arena, mapping->checked_term);
+  if (!mapping->slides || mapping->row < 0 || !reads.count) return 1;
+  const kt_expr *index = reads.items[0]->operands[0];
+  int64_t tap = kt_first_stride(arena, index, mapping->nest->axis_count - 1);
+  return tap ? (int)kt_bounded(kt_first_stride(arena, index, mapping->row) / tap, 1, MOST) : 1;
+}
+
 static void sort_conditions(kt_arena *arena, kt_axis_mapping *mapping) {
   kt_pool *pool = kt_pool_create(arena);
   kt_expr_list conditions = {0};
@@ -177,6 +186,7 @@ static void sort_conditions(kt_arena *arena, kt_axis_mapping *mapping) {
     }
   }
   mapping->bare_term = kt_assume(pool, mapping->checked_term, mapping->nest->guard);
+  mapping->taps_apart = taps_between_rows(arena, mapping);
 }
 
 static void find_chunked_axis(kt_axis_mapping *mapping) {

@@ -33,6 +33,7 @@ typedef struct kt_axis_mapping {
   /* Neighbouring rows read the same inputs at different taps of the last axis, and no uniform
    * condition cuts those taps short. */
   bool slides;
+  int taps_apart; /* are two such rows: the window's stride */
   /* The term, less the panel: where the whole guard holds, and where the uniform part does. */
   const kt_expr *bare_term, *checked_term;
 

@@ -53,7 +53,7 @@ static inline double kt_weight_rate(const kt_problem *problem) {
     if (problem->workload->tensors[i].role == KT_WEIGHT && problem->slices[i].extent)
       return KT_MEMORY_RATE;
   }
-  return problem->slices ? KT_LEVEL_2_RATE : KT_MEMORY_RATE;
+  return problem->is_repeated ? KT_LEVEL_2_RATE : KT_MEMORY_RATE;
 }
 
 /* Two things that overlap, though never perfectly. */

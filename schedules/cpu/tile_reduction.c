@@ -136,6 +136,7 @@ static void loop_sliding(const kt_tile *outer, int axis, const kt_expr *outer_st
                          int taps) {
   kt_builder *b = outer->b;
   const kt_expr *round = kt_for_span(b, rounds);
+  int stride = outer->tiling->mapping->taps_apart;
   kt_tile *at = KT_NEW(kt_pool_arena(b->pool), kt_tile, taps);
   const kt_expr **weights = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, taps);
   for (int vector = 0; vector < outer->registers.vectors; vector++) {
@@ -144,9 +145,9 @@ static void loop_sliding(const kt_tile *outer, int axis, const kt_expr *outer_st
       const kt_expr *offset = kt_step(b->pool, round, taps, kt_int(b->pool, tap));
       weights[tap] = weight_at(&at[tap], kt_advance(&at[tap], axis, offset, outer_step), vector);
     }
-    for (int input = 0; input < outer->rows + taps - 1; input++) {
-      for (int tap = 0; tap < taps; tap++) {
-        int row = input - tap;
+    for (int input = 0; input < (outer->rows - 1) * stride + taps; input++) {
+      for (int tap = input % stride; tap < taps; tap += stride) {
+        int row = (input - tap) / stride;
         if (row >= 0 && row < outer->rows)
           add_term(&at[tap], (kt_tile_cell){.row = row, .vector = vector}, weights[tap]);
       }

@@ -253,6 +253,32 @@ static void multiply(const winograd_state *s) {
   }
 }
 
+static const kt_expr *place_output(winograd_state *s, const kt_expr *y, int x) {
+  const kt_filter *filter = s->plan->filter;
+  set_pixel(s, y, kt_int(s->b->pool, x));
+  return kt_inside(s->b->pool, s->point.at[filter->pixels[1]],
+                   filter->nest->extents[filter->pixels[1]]);
+}
+
+/* The functions of an epilogue overlap only in stores with no branch between them. */
+static void store_row(winograd_state s, const kt_expr *y, const kt_expr **totals) {
+  kt_builder *b = s.b;
+  const kt_nest *nest = s.plan->filter->nest;
+  int count = s.plan->sides[1].outputs;
+  bool is_costly = nest->result->flags & KT_IS_COSTLY;
+  if (is_costly) hold(b, totals, count);
+  KT_WITHIN(b, kt_if(b, is_costly ? place_output(&s, y, count - 1) : kt_bool(b->pool, false))) {
+    for (int x = 0; x < count && is_costly; x++) {
+      place_output(&s, y, x);
+      kt_store_result(b, nest, &s.point, totals[x]);
+    }
+    kt_else(b);
+    for (int x = 0; x < count; x++) {
+      KT_WITHIN(b, kt_if(b, place_output(&s, y, x))) kt_store_result(b, nest, &s.point, totals[x]);
+    }
+  }
+}
+
 /* `vector` counts within the column tile. */
 static void finish_columns(winograd_state s, const kt_expr *vector, int64_t active) {
   kt_builder *b = s.b;
@@ -283,12 +309,7 @@ static void finish_columns(winograd_state s, const kt_expr *vector, int64_t acti
   KT_WITHIN(b, y = kt_for(b, kt_int(pool, 0), height)) {
     read_row(&s, y, from);
     kt_transform_products(pool, &sides[1], from, to);
-    for (int i = 0; i < sides[1].outputs; i++) {
-      set_pixel(&s, y, kt_int(pool, i));
-      const kt_expr *exists =
-          kt_inside(pool, s.point.at[filter->pixels[1]], filter->nest->extents[filter->pixels[1]]);
-      KT_WITHIN(b, kt_if(b, exists)) kt_store_result(b, filter->nest, &s.point, to[i]);
-    }
+    store_row(s, y, to);
   }
 }
 

@@ -86,6 +86,9 @@ static kt_attention_plan legal_plan(const kt_attention *a, const int *values) {
 #define ROW_CYCLES 22.0  /* of a row in a block of keys: its new maximum, and what that rescales */
 #define GATHERED_LANE_CYCLES 0.8
 
+/* Empirical: with no register to spare, LLVM now and then spills the totals themselves. */
+#define SPILL_SLOWDOWN 1.1
+
 static double product_cycles(const kt_attention_plan *plan, double vectors, double steps,
                              double missed) {
   double totals = plan->rows * vectors, loads = (plan->rows + vectors) * KT_PORT_CYCLES;
@@ -93,6 +96,8 @@ static double product_cycles(const kt_attention_plan *plan, double vectors, doub
                      fmax(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
   step += KT_LOAD_INTERFERENCE * loads + KT_LOOP_BRANCH_CYCLES / plan->unroll +
           KT_CODE_SIZE_CYCLES * plan->unroll * totals;
+  const kt_target *target = plan->attention->problem->target;
+  if (totals + fmin(plan->rows, vectors) + 1 >= target->registers) step *= SPILL_SLOWDOWN;
   return steps * kt_overlapped(step, missed * 4 * vectors * plan->lanes / KT_LEVEL_2_RATE) +
          KT_TILE_START_CYCLES + totals;
 }

@@ -44,6 +44,7 @@ typedef struct analysis {
 
 static kt_problem sliced(const kt_problem *members, const band_plan *plan, int index) {
   kt_problem problem = members[index];
+  problem.is_repeated = plan->slicing.bands > problem.threads;
   problem.threads = 1, problem.slices = plan->slicing.slices[index];
   return problem;
 }
@@ -82,8 +83,8 @@ static void add_plans(kt_arena *arena, const kt_problem *members, int axis, anal
   const kt_workload *block = problem->workload;
   const int64_t *caches = problem->target->device.caches;
   int64_t whole = kt_workload_output(block)->shape.dims[axis];
-  for (int64_t bands = problem->threads, added = 0; bands < 2 * whole && added < MOST_SIZES;
-       bands *= 2) {
+  for (int64_t bands = kt_greater(problem->threads, 2), added = 0;
+       bands < 2 * whole && added < MOST_SIZES; bands *= 2) {
     band_plan plan = {.axis = axis, .size = (int)kt_ceil_quotient(whole, bands)};
     if (!kt_slice_block(arena, block, axis, plan.size, &plan.slicing)) return;
     plan_runs(arena, members, problem->threads, &plan);
@@ -143,7 +144,7 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
     if (shape->dims[axis] > 1 && !is_width(s.problem, axis))
       add_plans(arena, members, axis, &s, choices);
   }
-  if (!s.plans.count) add_single_band(arena, members, &s, choices);
+  if (!s.plans.count && s.problem->threads > 1) add_single_band(arena, members, &s, choices);
   for (int i = 0; i < s.plans.count; i++) {
     kt_offer(&choices[AXIS], s.plans.items[i].axis);
     kt_offer(&choices[SIZE], s.plans.items[i].size);
