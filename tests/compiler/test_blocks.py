@@ -5,7 +5,7 @@ import onnx
 import pytest
 from models import Graph
 
-from tests.support.command import SETTING, Kerntune
+from tests.support.command import SETTING, Kerntune, proxy
 
 HEADS, TOKENS, WIDTH = 2, 200, 16
 LEAST = np.finfo(np.float32).min
@@ -116,6 +116,17 @@ def test_the_log_decides_between_a_block_and_its_members(tmp_path, g):
     assert not is_fused(*members)
     listed = kerntune("workloads", "network.onnx", *SETTING, "--db", "/dev/null")["workloads"]
     assert {text for w in listed for text in w["members"]} & {t["workload"] for t in members}
+
+
+def test_an_older_worker_is_named_and_gets_no_block(tmp_path, g):
+    inverted_residual(g, 112)
+    onnx.save(g.finish(), tmp_path / "network.onnx")
+    kerntune = Kerntune(tmp_path)
+    older = ["--runner", proxy("--no-blocks"), "--trials", 12]
+    assert (
+        "older kerntune-worker" in kerntune.execute("tune", "network.onnx", *SETTING, *older).stderr
+    )
+    assert not any(trial["schedule"].startswith("bands ") for trial in kerntune.trials())
 
 
 def test_winograd_serves_a_graph_s_input_and_output(compiler, g):

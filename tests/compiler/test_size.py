@@ -1,6 +1,7 @@
 """`compile --optimize size` keeps an artifact near the size of its weights."""
 
 import shlex
+from itertools import pairwise
 
 import onnx
 import pytest
@@ -15,7 +16,7 @@ def network():
     g = Graph()
     g.noise = 1e-4
     y = g.random(1, WIDTHS[0], 24, 24)
-    for inputs, outputs in zip(WIDTHS, WIDTHS[1:], strict=False):
+    for inputs, outputs in pairwise(WIDTHS):
         y = g("Conv", y, g.values(outputs, inputs, 3, 3) / (3 * inputs**0.5), pads=[1] * 4)
     g.expect(y)
     return g

@@ -270,10 +270,14 @@ static void overlapping_bands_read_no_output(void **state) {
   rig->threads = 2;
   const kt_space *space = kt_rig_space(
       rig,
-      "X:f32[197,16]; U:const f32[16,4096]; V:const f32[4096,64]; H:f32[i:197,j:4096]=sum[r:16] "
-      "X[i,r]*U[r,j]; Y:f32[i:197,j:64]=sum[r:4096] H[i,r]*V[r,j]",
+      "X:f32[13,16]; U:const f32[16,4096]; V:const f32[4096,64]; H:f32[i:13,j:4096]=sum[r:16] "
+      "X[i,r]*U[r,j]; Y:f32[i:13,j:64]=sum[r:4096] H[i,r]*V[r,j]",
       KT_PLAIN);
+  enum { AXIS, SIZE };
   kt_schedule schedule = kt_default_schedule(space);
+  schedule.values[AXIS] = 0, schedule.values[SIZE] = 7;
+  assert_true(kt_legalize_schedule(&schedule));
+  assert_true(schedule.values[AXIS] == 0 && 13 % schedule.values[SIZE]);
   const kt_routine *routine;
   assert_ok(kt_lower(rig->arena, space, &schedule, &routine));
   assert_false(reads_buffer(rig->arena, &routine->callees.items[1]->kernels.items[0]->body, 2));

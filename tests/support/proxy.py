@@ -88,7 +88,7 @@ def change_facts(reply, options):
     architecture = options.architecture and string(options.architecture.encode())
     model = options.model and string(options.model.encode())
     facts = (architecture or reply[start:middle]) + (model or reply[middle:end])
-    return reply[:start] + facts + reply[end:]
+    return reply[:start] + facts + reply[end : -8 if options.no_blocks else None]
 
 
 def misbehave(action, worker):
@@ -117,6 +117,7 @@ def parse_options():
     parser.add_argument("--model")
     parser.add_argument("--architecture")
     parser.add_argument("--real", action="store_true", help="hide an emulator")
+    parser.add_argument("--no-blocks", action="store_true", help="greet as an older worker")
     parser.add_argument("--name", default="proxy", help="of its files")
     parser.add_argument("worker", nargs=argparse.REMAINDER)
     return parser.parse_args()

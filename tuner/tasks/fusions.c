@@ -57,7 +57,12 @@ kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model)
   const kt_program *program = model->program;
   const kt_layout_candidate unfused = model->layout_candidates.items[0];
   const kt_fused_instance *instances;
-  if (!can_fuse(tuner)) return NULL;
+  if (program->fusions.count && !can_fuse(tuner)) {
+    kt_tell(&tuner->setting.listener, KT_WARNING,
+            "an older kerntune-worker cannot check fused blocks, so their layers are tuned apart; "
+            "install this version's worker on the device");
+    return NULL;
+  }
   KT_TRY(kt_fused_instances(model->assigner, unfused.assignment, &instances));
   const double *seconds = seconds_of(tuner->arena, &unfused, true),
                shares[] = {KT_WORTHWHILE_FUSION, doubtful};

@@ -100,12 +100,12 @@ static void for_vectors(const state *s, int64_t extent, const kt_expr *line, vec
     body(*s, line, number(s, i), kt_lesser(lanes, extent - i * lanes));
 }
 
-static void pack_keys(state s, const kt_expr *unused, const kt_expr *vector, int64_t active) {
+static void pack_keys(state s, const kt_expr *unused, const kt_expr *panel, int64_t active) {
   (void)unused;
   const kt_expr *step;
   KT_WITHIN(s.b, step = kt_for_range(s.b, 0, s.a->depth)) {
-    s.point.at[KT_KEY_AXIS] = lanes_of(&s, vector, active), s.point.at[KT_DEPTH_AXIS] = step;
-    store_vector(&s, s.keys, vector, step, formula(&s, s.a->key, NULL));
+    s.point.at[KT_KEY_AXIS] = lanes_of(&s, panel, active), s.point.at[KT_DEPTH_AXIS] = step;
+    store_vector(&s, s.keys, panel, step, formula(&s, s.a->key, NULL));
   }
 }
 
