@@ -52,11 +52,12 @@ class Result:
             "Untuned / ORT": ("untuned", OnnxRuntime.name),
             "Tuned / ORT": ("tuned", OnnxRuntime.name),
             "Tuned / OpenVINO": ("tuned", OpenVino.name),
+            "Tuned / baseline": ("tuned", "baseline"),
         }
         return {
             heading: self.timings[peer].over(self.timings[variant])
             for heading, (variant, peer) in pairs.items()
-            if variant in self.timings
+            if variant in self.timings and peer in self.timings
         }
 
 
@@ -67,9 +68,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--time", default="1m", help="to tune a network at a thread count (default: %(default)s)")
     add("--rounds", type=positive, default=15, help="turns of each engine (default: %(default)s)")
     add("--strict", action="store_true", help="tune and compile with --strict")
+    add(
+        "--baseline",
+        metavar="PROGRAM",
+        help="another build to tune and time as well; later runs reuse its artifacts",
+    )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--reuse-log", action="store_true", help="compile from the last run's logs; do not tune")
     add("--untuned-only", action="store_true", help="measure only the default schedules")
+
+
+def baseline_timer(model: Model, threads: int, options: argparse.Namespace, stem: Path) -> Timer:
+    baseline, artifact = Kerntune(options.baseline), stem.with_suffix(".ktm")
+    if not artifact.exists():
+        baseline.tune_from_empty_log(model, stem, threads, "--time", options.time)
+    return partial(baseline.median_ms, model, artifact, threads)
 
 
 def measure(
@@ -102,6 +115,8 @@ def measure(
     reference = OnnxRuntime(model, threads)
     peers = (reference, OpenVino(model, threads))
     timers: dict[str, Timer] = {peer.name: peer.median_ms for peer in peers}
+    if options.baseline:
+        timers["baseline"] = baseline_timer(model, threads, options, folder / f"{case}-baseline")
     memory_command = [
         sys.executable,
         "-m",

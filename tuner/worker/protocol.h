@@ -6,7 +6,8 @@
  * with a kt_code, followed by a message unless that is 0. A list has its length first.
  *
  *   kind      request                                   reply
- *   HELLO     protocol version, back end, device        release, emulated, the device's facts
+ *   HELLO     protocol version, back end, device        release, emulated, the device's facts,
+ *                                                       whether it can check blocks
  *   PEAK      threads, the bytes of weights             the three rates of a kt_peak
  *   RESET     whether to unload the units too,
  *             threads, the bytes of a run's weights
