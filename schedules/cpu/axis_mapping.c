@@ -241,6 +241,10 @@ static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
     mapping->row_stride = kt_first_stride(arena, reads.items[0]->operands[0], mapping->row);
     mapping->input_size = element_size(nest, reads.items[0]);
   }
+  if (mapping->row < 0 || mapping->batches.points > 1) return;
+  kt_axis_list positions = mapping->lines;
+  kt_add_axis(nest, &positions, mapping->row);
+  mapping->streams = kt_find_streams(arena, nest, &positions);
 }
 
 const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest) {

@@ -8,6 +8,7 @@
 #define KT_SCHEDULES_CPU_AXIS_MAPPING_H
 
 #include "schedules/cpu/instructions.h"
+#include "schedules/cpu/streams.h"
 
 /* What evaluating an expression once for a vector takes, in cycles of a core with two load and two
  * arithmetic ports. */
@@ -46,6 +47,7 @@ typedef struct kt_axis_mapping {
   double input_bytes, panel_bytes, result_bytes; /* read by the term; read and written after it */
   int64_t row_stride;                            /* of the term's first input, in elements */
   int input_size;                                /* the bytes of one of those */
+  kt_streams streams;                            /* along the lines and the row axis */
 } kt_axis_mapping;
 
 const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest);

@@ -56,6 +56,24 @@ static inline double kt_weight_rate(const kt_problem *problem) {
   return problem->is_repeated ? KT_LEVEL_2_RATE : KT_MEMORY_RATE;
 }
 
+/* Empirical: loads cost cores with 512-bit vectors twice as much, which favours squarer tiles. */
+static inline double kt_load_interference(const kt_target *target) {
+  return KT_LOAD_INTERFERENCE * (target->lanes >= 16 ? 2 : 1);
+}
+
+/* Their bus to the second cache is twice as wide too, which a panel that is read in order fills. */
+static inline double kt_panel_rate(const kt_target *target) {
+  return KT_LEVEL_2_RATE * (target->lanes >= 16 ? 2 : 1);
+}
+
+/* Empirical: with fewer than 3 of its 32 registers to spare, LLVM often spills a total in the loop.
+ * With 16, no tile that is large enough leaves more. */
+#define KT_CROWDED_SLOWDOWN 1.06
+static inline bool kt_tile_is_crowded(const kt_target *target, int rows, int vectors) {
+  return target->registers > 16 &&
+         rows * vectors + kt_lesser(rows, vectors) + 3 > target->registers;
+}
+
 /* Two things that overlap, though never perfectly. */
 static inline double kt_overlapped(double a, double b) {
   return a > b ? a + KT_UNHIDDEN_SHARE * b : b + KT_UNHIDDEN_SHARE * a;

@@ -16,6 +16,7 @@ typedef struct kt_tile {
   kt_point point; /* the batch, the line, and the reduction axes so far */
   const kt_expr *batch, *chunk;
   const kt_expr *column_tile, *first_row;
+  const kt_expr *first_row_tile; /* of the block */
   const kt_expr *place_in_block; /* the number of this row tile within its block */
   int rows, columns;
 } kt_tile;

@@ -107,6 +107,34 @@ static void reduce_within(const kt_tile *tile, int axis, const kt_expr *step, bo
   KT_WITHIN(b, kt_if(b, all)) reduce_from(tile, axis + 1, step);
 }
 
+static void prefetch_rows(const kt_tile *tile, const kt_expr *step, int count) {
+  enum { LEAD_OPERATIONS = 1500 }; /* at two a cycle, well over the latency of memory */
+  const kt_tiling *t = tile->tiling;
+  if (!t->knobs[KT_KNOB_PREFETCH_ROWS]) return;
+  kt_pool *pool = tile->b->pool;
+  kt_stream_pace pace = kt_pace_of(t);
+  const kt_expr *pass = tile->first_row_tile, *number = tile->column_tile;
+  if (kt_finishes_row_tiles(t)) {
+    pass = kt_add(pool, pass, tile->place_in_block);
+  } else if (t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER) {
+    number = kt_step(pool, kt_step(pool, number, t->chunks, tile->chunk), pace.size,
+                     tile->place_in_block);
+  } else {
+    number = kt_step(pool, kt_step(pool, tile->chunk, pace.size, tile->place_in_block),
+                     t->column_tiles, number);
+  }
+  int64_t operations = pace.tiles * t->steps * t->knobs[KT_KNOB_ROWS] * t->knobs[KT_KNOB_VECTORS];
+  const kt_expr *first =
+      kt_offset(pool, pass, pace.size * kt_ceil_quotient(LEAD_OPERATIONS, operations));
+  for (int i = 0; i < t->mapping->streams.count; i++)
+    kt_prefetch_stream(tile->b, &t->mapping->streams.items[i], &pace, first, number, step, count);
+}
+
+static void prefetch(const kt_tile *tile, const kt_expr *step, int count) {
+  kt_prefetch_panel(tile, step, count);
+  prefetch_rows(tile, step, count);
+}
+
 static bool is_last(const kt_tile *tile, int axis) {
   return axis == tile->tiling->mapping->nest->axis_count - 1;
 }
@@ -120,7 +148,7 @@ static void loop_over_run(kt_tile tile, int axis, const kt_expr *step, kt_span t
     shorten(&tile, axis, condition, &taps.begin, &taps.end);
   }
   KT_WITHIN(b, step = kt_advance(&tile, axis, kt_for_span(b, taps), step)) {
-    if (is_last(&tile, axis)) kt_prefetch_panel(&tile, step, 1);
+    if (is_last(&tile, axis)) prefetch(&tile, step, 1);
     reduce_within(&tile, axis, step, true);
   }
 }
@@ -136,6 +164,10 @@ static void loop_sliding(const kt_tile *outer, int axis, const kt_expr *outer_st
                          int taps) {
   kt_builder *b = outer->b;
   const kt_expr *round = kt_for_span(b, rounds);
+  prefetch_rows(
+      outer,
+      kt_step(b->pool, outer_step, outer->tiling->extents[axis], kt_scale(b->pool, round, taps)),
+      taps);
   int stride = outer->tiling->mapping->taps_apart;
   kt_tile *at = KT_NEW(kt_pool_arena(b->pool), kt_tile, taps);
   const kt_expr **weights = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, taps);
@@ -168,7 +200,7 @@ static void loop_unrolled(kt_tile tile, int axis, const kt_expr *outer_step, kt_
     for (int i = 0; i < factor; i++) {
       const kt_expr *offset = kt_step(b->pool, round, factor, kt_int(b->pool, i));
       const kt_expr *step = kt_advance(&tile, axis, offset, outer_step);
-      if (i == 0) kt_prefetch_panel(&tile, step, factor);
+      if (i == 0) prefetch(&tile, step, factor);
       reduce_within(&tile, axis, step, false);
     }
   }

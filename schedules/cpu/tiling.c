@@ -17,6 +17,7 @@ const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
     [KT_KNOB_PREFETCH_OUTPUT] = {"prefetch_output"},
     [KT_KNOB_EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
     [KT_KNOB_INSTRUCTION] = {"instruction", kt_instruction_names, .is_added = true},
+    [KT_KNOB_PREFETCH_ROWS] = {"prefetch_rows", .is_added = true},
     [KT_KNOB_DEPTH] = {"depth"},
     [KT_KNOB_PACKING] = {"packing",
                          (const char *const[]){"panels", "vectors", "scratch", "none", NULL}},
@@ -144,6 +145,32 @@ static void legalize_panel(kt_tiling *t) {
   if (*prefetch == KT_PREFETCH_NEXT_PANEL && !has_next) *prefetch = KT_PREFETCH_AHEAD;
 }
 
+bool kt_finishes_row_tiles(const kt_tiling *t) {
+  return t->chunks == 1 && (t->column_tiles == 1 || t->knobs[KT_KNOB_ORDER] == KT_INPUTS_OUTER);
+}
+
+kt_stream_pace kt_pace_of(const kt_tiling *t) {
+  int64_t size = kt_finishes_row_tiles(t) ? 1 : kt_ceil_quotient(t->row_tiles, t->row_blocks);
+  return (kt_stream_pace){.parts = t->row_tiles,
+                          .size = size,
+                          .tiles = size * t->column_tiles * t->chunks,
+                          .steps = t->steps};
+}
+
+/* After a band's last pass comes the next band's first. */
+static bool can_prefetch_rows(const kt_tiling *t) {
+  const kt_problem *problem = &t->mapping->nest->problem;
+  bool has_next =
+      kt_finishes_row_tiles(t) || t->row_blocks > problem->threads || problem->is_repeated;
+  if (!has_next || t->column_blocks > 1 || t->knobs[KT_KNOB_WIDEN_INPUT]) return false;
+  kt_stream_pace pace = kt_pace_of(t);
+  for (int i = 0; i < t->mapping->streams.count; i++) {
+    if (kt_stream_prefetches(&t->mapping->streams.items[i], &pace, t->knobs[KT_KNOB_UNROLL]))
+      return true;
+  }
+  return false;
+}
+
 int kt_epilogue_rows(const kt_tiling *t) {
   enum { CHAINS = 4 };
   return t->knobs[KT_KNOB_VECTORS] > 2 ? 1 : CHAINS / t->knobs[KT_KNOB_VECTORS];
@@ -159,6 +186,7 @@ bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, 
   legalize_reduction(t);
   legalize_panel(t);
   t->knobs[KT_KNOB_PREFETCH_OUTPUT] = t->knobs[KT_KNOB_PREFETCH_OUTPUT] > 0;
+  t->knobs[KT_KNOB_PREFETCH_ROWS] = t->knobs[KT_KNOB_PREFETCH_ROWS] && can_prefetch_rows(t);
   bool can_loop = mapping->nest->reducer && kt_dtype_size(mapping->nest->accumulator) == 4 &&
                   t->knobs[KT_KNOB_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
   if (!can_loop) t->knobs[KT_KNOB_EPILOGUE] = KT_UNROLLED_EPILOGUE;
@@ -226,6 +254,7 @@ void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values 
     kt_offer(&choices[KT_KNOB_UNROLL], kt_divisor_up_to(innermost, limit));
   }
   offer_range(&choices[KT_KNOB_PREFETCH_OUTPUT], 0, 1);
+  offer_range(&choices[KT_KNOB_PREFETCH_ROWS], 0, mapping->streams.count > 0);
   offer_range(&choices[KT_KNOB_EPILOGUE], KT_UNROLLED_EPILOGUE, KT_LOOPED_EPILOGUE);
   int fastest = kt_fastest_instruction(target, &mapping->factors);
   kt_offer(&choices[KT_KNOB_INSTRUCTION], fastest);

@@ -31,6 +31,7 @@ enum {
   KT_KNOB_PREFETCH_OUTPUT,
   KT_KNOB_EPILOGUE,
   KT_KNOB_INSTRUCTION,
+  KT_KNOB_PREFETCH_ROWS, /* the activations of the next row tile, or of the next block */
   KT_WINDOW_KNOBS,
 
   KT_KNOB_DEPTH = KT_WINDOW_KNOBS, /* of a chunk, not counting the window; 0: all */
@@ -81,6 +82,12 @@ kt_tiling kt_tiling_of(const kt_axis_mapping *mapping, const int *values, int co
 
 /* Fills the choices of the first `count` knobs. */
 void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values *choices);
+
+/* Whether a row tile is finished before the next begins. Otherwise only a block of them is. */
+bool kt_finishes_row_tiles(const kt_tiling *tiling);
+
+/* Of KT_KNOB_PREFETCH_ROWS: a pass is what is finished at a time, and a part is a row tile. */
+kt_stream_pace kt_pace_of(const kt_tiling *tiling);
 
 /* The points of reduction axis `axis` that one step takes. */
 int kt_group_along(const kt_tiling *tiling, int axis);

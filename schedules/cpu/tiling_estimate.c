@@ -25,8 +25,10 @@
 #define PREFETCHED_OUTPUT_SHARE 0.8 /* of its traffic, which still shows */
 #define STRIDED_SLOWDOWN 0.5        /* of traffic in narrow strips, when they are far apart */
 #define LEAST_SPREAD 0.1
-#define UNHIDDEN_TRAFFIC 0.4 /* as KT_UNHIDDEN_SHARE; activations come in bursts */
+#define UNHIDDEN_TRAFFIC 0.4    /* as KT_UNHIDDEN_SHARE; activations come in bursts */
+#define PREFETCHED_TRAFFIC 0.15 /* of it, which prefetching the next rows hides */
 #define BLOCK_START_CYCLES 20
+#define PREFETCH_CYCLES 0.15 /* of one in a loop, where the load ports have room */
 
 static const kt_target *target_of(const kt_tiling *t) {
   return t->mapping->nest->problem.target;
@@ -103,8 +105,9 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
       ((arithmetic + loads) / KT_PORT_CYCLES + extra + LOOP_INSTRUCTIONS / unroll) / KT_ISSUE_WIDTH;
   double cycles =
       larger(larger(arithmetic, issue), larger(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
-  cycles += KT_LOAD_INTERFERENCE * loads + KT_LOOP_BRANCH_CYCLES / unroll +
-            KT_CODE_SIZE_CYCLES * unroll * totals;
+  cycles +=
+      (mapping->is_contraction ? kt_load_interference(target) : KT_LOAD_INTERFERENCE) * loads +
+      KT_LOOP_BRANCH_CYCLES / unroll + KT_CODE_SIZE_CYCLES * unroll * totals;
 
   bool keeps_panel = t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER;
   double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
@@ -114,6 +117,8 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
                                 : 0;
   double shared = keeps_panel || !mapping->is_contraction ? 1 : f->columns;
   bytes += 2 * f->tile_input / (double)t->steps / shared;
+  if (!slides && kt_tile_is_crowded(target, t->knobs[KT_KNOB_ROWS], (int)vectors))
+    cycles *= KT_CROWDED_SLOWDOWN;
   return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
 }
 
@@ -251,12 +256,33 @@ static double activation_traffic(const kt_tiling *t, const footprint *f, const s
              (1 + STRIDED_SLOWDOWN * spread);
 }
 
+/* What prefetching the next rows takes off the waiting, less what its instructions take. */
+static double prefetching_gain(const kt_tiling *t, double busy) {
+  const kt_streams *streams = &t->mapping->streams;
+  int unroll = t->knobs[KT_KNOB_UNROLL];
+  kt_stream_pace pace = kt_pace_of(t);
+  double bytes = 0, prefetches = 0;
+  for (int i = 0; i < streams->count; i++) {
+    int64_t own = kt_stream_prefetches(&streams->items[i], &pace, unroll);
+    prefetches += (double)own, bytes += own ? kt_stream_bytes(&streams->items[i]) : 0;
+  }
+  double waiting = bytes * kt_stream_miss_rate(t->mapping->nest, streams) / KT_SHARED_RATE;
+  double rounds = (double)(t->row_tiles * t->column_tiles * t->chunks * t->steps) / unroll;
+  /* The next pass has to fit the cache beside this one. */
+  double crowding = kt_miss_rate(4 * bytes * (double)pace.size / (double)pace.parts,
+                                 target_of(t)->device.caches[1]);
+  return PREFETCHED_TRAFFIC * fmin(waiting, busy) * (1 - crowding) -
+         rounds * prefetches * PREFETCH_CYCLES;
+}
+
 double kt_estimate_tiling(const kt_tiling *t) {
   footprint f = footprint_of(t);
   shares share = shares_of(t);
   double busy = arithmetic_cycles(t, &f) * share.work;
   double traffic = activation_traffic(t, &f, &share);
   double cycles = larger(busy, traffic) + UNHIDDEN_TRAFFIC * (busy < traffic ? busy : traffic);
+  if (t->knobs[KT_KNOB_PREFETCH_ROWS])
+    cycles -= share.work * prefetching_gain(t, busy / share.work);
   if (t->mapping->panel) cycles += weight_wait(t, &f, &share, busy);
   cycles += BLOCK_START_CYCLES * share.work *
             (double)(t->row_blocks * t->column_blocks * t->mapping->batches.points);

@@ -55,6 +55,7 @@ static bool next_row_tiles(tile_loop *loop, const task_tiles *own, kt_tile *tile
   if (loop->next == 0) {
     loop->depth = b->open.count;
     const kt_expr *number = kt_for(b, own->rows.begin, own->rows.end);
+    tile->first_row_tile = own->first_row_tile;
     tile->place_in_block = kt_sub(b->pool, number, own->first_row_tile);
     const kt_expr *line = kt_let(b, kt_quotient(b->pool, number, t->line_tiles), 0, INT32_MAX);
     kt_place_axes(b->pool, t->mapping->nest, &t->mapping->lines, line, &tile->point);

@@ -7,7 +7,19 @@
 #include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
 
-enum { HEIGHT, ROWS, VECTORS, WIDTH, BLOCK, SPLIT, UNROLL, PREFETCH, KNOB_COUNT };
+enum {
+  HEIGHT,
+  ROWS,
+  VECTORS,
+  WIDTH,
+  BLOCK,
+  SPLIT,
+  UNROLL,
+  PREFETCH,
+  PREFETCH_ROWS,
+  PREFETCH_PRODUCTS,
+  KNOB_COUNT
+};
 enum { FEWEST_CHANNELS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22, MOST_UNROLL = 8 };
 
 _Static_assert((int)KNOB_COUNT == KT_WINOGRAD_KNOBS && WIDTH + 1 == KT_LEADING_WINOGRAD_KNOBS,
@@ -22,10 +34,13 @@ const kt_knob kt_winograd_knobs[KNOB_COUNT] = {
     [SPLIT] = {"split", (const char *const[]){"rows", "columns", NULL}},
     [UNROLL] = {"unroll", .absent = 1},
     [PREFETCH] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
+    [PREFETCH_ROWS] = {"prefetch_rows", .is_added = true},
+    [PREFETCH_PRODUCTS] = {"prefetch_products", .is_added = true},
 };
 
 typedef struct analysis {
   kt_filter filter;
+  kt_streams streams;
   kt_work result;
   double input_bytes, result_bytes;
 } analysis;
@@ -48,6 +63,14 @@ static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_kno
   s.result_bytes = kt_bytes_read(arena, nest, nest->result) +
                    4.0 * (double)kt_nest_points(nest, 0, nest->spatial_count);
 
+  kt_axis_list positions = f->images;
+  for (int side = 0; side < 2; side++) kt_add_axis(nest, &positions, f->pixels[side]);
+  s.streams = kt_find_streams(arena, nest, &positions);
+
+  for (int is_on = 0; is_on <= 1; is_on++) {
+    kt_offer(&choices[PREFETCH_ROWS], is_on && s.streams.count);
+    kt_offer(&choices[PREFETCH_PRODUCTS], is_on);
+  }
   for (int size = 2; size <= KT_LARGEST_WINOGRAD; size++) {
     kt_offer(&choices[HEIGHT], size), kt_offer(&choices[WIDTH], size);
   }
@@ -113,8 +136,21 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   plan->unroll = values[UNROLL] =
       kt_divisor_up_to(channels, kt_lesser(values[UNROLL], MOST_UNROLL));
   plan->prefetch = values[PREFETCH];
+  values[PREFETCH_ROWS] = values[PREFETCH_ROWS] && s->streams.count && !plan->splits_columns &&
+                          plan->row_blocks > threads;
+  plan->streams = values[PREFETCH_ROWS] ? &s->streams : NULL;
+  values[PREFETCH_PRODUCTS] = values[PREFETCH_PRODUCTS] > 0;
+  plan->prefetches_products = values[PREFETCH_PRODUCTS];
   return (double)plan->points * (double)channels * (double)(plan->column_tiles * plan->width) <
          KT_MAX_ELEMENTS;
+}
+
+kt_stream_pace kt_winograd_pace(const kt_winograd_plan *plan) {
+  return (kt_stream_pace){.parts = plan->patches,
+                          .size = plan->block_patches,
+                          .tiles = plan->column_tiles * plan->points *
+                                   (plan->block_patches / plan->rows),
+                          .steps = plan->filter->channels.points};
 }
 
 static bool legalize(const void *s, int *values) {
@@ -134,6 +170,7 @@ static kt_winograd_plan legal_plan(const analysis *s, const int *values) {
  * activations hides under the transforms. */
 #define OUTPUT_TRANSFORM_SHARE 0.8
 #define UNHIDDEN_TRAFFIC 0.5
+#define PREFETCHING_SLOWDOWN 0.005 /* of the products, for each stream */
 
 /* Of one patch and one vector of channels. Counted: over the two passes a point takes three loads
  * and stores, and an addition for each pair of opposite interpolation points. */
@@ -150,12 +187,16 @@ static double product_cycles(const kt_winograd_plan *plan, double tiles) {
       (rows + plan->vectors * (plan->prefetch == KT_PREFETCH_AHEAD ? 2 : 1)) * KT_PORT_CYCLES;
   double step = fmax(totals * (target->has_fma ? 1 : 2) * KT_PORT_CYCLES,
                      fmax(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
-  step += KT_LOAD_INTERFERENCE * loads + KT_LOOP_BRANCH_CYCLES / plan->unroll +
+  step += kt_load_interference(target) * loads + KT_LOOP_BRANCH_CYCLES / plan->unroll +
           KT_CODE_SIZE_CYCLES * plan->unroll * totals;
+  if (kt_tile_is_crowded(target, plan->rows, plan->vectors)) step *= KT_CROWDED_SLOWDOWN;
   double missed = kt_miss_rate(4 * channels * (plan->width + 2 * rows), target->device.caches[0]);
   double bytes = 4 * (plan->width * fmax(missed, 1 / tiles) + rows);
+  double storing =
+      plan->prefetches_products ? totals / 2 + channels * step * PREFETCHING_SLOWDOWN : totals;
   return plan->points * tiles *
-         (channels * kt_overlapped(step, bytes / KT_LEVEL_2_RATE) + KT_TILE_START_CYCLES + totals);
+         (channels * kt_overlapped(step, bytes / kt_panel_rate(target)) + KT_TILE_START_CYCLES +
+          storing);
 }
 
 static double estimate(const void *given, const int *values) {
@@ -191,8 +232,9 @@ static double estimate(const void *given, const int *values) {
        vectors * outputs * (s->result.loads + s->result.arithmetic));
   double share = tasks * patches / (double)plan.patches;
   double data = share * (s->input_bytes + s->result_bytes / (double)plan.column_blocks);
-  cycles +=
-      UNHIDDEN_TRAFFIC * data * kt_miss_rate(data + inputs + products, cache) / KT_SHARED_RATE;
+  cycles += (plan.streams ? KT_UNHIDDEN_SHARE : UNHIDDEN_TRAFFIC) * data *
+            kt_miss_rate(data + inputs + products, cache) / KT_SHARED_RATE;
+  if (plan.streams) cycles += PREFETCHING_SLOWDOWN * plan.streams->count * multiplying;
   if (problem->threads > 1) cycles += KT_BARRIER_CYCLES;
   return cycles / KT_CYCLES_PER_SECOND;
 }

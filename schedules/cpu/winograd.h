@@ -12,10 +12,11 @@
 #ifndef KT_SCHEDULES_CPU_WINOGRAD_H
 #define KT_SCHEDULES_CPU_WINOGRAD_H
 
+#include "schedules/cpu/streams.h"
 #include "schedules/filter.h"
 #include "schedules/space.h"
 
-enum { KT_WINOGRAD_KNOBS = 8, KT_LEADING_WINOGRAD_KNOBS = 4 };
+enum { KT_WINOGRAD_KNOBS = 10, KT_LEADING_WINOGRAD_KNOBS = 4 };
 extern const kt_knob kt_winograd_knobs[KT_WINOGRAD_KNOBS];
 
 typedef struct kt_winograd_plan {
@@ -23,13 +24,19 @@ typedef struct kt_winograd_plan {
   kt_winograd sides[2];
   int lanes, rows, vectors, unroll; /* of the register tile; the last row tiles have a row fewer */
   int prefetch;                     /* KT_PREFETCH_... */
+  bool prefetches_products;         /* the lines that a tile will store */
   bool splits_columns;              /* among the threads; otherwise patches */
+
+  const kt_streams *streams; /* to prefetch; may be NULL */
 
   int points, width;
   int64_t across, down, patches; /* patches along an image, down it, and in all */
   int64_t columns, row_tiles, column_tiles, row_blocks, column_blocks;
   int64_t block_patches; /* the most in a block */
 } kt_winograd_plan;
+
+/* Of the prefetches of streams: a pass is a block, and a part is a patch. */
+kt_stream_pace kt_winograd_pace(const kt_winograd_plan *plan);
 
 void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan);
 

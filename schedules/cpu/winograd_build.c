@@ -181,15 +181,15 @@ static const kt_expr *product_weight(const void *context, const kt_expr *channel
   return kt_read(s->b, (int)s->plan->filter->weight->number, kt_add(pool, p->panel, index), NULL);
 }
 
-static void prefetch_weights(const void *context, const kt_expr *channel) {
-  const product *p = context;
+static void prefetch_weights(const product *p, const kt_expr *channel) {
   const winograd_state *s = p->s;
   kt_pool *pool = s->b->pool;
   const kt_winograd_plan *plan = s->plan;
-  if (plan->prefetch == KT_PREFETCH_NOTHING) return;
+
   bool is_next = plan->prefetch == KT_PREFETCH_NEXT_PANEL;
   int64_t channels = plan->filter->channels.points;
-  int64_t pace = kt_ceil_quotient(plan->width, is_next ? plan->row_tiles / plan->row_blocks : 1);
+  int64_t tiles = (2 * plan->row_tiles + plan->row_blocks - 1) / (2 * plan->row_blocks);
+  int64_t pace = kt_ceil_quotient(plan->width, is_next ? tiles : 1);
   const kt_expr *place_in_block = kt_sub(pool, p->row_tile, s->first_tile);
   const kt_expr *progress = is_next ? kt_step(pool, place_in_block, channels, channel) : channel;
   int64_t distance = is_next ? kt_greater(channels * plan->width, AHEAD) : AHEAD;
@@ -198,6 +198,39 @@ static void prefetch_weights(const void *context, const kt_expr *channel) {
     kt_prefetch_at(s->b, (int)plan->filter->weight->number, kt_offset(pool, first, offset),
                    is_next ? KT_TO_LEVEL_2 : KT_TO_LEVEL_1);
   }
+}
+
+static void prefetch_products(const product *p, const kt_expr *channel) {
+  const winograd_state *s = p->s;
+  kt_pool *pool = s->b->pool;
+  const kt_winograd_plan *plan = s->plan;
+  int64_t pace = kt_ceil_quotient((int64_t)plan->rows * plan->width, plan->filter->channels.points);
+  const kt_expr *first =
+      index_in(s, &s->products, p->point, p->first_patch, kt_scale(pool, channel, pace));
+  for (int64_t offset = 0; offset < pace * plan->unroll; offset += LINE)
+    kt_prefetch_at(s->b, s->products.buffer, kt_offset(pool, first, offset), KT_FOR_WRITING);
+}
+
+/* A row of patches takes up all its rows of pixels at once, so the streams keep that far ahead. */
+static void prefetch_streams(const product *p, const kt_expr *channel) {
+  const winograd_state *s = p->s;
+  kt_pool *pool = s->b->pool;
+  const kt_winograd_plan *plan = s->plan;
+  kt_stream_pace pace = kt_winograd_pace(plan);
+  const kt_expr *tile =
+      kt_step(pool, kt_step(pool, s->column_tile, plan->points, p->point),
+              plan->block_patches / plan->rows, kt_sub(pool, p->row_tile, s->first_tile));
+  const kt_expr *first = kt_offset(pool, s->first_patch, plan->block_patches + plan->across);
+  for (int i = 0; i < plan->streams->count; i++)
+    kt_prefetch_stream(s->b, &plan->streams->items[i], &pace, first, tile, channel, plan->unroll);
+}
+
+static void prefetch(const void *context, const kt_expr *channel) {
+  const product *p = context;
+  const kt_winograd_plan *plan = p->s->plan;
+  if (plan->prefetch != KT_PREFETCH_NOTHING) prefetch_weights(p, channel);
+  if (plan->prefetches_products) prefetch_products(p, channel);
+  if (plan->streams) prefetch_streams(p, channel);
 }
 
 static const kt_expr *first_patch_of(const winograd_state *s, const kt_expr *row_tile) {
@@ -224,10 +257,8 @@ static void multiply_tile(product p, int rows) {
                            .vectors = plan->vectors,
                            .summation = s->summation,
                            .spill = s->spill};
-  kt_tile_operands operands = {.context = &p,
-                               .input = product_input,
-                               .weight = product_weight,
-                               .prefetch = prefetch_weights};
+  kt_tile_operands operands = {
+      .context = &p, .input = product_input, .weight = product_weight, .prefetch = prefetch};
   kt_multiply_tile(&tile, &operands, channels, plan->unroll);
   for (int i = 0; i < rows * tile.vectors; i++) {
     const kt_expr *patch = kt_offset(pool, p.first_patch, i / tile.vectors);

@@ -45,6 +45,12 @@ int kt_interleave_stores(kt_emitter *e, const kt_statement *first);
 /* `a` as it is. Within such a function, no part of it runs ahead of the others from here. */
 LLVMValueRef kt_keep_in_step(kt_emitter *e, LLVMValueRef a);
 
+/* Within such a function: `function` of each register's part of `a`, and of `b` unless that is
+ * NULL. */
+typedef LLVMValueRef kt_register_function(kt_emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef kt_map_registers(kt_emitter *e, kt_register_function *function, LLVMValueRef a,
+                              LLVMValueRef b);
+
 /* Adds the routine's kernels to the module, as functions k<first_entry> and onward. */
 void kt_emit_kernels(kt_emitter *e, int first_entry);
 

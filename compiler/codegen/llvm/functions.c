@@ -97,10 +97,41 @@ static value exp_within(kt_emitter *e, value x) {
   return apply(e, LLVMFMul, polynomial(e, r, doubled, KT_COUNT(doubled)), power);
 }
 
+/* An AVX-512 intrinsic of two operands on all lanes, in the current rounding mode. */
+static value on_all_lanes(kt_emitter *e, const char *name, value a, value b) {
+  enum { CURRENT_ROUNDING = 4 };
+  value arguments[] = {a, b, a, kt_integer_constant(LLVMInt16TypeInContext(e->context), -1),
+                       kt_integer_constant(e->int32, CURRENT_ROUNDING)};
+  return kt_call_overloaded(e, name, NULL, 0, arguments, KT_COUNT(arguments));
+}
+
+/* a - floor(a), and 0 for an infinity. */
+static value above_floor(kt_emitter *e, value a, value unused) {
+  enum { DOWN_AND_QUIET = 9 };
+  (void)unused;
+  return on_all_lanes(e, "llvm.x86.avx512.mask.reduce.ps.512", a,
+                      kt_integer_constant(e->int32, DOWN_AND_QUIET));
+}
+
+/* a 2^floor(b), and 0 where that would be subnormal for an `a` from 1 to 2. */
+static value scaled(kt_emitter *e, value a, value b) {
+  return choose(e, test(e, b, LLVMRealUGE, -126),
+                on_all_lanes(e, "llvm.x86.avx512.mask.scalef.ps.512", a, b), like(a, 0));
+}
+
+static value exp_with_avx512(kt_emitter *e, value a) {
+  static const double series[] = {1,           0.693151312,   0.240164444,
+                                  0.055799935, 0.00901699972, 0.00186714452};
+  value x = times(e, a, M_LOG2E), r = kt_map_registers(e, above_floor, x, NULL);
+  return kt_map_registers(e, scaled, polynomial(e, r, series, KT_COUNT(series)), x);
+}
+
 /* The same for x up to 0, in base 2. Rounding log2(e) costs a share of 1e-8 x of the result. */
 static value exp_of_nonpositive(kt_emitter *e, value a) {
   static const double series[] = {
       1, 0.693146977, 0.240222421, 0.0555073374, 0.00967151287, 0.00132647271};
+  if (e->lanes == 16 && kt_is_vector(LLVMTypeOf(a)) && kt_target_has(e->target, KT_CPU_AVX512DQ))
+    return exp_with_avx512(e, a);
   const double rounder = 0x1.8p23 + 127;
   value x = kt_emit_extreme(e, KT_MAX, a, like(a, -88)), slope = like(x, M_LOG2E);
   value shifted = multiply_add(e, x, slope, like(x, rounder));

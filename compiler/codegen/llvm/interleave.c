@@ -72,6 +72,17 @@ LLVMValueRef kt_keep_in_step(kt_emitter *e, LLVMValueRef a) {
   return join(e, parts, count);
 }
 
+LLVMValueRef kt_map_registers(kt_emitter *e, kt_register_function *function, LLVMValueRef a,
+                              LLVMValueRef b) {
+  if (!e->interleaved) return function(e, a, b);
+  LLVMValueRef parts[KT_MOST_INTERLEAVED];
+  for (unsigned i = 0; i < e->interleaved; i++) {
+    parts[i] = function(e, pick(e, a, a, i * e->lanes, e->lanes),
+                        b ? pick(e, b, b, i * e->lanes, e->lanes) : NULL);
+  }
+  return join(e, parts, e->interleaved);
+}
+
 static void emit_widely(kt_emitter *e, const kt_expr_list *functions, unsigned count, int index) {
   LLVMValueRef parts[KT_MOST_INTERLEAVED];
   for (unsigned i = 0; i < count; i++)

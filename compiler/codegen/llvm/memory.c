@@ -170,8 +170,9 @@ static LLVMValueRef address_of_masked_run(kt_emitter *e, const access *a) {
   return address_if(e, overlaps, address_of_first(e, a));
 }
 
-/* Lane by lane, at constant offsets. For a gather that it has to take apart, LLVM would work out a
- * vector of addresses first. */
+/* Lane by lane, at constant offsets. A gather instruction is several times slower on AMD's cores,
+ * and on Intel's with the microcode against Downfall. For one that it has to take apart, LLVM would
+ * work out a vector of addresses first. */
 static LLVMValueRef load_strided(kt_emitter *e, const access *a) {
   LLVMValueRef first = address_of_first(e, a),
                all = LLVMConstNull(LLVMVectorType(a->element, e->lanes));
@@ -193,8 +194,7 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
       kt_find_lane_runs(e->routine->pool, a.index, (int)e->lanes, &runs)) {
     return load_shuffled(e, a, &runs, wanted);
   }
-  if (kt_is(wanted, true) && a.walk.is_regular && a.walk.stride != 1 && !e->target->has_masks)
-    return load_strided(e, &a);
+  if (kt_is(wanted, true) && a.walk.is_regular && a.walk.stride != 1) return load_strided(e, &a);
   LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
   mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
   bool is_run = a.walk.is_regular && a.walk.stride == 1;

@@ -94,11 +94,12 @@ static double product_cycles(const kt_attention_plan *plan, double vectors, doub
   double totals = plan->rows * vectors, loads = (plan->rows + vectors) * KT_PORT_CYCLES;
   double step = fmax(totals * (plan->attention->problem->target->has_fma ? 1 : 2) * KT_PORT_CYCLES,
                      fmax(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
-  step += KT_LOAD_INTERFERENCE * loads + KT_LOOP_BRANCH_CYCLES / plan->unroll +
-          KT_CODE_SIZE_CYCLES * plan->unroll * totals;
   const kt_target *target = plan->attention->problem->target;
+  step += kt_load_interference(target) * loads + KT_LOOP_BRANCH_CYCLES / plan->unroll +
+          KT_CODE_SIZE_CYCLES * plan->unroll * totals;
+  if (kt_tile_is_crowded(target, plan->rows, (int)vectors)) step *= KT_CROWDED_SLOWDOWN;
   if (totals + fmin(plan->rows, vectors) + 1 >= target->registers) step *= SPILL_SLOWDOWN;
-  return steps * kt_overlapped(step, missed * 4 * vectors * plan->lanes / KT_LEVEL_2_RATE) +
+  return steps * kt_overlapped(step, missed * 4 * vectors * plan->lanes / kt_panel_rate(target)) +
          KT_TILE_START_CYCLES + totals;
 }
 
