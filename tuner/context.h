@@ -10,7 +10,7 @@
 typedef struct kt_layout_candidate {
   const kt_layout_assignment *assignment;
   kt_task **tasks;
-  double fixed_seconds; /* estimated: of the instances without a task */
+  const double **fixed_seconds; /* of each instance without a task; see kt_fixed_seconds_of */
 } kt_layout_candidate;
 
 typedef struct kt_tune_model {
@@ -20,6 +20,8 @@ typedef struct kt_tune_model {
 
   /* The first is what compiling takes when nothing is tuned. */
   KT_LIST(kt_layout_candidate) layout_candidates;
+  kt_map fixed_seconds; /* by space */
+  int calibrations, calibrated_candidates;
 } kt_tune_model;
 
 typedef struct kt_tune_context {
@@ -74,8 +76,15 @@ kt_status kt_consider_mixed_layouts(kt_tune_context *tuner);
 kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model);
 
 /* Adds an assignment that fuses just the blocks that were measured to gain, if that looks faster.
- */
-kt_status kt_consider_fusions(kt_tune_context *tuner);
+ * With `can_measure`, in the best layouts also those that have no task but are estimated to. */
+kt_status kt_consider_fusions(kt_tune_context *tuner, bool can_measure);
+
+/* Of one call of an instance that has no task: its estimate, until a calibration corrects it. */
+double *kt_fixed_seconds_of(kt_tune_model *model, const kt_space *space);
+
+/* The time of one call within a model, with the best schedule so far. */
+double kt_task_seconds(const kt_task *task);
+double kt_instance_seconds(const kt_layout_candidate *layout, int instance);
 
 /* The time of one run with the best schedules so far, or with the defaults. */
 double kt_layout_seconds(const kt_layout_candidate *layout, bool with_defaults);

@@ -80,6 +80,7 @@ static kt_status run_round(kt_round *round, double seconds) {
 
 static kt_status search(kt_tune_context *tuner) {
   while (!kt_is_interrupted(tuner)) {
+    kt_calibrate(tuner, seconds_left(tuner) - reserved_seconds(tuner), false);
     double seconds = seconds_left(tuner) - reserved_seconds(tuner);
     if (seconds <= 0) break;
     kt_round round = {.tuner = tuner, .arena = kt_arena_child(tuner->arena)};
@@ -172,7 +173,8 @@ static kt_status run(kt_tune_context *tuner, const kt_program *const *programs, 
   if (preset->strategy == &kt_guided_strategy && preset->learning) KT_TRY(kt_warm_start(tuner));
   double set_up = kt_now() - tuner->options->started;
   KT_TRY(search(tuner));
-  KT_TRY(kt_consider_fusions(tuner));
+  kt_calibrate(tuner, seconds_left(tuner) - model_timing_seconds(tuner, 0).least * 2, true);
+  KT_TRY(kt_consider_fusions(tuner, false));
   tuning->needed_seconds = needed_seconds(tuner, set_up);
   return time_models(tuner, tuning);
 }

@@ -39,6 +39,16 @@ static bool is_layout_runs(const char *at) {
   return !*at;
 }
 
+/* Such as "fused=3-7,9-11". */
+static bool is_fusions(const char *at) {
+  if (strncmp(at, KT_FUSED_WORD, strlen(KT_FUSED_WORD)) != 0) return false;
+  at += strlen(KT_FUSED_WORD);
+  do {
+    if (!skip_some(&at, DIGITS) || !skip_one(&at, '-') || !skip_some(&at, DIGITS)) return false;
+  } while (skip_one(&at, ','));
+  return !*at;
+}
+
 /* Such as "77aa01bc" or "77aa01bc>0c41e9d2". */
 static bool is_hashes(const char *at) {
   static const char hexadecimal[] = DIGITS "abcdefABCDEF";
@@ -49,6 +59,7 @@ static bool is_hashes(const char *at) {
 
 static const char *model_record_error(kt_arena *arena, kt_words words) {
   for (int i = 1; i < words.count; i++) {
+    if (i == 2 && is_fusions(words.items[i])) continue;
     if (i == 1 ? is_layout_runs(words.items[i]) : is_hashes(words.items[i])) continue;
     return kt_format(arena, "its schedule has '%.40s' where a lineup has %s", words.items[i],
                      i == 1 ? "layouts" : "a hash");

@@ -8,7 +8,8 @@
 #include "base/hash.h"
 #include "base/wire.h"
 
-static const char model_word[] = "model ", record_word[] = "lineup ", fused_word[] = " fused=";
+static const char model_word[] = "model ", record_word[] = "lineup ",
+                  fused_word[] = " " KT_FUSED_WORD;
 
 static int operands_of(const kt_program *program, int call) {
   return program->workloads.items[program->calls.items[call].workload].workload->operand_count;

@@ -18,6 +18,7 @@
 #include "compiler/select/selection.h"
 
 enum { KT_MODEL_RECORD_VERSION = 1 };
+#define KT_FUSED_WORD "fused="
 
 /* Its layouts are empty, or "strict" if the setting is.
  * `spellings`, unless it is NULL, has a workload to stand for each of the program's. */

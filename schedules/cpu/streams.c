@@ -85,8 +85,7 @@ kt_streams kt_find_streams(kt_arena *arena, const kt_nest *nest, const kt_axis_l
     kt_expr_list reads = kt_reads_of(arena, parts[part]);
     for (int i = 0; i < reads.count; i++) {
       kt_stream stream = {.buffer = (int)reads.items[i]->number,
-                          .index = reads.items[i]->operands[0],
-                          .is_input = parts[part] == nest->term};
+                          .index = reads.items[i]->operands[0]};
       add_stream(pool, nest, positions, stream, &streams);
     }
   }

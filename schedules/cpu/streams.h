@@ -14,7 +14,7 @@ typedef struct kt_stream {
   int64_t length;       /* of all the positions of a plane */
   int64_t reach;        /* of a window, past its first element */
   int64_t planes, plane_stride;
-  bool is_input; /* of the sum; the others belong to the epilogue */
+
 } kt_stream;
 
 enum { KT_MOST_STREAMS = 4 };

@@ -27,6 +27,8 @@
 #define LEAST_SPREAD 0.1
 #define UNHIDDEN_TRAFFIC 0.4    /* as KT_UNHIDDEN_SHARE; activations come in bursts */
 #define PREFETCHED_TRAFFIC 0.15 /* of it, which prefetching the next rows hides */
+#define MANY_STREAMS_SHARE 0.9  /* of the wait for weights, if each vector reads pages of its own  \
+                                 */
 #define BLOCK_START_CYCLES 20
 #define PREFETCH_CYCLES 0.15 /* of one in a loop, where the load ports have room */
 
@@ -94,7 +96,8 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   } else {
     loads += vectors * KT_PORT_CYCLES;
   }
-  if (slides && totals + unroll + 1 > target->registers) loads += totals * KT_PORT_CYCLES;
+  int spare = target->registers > 16 ? 3 : 1; /* as in kt_tile_is_crowded */
+  if (slides && totals + unroll + spare > target->registers) loads += totals * KT_PORT_CYCLES;
   if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_AHEAD) loads += vectors * KT_PORT_CYCLES;
   if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_NEXT_PANEL) loads += KT_PORT_CYCLES / unroll;
 
@@ -219,6 +222,8 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
   }
   double tile = busy / (visits * f->rows) * (1 + again + thrash);
   double slowness = t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_AHEAD ? 1 : KT_UNPREFETCHED_SLOWDOWN;
+  if (t->row_tiles == 1 && t->knobs[KT_KNOB_PACKING] == KT_PACK_VECTORS)
+    slowness *= MANY_STREAMS_SHARE;
   return kt_overlapped(tile, (first + later) * slowness) - tile;
 }
 

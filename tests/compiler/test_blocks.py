@@ -118,6 +118,20 @@ def test_the_log_decides_between_a_block_and_its_members(tmp_path, g):
     assert {text for w in listed for text in w["members"]} & {t["workload"] for t in members}
 
 
+def test_rivals_are_timed_whole_during_the_search_and_their_records_are_sound(tmp_path, g):
+    inverted_residual(g, 112)
+    onnx.save(g.finish(), tmp_path / "network.onnx")
+    kerntune = Kerntune(tmp_path)
+    done = kerntune.execute(
+        "tune", "network.onnx", *SETTING, "--trials", 48, "--time", "1h", "--runner", proxy()
+    )
+    requests = [line.split()[0] for line in (tmp_path / "proxy.requests").read_text().splitlines()]
+    assert "check" in requests[requests.index("plan") :]
+    assert not kerntune("db", "check")["problems"]
+    is_fused = any(" fused=" in trial["schedule"] for trial in kerntune.trials())
+    assert is_fused or "other work on the device" in done.stderr
+
+
 def test_an_older_worker_is_named_and_gets_no_block(tmp_path, g):
     inverted_residual(g, 112)
     onnx.save(g.finish(), tmp_path / "network.onnx")

@@ -45,7 +45,7 @@ def test_the_warning_names_the_tuning_that_ends_it(kerntune):
     kerntune.tune(trials=12)
     compiling = ["compile", "network.onnx", "-o", "n.ktm", *SETTING, "--optimize", "size"]
     command = kerntune.error(*compiling, "--require-tuned").partition("tune with: kerntune ")[2]
-    kerntune(*shlex.split(command), "--trials", 12)
+    kerntune(*shlex.split(command), "--trials", 24)  # Enough to measure every layout.
     kerntune(*compiling, "--require-tuned")
 
 

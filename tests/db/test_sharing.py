@@ -74,6 +74,7 @@ def test_an_import_restores_an_export_however_it_was_saved(tuned, resave):
         ({"schedule": "window rows=two", "template_version": 1}, "is a whole number"),
         ({"schedule": "lineup plain", "template_version": 1}, "where a lineup has layouts"),
         ({"schedule": "lineup plain*2 12>", "template_version": 1}, "where a lineup has a hash"),
+        ({"schedule": "lineup plain*2 fused=1", "template_version": 1}, "has a hash"),
     ],
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(tuned, damage, words):
@@ -92,6 +93,7 @@ def test_what_a_later_release_might_write_is_imported(tuned):
         ("window rows=many", 99),
         ("contraction epilogue=novel", 1),
         ("lineup block32*2,plain*1 3fa2c1d0 77aa01bc>0c41e9d2", 1),
+        ("lineup last*12 fused=3-7,9-11 3fa2c1d0", 1),
         ("lineup of another form", 2),
     ]
     trial = tuned.trials()[0]

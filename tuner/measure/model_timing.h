@@ -18,4 +18,9 @@ kt_time_needed kt_model_timing_seconds(const kt_tune_context *tuner, const kt_tu
 kt_status kt_time_model(kt_tune_context *tuner, kt_arena *arena, const kt_tune_model *model,
                         double seconds, kt_timed_model *timed);
 
+/* Corrects the tasks' times by timing each model's layout assignments whole, if it has new ones or
+ * the search `is_last`, and that takes a small share of the run and at most `seconds`. A failure
+ * leaves the times as they were; kt_time_model will meet it again and tell of it. */
+void kt_calibrate(kt_tune_context *tuner, double seconds, bool is_last);
+
 #endif

@@ -118,9 +118,11 @@ static int compare_priorities(const void *first, const void *second) {
   return (a->gain_per_second < b->gain_per_second) - (a->gain_per_second > b->gain_per_second);
 }
 
-/* Of one candidate: the build, and a few runs of it and of those it is compared with. */
+/* Of one candidate: the build, which for a block is that of each member, and a few runs of it and
+ * of those it is compared with. */
 static double cost_of(const kt_tune_context *tuner, const kt_task *task) {
-  return tuner->build_seconds + fmax(2e-3, kt_screening_seconds(task->seconds));
+  double builds = fmax(1, task->members);
+  return builds * tuner->build_seconds + fmax(2e-3, kt_screening_seconds(task->seconds));
 }
 
 double kt_seconds_to_search(const kt_tune_context *tuner) {

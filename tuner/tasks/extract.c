@@ -112,29 +112,40 @@ static kt_status load_tasks(kt_tune_context *tuner, kt_lookup *lookup, int first
   return NULL;
 }
 
+double *kt_fixed_seconds_of(kt_tune_model *model, const kt_space *space) {
+  kt_map *known = &model->fixed_seconds;
+  double *seconds = kt_map_get(known, &space, sizeof(kt_space *));
+  if (seconds) return seconds;
+  kt_schedule schedule = kt_default_schedule(space);
+  seconds = KT_NEW(known->arena, double, 1);
+  *seconds = kt_estimate(&schedule);
+  kt_map_put(known, &space, sizeof(kt_space *), seconds);
+  return seconds;
+}
+
 kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
                                   const kt_layout_assignment *assignment) {
   kt_arena *arena = tuner->arena;
   kt_layout_candidate layout = {.assignment = assignment,
-                                .tasks = KT_NEW(arena, kt_task *, assignment->instances.count)};
+                                .tasks = KT_NEW(arena, kt_task *, assignment->instances.count),
+                                .fixed_seconds =
+                                    KT_NEW(arena, const double *, assignment->instances.count)};
   int first = tuner->tasks.count;
   for (int i = 0; i < assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &assignment->instances.items[i];
     layout.tasks[i] = task_for(tuner, model->program, instance);
-    if (layout.tasks[i]) continue;
-    kt_schedule schedule = kt_default_schedule(instance->space);
-    layout.fixed_seconds += instance->count * kt_estimate(&schedule);
+    if (!layout.tasks[i]) layout.fixed_seconds[i] = kt_fixed_seconds_of(model, instance->space);
   }
   KT_PUSH(arena, model->layout_candidates, layout);
   return load_tasks(tuner, model->lookup, first);
 }
 
 static double estimate_of(const kt_layout_candidate *layout) {
-  double seconds = layout->fixed_seconds;
+  double seconds = 0;
   for (int i = 0; i < layout->assignment->instances.count; i++) {
-    if (!layout->tasks[i]) continue;
-    seconds +=
-        layout->assignment->instances.items[i].count * layout->tasks[i]->history.default_estimate;
+    const kt_task *task = layout->tasks[i];
+    seconds += layout->assignment->instances.items[i].count *
+               (task ? task->history.default_estimate : *layout->fixed_seconds[i]);
   }
   return seconds;
 }
@@ -142,6 +153,7 @@ static double estimate_of(const kt_layout_candidate *layout) {
 kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program) {
   const kt_setting *setting = &tuner->setting;
   kt_tune_model model = {.program = program,
+                         .fixed_seconds = {.arena = tuner->arena},
                          .assigner =
                              kt_layout_assigner_create(tuner->arena, program, setting->target,
                                                        setting->threads, setting->is_strict)};
@@ -161,13 +173,23 @@ kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program) {
   return NULL;
 }
 
+double kt_task_seconds(const kt_task *task) {
+  return task->calibrated_seconds > 0 ? task->calibrated_seconds * task->history.best_ratio
+                                      : task->seconds;
+}
+
+double kt_instance_seconds(const kt_layout_candidate *layout, int instance) {
+  const kt_task *task = layout->tasks[instance];
+  return task ? kt_task_seconds(task) : *layout->fixed_seconds[instance];
+}
+
 double kt_layout_seconds(const kt_layout_candidate *layout, bool with_defaults) {
-  double seconds = layout->fixed_seconds;
+  double seconds = 0;
   for (int i = 0; i < layout->assignment->instances.count; i++) {
     const kt_task *task = layout->tasks[i];
-    if (!task) continue;
-    seconds += layout->assignment->instances.items[i].count *
-               (with_defaults ? task->default_seconds : task->seconds);
+    double slowdown = task && with_defaults ? task->default_seconds / task->seconds : 1;
+    seconds +=
+        layout->assignment->instances.items[i].count * kt_instance_seconds(layout, i) * slowdown;
   }
   return seconds;
 }

@@ -15,11 +15,8 @@ static const double *seconds_of(kt_arena *arena, const kt_layout_candidate *layo
   double *seconds = KT_NEW(arena, double, layout->assignment->instances.count);
   for (int i = 0; i < layout->assignment->instances.count; i++) {
     const kt_task *task = layout->tasks[i];
-    kt_schedule fixed =
-        task ? (kt_schedule){0} : kt_default_schedule(layout->assignment->instances.items[i].space);
-    seconds[i] = !task          ? kt_estimate(&fixed)
-                 : is_estimated ? task->history.default_estimate
-                                : task->seconds;
+    seconds[i] =
+        task && is_estimated ? task->history.default_estimate : kt_instance_seconds(layout, i);
   }
   return seconds;
 }
@@ -83,18 +80,27 @@ kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model)
   return NULL;
 }
 
-static kt_status consider(kt_tune_context *tuner, kt_tune_model *model,
-                          kt_layout_candidate unfused) {
+static kt_status consider(kt_tune_context *tuner, kt_tune_model *model, kt_layout_candidate unfused,
+                          bool tries_new) {
   const kt_program *program = model->program;
-  const double *seconds = seconds_of(tuner->arena, &unfused, false);
+  const double *seconds = seconds_of(tuner->arena, &unfused, false),
+               *estimates = seconds_of(tuner->arena, &unfused, true);
+  const kt_fused_instance *instances = NULL;
+  if (tries_new) KT_TRY(kt_fused_instances(model->assigner, unfused.assignment, &instances));
   double *gains = KT_NEW(tuner->arena, double, program->fusions.count),
          total = kt_layout_seconds(&unfused, false);
   for (int i = 0; i < program->fusions.count; i++) {
     const kt_fusion *fusion = &program->fusions.items[i];
     kt_io_layouts io = kt_fusion_layouts(unfused.assignment, fusion);
     const kt_task *task = kt_find_task(tuner, fusion->block->text, &io);
-    if (task && task->is_measured)
-      gains[i] = kt_unfused_seconds(unfused.assignment, fusion, seconds) - task->seconds;
+    double apart = kt_unfused_seconds(unfused.assignment, fusion, seconds);
+    if (task && task->is_measured) {
+      gains[i] = apart - kt_task_seconds(task);
+    } else if (!task && instances && instances[i].instance.space) {
+      double share =
+          instances[i].seconds / kt_unfused_seconds(unfused.assignment, fusion, estimates);
+      gains[i] = apart * (KT_WORTHWHILE_FUSION - share);
+    }
   }
   const bool *is_fused = kt_choose_fusions(tuner->arena, program, gains);
   for (int i = 0; is_fused && i < program->fusions.count; i++) total -= is_fused[i] * gains[i];
@@ -102,13 +108,26 @@ static kt_status consider(kt_tune_context *tuner, kt_tune_model *model,
   return add_fused(tuner, model, unfused.assignment->layouts, is_fused);
 }
 
-kt_status kt_consider_fusions(kt_tune_context *tuner) {
-  for (int m = 0; m < tuner->models.count; m++) {
+/* The position of the fastest assignment without blocks. */
+static int best_unfused(const kt_tune_model *model) {
+  const kt_layout_candidate *all = model->layout_candidates.items;
+  int best = -1;
+  for (int i = 0; i < model->layout_candidates.count; i++) {
+    if (all[i].assignment->is_fused || !kt_layout_is_measured(&all[i])) continue;
+    if (best < 0 || kt_layout_seconds(&all[i], false) < kt_layout_seconds(&all[best], false))
+      best = i;
+  }
+  return best;
+}
+
+kt_status kt_consider_fusions(kt_tune_context *tuner, bool can_measure) {
+  for (int m = 0; m < tuner->models.count && can_fuse(tuner); m++) {
     kt_tune_model *model = &tuner->models.items[m];
+    int best = best_unfused(model);
     for (int i = 0, count = model->layout_candidates.count; i < count; i++) {
       const kt_layout_candidate *layout = &model->layout_candidates.items[i];
       if (!layout->assignment->is_fused && kt_layout_is_measured(layout))
-        KT_TRY(consider(tuner, model, *layout));
+        KT_TRY(consider(tuner, model, *layout, can_measure && i == best));
     }
   }
   return NULL;

@@ -22,7 +22,7 @@ static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
   const kt_workload *workload =
       program->workloads.items[program->calls.items[call].workload].workload;
   const kt_task *own = kt_find_task(costs->tuner, workload->text, layouts);
-  if (own && own->is_measured) return own->seconds;
+  if (own && own->is_measured) return kt_task_seconds(own);
   double sum = 0, count = 0;
   bool is_new_layout = true;
   for (int p = 0; p < costs->model->layout_candidates.count; p++) {
@@ -31,9 +31,7 @@ static double call_cost(void *context, int call, const kt_io_layouts *layouts) {
     int index = layout->assignment->instance_of_call[call];
     count++;
     const kt_kernel_instance *instance = &layout->assignment->instances.items[index];
-    kt_schedule schedule =
-        layout->tasks[index] ? (kt_schedule){0} : kt_default_schedule(instance->space);
-    sum += layout->tasks[index] ? layout->tasks[index]->seconds : kt_estimate(&schedule);
+    sum += kt_instance_seconds(layout, index);
     is_new_layout &= !kt_io_layouts_equal(&instance->layouts, layouts);
   }
   return sum / count * (is_new_layout ? new_layout_penalty : 1);
@@ -69,5 +67,5 @@ kt_status kt_consider_mixed_layouts(kt_tune_context *tuner) {
   for (int i = 0; i < tuner->models.count; i++) {
     KT_TRY(consider(tuner, &tuner->models.items[i]));
   }
-  return kt_consider_fusions(tuner);
+  return kt_consider_fusions(tuner, true);
 }

@@ -76,6 +76,7 @@ static void add_trial(kt_task *task, const kt_trial *trial, const kt_schedule *s
 kt_status kt_task_load(kt_task *task, kt_schedule_list best_estimated, kt_log *log) {
   task->history = kt_history_create(task->arena, task->instance->space, best_estimated);
   task->history.family = task->key.family;
+  task->members = kt_task_workload(task)->member_count;
   task->seconds = task->default_seconds = task->history.default_estimate;
   kt_arena *scratch = kt_arena_child(task->arena);
   kt_trial_list trials;

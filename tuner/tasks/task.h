@@ -10,6 +10,7 @@ typedef struct kt_task {
   kt_arena *arena;
   const kt_kernel_instance *instance;
   kt_record_key key;
+  int members;        /* of a block; otherwise 0 */
   size_t model_bytes; /* of the weights of the largest model that has it */
   const char *caches;
   bool is_emulated;
@@ -21,9 +22,10 @@ typedef struct kt_task {
   kt_schedule_list finalists;  /* confirmed and nearly the best, the best first */
 
   bool is_measured, is_confirmed;
-  bool has_no_default;                         /* it failed */
-  double default_seconds, seconds;             /* estimates, until it is measured */
-  double least_seconds;                        /* by the roofline; 0 if that is not known */
+  bool has_no_default;             /* it failed */
+  double default_seconds, seconds; /* estimates, until it is measured */
+  double calibrated_seconds;       /* of the default within a model; 0 until kt_calibrate sets it */
+  double least_seconds;            /* by the roofline; 0 if that is not known */
   const kt_runnable *default_code, *best_code; /* NULL until they are built */
 
   /* Of this run. */
