@@ -132,6 +132,20 @@ def test_rivals_are_timed_whole_during_the_search_and_their_records_are_sound(tm
     assert is_fused or "other work on the device" in done.stderr
 
 
+def test_a_concatenation_in_place_leaves_the_model_a_time(tmp_path, g):
+    x = g.random(1, 32, 28, 28)
+    for _ in range(2):
+        halves = [g("Conv", x, g.values(16, 32, n, n), pads=[n // 2] * 4) for n in (1, 3)]
+        x = g("Concat", *halves, axis=1)
+    g.case("Conv", x, g.values(16, 32, 1, 1))
+    onnx.save(g.finish(), tmp_path / "network.onnx")
+    done = Kerntune(tmp_path).execute(
+        "tune", "network.onnx", *SETTING, "--trials", 48, "--time", "1h"
+    )
+    assert "nan" not in done.stdout + done.stderr
+    assert "timed whole" in done.stdout or "other work on the device" in done.stderr
+
+
 def test_an_older_worker_is_named_and_gets_no_block(tmp_path, g):
     inverted_residual(g, 112)
     onnx.save(g.finish(), tmp_path / "network.onnx")

@@ -26,6 +26,7 @@ static void add_times(const kt_model_timer *t, const kt_timed_plan *plan, time_l
   const kt_layout_candidate *layout = plan->group->layout;
   for (int i = 0; i < layout->assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &layout->assignment->instances.items[i];
+    if (!instance->count) continue; /* its producers write in place, so it never runs */
     int at = 0;
     while (at < times->count && times->items[at].space != instance->space) at++;
     if (at == times->count)
