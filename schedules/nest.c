@@ -22,12 +22,17 @@ bool kt_nest_is_integer_product(const kt_nest *nest) {
          is_short(nest->term->operands[1]);
 }
 
+kt_point kt_zero_point(kt_pool *pool) {
+  kt_point point;
+  for (int i = 0; i < KT_MOST_AXES; i++) point.at[i] = kt_int(pool, 0);
+  return point;
+}
+
 int64_t kt_first_stride(kt_arena *arena, const kt_expr *e, int axis) {
   int64_t stride;
   if (kt_stride_of(e, axis, &stride)) return stride;
   kt_pool *pool = kt_pool_create(arena);
-  kt_point point;
-  for (int i = 0; i < KT_MOST_AXES; i++) point.at[i] = kt_int(pool, 0);
+  kt_point point = kt_zero_point(pool);
   const kt_expr *first = kt_substitute(pool, e, KT_MOST_AXES, point.at);
   point.at[axis] = kt_int(pool, 1);
   const kt_expr *step = kt_sub(pool, kt_substitute(pool, e, KT_MOST_AXES, point.at), first);

@@ -108,6 +108,8 @@ typedef struct kt_point {
   const kt_expr *at[KT_MOST_AXES];
 } kt_point;
 
+kt_point kt_zero_point(kt_pool *pool);
+
 /* Starts as `{.points = 1}`. */
 typedef struct kt_axis_list {
   int count;

@@ -13,8 +13,8 @@ static bool has_axis(const kt_axis_list *list, int axis) {
 }
 
 static int64_t offset_at(kt_pool *pool, const kt_expr *index, int axis, int64_t value) {
-  kt_point point;
-  for (int i = 0; i < KT_MOST_AXES; i++) point.at[i] = kt_int(pool, i == axis ? value : 0);
+  kt_point point = kt_zero_point(pool);
+  point.at[axis] = kt_int(pool, value);
   return kt_constant_term(kt_substitute(pool, index, KT_MOST_AXES, point.at));
 }
 
@@ -115,8 +115,7 @@ void kt_prefetch_stream(kt_builder *b, const kt_stream *stream, const kt_stream_
   kt_pool *pool = b->pool;
   int64_t prefetches = kt_stream_prefetches(stream, pace, count);
   int64_t tiles = tiles_for_a_plane(stream, pace), planes = tiles ? 1 : stream->planes;
-  kt_point origin;
-  for (int axis = 0; axis < KT_MOST_AXES; axis++) origin.at[axis] = kt_int(pool, 0);
+  kt_point origin = kt_zero_point(pool);
   const kt_expr *start =
       kt_add(pool, kt_at_point(b, stream->index, &origin),
              kt_quotient(pool, kt_scale(pool, first, stream->length), pace->parts));

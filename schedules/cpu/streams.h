@@ -14,7 +14,6 @@ typedef struct kt_stream {
   int64_t length;       /* of all the positions of a plane */
   int64_t reach;        /* of a window, past its first element */
   int64_t planes, plane_stride;
-
 } kt_stream;
 
 enum { KT_MOST_STREAMS = 4 };

@@ -27,9 +27,7 @@
 #define LEAST_SPREAD 0.1
 #define UNHIDDEN_TRAFFIC 0.4    /* as KT_UNHIDDEN_SHARE; activations come in bursts */
 #define PREFETCHED_TRAFFIC 0.15 /* of it, which prefetching the next rows hides */
-#define MANY_STREAMS_SHARE                                                                         \
-  0.9 /* of the wait for weights, if each vector reads pages of its own                            \
-       */
+#define MANY_STREAMS_SHARE 0.9  /* of the wait for weights, if each vector has its own pages */
 #define BLOCK_START_CYCLES 20
 #define PREFETCH_CYCLES 0.15 /* of one in a loop, where the load ports have room */
 
