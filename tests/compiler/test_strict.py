@@ -129,7 +129,11 @@ def test_one_log_serves_both_kinds(ordinary_folder, strict_folder, tmp_path):
     assert windows() == ["exact", "exact"]
     used = middle(kerntune.kernels("--strict"))
     tried = {(t["layouts"], t["schedule"]) for t in Kerntune(strict_folder).trials()}
-    assert (used["layouts"] + " strict", used["schedule"]) in tried
+    if used["schedule"].startswith("bands "):  # A block has no Winograd, so both kinds share it.
+        tried |= {(t["layouts"], t["schedule"]) for t in Kerntune(ordinary_folder).trials()}
+        assert (used["layouts"], used["schedule"]) in tried
+    else:
+        assert (used["layouts"] + " strict", used["schedule"]) in tried
     listed = kerntune("workloads", "network.onnx", *SETTING, "--strict")["workloads"]
     assert middle(listed)["schedule"] == used["schedule"]
     kerntune("report", "network.onnx", *SETTING, "--strict", "-o", "report.html")
