@@ -118,7 +118,7 @@ def test_the_log_decides_between_a_block_and_its_members(tmp_path, g):
     assert {text for w in listed for text in w["members"]} & {t["workload"] for t in members}
 
 
-def test_rivals_are_timed_whole_during_the_search_and_their_records_are_sound(tmp_path, g):
+def test_candidates_are_timed_whole_during_the_search_and_their_records_are_sound(tmp_path, g):
     inverted_residual(g, 112)
     onnx.save(g.finish(), tmp_path / "network.onnx")
     kerntune = Kerntune(tmp_path)

@@ -1,6 +1,6 @@
 /* Layouts and blocks are chosen by comparing different tasks' times. Measured alone, those come
  * from different moments, between which the machine's speed drifts, and with their activations in
- * the caches. So now and then the rival assignments are timed launch by launch, in turns. */
+ * the caches. So now and then the candidates are timed launch by launch, in turns. */
 #include <math.h>
 
 #include "base/clock.h"
