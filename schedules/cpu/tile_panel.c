@@ -98,11 +98,20 @@ static const kt_expr *unpacked(const kt_tile *tile, int vector) {
   return kt_join_operand(b->pool, instruction, values);
 }
 
+/* A panel is padded, so its reads need no mask. Half of a wide vector is as plain a read. */
+static int panel_lanes(const kt_tile *tile, int vector) {
+  const kt_tiling *t = tile->tiling;
+  int lanes = t->knobs[KT_KNOB_LANES];
+  bool halves = lanes >= 16 && t->instruction.op == KT_FMA;
+  return halves && tile->columns - vector * lanes <= lanes / 2 ? lanes / 2 : lanes;
+}
+
 const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector) {
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
   if (t->knobs[KT_KNOB_PACKING] == KT_PACK_NOTHING) return unpacked(tile, vector);
-  const kt_expr *lanes = whole_vector(tile, packed_index(tile, step, vector));
+  const kt_expr *lanes =
+      kt_add(b->pool, packed_index(tile, step, vector), kt_lane(b, panel_lanes(tile, vector)));
   if (!t->mapping->can_pack) return kt_read(b, tile->scratch, lanes, NULL);
   const kt_expr *first =
       kt_read(b, (int)t->mapping->panel->number, kt_scale(b->pool, lanes, t->instruction.k), NULL);

@@ -80,6 +80,9 @@ LLVMValueRef kt_ramp(LLVMTypeRef type, int64_t first, int64_t step);
 /* True in the first `active` lanes; in all if that is 0. */
 LLVMValueRef kt_lane_mask(const kt_emitter *e, int active);
 
+/* The first lanes of `vector`, and zeros after them, as a vector of `count`. */
+LLVMValueRef kt_resize_vector(kt_emitter *e, LLVMValueRef vector, unsigned count);
+
 /* Calls an intrinsic that is overloaded on `types`. */
 LLVMValueRef kt_call_overloaded(kt_emitter *e, const char *name, LLVMTypeRef *types, int type_count,
                                 LLVMValueRef *arguments, int count);

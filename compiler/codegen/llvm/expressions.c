@@ -181,6 +181,16 @@ static LLVMValueRef emit_on_reals(kt_emitter *e, const kt_expr *x, LLVMValueRef 
   return kt_emit_function(e, x->op, a, b);
 }
 
+/* A core that does 512 bits in two passes takes half the time for half a vector, and no core takes
+ * longer. */
+static LLVMValueRef emit_fma(kt_emitter *e, const kt_expr *x, LLVMValueRef *operands) {
+  enum { HALF = 8 };
+  int active = e->lanes == 2 * HALF && x->operands[2]->op == KT_LOCAL ? kt_active_lanes(x) : 0;
+  if (!active || active > HALF) return kt_call_intrinsic(e, "llvm.fmuladd", operands, 3);
+  for (int i = 0; i < 3; i++) operands[i] = kt_resize_vector(e, operands[i], HALF);
+  return kt_resize_vector(e, kt_call_intrinsic(e, "llvm.fmuladd", operands, 3), e->lanes);
+}
+
 static LLVMValueRef emit_operation(kt_emitter *e, const kt_expr *x) {
   LLVMTypeRef type = working_type(e, x);
   LLVMValueRef operands[3] = {0};
@@ -188,7 +198,7 @@ static LLVMValueRef emit_operation(kt_emitter *e, const kt_expr *x) {
     bool is_condition = x->op == KT_SELECT && i == 0;
     operands[i] = is_condition ? kt_emit(e, x->operands[0]) : kt_emit_as(e, x->operands[i], type);
   }
-  if (x->op == KT_FMA) return kt_call_intrinsic(e, "llvm.fmuladd", operands, 3);
+  if (x->op == KT_FMA) return emit_fma(e, x, operands);
   if (x->op == KT_SELECT)
     return LLVMBuildSelect(e->builder, operands[0], operands[1], operands[2], "");
   return (x->operands[0]->type == KT_FLOAT32 ? emit_on_reals : emit_on_integers)(e, x, operands[0],

@@ -120,21 +120,12 @@ static bool prefers_short_vector(const kt_emitter *e, const access *a, int64_t c
   return kt_is_power_of_two(count) || (kt_is_narrow(a->dtype) && !e->target->has_masks);
 }
 
-/* The first lanes of `vector`, and zeros after them, as a vector of `count`. */
-static LLVMValueRef resized(kt_emitter *e, LLVMValueRef vector, unsigned count) {
-  LLVMValueRef picks[KT_MOST_LANES];
-  for (unsigned i = 0; i < count; i++) {
-    picks[i] = kt_integer_constant(e->int32, kt_lesser(i, LLVMGetVectorSize(LLVMTypeOf(vector))));
-  }
-  return LLVMBuildShuffleVector(e->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
-                                LLVMConstVector(picks, count), "");
-}
-
 /* `count` elements from `address` on. */
 static LLVMValueRef load_run(kt_emitter *e, const access *a, LLVMValueRef address, int64_t count) {
   if (count >= e->lanes) return load(e, a, LLVMVectorType(a->element, e->lanes), address);
   if (prefers_short_vector(e, a, count)) {
-    return resized(e, load(e, a, LLVMVectorType(a->element, (unsigned)count), address), e->lanes);
+    return kt_resize_vector(e, load(e, a, LLVMVectorType(a->element, (unsigned)count), address),
+                            e->lanes);
   }
   return load_masked(e, a, address, kt_lane_mask(e, (int)count));
 }
@@ -242,7 +233,7 @@ void kt_store_elements(kt_emitter *e, const kt_statement *store, LLVMValueRef el
   bool is_run = !(store->index->flags & KT_VARIES) || (a.walk.is_regular && a.walk.stride == 1);
   LLVMValueRef address = is_run ? address_of_first(e, &a) : addresses_of_all(e, &a);
   if (is_run && (is_whole(e, &a) || prefers_short_vector(e, &a, a.walk.active))) {
-    if (!is_whole(e, &a)) elements = resized(e, elements, (unsigned)a.walk.active);
+    if (!is_whole(e, &a)) elements = kt_resize_vector(e, elements, (unsigned)a.walk.active);
     LLVMSetAlignment(LLVMBuildStore(e->builder, elements, address), a.alignment);
     return;
   }

@@ -55,6 +55,15 @@ LLVMValueRef kt_lane_mask(const kt_emitter *e, int active) {
   return LLVMConstVector(lanes, e->lanes);
 }
 
+LLVMValueRef kt_resize_vector(kt_emitter *e, LLVMValueRef vector, unsigned count) {
+  LLVMValueRef picks[KT_MOST_LANES];
+  for (unsigned i = 0; i < count; i++) {
+    picks[i] = kt_integer_constant(e->int32, kt_lesser(i, LLVMGetVectorSize(LLVMTypeOf(vector))));
+  }
+  return LLVMBuildShuffleVector(e->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
+                                LLVMConstVector(picks, count), "");
+}
+
 LLVMValueRef kt_emit_conversion(kt_emitter *e, LLVMValueRef value, LLVMTypeRef type) {
   LLVMTypeRef given = LLVMTypeOf(value);
   if (element_of(given) != element_of(type)) {
