@@ -6,12 +6,15 @@
 #include "base/clock.h"
 #include "tuner/measure/model_timing.h"
 #include "tuner/measure/plans.h"
+#include "tuner/tasks/allocation.h"
 
 enum { ROUNDS = 15, MOST_CALIBRATIONS = 4 };
 
 /* Of the run's time, for one calibration; and how far behind an assignment may be, to be in one
  * that is not the first. */
 static const double most_share = 0.05, margin = 1.25;
+
+static const double least_seconds = 0.4; /* of timing, where ROUNDS take less */
 
 typedef struct instance_time {
   kt_task *task;
@@ -38,7 +41,9 @@ static void add_times(const kt_model_timer *t, const kt_timed_plan *plan, time_l
   }
 }
 
-/* The sum stays what it was, so that tasks which took no part still compare with these. */
+/* The sum stays what it was, so that tasks which took no part still compare with these. Earlier
+ * calibrations count too: a virtual machine's cores may share a cache at one moment and not at the
+ * next, and what passes between kernels then takes several times as long. */
 static void set_times(time_list times, kt_tune_model *model) {
   double measured = 0, expected = 0;
   for (int i = 0; i < times.count; i++)
@@ -46,11 +51,10 @@ static void set_times(time_list times, kt_tune_model *model) {
   for (const instance_time *time = times.items; measured > 0 && time < times.items + times.count;
        time++) {
     double seconds = time->measured / time->calls * expected / measured;
-    if (time->task) {
-      time->task->calibrated_seconds = seconds / time->task->history.best_ratio;
-    } else {
-      *kt_fixed_seconds_of(model, time->space) = seconds;
-    }
+    double *known =
+        time->task ? &time->task->calibrated_seconds : kt_fixed_seconds_of(model, time->space);
+    if (time->task) seconds /= time->task->history.best_ratio;
+    *known = *known > 0 && model->calibrations > 1 ? (*known + seconds) / 2 : seconds;
   }
 }
 
@@ -74,7 +78,7 @@ static kt_status calibrate(kt_model_timer *t, kt_tune_model *model) {
     KT_TRY(kt_load_plan(t, &t->groups.items[i], NULL, 0, &plans));
     plans.items[i]->series.launches = plans.items[i]->artifact.steps.count;
   }
-  t->end = fmin(t->end, kt_now() + (ROUNDS + 2) * round);
+  t->end = fmin(t->end, kt_now() + fmax(least_seconds, (ROUNDS + 2) * round));
   KT_TRY(kt_time_plans(t, plans, 1, &is_reliable));
   time_list times = {0};
   for (int i = 0; is_reliable && i < plans.count; i++) add_times(t, plans.items[i], &times);
@@ -87,7 +91,8 @@ static bool is_due(const kt_tune_context *tuner, const kt_tune_model *model, boo
     if (!kt_layout_is_measured(&model->layout_candidates.items[i])) return false;
   }
   bool has_new = model->layout_candidates.count > model->calibrated_candidates;
-  return (is_last || (has_new && model->calibrations + 1 < MOST_CALIBRATIONS)) &&
+  bool is_stale = kt_budget_spent(tuner) * MOST_CALIBRATIONS > model->calibrations + 0.5;
+  return (is_last || ((has_new || is_stale) && model->calibrations + 1 < MOST_CALIBRATIONS)) &&
          tuner->setting.target->device.backend == KT_CPU && kt_can_time_model(tuner, model) &&
          !kt_is_interrupted(tuner);
 }
