@@ -37,6 +37,10 @@ typedef struct kt_template {
    * the workload's operands. Otherwise NULL. */
   kt_effort (*effort)(const void *analysis, const int *values);
 
+  /* For a template that calls a block's members: gives them the register tiles of `alone`, which
+   * has a schedule for each on its own, or zeros. The values need legalising. Otherwise NULL. */
+  void (*inherit)(const void *analysis, const kt_schedule *alone, int *values);
+
   /* An input takes part in outputs that the formula keeps it from, and cancels there only up to
    * rounding. A strict problem has no such schedules. */
   bool mixes_inputs;

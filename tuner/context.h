@@ -44,6 +44,7 @@ typedef struct kt_tune_context {
   double build_seconds; /* of a candidate, on average, with all cores building */
   int noisy_batches;    /* in a row */
   int layout_searches;  /* the times that they were considered */
+  int inheritances;     /* the times that blocks were offered their members' tiles */
   bool is_resumed;      /* the log had trials of some task */
   bool has_converged, has_warned_of_noise;
 } kt_tune_context;
@@ -78,6 +79,9 @@ kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model)
 /* Adds an assignment that fuses just the blocks that were measured to gain, if that looks faster.
  * With `can_measure`, in the best layouts also those that have no task but are estimated to. */
 kt_status kt_consider_fusions(kt_tune_context *tuner, bool can_measure);
+
+/* If it is time to, gives each block that may still gain its members' best tiles to try. */
+void kt_offer_member_tiles(kt_tune_context *tuner);
 
 /* Of one call of an instance that has no task: its estimate, until a calibration corrects it. */
 double *kt_fixed_seconds_of(kt_tune_model *model, const kt_space *space);

@@ -57,8 +57,10 @@ static double seconds_left(const kt_tune_context *tuner) {
 static kt_status allocate(kt_round *round, double seconds) {
   kt_tune_context *tuner = round->tuner;
   KT_TRY(kt_consider_mixed_layouts(tuner));
+  kt_offer_member_tiles(tuner);
   round->allocations = kt_allocate_round(tuner, round->arena, seconds);
   if (!round->allocations.count && tuner->has_converged) {
+    kt_offer_member_tiles(tuner);
     KT_TRY(kt_consider_mixed_layouts(tuner));
     round->allocations = kt_allocate_round(tuner, round->arena, seconds);
   }

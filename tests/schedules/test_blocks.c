@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/evaluate.h"
+#include "schedules/cpu/tiling.h"
 #include "tests/support/rig.h"
 
 /* A block's text as it grows. Stage number n is called Tn, and the input T0. */
@@ -283,6 +284,31 @@ static void overlapping_bands_read_no_output(void **state) {
   assert_false(reads_buffer(rig->arena, &routine->callees.items[1]->kernels.items[0]->body, 2));
 }
 
+/* Six products: the first four have knobs in the block, and the others none. */
+static void a_block_inherits_its_members_tiles(void **state) {
+  enum { MEMBERS = 6 };
+  kt_rig *rig = kt_rig_open(*state);
+  kt_text operands = {.arena = rig->arena}, stages = {.arena = rig->arena};
+  for (int i = 1; i <= MEMBERS; i++) {
+    kt_append(&operands, "W%d:const f32[32,32]; ", i);
+    kt_append(&stages, "; T%d:f32[i:480,j:32]=sum[r:32] T%d[i,r]*W%d[r,j]", i, i - 1, i);
+  }
+  const kt_space *space = kt_rig_space(
+      rig, kt_format(rig->arena, "%sT0:f32[480,32]%s", operands.data, stages.data), KT_PLAIN);
+  const kt_space *member =
+      kt_rig_space(rig, space->nest->problem.workload->members[1].workload->text, KT_PLAIN);
+  kt_schedule block = kt_default_schedule(space), alone[MEMBERS] = {0};
+  alone[1] = alone[5] = kt_default_schedule(member);
+  assert_true(kt_set_knob(&alone[1], KT_KNOB_VECTORS, 1) &&
+              kt_set_knob(&alone[1], KT_KNOB_ROWS, 3) && kt_set_knob(&alone[1], KT_KNOB_UNROLL, 8));
+  const char *before = kt_schedule_text(rig->arena, &block);
+  block.variant->template->inherit(block.variant->analysis, alone, block.values);
+  assert_true(kt_legalize_schedule(&block));
+  assert_string_equal(
+      kt_schedule_text(rig->arena, &block),
+      kt_format(rig->arena, "%s rows2=3 vectors2=1 unroll2=8 epilogue2=unrolled", before));
+}
+
 static void normalisations_are_right(void **state) {
   check(*state, write_normalisation, "bands", 1);
 }
@@ -301,6 +327,7 @@ int main(void) {
       cmocka_unit_test(chains_are_right),
       cmocka_unit_test(integer_chains_are_exact),
       cmocka_unit_test(overlapping_bands_read_no_output),
+      cmocka_unit_test(a_block_inherits_its_members_tiles),
       cmocka_unit_test(normalisations_are_right),
       cmocka_unit_test(siblings_are_right),
       cmocka_unit_test(attention_is_right),

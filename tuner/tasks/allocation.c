@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 
-enum { DEFAULTS_IN_A_ROUND = 12 };
+enum { TASKS_IN_A_ROUND = 12 }; /* where each has one schedule to try */
 
 /* A task this near its roofline is finished; so is one that could gain this little of the total. */
 static const double near_roofline = 1.03, negligible_share = 2e-4;
@@ -85,6 +85,17 @@ static kt_allocation_list allocate_defaults(const kt_tune_context *tuner, kt_are
   return allocations;
 }
 
+static kt_allocation_list allocate_inherited(const kt_tune_context *tuner, kt_arena *arena,
+                                             int64_t room) {
+  kt_allocation_list allocations = {0};
+  for (int i = 0; i < tuner->tasks.count && allocations.count < room; i++) {
+    kt_task *task = tuner->tasks.items[i];
+    if (task->inherited.variant && !task->is_finished)
+      KT_PUSH(arena, allocations, (kt_allocation){.task = task, .candidates = 1});
+  }
+  return allocations;
+}
+
 /* The seconds that another batch is expected to take off one run of all the models. */
 static double expected_gain(const kt_task *task) {
   double headroom = 1 - task->least_seconds / task->seconds;
@@ -150,8 +161,9 @@ kt_allocation_list kt_allocate_round(kt_tune_context *tuner, kt_arena *arena, do
   int64_t room = options->trials ? options->trials - tuner->trials : INT32_MAX;
   weigh_tasks(tuner);
   tuner->has_converged = false;
-  int64_t most_defaults = (int64_t)DEFAULTS_IN_A_ROUND * tuner->runners.count;
-  kt_allocation_list allocations = allocate_defaults(tuner, arena, kt_lesser(room, most_defaults));
+  int64_t most_tasks = kt_lesser(room, (int64_t)TASKS_IN_A_ROUND * tuner->runners.count);
+  kt_allocation_list allocations = allocate_defaults(tuner, arena, most_tasks);
+  if (!allocations.count) allocations = allocate_inherited(tuner, arena, most_tasks);
   if (allocations.count) return allocations;
 
   double total = 0;

@@ -27,6 +27,8 @@ static kt_status propose_for_task(kt_tune_context *tuner, kt_arena *arena, kt_al
   kt_proposal proposal = {
       .arena = arena, .history = &task->history, .wanted = allocation.candidates};
   if (task->has_no_default && !task->is_measured) KT_TRY(propose_fallback(tuner, task, &proposal));
+  if (task->inherited.variant) kt_propose(&proposal, &task->inherited);
+  task->inherited = (kt_schedule){0};
   if (allocation.candidates > proposal.schedules.count) {
     KT_TRY(tuner->options->preset.strategy->propose(&tuner->search, &proposal));
     task->is_finished = !proposal.schedules.count;

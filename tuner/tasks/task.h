@@ -34,6 +34,7 @@ typedef struct kt_task {
   const kt_trial *first_failure; /* of those in a row */
   int batches;
   bool is_finished;
+  kt_schedule inherited; /* of a block, from its members: to be tried next, unless it is zeros */
 
   double weight; /* its calls, each by the chance that its layout assignment is the one compiled */
 } kt_task;

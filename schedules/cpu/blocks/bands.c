@@ -175,6 +175,12 @@ static bool legalize(const void *s, int *values) {
   return plan_of(s, values, schedules);
 }
 
+static void inherit(const void *s, const kt_schedule *alone, int *values) {
+  kt_schedule schedules[KT_MOST_MEMBERS];
+  kt_inherit_member_tiles(&plan_of(s, values, schedules)->members, alone,
+                          values + FIRST_MEMBER_KNOB);
+}
+
 static double estimate(const void *given, const int *values) {
   const analysis *s = given;
   const kt_problem *problem = s->problem;
@@ -297,5 +303,6 @@ const kt_template kt_bands_template = {
     .legalize = legalize,
     .estimate = estimate,
     .build = build,
+    .inherit = inherit,
     .serves_blocks = true,
 };

@@ -45,19 +45,32 @@ kt_problem kt_member_problem(kt_arena *arena, const kt_problem *block, int index
                       .is_strict = true};
 }
 
-/* The knobs `rows` and `vectors`; false if it has no such tile. */
-static bool find_tile(const kt_variant *variant, int knobs[2]) {
-  knobs[0] = knobs[1] = -1;
-  for (int i = 0; i < variant->knob_count; i++) {
-    if (strcmp(variant->knobs[i].name, "rows") == 0) knobs[0] = i;
-    if (strcmp(variant->knobs[i].name, "vectors") == 0) knobs[1] = i;
+const char *const kt_member_epilogues[] = {"estimated", "unrolled", "looped", NULL};
+
+/* A member's knobs that the block sets, in the order of KT_TILE_KNOB_NAMES. */
+static const char *const tile_knobs[KT_TILE_KNOBS] = {"rows", "vectors", "unroll", "epilogue"};
+
+/* Their positions, or -1. False if it has no rows and vectors. */
+static bool find_tile(const kt_variant *variant, int knobs[KT_TILE_KNOBS]) {
+  for (int k = 0; k < KT_TILE_KNOBS; k++) {
+    knobs[k] = variant->knob_count - 1;
+    while (knobs[k] >= 0 && strcmp(variant->knobs[knobs[k]].name, tile_knobs[k]) != 0) knobs[k]--;
   }
   return knobs[0] >= 0 && knobs[1] >= 0;
 }
 
+/* A named knob's values start at 0, and the block counts them from 1. */
+static int origin_of(const kt_variant *variant, int knob) {
+  return variant->knobs[knob].words != NULL;
+}
+
+static int block_value(const kt_schedule *member, int knob) {
+  return knob < 0 ? 0 : member->values[knob] + origin_of(member->variant, knob);
+}
+
 bool kt_plan_member(kt_arena *arena, const kt_problem *problem, const kt_schedule *like,
                     kt_member_plans *plans, kt_knob_values *choices) {
-  int index = plans->count++, tile[2];
+  int index = plans->count++, tile[KT_TILE_KNOBS];
   kt_status status = kt_space_create(arena, problem, &plans->spaces[index]);
   kt_status_free(status);
   if (status) return false;
@@ -69,30 +82,57 @@ bool kt_plan_member(kt_arena *arena, const kt_problem *problem, const kt_schedul
   kt_schedule_list best = kt_best_estimated(arena, plans->spaces[index], OFFERED_TILES);
   *chosen = best.items[0];
   int first = 0;
-  for (int i = 0; i < index; i++) first += 2 * find_tile(plans->defaults[i].variant, tile);
-  if (first == KT_MEMBER_KNOBS || !find_tile(chosen->variant, tile)) return true;
-  for (int i = 0; i < 2 * best.count; i++) {
-    const kt_schedule *other = &best.items[i / 2];
-    if (other->variant == chosen->variant)
-      kt_offer(&choices[first + i % 2], other->values[tile[i % 2]]);
+  for (int i = 0; i < index; i++)
+    first += KT_TILE_KNOBS * find_tile(plans->defaults[i].variant, tile);
+  if (first >= KT_MEMBER_KNOBS || !find_tile(chosen->variant, tile)) return true;
+  for (const kt_schedule *other = best.items; other < best.items + best.count; other++) {
+    for (int k = 0; k < KT_TILE_KNOBS && other->variant == chosen->variant; k++)
+      kt_offer(&choices[first + k], block_value(other, tile[k]));
   }
   return true;
 }
 
+/* Sets `member` by the block's knobs `own`, and those to what then differs from its default. */
+static void legalize_member(const int *tile, int *own, kt_schedule *member) {
+  kt_schedule changed = *member;
+  for (int k = 0; k < KT_TILE_KNOBS; k++) {
+    if (own[k] && tile[k] >= 0)
+      changed.values[tile[k]] = own[k] - origin_of(member->variant, tile[k]);
+  }
+  bool differs = !kt_schedule_equal(&changed, member) && kt_legalize_schedule(&changed);
+  int same = 0;
+  for (int k = 0; k < KT_TILE_KNOBS; k++)
+    same += block_value(&changed, tile[k]) == block_value(member, tile[k]);
+  differs &= same < KT_TILE_KNOBS;
+  for (int k = 0; k < KT_TILE_KNOBS; k++) own[k] = differs ? block_value(&changed, tile[k]) : 0;
+  if (differs) *member = changed;
+}
+
 void kt_legalize_members(const kt_member_plans *plans, int *values, kt_schedule *schedules) {
-  int *own = values, tile[2];
+  int *own = values, tile[KT_TILE_KNOBS];
   for (int i = 0; i < plans->count; i++) {
     schedules[i] = plans->defaults[i];
     if (own == values + KT_MEMBER_KNOBS || !find_tile(schedules[i].variant, tile)) continue;
-    kt_schedule changed = schedules[i];
-    for (int k = 0; k < 2; k++) changed.values[tile[k]] = own[k] ? own[k] : changed.values[tile[k]];
-    bool differs = (own[0] || own[1]) && kt_legalize_schedule(&changed) &&
-                   (changed.values[tile[0]] != schedules[i].values[tile[0]] ||
-                    changed.values[tile[1]] != schedules[i].values[tile[1]]);
-    if (differs) schedules[i] = changed;
-    for (int k = 0; k < 2; k++) *own++ = differs ? changed.values[tile[k]] : 0;
+    legalize_member(tile, own, &schedules[i]);
+    own += KT_TILE_KNOBS;
   }
   while (own < values + KT_MEMBER_KNOBS) *own++ = 0;
+}
+
+/* A tile is of no use in another template, or with vectors of another width. */
+static bool is_alike(const kt_schedule *a, const kt_schedule *b) {
+  if (!a->variant || a->variant->template != b->variant->template) return false;
+  return strcmp(a->variant->knobs[0].name, "lanes") != 0 || a->values[0] == b->values[0];
+}
+
+void kt_inherit_member_tiles(const kt_member_plans *plans, const kt_schedule *alone, int *values) {
+  int *own = values, tile[KT_TILE_KNOBS];
+  for (int i = 0; i < plans->count && own < values + KT_MEMBER_KNOBS; i++) {
+    if (!find_tile(plans->defaults[i].variant, tile)) continue;
+    for (int k = 0; k < KT_TILE_KNOBS && is_alike(&alone[i], &plans->defaults[i]); k++)
+      own[k] = block_value(&alone[i], tile[k]);
+    own += KT_TILE_KNOBS;
+  }
 }
 
 static int add_scratch(kt_builder *b, kt_dtype dtype, int64_t elements) {

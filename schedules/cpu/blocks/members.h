@@ -5,13 +5,17 @@
 
 #include "schedules/schedule.h"
 
-enum { KT_MOST_MEMBERS = 8, KT_TILED_MEMBERS = 4, KT_MEMBER_KNOBS = 2 * KT_TILED_MEMBERS };
+enum { KT_MOST_MEMBERS = 8, KT_TILED_MEMBERS = 4, KT_TILE_KNOBS = 4 };
+enum { KT_MEMBER_KNOBS = KT_TILED_MEMBERS * KT_TILE_KNOBS };
 
-/* Of the first members that have a tile; 0 leaves it to the estimate. */
-#define KT_MEMBER_KNOB_NAMES                                                                       \
-  {"rows1"}, {"vectors1"}, {"rows2"}, {"vectors2"}, {"rows3"}, {"vectors3"}, {"rows4"}, {          \
-    "vectors4"                                                                                     \
+/* Of the first members that have a tile. 0 leaves one to the estimate, and out of the text. */
+extern const char *const kt_member_epilogues[];
+#define KT_TILE_KNOB_NAMES(n)                                                                      \
+  {"rows" n, .is_added = true}, {"vectors" n, .is_added = true}, {"unroll" n, .is_added = true}, { \
+    "epilogue" n, kt_member_epilogues, .is_added = true                                            \
   }
+#define KT_MEMBER_KNOB_NAMES                                                                       \
+  KT_TILE_KNOB_NAMES("1"), KT_TILE_KNOB_NAMES("2"), KT_TILE_KNOB_NAMES("3"), KT_TILE_KNOB_NAMES("4")
 
 typedef struct kt_member_plans {
   int count;
@@ -35,6 +39,9 @@ bool kt_plan_member(kt_arena *arena, const kt_problem *problem, const kt_schedul
 
 /* Legalises the KT_MEMBER_KNOBS `values`, and gives each member's schedule. */
 void kt_legalize_members(const kt_member_plans *plans, int *values, kt_schedule *schedules);
+
+/* Sets the KT_MEMBER_KNOBS `values` as kt_template's `inherit` does. */
+void kt_inherit_member_tiles(const kt_member_plans *plans, const kt_schedule *alone, int *values);
 
 /* A member that is lowered, with a place for each of its arguments and for its scratch. */
 typedef struct kt_callee {

@@ -68,6 +68,11 @@ static bool legalize(const void *s, int *values) {
   return true;
 }
 
+static void inherit(const void *given, const kt_schedule *alone, int *values) {
+  const analysis *s = given;
+  kt_inherit_member_tiles(&s->members, alone, values + FIRST_MEMBER_KNOB);
+}
+
 /* More parts let a fast thread take over from a slow one, and cost next to nothing. */
 static double estimate(const void *given, const int *values) {
   const double part_cycles = 10;
@@ -113,5 +118,6 @@ const kt_template kt_siblings_template = {
     .legalize = legalize,
     .estimate = estimate,
     .build = build,
+    .inherit = inherit,
     .serves_blocks = true,
 };
