@@ -226,7 +226,7 @@ static kt_status report_history(const kt_job_call *call) {
   kt_programs programs;
   model_history model = {.coverage = kt_begin_coverage(call)};
   KT_TRY(kt_open_setting(call->arena, call->job, &model.setting));
-  KT_TRY(kt_load_one_program(call->arena, call->job, model.setting.target, &programs));
+  KT_TRY(kt_load_one_program(call->arena, call->job, &model.setting, &programs));
   KT_TRY(read_model(call->arena, programs.items[0], &model));
   KT_TRY(kt_job_check_interrupt(call->job));
   return set_result(call, &model);

@@ -7,6 +7,7 @@
 
 #include "api/json.h"
 #include "compiler/compile.h"
+#include "compiler/select/sample_sizes.h"
 #include "kerntune/compiler.h"
 
 typedef struct kt_shard {
@@ -17,6 +18,8 @@ typedef struct kt_shard {
 struct kt_job {
   kt_arena *arena;
   KT_LIST(kt_model_source) models;
+  kt_words targets; /* all that were given; `target` is the last */
+  kt_typical_list typical;
   kt_words logs, runners, workloads, workload_files, inputs;
   kt_import_options import;
   const char *target, *preset, *search, *device, *dump_folder, *export_file, *operator_name;

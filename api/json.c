@@ -23,13 +23,20 @@ json_t *kt_json_words(kt_arena *arena, kt_words words) {
   return list;
 }
 
+static json_t *json_shape(const kt_shape *shape) {
+  json_t *list = json_array();
+  for (int i = 0; i < shape->rank; i++) json_array_append_new(list, json_integer(shape->dims[i]));
+  return list;
+}
+
 json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor) {
-  json_t *shape = json_array();
-  for (int i = 0; i < tensor->shape.rank; i++) {
-    json_array_append_new(shape, json_integer(tensor->shape.dims[i]));
-  }
-  return json_pack("{so ss so}", "name", kt_json_text(arena, tensor->name), "dtype",
-                   kt_dtype_name(tensor->dtype), "shape", shape);
+  json_t *object = json_pack("{so ss so}", "name", kt_json_text(arena, tensor->name), "dtype",
+                             kt_dtype_name(tensor->dtype), "shape", json_shape(&tensor->shape));
+  if (kt_shape_equal(&tensor->least, &tensor->shape)) return object;
+  kt_words names = {.items = (const char **)tensor->dimensions, .count = tensor->shape.rank};
+  json_object_set_new(object, "least_shape", json_shape(&tensor->least));
+  json_object_set_new(object, "dimensions", kt_json_words(arena, names));
+  return object;
 }
 
 json_t *kt_json_note(kt_arena *arena, const kt_note *note) {

@@ -19,7 +19,7 @@ json_t *kt_json_if_known(double value);
 /* An array of strings. */
 json_t *kt_json_words(kt_arena *arena, kt_words words);
 
-/* {name, dtype, shape} */
+/* {name, dtype, shape}; with ranges also {least_shape, dimensions} */
 json_t *kt_json_tensor(kt_arena *arena, const kt_tensor_info *tensor);
 
 /* {text, label, flops, layouts, origin, schedule} */

@@ -41,21 +41,67 @@ static const char *split(kt_arena *arena, const char *value, char mark, const ch
 
 static KT_OPTION_READER(read_shape) {
   const char *dimensions;
-  kt_fixed_shape fixed = {.input = split(arena, value, '=', &dimensions)};
-  if (!fixed.input || !kt_shape_parse(dimensions, &fixed.shape)) {
-    return "an input's name and a shape of under 2^31 elements, such as input=1x3x224x224";
+  kt_given_shape given = {.input = split(arena, value, '=', &dimensions)};
+  if (!given.input || !kt_shape_range_parse(dimensions, &given.least, &given.most)) {
+    return "an input's name and a shape of under 2^31 elements, such as input=1x3x224x224 or "
+           "input=1..8x3x224x224";
   }
-  KT_PUSH(arena, ((kt_import_options *)place)->shapes, fixed);
+  KT_PUSH(arena, ((kt_import_options *)place)->shapes, given);
   return NULL;
 }
 
 static KT_OPTION_READER(read_dimension) {
   const char *extent;
-  kt_fixed_dimension fixed = {.name = split(arena, value, '=', &extent)};
-  if (!fixed.name || !kt_parse_integer(extent, 0, KT_MAX_ELEMENTS, &fixed.extent)) {
-    return "a dimension's name and its size, such as seq=128";
+  kt_dimension given = {.name = split(arena, value, '=', &extent)};
+  const char *dots = given.name ? strstr(extent, "..") : NULL;
+  if (!given.name ||
+      !kt_parse_integer(dots ? kt_string_of(arena, extent, (size_t)(dots - extent)) : extent, 0,
+                        KT_MAX_ELEMENTS, &given.least) ||
+      !kt_parse_integer(dots ? dots + 2 : extent, given.least, KT_MAX_ELEMENTS, &given.most)) {
+    return "a dimension's name and its size or rising range, such as seq=128 or seq=1..512";
   }
-  KT_PUSH(arena, ((kt_import_options *)place)->dimensions, fixed);
+  KT_PUSH(arena, ((kt_import_options *)place)->dimensions, given);
+  return NULL;
+}
+
+static KT_OPTION_READER(read_typical) {
+  const char *list;
+  kt_typical_sizes typical = {.name = split(arena, value, '=', &list)};
+  for (size_t length; typical.name && typical.sizes.count < KT_MOST_SAMPLED_SIZES;
+       list += length + 1) {
+    int64_t size;
+    length = strcspn(list, ",");
+    if (!kt_parse_integer(kt_string_of(arena, list, length), 0, KT_MAX_ELEMENTS, &size)) break;
+    KT_PUSH(arena, typical.sizes, size);
+    if (list[length]) continue;
+    KT_PUSH(arena, *(kt_typical_list *)place, typical);
+    return NULL;
+  }
+  return kt_format(arena, "a dimension's name and up to %d sizes, such as seq=24,64",
+                   KT_MOST_SAMPLED_SIZES);
+}
+
+static int count_stars(const char *text) {
+  int count = 0;
+  for (; *text; text++) count += *text == '*';
+  return count;
+}
+
+static KT_OPTION_READER(read_state) {
+  kt_state_pattern pattern = {0};
+  pattern.output = split(arena, value, '=', &pattern.input);
+  if (!pattern.output || count_stars(pattern.output) > 1 ||
+      count_stars(pattern.output) != count_stars(pattern.input)) {
+    return "OUTPUT=INPUT, with one * in each or in neither, such as 'present.*=past.*'";
+  }
+  KT_PUSH(arena, ((kt_import_options *)place)->states, pattern);
+  return NULL;
+}
+
+static KT_OPTION_READER(read_target) {
+  kt_job *job = place;
+  job->target = value;
+  KT_PUSH(arena, job->targets, value);
   return NULL;
 }
 
@@ -81,13 +127,15 @@ static const struct job_option {
   const char *name;
   kt_option_field field;
 } options[] = {
-    {"target", {INTO(kt_read_string, target)}},
+    {"target", {read_target, 0}},
     {"threads", {INTO(kt_read_number, threads), 1, KT_MOST_THREADS}},
     {"db", {INTO(kt_read_strings, logs)}},
     {"no-packs", {INTO(kt_read_flag, no_packs)}},
     {"strict", {INTO(kt_read_flag, is_strict)}},
     {"shape", {INTO(read_shape, import)}},
     {"dim", {INTO(read_dimension, import)}},
+    {"state", {INTO(read_state, import)}},
+    {"typical", {INTO(read_typical, typical)}},
     {"opt-level", {INTO(kt_read_number, level), 0, KT_HIGHEST_LEVEL}},
     {"verbose", {INTO(kt_read_flag, verbose)}},
     {"time", {INTO(read_duration, seconds)}},

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log_file.h"
 #include "base/map.h"
+#include "compiler/select/samples.h"
 
 /* Arm's dot product takes two signed bytes, and x86's an unsigned and a signed one. */
 kt_import_options kt_import_options_for(const kt_job *job, const kt_target *target) {
@@ -19,13 +20,27 @@ kt_import_options kt_import_options_for(const kt_job *job, const kt_target *targ
   return options;
 }
 
-static kt_status add_model(kt_arena *arena, const kt_job *job, const kt_target *target,
+static kt_status take_samples(kt_arena *arena, const kt_job *job, const kt_setting *setting,
+                              const kt_program **program) {
+  const kt_graph *graph = (*program)->graph;
+  kt_sizes_list sizes;
+  const kt_size_samples *samples;
+  if (job->typical.count) KT_TRY(kt_choose_typical_sizes(arena, graph, job->typical, &sizes));
+  if (!graph->dimensions.count) return NULL;
+  if (!job->typical.count) KT_TRY(kt_find_tuned_sizes(arena, graph, setting, &sizes));
+  KT_TRY(kt_take_samples(arena, *program, setting, sizes, &samples));
+  *program = samples->program;
+  return NULL;
+}
+
+static kt_status add_model(kt_arena *arena, const kt_job *job, const kt_setting *setting,
                            const kt_model_source *source, kt_programs *programs) {
-  kt_compile_options options = {.import = kt_import_options_for(job, target),
+  kt_compile_options options = {.import = kt_import_options_for(job, setting->target),
                                 .level = (int)job->level,
                                 .stops_after_partition = true};
   kt_compilation compilation;
   KT_TRY(kt_compile(arena, source, &options, &compilation));
+  KT_TRY(kt_annotate(take_samples(arena, job, setting, &compilation.program), "%s", source->name));
   KT_PUSH(arena, *programs, compilation.program);
   return NULL;
 }
@@ -129,7 +144,7 @@ static bool is_list(const char *path) {
   return strpbrk((const char *)start, "#[(") != NULL;
 }
 
-kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_target *target,
+kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_setting *setting,
                            kt_programs *programs) {
   *programs = (kt_programs){0};
   for (int i = 0; i < job->models.count; i++) {
@@ -137,7 +152,7 @@ kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_target *
     if (!source->is_in_memory && is_list(source->name)) {
       KT_TRY(add_list(arena, job, source->name, programs));
     } else {
-      KT_TRY(add_model(arena, job, target, source, programs));
+      KT_TRY(add_model(arena, job, setting, source, programs));
     }
   }
   for (int i = 0; i < job->workload_files.count; i++) {
@@ -146,9 +161,9 @@ kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_target *
   return job->workloads.count ? add_single_workloads(arena, job, programs) : NULL;
 }
 
-kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, const kt_target *target,
+kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, const kt_setting *setting,
                               kt_programs *programs) {
-  KT_TRY(kt_load_programs(arena, job, target, programs));
+  KT_TRY(kt_load_programs(arena, job, setting, programs));
   if (programs->count == 1) return NULL;
   return kt_fail(KT_INVALID, "this call takes one model or list of workloads, and the job has %d",
                  programs->count);

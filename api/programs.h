@@ -17,11 +17,13 @@ typedef struct kt_programs {
 /* The job's options, and what the target adds to them. */
 kt_import_options kt_import_options_for(const kt_job *job, const kt_target *target);
 
-kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_target *target,
+/* A model with ranges gives its samples: at the job's typical sizes, or else at those that the
+ * setting's log has, if it has a log, or else at a spread. */
+kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_setting *setting,
                            kt_programs *programs);
 
 /* The same, for a call that takes exactly one. */
-kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, const kt_target *target,
+kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, const kt_setting *setting,
                               kt_programs *programs);
 
 #endif

@@ -2,6 +2,7 @@
 #include "tuner/tune.h"
 
 #include <math.h>
+#include <time.h>
 
 #include "api/coverage.h"
 #include "api/installation.h"
@@ -9,6 +10,8 @@
 #include "api/setting.h"
 #include "api/targets.h"
 #include "base/clock.h"
+#include "compiler/select/model_record.h"
+#include "compiler/select/samples.h"
 #include "tuner/search/search.h"
 
 typedef struct run {
@@ -34,15 +37,37 @@ static void report(void *context, const kt_progress *progress) {
                                          .label = progress->label});
 }
 
-/* What compiling would now say. Whatever lookup warns of, it will warn of then. */
-static kt_status find_coverage(const kt_programs *programs, kt_setting setting,
-                               const kt_tuning *tuning, kt_coverage *coverage) {
+/* So that compiling makes its plans for the same sizes. */
+static kt_status log_sizes(kt_arena *arena, const kt_size_samples *samples,
+                           const kt_setting *setting, const kt_selection *selection) {
+  const kt_graph *graph = samples->model->graph;
+  for (int i = 0; selection->counts[KT_EXACT] && i < samples->sizes.count; i++) {
+    int64_t nanoseconds = llround(fmax(1, kt_sampled_seconds(samples, selection, i) * 1e9));
+    kt_trial trial = {.key = kt_sizes_key(arena, graph, setting, &samples->sizes.items[i]),
+                      .schedule = kt_format(arena, "sizes dimensions=%d", graph->dimensions.count),
+                      .template_version = KT_MODEL_RECORD_VERSION,
+                      .message = "",
+                      .samples = &nanoseconds,
+                      .sample_count = 1,
+                      .caches = "model",
+                      .compiler_version = kt_version(),
+                      .date = (int64_t)time(NULL) * 1000000};
+    KT_TRY(kt_log_append(setting->log, &trial, 1));
+  }
+  return NULL;
+}
+
+/* Finds what compiling would now say. Whatever lookup warns of, it will warn of then. */
+static kt_status conclude(const kt_programs *programs, kt_setting setting, const kt_tuning *tuning,
+                          kt_coverage *coverage) {
   setting.target = tuning->target;
   setting.listener = (kt_listener){0};
   for (int i = 0; i < programs->count; i++) {
     const kt_selection *selection;
     KT_TRY(kt_select_schedules(coverage->call->arena, programs->items[i], &setting, &selection));
     KT_TRY(kt_add_coverage(coverage, &setting, selection));
+    const kt_size_samples *samples = programs->items[i]->samples;
+    if (samples) KT_TRY(log_sizes(coverage->call->arena, samples, &setting, selection));
   }
   return NULL;
 }
@@ -54,7 +79,7 @@ static kt_status set_result(const kt_job_call *call, const kt_programs *programs
   /* An emulator's trials never count, so no command would leave fewer unsearched. */
   kt_coverage coverage = kt_begin_coverage(call);
   coverage.needed_seconds = tuning->needed_seconds;
-  if (!tuning->is_emulated) KT_TRY(find_coverage(programs, *setting, tuning, &coverage));
+  if (!tuning->is_emulated) KT_TRY(conclude(programs, *setting, tuning, &coverage));
   json_t *list = json_array(), *models = json_array();
   for (int i = 0; i < tuning->models.count; i++) {
     const kt_timed_model *timed = &tuning->models.items[i];
@@ -125,7 +150,7 @@ static kt_status tune(const kt_job_call *call) {
   kt_setting setting;
   KT_TRY(find_workers(call, &r.options));
   KT_TRY(kt_begin_setting(call->arena, job, true, &setting));
-  KT_TRY(kt_load_programs(call->arena, job, setting.target, &programs));
+  KT_TRY(kt_load_programs(call->arena, job, &setting, &programs));
   KT_TRY(kt_open_setting_logs(call->arena, job, KT_LOG_WRITE, &setting));
   report(&r, &(kt_progress){.seconds = kt_now() - call->started});
 

@@ -30,13 +30,28 @@ const char *kt_tuning_command(kt_arena *arena, const kt_job *job) {
   if (job->threads) kt_append(&command, " --threads %" PRId64, job->threads);
   if (job->level != KT_HIGHEST_LEVEL) kt_append(&command, " -O%" PRId64, job->level);
   for (int i = 0; i < job->import.shapes.count; i++) {
-    const kt_fixed_shape *fixed = &job->import.shapes.items[i];
+    const kt_given_shape *given = &job->import.shapes.items[i];
     add_option(&command, "--shape",
-               kt_format(arena, "%s=%s", fixed->input, kt_shape_text(&fixed->shape).text));
+               kt_format(arena, "%s=%s", given->input,
+                         kt_shape_range_text(&given->least, &given->most).text));
   }
   for (int i = 0; i < job->import.dimensions.count; i++) {
-    const kt_fixed_dimension *fixed = &job->import.dimensions.items[i];
-    add_option(&command, "--dim", kt_format(arena, "%s=%" PRId64, fixed->name, fixed->extent));
+    const kt_dimension *given = &job->import.dimensions.items[i];
+    kt_shape least = {1, {given->least}}, most = {1, {given->most}};
+    add_option(&command, "--dim",
+               kt_format(arena, "%s=%s", given->name, kt_shape_range_text(&least, &most).text));
+  }
+  for (int i = 0; i < job->import.states.count; i++) {
+    const kt_state_pattern *pattern = &job->import.states.items[i];
+    add_option(&command, "--state", kt_format(arena, "%s=%s", pattern->output, pattern->input));
+  }
+  for (int i = 0; i < job->typical.count; i++) {
+    const kt_typical_sizes *typical = &job->typical.items[i];
+    kt_text value = {.arena = arena};
+    kt_append(&value, "%s", typical->name);
+    for (int j = 0; j < typical->sizes.count; j++)
+      kt_append(&value, "%c%" PRId64, j ? ',' : '=', typical->sizes.items[j]);
+    add_option(&command, "--typical", value.data);
   }
   for (int i = 0; i < job->logs.count; i++) {
     const char *log = job->logs.items[i];

@@ -70,7 +70,7 @@ static kt_status list_workloads(const kt_job_call *call) {
   kt_setting setting;
   const kt_selection *selection;
   KT_TRY(kt_open_setting(call->arena, call->job, &setting));
-  KT_TRY(kt_load_one_program(call->arena, call->job, setting.target, &programs));
+  KT_TRY(kt_load_one_program(call->arena, call->job, &setting, &programs));
   KT_TRY(kt_select_schedules(call->arena, programs.items[0], &setting, &selection));
   KT_TRY(kt_job_check_interrupt(call->job));
   return set_result(call, &programs, &setting, selection);

@@ -7,6 +7,14 @@
 /* Kernels may index any tensor with 32-bit integers. */
 #define KT_MAX_ELEMENTS ((int64_t)INT32_MAX)
 
+/* Of a model: the dimensions that have a range of sizes. */
+enum { KT_MOST_DIMENSIONS = 8 };
+
+typedef struct kt_dimension {
+  const char *name;
+  int64_t least, most;
+} kt_dimension;
+
 /* Whether the rank, each dimension and the product of the non-zero ones are within the limits. */
 bool kt_shape_is_valid(const kt_shape *shape);
 
@@ -18,11 +26,15 @@ bool kt_shape_equal(const kt_shape *a, const kt_shape *b);
 
 /* "1x3x224x224", or "scalar". Use as `kt_shape_text(&shape).text` within one expression. */
 typedef struct kt_shape_string {
-  char text[KT_MAX_RANK * 21 + 1];
+  char text[KT_MAX_RANK * 43 + 1];
 } kt_shape_string;
 kt_shape_string kt_shape_text(const kt_shape *shape);
 
-/* Reads what kt_shape_text writes. False if it is malformed or not valid. */
+/* The same with a range where the two differ: "1x3x160..1280x160..1280". */
+kt_shape_string kt_shape_range_text(const kt_shape *least, const kt_shape *most);
+
+/* Read what those two write. False if it is malformed or not valid. */
 bool kt_shape_parse(const char *text, kt_shape *shape);
+bool kt_shape_range_parse(const char *text, kt_shape *least, kt_shape *most);
 
 #endif

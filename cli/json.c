@@ -63,11 +63,18 @@ const char *kt_count_at(kt_arena *arena, const json_t *object, const char *key, 
   return kt_counted(arena, json_integer_value(value), noun);
 }
 
-const char *kt_shape_of(kt_arena *arena, const json_t *tensor) {
-  kt_json_list dims = kt_list_at(arena, tensor, "shape");
+static kt_shape shape_at(kt_arena *arena, const json_t *tensor, const char *key) {
+  kt_json_list dims = kt_list_at(arena, tensor, key);
   kt_shape shape = {.rank = dims.count};
   for (int i = 0; i < dims.count; i++) shape.dims[i] = json_integer_value(dims.items[i]);
-  return kt_format(arena, "%s", kt_shape_text(&shape).text);
+  return shape;
+}
+
+const char *kt_shape_of(kt_arena *arena, const json_t *tensor) {
+  kt_shape most = shape_at(arena, tensor, "shape");
+  kt_shape least =
+      kt_has_member(tensor, "least_shape") ? shape_at(arena, tensor, "least_shape") : most;
+  return kt_format(arena, "%s", kt_shape_range_text(&least, &most).text);
 }
 
 kt_json_list kt_list_at(kt_arena *arena, const json_t *object, const char *key) {

@@ -20,9 +20,10 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
                             "A workload's text, or the tuple from an AutoTVM warning; repeatable"},
     [KT_OPTION_WORKLOADS] = {"--workloads", 0, "FILE",
                              "A list of workloads, one a line, or an AutoTVM log; repeatable"},
-    [KT_OPTION_TARGET] = {"--target", 0, "TARGET",
-                          "host (the default), cuda, opencl, a name that `kerntune devices` lists, "
-                          "a target file, or a string such as 'llvm -mcpu=haswell'"},
+    [KT_OPTION_TARGET] =
+        {"--target", 0, "TARGET",
+         "host (the default), cuda, opencl, a name that `kerntune devices` lists, "
+         "a target file, or a string such as 'llvm -mcpu=haswell'. `compile` takes several CPUs"},
     [KT_OPTION_THREADS] = {"--threads", 0, "N", "CPU threads; default: the target's cores"},
     [KT_OPTION_RUN_THREADS] = {"--threads", 0, "N",
                                "CPU threads; default: as compiled, up to the cores that this "
@@ -33,8 +34,21 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_NO_PACKS] = {"--no-packs", 0, NULL,
                             "Ignore the tuned packs that come with Kerntune"},
     [KT_OPTION_SHAPE] = {"--shape", 0, "NAME=SHAPE",
-                         "Fix an input's shape, as in input=1x3x224x224; repeatable"},
-    [KT_OPTION_DIM] = {"--dim", 0, "NAME=N", "Fix a named dimension in all inputs; repeatable"},
+                         "An input's shape, as in input=1x3x224x224, or with ranges, as in "
+                         "input=1..8x3x224x224; repeatable"},
+    [KT_OPTION_DIM] = {"--dim", 0, "NAME=N",
+                       "A named dimension of all inputs: a size, or a range as in seq=1..512; "
+                       "repeatable"},
+    [KT_OPTION_STATE] = {"--state", 0, "OUTPUT=INPUT",
+                         "Keep an output in the context as the next run's input; one * in each "
+                         "pairs many, as in 'present.*=past.*'; repeatable"},
+    [KT_OPTION_TYPICAL] = {"--typical", 0, "NAME=N,...",
+                           "The sizes of a range to tune at, as in seq=24,64; default: a spread. "
+                           "Repeatable, with the lists read side by side"},
+    [KT_OPTION_TIMED_SHAPE] = {"--shape", 0, "NAME=SHAPE",
+                               "The shape to time an input with ranges at; repeatable"},
+    [KT_OPTION_TIMED_DIM] = {"--dim", 0, "NAME=N",
+                             "The size to time a range at, that of a state too; repeatable"},
     [KT_OPTION_LEVEL] = {"--opt-level", 'O', "LEVEL",
                          "Graph optimisation, -O0 to -O3 (the default); tune and compile at the "
                          "same level"},

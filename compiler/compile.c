@@ -7,6 +7,7 @@
 #include "compiler/partition/partition.h"
 #include "compiler/plan/describe.h"
 #include "compiler/plan/plan.h"
+#include "compiler/select/range_selection.h"
 
 static kt_status import(kt_arena *arena, const kt_model_source *model,
                         const kt_import_options *options, kt_graph **graph) {
@@ -17,6 +18,15 @@ static kt_status import(kt_arena *arena, const kt_model_source *model,
 /* Starts a failure's message with the model's name, as the importer's do. */
 static kt_status in_model(const kt_model_source *model, kt_status status) {
   return kt_annotate(status, "%s", model->name);
+}
+
+static kt_status select_for_ranges(kt_arena *arena, const kt_setting *setting, kt_compilation *c) {
+  kt_sizes_list sizes;
+  const kt_size_samples *samples;
+  KT_TRY(kt_find_tuned_sizes(arena, c->program->graph, setting, &sizes));
+  KT_TRY(kt_take_samples(arena, c->program, setting, sizes, &samples));
+  KT_TRY(kt_select_schedules(arena, samples->program, setting, &c->selection));
+  return kt_select_for_ranges(arena, samples, c->selection, setting, &c->compiled);
 }
 
 kt_status kt_compile(kt_arena *arena, const kt_model_source *model,
@@ -35,6 +45,7 @@ kt_status kt_compile(kt_arena *arena, const kt_model_source *model,
     kt_separate_outputs(graph);
   }
   if (level >= KT_LEVEL_FOLD_SCALES) KT_TRY(in_model(model, kt_fold_scales(graph)));
+  kt_append_in_place(graph);
   kt_program *program;
   KT_TRY(in_model(model, kt_partition(graph, level >= KT_LEVEL_EPILOGUES, &program)));
   if (level >= KT_LEVEL_BLOCKS) kt_find_fusions(program);
@@ -44,17 +55,22 @@ kt_status kt_compile(kt_arena *arena, const kt_model_source *model,
   /* The blocks to fuse, a layout for each tensor and a schedule for each kernel, from the log or by
    * default. */
   if (options->before_select) KT_TRY(options->before_select(options->hook_context, c));
-  KT_TRY(kt_select_schedules(arena, c->program, setting, &c->selection));
-  c->program = c->selection->assignment->program;
+  if (graph->dimensions.count) {
+    KT_TRY(select_for_ranges(arena, setting, c));
+  } else {
+    KT_TRY(kt_select_schedules(arena, c->program, setting, &c->selection));
+    c->compiled = c->selection;
+  }
+  c->program = c->compiled->assignment->program;
 
   /* Their code. */
   if (options->before_generate) KT_TRY(options->before_generate(options->hook_context, c));
-  KT_TRY(kt_generate_code(arena, c->program, setting->target, c->selection, options->dump_folder,
+  KT_TRY(kt_generate_code(arena, c->program, setting->target, c->compiled, options->dump_folder,
                           &c->code));
 
   /* The artifact: the code, a place for each operand, and the weights as the kernels read them. */
-  kt_start_artifact(arena, c->program, setting, c->selection, &c->code, &c->artifact);
-  kt_weight_list weights = kt_plan_calls(arena, c->program, c->selection->assignment,
-                                         c->code.builds.items, &c->artifact);
-  return kt_pack_weights(arena, weights, &c->artifact);
+  kt_start_artifact(arena, c->program, setting, c->compiled, &c->code, &c->artifact);
+  c->weights =
+      kt_plan_calls(arena, c->program, c->compiled->assignment, c->code.builds.items, &c->artifact);
+  return kt_pack_weights(arena, c->weights, &c->artifact);
 }

@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/build.h"
 #include "compiler/onnx/import.h"
+#include "compiler/plan/weights.h"
 #include "compiler/select/selection.h"
 #include "runtime/artifact.h"
 
@@ -18,8 +19,10 @@ typedef struct kt_model_source {
 /* What the passes have made so far, in order and in the arena. The rest is zero. */
 typedef struct kt_compilation {
   const kt_program *program;
-  const kt_selection *selection;
-  kt_batch code;        /* a build for each kernel instance of the selection */
+  const kt_selection *selection; /* with ranges, that of the samples */
+  const kt_selection *compiled;  /* with ranges, the model's own; otherwise the same */
+  kt_batch code;                 /* a build for each kernel instance of that */
+  kt_weight_list weights;
   kt_artifact artifact; /* kt_artifact_encode gives the file */
 } kt_compilation;
 

@@ -25,7 +25,7 @@ FUNCTION(relu6) {
 }
 
 FUNCTION(leaky_relu) {
-  if (!(at_minus_1 < 0 && at_minus_1 > -1)) return NAN;
+  if (!(at_minus_1 < 0 && at_minus_1 > -0.99)) return NAN;
   return x < 0 ? x * -at_minus_1 : x;
 }
 
@@ -151,7 +151,7 @@ const char *kt_activation_name(const kt_expr *e, const kt_expr **argument) {
     return "prelu";
   }
   const kt_expr *part = e;
-  for (int depth = 0; depth < DEEPEST_ARGUMENT && part->op >= KT_ADD; depth++) {
+  for (int depth = 0; depth < DEEPEST_ARGUMENT && part->op >= KT_ADD && part->count; depth++) {
     int first = 0;
     while (first + 1 < part->count && part->operands[first]->op == KT_CONSTANT) first++;
     part = part->operands[first];

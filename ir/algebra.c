@@ -242,10 +242,18 @@ static const kt_expr *multiply(kt_pool *pool, const kt_expr *a, const kt_expr *b
   return node(pool, KT_MUL, a, b, least, most);
 }
 
+bool kt_compare_by_difference(const kt_expr *a, const kt_expr *b) {
+  const int64_t far = (int64_t)1 << 60;
+  return (a->flags & b->flags & KT_HAS_SIZES) && !((a->flags | b->flags) & KT_MAY_FAIL) &&
+         kt_lesser(a->least, b->least) > -far && kt_greater(a->most, b->most) < far;
+}
+
 static const kt_expr *extreme(kt_pool *pool, kt_op op, const kt_expr *a, const kt_expr *b) {
   if (a == b) return a;
   if (a->most <= b->least) return op == KT_MIN ? a : b;
   if (b->most <= a->least) return op == KT_MIN ? b : a;
+  const kt_expr *gap = kt_compare_by_difference(a, b) ? kt_sub(pool, a, b) : NULL;
+  if (gap && (gap->most <= 0 || gap->least >= 0)) return (op == KT_MIN) == (gap->most <= 0) ? a : b;
   int64_t (*pick)(int64_t, int64_t) = op == KT_MIN ? kt_lesser : kt_greater;
   return node(pool, op, a, b, pick(a->least, b->least), pick(a->most, b->most));
 }
@@ -263,6 +271,10 @@ const kt_expr *kt_integer_arithmetic(kt_pool *pool, kt_op op, const kt_expr *a, 
   }
   if (b->op == KT_CONSTANT && b->number > 0) {
     return op == KT_DIV ? divide(pool, a, b->number) : modulo(pool, a, b->number);
+  }
+  if (a->least >= 0 && b->least >= 0 && (b->flags & KT_HAS_SIZES)) {
+    int64_t most = op == KT_DIV ? a->most / kt_greater(b->least, 1) : kt_greater(b->most, 1) - 1;
+    return node(pool, op, a, b, 0, kt_lesser(most, a->most));
   }
   if (a->least >= 0 && b->least >= 0) return node(pool, op, a, b, 0, a->most);
   return node(pool, op, a, b, INT64_MIN, INT64_MAX);

@@ -52,6 +52,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_ROUND16] = {.name = "round16", .arity = 1, .accepts = REALS, .gives = KT_INT64},
     [KT_TO_FLOAT16] = {.name = "float16", .arity = 1, .accepts = REALS},
     [KT_SHIFT_RIGHT] = {.name = "shr", .arity = 2, .accepts = INTEGERS},
+    [KT_SIZE] = {"size"},
     [KT_FMA] = {"fma", 0, 3, REALS},
     [KT_LANE] = {"lane"},
     [KT_LOCAL] = {"local"},
@@ -165,6 +166,8 @@ static const kt_expr *fold(kt_pool *pool, const kt_expr *e) {
 static const kt_expr *compare_integers(kt_pool *pool, const kt_expr *e) {
   const kt_expr *a = e->operands[0], *b = e->operands[1];
   bool always, never;
+  if (e->op != KT_INSIDE && kt_compare_by_difference(a, b))
+    a = kt_sub(pool, a, b), b = kt_int(pool, 0);
   if (e->op == KT_LESS) {
     always = a->most < b->least, never = a->least >= b->most;
   } else if (e->op == KT_LESS_EQUAL) {
@@ -234,6 +237,7 @@ const kt_expr *kt_make(kt_pool *pool, const kt_expr *model) {
   switch (model->op) {
     case KT_CONSTANT:
     case KT_VARIABLE:
+    case KT_SIZE:
     case KT_LANE: return kt_intern(pool, model);
     case KT_LOCAL:
     case KT_LOAD:
@@ -350,4 +354,8 @@ void kt_unflatten(kt_pool *pool, const kt_expr *position, int rank, const int64_
     indices[i] = i ? kt_remainder(pool, position, dims[i]) : position;
     position = kt_quotient(pool, position, dims[i]);
   }
+}
+
+const kt_expr *kt_parts_of(kt_pool *pool, const kt_expr *a, int64_t size) {
+  return kt_quotient(pool, kt_offset(pool, a, size - 1), size);
 }

@@ -45,7 +45,7 @@ typedef enum kt_op {
   KT_LESS, /* comparisons give bools, and are false for a NaN */
   KT_LESS_EQUAL,
   KT_EQUAL,  /* on bools too */
-  KT_INSIDE, /* 0 <= a < b, on integers; b is a constant */
+  KT_INSIDE, /* 0 <= a < b, on integers; b is a constant or a formula of sizes */
   KT_AND,
   KT_OR,
   KT_NOT,
@@ -54,7 +54,7 @@ typedef enum kt_op {
   KT_TO_FLOAT, /* from an integer */
   KT_TO_INT,   /* from a float: towards zero, saturating; 0 for a NaN */
   KT_WRAP32,   /* an integer cut to 32 bits and widened again */
-  KT_CHECKED,  /* a if 0 <= a < b, a constant; otherwise 0, and the run fails */
+  KT_CHECKED,  /* a if 0 <= a < b, as in KT_INSIDE; otherwise 0, and the run fails */
 
   /* A sum's terms are ordered by these numbers, so a new operation of workloads goes last here. */
   KT_FMOD,  /* floats only: as C's fmodf, exactly */
@@ -64,6 +64,10 @@ typedef enum kt_op {
   KT_ROUND16,
   KT_TO_FLOAT16,  /* a float rounded to float16, ties to even, and widened again */
   KT_SHIFT_RIGHT, /* integers only: a / 2^(b % 32), rounded down */
+
+  /* The size that the model's dimension `number` has in a run, within [least, most]. No stored
+   * workload holds one: see ir/sizes.h. */
+  KT_SIZE,
 
   /* Only in loop nests: see ir/loop.h. */
   KT_FMA,             /* a * b + c, fused if the target can */
@@ -92,11 +96,12 @@ typedef enum kt_op {
 
 /* Set on an expression if it holds for any part of it. */
 enum {
-  KT_VARIES = 1,    /* differs between lanes */
-  KT_CHANGES = 2,   /* reads a local or memory that the kernel writes */
-  KT_MAY_FAIL = 4,  /* holds a KT_CHECKED */
-  KT_READS = 8,     /* holds a KT_LOAD or a KT_READ */
-  KT_IS_COSTLY = 16 /* holds an operation for which kt_is_costly is true */
+  KT_VARIES = 1,     /* differs between lanes */
+  KT_CHANGES = 2,    /* reads a local or memory that the kernel writes */
+  KT_MAY_FAIL = 4,   /* holds a KT_CHECKED */
+  KT_READS = 8,      /* holds a KT_LOAD or a KT_READ */
+  KT_IS_COSTLY = 16, /* holds an operation for which kt_is_costly is true */
+  KT_HAS_SIZES = 32, /* holds a KT_SIZE */
 };
 
 typedef struct kt_expr kt_expr;
@@ -161,6 +166,9 @@ const kt_expr *kt_scale(kt_pool *pool, const kt_expr *a, int64_t factor);
 const kt_expr *kt_quotient(kt_pool *pool, const kt_expr *a, int64_t divisor);
 const kt_expr *kt_remainder(kt_pool *pool, const kt_expr *a, int64_t divisor);
 const kt_expr *kt_inside(kt_pool *pool, const kt_expr *a, int64_t extent);
+
+/* a / size, rounded up. */
+const kt_expr *kt_parts_of(kt_pool *pool, const kt_expr *a, int64_t size);
 
 /* a * factor + b, on integers. */
 const kt_expr *kt_step(kt_pool *pool, const kt_expr *a, int64_t factor, const kt_expr *b);

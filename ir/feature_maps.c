@@ -13,10 +13,17 @@ static bool uses_pixels(const kt_expr *e, int rank) {
   return false;
 }
 
+/* What quantising a product's input by blocks starts with. It has a pool's indices, but its last
+ * axis holds features, and must stay the innermost. */
+static bool finds_largest_magnitude(const kt_tensor *stage) {
+  return stage->reducer == KT_REDUCE_MAX && stage->value->op == KT_SELECT &&
+         stage->value->operands[1]->op == KT_ABS;
+}
+
 /* It slides a window over the pixels, or has weights for each channel that all the pixels share. */
 static bool is_convolution_or_pool(kt_arena *arena, const kt_tensor *tensors,
                                    const kt_tensor *stage) {
-  if (!stage->reducer || stage->shape.rank < 3) return false;
+  if (!stage->reducer || stage->shape.rank < 3 || finds_largest_magnitude(stage)) return false;
   for (int axis = 0; axis < stage->reduction.rank; axis++) {
     if (kt_window_axis(arena, stage, axis) >= 2) return true;
   }

@@ -128,6 +128,15 @@ static void append_members(kt_text *text, const kt_workload *block) {
   }
 }
 
+static kt_shape_string extents_text(const kt_tensor *tensor) {
+  kt_shape least = tensor->shape;
+  for (int axis = 0; axis < least.rank; axis++) {
+    if (tensor->extents[axis])
+      least.dims[axis] = kt_bounded(tensor->extents[axis]->least, 0, least.dims[axis]);
+  }
+  return kt_shape_range_text(&least, &tensor->shape);
+}
+
 const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
   const kt_tensor *anchor = kt_workload_anchor(workload), *output = kt_workload_output(workload);
   kt_text text = {.arena = arena};
@@ -139,9 +148,9 @@ const char *kt_workload_label(kt_arena *arena, const kt_workload *workload) {
     kt_append(&text, output->value->op == KT_LOAD ? "copy" : "map");
   }
   if (workload->operand_count > 0) {
-    kt_append(&text, " %s", kt_shape_text(&workload->tensors[0].shape).text);
+    kt_append(&text, " %s", extents_text(workload->tensors).text);
   }
-  kt_append(&text, " -> %s", kt_shape_text(&output->shape).text);
+  kt_append(&text, " -> %s", extents_text(output).text);
   operations all = {.workload = workload, .text = &text, .seen = {.arena = kt_arena_child(arena)}};
   if (output != anchor && !workload->member_count) append_operations(&all, output->value);
   kt_arena_destroy(all.seen.arena);

@@ -17,6 +17,7 @@ typedef enum kt_storage {
   KT_OPERAND,   /* a tensor of the workload */
   KT_TEMPORARY, /* passes data between the routine's kernels */
   KT_SHARED,    /* GPU: a block's shared memory. CPU: a thread's scratch */
+  KT_SIZES,     /* CPU: the int64 of each dimension, from which a KT_SIZE is read */
 } kt_storage;
 
 typedef struct kt_buffer {

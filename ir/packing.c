@@ -15,7 +15,25 @@ int64_t kt_packed_elements(const kt_packing *packing) {
   return elements;
 }
 
-bool kt_packing_equal(const kt_packing *a, const kt_packing *b) {
+/* Joins the axes that run on into each other, as the chunks of a reduction and their steps may. */
+static kt_packing simplified(const kt_packing *packing) {
+  kt_packing made = *packing;
+  if (packing->filter.outputs[0]) return made;
+  made.rank = 0;
+  for (int i = 0; i < packing->rank; i++) {
+    kt_packed_axis axis = packing->axes[i];
+    if (axis.extent == 1 && (made.rank || i + 1 < packing->rank)) continue;
+    const kt_packed_axis *outer = made.rank ? &made.axes[made.rank - 1] : NULL;
+    if (outer && outer->stride == axis.extent * axis.stride &&
+        outer->column == axis.extent * axis.column)
+      axis.extent *= outer->extent, made.rank--;
+    made.axes[made.rank++] = axis;
+  }
+  return made;
+}
+
+bool kt_packing_equal(const kt_packing *first, const kt_packing *second) {
+  kt_packing both[] = {simplified(first), simplified(second)}, *a = both, *b = both + 1;
   return a->rank == b->rank && a->offset == b->offset && a->columns == b->columns &&
          memcmp(&a->filter, &b->filter, sizeof a->filter) == 0 &&
          memcmp(a->axes, b->axes, (size_t)a->rank * sizeof *a->axes) == 0;

@@ -98,7 +98,7 @@ static int parse_operands(parser *p, const char *close, const kt_expr **operands
 
 static const kt_expr *parse_call(parser *p, const char *name) {
   const kt_expr *operands[KT_MAX_RANK];
-  for (kt_op op = KT_ADD; op < KT_FMA; op++) {
+  for (kt_op op = KT_ADD; op < KT_SIZE; op++) {
     if (strcmp(kt_op_facts_of(op)->name, name) != 0) continue;
     int count = parse_operands(p, ")", operands);
     if (count != kt_op_facts_of(op)->arity) {

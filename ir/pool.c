@@ -76,6 +76,7 @@ static int own_flags(const kt_expr *e) {
     case KT_READ: return KT_READS | (e->flags & KT_CHANGES);
     case KT_LOAD: return KT_READS;
     case KT_CHECKED: return KT_MAY_FAIL;
+    case KT_SIZE: return KT_HAS_SIZES;
     default: return kt_is_costly(e->op) ? KT_IS_COSTLY : 0;
   }
 }

@@ -16,4 +16,8 @@ const kt_expr *kt_sum(kt_pool *pool, int64_t constant, int count, const kt_expr 
  * KT_NEG. */
 const kt_expr *kt_integer_arithmetic(kt_pool *pool, kt_op op, const kt_expr *a, const kt_expr *b);
 
+/* Whether the range of a - b says more than theirs do, as for n - 1 and n. Only formulas of sizes
+ * are compared so, since the text of stored workloads must not change. */
+bool kt_compare_by_difference(const kt_expr *a, const kt_expr *b);
+
 #endif

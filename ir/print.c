@@ -81,6 +81,7 @@ static void print_expr(kt_text *out, const kt_expr *e, int context) {
     case KT_VARIABLE: print_variable(out, e->number); break;
     case KT_SUM: print_sum(out, e); break;
     case KT_LANE: kt_append(out, "lane%" PRId64, e->most + 1); break;
+    case KT_SIZE: kt_append(out, "size%" PRId64, e->number); break;
     case KT_LOCAL: kt_append(out, "local%" PRId64, e->number); break;
     case KT_LOAD:
       print_tensor_name(out, e->number);
@@ -112,12 +113,15 @@ const char *kt_print_expr(kt_arena *arena, const kt_expr *e) {
 }
 
 /* `first_name` is -1 for a shape whose axes have no names. */
-static void print_shape(kt_text *out, const kt_shape *shape, int first_name) {
+static void print_shape(kt_text *out, const kt_shape *shape, const kt_expr *const *extents,
+                        int first_name) {
   kt_append(out, "[");
   for (int i = 0; i < shape->rank; i++) {
     if (i) kt_append(out, ",");
     if (first_name >= 0) print_variable(out, first_name + i);
-    kt_append(out, "%s%" PRId64, first_name >= 0 ? ":" : "", shape->dims[i]);
+    if (first_name >= 0) kt_append(out, ":");
+    if (extents[i]) kt_append(out, "%s of ", kt_print_expr(out->arena, extents[i]));
+    kt_append(out, "%" PRId64, shape->dims[i]);
   }
   kt_append(out, "]");
 }
@@ -127,12 +131,16 @@ void kt_print_tensor(kt_text *out, const kt_tensor *tensors, int index) {
   print_tensor_name(out, index);
   kt_append(out, ":%s%s", tensor->role == KT_WEIGHT ? "const " : "",
             kt_traits_of(tensor->dtype)->short_name);
-  print_shape(out, &tensor->shape, tensor->role == KT_STAGE ? 0 : -1);
+  print_shape(out, &tensor->shape, tensor->extents, tensor->role == KT_STAGE ? 0 : -1);
   if (tensor->role != KT_STAGE) return;
+  if (tensor->appended_at) {
+    kt_append(out, " along %d from %s", tensor->appended_axis,
+              kt_print_expr(out->arena, tensor->appended_at));
+  }
   kt_append(out, "=");
   if (tensor->reducer) {
     kt_append(out, "%s", kt_reducer_word(tensor->reducer));
-    print_shape(out, &tensor->reduction, KT_FIRST_REDUCTION);
+    print_shape(out, &tensor->reduction, tensor->extents + KT_FIRST_REDUCTION, KT_FIRST_REDUCTION);
     kt_append(out, " ");
   }
   print_expr(out, tensor->value, 0);
@@ -186,7 +194,7 @@ static void print_block(kt_text *out, const kt_block *block, int depth) {
 }
 
 const char *kt_print_routine(kt_arena *arena, const kt_routine *routine) {
-  static const char *const storages[] = {"operand", "temporary", "shared"};
+  static const char *const storages[] = {"operand", "temporary", "shared", "sizes"};
   kt_text text = {.arena = arena};
   for (int i = 0; i < routine->buffers.count; i++) {
     const kt_buffer *buffer = &routine->buffers.items[i];

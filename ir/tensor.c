@@ -72,7 +72,7 @@ static kt_status verify_operands(const kt_expr *e) {
                      kt_dtype_name(type), i + 1);
     }
   }
-  if ((e->op == KT_INSIDE || e->op == KT_CHECKED) &&
+  if ((e->op == KT_INSIDE || e->op == KT_CHECKED) && !(e->operands[1]->flags & KT_HAS_SIZES) &&
       (e->operands[1]->op != KT_CONSTANT || e->operands[1]->number < 0)) {
     return kt_fail(KT_INVALID, "the extent in '%s' must be a constant of 0 or more", facts->name);
   }

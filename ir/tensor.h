@@ -35,6 +35,14 @@ typedef struct kt_tensor {
   kt_shape reduction;
   const kt_expr *value;
   const kt_expr *guard; /* NULL: always */
+
+  /* For each axis that has a range, by its variable's name: its extent in a run. `shape` and
+   * `reduction` then hold the greatest. See ir/sizes.h. */
+  const kt_expr *extents[KT_AXIS_NAMES];
+  /* Of a stage that is appended to: along `appended_axis`, what lies before this is there already.
+   */
+  const kt_expr *appended_at;
+  int appended_axis;
 } kt_tensor;
 
 /* Fills `axes` with the variables that range over `shape`, named from `first_name` on. */

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 
 typedef struct renumbering {
   int *sources;
@@ -167,9 +168,8 @@ kt_status kt_extract_stages(kt_pool *pool, const kt_tensor *tensors, const int *
                         .outputs = kt_duplicate(arena, &last, sizeof last)};
   for (int i = 0; i < all.count; i++) {
     const kt_tensor *source = &tensors[sources[i]];
-    own[i] = (kt_tensor){.role = source->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT,
-                         .dtype = source->dtype,
-                         .shape = source->shape};
+    own[i] = kt_stage_like(source);
+    own[i].role = source->role == KT_WEIGHT ? KT_WEIGHT : KT_INPUT;
   }
   for (int i = 0; i < count; i++) {
     kt_tensor *stage = &own[all.count + i];
@@ -178,6 +178,7 @@ kt_status kt_extract_stages(kt_pool *pool, const kt_tensor *tensors, const int *
     stage->guard = kt_rewrite(pool, stage->guard, KT_LOAD, renumber, &all);
     made->flops += count_flops(arena, stage);
   }
+  for (int i = 0; i < made->count; i++) made->has_sizes |= kt_has_sizes(&own[i]);
   made->text = kt_print_tensors(arena, own, made->count);
   made->family = made->anchor_key = made->key = kt_hash_string(made->text);
   bool is_block = count > 1 + has_epilogue(arena, made, all.count);
@@ -197,6 +198,7 @@ kt_status kt_workload_extract(kt_pool *pool, const kt_tensor *tensors, int ancho
 /* The part of a reduction's points at which `condition` holds, if it is a window's; otherwise 1. */
 static double share_inside(const kt_expr *condition) {
   const kt_expr *index = condition->op == KT_INSIDE ? condition->operands[0] : condition;
+  if (condition->flags & KT_HAS_SIZES) return 1;
   if (index->op != KT_SUM || index->count != 2 || !kt_is_affine(index)) return 1;
   int64_t pixels = index->operands[0]->most + 1, taps = index->operands[1]->most + 1, inside = 0;
   if (pixels * taps > 1 << 16) return 1;

@@ -42,6 +42,7 @@ struct kt_workload {
   uint64_t family;     /* the same at any batch or resolution too; logs store it */
   const char *label;   /* a few words for tables; not unique */
   double flops;
+  bool has_sizes; /* see ir/sizes.h; its text then cannot be read back */
 };
 
 /* The position of a port's tensor. */

@@ -19,6 +19,13 @@
  *   nodes    optional. A count, and for each of the model's nodes: name, operator type. Then the
  *            number of calls, and of their nodes in all; and for each call: note, first step, the
  *            number of steps, whether it has more nodes than it lists, their number, and each one
+ *   sizes    only with ranges or states, and then required; see runtime/sizes.h. The number of
+ *            dimensions. A count, and for each term: operation, first, second. For each dimension:
+ *            name, least, most, definition. A count, and for each check: left, right, whether they
+ *            are to be equal, node. The number of states. For each port: whether it is appended,
+ * and for each axis: term, least extent. A count, and for each plan: first step, the number of
+ * steps, and each dimension's size alternatives  optional. A count, and for each further CPU: a
+ * whole file of this format, as a byte string, whose operands are in the outer file's weights
  *   weights  packed as the kernels read them; starts at a multiple of 4096
  *
  * A reader skips an unknown section unless it is required, and ignores bytes after the fields that
@@ -31,6 +38,7 @@
 #include "kerntune/runtime.h"
 #include "runtime/driver.h"
 #include "runtime/nodes.h"
+#include "runtime/sizes.h"
 
 #define KT_ARTIFACT_MAGIC "\x89KTM\r\n\x1a\n"
 enum { KT_ARTIFACT_VERSION = 1, KT_ARTIFACT_HEADER_BYTES = 32, KT_MOST_THREADS = 4096 };
@@ -78,11 +86,23 @@ typedef struct kt_artifact {
   KT_LIST(kt_note) notes;
   KT_LIST(kt_source_node) nodes;
   KT_LIST(kt_call_note) calls; /* none if the file does not name its nodes */
+  kt_size_table sizes;
+  KT_LIST(struct kt_artifact) alternatives; /* the same model for other CPUs */
   kt_bytes weights;
 
   int *node_positions; /* of a decoded artifact: those of all its calls */
   kt_memory file;      /* of a decoded artifact: the bytes that all of the above point into */
 } kt_artifact;
+
+/* Ports are numbered with the inputs first. */
+const kt_tensor_info *kt_artifact_port(const kt_artifact *artifact, int port);
+
+/* An artifact without a table of sizes has one plan, of all its steps. */
+kt_sized_plan kt_plan_at(const kt_artifact *artifact, int index);
+
+/* Completes `sizes` as kt_evaluate_terms does, checks them, and sets the shape of each port. */
+kt_status kt_artifact_shapes(kt_arena *arena, const kt_artifact *artifact, kt_sizes *sizes,
+                             const kt_shape **shapes);
 
 /* The file's bytes, in `arena`. */
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact);
@@ -92,6 +112,9 @@ kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact);
 kt_status kt_artifact_read_file(const char *path, kt_artifact *artifact);
 kt_status kt_artifact_read_bytes(kt_bytes bytes, const char *name, kt_artifact *artifact);
 void kt_artifact_release(kt_artifact *artifact);
+
+/* Reads a list's length and allocates its items with calloc; NULL only when memory runs out. */
+void *kt_get_list(kt_reader *in, int *count, size_t item_size);
 
 /* The worker protocol spells steps and kernels as the file does, but without the steps' notes and
  * the number of operands in all. */

@@ -11,11 +11,11 @@
 #include "base/shape.h"
 #include "runtime/artifact.h"
 #include "runtime/cpu/host.h"
+#include "runtime/sizes_section.h"
 
 static const int64_t most_bytes = (int64_t)1 << 46;
 
-/* Reads a list's length and allocates its items; NULL only when memory runs out. */
-static void *get_list(kt_reader *in, int *count, size_t item_size) {
+void *kt_get_list(kt_reader *in, int *count, size_t item_size) {
   *count = kt_get_count(in);
   return calloc((size_t)*count + 1, item_size);
 }
@@ -38,7 +38,7 @@ static kt_status get_features(kt_reader *in, kt_artifact *artifact) {
 }
 
 static kt_status get_tensors(kt_reader *in, kt_tensor_info **tensors, int *count) {
-  *tensors = get_list(in, count, sizeof **tensors);
+  *tensors = kt_get_list(in, count, sizeof **tensors);
   if (!*tensors) return kt_out_of_memory();
   for (int i = 0; i < *count && !in->failed; i++) {
     kt_tensor_info *tensor = &(*tensors)[i];
@@ -54,6 +54,7 @@ static kt_status get_tensors(kt_reader *in, kt_tensor_info **tensors, int *count
     }
     in->failed |= !kt_shape_is_valid(&tensor->shape);
     if (!in->failed) tensor->bytes = kt_tensor_bytes(tensor->dtype, &tensor->shape);
+    tensor->least = tensor->shape;
   }
   return NULL;
 }
@@ -64,14 +65,14 @@ static kt_status get_ports(kt_reader *in, kt_artifact *artifact) {
 }
 
 static kt_status get_code(kt_reader *in, kt_artifact *artifact) {
-  artifact->units.items = get_list(in, &artifact->units.count, sizeof(kt_bytes));
+  artifact->units.items = kt_get_list(in, &artifact->units.count, sizeof(kt_bytes));
   if (!artifact->units.items) return kt_out_of_memory();
   for (int i = 0; i < artifact->units.count; i++) artifact->units.items[i] = kt_get_bytes(in);
   return NULL;
 }
 
 static kt_status get_notes(kt_reader *in, kt_artifact *artifact) {
-  artifact->notes.items = get_list(in, &artifact->notes.count, sizeof(kt_note));
+  artifact->notes.items = kt_get_list(in, &artifact->notes.count, sizeof(kt_note));
   if (!artifact->notes.items) return kt_out_of_memory();
   for (int i = 0; i < artifact->notes.count; i++) {
     kt_note *note = &artifact->notes.items[i];
@@ -86,6 +87,7 @@ static kt_status get_notes(kt_reader *in, kt_artifact *artifact) {
 }
 
 static kt_status get_weights(kt_reader *in, kt_artifact *artifact) {
+  if (artifact->weights.data) return NULL; /* an alternative has the outer file's */
   artifact->weights = (kt_bytes){in->at, in->left};
   in->failed |= (uintptr_t)in->at % 4096 != 0;
   return NULL;
@@ -117,8 +119,8 @@ static kt_place get_place(kt_reader *in, const kt_artifact *artifact) {
 
 static kt_status get_plan(kt_reader *in, kt_artifact *artifact) {
   artifact->arena_bytes = (size_t)kt_get_integer(in, 0, most_bytes);
-  artifact->steps.items = get_list(in, &artifact->steps.count, sizeof(kt_plan_step));
-  artifact->operands.items = get_list(in, &artifact->operands.count, sizeof(kt_place));
+  artifact->steps.items = kt_get_list(in, &artifact->steps.count, sizeof(kt_plan_step));
+  artifact->operands.items = kt_get_list(in, &artifact->operands.count, sizeof(kt_place));
   if (!artifact->steps.items || !artifact->operands.items) return kt_out_of_memory();
   int used = 0;
   for (int i = 0; i < artifact->steps.count; i++) {
@@ -136,15 +138,15 @@ static kt_status get_plan(kt_reader *in, kt_artifact *artifact) {
 }
 
 static kt_status get_nodes(kt_reader *in, kt_artifact *artifact) {
-  artifact->nodes.items = get_list(in, &artifact->nodes.count, sizeof(kt_source_node));
+  artifact->nodes.items = kt_get_list(in, &artifact->nodes.count, sizeof(kt_source_node));
   if (!artifact->nodes.items) return kt_out_of_memory();
   for (int i = 0; i < artifact->nodes.count; i++) {
     artifact->nodes.items[i].name = kt_get_string(in);
     artifact->nodes.items[i].operator_type = kt_get_string(in);
   }
   int positions, used = 0;
-  artifact->calls.items = get_list(in, &artifact->calls.count, sizeof(kt_call_note));
-  artifact->node_positions = get_list(in, &positions, sizeof(int));
+  artifact->calls.items = kt_get_list(in, &artifact->calls.count, sizeof(kt_call_note));
+  artifact->node_positions = kt_get_list(in, &positions, sizeof(int));
   if (!artifact->calls.items || !artifact->node_positions) return kt_out_of_memory();
   for (int i = 0; i < artifact->calls.count; i++) {
     kt_call_note *call = &artifact->calls.items[i];
@@ -161,16 +163,43 @@ static kt_status get_nodes(kt_reader *in, kt_artifact *artifact) {
   return NULL;
 }
 
-/* In the order of decoding: the last two are checked against those before. */
+static kt_status decode(kt_bytes bytes, kt_artifact *artifact);
+
+static kt_status get_alternatives(kt_reader *in, kt_artifact *artifact) {
+  if (!artifact->file.handle) return NULL; /* they do not nest */
+  artifact->alternatives.items = kt_get_list(in, &artifact->alternatives.count, sizeof *artifact);
+  if (!artifact->alternatives.items) return kt_out_of_memory();
+  int usable = 0;
+  for (int left = artifact->alternatives.count; left > 0 && !in->failed; left--) {
+    kt_artifact *other = &artifact->alternatives.items[usable];
+    other->weights = artifact->weights;
+    kt_status status = decode(kt_get_bytes(in), other);
+    /* Code for a CPU that only a later release knows is passed over. */
+    if (status && kt_status_code(status) != KT_UNSUPPORTED) return status;
+    if (status) kt_artifact_release(other);
+    usable += !status;
+    kt_status_free(status);
+  }
+  artifact->alternatives.count = usable;
+  return NULL;
+}
+
+/* In the order of decoding: from the plan on, each is checked against those before. */
 static const struct section_kind {
   const char *tag;
   kt_status (*get)(kt_reader *in, kt_artifact *artifact);
   bool is_optional;
 } sections[] = {
-    {"target", get_target}, {"cpu-features", get_features, .is_optional = true},
-    {"ports", get_ports},   {"code", get_code},
-    {"notes", get_notes},   {"weights", get_weights},
-    {"plan", get_plan},     {"nodes", get_nodes, .is_optional = true},
+    {"target", get_target},
+    {"cpu-features", get_features, .is_optional = true},
+    {"ports", get_ports},
+    {"code", get_code},
+    {"notes", get_notes},
+    {"weights", get_weights},
+    {"plan", get_plan},
+    {"nodes", get_nodes, .is_optional = true},
+    {"sizes", kt_get_sizes, .is_optional = true},
+    {"alternatives", get_alternatives, .is_optional = true},
 };
 
 static kt_status check_header(kt_bytes file, kt_artifact *artifact) {
@@ -199,10 +228,10 @@ static kt_status check_header(kt_bytes file, kt_artifact *artifact) {
   return NULL;
 }
 
-static kt_status decode(kt_artifact *artifact) {
-  const char *file = artifact->file.handle;
-  int64_t size = (int64_t)artifact->file.size;
-  KT_TRY(check_header((kt_bytes){file, (size_t)size}, artifact));
+static kt_status decode(kt_bytes bytes, kt_artifact *artifact) {
+  const char *file = bytes.data;
+  int64_t size = (int64_t)bytes.size;
+  KT_TRY(check_header(bytes, artifact));
 
   kt_reader table = {.at = file + KT_ARTIFACT_HEADER_BYTES,
                      .left = (size_t)size - KT_ARTIFACT_HEADER_BYTES};
@@ -232,11 +261,16 @@ static kt_status decode(kt_artifact *artifact) {
   return NULL;
 }
 
+static kt_status decode_file(const char *name, kt_artifact *artifact) {
+  kt_bytes bytes = {artifact->file.handle, artifact->file.size};
+  return kt_annotate(decode(bytes, artifact), "cannot load %s", name);
+}
+
 kt_status kt_artifact_read_bytes(kt_bytes bytes, const char *name, kt_artifact *artifact) {
   *artifact = (kt_artifact){0};
   KT_TRY(kt_host_allocate(bytes.size, &artifact->file));
   if (bytes.size) memcpy(artifact->file.handle, bytes.data, bytes.size);
-  return kt_annotate(decode(artifact), "cannot load %s", name);
+  return decode_file(name, artifact);
 }
 
 /* Read, not mapped: the weights get huge pages, and replacing the file cannot harm a run. */
@@ -257,7 +291,7 @@ kt_status kt_artifact_read_file(const char *path, kt_artifact *artifact) {
   KT_TRY(kt_open_input(path, 0, &descriptor));
   kt_status status = read_whole(descriptor, path, &artifact->file);
   close(descriptor);
-  return status ? status : kt_annotate(decode(artifact), "cannot load %s", path);
+  return status ? status : decode_file(path, artifact);
 }
 
 void kt_artifact_release(kt_artifact *artifact) {
@@ -270,6 +304,13 @@ void kt_artifact_release(kt_artifact *artifact) {
   free(artifact->nodes.items);
   free(artifact->calls.items);
   free(artifact->node_positions);
+  free(artifact->sizes.terms.items);
+  free(artifact->sizes.checks.items);
+  free(artifact->sizes.ports.items);
+  free(artifact->sizes.plans.items);
+  for (int i = 0; artifact->alternatives.items && i < artifact->alternatives.count; i++)
+    kt_artifact_release(&artifact->alternatives.items[i]);
+  free(artifact->alternatives.items);
   kt_host_release(&artifact->file);
   *artifact = (kt_artifact){0};
 }

@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "runtime/artifact.h"
+#include "runtime/sizes_section.h"
 
 static void put_target(kt_text *out, const kt_artifact *artifact) {
   kt_put_string(out, kt_backend_name(artifact->backend));
@@ -101,6 +101,15 @@ static void put_nodes(kt_text *out, const kt_artifact *artifact) {
   }
 }
 
+static void put_alternatives(kt_text *out, const kt_artifact *artifact) {
+  kt_put_integer(out, artifact->alternatives.count);
+  for (int i = 0; i < artifact->alternatives.count; i++) {
+    kt_artifact other = artifact->alternatives.items[i];
+    other.weights = (kt_bytes){0};
+    kt_put_bytes(out, kt_artifact_encode(out->arena, &other));
+  }
+}
+
 static const struct section_kind {
   const char *tag;
   void (*put)(kt_text *out, const kt_artifact *artifact); /* NULL for the weights */
@@ -113,19 +122,27 @@ static const struct section_kind {
     {"notes", put_notes},
     {"plan", put_plan},
     {"nodes", put_nodes, .is_optional = true},
+    {"sizes", kt_put_sizes},
+    {"alternatives", put_alternatives, .is_optional = true},
     {"weights", NULL},
 };
+
+/* Without the sections that it has no use for, a file loads in the runtimes that lack them. */
+static bool is_omitted(const struct section_kind *section, const kt_artifact *artifact) {
+  return (section->put == put_features && !artifact->features) ||
+         (section->put == kt_put_sizes && !artifact->sizes.plans.count) ||
+         (section->put == put_alternatives && !artifact->alternatives.count);
+}
 
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
   enum { ROOM_FOR_TABLE = 512 };
   kt_text table = {.arena = arena};
   kt_bytes contents[KT_COUNT(sections)] = {0};
-  int64_t offsets[KT_COUNT(sections)] = {0}, size = ROOM_FOR_TABLE;
-  /* Without that section, a runtime that knows only the levels can load the file. */
-  bool omits_features = !artifact->features;
-  kt_put_integer(&table, KT_COUNT(sections) - omits_features);
+  int64_t offsets[KT_COUNT(sections)] = {0}, size = ROOM_FOR_TABLE, count = 0;
+  for (int i = 0; i < KT_COUNT(sections); i++) count += !is_omitted(&sections[i], artifact);
+  kt_put_integer(&table, count);
   for (int i = 0; i < KT_COUNT(sections); i++) {
-    if (omits_features && sections[i].put == put_features) continue;
+    if (is_omitted(&sections[i], artifact)) continue;
     kt_text text = {.arena = arena};
     if (sections[i].put) sections[i].put(&text, artifact);
     contents[i] = sections[i].put ? (kt_bytes){text.data, text.size} : artifact->weights;

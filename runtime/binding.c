@@ -63,8 +63,10 @@ static bool is_row_major(const DLTensor *tensor) {
 }
 
 /* Without `info` there is nothing to check, and binding reports the index. */
-static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tensor, void **data) {
+static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tensor, void **data,
+                               kt_shape *shape) {
   *data = NULL;
+  *shape = (kt_shape){0};
   if (!info) return NULL;
   if (!tensor) return kt_fail(KT_INVALID, "the tensor for '%s' is null; give one", info->name);
   if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost) {
@@ -76,13 +78,14 @@ static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tenso
     return kt_fail(KT_INVALID, "'%s' is %s, not of DLPack code %d with %d bits; convert it",
                    info->name, kt_dtype_name(info->dtype), tensor->dtype.code, tensor->dtype.bits);
   }
-  kt_shape shape = {.rank = (int)kt_bounded(tensor->ndim, 0, KT_MAX_RANK)};
-  for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = tensor->shape[axis];
-  if (shape.rank != tensor->ndim || !kt_shape_equal(&shape, &info->shape)) {
-    return kt_fail(KT_INVALID, "the tensor for '%s' is %s, but the model takes %s", info->name,
-                   kt_shape_text(&shape).text, kt_shape_text(&info->shape).text);
+  if (tensor->ndim < 0 || tensor->ndim > KT_MAX_RANK) {
+    return kt_fail(KT_INVALID, "the tensor for '%s' has %d axes, but the model takes %s",
+                   info->name, tensor->ndim, kt_shape_range_text(&info->least, &info->shape).text);
   }
-  if (info->bytes && !is_row_major(tensor)) {
+  shape->rank = tensor->ndim;
+  for (int axis = 0; axis < shape->rank; axis++) shape->dims[axis] = tensor->shape[axis];
+  KT_TRY(kt_check_port_shape(info, shape));
+  if (kt_shape_elements(shape) && !is_row_major(tensor)) {
     return kt_fail(KT_UNSUPPORTED, "the tensor for '%s' is strided; make it contiguous",
                    info->name);
   }
@@ -93,13 +96,15 @@ static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tenso
 kt_status kt_context_bind_input_dlpack(kt_context *context, int index, const DLTensor *tensor) {
   const kt_tensor_info *info = kt_model_input(kt_context_model(context), index);
   void *data;
-  KT_TRY(find_elements(info, tensor, &data));
-  return kt_context_bind_input(context, index, data, info ? info->bytes : 0);
+  kt_shape shape;
+  KT_TRY(find_elements(info, tensor, &data, &shape));
+  return kt_context_bind_input_shaped(context, index, data, &shape);
 }
 
 kt_status kt_context_bind_output_dlpack(kt_context *context, int index, const DLTensor *tensor) {
   const kt_tensor_info *info = kt_model_output(kt_context_model(context), index);
   void *data;
-  KT_TRY(find_elements(info, tensor, &data));
-  return kt_context_bind_output(context, index, data, info ? info->bytes : 0);
+  kt_shape shape;
+  KT_TRY(find_elements(info, tensor, &data, &shape));
+  return kt_context_bind_output_shaped(context, index, data, &shape);
 }

@@ -1,63 +1,62 @@
-/* The executor: one inference's memory, its bindings, and the plan as a prepared sequence. */
+/* The executor: one inference's memory, and each plan as a prepared sequence. */
+#include "runtime/context.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numbers.h"
-#include "runtime/model.h"
+#include "runtime/cpu/host.h"
 
-typedef struct port {
-  const kt_tensor_info *info;
-  void *bound;
-  kt_memory memory; /* on the CPU, a view of `bound` */
-} port;
-
-struct kt_context {
-  const kt_model *model;
-  const kt_driver *driver;
-  kt_device_handle *device;
-  int threads, input_count, port_count;
-  port *ports;      /* the inputs, then the outputs */
-  kt_memory *arena; /* one for each of the model's buffers */
-  kt_argument *arguments;
-  kt_launch *launches;
-  kt_sequence_handle *sequence;
-};
+static bool is_appended(const kt_context *context, int port) {
+  return context->table->ports.count && context->table->ports.items[port].is_appended;
+}
 
 static const kt_memory *memory_of(const kt_context *context, const kt_place *place) {
+  int port = context->input_count + place->index;
   switch (place->region) {
     case KT_IN_INPUT: return &context->ports[place->index].memory;
-    case KT_IN_OUTPUT: return &context->ports[context->input_count + place->index].memory;
+    case KT_IN_OUTPUT:
+      if (is_appended(context, port)) port -= context->port_count - context->input_count;
+      return &context->ports[port].memory;
     case KT_IN_ARENA: return &context->arena[place->index];
     case KT_IN_WEIGHTS: break;
   }
   return &context->model->weights[place->index];
 }
 
+static kt_status allocate_port(kt_context *context, int index) {
+  kt_context_port *port = &context->ports[index];
+  port->info = kt_artifact_port(&context->model->artifact, index);
+  port->shape = port->info->shape;
+  port->is_ranged = !kt_shape_equal(&port->info->least, &port->info->shape);
+  if (is_appended(context, index)) return NULL;
+  if (port->is_ranged || kt_is_state(context, index))
+    KT_TRY(kt_host_allocate(port->info->bytes, &port->host));
+  if (!context->driver->uses_host_memory)
+    return context->driver->allocate(context->device, port->info->bytes, &port->memory);
+  /* An empty tensor need not be bound. */
+  port->memory = port->host.handle ? port->host : (kt_memory){.handle = context->arena->handle};
+  return NULL;
+}
+
 static kt_status allocate_and_prepare(kt_context *context) {
   const kt_artifact *artifact = &context->model->artifact;
   const kt_buffer_plan *buffers = &context->model->buffers;
-  context->ports = calloc((size_t)context->port_count + 1, sizeof(port));
+  context->ports = calloc((size_t)context->port_count + 1, sizeof(kt_context_port));
   context->arguments = calloc((size_t)artifact->operands.count + 1, sizeof(kt_argument));
   context->launches = calloc((size_t)artifact->steps.count + 1, sizeof(kt_launch));
   context->arena = calloc((size_t)buffers->arena.count, sizeof(kt_memory));
-  if (!context->ports || !context->arguments || !context->launches || !context->arena) {
+  context->values = calloc((size_t)artifact->sizes.terms.count + 1, sizeof(int64_t));
+  if (!context->ports || !context->arguments || !context->launches || !context->arena ||
+      !context->values) {
     return kt_out_of_memory();
   }
 
   for (int i = 0; i < buffers->arena.count; i++) {
     KT_TRY(context->driver->allocate(context->device, buffers->arena.items[i], &context->arena[i]));
   }
-  for (int i = 0; i < context->port_count; i++) {
-    port *p = &context->ports[i];
-    p->info = i < context->input_count ? &artifact->inputs.items[i]
-                                       : &artifact->outputs.items[i - context->input_count];
-    if (context->driver->uses_host_memory) {
-      /* An empty tensor need not be bound. */
-      p->memory = (kt_memory){.handle = context->arena->handle};
-    } else {
-      KT_TRY(kt_annotate(context->driver->allocate(context->device, p->info->bytes, &p->memory),
-                         "for '%s'", p->info->name));
-    }
-  }
+  for (int i = 0; i < context->port_count; i++)
+    KT_TRY(kt_annotate(allocate_port(context, i), "for '%s'", kt_artifact_port(artifact, i)->name));
   for (int i = 0; i < artifact->operands.count; i++) {
     const kt_place *place = &buffers->operands[i];
     context->arguments[i] =
@@ -76,12 +75,14 @@ static kt_status allocate_and_prepare(kt_context *context) {
 kt_status kt_context_create(const kt_model *model, kt_context **context) {
   *context = calloc(1, sizeof **context);
   if (!*context) return kt_out_of_memory();
-  int inputs = model->artifact.inputs.count;
+  const kt_artifact *artifact = &model->artifact;
   **context = (kt_context){.model = model,
+                           .table = &artifact->sizes,
                            .driver = model->device.driver,
                            .device = model->device.handle,
-                           .input_count = inputs,
-                           .port_count = inputs + model->artifact.outputs.count};
+                           .input_count = artifact->inputs.count,
+                           .port_count = artifact->inputs.count + artifact->outputs.count,
+                           .plan_count = (int)kt_greater(artifact->sizes.plans.count, 1)};
   kt_status status = allocate_and_prepare(*context);
   if (status) {
     kt_context_free(*context);
@@ -90,12 +91,18 @@ kt_status kt_context_create(const kt_model *model, kt_context **context) {
   return status;
 }
 
+static void discard_sequences(const kt_context *context, kt_sequence_handle **sequences) {
+  for (int i = 0; sequences && i < context->plan_count; i++) context->driver->discard(sequences[i]);
+  free(sequences);
+}
+
 void kt_context_free(kt_context *context) {
   if (!context) return;
   const kt_driver *driver = context->driver;
-  driver->discard(context->sequence);
-  for (int i = 0; context->ports && !driver->uses_host_memory && i < context->port_count; i++) {
-    driver->release(context->device, &context->ports[i].memory);
+  discard_sequences(context, context->sequences);
+  for (int i = 0; context->ports && i < context->port_count; i++) {
+    if (!driver->uses_host_memory) driver->release(context->device, &context->ports[i].memory);
+    kt_host_release(&context->ports[i].host);
   }
   for (int i = 0; context->arena && i < context->model->buffers.arena.count; i++) {
     driver->release(context->device, &context->arena[i]);
@@ -104,6 +111,7 @@ void kt_context_free(kt_context *context) {
   free(context->ports);
   free(context->arguments);
   free(context->launches);
+  free(context->values);
   free(context);
 }
 
@@ -116,13 +124,16 @@ kt_status kt_context_set_threads(kt_context *context, int threads) {
   if (threads == 0) threads = (int)kt_lesser(model->artifact.threads, model->device.facts.cores);
   if (model->artifact.backend != KT_CPU) threads = 1;
   if (threads == context->threads) return NULL;
-  kt_sequence_handle *sequence;
-  KT_TRY(context->driver->prepare(context->device, context->launches, model->artifact.steps.count,
-                                  threads, &sequence));
-  context->driver->discard(context->sequence);
-  context->sequence = sequence;
-  context->threads = threads;
-  return NULL;
+  kt_sequence_handle **sequences = calloc((size_t)context->plan_count, sizeof *sequences);
+  kt_status status = sequences ? NULL : kt_out_of_memory();
+  for (int i = 0; sequences && !status && i < context->plan_count; i++) {
+    kt_sized_plan plan = kt_plan_at(&model->artifact, i);
+    status = context->driver->prepare(context->device, context->launches + plan.first_step,
+                                      plan.step_count, threads, &sequences[i]);
+  }
+  discard_sequences(context, status ? sequences : context->sequences);
+  if (!status) context->sequences = sequences, context->threads = threads;
+  return status;
 }
 
 const kt_model *kt_context_model(const kt_context *context) {
@@ -133,55 +144,40 @@ int kt_context_threads(const kt_context *context) {
   return context->threads;
 }
 
-static kt_status bind(kt_context *context, port *p, void *data, size_t bytes) {
-  const kt_tensor_info *info = p->info;
-  if (bytes != info->bytes) {
-    return kt_fail(KT_INVALID, "'%s' takes %zu bytes, not %zu", info->name, info->bytes, bytes);
+static void *host_address(const kt_context_port *port) {
+  return port->host.handle ? port->host.handle : port->bound;
+}
+
+static kt_status run_plan(kt_context *context, kt_timing *timing) {
+  int index = kt_nearest_plan(context->table, &context->sizes);
+  if (context->table->dimension_count) {
+    memcpy(context->arena->handle, &context->sizes,
+           (size_t)context->table->dimension_count * sizeof(int64_t));
   }
-  if ((!data && bytes) || (uintptr_t)data % kt_dtype_size(info->dtype)) {
-    return kt_fail(KT_INVALID, "the memory for '%s' is null or not aligned to a %s", info->name,
-                   kt_dtype_name(info->dtype));
-  }
-  p->bound = data;
-  if (context->driver->uses_host_memory && data)
-    p->memory = (kt_memory){.handle = data, .size = bytes};
+  if (!timing) return context->driver->run(context->sequences[index], NULL);
+  kt_timing own = *timing;
+  if (own.launches) own.launches += kt_plan_at(&context->model->artifact, index).first_step;
+  KT_TRY(context->driver->run(context->sequences[index], &own));
+  timing->total = own.total;
   return NULL;
-}
-
-kt_status kt_context_bind_input(kt_context *context, int index, const void *data, size_t bytes) {
-  if (kt_model_input(context->model, index)) {
-    return bind(context, &context->ports[index], (void *)data, bytes);
-  }
-  return kt_fail(KT_NOT_FOUND, "there is no input %d; the model has %d", index,
-                 context->input_count);
-}
-
-kt_status kt_context_bind_output(kt_context *context, int index, void *data, size_t bytes) {
-  if (kt_model_output(context->model, index)) {
-    return bind(context, &context->ports[context->input_count + index], data, bytes);
-  }
-  return kt_fail(KT_NOT_FOUND, "there is no output %d; the model has %d", index,
-                 kt_model_output_count(context->model));
 }
 
 kt_status kt_context_run_timed(kt_context *context, kt_timing *timing) {
   const kt_driver *driver = context->driver;
-  for (int i = 0; i < context->port_count; i++) {
-    const port *p = &context->ports[i];
-    bool is_input = i < context->input_count;
-    if (!p->bound && p->info->bytes) {
-      return kt_fail(KT_INVALID, "the %s '%s' is not bound; bind it before the run",
-                     is_input ? "input" : "output", p->info->name);
-    }
-    if (is_input && !driver->uses_host_memory) {
-      KT_TRY(driver->upload(context->device, &p->memory, (kt_bytes){p->bound, p->info->bytes}));
-    }
+  KT_TRY(kt_find_sizes(context));
+  KT_TRY(kt_check_outputs(context));
+  kt_stage_inputs(context);
+  for (int i = 0; !driver->uses_host_memory && i < context->input_count; i++) {
+    const kt_context_port *port = &context->ports[i];
+    KT_TRY(driver->upload(context->device, &port->memory,
+                          (kt_bytes){host_address(port), port->info->bytes}));
   }
-  KT_TRY(driver->run(context->sequence, timing));
+  KT_TRY(run_plan(context, timing));
   for (int i = context->input_count; !driver->uses_host_memory && i < context->port_count; i++) {
-    const port *p = &context->ports[i];
-    KT_TRY(driver->download(context->device, &p->memory, p->bound, p->info->bytes));
+    const kt_context_port *port = &context->ports[i];
+    KT_TRY(driver->download(context->device, &port->memory, host_address(port), port->info->bytes));
   }
+  kt_deliver_outputs(context);
   return NULL;
 }
 

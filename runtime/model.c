@@ -3,10 +3,11 @@
 
 #include <stdlib.h>
 
+#include "runtime/alternatives.h"
 #include "runtime/cpu/host.h"
 
 static kt_status open_device(kt_model *model, const char *name, const char *device_name) {
-  const kt_artifact *artifact = &model->artifact;
+  kt_artifact *artifact = &model->artifact;
   const char *built_for = kt_backend_name(artifact->backend);
   const char *asked = device_name ? device_name : built_for;
   kt_backend backend;
@@ -23,6 +24,8 @@ static kt_status open_device(kt_model *model, const char *name, const char *devi
                      "%s was compiled for %s (%s), and cannot run here", name, built_for,
                      artifact->architecture));
   const kt_device_facts *facts = &model->device.facts;
+  kt_choose_alternative(artifact, facts);
+  kt_release_unused_weights(artifact);
   kt_status reason = model->device.driver->accept(model->device.handle, artifact->architecture);
   if (!reason) reason = kt_check_cpu_features(facts->features, artifact->features);
   if (!reason)
@@ -123,19 +126,28 @@ void kt_model_free(kt_model *model) {
 }
 
 int kt_model_input_count(const kt_model *model) {
-  return model->artifact.inputs.count;
+  return model->artifact.inputs.count - model->artifact.sizes.state_count;
 }
 
 int kt_model_output_count(const kt_model *model) {
-  return model->artifact.outputs.count;
+  return model->artifact.outputs.count - model->artifact.sizes.state_count;
 }
 
 const kt_tensor_info *kt_model_input(const kt_model *model, int index) {
-  bool exists = index >= 0 && index < model->artifact.inputs.count;
+  bool exists = index >= 0 && index < kt_model_input_count(model);
   return exists ? &model->artifact.inputs.items[index] : NULL;
 }
 
 const kt_tensor_info *kt_model_output(const kt_model *model, int index) {
-  bool exists = index >= 0 && index < model->artifact.outputs.count;
+  bool exists = index >= 0 && index < kt_model_output_count(model);
   return exists ? &model->artifact.outputs.items[index] : NULL;
+}
+
+void kt_invent_input(const kt_model *model, int index, const kt_shape *shape, kt_random *random,
+                     void *elements) {
+  kt_dtype dtype = kt_model_input(model, index)->dtype;
+  kt_fill_random(random, dtype, kt_shape_elements(shape), elements);
+  if (!model->artifact.sizes.state_count || kt_is_float(dtype)) return;
+  for (int64_t i = 0; i < kt_shape_elements(shape); i++)
+    kt_set_integer_element(dtype, elements, i, 1);
 }

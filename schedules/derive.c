@@ -3,14 +3,20 @@
 #include <stdlib.h>
 
 #include "ir/lanes.h"
+#include "ir/sizes.h"
 #include "schedules/nest.h"
 
 enum { TERM, GUARD, RESULT, POSITION, PART_COUNT };
 
 typedef struct axis {
-  int64_t extent; /* 1 or less: the name is free */
+  int64_t extent;       /* the greatest */
+  const kt_expr *limit; /* in a run; NULL if it is fixed */
   bool reduces, is_window;
 } axis;
+
+static bool is_free(const axis *a) {
+  return a->extent <= 1 && !a->limit;
+}
 
 typedef struct derivation {
   kt_arena *arena;
@@ -62,7 +68,7 @@ static bool shuffles_along(const derivation *d, int name, int64_t divisor) {
 
 static bool split_one(derivation *d, int first_part, int end_part, bool spares_reused) {
   int free_name = 0;
-  while (free_name < KT_MOST_AXES && d->axes[free_name].extent > 1) free_name++;
+  while (free_name < KT_MOST_AXES && !is_free(&d->axes[free_name])) free_name++;
   kt_expr_list divisions = divisions_in(d, first_part, end_part);
   for (int i = 0; i < divisions.count && free_name < KT_MOST_AXES; i++) {
     const kt_expr *whole = divisions.items[i]->operands[0], *by = divisions.items[i]->operands[1];
@@ -71,8 +77,13 @@ static bool split_one(derivation *d, int first_part, int end_part, bool spares_r
     if (name >= KT_FIRST_PARAMETER) continue;
     if (d->axes[name].extent % by->number || (spares_reused && is_reused_along(d, name))) continue;
     if (shuffles_along(d, name, by->number)) continue;
+    const kt_expr *limit = d->axes[name].limit;
+    if (limit) {
+      if (d->axes[name].reduces && !kt_is(kt_remainder(d->pool, limit, by->number), 0)) continue;
+      d->axes[name].limit = kt_parts_of(d->pool, limit, by->number);
+    }
     d->axes[free_name] = d->axes[name];
-    d->axes[free_name].extent = by->number;
+    d->axes[free_name].extent = by->number, d->axes[free_name].limit = NULL;
     d->axes[name].extent /= by->number;
     kt_point point = {0};
     point.at[name] = kt_step(d->pool, variable_of(d, name), by->number, variable_of(d, free_name));
@@ -86,6 +97,8 @@ static bool merge(derivation *d, int outer, int inner) {
   derivation merged = *d;
   int64_t extent = d->axes[inner].extent;
   merged.axes[outer].extent *= extent;
+  if (d->axes[outer].limit)
+    merged.axes[outer].limit = kt_scale(d->pool, d->axes[outer].limit, extent);
   merged.axes[outer].is_window &= d->axes[inner].is_window;
   merged.axes[inner].extent = 1;
   kt_point point = {0};
@@ -103,7 +116,7 @@ static bool merge(derivation *d, int outer, int inner) {
 static bool merge_one(derivation *d) {
   for (int outer = 0; outer < KT_MOST_AXES; outer++) {
     for (int inner = 0; inner < KT_MOST_AXES && d->axes[outer].extent > 1; inner++) {
-      if (inner == outer || d->axes[inner].extent <= 1) continue;
+      if (inner == outer || d->axes[inner].extent <= 1 || d->axes[inner].limit) continue;
       if (d->axes[inner].reduces == d->axes[outer].reduces && merge(d, outer, inner)) return true;
     }
   }
@@ -118,6 +131,35 @@ static const kt_expr *apply_layout(kt_pool *pool, const kt_expr *load, void *con
     return kt_port_index(pool, d->problem, workload->operand_count, load->operands);
   if (load->number < workload->operand_count) return kt_read_of_load(pool, d->problem, load);
   return kt_cast(pool, d->total, workload->tensors[load->number].dtype);
+}
+
+/* Of a stage that is appended to, only what is new is computed. */
+static void take_limits(derivation *d, const kt_tensor *anchor, const kt_tensor *output,
+                        kt_point *point) {
+  for (int name = 0; name < KT_AXIS_NAMES; name++) {
+    const kt_tensor *owner = name < KT_FIRST_REDUCTION ? output : anchor;
+    if (owner && owner->extents[name]) d->axes[name].limit = kt_extent_along(d->pool, owner, name);
+  }
+  if (!output->appended_at) return;
+  axis *grown = &d->axes[output->appended_axis];
+  const kt_expr *first = kt_substitute(d->pool, output->appended_at, 0, NULL);
+  const kt_expr *added = kt_sub(d->pool, grown->limit, first);
+  *grown = (axis){.extent = added->most, .limit = added->op == KT_CONSTANT ? NULL : added};
+  point->at[output->appended_axis] = kt_add(d->pool, first, variable_of(d, output->appended_axis));
+}
+
+/* A vector may reach past an axis's limit, where an index that comes from data is anything. */
+static const kt_expr *check_within_limits(kt_pool *pool, const kt_expr *check, void *context) {
+  const derivation *d = context;
+  if (check->op != KT_CHECKED) return check;
+  const kt_expr *index = check->operands[0], *exists = kt_bool(pool, true);
+  for (int name = 0; name < KT_MOST_AXES; name++) {
+    if (!d->axes[name].limit || !kt_uses(index, name)) continue;
+    exists =
+        kt_and(pool, exists, kt_binary(pool, KT_LESS, variable_of(d, name), d->axes[name].limit));
+  }
+  return kt_binary(pool, KT_CHECKED, kt_select(pool, exists, index, kt_int(pool, 0)),
+                   check->operands[1]);
 }
 
 static void start(derivation *d) {
@@ -147,7 +189,10 @@ static void start(derivation *d) {
     const kt_expr *first = kt_slice_parameter(d->pool, d->problem, workload->operand_count);
     point.at[slice->axis] = kt_step(d->pool, first, slice->step, variable_of(d, slice->axis));
   }
+  take_limits(d, anchor, output, &point);
   substitute(d, &point);
+  for (int i = 0; i < PART_COUNT && workload->has_sizes; i++)
+    d->parts[i] = kt_rewrite(d->pool, d->parts[i], KT_CHECKED, check_within_limits, d);
 }
 
 typedef struct ranked_axis {
@@ -177,7 +222,7 @@ static void sort_axes(derivation *d, kt_nest *nest) {
   const kt_expr *input = first_input_index(d);
   for (int name = 0; name < KT_MOST_AXES; name++) {
     const axis *a = &d->axes[name];
-    if (a->extent <= 1) continue;
+    if (is_free(a)) continue;
     int64_t stride = kt_first_stride(d->arena, a->reduces ? input : d->parts[POSITION], name);
     ranked[nest->axis_count++] =
         (ranked_axis){.name = name, .group = a->reduces + a->is_window, .stride = llabs(stride)};
@@ -191,9 +236,11 @@ static void sort_axes(derivation *d, kt_nest *nest) {
 
   kt_point point = {0};
   for (int i = 0; i < nest->axis_count; i++) {
-    nest->extents[i] = d->axes[ranked[i].name].extent;
-    nest->is_window[i] = d->axes[ranked[i].name].is_window;
-    point.at[ranked[i].name] = kt_variable(d->pool, i, 0, nest->extents[i] - 1);
+    const axis *a = &d->axes[ranked[i].name];
+    nest->bounds[i] = a->extent, nest->limits[i] = a->limit, nest->is_window[i] = a->is_window;
+    nest->extents[i] =
+        a->limit ? kt_bounded(kt_value_at(a->limit, d->problem->sizes), 1, a->extent) : a->extent;
+    point.at[ranked[i].name] = kt_variable(d->pool, i, 0, a->extent - 1);
   }
   substitute(d, &point);
 }
@@ -249,6 +296,8 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   sort_axes(&d, nest);
   d.pool = kt_pool_create(arena);
   substitute(&d, &(kt_point){0});
+  for (int i = 0; i < nest->axis_count; i++)
+    nest->limits[i] = kt_substitute(d.pool, nest->limits[i], 0, NULL);
   nest->term = d.parts[TERM], nest->guard = d.parts[GUARD];
   nest->result = d.parts[RESULT], nest->position = d.parts[POSITION];
   const kt_tensor *anchor = kt_workload_anchor(problem->workload);

@@ -4,7 +4,7 @@
 bool kt_slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap, int pixel) {
   kt_point apart = {0}, together = {0};
   apart.at[tap] = kt_variable(pool, KT_MOST_AXES, 0, nest->extents[tap] - 1);
-  apart.at[pixel] = kt_variable(pool, KT_MOST_AXES + 1, 0, nest->extents[pixel] - 1);
+  apart.at[pixel] = kt_variable(pool, KT_MOST_AXES + 1, 0, nest->bounds[pixel] - 1);
   together.at[tap] = kt_int(pool, 0);
   together.at[pixel] = kt_add(pool, apart.at[tap], apart.at[pixel]);
   const kt_expr *parts[] = {input, nest->guard};
@@ -76,8 +76,9 @@ const kt_expr *kt_filter_covers(kt_builder *b, const kt_filter *f, kt_point poin
   const kt_expr *all = kt_and(b->pool, kt_at_point(b, f->nest->guard, &point),
                               kt_at_point(b, f->input->operands[1], &point));
   for (int side = 0; side < 2; side++) {
-    int64_t reach = f->nest->extents[f->pixels[side]] + KT_WINOGRAD_TAPS - 1;
-    all = kt_and(b->pool, all, kt_inside(b->pool, point.at[f->pixels[side]], reach));
+    const kt_expr *reach =
+        kt_offset(b->pool, kt_run_extent(b->pool, f->nest, f->pixels[side]), KT_WINOGRAD_TAPS - 1);
+    all = kt_and(b->pool, all, kt_binary(b->pool, KT_INSIDE, point.at[f->pixels[side]], reach));
   }
   return all;
 }

@@ -7,6 +7,19 @@ int64_t kt_nest_points(const kt_nest *nest, int first, int end) {
   return points;
 }
 
+bool kt_has_range(const kt_nest *nest, int first, int end) {
+  for (int i = first; i < end; i++) {
+    if (i >= 0 && nest->limits[i]) return true;
+  }
+  return false;
+}
+
+const kt_expr *kt_run_extent(kt_pool *pool, const kt_nest *nest, int axis) {
+  if (axis < 0) return kt_int(pool, 1);
+  return nest->limits[axis] ? kt_substitute(pool, nest->limits[axis], 0, NULL)
+                            : kt_int(pool, nest->extents[axis]);
+}
+
 bool kt_nest_is_product(const kt_nest *nest) {
   return nest->reducer == KT_REDUCE_SUM && nest->term->type == KT_FLOAT32 &&
          nest->term->op == KT_MUL;
@@ -54,6 +67,9 @@ bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read)
   for (int i = 0; i < reads.count; i++) {
     if (reads.items[i] != read && reads.items[i]->number == read->number) return false;
   }
+  for (int axis = 0; axis < nest->axis_count; axis++) {
+    if (nest->limits[axis] && kt_uses(read, axis)) return false;
+  }
   return kt_is_affine(read->operands[0]) && kt_is(read->operands[1], true);
 }
 
@@ -62,12 +78,19 @@ void kt_add_axis(const kt_nest *nest, kt_axis_list *list, int axis) {
   list->points *= nest->extents[axis];
 }
 
+const kt_expr *kt_run_points(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list) {
+  const kt_expr *points = kt_int(pool, 1);
+  for (int i = 0; i < list->count; i++)
+    points = kt_mul(pool, points, kt_run_extent(pool, nest, list->axes[i]));
+  return points;
+}
+
 void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
                    const kt_expr *position, kt_point *point) {
   for (int i = list->count - 1; i >= 0; i--) {
-    int64_t extent = nest->extents[list->axes[i]];
-    point->at[list->axes[i]] = i ? kt_remainder(pool, position, extent) : position;
-    position = kt_quotient(pool, position, extent);
+    const kt_expr *extent = kt_run_extent(pool, nest, list->axes[i]);
+    point->at[list->axes[i]] = i ? kt_binary(pool, KT_MOD, position, extent) : position;
+    position = kt_binary(pool, KT_DIV, position, extent);
   }
 }
 

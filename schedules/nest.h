@@ -7,9 +7,9 @@
  *     output[position] = result
  *
  * An axis is split where that removes a division (a group, a channel block), and axes are merged
- * where memory runs straight through them, so most indices are affine. No axis has an extent of 1.
- * Operand i of the workload is buffer i, and the output is the buffer after them. Each KT_READ
- * carries its own bounds check, made of the same conditions as the guard. */
+ * where memory runs straight through them, so most indices are affine. No fixed axis has an extent
+ * of 1. Operand i of the workload is buffer i, and the output is the buffer after them. Each
+ * KT_READ carries its own bounds check, made of the same conditions as the guard. */
 #ifndef KT_SCHEDULES_NEST_H
 #define KT_SCHEDULES_NEST_H
 
@@ -35,6 +35,9 @@ typedef struct kt_problem {
   const kt_target *target;
   int threads;    /* 1 on a GPU */
   bool is_strict; /* an output may depend on its own inputs alone */
+
+  /* If the workload has sizes: those that the schedule is chosen for. Its code serves all. */
+  const int64_t *sizes;
 
   /* For a member that is called band by band, one for each port; otherwise NULL. Only the output's
    * slice is computed. An operand's that is not apart just tells how much of it is read. */
@@ -66,9 +69,11 @@ enum { KT_MOST_AXES = 32 };
 typedef struct kt_nest {
   kt_problem problem;
   int spatial_count, axis_count;
-  int64_t extents[KT_MOST_AXES];
-  bool is_window[KT_MOST_AXES]; /* a reduction axis that slides along a spatial one */
-  int output;                   /* its buffer */
+  int64_t extents[KT_MOST_AXES];       /* at the problem's sizes: for knobs and estimates */
+  int64_t bounds[KT_MOST_AXES];        /* the greatest: for memory, and for what is legal */
+  const kt_expr *limits[KT_MOST_AXES]; /* the extent in a run; NULL if the axis is fixed */
+  bool is_window[KT_MOST_AXES];        /* a reduction axis that slides along a spatial one */
+  int output;                          /* its buffer */
 
   kt_reducer reducer;   /* without one, the next five are 0 */
   kt_dtype accumulator; /* the element type that holds a total */
@@ -84,6 +89,12 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem);
 /* The product of the extents of axes [first, end). */
 int64_t kt_nest_points(const kt_nest *nest, int first, int end);
 
+/* Whether one of those has a range. */
+bool kt_has_range(const kt_nest *nest, int first, int end);
+
+/* An axis's extent in a run. -1 stands for an axis of one point. */
+const kt_expr *kt_run_extent(kt_pool *pool, const kt_nest *nest, int axis);
+
 /* Whether the nest is a float sum of a product, and so may use KT_FMA. */
 bool kt_nest_is_product(const kt_nest *nest);
 
@@ -96,11 +107,12 @@ int64_t kt_first_stride(kt_arena *arena, const kt_expr *e, int axis);
 /* The distinct KT_READs in `e`. */
 kt_expr_list kt_reads_of(kt_arena *arena, const kt_expr *e);
 
-/* Whether `read` is the nest's only read of a weight, at an affine index that needs no check,
- * so that a template may pack the weight as it likes. */
+/* Whether `read` is the nest's only read of a weight, at an affine index of fixed axes that needs
+ * no check, so that a template may pack the weight as it likes. */
 bool kt_nest_can_pack(kt_arena *arena, const kt_nest *nest, const kt_expr *read);
 
-/* Adds the ports to an empty routine, unpacked, and the parameters of any slices. */
+/* Adds the ports to an empty routine, unpacked, then the sizes if it has any; and the parameters of
+ * any slices. */
 void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest);
 
 /* A value for each axis, in a builder's pool; NULL leaves that axis's variable. */
@@ -118,6 +130,9 @@ typedef struct kt_axis_list {
 } kt_axis_list;
 
 void kt_add_axis(const kt_nest *nest, kt_axis_list *list, int axis);
+
+/* The list's `points` in a run. */
+const kt_expr *kt_run_points(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list);
 
 /* Sets the axes of `list` to the coordinates of their point number `position`. */
 void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,

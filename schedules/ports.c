@@ -1,4 +1,5 @@
 /* Where the elements of a problem's ports lie in their buffers. */
+#include "ir/sizes.h"
 #include "schedules/nest.h"
 
 static const kt_tensor *tensor_of(const kt_problem *problem, int port) {
@@ -19,7 +20,7 @@ bool kt_owns_output(const kt_problem *problem) {
 }
 
 kt_shape kt_sliced_shape(const kt_problem *problem, int port) {
-  kt_shape shape = tensor_of(problem, port)->shape;
+  kt_shape shape = kt_shape_at(tensor_of(problem, port), problem->sizes);
   const kt_slice *slice = slice_of(problem, port);
   if (slice) shape.dims[slice->axis] = slice->extent;
   return shape;
@@ -54,11 +55,11 @@ const kt_expr *kt_port_index(kt_pool *pool, const kt_problem *problem, int port,
 }
 
 const kt_expr *kt_read_of_load(kt_pool *pool, const kt_problem *problem, const kt_expr *load) {
-  const kt_shape *shape = &problem->workload->tensors[load->number].shape;
+  const kt_tensor *source = &problem->workload->tensors[load->number];
   const kt_expr *parts[] = {kt_port_index(pool, problem, (int)load->number, load->operands),
                             kt_bool(pool, true)};
   for (int i = 0; i < load->count; i++) {
-    parts[1] = kt_and(pool, parts[1], kt_inside(pool, load->operands[i], shape->dims[i]));
+    parts[1] = kt_and(pool, parts[1], kt_is_inside_axis(pool, source, i, load->operands[i]));
   }
   return kt_make(pool, &(kt_expr){.op = KT_READ,
                                   .type = load->type,
@@ -83,4 +84,7 @@ void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest) {
     const kt_expr *parameter = kt_slice_parameter(b->pool, problem, port);
     KT_PUSH(kt_pool_arena(b->pool), b->routine->parameters, parameter);
   }
+  if (!problem->workload->has_sizes) return;
+  kt_add_buffer(
+      b, &(kt_buffer){.storage = KT_SIZES, .dtype = KT_INT64, .elements = KT_MOST_DIMENSIONS});
 }

@@ -41,6 +41,12 @@ typedef struct kt_template {
    * has a schedule for each on its own, or zeros. The values need legalising. Otherwise NULL. */
   void (*inherit)(const void *analysis, const kt_schedule *alone, int *values);
 
+  /* How it packs the first weight that it does pack, so that several schedules can share one copy.
+   * NULL if it packs none, or does not serve ranges. */
+  kt_packing (*packing)(const void *analysis, const int *values);
+
+  bool serves_ranges; /* its loops follow a nest's limits */
+
   /* An input takes part in outputs that the formula keeps it from, and cancels there only up to
    * rounding. A strict problem has no such schedules. */
   bool mixes_inputs;

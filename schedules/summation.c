@@ -92,11 +92,15 @@ void kt_end_sum(const kt_sum *sum) {
 }
 
 kt_sum_block kt_for_blocks(const kt_sum *sum, int loop, int64_t extent) {
+  return kt_for_run_blocks(sum, loop, kt_int(sum->b->pool, extent));
+}
+
+kt_sum_block kt_for_run_blocks(const kt_sum *sum, int loop, const kt_expr *extent) {
   kt_builder *b = sum->b;
   kt_pool *pool = b->pool;
-  kt_span all = {.begin = kt_int(pool, 0), .end = kt_int(pool, extent)};
+  kt_span all = {.begin = kt_int(pool, 0), .end = extent};
   if (loop != sum->plan.loop) return (kt_sum_block){.rounds = all};
-  const kt_expr *number = kt_for_range(b, 0, kt_ceil_quotient(extent, sum->plan.block));
+  const kt_expr *number = kt_for(b, all.begin, kt_parts_of(pool, extent, sum->plan.block));
   kt_unroll(b, 1);
   for (int i = 0; i < sum->count && !sum->plan.is_compensated; i++) {
     kt_assign(b, sum->totals[i], kt_float(pool, 0));

@@ -66,6 +66,9 @@ typedef struct kt_sum_block {
 
 /* Goes around loop number `loop`, which has `extent` rounds. */
 kt_sum_block kt_for_blocks(const kt_sum *sum, int loop, int64_t extent);
+
+/* The same where a run decides the rounds. The plan is for the most that there may be. */
+kt_sum_block kt_for_run_blocks(const kt_sum *sum, int loop, const kt_expr *extent);
 void kt_end_blocks(const kt_sum_block *block);
 
 /* As kt_for, with a count of rounds that the back end can see wherever it is constant. */

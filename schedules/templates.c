@@ -15,6 +15,7 @@ static const kt_template *const cpu_templates[] = {&kt_contraction_template,
                                                    &kt_attention_template,
                                                    &kt_bands_template,
                                                    &kt_siblings_template,
+                                                   &kt_decoding_template,
                                                    NULL};
 
 static const kt_template *const gpu_templates[] = {

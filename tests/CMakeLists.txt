@@ -14,6 +14,10 @@ foreach(source ${programs})
   add_test(NAME ${name} COMMAND ${program})
 endforeach()
 
+add_executable(check_ranges compiler/check_ranges.c)
+set_target_properties(check_ranges PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(check_ranges PRIVATE kt_test_support)
+
 # Each tests/FOLDER/test_NAME.py drives the built programs under pytest.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(script ${scripts})
@@ -34,7 +38,7 @@ get_property(all_tests DIRECTORY PROPERTY TESTS)
 list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni)")
 set_tests_properties(${all_tests} compiler/bad_input.py compiler/files.py compiler/nodes.py
                      compiler/operators.py compiler/packed_weights.py compiler/random_graphs.py
-                     runtime/loading.py formats/fixtures.py cli/text.py PROPERTIES LABELS sanitized)
+                     compiler/random_ranges.py runtime/loading.py formats/fixtures.py cli/text.py PROPERTIES LABELS sanitized)
 
 # tests/install, tests/compat and bench/ build these themselves. This lists them for clang-tidy.
 add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c

@@ -14,9 +14,9 @@ typedef struct filter {
   kt_map texts; /* of the model's workloads */
 } filter;
 
-static kt_status add_texts(const kt_job_call *call, const kt_target *target, filter *f) {
+static kt_status add_texts(const kt_job_call *call, const kt_setting *setting, filter *f) {
   kt_programs programs;
-  KT_TRY(kt_load_one_program(call->arena, call->job, target, &programs));
+  KT_TRY(kt_load_one_program(call->arena, call->job, setting, &programs));
   const kt_program *program = programs.items[0];
   kt_workload_list all = kt_possible_workloads(call->arena, program);
   for (int i = 0; i < all.count; i++) {
@@ -26,21 +26,23 @@ static kt_status add_texts(const kt_job_call *call, const kt_target *target, fil
   return NULL;
 }
 
-static kt_status make_filter(const kt_job_call *call, filter *f) {
+static kt_status make_filter(const kt_job_call *call, kt_log *log, filter *f) {
   *f = (filter){.device = NULL,
                 .word = call->job->operator_name,
                 .has_model = call->job->models.count > 0,
                 .texts = {.arena = call->arena}};
-  kt_target target = {0};
-  if (call->job->target) {
-    KT_TRY(kt_resolve_target(call->arena, call->job, false, &target));
-    f->device = kt_target_identity(call->arena, &target);
-  }
+  if (!call->job->target && !f->has_model) return NULL;
+  kt_setting setting;
+  KT_TRY(kt_begin_setting(call->arena, call->job, false, &setting));
+  if (call->job->target) f->device = kt_target_identity(call->arena, setting.target);
   if (!f->has_model) return NULL;
-  KT_TRY(add_texts(call, &target, f));
+  setting.log = log;
+  KT_TRY(add_texts(call, &setting, f));
   if (call->job->target) return NULL;
-  target.device.features = KT_CPU_NEON; /* A quantised model has other workloads there. */
-  return add_texts(call, &target, f);
+  kt_target other = *setting.target;
+  other.device.features ^= KT_CPU_NEON; /* A quantised model has other workloads on Arm. */
+  setting.target = &other;
+  return add_texts(call, &setting, f);
 }
 
 /* A log from another version may have workloads that this one cannot read. */
@@ -77,8 +79,8 @@ static kt_status list(const kt_job_call *call) {
   filter f;
   kt_log *log;
   kt_ranking_list rankings;
-  KT_TRY(make_filter(call, &f));
   KT_TRY(kt_open_logs(call->arena, call->job, KT_LOG_READ, false, &log));
+  KT_TRY(make_filter(call, log, &f));
   KT_TRY(kt_log_all_rankings(log, call->arena, &rankings));
   KT_TRY(kt_job_check_interrupt(call->job));
   json_int_t trials = 0;

@@ -76,6 +76,8 @@ static kt_status bench(const kt_job_call *call) {
                 "max_ms", r.most * 1e3, "device_median_ms", r.device_median * 1e3, "runs", r.runs,
                 "device", kt_backend_name(inference.artifact->backend), "threads",
                 inference.threads, "emulated", inference.is_emulated);
+  json_object_set_new(object, "architecture",
+                      kt_json_text(arena, inference.artifact->architecture));
   if (profiles) kt_add_profile_to_json(arena, &profile, object);
   return kt_job_set_result(call->job, object);
 }

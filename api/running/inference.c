@@ -7,6 +7,7 @@
 #include "api/running/inputs.h"
 #include "api/targets.h"
 #include "base/clock.h"
+#include "runtime/alternatives.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/peak.h"
 
@@ -22,6 +23,18 @@ static void release_artifact(void *artifact) {
   kt_artifact_release(artifact);
 }
 
+static void describe_outputs(kt_arena *arena, const kt_run_inputs *inputs, kt_inference *made) {
+  const kt_artifact *artifact = made->artifact;
+  for (int i = 0; i < artifact->outputs.count - artifact->sizes.state_count; i++) {
+    kt_tensor_info output = artifact->outputs.items[i];
+    output.least = output.shape = inputs->shapes[artifact->inputs.count + i];
+    output.bytes = kt_tensor_bytes(output.dtype, &output.shape);
+    KT_PUSH(arena, made->output_infos, output);
+  }
+  made->outputs = KT_NEW(arena, const void *, made->output_infos.count);
+  made->sizes = inputs->sizes;
+}
+
 static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inference *made) {
   kt_arena *arena = call->arena;
   kt_rebind_thread(&call->cores); /* It runs as in any other program. */
@@ -33,20 +46,22 @@ static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inferenc
   KT_TRY(kt_context_set_threads(made->context, (int)call->job->threads));
   made->artifact = &model->artifact, made->threads = kt_context_threads(made->context);
 
-  void **inputs;
+  kt_run_inputs inputs;
   KT_TRY(kt_read_inputs(call, made->artifact, invents, &inputs));
   kt_random random = {.state = (uint64_t)call->job->seed};
   for (int i = 0; i < kt_model_input_count(model); i++) {
-    const kt_tensor_info *input = kt_model_input(model, i);
-    if (!inputs[i]) {
-      inputs[i] = kt_allocate_aligned(arena, input->bytes);
-      kt_fill_random(&random, input->dtype, kt_shape_elements(&input->shape), inputs[i]);
+    kt_dtype dtype = kt_model_input(model, i)->dtype;
+    const kt_shape *shape = &inputs.shapes[i];
+    if (!inputs.elements[i]) {
+      inputs.elements[i] = kt_allocate_aligned(arena, kt_tensor_bytes(dtype, shape));
+      kt_invent_input(model, i, shape, &random, inputs.elements[i]);
     }
-    KT_TRY(kt_context_bind_input(made->context, i, inputs[i], input->bytes));
+    KT_TRY(kt_context_bind_input_shaped(made->context, i, inputs.elements[i], shape));
   }
-  made->outputs = KT_NEW(arena, const void *, kt_model_output_count(model));
-  for (int i = 0; i < kt_model_output_count(model); i++) {
-    size_t size = kt_model_output(model, i)->bytes;
+  kt_context_hold_state(made->context, &inputs.sizes);
+  describe_outputs(arena, &inputs, made);
+  for (int i = 0; i < made->output_infos.count; i++) {
+    size_t size = made->output_infos.items[i].bytes;
     void *memory = kt_allocate_aligned(arena, size);
     made->outputs[i] = memory;
     KT_TRY(kt_context_bind_output(made->context, i, memory, size));
@@ -63,7 +78,7 @@ static kt_status prepare_afar(const kt_job_call *call, bool invents, kt_inferenc
   kt_artifact *artifact = KT_NEW(arena, kt_artifact, 1);
   kt_arena_defer(arena, release_artifact, artifact);
   KT_TRY(kt_artifact_read_file(path, artifact));
-  void **inputs;
+  kt_run_inputs inputs;
   KT_TRY(kt_read_inputs(call, artifact, invents, &inputs));
   kt_runner_options how = {
       .backend = artifact->backend, .listener = job->listener, .interrupted = &job->interrupted};
@@ -71,20 +86,26 @@ static kt_status prepare_afar(const kt_job_call *call, bool invents, kt_inferenc
   KT_TRY(kt_worker_command(arena, job->runners.items[0], &how.command));
   KT_TRY(kt_runner_open(arena, &how, &made->runner));
 
+  kt_choose_alternative(artifact, &made->runner->facts);
   kt_text request = kt_begin_request(arena, KT_MODEL);
   kt_put_bytes(&request, (kt_bytes){artifact->file.handle, artifact->file.size});
   kt_put_integer(&request, job->threads);
+  for (int i = 0; i < artifact->sizes.dimension_count; i++)
+    kt_put_integer(&request, inputs.sizes.of[i]);
   kt_put_integer(&request, job->seed);
-  kt_put_integer(&request, artifact->inputs.count);
-  for (int i = 0; i < artifact->inputs.count; i++) {
-    kt_put_integer(&request, inputs[i] != NULL);
-    kt_put_bytes(&request, (kt_bytes){inputs[i], inputs[i] ? artifact->inputs.items[i].bytes : 0});
+  int count = artifact->inputs.count - artifact->sizes.state_count;
+  kt_put_integer(&request, count);
+  for (int i = 0; i < count; i++) {
+    const void *elements = inputs.elements[i];
+    size_t bytes = kt_tensor_bytes(artifact->inputs.items[i].dtype, &inputs.shapes[i]);
+    kt_put_integer(&request, elements != NULL);
+    kt_put_bytes(&request, (kt_bytes){elements, elements ? bytes : 0});
   }
   kt_reader reply;
   KT_TRY(kt_annotate(kt_runner_call(made->runner, &request, INFINITY, &reply), "%s", path));
   made->artifact = artifact, made->is_emulated = made->runner->is_emulated;
   made->threads = (int)kt_get_integer(&reply, 1, KT_MOST_THREADS);
-  made->outputs = KT_NEW(arena, const void *, artifact->outputs.count);
+  describe_outputs(arena, &inputs, made);
   return kt_runner_check(made->runner, &reply);
 }
 
@@ -108,9 +129,9 @@ static kt_status infer_afar(kt_arena *arena, const kt_inference *inference, kt_r
     runs[i].seconds = kt_get_timing(arena, &reply, 0).total;
     runs[i].timing = kt_get_timing(arena, &reply, launches);
   }
-  for (int i = 0; yield == KT_OUTPUTS && i < artifact->outputs.count; i++) {
+  for (int i = 0; yield == KT_OUTPUTS && i < inference->output_infos.count; i++) {
     kt_bytes output = kt_get_bytes(&reply);
-    reply.failed |= output.size != artifact->outputs.items[i].bytes;
+    reply.failed |= output.size != inference->output_infos.items[i].bytes;
     inference->outputs[i] = output.data;
   }
   return kt_runner_check(inference->runner, &reply);

@@ -9,9 +9,11 @@
 typedef struct kt_inference {
   const kt_job *job;
   const kt_artifact *artifact;
+  kt_sizes sizes;
   int threads;
   bool is_emulated;
-  const void **outputs; /* after a run that asked for them */
+  KT_LIST(kt_tensor_info) output_infos; /* at the run's sizes, and without the states */
+  const void **outputs;                 /* after a run that asked for them */
 
   kt_context *context; /* here, */
   kt_runner *runner;   /* or behind --runner */

@@ -3,11 +3,16 @@
 
 #include <string.h>
 
+#include "api/running/run_sizes.h"
 #include "api/running/tensor_file.h"
+
+static int input_count(const kt_artifact *model) {
+  return model->inputs.count - model->sizes.state_count;
+}
 
 static kt_status unknown_input(kt_arena *arena, const kt_artifact *model, const char *given) {
   kt_text names = {.arena = arena};
-  for (int i = 0; i < model->inputs.count; i++) {
+  for (int i = 0; i < input_count(model); i++) {
     kt_append(&names, "%s'%s'", i ? ", " : "", model->inputs.items[i].name);
   }
   if (!names.size) return kt_fail(KT_NOT_FOUND, "the model has no inputs; drop --input %s", given);
@@ -18,7 +23,7 @@ static kt_status unknown_input(kt_arena *arena, const kt_artifact *model, const 
 /* Both a name and a path may hold '=', so the longest name that fits is the one meant. */
 static kt_status assign_file(kt_arena *arena, const kt_artifact *model, const char *given,
                              const char **paths) {
-  int count = model->inputs.count, chosen = count == 1 && !strchr(given, '=') ? 0 : -1;
+  int count = input_count(model), chosen = count == 1 && !strchr(given, '=') ? 0 : -1;
   const char *path = given;
   for (int i = 0; i < count; i++) {
     const char *name = model->inputs.items[i].name;
@@ -38,32 +43,37 @@ static kt_status assign_file(kt_arena *arena, const kt_artifact *model, const ch
 }
 
 static kt_status read_input(const kt_job_call *call, const kt_tensor_info *input, const char *path,
-                            void *memory) {
+                            kt_shape *shape, void **memory) {
   if (!path) {
     return kt_fail(KT_INVALID, "the input '%s' (%s, %s) is missing; add --input %s=FILE",
-                   input->name, kt_dtype_name(input->dtype), kt_shape_text(&input->shape).text,
+                   input->name, kt_dtype_name(input->dtype),
+                   kt_shape_range_text(&input->least, &input->shape).text,
                    kt_shell_word(call->arena, input->name));
   }
   kt_arena *reading = kt_arena_child(call->arena);
   const void *elements;
-  kt_status status = kt_read_tensor_file(reading, path, input->dtype, &input->shape,
-                                         &call->job->listener, &elements);
-  if (!status && input->bytes) memcpy(memory, elements, input->bytes);
+  kt_status status =
+      kt_read_tensor_file(reading, path, input, &call->job->listener, shape, &elements);
+  size_t bytes = status ? 0 : kt_tensor_bytes(input->dtype, shape);
+  *memory = kt_allocate_aligned(call->arena, bytes);
+  if (bytes) memcpy(*memory, elements, bytes);
   kt_arena_destroy(reading);
   return kt_annotate(status, "input '%s'", input->name);
 }
 
 kt_status kt_read_inputs(const kt_job_call *call, const kt_artifact *model, bool may_be_absent,
-                         void ***inputs) {
+                         kt_run_inputs *inputs) {
+  kt_shape *given = KT_NEW(call->arena, kt_shape, model->inputs.count);
   const char **paths = KT_NEW(call->arena, const char *, model->inputs.count);
-  *inputs = KT_NEW(call->arena, void *, model->inputs.count);
+  inputs->elements = KT_NEW(call->arena, void *, model->inputs.count);
   for (int i = 0; i < call->job->inputs.count; i++) {
     KT_TRY(assign_file(call->arena, model, call->job->inputs.items[i], paths));
   }
-  for (int i = 0; i < model->inputs.count; i++) {
+  for (int i = 0; i < input_count(model); i++) {
+    given[i].rank = -1;
     if (may_be_absent && !paths[i]) continue;
-    (*inputs)[i] = kt_allocate_aligned(call->arena, model->inputs.items[i].bytes);
-    KT_TRY(read_input(call, &model->inputs.items[i], paths[i], (*inputs)[i]));
+    KT_TRY(read_input(call, &model->inputs.items[i], paths[i], &given[i], &inputs->elements[i]));
   }
-  return NULL;
+  KT_TRY(kt_find_run_sizes(call, model, given, &inputs->sizes));
+  return kt_artifact_shapes(call->arena, model, &inputs->sizes, &inputs->shapes);
 }

@@ -5,9 +5,13 @@
 #include "api/job.h"
 #include "runtime/artifact.h"
 
-/* The elements of each of the model's inputs, or NULL for one that is not given and may be absent.
- */
+typedef struct kt_run_inputs {
+  void **elements;        /* of each input; NULL for one that is not given and may be absent */
+  kt_sizes sizes;         /* from the files, --dim and --shape */
+  const kt_shape *shapes; /* of each port, at those sizes */
+} kt_run_inputs;
+
 kt_status kt_read_inputs(const kt_job_call *call, const kt_artifact *model, bool may_be_absent,
-                         void ***inputs);
+                         kt_run_inputs *inputs);
 
 #endif

@@ -14,9 +14,10 @@ static int compare_kernels(const void *first, const void *second) {
 }
 
 /* A call is the run of steps from one use of its note's first kernel to the next. */
-static void count_calls(kt_arena *arena, const kt_artifact *artifact, kernel *kernels) {
+static void count_calls(kt_arena *arena, const kt_artifact *artifact, const kt_sized_plan *plan,
+                        kernel *kernels) {
   const kt_kernel_entry **first = KT_NEW(arena, const kt_kernel_entry *, artifact->notes.count);
-  for (int s = 0; s < artifact->steps.count; s++) {
+  for (int s = plan->first_step; s < plan->first_step + plan->step_count; s++) {
     const kt_plan_step *step = &artifact->steps.items[s];
     if (!first[step->note]) first[step->note] = &step->kernel;
     kernels[step->note].launches++;
@@ -28,7 +29,7 @@ static void count_calls(kt_arena *arena, const kt_artifact *artifact, kernel *ke
 static kt_status find_floors(kt_arena *arena, const kt_inference *inference, kt_profile *profile) {
   const kt_artifact *artifact = inference->artifact;
   KT_TRY(kt_inference_peak(arena, inference, artifact->weights.size, &profile->peak));
-  if (!(profile->peak.flops > 0)) return NULL;
+  if (!(profile->peak.flops > 0) || artifact->sizes.dimension_count) return NULL;
   kt_target target;
   KT_TRY(kt_target_parse(arena, artifact->target, &target));
   for (int i = 0; i < profile->kernels.count; i++) {
@@ -71,8 +72,9 @@ kt_status kt_take_profile(kt_arena *arena, const kt_inference *inference, int ru
   }
   *profile =
       (kt_profile){.artifact = artifact, .call_seconds = time_calls(arena, artifact, timed, runs)};
+  profile->plan = kt_plan_at(artifact, kt_nearest_plan(&artifact->sizes, &inference->sizes));
   kernel *kernels = KT_NEW(arena, kernel, notes);
-  count_calls(arena, artifact, kernels);
+  count_calls(arena, artifact, &profile->plan, kernels);
   for (int n = 0; n < notes; n++) {
     kernels[n].note = &artifact->notes.items[n];
     kernels[n].seconds = kt_sort_for_median(&samples[(int64_t)n * runs], runs);
@@ -93,7 +95,8 @@ void kt_add_profile_to_json(kt_arena *arena, const kt_profile *profile, json_t *
   json_t *kernels = json_array(), **calls = kt_json_arrays(arena, artifact->notes.count);
   for (int i = 0; i < artifact->calls.count; i++) {
     const kt_call_note *call = &artifact->calls.items[i];
-    if (!call->step_count) continue;
+    int step = call->first_step - profile->plan.first_step;
+    if (!call->step_count || step < 0 || step >= profile->plan.step_count) continue;
     json_t *entry = kt_json_call(arena, artifact->nodes.items, call->nodes);
     json_object_set_new(entry, "ms", kt_json_number(profile->call_seconds[i] * 1e3));
     json_array_append_new(calls[call->note], entry);

@@ -15,6 +15,7 @@ typedef struct kt_profiled_kernel {
 typedef struct kt_profile {
   KT_LIST(kt_profiled_kernel) kernels; /* the slowest first */
   const kt_artifact *artifact;
+  kt_sized_plan plan;         /* that ran */
   const double *call_seconds; /* for each of its calls */
   double floor_seconds;
   kt_peak peak;

@@ -9,11 +9,11 @@ static const char *path_of(const kt_job_call *call, int output) {
 /* No file takes its name until all are written, so all are open at once. */
 static kt_status write_outputs(const kt_job_call *call, const kt_inference *inference) {
   KT_TRY(kt_job_begin_writing(call));
-  int count = inference->artifact->outputs.count;
+  int count = inference->output_infos.count;
   kt_atomic_file **drafts = KT_NEW(call->arena, kt_atomic_file *, count);
   KT_TRY(kt_make_directories(call->arena, call->paths.items[1]));
   for (int i = 0; i < count; i++) {
-    const kt_tensor_info *output = &inference->artifact->outputs.items[i];
+    const kt_tensor_info *output = &inference->output_infos.items[i];
     KT_TRY(kt_atomic_file_open(call->arena, path_of(call, i), &drafts[i]));
     KT_TRY(kt_write_npy(drafts[i], output->dtype, &output->shape, inference->outputs[i]));
   }
@@ -23,8 +23,8 @@ static kt_status write_outputs(const kt_job_call *call, const kt_inference *infe
 
 static kt_status conclude(const kt_job_call *call, const kt_inference *inference) {
   json_t *outputs = json_array();
-  for (int i = 0; i < inference->artifact->outputs.count; i++) {
-    json_t *output = kt_json_tensor(call->arena, &inference->artifact->outputs.items[i]);
+  for (int i = 0; i < inference->output_infos.count; i++) {
+    json_t *output = kt_json_tensor(call->arena, &inference->output_infos.items[i]);
     json_object_set_new(output, "file", kt_json_text(call->arena, path_of(call, i)));
     json_array_append_new(outputs, output);
   }

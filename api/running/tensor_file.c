@@ -2,6 +2,7 @@
 #include "api/running/tensor_file.h"
 
 #include "api/running/npy.h"
+#include "runtime/model.h"
 
 static kt_status decode(kt_arena *arena, const char *path, kt_stored_tensor *tensor) {
   kt_arena *reading = kt_arena_child(arena);
@@ -16,17 +17,20 @@ static kt_status decode(kt_arena *arena, const char *path, kt_stored_tensor *ten
   return status;
 }
 
-kt_status kt_read_tensor_file(kt_arena *arena, const char *path, kt_dtype dtype,
-                              const kt_shape *shape, const kt_listener *listener,
-                              const void **elements) {
+kt_status kt_read_tensor_file(kt_arena *arena, const char *path, const kt_tensor_info *input,
+                              const kt_listener *listener, kt_shape *shape, const void **elements) {
+  kt_dtype dtype = input->dtype;
   kt_stored_tensor tensor = {0};
   KT_TRY(decode(arena, path, &tensor));
   bool narrows = tensor.type == KT_ONNX_FLOAT64 && dtype == KT_FLOAT32;
-  if (!kt_shape_equal(&tensor.shape, shape)) {
+  *shape = tensor.shape;
+  if (!kt_shape_equal(&input->least, &input->shape)) {
+    KT_TRY(kt_annotate(kt_check_port_shape(input, shape), "%s", path));
+  } else if (!kt_shape_equal(shape, &input->shape)) {
     return kt_fail(
         KT_INVALID,
         "%s has the shape %s, but the model takes %s; reshape it, or compile with --shape", path,
-        kt_shape_text(&tensor.shape).text, kt_shape_text(shape).text);
+        kt_shape_text(&tensor.shape).text, kt_shape_text(&input->shape).text);
   }
   if (tensor.type != (int)dtype && !narrows) {
     return kt_fail(KT_INVALID, "%s holds %s, but the model takes %s; convert it with astype", path,

@@ -58,8 +58,9 @@ const kt_command kt_bench_command = {
                    "times include copying the inputs and outputs.",
     .least_operands = 1,
     .most_operands = 1,
-    .options = {KT_OPTION_RUNS, KT_OPTION_PROFILE, KT_OPTION_INPUT, KT_OPTION_SEED,
-                KT_OPTION_DEVICE, KT_OPTION_RUN_THREADS, KT_OPTION_RUNNER, KT_COMMON_OPTIONS},
+    .options = {KT_OPTION_RUNS, KT_OPTION_PROFILE, KT_OPTION_INPUT, KT_OPTION_TIMED_DIM,
+                KT_OPTION_TIMED_SHAPE, KT_OPTION_SEED, KT_OPTION_DEVICE, KT_OPTION_RUN_THREADS,
+                KT_OPTION_RUNNER, KT_COMMON_OPTIONS},
     .run = bench,
     .show = show,
 };

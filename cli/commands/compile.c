@@ -9,15 +9,19 @@ static kt_status compile(kt_invocation *call) {
 }
 
 static void show(const kt_invocation *call, const json_t *result) {
-  const json_t *counts = kt_object_at(result, "schedules");
-  printf("%s: %s for %s (%s); schedules: %.0f exact, %.0f similar, %.0f default\n",
-         kt_printable(call->arena, call->arguments.output),
-         kt_size_text(call->arena, kt_number_at(result, "bytes")), kt_text_at(result, "device"),
-         kt_text_at(result, "architecture"), kt_number_at(counts, "exact"),
-         kt_number_at(counts, "similar"), kt_number_at(counts, "default"));
-  /* The warning has told of those that fell back. */
-  if (kt_number_at(kt_object_at(result, "unsearched"), "default_only") > 0) {
-    kt_print_unsearched(call->arena, result);
+  kt_json_list targets = kt_list_at(call->arena, result, "targets");
+  printf("%s: %s", kt_printable(call->arena, call->arguments.output),
+         kt_size_text(call->arena, kt_number_at(result, "bytes")));
+  for (int i = 0; i < targets.count; i++) {
+    const json_t *target = targets.items[i], *counts = kt_object_at(target, "schedules");
+    printf("%s for %s (%s); schedules: %.0f exact, %.0f similar, %.0f default\n", i ? "  and" : "",
+           kt_text_at(target, "device"), kt_text_at(target, "architecture"),
+           kt_number_at(counts, "exact"), kt_number_at(counts, "similar"),
+           kt_number_at(counts, "default"));
+    /* The warning has told of those that fell back. */
+    if (kt_number_at(kt_object_at(target, "unsearched"), "default_only") > 0) {
+      kt_print_unsearched(call->arena, target);
+    }
   }
 }
 

@@ -18,23 +18,46 @@ static void add_tensors(kt_table *table, const char *role, kt_json_list tensors)
   }
 }
 
+static void add_target(kt_table *table, const char *device, const json_t *target) {
+  kt_cell(table, "Target");
+  kt_cell(table, "%s", kt_text_at(target, "target"));
+  kt_cell(table, "Requires");
+  kt_json_list features = kt_list_at(table->arena, target, "features");
+  kt_text more = {.arena = table->arena};
+  for (int i = 0; i < features.count; i++) {
+    kt_append(&more, ", %s", json_string_value(features.items[i]));
+  }
+  kt_cell(table, "%s (%s%s)", device, kt_text_at(target, "architecture"), kt_text_string(&more));
+}
+
+static void add_ranges_and_states(kt_table *table, const json_t *result) {
+  kt_json_list dimensions = kt_list_at(table->arena, result, "dimensions");
+  kt_json_list states = kt_list_at(table->arena, result, "states");
+  for (int i = 0; i < dimensions.count; i++) {
+    kt_cell(table, "Range");
+    kt_cell(table, "%s: %.0f..%.0f", kt_text_at(dimensions.items[i], "name"),
+            kt_number_at(dimensions.items[i], "least"), kt_number_at(dimensions.items[i], "most"));
+  }
+  for (int i = 0; i < states.count; i++) {
+    const json_t *state = states.items[i];
+    kt_cell(table, "State");
+    kt_cell(table, "%s: %s %s, from %s%s", kt_text_at(state, "name"), kt_text_at(state, "dtype"),
+            kt_shape_of(table->arena, state), kt_text_at(state, "output"),
+            kt_flag_at(state, "in_place") ? ", appended in place" : "");
+  }
+}
+
 static void print_facts(kt_arena *arena, const json_t *result) {
   const json_t *bytes = kt_object_at(result, "bytes");
   kt_table table = {.arena = arena, .alignments = "ll"};
   kt_cell(&table, "Format");
   kt_cell(&table, "version %.0f, from Kerntune %s", kt_number_at(result, "format_version"),
           kt_text_at(result, "compiler_version"));
-  kt_cell(&table, "Target");
-  kt_cell(&table, "%s", kt_text_at(result, "target"));
-  kt_cell(&table, "Requires");
-  kt_json_list features = kt_list_at(arena, result, "features");
-  kt_text more = {.arena = arena};
-  for (int i = 0; i < features.count; i++) {
-    kt_append(&more, ", %s", json_string_value(features.items[i]));
-  }
-  kt_cell(&table, "%s (%s%s)", kt_text_at(result, "device"), kt_text_at(result, "architecture"),
-          kt_text_string(&more));
-  if (strcmp(kt_text_at(result, "device"), "cpu") == 0) {
+  const char *device = kt_text_at(result, "device");
+  kt_json_list alternatives = kt_list_at(arena, result, "alternatives");
+  add_target(&table, device, result);
+  for (int i = 0; i < alternatives.count; i++) add_target(&table, device, alternatives.items[i]);
+  if (strcmp(device, "cpu") == 0) {
     kt_cell(&table, "Threads");
     kt_cell(&table, "%.0f", kt_number_at(result, "threads"));
   }
@@ -50,11 +73,11 @@ static void print_facts(kt_arena *arena, const json_t *result) {
           kt_size_text(arena, kt_number_at(bytes, "arena")));
   add_tensors(&table, "Input", kt_list_at(arena, result, "inputs"));
   add_tensors(&table, "Output", kt_list_at(arena, result, "outputs"));
+  add_ranges_and_states(&table, result);
   kt_print_table(&table);
 }
 
-static void show(const kt_invocation *call, const json_t *result) {
-  print_facts(call->arena, result);
+static void print_kernels(const kt_invocation *call, const json_t *result, bool is_one_of_several) {
   kt_json_list kernels = kt_list_at(call->arena, result, "kernels");
   if (!kernels.count) return;
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
@@ -71,7 +94,16 @@ static void show(const kt_invocation *call, const json_t *result) {
     kt_add_calls(&table, kernel, verbose, false);
   }
   putchar('\n');
+  if (is_one_of_several)
+    printf("For %s:\n", kt_printable(call->arena, kt_text_at(result, "target")));
   kt_print_table(&table);
+}
+
+static void show(const kt_invocation *call, const json_t *result) {
+  kt_json_list alternatives = kt_list_at(call->arena, result, "alternatives");
+  print_facts(call->arena, result);
+  print_kernels(call, result, alternatives.count > 0);
+  for (int i = 0; i < alternatives.count; i++) print_kernels(call, alternatives.items[i], true);
 }
 
 const kt_command kt_inspect_command = {

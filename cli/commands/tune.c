@@ -115,7 +115,8 @@ const kt_command kt_tune_command = {
     .most_operands = INT_MAX,
     .options = {KT_OPTION_TIME, KT_OPTION_TRIALS, KT_OPTION_PRESET, KT_OPTION_SEARCH,
                 KT_OPTION_SEED, KT_OPTION_WORKLOAD, KT_OPTION_WORKLOADS, KT_SETTING_OPTIONS,
-                KT_OPTION_RUNNER, KT_OPTION_TUNED_DEVICE, KT_OPTION_SHARD, KT_COMMON_OPTIONS},
+                KT_OPTION_TYPICAL, KT_OPTION_RUNNER, KT_OPTION_TUNED_DEVICE, KT_OPTION_SHARD,
+                KT_COMMON_OPTIONS},
     .run = tune,
     .show = show,
 };

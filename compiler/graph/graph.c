@@ -8,6 +8,7 @@ kt_graph *kt_graph_create(kt_arena *arena) {
   kt_graph *graph = KT_NEW(arena, kt_graph, 1);
   graph->arena = arena;
   graph->pool = kt_pool_create(arena);
+  graph->ranged_extents.arena = arena;
   return graph;
 }
 
@@ -18,13 +19,20 @@ int kt_graph_add(kt_graph *graph, const kt_tensor *tensor, const char *origin) {
   return graph->tensors.count - 1;
 }
 
+kt_graph_port kt_port_of_tensor(const kt_graph *graph, const char *name, int tensor) {
+  kt_graph_port port = {.name = name, .tensor = tensor};
+  for (int axis = 0; axis < KT_MAX_RANK; axis++)
+    port.extents[axis] = graph->tensors.items[tensor].extents[axis];
+  return port;
+}
+
 const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *const *indices) {
   const kt_tensor *source = &graph->tensors.items[tensor];
   return kt_load(graph->pool, tensor, source->dtype, source->shape.rank, indices);
 }
 
-static const kt_expr *load_as_literal(kt_pool *pool, const kt_expr *load, void *context) {
-  const kt_tensor *source = &((const kt_graph *)context)->tensors.items[load->number];
+const kt_expr *kt_load_as_literal(kt_pool *pool, const kt_expr *load, void *graph) {
+  const kt_tensor *source = &((const kt_graph *)graph)->tensors.items[load->number];
   int64_t position = 0;
   bool fixed = source->role == KT_WEIGHT && !source->is_opaque;
   for (int i = 0; i < load->count; i++) {
@@ -77,6 +85,10 @@ static void drop_trivial_reduction(kt_pool *pool, kt_tensor *stage) {
   int64_t terms =
       stage->guard && kt_is(stage->guard, false) ? 0 : kt_shape_elements(&stage->reduction);
   if (terms > 1) return;
+  for (int name = KT_FIRST_REDUCTION; name < KT_AXIS_NAMES; name++) {
+    if (terms && stage->extents[name]) return;
+    stage->extents[name] = NULL;
+  }
   const kt_expr *identity = kt_reducer_identity(pool, stage->reducer, stage->dtype);
   if (terms == 0) {
     stage->value = identity;
@@ -92,12 +104,13 @@ static kt_status fold_constants(kt_arena *scratch, kt_graph *graph, int position
                                 bool may_enlarge) {
   kt_tensor *stage = &graph->tensors.items[position];
   KT_TRY(kt_verify_tensor(scratch, graph->tensors.items, position));
-  stage->value = kt_rewrite(graph->pool, stage->value, KT_LOAD, load_as_literal, graph);
-  stage->guard = kt_rewrite(graph->pool, stage->guard, KT_LOAD, load_as_literal, graph);
+  stage->value = kt_rewrite(graph->pool, stage->value, KT_LOAD, kt_load_as_literal, graph);
+  stage->guard = kt_rewrite(graph->pool, stage->guard, KT_LOAD, kt_load_as_literal, graph);
   drop_trivial_reduction(graph->pool, stage);
+  if (graph->dimensions.count) kt_fold_sizes(graph, stage);
 
   int64_t elements = kt_shape_elements(&stage->shape);
-  bool folds = reads_only_weights(scratch, graph, stage) &&
+  bool folds = !kt_has_sizes(stage) && reads_only_weights(scratch, graph, stage) &&
                (may_enlarge || !kt_would_enlarge(scratch, graph, stage));
   if (elements > 0 && !folds) return NULL;
   void *data = kt_allocate(graph->arena, (size_t)elements, kt_dtype_size(stage->dtype));

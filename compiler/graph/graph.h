@@ -2,14 +2,23 @@
 #ifndef KT_COMPILER_GRAPH_GRAPH_H
 #define KT_COMPILER_GRAPH_GRAPH_H
 
-#include "ir/tensor.h"
+#include "base/map.h"
+#include "ir/sizes.h"
 #include "runtime/nodes.h"
 
 typedef struct kt_graph_port {
   const char *name;
   int tensor;
   kt_node_set nodes; /* of an output: the node that gives it, even if that computes nothing */
+  const kt_expr *extents[KT_MAX_RANK]; /* as kt_tensor's; a pass may give it a tensor with more */
 } kt_graph_port;
+
+/* What the sizes of a run must satisfy. */
+typedef struct kt_size_requirement {
+  const kt_expr *left, *right;
+  bool is_equality; /* otherwise `left` is at least `right` */
+  const char *node;
+} kt_size_requirement;
 
 /* A product that has quantised operands, and yet runs on floats. */
 typedef struct kt_float_fallback {
@@ -28,6 +37,11 @@ typedef struct kt_graph {
   KT_LIST(kt_graph_port) inputs;
   KT_LIST(kt_graph_port) outputs;
   KT_LIST(kt_float_fallback) float_fallbacks;
+  KT_LIST(kt_dimension) dimensions;               /* that have a range; a KT_SIZE numbers them */
+  const kt_expr *definitions[KT_MOST_DIMENSIONS]; /* of one that follows from others, or NULL */
+  KT_LIST(kt_size_requirement) requirements;
+  kt_map ranged_extents; /* see compiler/ops/extents.h */
+  int state_count; /* the last so many inputs get the values of as many last outputs, in order */
 } kt_graph;
 
 kt_graph *kt_graph_create(kt_arena *arena);
@@ -41,8 +55,28 @@ int kt_graph_add(kt_graph *graph, const kt_tensor *tensor, const char *origin);
 kt_status kt_graph_add_stage(kt_graph *graph, const kt_tensor *stage, const char *origin,
                              bool may_enlarge, int *position);
 
+/* `load` as a literal if it is of one fixed element of a weight, or 0 outside its tensor. */
+const kt_expr *kt_load_as_literal(kt_pool *pool, const kt_expr *load, void *graph);
+
+/* Shapes are data in ONNX. So a small tensor that is worked out from sizes alone, as what follows a
+ * Shape node is, gets a formula for each element, and the stages that load it get those formulas.
+ */
+void kt_fold_sizes(kt_graph *graph, kt_tensor *stage);
+
+/* A stage whose elements are `formulas`, in row-major order. */
+kt_tensor kt_stage_of_formulas(kt_pool *pool, kt_dtype dtype, const kt_shape *shape,
+                               const kt_expr *const *formulas);
+
+/* Element `position` of a weight or of such a tensor; NULL for any other. */
+const kt_expr *kt_element_formula(kt_graph *graph, int tensor, int64_t position);
+
+/* Notes a requirement, unless it always holds. False if it never does. */
+bool kt_require(kt_graph *graph, kt_size_requirement requirement);
+
 /* Whether `stage` is a larger table, of a wider type, than a matrix of narrow elements it loads. */
 bool kt_would_enlarge(kt_arena *arena, const kt_graph *graph, const kt_tensor *stage);
+
+kt_graph_port kt_port_of_tensor(const kt_graph *graph, const char *name, int tensor);
 
 const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *const *indices);
 

@@ -21,8 +21,8 @@ static int count_obstacles(kt_arena *arena, const kt_expr *value) {
     if (e->op != KT_DIV && e->op != KT_MOD) continue;
     const kt_expr *axis =
         e->operands[0]->op == KT_DIV ? e->operands[0]->operands[0] : e->operands[0];
-    obstacles +=
-        axis->op != KT_VARIABLE || kt_floor_remainder(axis->most + 1, e->operands[1]->number) != 0;
+    obstacles += axis->op != KT_VARIABLE || (e->operands[1]->flags & KT_HAS_SIZES) ||
+                 kt_floor_remainder(axis->most + 1, e->operands[1]->number) != 0;
   }
   return obstacles;
 }

@@ -25,6 +25,10 @@ void kt_inline_stages(kt_graph *graph);
  * inlined. */
 kt_status kt_fold_scales(kt_graph *graph);
 
+/* Where a state's next value is its last one and then more, computes only what is new. The two then
+ * have one layout, and must share their memory. Runs last. */
+void kt_append_in_place(kt_graph *graph);
+
 /* Who reads a tensor. One that no output depends on is dead. */
 typedef struct kt_usage {
   bool is_live, is_output;

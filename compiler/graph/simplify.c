@@ -46,12 +46,16 @@ static int add_stage(walk *w, const kt_tensor *stage, const char *origin, bool i
   if (kt_is_view(w->graph, stage) && reads_own_position(w, stage, stage->value)) {
     return (int)stage->value->number;
   }
-  int64_t key[6 + 2 * KT_MAX_RANK] = {stage->dtype,      stage->reducer,
-                                      stage->value->id,  stage->guard ? stage->guard->id : -1,
-                                      stage->shape.rank, stage->reduction.rank};
+  int64_t key[6 + 2 * KT_AXIS_NAMES] = {stage->dtype,      stage->reducer,
+                                        stage->value->id,  stage->guard ? stage->guard->id : -1,
+                                        stage->shape.rank, stage->reduction.rank};
   size_t size = 6;
   for (int i = 0; i < stage->shape.rank; i++) key[size++] = stage->shape.dims[i];
   for (int i = 0; i < stage->reduction.rank; i++) key[size++] = stage->reduction.dims[i];
+  for (int name = 0; name < KT_AXIS_NAMES; name++) {
+    if (stage->extents[name])
+      key[size++] = (int64_t)stage->extents[name]->id * KT_AXIS_NAMES + name;
+  }
   const int *known = kt_map_get(&w->stages, key, size * sizeof *key);
   int position = known ? *known : add(w, stage, origin, is_open);
   kt_graph_credit(w->graph, position, w->nodes);
@@ -134,8 +138,8 @@ static const kt_expr *pass_through(kt_arena *arena, passage *p, kt_map *done, co
 static bool move_ahead(kt_arena *arena, walk *w, int through, kt_tensor *stage,
                        const char *origin) {
   kt_tensor view = *tensor_at(w, through);
-  kt_tensor ahead = {
-      .role = KT_STAGE, .dtype = stage->dtype, .shape = tensor_at(w, view.value->number)->shape};
+  kt_tensor ahead = kt_stage_like(tensor_at(w, view.value->number));
+  ahead.dtype = stage->dtype;
   passage p = {.w = w, .stage = stage, .view = &view};
   kt_invert_view(w->graph, &view, p.inverse);
   kt_axes_of(w->graph->pool, &ahead.shape, 0, p.source_axes);
@@ -221,7 +225,7 @@ static int add_scaled_product(walk *w, kt_tensor stage, const char *origin, bool
   }
   if (!scalings[0] && !scalings[1]) return add_stage(w, &stage, origin, stays_open);
   stage.value = kt_mul(pool, operands[0], operands[1]);
-  kt_tensor scaled = {.role = KT_STAGE, .dtype = KT_FLOAT32, .shape = stage.shape};
+  kt_tensor scaled = kt_stage_like(&stage);
   scaled.value = load_whole(w, add_stage(w, &stage, origin, true));
   for (int i = 0; i < 2; i++) {
     if (!scalings[i]) continue;
@@ -243,7 +247,7 @@ static int add_product(walk *w, kt_tensor stage, const char *origin, bool stays_
   take_over(w, operand->number);
   stage.value = kt_mul(pool, kt_graph_load(w->graph, (int)parts[2]->number, operand->operands),
                        stage.value->operands[1]);
-  kt_tensor masked = {.role = KT_STAGE, .dtype = KT_FLOAT32, .shape = stage.shape};
+  kt_tensor masked = kt_stage_like(&stage);
   masked.value =
       kt_select(pool, mask, zero, load_whole(w, add_scaled_product(w, stage, origin, true)));
   return add_stage(w, &masked, origin, stays_open);

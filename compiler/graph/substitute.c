@@ -14,7 +14,7 @@ static bool implies(kt_pool *pool, const kt_expr *a, const kt_expr *b) {
   if (a->op != KT_INSIDE || b->op != KT_INSIDE) return false;
   const kt_expr *gap = kt_sub(pool, b->operands[0], a->operands[0]);
   return gap->op == KT_CONSTANT && gap->number >= 0 &&
-         gap->number <= b->operands[1]->number - a->operands[1]->number;
+         gap->number <= kt_sub(pool, b->operands[1], a->operands[1])->least;
 }
 
 static bool follows(kt_pool *pool, const kt_expr_list *given, const kt_expr *condition) {
@@ -26,10 +26,9 @@ static bool follows(kt_pool *pool, const kt_expr_list *given, const kt_expr *con
 
 /* For each index of `load`, the condition that it is inside the tensor. */
 static kt_expr_list bounds_of(const kt_graph *graph, const kt_expr *load, const kt_expr **room) {
-  const kt_shape *shape = &graph->tensors.items[load->number].shape;
-  for (int i = 0; i < load->count; i++) {
-    room[i] = kt_inside(graph->pool, load->operands[i], shape->dims[i]);
-  }
+  const kt_tensor *source = &graph->tensors.items[load->number];
+  for (int i = 0; i < load->count; i++)
+    room[i] = kt_is_inside_axis(graph->pool, source, i, load->operands[i]);
   return (kt_expr_list){.items = room, .count = load->count};
 }
 

@@ -51,11 +51,10 @@ void kt_separate_outputs(kt_graph *graph) {
     if (tensor->role != KT_STAGE || taken[source]) {
       const kt_expr *axes[KT_MAX_RANK];
       kt_axes_of(graph->pool, &tensor->shape, 0, axes);
-      kt_tensor copy = {.role = KT_STAGE,
-                        .dtype = tensor->dtype,
-                        .shape = tensor->shape,
-                        .value = kt_graph_load(graph, source, axes)};
       kt_graph_port *port = &graph->outputs.items[i];
+      kt_tensor copy = kt_stage_like(tensor);
+      copy.value = kt_graph_load(graph, source, axes);
+      for (int axis = 0; axis < KT_MAX_RANK; axis++) copy.extents[axis] = port->extents[axis];
       port->tensor = kt_graph_add(graph, &copy, graph->origins.items[source]);
       kt_graph_credit(graph, port->tensor, port->nodes);
     }

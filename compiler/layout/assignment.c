@@ -14,6 +14,7 @@ struct kt_layout_assigner {
   const kt_target *target;
   int threads;
   bool is_strict;
+  const int64_t *sizes;
   kt_map spaces; /* by a workload's key and layouts */
 };
 
@@ -37,6 +38,10 @@ kt_layout_assigner *kt_layout_assigner_create(kt_arena *arena, const kt_program 
                              .is_strict = is_strict,
                              .spaces = {.arena = arena}};
   return kt_duplicate(arena, &made, sizeof made);
+}
+
+void kt_assign_for_sizes(kt_layout_assigner *a, const kt_sizes *sizes) {
+  a->sizes = sizes->of;
 }
 
 typedef struct instance_key {
@@ -70,7 +75,8 @@ static known_space *find_space(kt_layout_assigner *a, const kt_workload *workloa
                    .layouts = ((const instance_key *)kt_duplicate(a->arena, key, size))->layouts,
                    .target = a->target,
                    .threads = a->threads,
-                   .is_strict = a->is_strict};
+                   .is_strict = a->is_strict,
+                   .sizes = a->sizes};
   kt_map_put(&a->spaces, key, size, known);
   return known;
 }

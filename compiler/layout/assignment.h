@@ -5,6 +5,7 @@
 
 #include "compiler/layout/aliases.h"
 #include "compiler/layout/io_layouts.h"
+#include "runtime/sizes.h"
 #include "schedules/schedule.h"
 
 /* A workload in particular layouts: the unit that is tuned and compiled. */
@@ -15,14 +16,20 @@ typedef struct kt_kernel_instance {
   const kt_space *space; /* its nest holds the problem */
 } kt_kernel_instance;
 
+typedef struct kt_sized_calls {
+  kt_sizes sizes;
+  const int *instance_of_call;
+} kt_sized_calls;
+
 typedef struct kt_layout_assignment {
   const bool *is_fused;      /* of each of the assigner's program's fusions; NULL: none is */
   const kt_program *program; /* with those applied; the calls and workloads below are its own */
   const kt_layout *layouts;  /* of each tensor */
   KT_LIST(kt_kernel_instance) instances;
   const int *instance_of_call;
-  const bool *is_in_place; /* of each call: it does not run */
-  const kt_alias *aliases; /* of each tensor */
+  const bool *is_in_place;       /* of each call: it does not run */
+  const kt_alias *aliases;       /* of each tensor */
+  KT_LIST(kt_sized_calls) plans; /* with ranges: the instances to run near each of several sizes */
 } kt_layout_assignment;
 
 typedef KT_LIST(const kt_layout_assignment *) kt_assignment_list;
@@ -38,6 +45,9 @@ kt_layout kt_layout_of(const kt_program *program, int tensor, kt_layout wanted);
 typedef struct kt_layout_assigner kt_layout_assigner;
 kt_layout_assigner *kt_layout_assigner_create(kt_arena *arena, const kt_program *program,
                                               const kt_target *target, int threads, bool is_strict);
+
+/* For a program with ranges, before any assignment: the sizes that its spaces are made for. */
+void kt_assign_for_sizes(kt_layout_assigner *assigner, const kt_sizes *sizes);
 
 /* `wanted` has a layout for each tensor, of which those of the feature maps count. */
 kt_status kt_assign_layouts(kt_layout_assigner *assigner, const kt_layout *wanted,

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "compiler/onnx/model.h"
+#include "ir/rewrite.h"
 
 static kt_status decode_model(kt_arena *arena, kt_bytes bytes, const Kt__Onnx__Model **model) {
   static const char pointer[] = "version https://git-lfs";
@@ -34,20 +35,74 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
   kt_assembly builder = {.graph = graph,
                          .listener = options->listener,
                          .activation_type = options->has_signed_activations ? KT_INT8 : KT_UINT8,
+                         .has_states = options->states.count > 0,
                          .quantized = {.arena = model->scratch},
                          .quantizations = {.arena = model->scratch},
                          .folding_limit =
                              options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
-  return kt_add_nodes(model, &builder, inputs);
+  KT_TRY(kt_add_nodes(model, &builder, inputs));
+  return kt_pair_states(model->scratch, options, graph);
 }
 
+static bool uses_size(kt_arena *arena, const kt_expr *formula, int64_t number) {
+  kt_expr_list sizes = {0};
+  kt_collect(arena, formula, KT_SIZE, &sizes);
+  for (int i = 0; i < sizes.count; i++) {
+    if (sizes.items[i]->number == number) return true;
+  }
+  return false;
+}
+
+/* A definition is in terms of dimensions that have none. */
+static bool can_define(kt_arena *arena, const kt_expr *const *definitions, const kt_expr *size,
+                       const kt_expr *formula) {
+  if (size->op != KT_SIZE || formula->op == KT_CONSTANT || formula->least < 0 ||
+      formula->most < size->least || formula->most > 4 * size->most)
+    return false;
+  for (int i = 0; i < KT_MOST_DIMENSIONS; i++) {
+    if (i != size->number && !definitions[i]) continue;
+    if (uses_size(arena, formula, i) ||
+        (definitions[i] && (i == size->number || uses_size(arena, definitions[i], size->number))))
+      return false;
+  }
+  return true;
+}
+
+/* Finds the dimensions that must equal a formula of others, as a decoder's mask is as long as its
+ * cache and its new tokens together. False if there is no new one. */
+static bool define_dimensions(kt_pool *pool, const kt_graph *graph, const kt_expr **definitions) {
+  bool has_new = false;
+  for (int i = 0; i < graph->requirements.count; i++) {
+    const kt_size_requirement *requirement = &graph->requirements.items[i];
+    const kt_expr *sides[] = {requirement->right, requirement->left};
+    for (int side = 0; requirement->is_equality && side < 2; side++) {
+      if (!can_define(graph->arena, definitions, sides[side], sides[!side])) continue;
+      definitions[sides[side]->number] = kt_substitute(pool, sides[!side], 0, NULL);
+      has_new = true;
+    }
+  }
+  return has_new;
+}
+
+/* Under its definition a dimension's extents are recognised as equal to others, which later passes
+ * go by. So the model is read again whenever one is found. */
 static kt_status import_model(kt_arena *arena, const Kt__Onnx__Model *proto, const char *folder,
                               const kt_import_options *options, kt_graph **graph) {
-  kt_onnx_model model = {.scratch = kt_arena_child(arena), .proto = proto, .folder = folder};
-  *graph = kt_graph_create(arena);
-  kt_status status = build(&model, options, *graph);
-  kt_arena_destroy(model.scratch);
-  return status;
+  const kt_expr *definitions[KT_MOST_DIMENSIONS] = {0};
+  kt_pool *pool = kt_pool_create(arena);
+  kt_import_options own = *options;
+  for (;; own.listener = (kt_listener){0}) {
+    kt_onnx_model model = {.scratch = kt_arena_child(arena),
+                           .proto = proto,
+                           .folder = folder,
+                           .definitions = definitions};
+    *graph = kt_graph_create(kt_arena_child(arena));
+    kt_status status = build(&model, &own, *graph);
+    kt_arena_destroy(model.scratch);
+    if (!define_dimensions(pool, *graph, definitions)) return status;
+    kt_status_free(status);
+    kt_arena_destroy((*graph)->arena);
+  }
 }
 
 kt_status kt_import_bytes(kt_arena *arena, kt_bytes model, const char *name, const char *folder,

@@ -5,21 +5,21 @@
 #include "base/listener.h"
 #include "compiler/graph/graph.h"
 
-/* --shape NAME=1x3x224x224 */
-typedef struct kt_fixed_shape {
+/* --shape NAME=1..8x3x224x224 */
+typedef struct kt_given_shape {
   const char *input;
-  kt_shape shape;
-} kt_fixed_shape;
+  kt_shape least, most;
+} kt_given_shape;
 
-/* --dim seq=128 */
-typedef struct kt_fixed_dimension {
-  const char *name;
-  int64_t extent;
-} kt_fixed_dimension;
+/* --state 'present.*=past.*' */
+typedef struct kt_state_pattern {
+  const char *output, *input; /* each with one `*`, or both without */
+} kt_state_pattern;
 
 typedef struct kt_import_options {
-  KT_LIST(kt_fixed_shape) shapes;
-  KT_LIST(kt_fixed_dimension) dimensions;
+  KT_LIST(kt_given_shape) shapes;
+  KT_LIST(kt_dimension) dimensions; /* --dim seq=1..512 */
+  KT_LIST(kt_state_pattern) states;
   kt_listener listener;
   bool has_signed_activations; /* 8-bit tensors between kernels are int8, and not uint8 */
   int64_t folding_limit; /* the steps that computing constants may take; 0 for the usual limit */

@@ -15,6 +15,7 @@ typedef struct kt_onnx_model {
   const Kt__Onnx__Model *proto;
   const char *folder;
   kt_map functions;
+  const kt_expr *const *definitions; /* for the graph's, in another pool */
 } kt_onnx_model;
 
 void kt_index_functions(kt_onnx_model *model);
@@ -31,12 +32,16 @@ bool kt_is_branching(const Kt__Onnx__Node *node);
  * `in_branches` it skips the branches of If nodes, since those that are not taken do not matter. */
 kt_status kt_survey(const kt_onnx_model *model, bool in_branches);
 
-/* Adds the model's inputs to the graph, with their shapes fixed. `declarations` gets theirs. */
+/* Adds the model's inputs to the graph, with their shapes and ranges. `declarations` gets theirs.
+ */
 kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *options,
                         kt_graph *graph, const Kt__Onnx__Declaration ***declarations);
 
 /* Adds the nodes and the outputs to a graph that has its inputs. */
 kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
                        const Kt__Onnx__Declaration *const *inputs);
+
+/* Moves the inputs and outputs that the options make into states to the ends of their lists. */
+kt_status kt_pair_states(kt_arena *arena, const kt_import_options *options, kt_graph *graph);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/tensor.h"
+#include "compiler/ops/extents.h"
 
 typedef struct task {
   const Kt__Onnx__Node *node;
@@ -224,7 +225,7 @@ static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *gra
 
 static kt_status take_branch(importer *im, scope *in, const Kt__Onnx__Node *proto, kt_node *node) {
   const kt_node_value *condition = node->input_count == 1 ? node->inputs[0] : NULL;
-  if (!condition || condition->dtype != KT_BOOL || kt_shape_elements(&condition->shape) != 1) {
+  if (!condition || condition->dtype != KT_BOOL || kt_most_elements(&condition->shape) != 1) {
     return kt_fail(KT_INVALID, "%s: its one input must be a single bool", node->origin);
   }
   if (!condition->data) {
@@ -384,7 +385,7 @@ kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
   KT_TRY(build_graph(&im, &top, proto, results));
   for (size_t i = 0; i < proto->n_outputs; i++) {
     const char *name = kt_name_text(graph->arena, proto->outputs[i]->name);
-    kt_graph_port port = {.name = name, .tensor = results[i]->tensor};
+    kt_graph_port port = kt_port_of_tensor(graph, name, results[i]->tensor);
     const task *producer = own_binding(&top, proto->outputs[i]->name)->producer;
     if (producer) port.nodes = producer->self;
     KT_PUSH(graph->arena, graph->outputs, port);

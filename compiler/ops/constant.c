@@ -40,7 +40,7 @@ static const kt_expr *scalar_of(kt_node *node, const char *role, const kt_node_v
 static const kt_node_value *constant_of_shape(kt_node *node) {
   const kt_attribute *given = kt_find_attribute(node, "value", KT_TENSOR_ATTRIBUTE);
   const kt_node_value *fill = given ? given->tensor : kt_scalar(node, 0);
-  kt_shape shape = kt_shape_from(node, kt_constant_integers(node, 0));
+  kt_shape shape = kt_shape_from(node, kt_size_input(node, 0));
   return kt_compute(node, fill->dtype, &shape, scalar_of(node, "the attribute 'value'", fill));
 }
 
@@ -48,17 +48,28 @@ static int clamped_axis(int64_t axis, int rank) {
   return (int)kt_lesser(kt_greater(axis < 0 ? axis + rank : axis, 0), rank);
 }
 
+static const kt_node_value *extents_as_tensor(kt_node *node, kt_shape shape,
+                                              const int64_t *extents) {
+  const kt_expr *sizes[KT_MAX_RANK];
+  int ranged = 0;
+  for (int i = 0; i < kt_most_elements(&shape); i++)
+    sizes[i] = kt_size_of(node, extents[i]), ranged += kt_is_ranged(extents[i]);
+  if (!ranged) return constant_of(node, KT_INT64, shape, extents);
+  return kt_compute(node, KT_INT64, &shape,
+                    kt_stage_of_formulas(node->pool, KT_INT64, &shape, sizes).value);
+}
+
 static const kt_node_value *shape_of(kt_node *node) {
   const kt_shape *shape = &node->inputs[0]->shape;
   int first = clamped_axis(kt_integer_attribute(node, "start", 0), shape->rank);
   int end = clamped_axis(kt_integer_attribute(node, "end", shape->rank), shape->rank);
-  return constant_of(node, KT_INT64, (kt_shape){.rank = 1, .dims = {kt_greater(end - first, 0)}},
-                     shape->dims + first);
+  return extents_as_tensor(node, (kt_shape){.rank = 1, .dims = {kt_greater(end - first, 0)}},
+                           shape->dims + first);
 }
 
 static const kt_node_value *size_of(kt_node *node) {
-  int64_t size = kt_shape_elements(&node->inputs[0]->shape);
-  return constant_of(node, KT_INT64, (kt_shape){0}, &size);
+  int64_t size = kt_extent_of(node, &node->inputs[0]->shape, ~0U);
+  return extents_as_tensor(node, (kt_shape){0}, &size);
 }
 
 static long double range_parameter(kt_node *node, int input) {
@@ -67,16 +78,45 @@ static long double range_parameter(kt_node *node, int input) {
   return (long double)kt_constant_integers(node, input).items[0];
 }
 
-static const kt_node_value *range(kt_node *node) {
-  kt_pool *pool = node->pool;
-  kt_dtype dtype = node->inputs[0]->dtype;
-  kt_integer_attribute(node, "stash_type", 0); /* It bears only on 16-bit floats. */
+static int64_t constant_range_length(kt_node *node) {
   long double start = range_parameter(node, 0), limit = range_parameter(node, 1);
   long double steps = (limit - start) / range_parameter(node, 2);
   if (!isfinite(steps)) kt_invalid(node, "its step is 0, or an input is not finite");
   /* In finer arithmetic than the model's, 0.3 / 0.1 would be a little over 3. */
-  if (kt_is_float(dtype)) steps = (float)steps;
-  kt_shape shape = {.rank = 1, .dims = {(int64_t)fminl(fmaxl(ceill(steps), 0), 0x1p62L)}};
+  if (kt_is_float(node->inputs[0]->dtype)) steps = (float)steps;
+  int64_t length = (int64_t)fminl(fmaxl(ceill(steps), 0), 0x1p62L);
+  return kt_extent_from(node, kt_int(node->pool, length));
+}
+
+/* A float must be a size, or a whole number. */
+static const kt_expr *whole_parameter(kt_node *node, int input) {
+  kt_need_scalar(node, "each input", node->inputs[input]);
+  if (!kt_is_float(node->inputs[input]->dtype)) return kt_size_input(node, input).items[0];
+  const kt_expr *x = kt_element_formula(node->builder->graph, node->inputs[input]->tensor, 0);
+  if (x && x->op == KT_TO_FLOAT) return x->operands[0];
+  long double real = range_parameter(node, input);
+  if (real == floorl(real) && fabsl(real) < KT_MAX_ELEMENTS)
+    return kt_int(node->pool, (int64_t)real);
+  kt_unsupported(node, "with a limit that has a range, its start and step must be whole numbers");
+}
+
+static int64_t range_length(kt_node *node) {
+  kt_pool *pool = node->pool;
+  if (!node->inputs[2]->data || (node->inputs[0]->data && node->inputs[1]->data))
+    return constant_range_length(node);
+  const kt_expr *start = whole_parameter(node, 0), *limit = whole_parameter(node, 1);
+  const kt_expr *back =
+      kt_binary(pool, KT_DIV, kt_sub(pool, start, limit), whole_parameter(node, 2));
+  if (kt_is(whole_parameter(node, 2), -1)) back = kt_sub(pool, limit, start);
+  if (kt_is(whole_parameter(node, 2), 0)) kt_invalid(node, "its step is 0");
+  return kt_extent_from(node, kt_binary(pool, KT_MAX, kt_scale(pool, back, -1), kt_int(pool, 0)));
+}
+
+static const kt_node_value *range(kt_node *node) {
+  kt_pool *pool = node->pool;
+  kt_dtype dtype = node->inputs[0]->dtype;
+  kt_integer_attribute(node, "stash_type", 0); /* It bears only on 16-bit floats. */
+  kt_shape shape = {.rank = 1, .dims = {range_length(node)}};
   const kt_expr *i = kt_cast(pool, kt_axes(node, &shape).at[0], kt_value_type(dtype));
   const kt_expr *distance = kt_mul(pool, i, scalar_of(node, "the step", node->inputs[2]));
   return kt_compute(node, dtype, &shape,

@@ -10,14 +10,14 @@ static int64_t read_groups(kt_node *node, const kt_node_value *w) {
   int64_t groups = kt_integer_attribute(node, "group", 1);
   if (groups >= 1 && groups <= w->shape.dims[0] && w->shape.dims[0] % groups == 0) return groups;
   kt_invalid(node, "weights of shape %s do not divide into %" PRId64 " groups",
-             kt_shape_text(&w->shape).text, groups);
+             kt_shape_words(node, &w->shape), groups);
 }
 
 static void need_channels(kt_node *node, const kt_node_value *x, const kt_node_value *w,
                           int64_t channels) {
-  if (x->shape.dims[1] == channels) return;
+  if (kt_match_extents(node, x->shape.dims[1], channels)) return;
   kt_invalid(node, "the input has the shape %s, but weights of shape %s need %" PRId64 " channels",
-             kt_shape_text(&x->shape).text, kt_shape_text(&w->shape).text, channels);
+             kt_shape_words(node, &x->shape), kt_shape_words(node, &w->shape), channels);
 }
 
 /* Channel `c` of the group to which `k` belongs, on the other side of the convolution. */
@@ -58,14 +58,15 @@ static kt_products convolution(kt_node *node, const kt_window *window, const kt_
 
 /* The quantised tensor `x` within zeros, from `before` on along the spatial axes of `shape`. */
 static const kt_node_value *padded(kt_node *node, const kt_node_value *x, kt_dtype dtype,
-                                   const kt_shape *shape, const int64_t *before) {
+                                   const kt_shape *shape, const kt_window *window) {
   kt_pool *pool = node->pool;
   kt_quantized q = kt_with_type(node, *kt_quantized_of(node, x), dtype);
   kt_indices source = kt_axes(node, shape);
   const kt_expr *inside = kt_bool(pool, true);
   for (int axis = KT_FIRST_SPATIAL; axis < shape->rank; axis++) {
-    source.at[axis] = kt_offset(pool, source.at[axis], -before[axis - KT_FIRST_SPATIAL]);
-    inside = kt_and(pool, inside, kt_inside(pool, source.at[axis], x->shape.dims[axis]));
+    source.at[axis] =
+        kt_sub(pool, source.at[axis], kt_padding_before(pool, window, axis - KT_FIRST_SPATIAL));
+    inside = kt_and(pool, inside, kt_within_extent(node, source.at[axis], x->shape.dims[axis]));
   }
   q.integers = kt_compute(
       node, dtype, shape,
@@ -73,24 +74,33 @@ static const kt_node_value *padded(kt_node *node, const kt_node_value *x, kt_dty
   return kt_dequantize(node, q, KT_FLOAT32);
 }
 
+/* The input with its padding stored, which leaves `window` with none. */
+static const kt_node_value *store_padding(kt_node *node, kt_window *window, const kt_products *p) {
+  kt_shape image = p->input.tensor->shape;
+  for (int axis = 0; axis < window->rank; axis++) {
+    int64_t stride = window->stride[axis];
+    image.dims[KT_FIRST_SPATIAL + axis] =
+        kt_step_extent(node, p->shape.dims[KT_FIRST_SPATIAL + axis], stride,
+                       kt_window_span(window, axis) - stride);
+  }
+  const kt_node_value *x =
+      padded(node, p->input.tensor, node->builder->activation_type, &image, window);
+  for (int axis = 0; axis < window->rank; axis++)
+    window->before[axis] = window->after[axis] = 0, window->ranged_before[axis] = NULL;
+  return x;
+}
+
 /* An integer instruction takes up to four neighbouring bytes, which an image of few channels has
  * only along its rows. So its padding is stored, and the kernel's rows are filled up with zeros. */
 static kt_products along_rows(kt_node *node, kt_window window, const kt_products *p) {
   enum { GROUP = 4 };
-  kt_shape image = p->input.tensor->shape, filter = p->weight.tensor->shape;
+  kt_shape filter = p->weight.tensor->shape;
   int last = window.rank - 1;
   filter.dims[filter.rank - 1] = window.kernel.dims[last] =
       kt_round_up(window.kernel.dims[last], GROUP);
-  for (int axis = 0; axis < window.rank; axis++) {
-    int64_t last_place = p->shape.dims[KT_FIRST_SPATIAL + axis] - 1;
-    image.dims[KT_FIRST_SPATIAL + axis] =
-        last_place * window.stride[axis] + kt_window_span(&window, axis);
-  }
-  const kt_node_value *x =
-      padded(node, p->input.tensor, node->builder->activation_type, &image, window.before);
-  for (int axis = 0; axis < window.rank; axis++) window.before[axis] = window.after[axis] = 0;
-  return convolution(node, &window, x,
-                     padded(node, p->weight.tensor, KT_INT8, &filter, window.before), &p->shape);
+  const kt_node_value *x = store_padding(node, &window, p);
+  return convolution(node, &window, x, padded(node, p->weight.tensor, KT_INT8, &filter, &window),
+                     &p->shape);
 }
 
 static const kt_node_value *conv(kt_node *node) {
@@ -109,6 +119,11 @@ static const kt_node_value *conv(kt_node *node) {
     kt_products rows = along_rows(node, window, &p);
     if (!kt_why_not_integers(node, &rows)) p = rows;
   }
+  /* An integer sum's table of borders is for one size. */
+  if ((p.guard->flags & KT_HAS_SIZES) && !kt_why_not_integers(node, &p)) {
+    const kt_node_value *whole = store_padding(node, &window, &p);
+    p = convolution(node, &window, whole, w, &shape);
+  }
   const kt_node_value *y = kt_sum_of_products(node, &p);
   return kt_per_channel(node, KT_ADD, y, p.bias.tensor);
 }
@@ -124,7 +139,7 @@ typedef struct phases {
 } phases;
 
 static phases split_into_phases(kt_node *node, const kt_window *window, const kt_shape *shape) {
-  phases split = {.window = {.rank = window->rank, .stride = {1, 1, 1}}};
+  phases split = {.window = {.rank = window->rank, .stride = {1, 1, 1}, .rounds_up = true}};
   for (int axis = 0; axis < window->rank; axis++) {
     int64_t stride = window->stride[axis], pad = window->before[axis];
     int64_t step = stride == 1 ? window->dilation[axis] : 1;
@@ -134,8 +149,10 @@ static phases split_into_phases(kt_node *node, const kt_window *window, const kt
     split.window.dilation[axis] = step;
     split.window.before[axis] = (taps - 1) * step - kt_floor_quotient(pad, stride);
     split.offset[axis] = kt_floor_remainder(pad, stride);
-    int64_t extent = shape->dims[KT_FIRST_SPATIAL + axis] + split.offset[axis];
-    kt_append_axis(node, &split.places, kt_ceil_quotient(extent, stride));
+    const kt_expr *end =
+        kt_offset(node->pool, kt_size_of(node, shape->dims[KT_FIRST_SPATIAL + axis]),
+                  split.offset[axis] + stride - 1);
+    kt_append_axis(node, &split.places, kt_extent_from(node, kt_quotient(node->pool, end, stride)));
   }
   return split;
 }
@@ -181,7 +198,7 @@ static const kt_node_value *phase_weights(kt_node *node, const kt_window *window
 }
 
 static bool is_known_not_finite(const kt_node_value *w) {
-  for (int64_t i = 0; w->data && i < kt_shape_elements(&w->shape); i++) {
+  for (int64_t i = 0; w->data && i < kt_most_elements(&w->shape); i++) {
     if (!isfinite(kt_element_as_double(w->dtype, w->data, i))) return true;
   }
   return false;
@@ -247,14 +264,16 @@ static kt_shape transposed_shape(kt_node *node, kt_window *window, const kt_node
 
   for (int axis = 0; axis < window->rank; axis++) {
     int64_t stride = window->stride[axis];
-    int64_t full = (extents[axis] - 1) * stride + kt_window_span(window, axis) + extra[axis];
-    if (is_stated || same) {
-      extents[axis] = is_stated ? stated[skipped + axis] : extents[axis] * stride;
-      int64_t total = kt_greater(full - extents[axis], 0);
-      window->before[axis] = (total + (window->padding != KT_PAD_SAME_UPPER)) / 2;
+    int64_t overlap = kt_window_span(window, axis) + extra[axis] - stride, total = overlap;
+    if (is_stated) {
+      total += kt_fixed(node, extents[axis]) * stride - stated[skipped + axis];
+      extents[axis] = stated[skipped + axis];
     } else {
-      extents[axis] = full - window->before[axis] - window->after[axis];
+      int64_t pads = window->before[axis] + window->after[axis];
+      extents[axis] = kt_step_extent(node, extents[axis], stride, same ? 0 : overlap - pads);
     }
+    if (is_stated || same)
+      window->before[axis] = (kt_greater(total, 0) + (window->padding != KT_PAD_SAME_UPPER)) / 2;
   }
   return shape;
 }
@@ -289,6 +308,7 @@ static const kt_node_value *weight_gradient(kt_node *node, const kt_window *wind
 /* From dy, x and w to whichever are wanted of dx, dw and the bias's gradient. */
 static const kt_node_value *conv_grad(kt_node *node) {
   const kt_node_value *dy = node->inputs[0], *x = node->inputs[1], *w = node->inputs[2];
+  kt_need_fixed(node, &x->shape, ~0U);
   kt_window window = kt_read_window(node, x, w);
   int64_t groups = read_groups(node, w);
   kt_shape shape = convolved_shape(node, &window, x, w, groups);

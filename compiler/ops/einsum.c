@@ -65,9 +65,9 @@ static void add_input(kt_node *node, equation *e, int input, const char *text) {
     int64_t extent = x->shape.dims[axis], *known = &e->extents[label];
     if (e->uses[label]++ == 0 || *known == 1) *known = extent;
     e->last_input[label] = input;
-    if (extent == 1 || extent == *known) continue;
-    kt_invalid(node, "the equation '%s' pairs axes of %" PRId64 " and %" PRId64, e->text, *known,
-               extent);
+    if (extent == 1 || kt_match_extents(node, *known, extent)) continue;
+    kt_invalid(node, "the equation '%s' pairs axes of %" PRId64 " and %" PRId64, e->text,
+               kt_bound_of(*known), kt_bound_of(extent));
   }
 }
 

@@ -24,7 +24,7 @@ static double largest_step(kt_node *node, const kt_element *factor) {
 
 static double largest_sum(kt_node *node, const kt_products *p) {
   return largest_step(node, &p->input) * largest_step(node, &p->weight) *
-         (double)kt_shape_elements(&p->reduction);
+         (double)kt_most_elements(&p->reduction);
 }
 
 const char *kt_why_not_integers(kt_node *node, const kt_products *p) {
@@ -60,8 +60,9 @@ static kt_shape ones(int rank) {
 }
 
 /* The sum of `term`, taken once for all the outputs that share it. */
-static const kt_expr *shared_sum(kt_node *node, int rank, const kt_shape *reduction,
-                                 const kt_expr *term, const kt_expr *guard) {
+static const kt_expr *shared_sum(kt_node *node, const kt_products *p, int rank,
+                                 const kt_shape *reduction, const kt_expr *term,
+                                 const kt_expr *guard) {
   kt_tensor stage = {.role = KT_STAGE,
                      .dtype = KT_INT32,
                      .shape = ones(rank),
@@ -71,6 +72,10 @@ static const kt_expr *shared_sum(kt_node *node, int rank, const kt_shape *reduct
                      .guard = guard};
   find_extents(node, term, 0, &stage.shape);
   find_extents(node, guard, 0, &stage.shape);
+  for (int axis = 0; axis < p->shape.rank; axis++) {
+    if (stage.shape.dims[axis] == kt_bound_of(p->shape.dims[axis]))
+      stage.shape.dims[axis] = p->shape.dims[axis];
+  }
   return kt_at(node, kt_tabulate(node, &stage), kt_axes(node, &stage.shape));
 }
 
@@ -87,7 +92,7 @@ static const kt_expr *guard_by_rows(kt_node *node, const kt_products *p) {
   const kt_expr *outputs[KT_MAX_RANK] = {0};
   for (int axis = 0; axis < p->shape.rank; axis++) {
     int64_t merged = merged_outputs(p, axis);
-    const kt_expr *row = kt_variable(pool, axis, 0, p->shape.dims[axis] - merged - 1);
+    const kt_expr *row = kt_variable(pool, axis, 0, kt_bound_of(p->shape.dims[axis]) - merged - 1);
     const kt_expr *is_past = kt_clamp(pool, kt_offset(pool, row, -p->borders[axis].before), 0, 1);
     outputs[axis] = kt_step(pool, is_past, merged, row);
   }
@@ -112,10 +117,10 @@ static const kt_expr *weight_sums(kt_node *node, const kt_products *p, const kt_
     there[KT_FIRST_REDUCTION + axis] = kt_variable(node->pool, rank, 0, taps.dims[axis] - 1);
     back[rank++] = kt_reduction_axes(node, &taps).at[axis];
   }
-  const kt_expr *of_tap = shared_sum(node, rank, &channels,
+  const kt_expr *of_tap = shared_sum(node, p, rank, &channels,
                                      kt_substitute(node->pool, weight, KT_AXIS_NAMES, there), NULL);
   if (!p->guard) return of_tap;
-  return shared_sum(node, p->shape.rank, &taps,
+  return shared_sum(node, p, p->shape.rank, &taps,
                     kt_substitute(node->pool, of_tap, KT_AXIS_NAMES, back), guard_by_rows(node, p));
 }
 
@@ -134,7 +139,8 @@ static const kt_expr *look_up(kt_node *node, const kt_products *p, kt_dtype dtyp
       if (extents.dims[axis] == 1 || kt_uses(p->guard, axis) == pass) continue;
       renamed[axis] = kt_variable(node->pool, table.shape.rank, 0, extents.dims[axis] - 1);
       place.at[table.shape.rank] = row_of(node, p, axis);
-      table.shape.dims[table.shape.rank++] = extents.dims[axis];
+      bool is_whole = extents.dims[axis] == kt_bound_of(p->shape.dims[axis]);
+      table.shape.dims[table.shape.rank++] = (is_whole ? &p->shape : &extents)->dims[axis];
     }
   }
   table.value = kt_substitute(node->pool, value, KT_MAX_RANK, renamed);
@@ -151,11 +157,11 @@ static bool is_in_steps(kt_node *node, const kt_products *p, const kt_quantized 
   const kt_expr *load = look_up(node, p, KT_FLOAT32, ratio);
   kt_tensor ratios = kt_stage_of(node, load->number);
   if (!ratios.data) return false;
-  for (int64_t i = 0; i < kt_shape_elements(&ratios.shape); i++) {
+  for (int64_t i = 0; i < kt_most_elements(&ratios.shape); i++) {
     if (!(fabs(((const float *)ratios.data)[i] - 1.0) < rounding)) return false;
   }
   double room = INT32_MAX - largest_sum(node, p);
-  for (int64_t i = 0; i < kt_shape_elements(&bias->integers->shape); i++) {
+  for (int64_t i = 0; i < kt_most_elements(&bias->integers->shape); i++) {
     if (fabs(kt_element_as_double(bias->integers->dtype, bias->integers->data, i)) > room)
       return false;
   }
@@ -203,7 +209,7 @@ const kt_node_value *kt_sum_integers(kt_node *node, kt_products *p) {
     }
   }
   if (w.zero_point) {
-    const kt_expr *sums = shared_sum(node, p->shape.rank, &p->reduction, input, p->guard);
+    const kt_expr *sums = shared_sum(node, p, p->shape.rank, &p->reduction, input, p->guard);
     total = kt_sub(pool, total, kt_mul(pool, kt_zero_point_at(node, &w, p->weight.at), sums));
   }
   total = kt_add(pool, total, look_up(node, p, KT_INT32, offset));

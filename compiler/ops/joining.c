@@ -15,13 +15,15 @@ static const kt_node_value *concat_group(kt_node *node, int count,
   kt_pool *pool = node->pool;
   int axis = concat_axis(node);
   kt_shape shape = parts[0]->shape;
-  for (int k = 1; k < count; k++) shape.dims[axis] += parts[k]->shape.dims[axis];
+  const kt_expr *end = kt_int(pool, 0), *element = NULL;
+  for (int k = 0; k < count; k++)
+    end = kt_add(pool, end, kt_size_of(node, parts[k]->shape.dims[axis]));
+  shape.dims[axis] = kt_extent_from(node, end);
   kt_indices i = kt_axes(node, &shape), source = i;
-  const kt_expr *element = NULL;
-  for (int64_t k = count - 1, end = shape.dims[axis]; k >= 0; k--) {
-    const kt_expr *is_before_end = kt_binary(pool, KT_LESS, i.at[axis], kt_int(pool, end));
-    end -= parts[k]->shape.dims[axis];
-    source.at[axis] = kt_offset(pool, i.at[axis], -end);
+  for (int k = count - 1; k >= 0; k--) {
+    const kt_expr *is_before_end = kt_binary(pool, KT_LESS, i.at[axis], end);
+    end = kt_sub(pool, end, kt_size_of(node, parts[k]->shape.dims[axis]));
+    source.at[axis] = kt_sub(pool, i.at[axis], end);
     const kt_expr *own = kt_at(node, parts[k], source);
     element = element ? kt_select(pool, is_before_end, own, element) : own;
   }
@@ -45,29 +47,33 @@ static const kt_node_value *concat(kt_node *node) {
 typedef enum pad_mode { CONSTANT, REFLECT, EDGE, WRAP } pad_mode;
 
 /* Brings an index that lies outside [0, extent) back in. */
-static const kt_expr *fold_back(kt_pool *pool, pad_mode mode, const kt_expr *index,
+static const kt_expr *fold_back(kt_node *node, pad_mode mode, const kt_expr *index,
                                 int64_t extent) {
-  if (mode == EDGE || extent == 1) return kt_clamp(pool, index, 0, extent - 1);
-  if (mode == WRAP) return kt_remainder(pool, index, extent);
-  if (index->least >= 0 && index->most < extent) return index;
-  int64_t period = 2 * (extent - 1);
-  bool reflects_once = index->least > -extent && index->most <= period;
+  kt_pool *pool = node->pool;
+  const kt_expr *size = kt_size_of(node, extent);
+  if (mode == EDGE || extent == 1) return kt_clamp_index(node, index, extent);
+  if (mode == WRAP) return kt_binary(pool, KT_MOD, index, size);
+  if (index->least >= 0 && index->most < size->least) return index;
+  const kt_expr *period = kt_step(pool, size, 2, kt_int(pool, -2));
+  bool reflects_once = index->least > -size->least && index->most <= period->least;
   index = reflects_once ? kt_binary(pool, KT_MAX, index, kt_unary(pool, KT_NEG, index))
-                        : kt_remainder(pool, index, period);
-  return kt_binary(pool, KT_MIN, index, kt_sub(pool, kt_int(pool, period), index));
+                        : kt_binary(pool, KT_MOD, index, period);
+  return kt_binary(pool, KT_MIN, index, kt_sub(pool, period, index));
 }
 
-static void read_pads(kt_node *node, int rank, int64_t *before, int64_t *after) {
-  kt_integers pads = kt_moved_integers(node, "pads", 11, 1), axes = kt_constant_integers(node, 3);
+static void read_pads(kt_node *node, int rank, const kt_expr **before, const kt_expr **after) {
+  kt_size_list pads = kt_moved_sizes(node, "pads", 11, 1);
+  kt_integers axes = kt_constant_integers(node, 3);
   kt_axis_set_of(node, axes, rank);
   int count = kt_input(node, 3) ? axes.count : rank;
   if (pads.count != 2 * count)
     kt_invalid(node, "it has %d pads, but needs %d", pads.count, 2 * count);
+  for (int axis = 0; axis < rank; axis++) before[axis] = after[axis] = kt_int(node->pool, 0);
   for (int k = 0; k < pads.count; k++) {
-    int64_t pad = pads.items[k];
-    if (pad < -KT_MAX_ELEMENTS || pad > KT_MAX_ELEMENTS) {
-      kt_unsupported(node, "the pad %" PRId64 " is past the limit of %" PRId64, pad,
-                     KT_MAX_ELEMENTS);
+    const kt_expr *pad = pads.items[k];
+    if (pad->least < -KT_MAX_ELEMENTS || pad->most > KT_MAX_ELEMENTS) {
+      kt_unsupported(node, "the pad %" PRId64 " is past the limit of %" PRId64,
+                     pad->most > 0 ? pad->most : pad->least, KT_MAX_ELEMENTS);
     }
     int axis = axes.count ? kt_axis(node, axes.items[k % count], rank) : k % count;
     (k < count ? before : after)[axis] = pad;
@@ -76,7 +82,7 @@ static void read_pads(kt_node *node, int rank, int64_t *before, int64_t *after) 
 
 static const kt_expr *pad_value(kt_node *node, kt_dtype dtype) {
   const kt_node_value *given = kt_input(node, 2);
-  if (given && kt_shape_elements(&given->shape) > 0) {
+  if (given && kt_most_elements(&given->shape) > 0) {
     kt_need_scalar(node, "the value", given);
     return kt_broadcast_at(node, given, &given->shape, (kt_indices){0});
   }
@@ -90,21 +96,28 @@ static const kt_node_value *pad(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   pad_mode mode = kt_choice_attribute(node, "mode", "constant, reflect, edge, wrap");
   const kt_expr *value = pad_value(node, x->dtype), *inside = kt_bool(pool, true);
-  int64_t before[KT_MAX_RANK] = {0}, after[KT_MAX_RANK] = {0};
+  const kt_expr *before[KT_MAX_RANK], *after[KT_MAX_RANK], *zero = kt_int(pool, 0);
   kt_shape shape = x->shape;
   read_pads(node, shape.rank, before, after);
-  for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] += before[axis] + after[axis];
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const kt_expr *both = kt_add(pool, before[axis], after[axis]);
+    shape.dims[axis] = kt_extent_from(node, kt_add(pool, kt_size_of(node, shape.dims[axis]), both));
+  }
 
   kt_indices source = kt_axes(node, &shape);
   for (int axis = 0; axis < shape.rank; axis++) {
-    const kt_expr *index = kt_offset(pool, source.at[axis], -before[axis]);
+    if (before[axis] == zero && after[axis] == zero) continue;
+    const kt_expr *index = kt_sub(pool, source.at[axis], before[axis]);
     if (mode == CONSTANT) {
-      inside = kt_and(pool, inside, kt_inside(pool, index, x->shape.dims[axis]));
+      inside = kt_and(pool, inside, kt_within_extent(node, index, x->shape.dims[axis]));
     } else if (shape.dims[axis] > 0) {
-      int64_t first = kt_greater(-before[axis], 0);
-      int64_t kept = x->shape.dims[axis] - first + kt_lesser(after[axis], 0);
-      if (kept <= 0) kt_invalid(node, "axis %d has no elements to pad with", axis);
-      index = kt_offset(pool, fold_back(pool, mode, kt_offset(pool, index, -first), kept), first);
+      const kt_expr *first = kt_binary(pool, KT_MAX, kt_scale(pool, before[axis], -1), zero);
+      const kt_expr *kept = kt_add(pool, kt_sub(pool, kt_size_of(node, x->shape.dims[axis]), first),
+                                   kt_binary(pool, KT_MIN, after[axis], zero));
+      if (!kt_require_at_least(node, kept, 1))
+        kt_invalid(node, "axis %d has no elements to pad with", axis);
+      index = fold_back(node, mode, kt_sub(pool, index, first), kt_extent_from(node, kept));
+      index = kt_add(pool, index, first);
     }
     source.at[axis] = index;
   }

@@ -11,9 +11,9 @@ static const kt_node_value *constant_input(kt_node *node, int index, const char 
   const kt_node_value *x = node->inputs[index];
   if (!x->data)
     kt_unsupported(node, "%s are known only at run time; store them as an initializer", role);
-  if (kt_shape_elements(&x->shape) == elements) return x;
+  if (kt_most_elements(&x->shape) == elements) return x;
   kt_invalid(node, "%s have the shape %s, but its attributes call for %" PRId64 " elements", role,
-             kt_shape_text(&x->shape).text, elements);
+             kt_shape_words(node, &x->shape), elements);
 }
 
 /* [column][row] as [row][column], in elements of `dtype`. */
@@ -57,7 +57,7 @@ static const kt_node_value *read_offsets(kt_node *node, int bits, int64_t blocks
 
 static void need_blocks_in_order(kt_node *node, int64_t block) {
   const kt_node_value *groups = kt_input(node, 4);
-  for (int64_t k = 0; groups && k < kt_shape_elements(&groups->shape); k++) {
+  for (int64_t k = 0; groups && k < kt_most_elements(&groups->shape); k++) {
     if (groups->data && kt_integer_element(groups->dtype, groups->data, k) == k / block) continue;
     kt_unsupported(node,
                    "its input g_idx reorders the blocks; quantise the model without act_order");

@@ -4,10 +4,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/ops/extents.h"
+
 const kt_node_value *kt_node_value_of(kt_graph *graph, int tensor) {
   const kt_tensor *entry = &graph->tensors.items[tensor];
-  kt_node_value value = {
-      .tensor = tensor, .dtype = entry->dtype, .shape = entry->shape, .data = entry->data};
+  kt_node_value value = {.tensor = tensor,
+                         .dtype = entry->dtype,
+                         .shape = kt_join_extents(graph, entry),
+                         .data = entry->data};
   return kt_duplicate(graph->arena, &value, sizeof value);
 }
 
@@ -120,6 +124,12 @@ int kt_choice_attribute(kt_node *node, const char *name, const char *choices) {
 static const kt_node_value *constant_input(kt_node *node, int input) {
   const kt_node_value *x = kt_input(node, input);
   if (!x || x->data) return x;
+  if (kt_element_formula(node->builder->graph, x->tensor, 0)) {
+    kt_unsupported(node,
+                   "input %d depends on a dimension that has a range, and must be a constant; give "
+                   "that dimension one size",
+                   input + 1);
+  }
   kt_unsupported(node,
                  "input %d decides a shape, but is known only at run time; export the model with "
                  "that value as a constant",
@@ -129,7 +139,7 @@ static const kt_node_value *constant_input(kt_node *node, int input) {
 kt_integers kt_constant_integers(kt_node *node, int input) {
   const kt_node_value *x = constant_input(node, input);
   if (!x) return (kt_integers){0};
-  int count = (int)kt_shape_elements(&x->shape);
+  int count = (int)kt_most_elements(&x->shape);
   if (x->dtype == KT_INT64) return (kt_integers){.items = x->data, .count = count};
   int64_t *widened = KT_NEW(node->scratch, int64_t, count);
   for (int i = 0; i < count; i++) widened[i] = kt_integer_element(x->dtype, x->data, i);
@@ -139,7 +149,7 @@ kt_integers kt_constant_integers(kt_node *node, int input) {
 kt_reals kt_constant_reals(kt_node *node, int input) {
   const kt_node_value *x = constant_input(node, input);
   if (!x) return (kt_reals){0};
-  int count = (int)kt_shape_elements(&x->shape);
+  int count = (int)kt_most_elements(&x->shape);
   float *widened = KT_NEW(node->scratch, float, count);
   for (int i = 0; i < count; i++) widened[i] = (float)kt_element_as_double(x->dtype, x->data, i);
   return (kt_reals){.items = widened, .count = count};
@@ -175,16 +185,20 @@ void kt_need_rank(kt_node *node, const kt_node_value *x, int least, int most) {
   if (x->shape.rank >= least && x->shape.rank <= most) return;
   bool few = x->shape.rank < least;
   const char *bound = few ? "at least " : "at most ";
-  kt_invalid(node, "an input has the shape %s, but needs %s%d axes", kt_shape_text(&x->shape).text,
-             least == most ? "" : bound, few ? least : most);
+  kt_invalid(node, "an input has the shape %s, but needs %s%d axes",
+             kt_shape_words(node, &x->shape), least == most ? "" : bound, few ? least : most);
 }
 
 void kt_need_shape(kt_node *node, const char *role, const kt_node_value *x, const kt_shape *shape) {
-  if (kt_shape_equal(&x->shape, shape)) return;
-  kt_invalid(node, "%s has the shape %s, but needs %s", role, kt_shape_text(&x->shape).text,
-             kt_shape_text(shape).text);
+  bool fits = x->shape.rank == shape->rank;
+  for (int i = 0; fits && i < shape->rank; i++)
+    fits = kt_match_extents(node, x->shape.dims[i], shape->dims[i]);
+  if (fits) return;
+  kt_invalid(node, "%s has the shape %s, but needs %s", role, kt_shape_words(node, &x->shape),
+             kt_shape_words(node, shape));
 }
 
 void kt_need_scalar(kt_node *node, const char *role, const kt_node_value *x) {
-  if (kt_shape_elements(&x->shape) != 1) kt_need_shape(node, role, x, &(kt_shape){0});
+  kt_need_fixed(node, &x->shape, ~0U);
+  if (kt_most_elements(&x->shape) != 1) kt_need_shape(node, role, x, &(kt_shape){0});
 }

@@ -15,7 +15,7 @@
 typedef struct kt_node_value {
   int tensor;
   kt_dtype dtype;
-  kt_shape shape;
+  kt_shape shape;   /* see compiler/ops/extents.h */
   const void *data; /* NULL unless it is a constant */
   /* If not NULL, a smaller tensor that broadcasts to this one and is NaN just where it is. */
   const struct kt_node_value *nans;
@@ -60,6 +60,7 @@ typedef struct kt_assembly {
   kt_listener listener;
   int64_t folding_limit, folding_steps;
   kt_dtype activation_type; /* KT_UINT8 or KT_INT8: what 8-bit activations are stored as */
+  bool has_states;          /* some outputs are kept as inputs */
   kt_map quantized;         /* from a tensor to its kt_quantized */
   kt_map quantizations;     /* from a tensor, a scale and a zero point to the result */
 } kt_assembly;

@@ -7,7 +7,8 @@
 
 static const kt_expr *inverse_deviation(kt_node *node, const kt_expr *const *variance) {
   kt_pool *pool = node->pool;
-  const kt_expr *epsilon = kt_float(pool, kt_real_attribute(node, "epsilon", 1e-5F));
+  float usual = node->row->domain == KT_MICROSOFT_DOMAIN ? 1e-12F : 1e-5F;
+  const kt_expr *epsilon = kt_float(pool, kt_real_attribute(node, "epsilon", usual));
   const kt_expr *deviation = kt_unary(pool, KT_SQRT, kt_add(pool, variance[0], epsilon));
   return kt_binary(pool, KT_DIV, kt_float(pool, 1), deviation);
 }
@@ -92,7 +93,7 @@ static const kt_node_value *group_normalization(kt_node *node) {
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   need_float32_statistics(node);
   int64_t groups = kt_required_integer(node, "num_groups", 1, KT_MAX_ELEMENTS);
-  int64_t channels = x->shape.dims[1];
+  int64_t channels = kt_fixed(node, x->shape.dims[1]);
   if (channels % groups) {
     kt_invalid(node, "%" PRId64 " channels do not divide into %" PRId64 " groups", channels,
                groups);
@@ -130,13 +131,40 @@ static const kt_node_value *layer_normalization(kt_node *node) {
   return scale_elements(node, m.normalized, node->inputs[1], kt_input(node, 2));
 }
 
+static const kt_node_value *inverse_root_mean_square(kt_node *node, const kt_node_value *x,
+                                                     kt_axis_set axes) {
+  const kt_node_value *power = mean_square(node, x, axes);
+  return kt_map_elements(node, inverse_deviation, 1, &power);
+}
+
 static const kt_node_value *rms_normalization(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   need_float32_statistics(node);
   node->result_float = node->inputs[1]->dtype;
-  const kt_node_value *power = mean_square(node, x, trailing_axes(node, -1));
-  const kt_node_value *inverse = kt_map_elements(node, inverse_deviation, 1, &power);
+  const kt_node_value *inverse = inverse_root_mean_square(node, x, trailing_axes(node, -1));
+  if (kt_wants(node, 1)) node->outputs[1] = inverse;
   return scale_elements(node, kt_combine(node, KT_MUL, x, inverse), node->inputs[1], NULL);
+}
+
+enum { CENTRED, ROOT_MEAN_SQUARE };
+
+/* Of input + skip + bias, along the last axis. That sum is the fourth output. */
+static const kt_node_value *skip_normalization(kt_node *node) {
+  bool is_centred = node->row->variant == CENTRED;
+  const kt_node_value *x = node->inputs[0], *scale = node->inputs[2],
+                      *bias = kt_input(node, is_centred ? 4 : 3);
+  kt_need_rank(node, x, 1, KT_MAX_RANK);
+  kt_indices i = kt_axes(node, &x->shape);
+  const kt_expr *sum =
+      kt_add(node->pool, kt_at(node, x, i), kt_broadcast_at(node, node->inputs[1], &x->shape, i));
+  if (bias) sum = kt_add(node->pool, sum, kt_broadcast_at(node, bias, &x->shape, i));
+  x = kt_compute(node, x->dtype, &x->shape, sum);
+  if (kt_wants(node, 3)) node->outputs[3] = x;
+  kt_axis_set last = 1U << (x->shape.rank - 1);
+  if (is_centred)
+    return scale_elements(node, standardize(node, x, last).normalized, scale, kt_input(node, 3));
+  return scale_elements(node, kt_combine(node, KT_MUL, x, inverse_root_mean_square(node, x, last)),
+                        scale, NULL);
 }
 
 static const kt_expr *divide_unless_zero(kt_node *node, const kt_expr *const *x) {
@@ -169,7 +197,7 @@ static const kt_node_value *local_response_normalization(kt_node *node) {
                          -((size - 1) / 2));
   const kt_expr *square = kt_at(node, kt_combine(node, KT_MUL, x, x), near);
   const kt_node_value *sum = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &x->shape, &window, square,
-                                       kt_inside(pool, near.at[1], x->shape.dims[1]));
+                                       kt_within_extent(node, near.at[1], x->shape.dims[1]));
 
   const kt_expr *alpha = kt_float(pool, kt_real_attribute(node, "alpha", 1e-4F) / (float)size);
   const kt_expr *base = kt_add(pool, kt_mul(pool, kt_at(node, sum, i), alpha),
@@ -202,6 +230,11 @@ const kt_operator kt_normalization_operators[] = {
     {"GroupNormalization", 1, "fff", group_normalization},
     {"LayerNormalization", 1, "ff|f", layer_normalization},
     {"RMSNormalization", 1, "ff", rms_normalization},
+    {"SimplifiedLayerNormalization", 1, "ff", rms_normalization},
+    {"SkipLayerNormalization", 1, "fss|ss", skip_normalization, .variant = CENTRED,
+     .domain = KT_MICROSOFT_DOMAIN},
+    {"SkipSimplifiedLayerNormalization", 1, "fss|s", skip_normalization,
+     .variant = ROOT_MEAN_SQUARE, .domain = KT_MICROSOFT_DOMAIN},
     {"LpNormalization", 1, "f", lp_normalization},
     {"LRN", 1, "f", local_response_normalization},
     {"Softmax", 1, "f", softmax},

@@ -39,7 +39,8 @@ extern const kt_operator kt_activation_operators[], kt_arithmetic_operators[],
     kt_gather_operators[], kt_joining_operators[], kt_normalization_operators[],
     kt_pooling_operators[], kt_power_operators[], kt_product_operators[], kt_qlinear_operators[],
     kt_quantization_operators[], kt_nbits_operators[], kt_reduction_operators[],
-    kt_resize_operators[], kt_attention_operators[], kt_view_operators[];
+    kt_resize_operators[], kt_attention_operators[], kt_runtime_attention_operators[],
+    kt_view_operators[];
 
 /* NULL if there is none. ONNX's own domain is "". */
 const kt_operator *kt_find_operator(const char *domain, const char *name);

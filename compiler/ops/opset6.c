@@ -17,14 +17,14 @@ void kt_broadcast_from_axis(kt_node *node) {
   const kt_shape *a = &node->inputs[0]->shape, *b = &node->inputs[1]->shape;
   kt_allow_broadcast(node);
   const kt_attribute *given = kt_find_attribute(node, "axis", KT_INTEGER_ATTRIBUTE);
-  if (!given || kt_shape_equal(a, b) || kt_shape_elements(b) == 1) return;
+  if (!given || kt_shape_equal(a, b) || kt_most_elements(b) == 1) return;
   int axis = kt_axis(node, given->integers.items[0], a->rank);
   bool fits = axis + b->rank <= a->rank;
   for (int k = 0; fits && k < b->rank; k++)
     fits = b->dims[k] == 1 || b->dims[k] == a->dims[axis + k];
   if (!fits) {
     kt_invalid(node, "the shape %s does not match %s from axis %d on; check the input shapes",
-               kt_shape_text(b).text, kt_shape_text(a).text, axis);
+               kt_shape_words(node, b), kt_shape_words(node, a), axis);
   }
   align_second_input(node, axis);
 }

@@ -29,6 +29,7 @@ static const kt_node_value *positions_of_maxima(kt_node *node, const pooling *p,
                                                 bool column_major) {
   kt_pool *pool = node->pool;
   const kt_shape *shape = &x->shape;
+  kt_need_fixed(node, shape, ~1U);
   kt_indices i = kt_axes(node, &p->shape), point = {0};
   const kt_expr *below =
       kt_binary(pool, KT_LESS, kt_at(node, x, p->source), kt_at(node, maxima, i));
@@ -56,10 +57,10 @@ static const kt_node_value *max_pool(kt_node *node) {
 
 /* How many taps of the window at `place` fall before position `end` of the padded axis. */
 static const kt_expr *taps_before(kt_pool *pool, const kt_window *window, int axis,
-                                  const kt_expr *place, int64_t end) {
+                                  const kt_expr *place, const kt_expr *end) {
   int64_t dilation = window->dilation[axis];
   const kt_expr *room =
-      kt_step(pool, place, -window->stride[axis], kt_int(pool, end + dilation - 1));
+      kt_step(pool, place, -window->stride[axis], kt_offset(pool, end, dilation - 1));
   return kt_clamp(pool, kt_quotient(pool, room, dilation), 0, window->kernel.dims[axis]);
 }
 
@@ -73,8 +74,10 @@ static const kt_node_value *divide_by_taps(kt_node *node, const kt_window *windo
   const kt_expr *count = kt_int(pool, 1);
   for (int axis = 0; axis < window->rank; axis++) {
     const kt_expr *place = i.at[KT_FIRST_SPATIAL + axis];
-    int64_t first = window->before[axis], end = first + shape->dims[KT_FIRST_SPATIAL + axis];
-    if (with_padding) first = 0, end += window->after[axis];
+    const kt_expr *first = kt_padding_before(pool, window, axis);
+    const kt_expr *end =
+        kt_add(pool, first, kt_size_of(node, shape->dims[KT_FIRST_SPATIAL + axis]));
+    if (with_padding) first = kt_int(pool, 0), end = kt_offset(pool, end, window->after[axis]);
     count = kt_mul(pool, count,
                    kt_sub(pool, taps_before(pool, window, axis, place, end),
                           taps_before(pool, window, axis, place, first)));
@@ -117,6 +120,7 @@ static kt_shape unpooled_shape(kt_node *node, const kt_window *window, const kt_
 static const kt_node_value *average_pool_grad(kt_node *node) {
   kt_pool *pool = node->pool;
   const kt_node_value *dy = node->inputs[0];
+  kt_need_fixed(node, &dy->shape, ~1U);
   kt_window window = kt_read_window(node, dy, NULL);
   bool round_up = kt_flag_attribute(node, "ceil_mode", false);
   kt_shape shape = unpooled_shape(node, &window, dy, round_up), windows = {.rank = window.rank};

@@ -49,7 +49,7 @@ static const kt_expr *power_in_two_parts(kt_node *node, const kt_expr *const *x)
 
 static bool is_exact_as_floats(const kt_node_value *x) {
   if (kt_is_float(x->dtype) || kt_is_narrow(x->dtype)) return true;
-  for (int64_t i = 0; x->data && i < kt_shape_elements(&x->shape); i++) {
+  for (int64_t i = 0; x->data && i < kt_most_elements(&x->shape); i++) {
     int64_t element = kt_integer_element(x->dtype, x->data, i);
     if (element < -POWER_OF_TWO(24) || element > POWER_OF_TWO(24)) return false;
   }
@@ -257,7 +257,7 @@ static const kt_expr *signed_power(kt_node *node, const kt_expr *const *x) {
 }
 
 static bool may_have_fractions(const kt_node_value *y) {
-  for (int64_t i = 0; y->data && i < kt_shape_elements(&y->shape); i++) {
+  for (int64_t i = 0; y->data && i < kt_most_elements(&y->shape); i++) {
     double element = kt_element_as_double(y->dtype, y->data, i);
     if (floor(element) != element) return true;
   }

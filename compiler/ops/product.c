@@ -4,7 +4,7 @@
 
 static _Noreturn void refuse_depths(kt_node *node, const kt_node_value *a, const kt_node_value *b) {
   kt_invalid(node, "the shapes %s and %s cannot be multiplied; check the input shapes",
-             kt_shape_text(&a->shape).text, kt_shape_text(&b->shape).text);
+             kt_shape_words(node, &a->shape), kt_shape_words(node, &b->shape));
 }
 
 /* alpha * a * b + beta * c */
@@ -18,7 +18,7 @@ static const kt_node_value *gemm(kt_node *node) {
   kt_shape shape = a->shape, depth = {.rank = 1, .dims = {a->shape.dims[inner]}};
   shape.dims[inner] = shape.dims[last];
   shape.dims[last] = b->shape.dims[columns];
-  if (b->shape.dims[1 - columns] != depth.dims[0]) refuse_depths(node, a, b);
+  if (!kt_match_extents(node, depth.dims[0], b->shape.dims[1 - columns])) refuse_depths(node, a, b);
 
   kt_indices i = kt_axes(node, &shape), left = i;
   const kt_expr *k = kt_reduction_axes(node, &depth).at[0];
@@ -58,7 +58,8 @@ static const kt_node_value *matmul(kt_node *node) {
   kt_need_rank(node, b, 1, KT_MAX_RANK);
   int a_rank = a->shape.rank, b_rank = b->shape.rank;
   kt_shape depth = {.rank = 1, .dims = {a->shape.dims[a_rank - 1]}};
-  if (b->shape.dims[b_rank > 1 ? b_rank - 2 : 0] != depth.dims[0]) refuse_depths(node, a, b);
+  if (!kt_match_extents(node, depth.dims[0], b->shape.dims[b_rank > 1 ? b_rank - 2 : 0]))
+    refuse_depths(node, a, b);
 
   kt_shape a_batch = kt_shape_part(&a->shape, 0, a_rank - 2);
   kt_shape b_batch = kt_shape_part(&b->shape, 0, b_rank - 2);

@@ -15,7 +15,7 @@ static const kt_node_value *read_parameter(kt_node *node, const char *role, int 
                                            const kt_node_value *x, granularity g) {
   const kt_node_value *given = position ? kt_input(node, position) : NULL;
   int rank = x->shape.rank;
-  if (!given || g == PER_TENSOR || rank < 2 || kt_shape_elements(&given->shape) == 1) {
+  if (!given || g == PER_TENSOR || rank < 2 || kt_most_elements(&given->shape) == 1) {
     return kt_scalar_parameter(node, role, given);
   }
   int axis = g == PER_FILTER ? 0 : g == PER_ROW ? rank - 2 : rank - 1;

@@ -20,12 +20,13 @@ static kt_quantized read_parameters(kt_node *node, const kt_node_value *x) {
   if (q.block < 0)
     kt_invalid(node, "its block_size is %" PRId64 ", but must not be negative", q.block);
   kt_shape shape = {0};
-  if (kt_shape_elements(&scale->shape) == 1) {
+  if (kt_most_elements(&scale->shape) == 1) {
     q.block = 0;
     if (zero_point) kt_need_scalar(node, "the zero point", zero_point);
   } else {
     q.axis = kt_axis(node, axis, x->shape.rank);
     shape = x->shape;
+    if (q.block) kt_fixed(node, shape.dims[q.axis]);
     q.block = kt_lesser(q.block, kt_round_up(shape.dims[q.axis], 32));
     if (q.block) shape.dims[q.axis] = kt_ceil_quotient(shape.dims[q.axis], q.block);
     kt_shape given = q.block ? shape : kt_shape_part(&shape, q.axis, q.axis + 1);

@@ -12,8 +12,8 @@ bool kt_is_8_bit(kt_dtype dtype) {
 }
 
 static bool is_uniform(const kt_node_value *x) {
-  size_t size = kt_dtype_size(x->dtype), bytes = kt_tensor_bytes(x->dtype, &x->shape);
-  return x->data && bytes && memcmp(x->data, (const char *)x->data + size, bytes - size) == 0;
+  size_t size = kt_dtype_size(x->dtype), bytes = x->data ? kt_tensor_bytes(x->dtype, &x->shape) : 0;
+  return bytes && memcmp(x->data, (const char *)x->data + size, bytes - size) == 0;
 }
 
 const kt_node_value *kt_quantization_parameter(kt_node *node, const kt_node_value *given,
@@ -21,7 +21,7 @@ const kt_node_value *kt_quantization_parameter(kt_node *node, const kt_node_valu
   if (!given) return NULL;
   bool is_one_zero_point = kt_is_integer(given->dtype) && is_uniform(given);
   if (is_one_zero_point && kt_integer_element(given->dtype, given->data, 0) == 0) return NULL;
-  bool is_scalar = is_one_zero_point || kt_shape_elements(&given->shape) == 1;
+  bool is_scalar = is_one_zero_point || kt_most_elements(&given->shape) == 1;
   return kt_as_operand(node, given, is_scalar ? &(kt_shape){0} : shape);
 }
 
@@ -124,7 +124,7 @@ const kt_node_value *kt_flip_sign(kt_node *node, const kt_node_value *x) {
   if (x->data) {
     void *elements;
     const kt_node_value *flipped = kt_new_constant(node, other, &x->shape, &elements);
-    for (int64_t i = 0, count = kt_shape_elements(&x->shape); i < count; i++) {
+    for (int64_t i = 0, count = kt_most_elements(&x->shape); i < count; i++) {
       ((uint8_t *)elements)[i] = ((const uint8_t *)x->data)[i] ^ SIGN_BIT;
     }
     return flipped;
@@ -161,7 +161,8 @@ static const kt_expr *packed_element(kt_node *node, const kt_node_value *x, kt_i
   int64_t extent = shape.dims[last], bytes = shape.dims[last] = kt_ceil_quotient(extent, 2);
   void *elements;
   const kt_node_value *packed = kt_new_constant(node, KT_UINT8, &shape, &elements);
-  for (int64_t row = 0, rows = kt_extent_of(&shape, kt_axis_range(0, last)); row < rows; row++) {
+  for (int64_t row = 0, rows = kt_extent_of(node, &shape, kt_axis_range(0, last)); row < rows;
+       row++) {
     uint8_t *to = (uint8_t *)elements + row * bytes;
     const int8_t *from = (const int8_t *)x->data + row * extent;
     for (int64_t k = 0; k < extent; k++) to[k / 2] |= (uint8_t)((from[k] - least) << k % 2 * 4);
@@ -206,7 +207,7 @@ const kt_node_value *kt_reduce_tensor(kt_node *node, kt_reducer reducer, const k
                                       const kt_shape *reduction, const kt_expr *guard) {
   const kt_quantized *q = reducer == KT_REDUCE_SUM ? kt_quantized_of(node, x) : NULL;
   if (!q || !q->scale || !kt_is_per_tensor(q) || !kt_is_8_bit(q->integers->dtype) ||
-      kt_shape_elements(reduction) > INT32_MAX / UINT8_MAX) {
+      kt_most_elements(reduction) > INT32_MAX / UINT8_MAX) {
     return kt_reduce(node, reducer, x->dtype, shape, reduction, kt_at(node, x, source), guard);
   }
   const kt_node_value *sum =

@@ -33,7 +33,7 @@ static const kt_node_value *reduce_mean(kt_node *node) {
   const kt_node_value *sum =
       kt_reduce_axes(node, KT_REDUCE_SUM, kt_convert(node, x, KT_INT64), axes, keeps_axes(node));
   const kt_expr *total = kt_at(node, sum, kt_axes(node, &sum->shape));
-  const kt_expr *count = kt_int(node->pool, kt_extent_of(&x->shape, axes));
+  const kt_expr *count = kt_count_of(node, &x->shape, axes);
   return kt_compute(node, x->dtype, &sum->shape, kt_truncated_quotient(node->pool, total, count));
 }
 
@@ -69,7 +69,8 @@ static const kt_node_value *arg_extreme(kt_node *node) {
   kt_pool *pool = node->pool;
   const kt_node_value *x = node->inputs[0];
   int axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), x->shape.rank);
-  if (x->shape.dims[axis] == 0) kt_invalid(node, "the axis %d is empty", axis);
+  if (!kt_require_at_least(node, kt_size_of(node, x->shape.dims[axis]), 1))
+    kt_invalid(node, "the axis %d is empty", axis);
   bool keep = keeps_axes(node), last = kt_flag_attribute(node, "select_last_index", false);
   const kt_node_value *extremes = kt_reduce_axes(node, node->row->variant, x, 1U << axis, keep);
 
@@ -89,7 +90,8 @@ static const kt_node_value *scan(kt_node *node, const kt_node_value *x, int axis
                                  bool reverse) {
   enum { BLOCK = 32 };
   kt_pool *pool = node->pool;
-  int64_t extent = x->shape.dims[axis], block = extent > 2 * (int64_t)BLOCK ? BLOCK : extent;
+  int64_t extent = kt_bound_of(x->shape.dims[axis]),
+          block = extent > 2 * (int64_t)BLOCK ? BLOCK : extent;
   if (extent == 0) return x;
   kt_shape terms = {.rank = 1, .dims = {block}}, blocks = x->shape;
   kt_indices i = kt_axes(node, &x->shape), source = i;
@@ -99,15 +101,20 @@ static const kt_node_value *scan(kt_node *node, const kt_node_value *x, int axis
   kt_op before = exclusive ? KT_LESS : KT_LESS_EQUAL;
   const kt_expr *counts = kt_binary(pool, before, reverse ? place : r, reverse ? r : place);
   source.at[axis] = kt_step(pool, number, block, r);
+  int64_t length = x->shape.dims[axis];
+  if (kt_is_ranged(length))
+    counts = kt_and(pool, counts, kt_within_extent(node, source.at[axis], length));
   const kt_node_value *within =
       kt_reduce(node, KT_REDUCE_SUM, x->dtype, &x->shape, &terms, kt_at(node, x, source), counts);
   if (block == extent) return within;
 
-  blocks.dims[axis] = kt_ceil_quotient(extent, block);
+  blocks.dims[axis] = kt_extent_from(
+      node, kt_quotient(pool, kt_offset(pool, kt_size_of(node, length), block - 1), block));
   source = kt_axes(node, &blocks);
   source.at[axis] = kt_step(pool, source.at[axis], block, r);
   const kt_node_value *totals =
-      kt_reduce(node, KT_REDUCE_SUM, x->dtype, &blocks, &terms, kt_at(node, x, source), NULL);
+      kt_reduce(node, KT_REDUCE_SUM, x->dtype, &blocks, &terms, kt_at(node, x, source),
+                kt_is_ranged(length) ? kt_within_extent(node, source.at[axis], length) : NULL);
   source = i;
   source.at[axis] = number;
   const kt_expr *earlier = kt_at(node, scan(node, totals, axis, true, reverse), source);

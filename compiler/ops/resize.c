@@ -12,7 +12,10 @@ enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 
 typedef struct resizing {
   int count, listed[KT_MAX_RANK]; /* the axes that the scales, sizes and crop speak of */
-  kt_sampling axes[KT_MAX_RANK];
+  kt_sampling axes[KT_MAX_RANK];  /* of one with a range: at its greatest size */
+  /* Of each axis whose input or output has a range: the output's extent, and the scale if given. */
+  int64_t ranged_outputs[KT_MAX_RANK];
+  float scales[KT_MAX_RANK];
 } resizing;
 
 static kt_sampling read_method(kt_node *node, bool is_old) {
@@ -43,7 +46,8 @@ static resizing start(kt_node *node, kt_sampling method) {
     r.listed[k] = listed.count ? kt_axis(node, listed.items[k], shape->rank) : k;
   }
   for (int axis = 0; axis < shape->rank; axis++) {
-    method.inputs = method.outputs = shape->dims[axis];
+    method.inputs = method.outputs = kt_bound_of(shape->dims[axis]);
+    if (kt_is_ranged(shape->dims[axis])) r.ranged_outputs[axis] = shape->dims[axis];
     method.length = (double)method.inputs;
     method.crop_to = 1;
     r.axes[axis] = method;
@@ -59,12 +63,24 @@ static int64_t extent_from(double length) {
   return (int64_t)fmin(length, 0x1p62);
 }
 
+static void scale_range(kt_node *node, resizing *r, int axis, float scale) {
+  enum { FINEST = 256 };
+  const kt_expr *inputs = kt_size_of(node, r->ranged_outputs[axis]);
+  if (scale * FINEST != floorf(scale * FINEST) || scale > FINEST)
+    kt_fixed(node, r->ranged_outputs[axis]);
+  r->scales[axis] = scale;
+  r->ranged_outputs[axis] = kt_extent_from(
+      node,
+      kt_quotient(node->pool, kt_scale(node->pool, inputs, (int64_t)(scale * FINEST)), FINEST));
+}
+
 static void take_scales(kt_node *node, resizing *r, kt_reals scales) {
   need_count(node, "scales", scales.count, r->count);
   for (int k = 0; k < r->count; k++) {
     kt_sampling *axis = &r->axes[r->listed[k]];
     float scale = scales.items[k];
     if (!(scale > 0) || isinf(scale)) kt_invalid(node, "a scale is %g; it must be above 0", scale);
+    if (r->ranged_outputs[r->listed[k]]) scale_range(node, r, r->listed[k], scale);
     axis->length *= scale;
     /* Rounded as a float32 product, so that 10 * 0.7 is 7. */
     axis->outputs = extent_from(axis->length < 0x1p24 ? (float)axis->length : axis->length);
@@ -80,17 +96,22 @@ static void take_scales(kt_node *node, resizing *r, kt_reals scales) {
   }
 }
 
-static void take_sizes(kt_node *node, resizing *r, kt_integers sizes, int policy) {
-  need_count(node, "sizes", sizes.count, r->count);
-  kt_shape_from(node, sizes);
+static void take_sizes(kt_node *node, resizing *r, kt_size_list given, int policy) {
+  need_count(node, "sizes", given.count, r->count);
+  kt_shape extents = kt_shape_from(node, given), sizes = kt_bounds_of(&extents);
+  for (int k = 0; k < r->count; k++) {
+    int64_t *ranged = &r->ranged_outputs[r->listed[k]];
+    if (policy != STRETCH) kt_fixed(node, *ranged), kt_fixed(node, extents.dims[k]);
+    if (*ranged || kt_is_ranged(extents.dims[k])) *ranged = extents.dims[k];
+  }
   double common = policy == NOT_LARGER ? INFINITY : 0;
   for (int k = 0; k < r->count; k++) {
-    double scale = (double)sizes.items[k] / (double)kt_greater(r->axes[r->listed[k]].inputs, 1);
+    double scale = (double)sizes.dims[k] / (double)kt_greater(r->axes[r->listed[k]].inputs, 1);
     common = policy == NOT_LARGER ? fmin(common, scale) : fmax(common, scale);
   }
   for (int k = 0; k < r->count; k++) {
     kt_sampling *axis = &r->axes[r->listed[k]];
-    axis->length = policy == STRETCH ? (double)sizes.items[k] : axis->length * common;
+    axis->length = policy == STRETCH ? (double)sizes.dims[k] : axis->length * common;
     axis->outputs = extent_from(axis->length + 0.5);
   }
 }
@@ -124,7 +145,7 @@ static resizing read_current(kt_node *node) {
   int policy =
       kt_choice_attribute(node, "keep_aspect_ratio_policy", "stretch, not_larger, not_smaller");
   kt_reals scales = kt_constant_reals(node, 2);
-  kt_integers sizes = kt_constant_integers(node, 3);
+  kt_size_list sizes = kt_size_input(node, 3);
   if (!scales.count == !sizes.count) kt_invalid(node, "it needs either scales or sizes");
   if (scales.count) take_scales(node, &r, scales);
   if (sizes.count) take_sizes(node, &r, sizes, policy);
@@ -148,7 +169,7 @@ static bool is_unchanged(const kt_sampling *s) {
 /* Whether tap `tap`, or any if that is -1, has a weight of 0 at some output. */
 static bool is_ever_absent(const kt_node_value *weights, int64_t tap) {
   const float *elements = weights->data;
-  for (int64_t k = 0; k < kt_shape_elements(&weights->shape); k++) {
+  for (int64_t k = 0; k < kt_most_elements(&weights->shape); k++) {
     if (elements[k] == 0 && (tap < 0 || k % weights->shape.dims[1] == tap)) return true;
   }
   return false;
@@ -201,6 +222,90 @@ static const kt_node_value *resize_axis(kt_node *node, const kt_node_value *x, i
   return kt_compute(node, KT_FLOAT32, &shape, sum);
 }
 
+/* A fraction of formulas. */
+typedef struct coordinate {
+  const kt_expr *numerator, *denominator;
+} coordinate;
+
+/* Where output `place` falls in the input, if inputs and outputs are as `from` is to `to`. */
+static coordinate coordinate_of(kt_pool *pool, kt_alignment alignment, const kt_expr *place,
+                                const kt_expr *from, const kt_expr *to) {
+  if (alignment == KT_ASYMMETRIC || alignment == KT_ALIGN_CORNERS)
+    return (coordinate){kt_mul(pool, place, from), to};
+  const kt_expr *centre = kt_mul(pool, kt_step(pool, place, 2, kt_int(pool, 1)), from);
+  return (coordinate){alignment == KT_PIXEL_CENTRE ? centre : kt_sub(pool, centre, to),
+                      kt_scale(pool, to, 2)};
+}
+
+static const kt_expr *rounded(kt_pool *pool, kt_rounding rounding, coordinate x) {
+  const kt_expr *twice = kt_scale(pool, x.denominator, 2);
+  const kt_expr *added[] = {[KT_HALF_DOWN] = kt_offset(pool, x.denominator, -1),
+                            [KT_HALF_UP] = x.denominator,
+                            [KT_DOWN] = kt_int(pool, 0),
+                            [KT_UP] = kt_offset(pool, twice, -1)};
+  return kt_binary(pool, KT_DIV, kt_step(pool, x.numerator, 2, added[rounding]), twice);
+}
+
+static coordinate ranged_coordinate(kt_node *node, const resizing *r, int axis, int64_t extent,
+                                    const kt_expr *place) {
+  enum { FINEST = 256 };
+  kt_pool *pool = node->pool;
+  kt_alignment alignment = r->axes[axis].alignment;
+  const kt_expr *from = kt_size_of(node, extent), *to = kt_size_of(node, r->ranged_outputs[axis]);
+  const kt_expr *one = kt_int(pool, 1), *is_single = kt_binary(pool, KT_EQUAL, to, one);
+  int64_t times = to->most / from->most;
+  if (alignment == KT_ALIGN_CORNERS) {
+    if (r->scales[axis] != floorf(r->scales[axis])) kt_fixed(node, extent);
+    from = kt_offset(pool, from, -1), to = kt_binary(pool, KT_MAX, kt_offset(pool, to, -1), one);
+  } else if (to == kt_scale(pool, from, times)) {
+    from = one, to = kt_int(pool, times);
+  } else if (r->scales[axis] > 0) {
+    if (alignment == KT_HALF_PIXEL_SYMMETRIC) kt_fixed(node, extent);
+    from = kt_int(pool, FINEST), to = kt_int(pool, (int64_t)(r->scales[axis] * FINEST));
+  }
+  coordinate x = coordinate_of(pool, alignment, place, from, to);
+  if (alignment == KT_PYTORCH_HALF_PIXEL)
+    x.numerator = kt_select(pool, is_single, kt_int(pool, 0), x.numerator);
+  return x;
+}
+
+/* No table serves every size, so the indices and weights are formulas. */
+static const kt_node_value *resize_range(kt_node *node, const kt_node_value *x, int axis,
+                                         const resizing *r) {
+  kt_pool *pool = node->pool;
+  const kt_sampling *s = &r->axes[axis];
+  kt_shape shape = x->shape;
+  int64_t extent = shape.dims[axis];
+  shape.dims[axis] = r->ranged_outputs[axis];
+  if (s->alignment == KT_CROP || s->alignment == KT_PIXEL_CENTRE || shape.dims[axis] != extent) {
+    bool has_formula = s->filter != KT_CUBIC && !s->antialias && s->alignment != KT_CROP;
+    if (!has_formula) kt_fixed(node, extent), kt_fixed(node, shape.dims[axis]);
+  } else {
+    return x;
+  }
+  kt_require_at_least(node, kt_size_of(node, extent), 1);
+  kt_indices source = kt_axes(node, &shape), next = source;
+  coordinate at = ranged_coordinate(node, r, axis, extent, source.at[axis]);
+  const kt_expr *index = rounded(pool, s->filter == KT_NEAREST ? s->rounding : KT_DOWN, at);
+  bool is_repetition =
+      kt_is(kt_sub(pool, kt_size_of(node, shape.dims[axis]),
+                   kt_scale(pool, kt_size_of(node, extent), s->outputs / s->inputs)),
+            0) &&
+      index == kt_quotient(pool, source.at[axis], s->outputs / s->inputs);
+  source.at[axis] = is_repetition ? index : kt_clamp_index(node, index, extent);
+  if (s->filter == KT_NEAREST) return kt_view(node, x, &shape, source);
+
+  next.at[axis] = kt_clamp_index(node, kt_offset(pool, index, 1), extent);
+  const kt_expr *rest = kt_sub(pool, at.numerator, kt_mul(pool, index, at.denominator));
+  const kt_expr *weight = kt_binary(pool, KT_DIV, kt_cast(pool, rest, KT_FLOAT32),
+                                    kt_cast(pool, at.denominator, KT_FLOAT32));
+  const kt_expr *own = kt_at(node, x, source);
+  const kt_expr *mixed = kt_add(pool, kt_mul(pool, own, kt_sub(pool, kt_float(pool, 1), weight)),
+                                kt_mul(pool, kt_at(node, x, next), weight));
+  return kt_compute(node, KT_FLOAT32, &shape,
+                    kt_select(pool, kt_binary(pool, KT_EQUAL, rest, kt_int(pool, 0)), own, mixed));
+}
+
 /* The places inside a crop are consecutive, since coordinates are linear. */
 static const kt_node_value *extrapolate(kt_node *node, const resizing *r, const kt_node_value *y,
                                         float value) {
@@ -208,6 +313,7 @@ static const kt_node_value *extrapolate(kt_node *node, const resizing *r, const 
   kt_indices i = kt_axes(node, &y->shape);
   const kt_expr *inside = kt_bool(pool, true);
   for (int axis = 0; axis < y->shape.rank; axis++) {
+    if (r->ranged_outputs[axis]) continue;
     int64_t first = 0, end = y->shape.dims[axis];
     while (first < end && kt_is_extrapolated(&r->axes[axis], first)) first++;
     while (first < end && kt_is_extrapolated(&r->axes[axis], end - 1)) end--;
@@ -231,17 +337,24 @@ static const kt_node_value *resize(kt_node *node) {
     kt_unsupported(node, "it interpolates %s; add a Cast to float32", kt_dtype_name(x->dtype));
   }
   kt_shape shape = x->shape;
-  for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = r.axes[axis].outputs;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    int64_t fixed = kt_extent_from(node, kt_int(node->pool, r.axes[axis].outputs));
+    shape.dims[axis] = r.ranged_outputs[axis] ? r.ranged_outputs[axis] : fixed;
+  }
   kt_check_shape(node, &shape);
-  if (kt_shape_elements(&shape) == 0) {
+  if (kt_most_elements(&shape) == 0) {
     return kt_compute(node, x->dtype, &shape, kt_zero(node->pool, x->dtype));
   }
-  if (kt_shape_elements(&x->shape) == 0) kt_invalid(node, "its input is empty");
+  if (kt_most_elements(&x->shape) == 0) kt_invalid(node, "its input is empty");
   if (rounds)
     x = kt_compute(node, KT_FLOAT32, &x->shape,
                    kt_cast(node->pool, kt_at(node, x, kt_axes(node, &x->shape)), KT_FLOAT32));
   for (int axis = 0; axis < shape.rank; axis++) {
-    if (!is_unchanged(&r.axes[axis])) x = resize_axis(node, x, axis, &r.axes[axis]);
+    if (r.ranged_outputs[axis]) {
+      x = resize_range(node, x, axis, &r);
+    } else if (!is_unchanged(&r.axes[axis])) {
+      x = resize_axis(node, x, axis, &r.axes[axis]);
+    }
   }
   x = extrapolate(node, &r, x, outside);
   if (!rounds) return x;

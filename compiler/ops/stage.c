@@ -10,13 +10,17 @@
 enum { MOST_TENSORS = 1000000 };
 
 void kt_check_shape(kt_node *node, const kt_shape *shape) {
-  if (kt_shape_is_valid(shape)) return;
+  kt_shape bounds = *shape;
+  for (int i = 0; i < shape->rank; i++) {
+    if (kt_is_ranged(shape->dims[i])) bounds.dims[i] = kt_size_of(node, shape->dims[i])->most;
+  }
+  if (kt_shape_is_valid(&bounds)) return;
   for (int i = 0; i < shape->rank; i++) {
     if (shape->dims[i] >= 0) continue;
-    kt_invalid(node, "the shape %s has a negative extent", kt_shape_text(shape).text);
+    kt_invalid(node, "the shape %s has a negative extent", kt_shape_words(node, shape));
   }
   kt_unsupported(node, "the shape %s is past the limit of %" PRId64 " elements",
-                 kt_shape_text(shape).text, KT_MAX_ELEMENTS);
+                 kt_shape_words(node, shape), KT_MAX_ELEMENTS);
 }
 
 void kt_append_axis(kt_node *node, kt_shape *shape, int64_t extent) {
@@ -26,9 +30,10 @@ void kt_append_axis(kt_node *node, kt_shape *shape, int64_t extent) {
   shape->dims[shape->rank++] = extent;
 }
 
-kt_shape kt_shape_from(kt_node *node, kt_integers dims) {
+kt_shape kt_shape_from(kt_node *node, kt_size_list dims) {
   kt_shape shape = {0};
-  for (int i = 0; i < dims.count; i++) kt_append_axis(node, &shape, dims.items[i]);
+  for (int i = 0; i < dims.count; i++)
+    kt_append_axis(node, &shape, kt_extent_from(node, dims.items[i]));
   kt_check_shape(node, &shape);
   return shape;
 }
@@ -46,7 +51,7 @@ kt_shape kt_join_shapes(kt_node *node, kt_shape a, kt_shape b) {
 
 static _Noreturn void refuse_broadcast(kt_node *node, const kt_shape *a, const kt_shape *b) {
   kt_invalid(node, "the shape %s does not broadcast to %s; check the input shapes",
-             kt_shape_text(a).text, kt_shape_text(b).text);
+             kt_shape_words(node, a), kt_shape_words(node, b));
 }
 
 kt_shape kt_broadcast_shapes(kt_node *node, const kt_shape *a, const kt_shape *b) {
@@ -55,21 +60,22 @@ kt_shape kt_broadcast_shapes(kt_node *node, const kt_shape *a, const kt_shape *b
   for (int i = 0; i < shorter->rank; i++) {
     int64_t *extent = &shape.dims[shape.rank - shorter->rank + i];
     if (*extent == 1) *extent = shorter->dims[i];
-    if (shorter->dims[i] != 1 && shorter->dims[i] != *extent) refuse_broadcast(node, b, a);
+    if (shorter->dims[i] == 1) continue;
+    if (!kt_match_extents(node, *extent, shorter->dims[i])) refuse_broadcast(node, b, a);
+    if (!kt_is_ranged(shorter->dims[i])) *extent = shorter->dims[i];
   }
   return shape;
 }
 
-int64_t kt_extent_of(const kt_shape *shape, kt_axis_set axes) {
-  int64_t extent = 1;
-  for (int i = 0; i < shape->rank; i++) extent *= axes >> i & 1 ? shape->dims[i] : 1;
-  return extent;
+int64_t kt_extent_of(kt_node *node, const kt_shape *shape, kt_axis_set axes) {
+  return kt_extent_from(node, kt_count_of(node, shape, axes));
 }
 
 static kt_indices axes_from(kt_node *node, const kt_shape *shape, int first_name) {
   kt_indices axes = {0};
   kt_check_shape(node, shape);
-  kt_axes_of(node->pool, shape, first_name, axes.at);
+  kt_shape bounds = kt_bounds_of(shape);
+  kt_axes_of(node->pool, &bounds, first_name, axes.at);
   return axes;
 }
 
@@ -100,7 +106,7 @@ static void spend_folding(kt_node *node, double steps) {
  * made is. A vector does not count: a layer's workload must not depend on its bias's values. */
 static bool repeats_along(kt_node *node, const kt_node_value *x, int axis) {
   enum { BYTES_IN_A_STEP = 64 };
-  int64_t extent = x->shape.dims[axis], elements = kt_shape_elements(&x->shape);
+  int64_t extent = x->shape.dims[axis], elements = kt_most_elements(&x->shape);
   if (!x->data || elements <= extent) return false;
   size_t bytes = kt_tensor_bytes(x->dtype, &x->shape), run = kt_dtype_size(x->dtype);
   for (int inner = axis + 1; inner < x->shape.rank; inner++) run *= (size_t)x->shape.dims[inner];
@@ -116,7 +122,7 @@ kt_indices kt_broadcast_indices(kt_node *node, const kt_node_value *x, const kt_
   kt_indices source = {0};
   for (int axis = 0, outer = shape->rank - x->shape.rank; axis < x->shape.rank; axis++) {
     int64_t extent = x->shape.dims[axis];
-    if (outer < 0 || (extent != 1 && extent != shape->dims[outer + axis])) {
+    if (outer < 0 || (extent != 1 && !kt_match_extents(node, shape->dims[outer + axis], extent))) {
       refuse_broadcast(node, &x->shape, shape);
     }
     source.at[axis] = extent == 1 ? kt_int(node->pool, 0) : i.at[outer + axis];
@@ -132,7 +138,7 @@ const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_s
       source.at[axis] = kt_int(node->pool, 0);
   }
   /* A formula can then choose a cheaper form, as for x ^ 2. */
-  if (x->data && kt_shape_elements(&x->shape) == 1)
+  if (x->data && kt_most_elements(&x->shape) == 1)
     return kt_element_literal(node->pool, x->dtype, x->data, 0);
   return kt_at(node, x, source);
 }
@@ -146,17 +152,22 @@ const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int6
   return kt_binary(pool, KT_MIN, raised, kt_int(pool, most));
 }
 
+const kt_expr *kt_clamp_index(kt_node *node, const kt_expr *index, int64_t extent) {
+  const kt_expr *raised = kt_binary(node->pool, KT_MAX, index, kt_int(node->pool, 0));
+  return kt_binary(node->pool, KT_MIN, raised, kt_offset(node->pool, kt_size_of(node, extent), -1));
+}
+
 const kt_expr *kt_look_up_index(kt_node *node, const kt_node_value *table, kt_indices i,
                                 int64_t extent) {
   kt_pool *pool = node->pool;
   const int32_t *entries = table->data;
-  int64_t count = kt_shape_elements(&table->shape), run = 1;
+  int64_t count = kt_most_elements(&table->shape), run = 1;
   if (count == 0) return kt_int(pool, 0);
   while (run < count && entries[run] == entries[0]) run++;
   int64_t step = run < count ? entries[run] - entries[0] : 0;
   for (int64_t k = 0; k < count; k++) {
     if (entries[k] == entries[0] + k / run * step) continue;
-    return kt_clamp(pool, kt_at(node, table, i), 0, extent - 1);
+    return kt_clamp(pool, kt_at(node, table, i), 0, kt_bound_of(extent) - 1);
   }
   const kt_expr *k = kt_flatten(pool, table->shape.rank, table->shape.dims, i.at);
   return kt_step(pool, kt_quotient(pool, k, run), step, kt_int(pool, entries[0]));
@@ -172,9 +183,10 @@ const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_e
 
 /* Whether the graph can compute the stage at once. */
 static bool folds(kt_node *node, const kt_tensor *stage) {
-  if (kt_shape_elements(&stage->reduction) == 0 || (stage->guard && kt_is(stage->guard, false))) {
+  if (kt_most_elements(&stage->reduction) == 0 || (stage->guard && kt_is(stage->guard, false))) {
     return true;
   }
+  if (kt_has_sizes(stage)) return false;
   kt_expr_list loads = {0};
   kt_collect(node->scratch, stage->value, KT_LOAD, &loads);
   kt_collect(node->scratch, stage->guard, KT_LOAD, &loads);
@@ -192,17 +204,35 @@ static bool folds(kt_node *node, const kt_tensor *stage) {
   return true;
 }
 
-static const kt_node_value *add_stage(kt_node *node, const kt_tensor *stage, bool may_enlarge) {
+/* Past its extents a stage may compute anything from anything, but must not fail. */
+static const kt_expr *check_within_extents(kt_pool *pool, const kt_expr *check, void *context) {
+  const kt_tensor *stage = context;
+  if (check->op != KT_CHECKED) return check;
+  const kt_expr *axes[KT_MAX_RANK], *counts = kt_bool(pool, true);
+  kt_axes_of(pool, &stage->shape, 0, axes);
+  for (int i = 0; i < stage->shape.rank; i++) {
+    if (stage->extents[i] && kt_uses(check, i))
+      counts = kt_and(pool, counts, kt_binary(pool, KT_LESS, axes[i], stage->extents[i]));
+  }
+  const kt_expr *index = kt_select(pool, counts, check->operands[0], kt_int(pool, 0));
+  return kt_binary(pool, KT_CHECKED, index, check->operands[1]);
+}
+
+static const kt_node_value *add_stage(kt_node *node, const kt_tensor *given, bool may_enlarge) {
   kt_graph *graph = node->builder->graph;
+  kt_tensor parted = *given, *stage = &parted;
   kt_check_shape(node, &stage->shape);
   kt_check_shape(node, &stage->reduction);
+  kt_part_extents(node, stage);
+  if (!kt_shape_equal(&stage->shape, &given->shape))
+    stage->value = kt_rewrite(node->pool, stage->value, KT_CHECKED, check_within_extents, stage);
   if (graph->tensors.count >= MOST_TENSORS) {
     kt_unsupported(node, "the model is past the limit of %d tensors; split it", MOST_TENSORS);
   }
   if (folds(node, stage) && (may_enlarge || !kt_would_enlarge(node->scratch, graph, stage))) {
     double size = (double)stage->value->size + (stage->guard ? stage->guard->size : 0);
-    double each = size * (double)kt_shape_elements(&stage->reduction);
-    spend_folding(node, (double)kt_shape_elements(&stage->shape) *
+    double each = size * (double)kt_most_elements(&stage->reduction);
+    spend_folding(node, (double)kt_most_elements(&stage->shape) *
                             (each + (double)kt_dtype_size(stage->dtype)));
   }
   int position;
@@ -260,8 +290,8 @@ const kt_node_value *kt_view(kt_node *node, const kt_node_value *x, const kt_sha
   return kt_compute(node, x->dtype, shape, element);
 }
 
-static const kt_node_value *add_weight(kt_node *node, kt_dtype dtype, const kt_shape *shape,
-                                       const void *data) {
+const kt_node_value *kt_add_weight(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                   const void *data) {
   kt_graph *graph = node->builder->graph;
   kt_tensor weight = {.role = KT_WEIGHT, .dtype = dtype, .shape = *shape, .data = data};
   return kt_node_value_of(graph, kt_graph_add(graph, &weight, node->origin));
@@ -269,7 +299,7 @@ static const kt_node_value *add_weight(kt_node *node, kt_dtype dtype, const kt_s
 
 const kt_node_value *kt_as_operand(kt_node *node, const kt_node_value *x, const kt_shape *shape) {
   if (!x->data) return kt_reshape(node, x, shape);
-  x = add_weight(node, x->dtype, shape, x->data);
+  x = kt_add_weight(node, x->dtype, shape, x->data);
   node->builder->graph->tensors.items[x->tensor].is_opaque = true;
   return x;
 }
@@ -277,10 +307,11 @@ const kt_node_value *kt_as_operand(kt_node *node, const kt_node_value *x, const 
 const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
                                      void **elements) {
   kt_check_shape(node, shape);
+  kt_need_fixed(node, shape, ~0U);
   size_t bytes = kt_tensor_bytes(dtype, shape);
   spend_folding(node, 2 * (double)bytes);
   *elements = kt_allocate(node->builder->graph->arena, bytes, 1);
-  return add_weight(node, dtype, shape, *elements);
+  return kt_add_weight(node, dtype, shape, *elements);
 }
 
 const kt_node_value *kt_scalar(kt_node *node, float value) {
@@ -351,19 +382,6 @@ const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype 
   return kt_compute(node, dtype, &x->shape, kt_cast(node->pool, element, dtype));
 }
 
-const kt_node_value *kt_reshape(kt_node *node, const kt_node_value *x, const kt_shape *shape) {
-  kt_indices i = kt_axes(node, shape), source = {0};
-  if (kt_shape_elements(shape) != kt_shape_elements(&x->shape)) {
-    kt_invalid(node, "a tensor of shape %s cannot become %s; check the input shapes",
-               kt_shape_text(&x->shape).text, kt_shape_text(shape).text);
-  }
-  if (kt_shape_equal(shape, &x->shape)) return x;
-  if (x->data) return add_weight(node, x->dtype, shape, x->data);
-  const kt_expr *position = kt_flatten(node->pool, shape->rank, shape->dims, i.at);
-  kt_unflatten(node->pool, position, x->shape.rank, x->shape.dims, source.at);
-  return kt_view(node, x, shape, source);
-}
-
 const kt_node_value *kt_per_channel(kt_node *node, kt_op op, const kt_node_value *x,
                                     const kt_node_value *operand) {
   if (!operand) return x;
@@ -393,7 +411,7 @@ kt_sweep kt_sweep_over(kt_node *node, const kt_shape *shape, kt_axis_set axes, b
     bool reduced = axes >> axis & 1;
     kt_shape *owner = reduced ? &sweep.swept : &sweep.kept;
     int name = (reduced ? KT_FIRST_REDUCTION : 0) + owner->rank;
-    sweep.source.at[axis] = kt_variable(node->pool, name, 0, shape->dims[axis] - 1);
+    sweep.source.at[axis] = kt_variable(node->pool, name, 0, kt_bound_of(shape->dims[axis]) - 1);
     kt_append_axis(node, owner, shape->dims[axis]);
     if (reduced && keep) kt_append_axis(node, &sweep.kept, 1);
   }
@@ -414,5 +432,10 @@ const kt_node_value *kt_sum_squares(kt_node *node, const kt_node_value *x, kt_ax
 
 const kt_node_value *kt_mean(kt_node *node, const kt_node_value *x, kt_axis_set axes, bool keep) {
   const kt_node_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, x, axes, keep);
-  return kt_times(node, sum, 1 / (float)kt_extent_of(&x->shape, axes));
+  const kt_expr *count = kt_count_of(node, &x->shape, axes);
+  if (count->op == KT_CONSTANT) return kt_times(node, sum, 1 / (float)count->number);
+  const kt_expr *share = kt_binary(node->pool, KT_DIV, kt_float(node->pool, 1),
+                                   kt_cast(node->pool, count, KT_FLOAT32));
+  return kt_compute(node, KT_FLOAT32, &sum->shape,
+                    kt_mul(node->pool, kt_at(node, sum, kt_axes(node, &sum->shape)), share));
 }

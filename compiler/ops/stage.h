@@ -3,6 +3,7 @@
 #ifndef KT_COMPILER_OPS_STAGE_H
 #define KT_COMPILER_OPS_STAGE_H
 
+#include "compiler/ops/extents.h"
 #include "compiler/ops/operators.h"
 
 typedef struct kt_indices {
@@ -12,13 +13,13 @@ typedef struct kt_indices {
 /* Shapes. */
 void kt_check_shape(kt_node *node, const kt_shape *shape);
 void kt_append_axis(kt_node *node, kt_shape *shape, int64_t extent);
-kt_shape kt_shape_from(kt_node *node, kt_integers dims);
+kt_shape kt_shape_from(kt_node *node, kt_size_list dims);
 kt_shape kt_shape_part(const kt_shape *shape, int first, int end);
 kt_shape kt_join_shapes(kt_node *node, kt_shape a, kt_shape b);
 kt_shape kt_broadcast_shapes(kt_node *node, const kt_shape *a, const kt_shape *b);
 
 /* The product of the extents of `axes`. */
-int64_t kt_extent_of(const kt_shape *shape, kt_axis_set axes);
+int64_t kt_extent_of(kt_node *node, const kt_shape *shape, kt_axis_set axes);
 
 /* The variables of a stage of this shape, and of a reduction over it. */
 kt_indices kt_axes(kt_node *node, const kt_shape *shape);
@@ -38,6 +39,9 @@ kt_indices kt_broadcast_indices(kt_node *node, const kt_node_value *x, const kt_
 const kt_expr *kt_literal_like(kt_pool *pool, const kt_expr *like, float value);
 
 const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int64_t most);
+
+/* The same, between 0 and the last index of `extent`. */
+const kt_expr *kt_clamp_index(kt_node *node, const kt_expr *index, int64_t extent);
 
 /* Element `i` of `table`, an int32 constant of indices into an axis of `extent`. Entries that are
  * evenly spaced, each repeated equally often, become arithmetic on `i`. */
@@ -69,6 +73,10 @@ const kt_node_value *kt_as_operand(kt_node *node, const kt_node_value *x, const 
 /* A stage of one load, or `x` itself if that would copy it. */
 const kt_node_value *kt_view(kt_node *node, const kt_node_value *x, const kt_shape *shape,
                              kt_indices source);
+
+/* A constant of `data`, which must live as long as the graph. */
+const kt_node_value *kt_add_weight(kt_node *node, kt_dtype dtype, const kt_shape *shape,
+                                   const void *data);
 
 /* A constant of zeros, for the caller to fill through `*elements`. */
 const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,

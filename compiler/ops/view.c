@@ -5,25 +5,25 @@
 
 static const kt_node_value *reshape(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
-  kt_integers dims = kt_constant_integers(node, 1);
+  kt_size_list dims = kt_size_input(node, 1);
   bool zero_copies = !kt_flag_attribute(node, "allowzero", false);
   kt_shape shape = {0};
   int open = -1;
   for (int axis = 0; axis < dims.count; axis++) {
-    int64_t extent = dims.items[axis];
+    int64_t extent = kt_extent_from(node, dims.items[axis]);
     if (extent == 0 && zero_copies) extent = x->shape.dims[kt_axis(node, axis, x->shape.rank)];
     if (extent == -1 && open < 0) open = axis, extent = 1;
     kt_append_axis(node, &shape, extent);
   }
   kt_check_shape(node, &shape);
   if (open >= 0) {
-    int64_t elements = kt_shape_elements(&x->shape), others = kt_shape_elements(&shape);
+    const kt_expr *rest = kt_ratio_of_counts(node, &x->shape, &shape);
     shape.dims[open] = -1;
-    if (others == 0 || elements % others != 0) {
+    if (!rest) {
       kt_invalid(node, "a tensor of shape %s cannot become %s; check the input shapes",
-                 kt_shape_text(&x->shape).text, kt_shape_text(&shape).text);
+                 kt_shape_words(node, &x->shape), kt_shape_words(node, &shape));
     }
-    shape.dims[open] = elements / others;
+    shape.dims[open] = kt_extent_from(node, rest);
   }
   return kt_reshape(node, x, &shape);
 }
@@ -33,10 +33,10 @@ static const kt_node_value *flatten(kt_node *node) {
   int rank = x->shape.rank;
   int64_t axis = kt_integer_attribute(node, "axis", 1);
   kt_axis_set outer = kt_axis_range(0, axis == rank ? rank : kt_axis(node, axis, rank));
-  return kt_reshape(
-      node, x,
-      &(kt_shape){.rank = 2,
-                  .dims = {kt_extent_of(&x->shape, outer), kt_extent_of(&x->shape, ~outer)}});
+  return kt_reshape(node, x,
+                    &(kt_shape){.rank = 2,
+                                .dims = {kt_extent_of(node, &x->shape, outer),
+                                         kt_extent_of(node, &x->shape, ~outer)}});
 }
 
 static const kt_node_value *squeeze(kt_node *node) {
@@ -46,9 +46,10 @@ static const kt_node_value *squeeze(kt_node *node) {
   for (int axis = 0; axis < x->shape.rank; axis++) {
     int64_t extent = x->shape.dims[axis];
     bool listed = axes >> axis & 1;
-    if (listed && extent != 1) {
+    if (!axes && kt_size_of(node, extent)->least <= 1) kt_fixed(node, extent);
+    if (listed && !kt_match_extents(node, extent, 1)) {
       kt_invalid(node, "axis %d of the shape %s is not 1; check the input shapes", axis,
-                 kt_shape_text(&x->shape).text);
+                 kt_shape_words(node, &x->shape));
     }
     if (axes ? !listed : extent != 1) kt_append_axis(node, &shape, extent);
   }
@@ -85,14 +86,20 @@ static const kt_node_value *transpose(kt_node *node) {
 }
 
 /* A bound that may count from the end, held within [least, most]. */
-static int64_t slice_bound(int64_t bound, int64_t extent, int64_t least, int64_t most) {
-  return kt_lesser(kt_greater(bound < 0 ? bound + extent : bound, least), most);
+static const kt_expr *slice_bound(kt_pool *pool, const kt_expr *bound, const kt_expr *extent,
+                                  int64_t least, const kt_expr *most) {
+  const int64_t far = 2 * KT_MAX_ELEMENTS;
+  bound = kt_clamp(pool, bound, -far, far);
+  bound = kt_select(pool, kt_binary(pool, KT_LESS, bound, kt_int(pool, 0)),
+                    kt_add(pool, bound, extent), bound);
+  return kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, bound, kt_int(pool, least)), most);
 }
 
 static const kt_node_value *slice(kt_node *node) {
+  kt_pool *pool = node->pool;
   const kt_node_value *x = node->inputs[0];
-  kt_integers starts = kt_moved_integers(node, "starts", 10, 1);
-  kt_integers ends = kt_moved_integers(node, "ends", 10, 2);
+  kt_size_list starts = kt_moved_sizes(node, "starts", 10, 1),
+               ends = kt_moved_sizes(node, "ends", 10, 2);
   kt_integers axes = kt_moved_integers(node, "axes", 10, 3), steps = kt_constant_integers(node, 4);
   if (node->opset >= 10 && !kt_input(node, 1)) kt_invalid(node, "input 2 is missing");
   if (ends.count != starts.count || (axes.count && axes.count != starts.count) ||
@@ -102,63 +109,77 @@ static const kt_node_value *slice(kt_node *node) {
   kt_axis_set_of(node, axes, x->shape.rank);
 
   kt_shape shape = x->shape;
-  int64_t firsts[KT_MAX_RANK] = {0}, strides[KT_MAX_RANK] = {0};
+  const kt_expr *firsts[KT_MAX_RANK] = {0};
+  int64_t strides[KT_MAX_RANK] = {0};
   for (int k = 0; k < starts.count; k++) {
     int axis = kt_axis(node, axes.count ? axes.items[k] : k, shape.rank);
-    int64_t extent = shape.dims[axis], step = steps.count ? steps.items[k] : 1;
+    int64_t step = steps.count ? steps.items[k] : 1;
     if (step == 0) kt_invalid(node, "a step is 0");
     step = kt_lesser(kt_greater(step, -KT_MAX_ELEMENTS), KT_MAX_ELEMENTS);
     int64_t back = step < 0, forward = back ? -1 : 1;
-    firsts[axis] = slice_bound(starts.items[k], extent, 0, extent - back);
-    int64_t distance = slice_bound(ends.items[k], extent, -back, extent - back) - firsts[axis];
-    shape.dims[axis] = kt_ceil_quotient(kt_greater(distance * forward, 0), step * forward);
+    const kt_expr *extent = kt_size_of(node, shape.dims[axis]),
+                  *last = kt_offset(pool, extent, -back);
+    firsts[axis] = slice_bound(pool, starts.items[k], extent, 0, last);
+    const kt_expr *distance = kt_scale(
+        pool, kt_sub(pool, slice_bound(pool, ends.items[k], extent, -back, last), firsts[axis]),
+        forward);
+    distance = kt_clamp(pool, distance, 0, extent->most);
+    shape.dims[axis] = kt_extent_from(
+        node, kt_quotient(pool, kt_offset(pool, distance, step * forward - 1), step * forward));
     strides[axis] = step;
   }
   kt_indices source = kt_axes(node, &shape);
   for (int axis = 0; axis < shape.rank; axis++) {
     if (strides[axis] == 0) continue;
-    source.at[axis] =
-        kt_step(node->pool, source.at[axis], strides[axis], kt_int(node->pool, firsts[axis]));
+    source.at[axis] = kt_step(pool, source.at[axis], strides[axis], firsts[axis]);
   }
   return kt_view(node, x, &shape, source);
 }
 
 /* Without a list, the parts are equal but for a shorter last one. */
-static kt_integers split_sizes(kt_node *node, int64_t extent) {
+static kt_size_list split_sizes(kt_node *node, const kt_expr *extent) {
+  kt_pool *pool = node->pool;
   int count = node->output_count;
-  kt_integers sizes = kt_moved_integers(node, "split", 13, 1);
+  kt_size_list sizes = kt_moved_sizes(node, "split", 13, 1);
   if (node->opset >= 18 && kt_integer_attribute(node, "num_outputs", count) != count) {
     kt_invalid(node, "the attribute 'num_outputs' differs from its %d outputs", count);
   }
   if (sizes.count) return sizes;
-  int64_t *equal = KT_NEW(node->scratch, int64_t, count);
-  int64_t each = node->opset >= 18 ? kt_ceil_quotient(extent, count) : extent / count;
-  for (int k = 0; k < count; k++) equal[k] = kt_lesser(each, kt_greater(extent - k * each, 0));
-  return (kt_integers){.items = equal, .count = count};
+  sizes = (kt_size_list){KT_NEW(node->scratch, const kt_expr *, count), count};
+  const kt_expr *each =
+      kt_quotient(pool, kt_offset(pool, extent, node->opset >= 18 ? count - 1 : 0), count);
+  for (int k = 0; k < count; k++) {
+    const kt_expr *left = kt_binary(pool, KT_MAX, kt_step(pool, each, -k, extent), kt_int(pool, 0));
+    sizes.items[k] = kt_binary(pool, KT_MIN, each, left);
+  }
+  return sizes;
 }
 
 static const kt_node_value *split(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   int axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), x->shape.rank);
-  int64_t extent = x->shape.dims[axis], first = 0;
-  kt_integers sizes = split_sizes(node, extent);
+  int64_t extent = x->shape.dims[axis];
+  const kt_expr *first = kt_int(node->pool, 0);
+  kt_size_list sizes = split_sizes(node, kt_size_of(node, extent));
   for (int k = 0; k < sizes.count && sizes.count == node->output_count; k++) {
     kt_shape shape = x->shape;
-    shape.dims[axis] = sizes.items[k];
+    shape.dims[axis] = kt_extent_from(node, sizes.items[k]);
     kt_indices source = kt_axes(node, &shape);
-    source.at[axis] = kt_offset(node->pool, source.at[axis], first);
+    source.at[axis] = kt_add(node->pool, source.at[axis], first);
     node->outputs[k] = kt_view(node, x, &shape, source);
-    first += sizes.items[k];
+    first = kt_add(node->pool, first, sizes.items[k]);
   }
-  if (first == extent && sizes.count == node->output_count) return node->outputs[0];
+  if (sizes.count == node->output_count &&
+      kt_match_extents(node, kt_extent_from(node, first), extent))
+    return node->outputs[0];
   kt_invalid(node,
              "its sizes do not split an axis of %" PRId64 " into %d parts; check the input shapes",
-             extent, node->output_count);
+             kt_bound_of(extent), node->output_count);
 }
 
 static const kt_node_value *expand(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
-  kt_shape given = kt_shape_from(node, kt_constant_integers(node, 1));
+  kt_shape given = kt_shape_from(node, kt_size_input(node, 1));
   kt_shape shape = kt_broadcast_shapes(node, &given, &x->shape);
   if (kt_shape_equal(&shape, &x->shape)) return x;
   return kt_compute(node, x->dtype, &shape,
@@ -167,12 +188,17 @@ static const kt_node_value *expand(kt_node *node) {
 
 static const kt_node_value *tile(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
-  kt_shape shape = kt_shape_from(node, kt_constant_integers(node, 1));
+  kt_shape shape = kt_shape_from(node, kt_size_input(node, 1));
   kt_need_rank(node, x, shape.rank, shape.rank);
-  for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] *= x->shape.dims[axis];
+  for (int axis = 0; axis < shape.rank; axis++) {
+    kt_shape both = {.rank = 2, .dims = {shape.dims[axis], x->shape.dims[axis]}};
+    shape.dims[axis] = kt_extent_of(node, &both, ~0U);
+  }
   kt_indices source = kt_axes(node, &shape);
   for (int axis = 0; axis < shape.rank; axis++) {
-    source.at[axis] = kt_remainder(node->pool, source.at[axis], x->shape.dims[axis]);
+    if (shape.dims[axis] == x->shape.dims[axis]) continue;
+    source.at[axis] =
+        kt_binary(node->pool, KT_MOD, source.at[axis], kt_size_of(node, x->shape.dims[axis]));
   }
   return kt_view(node, x, &shape, source);
 }
@@ -196,17 +222,18 @@ static blocks read_blocks(kt_node *node) {
 
 static _Noreturn void refuse_blocks(kt_node *node, const blocks *b) {
   kt_invalid(node, "blocks of %" PRId64 " do not divide the shape %s; check the input shapes",
-             b->size, kt_shape_text(&node->inputs[0]->shape).text);
+             b->size, kt_shape_words(node, &node->inputs[0]->shape));
 }
 
 static const kt_node_value *depth_to_space(kt_node *node) {
   kt_pool *pool = node->pool;
   blocks b = read_blocks(node);
   const int64_t *dims = node->inputs[0]->shape.dims;
-  if (dims[1] % (b.size * b.size)) refuse_blocks(node, &b);
+  if (kt_fixed(node, dims[1]) % (b.size * b.size)) refuse_blocks(node, &b);
   b.dims[b.channel] = dims[1] / (b.size * b.size);
   kt_shape shape = {.rank = 4,
-                    .dims = {dims[0], b.dims[b.channel], dims[2] * b.size, dims[3] * b.size}};
+                    .dims = {dims[0], b.dims[b.channel], kt_step_extent(node, dims[2], b.size, 0),
+                             kt_step_extent(node, dims[3], b.size, 0)}};
   kt_indices i = kt_axes(node, &shape), parts = {0};
   parts.at[b.channel] = i.at[1];
   parts.at[b.row] = kt_remainder(pool, i.at[2], b.size);
@@ -221,10 +248,14 @@ static const kt_node_value *space_to_depth(kt_node *node) {
   kt_pool *pool = node->pool;
   blocks b = read_blocks(node);
   const int64_t *dims = node->inputs[0]->shape.dims;
-  if (dims[2] % b.size || dims[3] % b.size) refuse_blocks(node, &b);
-  b.dims[b.channel] = dims[1];
-  kt_shape shape = {
-      .rank = 4, .dims = {dims[0], dims[1] * b.size * b.size, dims[2] / b.size, dims[3] / b.size}};
+  b.dims[b.channel] = kt_fixed(node, dims[1]);
+  kt_shape shape = {.rank = 4, .dims = {dims[0], dims[1] * b.size * b.size}};
+  for (int axis = 2; axis < shape.rank; axis++) {
+    shape.dims[axis] =
+        kt_extent_from(node, kt_quotient(pool, kt_size_of(node, dims[axis]), b.size));
+    if (!kt_match_extents(node, dims[axis], kt_step_extent(node, shape.dims[axis], b.size, 0)))
+      refuse_blocks(node, &b);
+  }
   kt_indices i = kt_axes(node, &shape), parts = {0};
   kt_unflatten(pool, i.at[1], 3, b.dims, parts.at);
   kt_indices source = {.at = {i.at[0], parts.at[b.channel],

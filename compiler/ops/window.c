@@ -28,12 +28,13 @@ static kt_shape read_kernel(kt_node *node, int rank, const kt_node_value *weight
     return kernel;
   }
   kt_need_rank(node, weight, KT_FIRST_SPATIAL + rank, KT_FIRST_SPATIAL + rank);
+  kt_need_fixed(node, &weight->shape, ~0U);
   kt_shape actual = kt_shape_part(&weight->shape, KT_FIRST_SPATIAL, weight->shape.rank);
   if (stated && !kt_shape_equal(&kernel, &actual)) {
     kt_invalid(node, "the attribute 'kernel_shape' is %s, but the weights have the shape %s",
-               kt_shape_text(&kernel).text, kt_shape_text(&weight->shape).text);
+               kt_shape_words(node, &kernel), kt_shape_words(node, &weight->shape));
   }
-  if (kt_shape_elements(&actual) == 0) kt_invalid(node, "the kernel is empty");
+  if (kt_most_elements(&actual) == 0) kt_invalid(node, "the kernel is empty");
   return actual;
 }
 
@@ -64,28 +65,53 @@ int64_t kt_window_span(const kt_window *window, int axis) {
   return (window->kernel.dims[axis] - 1) * window->dilation[axis] + 1;
 }
 
+/* What SAME_UPPER or SAME_LOWER adds to an axis in all. */
+static const kt_expr *same_padding(kt_pool *pool, const kt_expr *extent, int64_t stride,
+                                   int64_t span) {
+  const kt_expr *past_last_start = kt_remainder(pool, kt_offset(pool, extent, -1), stride);
+  return kt_binary(pool, KT_MAX, kt_sub(pool, kt_int(pool, span - 1), past_last_start),
+                   kt_int(pool, 0));
+}
+
 kt_shape kt_slide(kt_node *node, kt_window *window, const kt_shape *shape, bool round_up) {
+  kt_pool *pool = node->pool;
   kt_shape result = *shape;
+  window->rounds_up = round_up;
   for (int axis = 0; axis < window->rank; axis++) {
-    int64_t extent = shape->dims[KT_FIRST_SPATIAL + axis], stride = window->stride[axis];
-    int64_t span = kt_window_span(window, axis);
+    int64_t stride = window->stride[axis], span = kt_window_span(window, axis);
+    const kt_expr *extent = kt_size_of(node, shape->dims[KT_FIRST_SPATIAL + axis]);
+    const kt_expr *before = kt_int(pool, window->before[axis]),
+                  *total = kt_offset(pool, before, window->after[axis]);
     if (window->padding == KT_PAD_SAME_UPPER || window->padding == KT_PAD_SAME_LOWER) {
-      int64_t total =
-          kt_greater((kt_ceil_quotient(extent, stride) - 1) * stride + span - extent, 0);
-      window->before[axis] = (total + (window->padding == KT_PAD_SAME_LOWER)) / 2;
-      window->after[axis] = total - window->before[axis];
+      total = same_padding(pool, extent, stride, span);
+      before = kt_quotient(pool, kt_offset(pool, total, window->padding == KT_PAD_SAME_LOWER), 2);
+      window->before[axis] = before->most, window->after[axis] = total->most - before->least;
+      if (before->op != KT_CONSTANT) window->ranged_before[axis] = before;
     }
-    int64_t room = window->before[axis] + extent + window->after[axis] - span;
-    int64_t last = kt_floor_quotient(room + (round_up ? stride - 1 : 0), stride);
-    if (round_up && last * stride >= window->before[axis] + extent) last--;
-    if (last < 0) {
+    const kt_expr *room =
+        total->op == KT_CONSTANT
+            ? kt_offset(pool, extent, total->number - span + (round_up ? stride - 1 : 0))
+            : kt_offset(pool, extent, -1);
+    const kt_expr *last = kt_quotient(pool, room, stride);
+    if (round_up) {
+      const kt_expr *last_inside = kt_offset(pool, kt_add(pool, before, extent), -1);
+      last = kt_binary(pool, KT_MIN, last,
+                       kt_binary(pool, KT_MAX, kt_offset(pool, last, -1),
+                                 kt_quotient(pool, last_inside, stride)));
+    }
+    if (!kt_require_at_least(node, kt_offset(pool, last, 1), 1)) {
       kt_invalid(node,
                  "a window of %" PRId64 " does not fit an input of shape %s; use a larger input",
-                 span, kt_shape_text(shape).text);
+                 span, kt_shape_words(node, shape));
     }
-    result.dims[KT_FIRST_SPATIAL + axis] = last + 1;
+    result.dims[KT_FIRST_SPATIAL + axis] = kt_extent_from(node, kt_offset(pool, last, 1));
   }
   return result;
+}
+
+const kt_expr *kt_padding_before(kt_pool *pool, const kt_window *window, int axis) {
+  return window->ranged_before[axis] ? window->ranged_before[axis]
+                                     : kt_int(pool, window->before[axis]);
 }
 
 const kt_expr *kt_window_tap(kt_node *node, const kt_window *window, const kt_shape *shape,
@@ -94,11 +120,14 @@ const kt_expr *kt_window_tap(kt_node *node, const kt_window *window, const kt_sh
   kt_pool *pool = node->pool;
   const kt_expr *inside = kt_bool(pool, true);
   for (int axis = 0; axis < window->rank; axis++) {
-    const kt_expr *start =
-        kt_step(pool, places[axis], window->stride[axis], kt_int(pool, -window->before[axis]));
+    const kt_expr *start = kt_step(pool, places[axis], window->stride[axis],
+                                   kt_scale(pool, kt_padding_before(pool, window, axis), -1));
     const kt_expr *index = kt_step(pool, taps[axis], window->dilation[axis], start);
     source->at[KT_FIRST_SPATIAL + axis] = index;
-    inside = kt_and(pool, inside, kt_inside(pool, index, shape->dims[KT_FIRST_SPATIAL + axis]));
+    int64_t extent = shape->dims[KT_FIRST_SPATIAL + axis];
+    bool may_leave = window->before[axis] || window->after[axis] || window->rounds_up;
+    if (may_leave || !kt_is_ranged(extent))
+      inside = kt_and(pool, inside, kt_within_extent(node, index, extent));
   }
   return inside;
 }

@@ -19,6 +19,9 @@ typedef struct kt_window {
   kt_shape kernel;
   int64_t stride[KT_MAX_SPATIAL], dilation[KT_MAX_SPATIAL];
   int64_t before[KT_MAX_SPATIAL], after[KT_MAX_SPATIAL];
+  /* Where automatic padding depends on a size; the two above are then the most that it can be. */
+  const kt_expr *ranged_before[KT_MAX_SPATIAL];
+  bool rounds_up; /* a last window may hang over the padding */
 } kt_window;
 
 /* Reads the node's attributes. A convolution takes its kernel from `weight`; a pool passes NULL. */
@@ -34,6 +37,8 @@ int64_t kt_window_span(const kt_window *window, int axis);
 /* Settles any automatic padding, and returns the shape of the result for an input of `shape`. With
  * `round_up`, a last window may hang over the end. */
 kt_shape kt_slide(kt_node *node, kt_window *window, const kt_shape *shape, bool round_up);
+
+const kt_expr *kt_padding_before(kt_pool *pool, const kt_window *window, int axis);
 
 /* Sets the spatial indices of `source` to where tap `taps` of the window at `places` falls, and
  * returns the condition that this is inside `shape`. */

@@ -37,6 +37,8 @@ typedef struct kt_program {
   /* For each tensor: whether axis 1 holds its channels and its layout is free. The rest are plain.
    */
   const bool *is_feature_map;
+
+  const struct kt_size_samples *samples; /* if it is theirs; see compiler/select/samples.h */
 } kt_program;
 
 /* The program lives in the graph's arena. Its `owners` and `is_feature_map` are the caller's to

@@ -1,9 +1,17 @@
 /* The parts of an artifact that describe it. */
 #include "compiler/plan/describe.h"
 
+#include "compiler/plan/size_table.h"
+
 static kt_tensor_info describe_port(const kt_graph *graph, const kt_graph_port *port) {
   const kt_tensor *tensor = &graph->tensors.items[port->tensor];
+  kt_shape least = tensor->shape;
+  for (int axis = 0; axis < least.rank; axis++) {
+    if (port->extents[axis])
+      least.dims[axis] = kt_bounded(port->extents[axis]->least, 0, least.dims[axis]);
+  }
   return (kt_tensor_info){.name = port->name,
+                          .least = least,
                           .dtype = tensor->dtype,
                           .shape = tensor->shape,
                           .bytes = kt_tensor_bytes(tensor->dtype, &tensor->shape)};
@@ -16,6 +24,17 @@ static void describe_ports(kt_arena *arena, const kt_graph *graph, kt_artifact *
     KT_PUSH(arena, artifact->outputs, describe_port(graph, &graph->outputs.items[i]));
 }
 
+static const char *label_of(kt_arena *arena, const kt_graph *graph, const kt_problem *problem) {
+  kt_text label = {.arena = arena};
+  kt_append(&label, "%s", problem->workload->label);
+  for (int i = 0, named = 0; problem->workload->has_sizes && i < graph->dimensions.count; i++) {
+    if (graph->definitions[i]) continue;
+    kt_append(&label, "%s%s=%lld", named++ ? ", " : " near ", graph->dimensions.items[i].name,
+              (long long)problem->sizes[i]);
+  }
+  return label.data;
+}
+
 static void describe_instances(kt_arena *arena, const kt_selection *selection,
                                kt_artifact *artifact) {
   for (int i = 0; i < selection->assignment->instances.count; i++) {
@@ -24,11 +43,12 @@ static void describe_instances(kt_arena *arena, const kt_selection *selection,
     const kt_choice *choice = &selection->choices[i];
     KT_PUSH(arena, artifact->notes,
             (kt_note){.text = workload->text,
-                      .label = workload->label,
+                      .label = label_of(arena, selection->assignment->program->graph,
+                                        &instance->space->nest->problem),
                       .layouts = kt_io_layouts_text(arena, &instance->layouts),
                       .schedule = kt_schedule_text(arena, &choice->schedule),
                       .origin = kt_origin_name(choice->origin),
-                      .flops = workload->flops});
+                      .flops = workload->has_sizes ? 0 : workload->flops});
   }
 }
 
@@ -47,10 +67,14 @@ static void describe_calls(kt_arena *arena, const kt_program *program,
     numbers[i] = artifact->nodes.count;
     KT_PUSH(arena, artifact->nodes, graph->nodes.items[i]);
   }
-  for (int i = 0, step = 0; i < program->calls.count; i++) {
-    kt_call_note call = {.note = assignment->instance_of_call[i],
-                         .first_step = step,
-                         .nodes = program->calls.items[i].nodes};
+  int count = program->calls.count;
+  for (int at = 0, step = 0; at < count * kt_greater(assignment->plans.count, 1); at++) {
+    int i = at % count;
+    const int *instance_of_call = assignment->plans.count
+                                      ? assignment->plans.items[at / count].instance_of_call
+                                      : assignment->instance_of_call;
+    kt_call_note call = {
+        .note = instance_of_call[i], .first_step = step, .nodes = program->calls.items[i].nodes};
     int *positions = KT_NEW(arena, int, call.nodes.count);
     for (int j = 0; j < call.nodes.count; j++) positions[j] = numbers[call.nodes.positions[j]];
     call.nodes.positions = positions;
@@ -82,6 +106,7 @@ void kt_start_artifact(kt_arena *arena, const kt_program *program, const kt_sett
   artifact->units.items = batch->units.items, artifact->units.count = batch->units.count;
   describe_target(arena, target, batch, artifact);
   describe_ports(arena, program->graph, artifact);
+  kt_tabulate_sizes(arena, program->graph, &artifact->sizes);
   describe_instances(arena, selection, artifact);
   describe_calls(arena, program, selection->assignment, batch->builds.items, artifact);
 }

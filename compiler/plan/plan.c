@@ -8,7 +8,7 @@ typedef struct allocation {
   kt_place place;
   bool is_placed;
   int last_call;
-  int latest_packing; /* of a weight, counting from 1 */
+
 } allocation;
 
 typedef struct planner {
@@ -19,7 +19,8 @@ typedef struct planner {
   allocation *allocations; /* of each tensor that lies within no other */
   kt_memory_plan memory;
   kt_weight_list weights;
-  KT_LIST(int) earlier_packings; /* for each of those, another of its tensor, from 1; 0: none */
+  int *latest_packings;          /* for each tensor, one of those, from 1; 0: none */
+  KT_LIST(int) earlier_packings; /* for each stored weight, likewise another of its tensor */
 } planner;
 
 static size_t bytes_of(const kt_buffer *buffer) {
@@ -36,7 +37,7 @@ static size_t tensor_bytes(const planner *p, int base) {
 }
 
 static kt_place place_weight(planner *p, int tensor, const kt_buffer *buffer) {
-  int *latest = &p->allocations[tensor].latest_packing, at = *latest;
+  int *latest = &p->latest_packings[tensor], at = *latest;
   while (at && !kt_packing_equal(&p->weights.items[at - 1].buffer->packing, &buffer->packing)) {
     at = p->earlier_packings.items[at - 1];
   }
@@ -56,6 +57,7 @@ static kt_place place_weight(planner *p, int tensor, const kt_buffer *buffer) {
 
 static kt_place place_argument(planner *p, const kt_call *call, int position,
                                const kt_buffer *buffer) {
+  if (buffer->storage == KT_SIZES) return (kt_place){.region = KT_IN_ARENA};
   if (buffer->storage == KT_TEMPORARY)
     return (kt_place){.region = KT_IN_ARENA,
                       .offset = kt_plan_allocate(&p->memory, bytes_of(buffer))};
@@ -91,7 +93,7 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
   }
   for (int i = 0; i < count; i++) {
     const kt_buffer *buffer = &build->arguments.items[i];
-    if (places[i].region != KT_IN_ARENA) continue;
+    if (places[i].region != KT_IN_ARENA || buffer->storage == KT_SIZES) continue;
     if (buffer->storage != KT_OPERAND) {
       kt_plan_free(&p->memory, places[i].offset, bytes_of(buffer));
       continue;
@@ -106,6 +108,7 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
 static void find_lifetimes(planner *p) {
   const kt_program *program = p->program;
   const kt_graph *graph = program->graph;
+  for (int i = 0; i < graph->tensors.count; i++) p->allocations[i] = (allocation){0};
   for (int i = 0; i < graph->inputs.count; i++)
     p->allocations[graph->inputs.items[i].tensor] =
         (allocation){.place = {.region = KT_IN_INPUT, .index = i}, .is_placed = true};
@@ -121,6 +124,27 @@ static void find_lifetimes(planner *p) {
   }
 }
 
+/* Plans share the weights, and each has the whole arena. */
+static void add_plan(planner *p, const kt_build *builds, const kt_sized_calls *plan) {
+  kt_artifact *artifact = p->artifact;
+  const kt_graph *graph = p->program->graph;
+  int first = artifact->steps.count;
+  p->memory =
+      (kt_memory_plan){.arena = p->arena, .alignment = kt_tensor_alignment(artifact->backend)};
+  if (graph->dimensions.count) kt_plan_allocate(&p->memory, sizeof(kt_sizes));
+  find_lifetimes(p);
+  for (int i = 0; i < p->program->calls.count; i++) {
+    int instance = plan->instance_of_call[i];
+    if (!p->assignment->is_in_place[i]) add_call(p, i, instance, &builds[instance]);
+  }
+  if (p->memory.size > artifact->arena_bytes) artifact->arena_bytes = p->memory.size;
+  if (!graph->dimensions.count && !graph->state_count) return;
+  KT_PUSH(p->arena, artifact->sizes.plans,
+          (kt_sized_plan){.first_step = first,
+                          .step_count = artifact->steps.count - first,
+                          .sizes = plan->sizes});
+}
+
 kt_weight_list kt_plan_calls(kt_arena *arena, const kt_program *program,
                              const kt_layout_assignment *assignment, const kt_build *builds,
                              kt_artifact *artifact) {
@@ -129,12 +153,10 @@ kt_weight_list kt_plan_calls(kt_arena *arena, const kt_program *program,
                .assignment = assignment,
                .artifact = artifact,
                .allocations = KT_NEW(arena, allocation, program->graph->tensors.count),
-               .memory = {.arena = arena, .alignment = kt_tensor_alignment(artifact->backend)}};
-  find_lifetimes(&p);
-  for (int i = 0; i < program->calls.count; i++) {
-    if (assignment->is_in_place[i]) continue;
-    add_call(&p, i, assignment->instance_of_call[i], &builds[assignment->instance_of_call[i]]);
-  }
-  artifact->arena_bytes = p.memory.size;
+               .latest_packings = KT_NEW(arena, int, program->graph->tensors.count)};
+  for (int i = 0; i < assignment->plans.count; i++)
+    add_plan(&p, builds, &assignment->plans.items[i]);
+  if (!assignment->plans.count)
+    add_plan(&p, builds, &(kt_sized_calls){.instance_of_call = assignment->instance_of_call});
   return p.weights;
 }

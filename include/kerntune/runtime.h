@@ -16,12 +16,16 @@ extern "C" {
 typedef struct kt_model kt_model;
 typedef struct kt_context kt_context;
 
-/* An input or an output. The model owns it; later releases may add members at the end. */
+/* An input or an output. The model owns it; later releases may add members at the end. States are
+ * neither: the context keeps them. */
 typedef struct kt_tensor_info {
   const char *name;
   kt_dtype dtype;
-  kt_shape shape;
-  size_t bytes;
+  kt_shape shape; /* with ranges, the greatest */
+  size_t bytes;   /* of that shape */
+  kt_shape least; /* the same as `shape` if that is fixed */
+  const char
+      *dimensions[KT_MAX_RANK]; /* the name of the ranged dimension that an axis is, or NULL */
 } kt_tensor_info;
 
 /* `device` is "cpu", "cuda:N" or "opencl:N", or NULL for the first of the kind that the model was
@@ -56,19 +60,33 @@ KT_API int kt_context_threads(const kt_context *context);
 
 /* Binds row-major host memory of exactly the tensor's size, aligned to its element, until it is
  * bound again. The CPU uses it in place; other devices copy it in each run. An output must not
- * overlap any other bound memory. */
+ * overlap any other bound memory.
+ *
+ * A tensor with ranges is copied on every device. Such an output takes any memory that is large
+ * enough, as `bytes` of its description always is, and fills it from the start with no gaps. */
 KT_API kt_status kt_context_bind_input(kt_context *context, int index, const void *data,
                                        size_t bytes);
 KT_API kt_status kt_context_bind_output(kt_context *context, int index, void *data, size_t bytes);
 
-/* The same by name. kerntune/dlpack.h binds DLPack tensors. */
+/* The same by name. kerntune/dlpack.h binds DLPack tensors, with their shapes. */
 KT_API kt_status kt_context_bind_input_named(kt_context *context, const char *name,
                                              const void *data, size_t bytes);
 KT_API kt_status kt_context_bind_output_named(kt_context *context, const char *name, void *data,
                                               size_t bytes);
 
-/* One inference, once every input and output is bound. */
+/* Binds an input that has `shape`, which lies within the input's ranges. */
+KT_API kt_status kt_context_bind_input_shaped(kt_context *context, int index, const void *data,
+                                              const kt_shape *shape);
+
+/* After a run, the shape that it gave an output. Once an input is bound again, or before the first
+ * run, the shape that the next one will give; that needs every input bound. */
+KT_API kt_status kt_context_output_shape(kt_context *context, int index, kt_shape *shape);
+
+/* One inference, once every input and output is bound. If it fails, the states are as before. */
 KT_API kt_status kt_context_run(kt_context *context);
+
+/* Makes the states what they were at first: of their least size, and zero. */
+KT_API void kt_context_reset(kt_context *context);
 
 #ifdef __cplusplus
 }

@@ -8,13 +8,14 @@ outputs = kerntune.load("model.ktm").run({"input": x})
 from kerntune._compiler import Compilation, Progress, compile, tune, workloads
 from kerntune._errors import Code, Error, InvalidError, KerntuneWarning, NotFoundError
 from kerntune._library import version as _version
-from kerntune._runtime import Model, TensorInfo, load
+from kerntune._runtime import Context, Model, TensorInfo, load
 
 __version__ = _version()
 
 __all__ = [
     "Code",
     "Compilation",
+    "Context",
     "Error",
     "InvalidError",
     "KerntuneWarning",

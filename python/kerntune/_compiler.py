@@ -11,15 +11,19 @@ from kerntune._runtime import Model, load
 __all__ = ["Compilation", "Progress", "compile", "tune", "workloads"]
 
 
+Size = int | str | range  # Such as 128, "1..512" or range(1, 513).
+
+
 class Setting(TypedDict, total=False):
     """What decides a model's workloads and their schedules. Tune and compile with the same."""
 
-    target: FilePath | None
+    target: FilePath | list[FilePath] | None  # `compile` takes several CPUs.
     threads: int | None
     db: FilePath | list[FilePath] | tuple[FilePath, ...] | None
     no_packs: bool
-    shape: Mapping[str, Sequence[int]] | None
-    dim: Mapping[str, int] | None
+    shape: Mapping[str, Sequence[Size]] | None
+    dim: Mapping[str, Size] | None
+    state: Mapping[str, str] | None  # From outputs to inputs.
     opt_level: int | None
     strict: bool
 
@@ -33,6 +37,7 @@ class TuneOptions(Setting, total=False):
     runner: str | list[str] | None
     device: str | None
     shard: str | None
+    typical: Mapping[str, int | Sequence[int]] | None
     workload: str | list[str] | None
     workloads: FilePath | list[FilePath] | None
 

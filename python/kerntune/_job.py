@@ -9,7 +9,7 @@ import queue
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -52,16 +52,24 @@ class Progress:
     label: str
 
 
-def spell(value: object) -> list[bytes | None]:
+def spell_sizes(value: object, separator: str) -> str:
+    if isinstance(value, range):
+        if value.step != 1:
+            raise error(Code.INVALID, f"{value} has a step; give a range of all sizes")
+        return f"{value.start}..{value.stop - 1}"
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return str(value)
+    return separator.join(spell_sizes(size, separator) for size in value) or "scalar"
+
+
+def spell(value: object, separator: str = "x") -> list[bytes | None]:
     """An option's values, as the command line has them. None is a flag."""
     if value is None or isinstance(value, bool):
         return [None] if value else []
     if isinstance(value, str | os.PathLike):
         return [encode(value)]
     if isinstance(value, Mapping):
-        sizes = (x if hasattr(x, "__iter__") else [x] for x in value.values())
-        shapes = ("x".join(map(str, size)) or "scalar" for size in sizes)
-        return [encode(f"{name}={shape}") for name, shape in zip(value, shapes, strict=True)]
+        return [encode(f"{name}={spell_sizes(x, separator)}") for name, x in value.items()]
     if isinstance(value, list | tuple):
         return [word for item in value for word in spell(item)]
     return [encode(f"{value:f}" if isinstance(value, float) else str(value))]
@@ -87,7 +95,7 @@ class Job:
             self._add(model)
         is_verbose = logging.getLogger("kerntune").isEnabledFor(logging.DEBUG)
         for name, value in {**options, "verbose": is_verbose}.items():
-            for word in spell(value):
+            for word in spell(value, "," if name == "typical" else "x"):
                 check(self.library.kt_job_set(self._handle, encode(name.replace("_", "-")), word))
 
     def _add(self, model: ModelSource) -> None:

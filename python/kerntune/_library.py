@@ -14,11 +14,22 @@ NATIVE = Path(__file__).parent / "_native"
 FilePath = str | os.PathLike[str]
 
 
-class RawTensorInfo(ctypes.Structure):
-    class Shape(ctypes.Structure):
-        _fields_ = (("rank", c_int), ("dims", c_int64 * 8))
+MAX_RANK = 8
 
-    _fields_ = (("name", c_char_p), ("dtype", c_int), ("shape", Shape), ("bytes", c_size_t))
+
+class RawShape(ctypes.Structure):
+    _fields_ = (("rank", c_int), ("dims", c_int64 * MAX_RANK))
+
+
+class RawTensorInfo(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_int),
+        ("shape", RawShape),
+        ("bytes", c_size_t),
+        ("least", RawShape),
+        ("dimensions", c_char_p * MAX_RANK),
+    )
 
 
 class RawProgress(ctypes.Structure):
@@ -58,7 +69,10 @@ RUNTIME: Signatures = {
     "kt_context_threads": (c_int, HANDLE),
     "kt_context_bind_input": (STATUS, HANDLE, c_int, c_void_p, c_size_t),
     "kt_context_bind_output": (STATUS, HANDLE, c_int, c_void_p, c_size_t),
+    "kt_context_bind_input_shaped": (STATUS, HANDLE, c_int, c_void_p, ctypes.POINTER(RawShape)),
+    "kt_context_output_shape": (STATUS, HANDLE, c_int, ctypes.POINTER(RawShape)),
     "kt_context_run": (STATUS, HANDLE),
+    "kt_context_reset": (None, HANDLE),
 }
 
 COMPILER: Signatures = {

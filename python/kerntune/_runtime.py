@@ -2,16 +2,19 @@
 
 import ctypes
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kerntune._errors import Code, error
-from kerntune._library import FilePath, check, decode, encode, runtime
+from kerntune._library import FilePath, RawShape, check, decode, encode, runtime
+
+Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -20,110 +23,198 @@ class TensorInfo:
 
     name: str
     dtype: np.dtype[Any]
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # With ranges, the greatest.
+    least_shape: tuple[int, ...] | None = None  # None if the shape is fixed.
+    # With ranges, the name of the dimension that each axis is, or None.
+    dimensions: tuple[str | None, ...] = field(default=(), repr=False)
+
+
+def as_tuple(shape: RawShape) -> tuple[int, ...]:
+    return tuple(shape.dims[: shape.rank])
+
+
+def describe(raw: Any) -> TensorInfo:
+    name, dtype = decode(raw.name), np.dtype(decode(runtime.kt_dtype_name(raw.dtype)))
+    shape, least = as_tuple(raw.shape), as_tuple(raw.least)
+    if least == shape:
+        return TensorInfo(name, dtype, shape)
+    names = tuple(text and decode(text) for text in raw.dimensions[: len(shape)])
+    return TensorInfo(name, dtype, shape, least, names)
 
 
 def list_ports(port: Callable[[int, int], Any], model: int) -> tuple[TensorInfo, ...]:
     found = itertools.takewhile(bool, (port(model, index) for index in itertools.count()))
-    return tuple(
-        TensorInfo(
-            decode(raw.name),
-            np.dtype(decode(runtime.kt_dtype_name(raw.dtype))),
-            tuple(raw.shape.dims[: raw.shape.rank]),
-        )
-        for raw in (pointer.contents for pointer in found)
-    )
+    return tuple(describe(pointer.contents) for pointer in found)
 
 
-def as_array(info: TensorInfo, value: object) -> NDArray[Any]:
-    """Copies only what is not already row-major, aligned and in this machine's byte order."""
+def view(name: str, value: object) -> NDArray[Any]:
     if isinstance(value, np.ndarray | np.generic):
-        array = np.asarray(value)
-    elif hasattr(value, "__dlpack__"):
-        try:
-            array = np.from_dlpack(value)
-        except (BufferError, RuntimeError) as cause:
-            message = f"cannot use the tensor for '{info.name}' ({cause}); give one in host memory"
-            raise error(Code.INVALID, message) from cause
-    else:
-        message = f"'{info.name}' is a {type(value).__name__}; give a NumPy or DLPack array"
+        return np.asarray(value)
+    if not hasattr(value, "__dlpack__"):
+        message = f"'{name}' is a {type(value).__name__}; give a NumPy or DLPack array"
         raise error(Code.INVALID, message)
-    if array.shape != info.shape or array.dtype.newbyteorder("=") != info.dtype:
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as cause:
+        message = f"cannot use the tensor for '{name}' ({cause}); give one in host memory"
+        raise error(Code.INVALID, message) from cause
+
+
+def as_input(info: TensorInfo, value: object) -> NDArray[Any]:
+    """Copies only what is not already row-major, aligned and in this machine's byte order."""
+    array = value if type(value) is np.ndarray else view(info.name, value)
+    fits = array.ndim == len(info.shape) if info.least_shape else array.shape == info.shape
+    if fits and array.dtype == info.dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    if not fits or array.dtype.newbyteorder("=") != info.dtype:
+        least = f"{info.least_shape} to " if info.least_shape else ""
         raise error(
             Code.INVALID,
             f"'{info.name}' is {array.dtype} of shape {array.shape}, "
-            f"but the model takes {info.dtype} of shape {info.shape}",
+            f"but the model takes {info.dtype} of shape {least}{info.shape}",
         )
     return np.require(array, info.dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
-def release(model: int, contexts: list[int]) -> None:
-    for context in contexts:
-        runtime.kt_context_free(context)
-    runtime.kt_model_free(model)
+def as_output(info: TensorInfo, shape: tuple[int, ...], value: object) -> NDArray[Any]:
+    """Never copies. An output with ranges may take the start of a larger array."""
+    array = view(info.name, value)
+    if array.dtype != info.dtype or (array.shape != shape and not info.least_shape):
+        raise error(
+            Code.INVALID,
+            f"out['{info.name}'] is {array.dtype} of shape {array.shape}, "
+            f"but the model gives {info.dtype} of shape {shape}",
+        )
+    if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
+        message = f"out['{info.name}'] is strided, unaligned or read-only; give a new array"
+        raise error(Code.INVALID, message)
+    if array.shape == shape:
+        return array
+    size = int(np.prod(shape))
+    if array.size < size:
+        message = f"out['{info.name}'] has {array.size} elements, but these inputs give {shape}"
+        raise error(Code.INVALID, message)
+    return array.reshape(-1)[:size].reshape(shape)
+
+
+class Weights:
+    """A `kt_model`, which each of its contexts keeps alive."""
+
+    def __init__(self, source: FilePath | bytes, device: str | None) -> None:
+        handle, name = ctypes.c_void_p(), encode(device) if device else None
+        if isinstance(source, bytes):
+            check(runtime.kt_model_load_memory(source, len(source), name, handle))
+        else:
+            check(runtime.kt_model_load_file(encode(source), name, handle))
+        self.handle = handle.value or 0
+        # Not at exit, when a daemon thread may still be running the model.
+        weakref.finalize(self, runtime.kt_model_free, self.handle).atexit = False
+        self.inputs = list_ports(runtime.kt_model_input, self.handle)
+        self.outputs = list_ports(runtime.kt_model_output, self.handle)
+
+
+def free_context(context: int, _kept_alive: Weights) -> None:
+    runtime.kt_context_free(context)
+
+
+class Context:
+    """What `Model.context` gives: the memory of one inference at a time, and the model's states.
+
+    Threads that each have their own run side by side.
+    """
+
+    def __init__(self, weights: Weights, threads: int) -> None:
+        handle = ctypes.c_void_p()
+        check(runtime.kt_context_create(weights.handle, handle))
+        self._handle = handle.value or 0
+        weakref.finalize(self, free_context, self._handle, weights).atexit = False
+        check(runtime.kt_context_set_threads(self._handle, threads))
+        self.threads: int = runtime.kt_context_threads(self._handle)
+        self._inputs, self._outputs = weights.inputs, weights.outputs
+        self._names = {info.name for info in weights.inputs}
+        self._output_names = {info.name for info in weights.outputs}
+        self._lock = threading.Lock()
+
+    def run(self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None) -> Arrays:
+        """As `Model.run`, but each run starts from the states that the last one left."""
+        if inputs.keys() != self._names:
+            wanted = [info.name for info in self._inputs]
+            raise error(Code.INVALID, f"the model's inputs are {wanted}, not {list(inputs)}")
+        if out and not out.keys() <= self._output_names:
+            wanted = [info.name for info in self._outputs]
+            raise error(Code.INVALID, f"the model's outputs are {wanted}, not {list(out)}")
+        with self._lock:
+            bound = self._bind_inputs(inputs)  # Keeps each array alive until the run has ended.
+            outputs = self._bind_outputs(out or {}, bound)
+            check(runtime.kt_context_run(self._handle))
+        return outputs
+
+    def reset(self) -> None:
+        """Makes the states what they were at first: empty, or zero."""
+        with self._lock:
+            runtime.kt_context_reset(self._handle)
+
+    def _bind_inputs(self, inputs: Mapping[str, object]) -> list[NDArray[Any]]:
+        arrays = [as_input(info, inputs[info.name]) for info in self._inputs]
+        for index, (info, x) in enumerate(zip(self._inputs, arrays, strict=True)):
+            if info.least_shape:
+                shape = RawShape(x.ndim, x.shape)
+                check(
+                    runtime.kt_context_bind_input_shaped(self._handle, index, x.ctypes.data, shape)
+                )
+            else:
+                check(runtime.kt_context_bind_input(self._handle, index, x.ctypes.data, x.nbytes))
+        return arrays
+
+    def _output_shape(self, index: int) -> tuple[int, ...]:
+        shape = RawShape()
+        check(runtime.kt_context_output_shape(self._handle, index, shape))
+        return as_tuple(shape)
+
+    def _bind_outputs(self, out: Mapping[str, object], bound: list[NDArray[Any]]) -> Arrays:
+        outputs = {}
+        for index, info in enumerate(self._outputs):
+            shape = self._output_shape(index) if info.least_shape else info.shape
+            if info.name in out:
+                y = as_output(info, shape, out[info.name])
+                if any(np.may_share_memory(y, other) for other in bound):
+                    message = f"out['{info.name}'] overlaps an input or another output; give it "
+                    raise error(Code.INVALID, message + "memory of its own")
+                bound.append(y)
+            else:
+                y = np.empty(shape, info.dtype)
+            outputs[info.name] = y
+            check(runtime.kt_context_bind_output(self._handle, index, y.ctypes.data, y.nbytes))
+        return outputs
 
 
 class Model:
     """What `load` gives. Any number of threads may run it at once, and they share its weights."""
 
     def __init__(self, source: FilePath | bytes, device: str | None, threads: int | None) -> None:
-        handle, name = ctypes.c_void_p(), encode(device) if device else None
-        if isinstance(source, bytes):
-            check(runtime.kt_model_load_memory(source, len(source), name, handle))
-        else:
-            check(runtime.kt_model_load_file(encode(source), name, handle))
-        self._handle = handle.value or 0
-        self._contexts: list[int] = []
-        # Not at exit, when a daemon thread may still be running the model.
-        weakref.finalize(self, release, self._handle, self._contexts).atexit = False
-        self.inputs = list_ports(runtime.kt_model_input, self._handle)
-        self.outputs = list_ports(runtime.kt_model_output, self._handle)
-        self._names = {info.name for info in self.inputs}
-        self._idle = [self._new_context(threads or 0)]
-        self.threads: int = runtime.kt_context_threads(self._idle[0])
+        self._weights = Weights(source, device)
+        self.inputs, self.outputs = self._weights.inputs, self._weights.outputs
+        self._idle = [Context(self._weights, threads or 0)]
+        self.threads = self._idle[0].threads
 
-    def _new_context(self, threads: int) -> int:
-        context = ctypes.c_void_p()
-        check(runtime.kt_context_create(self._handle, context))
-        self._contexts.append(context.value or 0)
-        check(runtime.kt_context_set_threads(context, threads))
-        return context.value or 0
+    def context(self, *, threads: int | None = None) -> Context:
+        """A context of the caller's own, which keeps the states from run to run."""
+        return Context(self._weights, threads or self.threads)
 
-    def run(self, inputs: Mapping[str, object]) -> dict[str, NDArray[Any]]:
-        """Takes NumPy or DLPack arrays by name. Gives new arrays by name, in the graph's order."""
-        if inputs.keys() != self._names:
-            wanted = [info.name for info in self.inputs]
-            raise error(Code.INVALID, f"the model's inputs are {wanted}, not {list(inputs)}")
+    def run(self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None) -> Arrays:
+        """Takes NumPy or DLPack arrays by name. Gives arrays by name, in the graph's order.
+
+        Those that `out` names are written in place, and the others are new. States start afresh.
+        """
         try:
             context = self._idle.pop()
         except IndexError:
-            context = self._new_context(self.threads)
+            context = self.context()
         try:
-            return self._run(context, inputs)
+            context.reset()
+            return context.run(inputs, out)
         finally:
             self._idle.append(context)
-
-    def _run(self, context: int, inputs: Mapping[str, object]) -> dict[str, NDArray[Any]]:
-        bound = []  # Keeps each array alive until the run has ended.
-        for index, info in enumerate(self.inputs):
-            x = inputs[info.name]
-            if not (
-                type(x) is np.ndarray
-                and x.shape == info.shape
-                and x.dtype == info.dtype
-                and x.flags.c_contiguous
-                and x.flags.aligned
-            ):
-                x = as_array(info, x)
-            bound.append(x)
-            check(runtime.kt_context_bind_input(context, index, x.ctypes.data, x.nbytes))
-        outputs = {}
-        for index, info in enumerate(self.outputs):
-            y = outputs[info.name] = np.empty(info.shape, info.dtype)
-            bound.append(y)
-            check(runtime.kt_context_bind_output(context, index, y.ctypes.data, y.nbytes))
-        check(runtime.kt_context_run(context))
-        return outputs
 
 
 def load(

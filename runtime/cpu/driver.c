@@ -183,6 +183,15 @@ static void run_share(sequence *s, int thread, int threads, kt_timing *timing) {
   if (is_pinned) kt_unpin_thread(&before);
 }
 
+void kt_share_work(int threads, kt_share_of_work *work, void *context) {
+  if (threads == 1 || forked) {
+    work(context, 0, 1);
+    return;
+  }
+#pragma omp parallel num_threads(threads)
+  work(context, omp_get_thread_num(), omp_get_num_threads());
+}
+
 static kt_status run(kt_sequence_handle *handle, kt_timing *timing) {
   sequence *s = handle;
   void **address = s->addresses;

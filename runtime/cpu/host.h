@@ -27,6 +27,10 @@ void kt_rebind_thread(const cpu_set_t *before);
  * /proc/PID/cgroup file and `root` is where cgroups are mounted; versions 1 and 2 are read. */
 int kt_cgroup_core_limit(const char *membership, const char *root);
 
+/* Calls `work` once for each of some shares, at most `threads`, on as many of OpenMP's threads. */
+typedef void kt_share_of_work(void *context, int share, int shares);
+void kt_share_work(int threads, kt_share_of_work *work, void *context);
+
 /* Zeroed, page-aligned memory, on huge pages when it is large enough to gain from them. */
 kt_status kt_host_allocate(size_t size, kt_memory *memory);
 void kt_host_release(kt_memory *memory);

@@ -9,6 +9,7 @@
 
 #include "schedules/cpu/axis_mapping.h"
 #include "schedules/cpu/core.h"
+#include "schedules/cpu/ranges.h"
 #include "schedules/cpu/templates.h"
 #include "schedules/scope.h"
 #include "schedules/summation.h"
@@ -118,11 +119,29 @@ static void update(kt_builder *b, const analysis *s, kt_point *point, const kt_e
   kt_assign(b, total, kt_select(b->pool, wanted, next, total));
 }
 
+/* The vectors after the whole groups, where a run decides how many terms there are. */
+static void reduce_rest(kt_builder *b, const analysis *s, kt_point *point, const kt_expr *total,
+                        const kt_expr *first_vector) {
+  kt_pool *pool = b->pool;
+  int lanes = b->kernel->lanes;
+  const kt_expr *extent = kt_run_extent(pool, s->nest, s->axis), *vector;
+  KT_WITHIN(b, vector = kt_for(b, first_vector, kt_parts_of(pool, extent, lanes))) {
+    point->at[s->axis] = kt_step(pool, vector, lanes, kt_lane(b, lanes));
+    const kt_expr *exists = kt_binary(pool, KT_LESS, point->at[s->axis], extent);
+    const kt_expr *term = kt_confine_reads(pool, kt_at_point(b, s->nest->term, point), exists);
+    const kt_expr *guard = kt_confine_reads(pool, kt_at_point(b, s->nest->guard, point), exists);
+    kt_assign(b, total,
+              kt_select(pool, kt_and(pool, exists, guard),
+                        kt_reduce_into(pool, s->nest->reducer, total, term), total));
+  }
+}
+
 static void reduce_run(const analysis *s, kt_point *point, const kt_sum *sum, int loop) {
   kt_builder *b = sum->b;
-  int64_t lanes = b->kernel->lanes, extent = s->nest->extents[s->axis], width = lanes * sum->count;
+  int64_t lanes = b->kernel->lanes, extent = s->nest->bounds[s->axis], width = lanes * sum->count;
   int64_t whole = extent / width;
-  kt_sum_block block = kt_for_blocks(sum, loop, kt_greater(whole, 1));
+  const kt_expr *groups = kt_quotient(b->pool, kt_run_extent(b->pool, s->nest, s->axis), width);
+  kt_sum_block block = kt_for_run_blocks(sum, loop, whole ? groups : kt_int(b->pool, 1));
   if (whole > 0) {
     const kt_expr *group;
     KT_WITHIN(b, group = kt_for_span(b, block.rounds)) {
@@ -133,6 +152,10 @@ static void reduce_run(const analysis *s, kt_point *point, const kt_sum *sum, in
     }
   }
   kt_end_blocks(&block);
+  if (s->nest->limits[s->axis]) {
+    reduce_rest(b, s, point, sum->totals[0], kt_scale(b->pool, groups, sum->count));
+    return;
+  }
   for (int64_t first = whole * width, i = 0; first < extent; first += lanes, i++) {
     update(b, s, point, sum->totals[i], kt_int(b->pool, first), kt_lesser(lanes, extent - first));
   }
@@ -145,9 +168,9 @@ static void reduce(kt_builder *b, const analysis *s, kt_point point, const kt_ex
   int axes[KT_MOST_AXES], outer = 0;
   int64_t extents[KT_MOST_AXES];
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
-    if (axis != s->axis) axes[outer] = axis, extents[outer++] = nest->extents[axis];
+    if (axis != s->axis) axes[outer] = axis, extents[outer++] = nest->bounds[axis];
   }
-  extents[outer] = kt_ceil_quotient(nest->extents[s->axis], (int64_t)b->kernel->lanes * count);
+  extents[outer] = kt_ceil_quotient(nest->bounds[s->axis], (int64_t)b->kernel->lanes * count);
   kt_sum_loops loops = {.count = outer + 1,
                         .extents = extents,
                         .unrolled = 1,
@@ -157,7 +180,7 @@ static void reduce(kt_builder *b, const analysis *s, kt_point point, const kt_ex
   kt_sum_block blocks[KT_MOST_AXES];
   kt_begin_sum(&sum);
   for (int i = 0; i < outer; i++) {
-    blocks[i] = kt_for_blocks(&sum, i, extents[i]);
+    blocks[i] = kt_for_run_blocks(&sum, i, kt_run_extent(b->pool, nest, axes[i]));
     point.at[axes[i]] = kt_for_span(b, blocks[i].rounds);
   }
   reduce_run(s, &point, &sum, outer);
@@ -172,9 +195,8 @@ static void build(kt_builder *b, const void *given, const int *values) {
   const analysis *s = given;
   const kt_nest *nest = s->nest;
   bool is_alone = !values[THREADED] && nest->problem.threads > 1;
-  kt_kernel *kernel = kt_begin_kernel(b, is_alone ? 1 : s->outputs.points, 0, values[LANES]);
-  const kt_expr *output =
-      kt_add(b->pool, kernel->task, kt_for_range(b, 0, is_alone ? s->outputs.points : 1));
+  const kt_expr *output = kt_begin_units(b, is_alone ? 1 : s->outputs.points, values[LANES],
+                                         kt_run_points(b->pool, nest, &s->outputs));
   kt_point point = {0};
   kt_place_axes(b->pool, nest, &s->outputs, output, &point);
 
@@ -197,4 +219,5 @@ const kt_template kt_across_template = {.name = "across",
                                         .analyze = analyze_across,
                                         .legalize = legalize,
                                         .estimate = estimate,
-                                        .build = build};
+                                        .build = build,
+                                        .serves_ranges = true};

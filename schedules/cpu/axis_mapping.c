@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "ir/lanes.h"
+#include "ir/sizes.h"
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/piecewise.h"
 
@@ -39,12 +40,21 @@ static bool is_narrow_arithmetic(const kt_expr *e) {
   return e->type == KT_INT64 && is_data && e->least >= INT32_MIN && e->most <= INT32_MAX;
 }
 
+/* Such a formula is worked out before the loops. */
+static bool is_of_sizes_alone(kt_arena *arena, const kt_expr *e) {
+  if ((e->flags & (KT_HAS_SIZES | KT_READS | KT_CHANGES)) != KT_HAS_SIZES) return false;
+  kt_expr_list variables = {0};
+  kt_collect(arena, e, KT_VARIABLE, &variables);
+  return variables.count == 0;
+}
+
 kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, int axis) {
   kt_expr_list nodes = {0};
   kt_collect(arena, e, KT_OP_COUNT, &nodes);
   kt_work work = {0};
   for (int i = 0; i < nodes.count; i++) {
     const kt_expr *node = nodes.items[i];
+    if (is_of_sizes_alone(arena, node)) continue;
     if (node->op == KT_READ) {
       work.loads += access_cycles(arena, nest, node->operands[0], axis);
     } else if (node->type == KT_FLOAT32 && node->op >= KT_ADD && node->op != KT_LOCAL) {
@@ -145,17 +155,41 @@ static double cycles_per_element(const kt_axis_mapping *mapping) {
          (double)mapping->columns;
 }
 
+/* If `condition` is that of a window along the rows: how far a row moves it. Otherwise 0. */
+static int64_t window_stride(const kt_axis_mapping *mapping, const kt_expr *condition) {
+  int64_t stride;
+  if (condition->op != KT_INSIDE || mapping->row < 0) return 0;
+  const kt_expr *index = condition->operands[0];
+  if (!kt_is_affine(index) || !kt_stride_of(index, mapping->row, &stride)) return 0;
+  return index->least < INT32_MIN || index->most > INT32_MAX ? 0 : kt_greater(stride, 0);
+}
+
 /* Narrows the inner rows to those where `condition`, if it is a window's, holds at every tap. */
 static void narrow_inner_rows(kt_axis_mapping *mapping, const kt_expr *condition) {
-  int64_t stride;
-  if (condition->op != KT_INSIDE || mapping->row < 0) return;
+  int64_t stride = window_stride(mapping, condition);
+  if (!stride || mapping->nest->limits[mapping->row]) return;
   const kt_expr *index = condition->operands[0];
-  if (!kt_is_affine(index) || !kt_stride_of(index, mapping->row, &stride) || stride <= 0) return;
-  if (index->least < INT32_MIN || index->most > INT32_MAX) return;
   int64_t reach = index->most - stride * (mapping->rows - 1),
-          last = condition->operands[1]->number - 1;
+          last = condition->operands[1]->least - 1;
   mapping->inner_begin = kt_greater(mapping->inner_begin, -kt_floor_quotient(index->least, stride));
   mapping->inner_end = kt_lesser(mapping->inner_end, kt_floor_quotient(last - reach, stride) + 1);
+}
+
+static bool add_edge(kt_arena *arena, kt_pool *pool, kt_axis_mapping *mapping,
+                     const kt_expr *condition) {
+  const kt_nest *nest = mapping->nest;
+  int64_t stride = window_stride(mapping, condition);
+  if (!stride || !nest->limits[mapping->row] || uses_axis(condition, mapping->column)) return false;
+  const kt_expr *index = condition->operands[0],
+                *extent = kt_substitute(pool, condition->operands[1], 0, NULL);
+  int64_t reach = index->most - stride * (nest->bounds[mapping->row] - 1);
+  const kt_expr *inner_end = kt_parts_of(pool, kt_offset(pool, extent, -reach), stride);
+  const kt_expr *beyond = kt_sub(pool, kt_run_extent(pool, nest, mapping->row), inner_end);
+  mapping->first_edge_rows =
+      kt_greater(mapping->first_edge_rows, -kt_floor_quotient(index->least, stride));
+  mapping->last_edge_rows = kt_greater(mapping->last_edge_rows, kt_greatest_value(arena, beyond));
+  KT_PUSH(arena, mapping->edges, condition);
+  return true;
 }
 
 static int taps_between_rows(kt_arena *arena, const kt_axis_mapping *mapping) {
@@ -176,7 +210,9 @@ static void sort_conditions(kt_arena *arena, kt_axis_mapping *mapping) {
   mapping->slides = !mapping->is_contraction && last >= 0 && mapping->nest->is_window[last];
   for (int i = 0; i < conditions.count; i++) {
     const kt_expr *condition = conditions.items[i];
-    if (uses_axis(condition, mapping->row) || uses_axis(condition, mapping->column)) {
+    if (add_edge(arena, pool, mapping, condition)) {
+      mapping->checked_term = kt_assume(pool, mapping->checked_term, condition);
+    } else if (uses_axis(condition, mapping->row) || uses_axis(condition, mapping->column)) {
       KT_PUSH(arena, mapping->varying, condition);
       narrow_inner_rows(mapping, condition);
     } else {
@@ -192,7 +228,7 @@ static void sort_conditions(kt_arena *arena, kt_axis_mapping *mapping) {
 static void find_chunked_axis(kt_axis_mapping *mapping) {
   const kt_nest *nest = mapping->nest;
   mapping->chunked = -1, mapping->chunk_unit = 1;
-  if (!mapping->is_contraction) return;
+  if (!mapping->is_contraction || kt_has_range(nest, nest->spatial_count, nest->axis_count)) return;
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
     if (nest->is_window[axis]) continue;
     if (mapping->chunked < 0) {
@@ -211,7 +247,7 @@ static int element_size(const kt_nest *nest, const kt_expr *read) {
 static bool runs_along(const kt_nest *nest, const kt_expr *read, int axis) {
   int64_t stride;
   return read->op == KT_READ && kt_stride_of(read->operands[0], axis, &stride) && stride == 1 &&
-         !kt_uses(nest->guard, axis) && !kt_uses(read->operands[1], axis);
+         !nest->limits[axis] && !kt_uses(nest->guard, axis) && !kt_uses(read->operands[1], axis);
 }
 
 static void find_factors(kt_axis_mapping *mapping) {

@@ -31,11 +31,16 @@ typedef struct kt_axis_mapping {
 
   /* The guard's conditions: those that are the same all over a tile, and the others. */
   kt_expr_list uniform, varying;
+  /* If the rows have a range, their windows' conditions are apart from those. They can fail only in
+   * so many rows at the start of a line, and at its end. */
+  kt_expr_list edges;
+  int64_t first_edge_rows, last_edge_rows;
   /* Neighbouring rows read the same inputs at different taps of the last axis, and no uniform
    * condition cuts those taps short. */
   bool slides;
   int taps_apart; /* are two such rows: the window's stride */
-  /* The term, less the panel: where the whole guard holds, and where the uniform part does. */
+  /* The term, less the panel: where the whole guard holds, and where all but the varying part does.
+   */
   const kt_expr *bare_term, *checked_term;
 
   kt_factors factors; /* the bare term and the panel */

@@ -112,6 +112,7 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
   find_integer_instruction(&s);
   find_bytes(&s);
   s.columns = nest->extents[s.column];
+  s.most_rows = kt_run_points(kt_pool_create(arena), nest, &s.rows)->most;
   s.blocks = s.block < 0 ? 1 : nest->extents[s.block];
   s.block_words = s.word < 0 ? 1 : nest->extents[s.word];
   s.segment_words = kt_divisor_up_to(s.block_words, MOST_SEGMENT_TERMS * s.bits / WORD_BITS);
@@ -154,7 +155,7 @@ static bool plan_of(const kt_blockwise_analysis *s, int *values, kt_blockwise_pl
   int64_t tasks = problem->threads > 1 ? (int64_t)TASKS_PER_THREAD * problem->threads : 1;
   plan->column_blocks = kt_lesser(plan->column_tiles, tasks);
   double terms = (double)(s->blocks * s->block_words) * WORD_BITS / s->bits;
-  if (FLOAT_DIGITS * terms * (double)(plan->row_tiles * plan->rows) >= KT_MAX_ELEMENTS ||
+  if (FLOAT_DIGITS * terms * (double)kt_round_up(s->most_rows, plan->rows) >= KT_MAX_ELEMENTS ||
       (double)(s->blocks * s->block_words) *
               (double)(plan->column_tiles * plan->vectors * plan->lanes) >=
           KT_MAX_ELEMENTS) {
@@ -227,6 +228,11 @@ static void build(kt_builder *b, const void *s, const int *values) {
   kt_build_blockwise(b, &plan);
 }
 
+static kt_packing packing(const void *s, const int *values) {
+  kt_blockwise_plan plan = legal_plan(s, values);
+  return kt_blockwise_packing(&plan, plan.analysis->words);
+}
+
 static void features(const void *given, const int *values, float *out) {
   (void)given;
   out[0] = (float)(values[ROWS] * values[VECTORS]);
@@ -244,5 +250,7 @@ const kt_template kt_blockwise_template = {
     .estimate = estimate,
     .features = features,
     .build = build,
+    .packing = packing,
+    .serves_ranges = true,
     .mixes_inputs = true,
 };

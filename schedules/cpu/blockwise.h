@@ -27,6 +27,7 @@ typedef struct kt_blockwise_analysis {
   int bits;
   int column, block, word, field; /* axes; `block` and `word` may be -1 */
   kt_axis_list rows;
+  int64_t most_rows; /* at any size */
   int64_t columns, blocks, block_words;
   int64_t segments, segment_words; /* in a block */
   kt_instruction
@@ -43,5 +44,8 @@ typedef struct kt_blockwise_plan {
 } kt_blockwise_plan;
 
 void kt_build_blockwise(kt_builder *b, const kt_blockwise_plan *plan);
+
+/* Of the words, or else of the scales or the offsets, that `read` reads. */
+kt_packing kt_blockwise_packing(const kt_blockwise_plan *plan, const kt_expr *read);
 
 #endif

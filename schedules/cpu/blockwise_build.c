@@ -3,6 +3,7 @@
 
 #include "schedules/cpu/blockwise.h"
 #include "schedules/cpu/core.h"
+#include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tiling.h"
 #include "schedules/scope.h"
 
@@ -26,12 +27,11 @@ typedef struct state {
   const kt_expr *column_tile, *first_row, *segment;
 } state;
 
-static void pack(const state *s, const kt_expr *read, bool has_words) {
-  const kt_blockwise_analysis *a = s->analysis;
-  if (!read) return;
-  int64_t width = (int64_t)s->plan->vectors * s->plan->lanes;
+kt_packing kt_blockwise_packing(const kt_blockwise_plan *plan, const kt_expr *read) {
+  const kt_blockwise_analysis *a = plan->analysis;
+  int64_t width = (int64_t)plan->vectors * plan->lanes;
   const int axes[] = {a->column, a->block, a->word, a->column};
-  const int64_t extents[] = {s->plan->column_tiles, a->blocks, has_words ? a->block_words : 1,
+  const int64_t extents[] = {plan->column_tiles, a->blocks, read == a->words ? a->block_words : 1,
                              width};
   const int64_t steps[] = {width, 1, 1, 1};
   kt_packing packing = {
@@ -43,8 +43,14 @@ static void pack(const state *s, const kt_expr *read, bool has_words) {
                                        .stride = stride * steps[i],
                                        .column = axes[i] == a->column ? steps[i] : 0};
   }
+  return packing;
+}
+
+static void pack(const state *s, const kt_expr *read) {
+  if (!read) return;
   kt_buffer *buffer = &s->b->routine->buffers.items[read->number];
-  buffer->packing = packing, buffer->elements = kt_packed_elements(&packing);
+  buffer->packing = kt_blockwise_packing(s->plan, read);
+  buffer->elements = kt_packed_elements(&buffer->packing);
 }
 
 static int add_buffer(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements) {
@@ -142,9 +148,11 @@ static void prepare_inputs(state s) {
   const kt_blockwise_analysis *a = s.analysis;
   int64_t all = a->rows.points * s.segments,
           tasks = kt_bounded(all * a->segment_words / WORDS_IN_A_TASK, 1, all);
-  kt_span own = kt_block_of(pool, kt_begin_kernel(b, tasks, 0, COPY_LANES)->task, tasks, all);
+  kt_span own =
+      kt_share_of(pool, kt_begin_kernel(b, tasks, 0, COPY_LANES)->task, kt_int(pool, tasks),
+                  kt_scale(pool, kt_run_points(pool, a->nest, &a->rows), s.segments));
   const kt_expr *number = kt_for(b, own.begin, own.end), *word;
-  const kt_expr *row = kt_let(b, kt_quotient(pool, number, s.segments), 0, a->rows.points - 1);
+  const kt_expr *row = kt_let(b, kt_quotient(pool, number, s.segments), 0, a->most_rows - 1);
   s.segment = kt_let(b, kt_remainder(pool, number, s.segments), 0, s.segments - 1);
   kt_point point = {0};
   kt_place_axes(pool, a->nest, &a->rows, row, &point);
@@ -324,7 +332,7 @@ static void multiply_tile(state s, const kt_expr *first_row, int rows) {
                              .vectors = s.plan->vectors,
                              .spill = s.totals};
   totals.summation = kt_plan_summation(a->nest, &loops);
-  KT_WITHIN(b, s.first_row = kt_let(b, first_row, 0, a->rows.points - rows)) {
+  KT_WITHIN(b, s.first_row = kt_let(b, first_row, 0, a->most_rows - rows)) {
     kt_begin_tile(&totals, kt_float(pool, 0));
     kt_sum_block block = kt_for_blocks(totals.sum, 0, s.segments);
     KT_WITHIN(b, s.segment = kt_for_span(b, block.rounds)) add_segment(&s, &totals);
@@ -343,6 +351,24 @@ static void multiply_tile(state s, const kt_expr *first_row, int rows) {
   }
 }
 
+static void multiply_rows(state s, const kt_expr *row_tile, const kt_expr *all) {
+  kt_builder *b = s.b;
+  kt_pool *pool = b->pool;
+  int rows = s.plan->rows;
+  const kt_expr *first = kt_scale(pool, row_tile, rows);
+  if (all->op != KT_CONSTANT) {
+    for (kt_row_piece piece = {0}; kt_next_row_piece(b, &piece, first, all, rows);)
+      multiply_tile(s, piece.first, piece.rows);
+    return;
+  }
+  int64_t full = all->number - s.plan->row_tiles * (rows - 1);
+  kt_if(b, kt_binary(pool, KT_LESS, row_tile, kt_int(pool, full)));
+  multiply_tile(s, first, rows);
+  kt_else(b);
+  if (full < s.plan->row_tiles)
+    multiply_tile(s, kt_step(pool, row_tile, rows - 1, kt_int(pool, full)), rows - 1);
+}
+
 void kt_build_blockwise(kt_builder *b, const kt_blockwise_plan *plan) {
   kt_pool *pool = b->pool;
   const kt_blockwise_analysis *a = plan->analysis;
@@ -352,8 +378,8 @@ void kt_build_blockwise(kt_builder *b, const kt_blockwise_plan *plan) {
              .fields = WORD_BITS / a->bits,
              .planes = (int)kt_greater(plan->digits, 1),
              .segments = a->blocks * a->segments};
-  pack(&s, a->words, true), pack(&s, a->scale, false), pack(&s, a->offset, false);
-  int64_t all = a->rows.points * s.segments;
+  pack(&s, a->words), pack(&s, a->scale), pack(&s, a->offset);
+  int64_t all = a->most_rows * s.segments;
   s.inputs = add_buffer(b, KT_TEMPORARY, plan->digits ? KT_INT8 : KT_FLOAT32,
                         all * a->segment_words * s.planes * s.fields);
   s.facts = add_buffer(b, KT_TEMPORARY, KT_FLOAT32, all * SEGMENT_FACTS);
@@ -365,15 +391,10 @@ void kt_build_blockwise(kt_builder *b, const kt_blockwise_plan *plan) {
       kt_begin_kernel(b, plan->column_blocks * plan->row_blocks, 0, plan->lanes)->task;
   kt_span columns = kt_block_of(pool, kt_quotient(pool, task, plan->row_blocks),
                                 plan->column_blocks, plan->column_tiles);
-  kt_span rows = kt_block_of(pool, kt_remainder(pool, task, plan->row_blocks), plan->row_blocks,
-                             plan->row_tiles);
-  int64_t full = a->rows.points - plan->row_tiles * (plan->rows - 1);
-  KT_WITHIN(b, s.column_tile = kt_for(b, columns.begin, columns.end)) {
-    const kt_expr *row_tile = kt_for(b, rows.begin, rows.end);
-    kt_if(b, kt_binary(pool, KT_LESS, row_tile, kt_int(pool, full)));
-    multiply_tile(s, kt_scale(pool, row_tile, plan->rows), plan->rows);
-    kt_else(b);
-    if (full < plan->row_tiles)
-      multiply_tile(s, kt_step(pool, row_tile, plan->rows - 1, kt_int(pool, full)), plan->rows - 1);
-  }
+  const kt_expr *all_rows = kt_run_points(pool, a->nest, &a->rows);
+  kt_span rows =
+      kt_share_of(pool, kt_remainder(pool, task, plan->row_blocks), kt_int(pool, plan->row_blocks),
+                  kt_parts_of(pool, all_rows, plan->rows));
+  s.column_tile = kt_for(b, columns.begin, columns.end);
+  multiply_rows(s, kt_for(b, rows.begin, rows.end), all_rows);
 }

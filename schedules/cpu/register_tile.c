@@ -61,10 +61,15 @@ static void multiply_step(const kt_register_tile *tile, const kt_tile_operands *
 
 void kt_multiply_tile(kt_register_tile *tile, const kt_tile_operands *operands, int64_t steps,
                       int unroll) {
+  kt_multiply_rounds(tile, operands, kt_int(tile->b->pool, steps / unroll), unroll);
+}
+
+void kt_multiply_rounds(kt_register_tile *tile, const kt_tile_operands *operands,
+                        const kt_expr *rounds, int unroll) {
   kt_builder *b = tile->b;
   const kt_expr *round;
   kt_begin_tile(tile, kt_zero(b->pool, tile->accumulator));
-  kt_sum_block block = kt_for_blocks(tile->sum, 0, steps / unroll);
+  kt_sum_block block = kt_for_run_blocks(tile->sum, 0, rounds);
   KT_WITHIN(b, round = kt_for_span(b, block.rounds)) {
     if (operands->prefetch) operands->prefetch(operands->context, kt_scale(b->pool, round, unroll));
     for (int i = 0; i < unroll; i++) {

@@ -48,6 +48,10 @@ typedef struct kt_tile_operands {
 void kt_multiply_tile(kt_register_tile *tile, const kt_tile_operands *operands, int64_t steps,
                       int unroll);
 
+/* The same for a number of rounds that a run decides. */
+void kt_multiply_rounds(kt_register_tile *tile, const kt_tile_operands *operands,
+                        const kt_expr *rounds, int unroll);
+
 /* Its parts, for a template that has loops of its own between the first and the last. */
 void kt_begin_tile(kt_register_tile *tile, const kt_expr *identity);
 void kt_end_tile(const kt_register_tile *tile);

@@ -1,6 +1,7 @@
 /* Streams are found from the strides of their indices, so they serve every layout. */
 #include "schedules/cpu/streams.h"
 
+#include "ir/sizes.h"
 #include "schedules/cpu/core.h"
 
 enum { MOST_PLANES_AT_ONCE = 4, MOST_PREFETCHES = 16 };
@@ -147,7 +148,8 @@ double kt_stream_miss_rate(const kt_nest *nest, const kt_streams *streams) {
   for (int i = 0; i < streams->count; i++) {
     int position = kt_port_position(problem->workload, streams->items[i].buffer);
     const kt_tensor *tensor = &problem->workload->tensors[position];
-    bytes += (double)kt_tensor_bytes(tensor->dtype, &tensor->shape);
+    kt_shape shape = kt_shape_at(tensor, problem->sizes);
+    bytes += (double)kt_tensor_bytes(tensor->dtype, &shape);
   }
   return kt_miss_rate(bytes / problem->threads, problem->target->device.caches[1]);
 }

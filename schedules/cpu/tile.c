@@ -31,7 +31,8 @@ static kt_summation plan_chunk(const kt_tiling *t, int64_t later) {
                         .later = later,
                         .has_idle_adder = !t->mapping->panel};
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
-    extents[loops.count++] = t->extents[axis] / (axis + 1 < nest->axis_count ? 1 : loops.unrolled);
+    int64_t most = nest->limits[axis] ? nest->bounds[axis] : t->extents[axis];
+    extents[loops.count++] = most / (axis + 1 < nest->axis_count ? 1 : loops.unrolled);
   }
   return kt_plan_summation(nest, &loops);
 }

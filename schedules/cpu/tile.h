@@ -4,6 +4,9 @@
 
 #include "schedules/cpu/tiling.h"
 
+/* What is known of the rows at one end of a tile that may meet the padding. */
+typedef enum kt_edge_rows { KT_EDGE_UNKNOWN, KT_EDGE_INSIDE, KT_EDGE_OUTSIDE } kt_edge_rows;
+
 typedef struct kt_tile {
   kt_builder *b;
   const kt_tiling *tiling;
@@ -19,6 +22,8 @@ typedef struct kt_tile {
   const kt_expr *first_row_tile; /* of the block */
   const kt_expr *place_in_block; /* the number of this row tile within its block */
   int rows, columns;
+  kt_edge_rows first_rows, last_rows; /* at the present tap */
+  bool is_at_edge;                    /* the mapping's edges have to be tested */
 } kt_tile;
 
 /* A tile that is not yet placed, with the buffers that it needs added to the routine. */

@@ -25,9 +25,10 @@ static int strip_width(const kt_tiling *t) {
   return t->knobs[KT_KNOB_PACKING] == KT_PACK_VECTORS ? t->knobs[KT_KNOB_LANES] : t->width;
 }
 
-static kt_packing packing_of(const kt_tiling *t) {
+kt_packing kt_panel_packing(const kt_tiling *t) {
   const kt_axis_mapping *mapping = t->mapping;
   const kt_nest *nest = mapping->nest;
+  if (!mapping->can_pack) return (kt_packing){0};
   kt_packing packing = {.offset = kt_constant_term(mapping->panel->operands[0]),
                         .columns = mapping->columns};
   for (int i = 0; i < mapping->batches.count; i++) {
@@ -58,7 +59,7 @@ int kt_prepare_panel(kt_builder *b, const kt_tiling *t) {
   }
   if (t->knobs[KT_KNOB_PACKING] != KT_PACK_NOTHING) {
     kt_buffer *weight = &b->routine->buffers.items[t->mapping->panel->number];
-    weight->packing = packing_of(t);
+    weight->packing = kt_panel_packing(t);
     weight->elements = kt_packed_elements(&weight->packing);
   }
   return -1;

@@ -2,7 +2,8 @@
  *
  * Padding costs nothing in the inner loop. A condition that is the same all over the tile shortens
  * its window's loop. One that differs between rows cuts the loop into runs of taps, within each of
- * which it is known for every row. Only what is left becomes a mask. */
+ * which it is known for every row. Only what is left becomes a mask. Where a run decides
+ * how long a line is, the few rows that may meet the padding are each under a branch. */
 #include "schedules/cpu/tile.h"
 
 #include "schedules/scope.h"
@@ -18,13 +19,24 @@ const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const 
   return kt_step(pool, step, extent, offset);
 }
 
-static const kt_expr *varying_guard(const kt_tile *tile, const kt_point *point) {
-  const kt_expr_list *conditions = &tile->tiling->mapping->varying;
+static const kt_expr *all_at(const kt_tile *tile, const kt_expr_list *conditions,
+                             const kt_point *point) {
   const kt_expr *all = kt_bool(tile->b->pool, true);
   for (int i = 0; i < conditions->count; i++) {
     all = kt_and(tile->b->pool, all, kt_at_point(tile->b, conditions->items[i], point));
   }
   return all;
+}
+
+/* A tile lies within its line, so a row is no nearer to the line's ends than to the tile's. */
+static const kt_expr *edge_guard(const kt_tile *tile, int row) {
+  const kt_axis_mapping *mapping = tile->tiling->mapping;
+  bool is_inner = row >= mapping->first_edge_rows && row < tile->rows - mapping->last_edge_rows;
+  if (!tile->is_at_edge || is_inner) return kt_bool(tile->b->pool, true);
+  kt_edge_rows known = row < mapping->first_edge_rows ? tile->first_rows : tile->last_rows;
+  if (known) return kt_bool(tile->b->pool, known == KT_EDGE_INSIDE);
+  kt_point point = kt_tile_point(tile, row, 0);
+  return all_at(tile, &mapping->edges, &point);
 }
 
 static const kt_expr *input_operand(const kt_tile *tile, const kt_expr *input) {
@@ -38,7 +50,8 @@ static void add_term(const kt_tile *tile, kt_tile_cell cell, const kt_expr *weig
   kt_builder *b = tile->b;
   const kt_axis_mapping *mapping = tile->tiling->mapping;
   kt_point point = kt_tile_point(tile, cell.row, cell.vector);
-  const kt_expr *wanted = varying_guard(tile, &point), *total = kt_total_at(&tile->registers, cell);
+  const kt_expr *wanted = all_at(tile, &mapping->varying, &point),
+                *total = kt_total_at(&tile->registers, cell);
   if (kt_is(wanted, false)) return;
   const kt_expr *input =
       kt_at_point(b, kt_is(wanted, true) ? mapping->bare_term : mapping->checked_term, &point);
@@ -58,7 +71,15 @@ static void update(const kt_tile *tile, const kt_expr *step) {
   for (int v = 0; v < registers->vectors; v++) weights[v] = weight_at(tile, step, v);
   for (int i = 0; i < registers->rows * registers->vectors; i++) {
     kt_tile_cell cell = kt_cell_in_order(registers, i);
-    add_term(tile, cell, weights[cell.vector]);
+    if (kt_is(edge_guard(tile, cell.row), true)) add_term(tile, cell, weights[cell.vector]);
+  }
+  for (int row = 0; row < registers->rows; row++) {
+    const kt_expr *guard = edge_guard(tile, row);
+    if (guard->op == KT_CONSTANT) continue;
+    KT_WITHIN(tile->b, kt_if(tile->b, guard)) {
+      for (int v = 0; v < registers->vectors; v++)
+        add_term(tile, (kt_tile_cell){.row = row, .vector = v}, weights[v]);
+    }
   }
 }
 
@@ -82,7 +103,8 @@ static bool shorten(const kt_tile *tile, int axis, const kt_expr *condition, con
   kt_point origin = tile->point;
   origin.at[axis] = kt_int(pool, 0);
   const kt_expr *before = kt_at_point(tile->b, index, &origin);
-  const kt_expr *after = kt_sub(pool, kt_int(pool, condition->operands[1]->number - 1), before);
+  const kt_expr *last = kt_offset(pool, kt_at_point(tile->b, condition->operands[1], &origin), -1);
+  const kt_expr *after = kt_sub(pool, last, before);
   const kt_expr *behind = stride > 0 ? before : after, *ahead = stride > 0 ? after : before;
   if (stride < 0) stride = -stride;
   *begin = kt_binary(pool, KT_MAX, *begin, kt_scale(pool, kt_quotient(pool, behind, stride), -1));
@@ -91,6 +113,46 @@ static bool shorten(const kt_tile *tile, int axis, const kt_expr *condition, con
 }
 
 static void reduce_from(const kt_tile *outer, int axis, const kt_expr *step);
+
+static const kt_expr *edges_are(const kt_tile *tile, kt_edge_rows first, kt_edge_rows last) {
+  kt_pool *pool = tile->b->pool;
+  const kt_expr *all = kt_bool(pool, true);
+  for (int row = 0; row < tile->rows; row++) {
+    const kt_expr *guard = edge_guard(tile, row);
+    const kt_axis_mapping *mapping = tile->tiling->mapping;
+    bool is_outside = (row < mapping->first_edge_rows && first == KT_EDGE_OUTSIDE) ||
+                      (row >= tile->rows - mapping->last_edge_rows && last == KT_EDGE_OUTSIDE);
+    all = kt_and(pool, all, is_outside ? kt_unary(pool, KT_NOT, guard) : guard);
+  }
+  return all;
+}
+
+/* Branches within the innermost loop make a large tile spill. So where the taps' loops end, the
+ * usual cases get loops of their own. */
+static void reduce_by_edges(const kt_tile *outer, int axis, const kt_expr *step) {
+  enum { SMALL_TILE = 8 };
+  static const kt_edge_rows cases[][2] = {{KT_EDGE_INSIDE, KT_EDGE_INSIDE},
+                                          {KT_EDGE_OUTSIDE, KT_EDGE_INSIDE},
+                                          {KT_EDGE_INSIDE, KT_EDGE_OUTSIDE}};
+  kt_builder *b = outer->b;
+  const kt_axis_mapping *mapping = outer->tiling->mapping;
+  int level = -1, depth = b->open.count;
+  for (int i = 0; i < mapping->edges.count; i++)
+    level = (int)kt_greater(level, level_of(mapping->nest, mapping->edges.items[i]));
+  bool is_worthwhile = outer->is_at_edge && level == axis && axis + 1 < mapping->nest->axis_count &&
+                       outer->rows >= mapping->first_edge_rows + mapping->last_edge_rows &&
+                       outer->rows * outer->registers.vectors > SMALL_TILE;
+  for (int i = 0; is_worthwhile && i < KT_COUNT(cases); i++) {
+    if ((i == 1 && !mapping->first_edge_rows) || (i == 2 && !mapping->last_edge_rows)) continue;
+    kt_tile tile = *outer;
+    tile.first_rows = cases[i][0], tile.last_rows = cases[i][1];
+    kt_if(b, edges_are(outer, cases[i][0], cases[i][1]));
+    reduce_from(&tile, axis + 1, step);
+    kt_else(b);
+  }
+  reduce_from(outer, axis + 1, step);
+  kt_end_to(b, depth);
+}
 
 /* The rest of the loops, within the uniform conditions of `axis`. If the loop over it has been
  * shortened, then within those that shortening could not serve. */
@@ -104,7 +166,7 @@ static void reduce_within(const kt_tile *tile, int axis, const kt_expr *step, bo
     if (is_shortened && shorten(tile, axis, condition, &unused, &unused)) continue;
     all = kt_and(b->pool, all, kt_at_point(b, condition, &tile->point));
   }
-  KT_WITHIN(b, kt_if(b, all)) reduce_from(tile, axis + 1, step);
+  KT_WITHIN(b, kt_if(b, all)) reduce_by_edges(tile, axis, step);
 }
 
 static void prefetch_rows(const kt_tile *tile, const kt_expr *step, int count) {
@@ -180,7 +242,8 @@ static void loop_sliding(const kt_tile *outer, int axis, const kt_expr *outer_st
     for (int input = 0; input < (outer->rows - 1) * stride + taps; input++) {
       for (int tap = input % stride; tap < taps; tap += stride) {
         int row = (input - tap) / stride;
-        if (row >= 0 && row < outer->rows)
+        if (row < 0 || row >= outer->rows) continue;
+        KT_WITHIN(b, kt_if(b, edge_guard(&at[tap], row)))
           add_term(&at[tap], (kt_tile_cell){.row = row, .vector = vector}, weights[tap]);
       }
     }
@@ -226,7 +289,8 @@ static uint64_t pattern_at(kt_tile tile, int axis, int64_t tap) {
 
 /* Fills `cuts` with the first tap of each run and then the extent, and returns the runs' number. */
 static int find_runs(const kt_tile *tile, int axis, int64_t *cuts) {
-  int64_t extent = tile->tiling->extents[axis];
+  const kt_nest *nest = tile->tiling->mapping->nest;
+  int64_t extent = nest->limits[axis] ? nest->bounds[axis] : tile->tiling->extents[axis];
   bool matters = false;
   for (int i = 0; i < tile->tiling->mapping->varying.count; i++) {
     matters |= kt_uses(tile->tiling->mapping->varying.items[i], axis);
@@ -252,12 +316,14 @@ static void reduce_from(const kt_tile *outer, int axis, const kt_expr *step) {
   int64_t cuts[MOST_EXAMINED_TAPS + 1];
   int runs = find_runs(outer, axis, cuts);
   int factor = is_last(outer, axis) ? t->knobs[KT_KNOB_UNROLL] : 1;
-  kt_sum_block block = kt_for_blocks(outer->registers.sum, axis - t->mapping->nest->spatial_count,
-                                     t->extents[axis] / factor);
+  const kt_nest *nest = t->mapping->nest;
+  kt_pool *pool = outer->b->pool;
+  const kt_expr *rounds = nest->limits[axis] ? kt_run_extent(pool, nest, axis)
+                                             : kt_int(pool, t->extents[axis] / factor);
+  kt_sum_block block = kt_for_run_blocks(outer->registers.sum, axis - nest->spatial_count, rounds);
   bool is_unrolled = factor > 1 && (runs == 1 || factor == t->extents[axis]);
   if (is_unrolled) loop_unrolled(*outer, axis, step, block.rounds, factor);
   for (int i = 0; i < runs && !is_unrolled; i++) {
-    kt_pool *pool = outer->b->pool;
     kt_span taps = {.begin = kt_binary(pool, KT_MAX, kt_scale(pool, block.rounds.begin, factor),
                                        kt_int(pool, cuts[i])),
                     .end = kt_binary(pool, KT_MIN, kt_scale(pool, block.rounds.end, factor),

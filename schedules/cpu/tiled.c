@@ -50,6 +50,12 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_build_tiling(b, &tiling);
 }
 
+static kt_packing packing(const void *given, const int *values) {
+  const analysis *s = given;
+  kt_tiling tiling = kt_tiling_of(s->mapping, values, s->knob_count);
+  return kt_panel_packing(&tiling);
+}
+
 static void features(const void *given, const int *values, float *out) {
   (void)given;
   out[0] = (float)(values[KT_KNOB_ROWS] * values[KT_KNOB_VECTORS]);
@@ -64,7 +70,9 @@ const kt_template kt_contraction_template = {.name = "contraction",
                                              .legalize = legalize,
                                              .estimate = estimate,
                                              .features = features,
-                                             .build = build};
+                                             .build = build,
+                                             .packing = packing,
+                                             .serves_ranges = true};
 
 const kt_template kt_window_template = {.name = "window",
                                         .version = 1,
@@ -75,7 +83,9 @@ const kt_template kt_window_template = {.name = "window",
                                         .legalize = legalize,
                                         .estimate = estimate,
                                         .features = features,
-                                        .build = build};
+                                        .build = build,
+                                        .packing = packing,
+                                        .serves_ranges = true};
 
 /* A map's analysis is its one tiling. A transposition goes down the rows, so that it uses up the
  * cache lines that it gathers from. */
@@ -127,4 +137,5 @@ const kt_template kt_map_template = {.name = "map",
                                      .analyze = analyze_map,
                                      .legalize = legalize_map,
                                      .estimate = estimate_map,
-                                     .build = build_map};
+                                     .build = build_map,
+                                     .serves_ranges = true};

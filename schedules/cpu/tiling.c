@@ -124,7 +124,7 @@ static void legalize_reduction(kt_tiling *t) {
 
   int weight = mapping->bare_term && (mapping->bare_term->flags & KT_IS_COSTLY) ? 16 : 1;
   int most = MOST_UNROLLED_OPERATIONS / (knobs[KT_KNOB_ROWS] * knobs[KT_KNOB_VECTORS] * weight);
-  int64_t innermost = last < nest->spatial_count ? 1 : t->extents[last];
+  int64_t innermost = last < nest->spatial_count || nest->limits[last] ? 1 : t->extents[last];
   knobs[KT_KNOB_UNROLL] =
       kt_divisor_up_to(innermost, kt_lesser(knobs[KT_KNOB_UNROLL], kt_lesser(most, 16)));
 }
@@ -136,8 +136,10 @@ static void legalize_panel(kt_tiling *t) {
   if (mapping->can_pack) {
     if (*packing != KT_PACK_VECTORS || knobs[KT_KNOB_VECTORS] == 1) *packing = KT_PACK_PANELS;
   } else {
-    bool may_copy = mapping->is_contraction && has_next && t->row_tiles > 1 &&
-                    t->steps <= MOST_SCRATCH_ELEMENTS / t->width;
+    bool may_copy =
+        mapping->is_contraction && has_next && t->row_tiles > 1 &&
+        t->steps <= MOST_SCRATCH_ELEMENTS / t->width &&
+        !kt_has_range(mapping->nest, mapping->nest->spatial_count, mapping->nest->axis_count);
     *packing = may_copy && *packing != KT_PACK_NOTHING ? KT_PACK_SCRATCH : KT_PACK_NOTHING;
     *prefetch = KT_PREFETCH_NOTHING;
   }

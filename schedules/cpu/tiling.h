@@ -111,4 +111,7 @@ kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t
 double kt_estimate_tiling(const kt_tiling *tiling);
 void kt_build_tiling(kt_builder *b, const kt_tiling *tiling);
 
+/* Of a panel that is packed at compile time; of rank 0 for any other. */
+kt_packing kt_panel_packing(const kt_tiling *tiling);
+
 #endif

@@ -1,5 +1,7 @@
 /* The loops of a tiling, around its register tile. Tiles of another size, or near the padding, get
  * code of their own, so that each piece of code knows its tile's size and edges. */
+#include "ir/sizes.h"
+#include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tile.h"
 #include "schedules/scope.h"
 
@@ -47,9 +49,68 @@ typedef struct tile_loop {
   int depth; /* of the builder's blocks around it */
   int64_t next;
   const kt_expr *number;
+  kt_row_piece piece;
 } tile_loop;
 
+static bool has_range(const kt_tiling *t, int axis) {
+  return kt_has_range(t->mapping->nest, axis, axis + 1);
+}
+
+static const kt_expr *line_tiles_of(kt_pool *pool, const kt_tiling *t) {
+  return kt_parts_of(pool, kt_run_extent(pool, t->mapping->nest, t->mapping->row),
+                     t->knobs[KT_KNOB_ROWS]);
+}
+
+/* Opens a loop over the lines and one over a line's tiles, so that no tile divides by a size. */
+static const kt_expr *for_ranged_tiles(const task_tiles *own, kt_tile *tile) {
+  kt_builder *b = tile->b;
+  kt_pool *pool = b->pool;
+  const kt_axis_mapping *mapping = tile->tiling->mapping;
+  const kt_expr *each = line_tiles_of(pool, tile->tiling), *line = kt_int(pool, 0);
+  if (mapping->lines.count) {
+    const kt_expr *reach = kt_add(pool, own->rows.end, kt_offset(pool, each, -1));
+    line = kt_for(b, kt_binary(pool, KT_DIV, own->rows.begin, each),
+                  kt_binary(pool, KT_DIV, reach, each));
+    line = kt_let(b, line, 0, kt_run_points(pool, mapping->nest, &mapping->lines)->most - 1);
+    kt_place_axes(pool, mapping->nest, &mapping->lines, line, &tile->point);
+  }
+  const kt_expr *before = kt_mul(pool, line, each);
+  const kt_expr *number =
+      kt_for(b, kt_binary(pool, KT_MAX, kt_sub(pool, own->rows.begin, before), kt_int(pool, 0)),
+             kt_binary(pool, KT_MIN, kt_sub(pool, own->rows.end, before), each));
+  tile->first_row_tile = own->first_row_tile;
+  tile->place_in_block = kt_sub(pool, kt_add(pool, before, number), own->first_row_tile);
+  return number;
+}
+
+/* The tiles that are clear of the padding, if there is any; then the others, and the pieces. */
+static bool next_ranged_tiles(tile_loop *loop, const task_tiles *own, kt_tile *tile) {
+  kt_builder *b = tile->b;
+  kt_pool *pool = b->pool;
+  const kt_axis_mapping *mapping = tile->tiling->mapping;
+  int rows = tile->tiling->knobs[KT_KNOB_ROWS];
+  bool has_edges = mapping->first_edge_rows + mapping->last_edge_rows > 0;
+  if (loop->next++ == 0) loop->depth = b->open.count, loop->number = for_ranged_tiles(own, tile);
+  const kt_expr *first = kt_scale(pool, loop->number, rows),
+                *all = kt_run_extent(pool, mapping->nest, mapping->row);
+  if (has_edges && loop->next == 1) {
+    kt_if(b, kt_and(pool,
+                    kt_binary(pool, KT_LESS_EQUAL, kt_int(pool, mapping->first_edge_rows), first),
+                    kt_binary(pool, KT_LESS_EQUAL,
+                              kt_offset(pool, first, rows + mapping->last_edge_rows), all)));
+    tile->rows = rows, tile->first_row = first, tile->is_at_edge = false;
+    return true;
+  }
+  if (has_edges && loop->next == 2) kt_else(b);
+  if (!kt_next_row_piece(b, &loop->piece, first, all, rows))
+    return kt_end_to(b, loop->depth), false;
+  tile->rows = loop->piece.rows, tile->first_row = loop->piece.first, tile->is_at_edge = has_edges;
+  return true;
+}
+
 static bool next_row_tiles(tile_loop *loop, const task_tiles *own, kt_tile *tile) {
+  if (has_range(tile->tiling, tile->tiling->mapping->row))
+    return next_ranged_tiles(loop, own, tile);
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
   if (loop->next == 0) {
@@ -74,13 +135,54 @@ static bool next_row_tiles(tile_loop *loop, const task_tiles *own, kt_tile *tile
   return true;
 }
 
+/* The whole tiles, and then a tile of each lesser number of vectors, of which a run takes one. Its
+ * last vector goes on past the columns, as far as the tensors' layouts do. */
+static bool next_ranged_column_tiles(tile_loop *loop, const task_tiles *own, kt_tile *tile) {
+  kt_builder *b = tile->b;
+  kt_pool *pool = b->pool;
+  const kt_tiling *t = tile->tiling;
+  int lanes = t->knobs[KT_KNOB_LANES], each = t->knobs[KT_KNOB_VECTORS];
+  int64_t most = t->mapping->nest->bounds[t->mapping->column];
+  const kt_expr *vectors =
+      kt_parts_of(pool, kt_run_extent(pool, t->mapping->nest, t->mapping->column), lanes);
+  const kt_expr *whole =
+      kt_binary(pool, KT_MIN, kt_quotient(pool, vectors, each), kt_int(pool, most / t->width));
+  if (loop->next == 0) loop->depth = b->open.count;
+  kt_end_to(b, loop->depth);
+  if (loop->next == 0 && most >= t->width) {
+    tile->column_tile =
+        kt_for(b, own->columns.begin, kt_binary(pool, KT_MIN, own->columns.end, whole));
+    tile->columns = t->width, loop->next = 1;
+    return true;
+  }
+  loop->next = kt_greater(loop->next, 1);
+  const kt_expr *is_own = kt_and(pool, kt_binary(pool, KT_LESS_EQUAL, own->columns.begin, whole),
+                                 kt_binary(pool, KT_LESS, whole, own->columns.end));
+  const kt_expr *ends_inside = kt_binary(pool, KT_LESS_EQUAL, vectors, kt_int(pool, most / lanes));
+  if (loop->next < each && loop->next * lanes <= most) {
+    const kt_expr *left = kt_step(pool, whole, -each, vectors);
+    kt_if(b, kt_and(pool, kt_and(pool, is_own, ends_inside),
+                    kt_binary(pool, KT_EQUAL, left, kt_int(pool, loop->next))));
+    tile->columns = (int)loop->next++ * lanes;
+    tile->column_tile = kt_let(b, whole, 0, (most - tile->columns) / t->width);
+    return true;
+  }
+  if (loop->next > each || most % lanes == 0) return false;
+  kt_if(b, kt_and(pool, is_own, kt_unary(pool, KT_NOT, ends_inside)));
+  tile->column_tile = kt_int(pool, most / t->width);
+  tile->columns = (int)(most % t->width), loop->next = each + 1;
+  return true;
+}
+
 /* The whole tiles, then the narrow one. */
 static bool next_column_tiles(tile_loop *loop, const task_tiles *own, kt_tile *tile) {
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
-  const kt_expr *whole = kt_int(b->pool, t->mapping->columns / t->width);
+  if (has_range(t, t->mapping->column)) return next_ranged_column_tiles(loop, own, tile);
+  int64_t columns = t->mapping->columns;
+  const kt_expr *whole = kt_int(b->pool, columns / t->width);
   if (loop->next > 0) kt_end(b);
-  if (loop->next == t->column_tiles) return false;
+  if (loop->next == kt_ceil_quotient(columns, t->width)) return false;
   if (loop->next < whole->number) {
     tile->column_tile =
         kt_for(b, own->columns.begin, kt_binary(b->pool, KT_MIN, own->columns.end, whole));
@@ -89,16 +191,14 @@ static bool next_column_tiles(tile_loop *loop, const task_tiles *own, kt_tile *t
   } else {
     kt_if(b, kt_binary(b->pool, KT_LESS, whole, own->columns.end));
     tile->column_tile = whole;
-    tile->columns = (int)(t->mapping->columns % t->width);
+    tile->columns = (int)(columns % t->width);
     loop->next++;
   }
   return true;
 }
 
 kt_span kt_block_of(kt_pool *pool, const kt_expr *block, int64_t blocks, int64_t tiles) {
-  const kt_expr *before = kt_scale(pool, block, tiles);
-  return (kt_span){.begin = kt_quotient(pool, before, blocks),
-                   .end = kt_quotient(pool, kt_offset(pool, before, tiles), blocks)};
+  return kt_share_of(pool, block, kt_int(pool, blocks), kt_int(pool, tiles));
 }
 
 /* A block is cut into several tasks along its outermost loop, so that a fast thread can take over
@@ -121,9 +221,9 @@ static slices slices_of(const kt_tiling *t, int64_t blocks) {
 }
 
 static kt_span slice_of(kt_pool *pool, const kt_expr *task, int64_t count, const kt_expr *block,
-                        int64_t blocks, int64_t tiles) {
+                        int64_t blocks, const kt_expr *tiles) {
   const kt_expr *slice = kt_step(pool, block, count, kt_remainder(pool, task, count));
-  return kt_block_of(pool, slice, blocks * count, tiles);
+  return kt_share_of(pool, slice, kt_int(pool, blocks * count), tiles);
 }
 
 /* Begins the kernel, and places the tile in its task's batch. */
@@ -131,39 +231,60 @@ static task_tiles begin_task(kt_tile *tile) {
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
   const kt_axis_mapping *mapping = t->mapping;
-  task_tiles own;
-  int64_t strips = mapping->batches.points * t->column_blocks, blocks = strips * t->row_blocks;
-  bool is_alone = t->knobs[KT_KNOB_SPLIT] == KT_SPLIT_NONE;
+  kt_pool *pool = b->pool;
+  int64_t blocks = mapping->batches.points * t->column_blocks * t->row_blocks;
   bool by_rows = t->knobs[KT_KNOB_SPLIT] != KT_SPLIT_COLUMNS;
   slices cut = slices_of(t, blocks);
-  int64_t tasks = is_alone ? 1 : blocks * cut.rows * cut.columns;
-  const kt_expr *task = kt_begin_kernel(b, tasks, 0, t->knobs[KT_KNOB_LANES])->task;
-  const kt_expr *block = kt_add(b->pool, kt_quotient(b->pool, task, cut.rows * cut.columns),
-                                kt_for_range(b, 0, is_alone ? blocks : 1));
+  int64_t each = cut.rows * cut.columns,
+          tasks = t->knobs[KT_KNOB_SPLIT] == KT_SPLIT_NONE ? 1 : blocks * each;
+  const kt_expr *strips =
+      kt_scale(pool, kt_run_points(pool, mapping->nest, &mapping->batches), t->column_blocks);
+  const kt_expr *slice = kt_begin_units(b, tasks, t->knobs[KT_KNOB_LANES],
+                                        kt_scale(pool, strips, t->row_blocks * each));
 
-  int64_t inner = by_rows ? strips : t->row_blocks;
-  const kt_expr *major = kt_quotient(b->pool, block, inner),
-                *minor = kt_remainder(b->pool, block, inner);
-  const kt_expr *strip = kt_let(b, by_rows ? minor : major, 0, strips - 1);
+  const kt_expr *block = kt_quotient(pool, slice, each), *row_blocks = kt_int(pool, t->row_blocks);
+  const kt_expr *inner = by_rows ? strips : row_blocks;
+  const kt_expr *major = kt_binary(pool, KT_DIV, block, inner),
+                *minor = kt_binary(pool, KT_MOD, block, inner);
+  const kt_expr *strip = kt_let(b, by_rows ? minor : major, 0, strips->most - 1);
   const kt_expr *row_block = by_rows ? major : minor;
-  own.first_row_tile = kt_block_of(b->pool, row_block, t->row_blocks, t->row_tiles).begin;
-  own.rows = slice_of(b->pool, task, cut.rows, row_block, t->row_blocks, t->row_tiles);
-  own.columns = slice_of(b->pool, task, cut.columns, kt_remainder(b->pool, strip, t->column_blocks),
-                         t->column_blocks, t->column_tiles);
-  tile->batch = kt_let(b, kt_quotient(b->pool, strip, t->column_blocks), 0, INT32_MAX);
-  kt_place_axes(b->pool, mapping->nest, &mapping->batches, tile->batch, &tile->point);
-
+  if (row_block->most >= t->row_blocks) row_block = kt_let(b, row_block, 0, t->row_blocks - 1);
+  const kt_expr *row_tiles =
+      kt_mul(pool, line_tiles_of(pool, t), kt_run_points(pool, mapping->nest, &mapping->lines));
+  const kt_expr *column_tiles =
+      kt_parts_of(pool, kt_run_extent(pool, mapping->nest, mapping->column), t->width);
+  task_tiles own = {.rows = slice_of(pool, slice, cut.rows, row_block, t->row_blocks, row_tiles),
+                    .columns = slice_of(pool, slice, cut.columns,
+                                        kt_remainder(pool, strip, t->column_blocks),
+                                        t->column_blocks, column_tiles),
+                    .first_row_tile = kt_share_of(pool, row_block, row_blocks, row_tiles).begin};
+  tile->batch = kt_let(b, kt_quotient(pool, strip, t->column_blocks), 0, INT32_MAX);
+  kt_place_axes(pool, mapping->nest, &mapping->batches, tile->batch, &tile->point);
   return own;
+}
+
+/* Of an operand's buffer: the elements up to the last that a run has. */
+static const kt_expr *used_elements(kt_builder *b, const kt_problem *problem, int port) {
+  const kt_tensor *tensor = &problem->workload->tensors[port];
+  if (!kt_has_sizes(tensor)) return kt_int(b->pool, b->routine->buffers.items[port].elements);
+  const kt_expr *last[KT_MAX_RANK];
+  for (int i = 0; i < tensor->shape.rank; i++)
+    last[i] = kt_offset(b->pool, kt_extent_along(b->pool, tensor, i), -1);
+  return kt_offset(b->pool, kt_port_index(b->pool, problem, port, last), 1);
 }
 
 /* A kernel that copies a buffer into one of a wider type. */
 static void widen(kt_builder *b, const kt_problem *problem, int from, int to) {
   enum { UNROLL = 4, TASK_ROUNDS = 128 };
   int lanes = problem->target->lanes;
+  const kt_expr *used = used_elements(b, problem, from);
   int64_t elements = b->routine->buffers.items[from].elements, width = (int64_t)UNROLL * lanes;
-  int64_t rounds = elements / width, tasks = kt_greater(rounds / TASK_ROUNDS, 1);
+  int64_t rounds = elements / width,
+          tasks = kt_greater(kt_value_at(used, problem->sizes) / width / TASK_ROUNDS, 1);
   const kt_expr *round, *task = kt_begin_kernel(b, tasks, 0, lanes)->task;
-  kt_span own = kt_block_of(b->pool, task, tasks, rounds);
+  kt_span own = kt_share_of(
+      b->pool, task, kt_int(b->pool, tasks),
+      kt_binary(b->pool, KT_MIN, kt_parts_of(b->pool, used, width), kt_int(b->pool, rounds)));
   KT_WITHIN(b, round = kt_for(b, own.begin, own.end)) {
     for (int64_t first = 0; first < width; first += lanes) {
       const kt_expr *at =

@@ -94,7 +94,8 @@ static void legalize_patches(const kt_filter *f, int *values, kt_winograd_plan *
   for (int side = 0; side < 2; side++) {
     int64_t extent = f->nest->extents[f->pixels[side]];
     *sizes[side] =
-        (int)kt_greater(2, kt_balanced(extent, kt_bounded(*sizes[side], 2, KT_LARGEST_WINOGRAD)));
+        (int)kt_greater(2, kt_balanced(f->nest->bounds[f->pixels[side]],
+                                       kt_bounded(*sizes[side], 2, KT_LARGEST_WINOGRAD)));
     plan->sides[side] = kt_winograd_of(*sizes[side]);
     *counts[side] = kt_ceil_quotient(extent, *sizes[side]);
   }
@@ -126,13 +127,18 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   plan->column_blocks = plan->splits_columns ? kt_lesser(threads, plan->column_tiles) : 1;
   int64_t most = MOST_SCRATCH_ELEMENTS / plan->points / (channels + plan->width) - plan->rows;
   if (most < plan->rows) return false;
-  int parts = (int)(threads / plan->column_blocks);
+  int parts = plan->parts = (int)(threads / plan->column_blocks);
   plan->row_blocks = kt_legalize_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
   if (kt_ceil_quotient(plan->row_tiles, plan->row_blocks) * plan->rows > most + plan->rows) {
     values[BLOCK] = (int)kt_lesser(most, 64);
     plan->row_blocks = kt_legalize_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
   }
   plan->block_patches = kt_ceil_quotient(plan->row_tiles, plan->row_blocks) * plan->rows;
+  /* Each further block reads all the weights again, so a block has room to grow. */
+  int64_t room = values[BLOCK] ? plan->block_patches * 5 / 4 : plan->block_patches * 3;
+  if (!kt_has_range(f->nest, 0, f->nest->spatial_count)) room = 0;
+  plan->scratch_patches =
+      kt_greater(plan->block_patches, kt_lesser(room, most) / plan->rows * plan->rows);
   plan->unroll = values[UNROLL] =
       kt_divisor_up_to(channels, kt_lesser(values[UNROLL], MOST_UNROLL));
   plan->prefetch = values[PREFETCH];
@@ -244,6 +250,11 @@ static void build(kt_builder *b, const void *s, const int *values) {
   kt_build_winograd(b, &plan);
 }
 
+static kt_packing packing(const void *s, const int *values) {
+  kt_winograd_plan plan = legal_plan(s, values);
+  return kt_filter_packing(plan.filter, plan.sides, plan.width);
+}
+
 static kt_effort effort(const void *s, const int *values) {
   kt_winograd_plan plan = legal_plan(s, values);
   double filters = (double)plan.filter->channels.points * (double)plan.columns;
@@ -268,5 +279,7 @@ const kt_template kt_winograd_template = {
     .features = features,
     .build = build,
     .effort = effort,
+    .packing = packing,
+    .serves_ranges = true,
     .mixes_inputs = true,
 };

@@ -32,7 +32,9 @@ typedef struct kt_winograd_plan {
   int points, width;
   int64_t across, down, patches; /* patches along an image, down it, and in all */
   int64_t columns, row_tiles, column_tiles, row_blocks, column_blocks;
-  int64_t block_patches; /* the most in a block */
+  int64_t block_patches;   /* the most in a block */
+  int64_t scratch_patches; /* likewise, at any size */
+  int parts;               /* the blocks are a multiple of this, if there are tiles enough */
 } kt_winograd_plan;
 
 /* Of the prefetches of streams: a pass is a block, and a part is a patch. */

@@ -1,5 +1,6 @@
 /* The loops of schedules/cpu/winograd.h. Each transform makes two passes, down and along, with a
  * small buffer between them, since a patch does not fit the registers. */
+#include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tiling.h"
 #include "schedules/cpu/winograd.h"
 #include "schedules/scope.h"
@@ -20,6 +21,11 @@ typedef struct winograd_state {
   int spill;   /* and that of a tile's totals, between the blocks of a long sum */
   kt_summation summation;
 
+  const kt_expr *counts[2], *patches,
+      *row_tiles; /* the first: of patches down and along an image */
+  const kt_expr
+      *full_tiles; /* the others have a row fewer, and may even so reach past the patches */
+
   const kt_expr *first_tile, *end_tile, *first_patch, *end_patch; /* of the block */
   const kt_expr *column_tile;
   const kt_expr *patch; /* within the block */
@@ -39,7 +45,7 @@ static int add_scratch(kt_builder *b, int64_t floats) {
 }
 
 static patch_buffer add_patch_buffer(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
-  int64_t plane = odd_lines(row * plan->block_patches);
+  int64_t plane = odd_lines(row * plan->scratch_patches);
   return (patch_buffer){.buffer = add_scratch(b, plane * plan->points), .row = row, .plane = plane};
 }
 
@@ -73,10 +79,14 @@ static void for_patches(winograd_state *s) {
   kt_builder *b = s->b;
   const kt_winograd_plan *plan = s->plan;
   const kt_expr *number = kt_for(b, s->first_patch, s->end_patch);
-  const kt_expr *place[3];
-  const int64_t extents[] = {plan->filter->images.points, plan->down, plan->across};
-  kt_unflatten(b->pool, number, KT_COUNT(extents), extents, place);
-  for (int i = 0; i < KT_COUNT(extents); i++) place[i] = kt_let(b, place[i], 0, extents[i] - 1);
+  const kt_expr *line = kt_binary(b->pool, KT_DIV, number, s->counts[1]);
+  const kt_expr *place[] = {kt_binary(b->pool, KT_DIV, line, s->counts[0]),
+                            kt_binary(b->pool, KT_MOD, line, s->counts[0]),
+                            kt_binary(b->pool, KT_MOD, number, s->counts[1])};
+  const kt_expr *extents[] = {kt_run_points(b->pool, plan->filter->nest, &plan->filter->images),
+                              s->counts[0], s->counts[1]};
+  for (int i = 0; i < KT_COUNT(extents); i++)
+    place[i] = kt_let(b, place[i], 0, extents[i]->most - 1);
   kt_place_axes(b->pool, plan->filter->nest, &plan->filter->images, place[0], &s->point);
   for (int side = 0; side < 2; side++) {
     s->corner[side] = kt_scale(b->pool, place[1 + side], plan->sides[side].outputs);
@@ -235,9 +245,9 @@ static void prefetch(const void *context, const kt_expr *channel) {
 
 static const kt_expr *first_patch_of(const winograd_state *s, const kt_expr *row_tile) {
   const kt_winograd_plan *plan = s->plan;
-  const kt_expr *full = kt_int(s->b->pool, plan->patches - plan->row_tiles * (plan->rows - 1));
+
   return kt_step(s->b->pool, row_tile, plan->rows - 1,
-                 kt_binary(s->b->pool, KT_MIN, row_tile, full));
+                 kt_binary(s->b->pool, KT_MIN, row_tile, s->full_tiles));
 }
 
 static void multiply_tile(product p, int rows) {
@@ -247,7 +257,7 @@ static void multiply_tile(product p, int rows) {
   const kt_winograd_plan *plan = s->plan;
   int64_t channels = plan->filter->channels.points;
   p.first_patch = kt_let(b, kt_sub(pool, first_patch_of(s, p.row_tile), s->first_patch), 0,
-                         plan->block_patches);
+                         plan->scratch_patches);
   p.panel =
       kt_scale(pool, kt_step(pool, s->column_tile, plan->points, p.point), channels * plan->width);
   kt_register_tile tile = {.b = b,
@@ -272,14 +282,14 @@ static void multiply_tile(product p, int rows) {
 static void multiply(const winograd_state *s) {
   kt_builder *b = s->b;
   const kt_winograd_plan *plan = s->plan;
-  int64_t full = plan->patches - plan->row_tiles * (plan->rows - 1);
+  bool has_short_tiles = plan->rows > 1 && s->full_tiles != s->row_tiles;
   product p = {.s = s};
   KT_WITHIN(b, p.point = kt_for_range(b, 0, plan->points)) {
     KT_WITHIN(b, p.row_tile = kt_for(b, s->first_tile, s->end_tile)) {
-      kt_if(b, kt_binary(b->pool, KT_LESS, p.row_tile, kt_int(b->pool, full)));
+      kt_if(b, kt_binary(b->pool, KT_LESS, p.row_tile, s->full_tiles));
       multiply_tile(p, plan->rows);
       kt_else(b);
-      if (full < plan->row_tiles) multiply_tile(p, plan->rows - 1);
+      if (has_short_tiles) multiply_tile(p, plan->rows - 1);
     }
   }
 }
@@ -287,8 +297,8 @@ static void multiply(const winograd_state *s) {
 static const kt_expr *place_output(winograd_state *s, const kt_expr *y, int x) {
   const kt_filter *filter = s->plan->filter;
   set_pixel(s, y, kt_int(s->b->pool, x));
-  return kt_inside(s->b->pool, s->point.at[filter->pixels[1]],
-                   filter->nest->extents[filter->pixels[1]]);
+  return kt_binary(s->b->pool, KT_INSIDE, s->point.at[filter->pixels[1]],
+                   kt_run_extent(s->b->pool, filter->nest, filter->pixels[1]));
 }
 
 /* The functions of an epilogue overlap only in stores with no branch between them. */
@@ -335,7 +345,7 @@ static void finish_columns(winograd_state s, const kt_expr *vector, int64_t acti
                                  (s.plan->columns - active) / s.plan->lanes);
   s.point.at[filter->column] = kt_step(pool, number, s.plan->lanes, kt_lane(b, active));
   const kt_expr *left =
-      kt_sub(pool, kt_int(pool, filter->nest->extents[filter->pixels[0]]), s.corner[0]);
+      kt_sub(pool, kt_run_extent(pool, filter->nest, filter->pixels[0]), s.corner[0]);
   const kt_expr *height = kt_binary(pool, KT_MIN, left, kt_int(pool, sides[0].outputs));
   KT_WITHIN(b, y = kt_for(b, kt_int(pool, 0), height)) {
     read_row(&s, y, from);
@@ -364,6 +374,25 @@ static void transform_products(winograd_state s) {
   }
 }
 
+/* Returns the number of blocks. */
+static const kt_expr *count_patches(winograd_state *s) {
+  kt_pool *pool = s->b->pool;
+  const kt_winograd_plan *plan = s->plan;
+  const kt_filter *filter = plan->filter;
+  s->patches = kt_run_points(pool, filter->nest, &filter->images);
+  for (int side = 0; side < 2; side++) {
+    s->counts[side] = kt_parts_of(pool, kt_run_extent(pool, filter->nest, filter->pixels[side]),
+                                  plan->sides[side].outputs);
+    s->patches = kt_mul(pool, s->patches, s->counts[side]);
+  }
+  s->row_tiles = kt_parts_of(pool, s->patches, plan->rows);
+  s->full_tiles = kt_binary(pool, KT_MAX, kt_step(pool, s->row_tiles, 1 - plan->rows, s->patches),
+                            kt_int(pool, 0));
+  if (s->patches->op == KT_CONSTANT) return kt_int(pool, plan->row_blocks);
+  const kt_expr *fewest = kt_parts_of(pool, s->row_tiles, plan->scratch_patches / plan->rows);
+  return kt_scale(pool, kt_parts_of(pool, fewest, plan->parts), plan->parts);
+}
+
 void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   kt_pool *pool = b->pool;
   kt_buffer *weight = &b->routine->buffers.items[plan->filter->weight->number];
@@ -379,16 +408,21 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
                         &(kt_sum_loops){.count = 1, .extents = &rounds, .unrolled = plan->unroll});
   if (s.summation.loop >= 0) s.spill = add_scratch(b, (int64_t)plan->rows * plan->width);
 
-  const kt_expr *task =
-      kt_begin_kernel(b, plan->row_blocks * plan->column_blocks, 0, plan->lanes)->task;
-  kt_span rows = kt_block_of(pool, kt_remainder(pool, task, plan->row_blocks), plan->row_blocks,
-                             plan->row_tiles);
-  kt_span columns = kt_block_of(pool, kt_quotient(pool, task, plan->row_blocks),
-                                plan->column_blocks, plan->column_tiles);
-  s.first_tile = kt_let(b, rows.begin, 0, plan->row_tiles - 1);
-  s.end_tile = kt_let(b, rows.end, 1, plan->row_tiles);
-  s.first_patch = kt_let(b, first_patch_of(&s, s.first_tile), 0, plan->patches - 1);
-  s.end_patch = kt_let(b, first_patch_of(&s, s.end_tile), 1, plan->patches);
+  const kt_expr *blocks = count_patches(&s);
+  const kt_expr *unit = kt_begin_units(b, plan->row_blocks * plan->column_blocks, plan->lanes,
+                                       kt_scale(pool, blocks, plan->column_blocks));
+  kt_span rows = kt_share_of(pool, kt_binary(pool, KT_MOD, unit, blocks), blocks, s.row_tiles);
+  const kt_expr *strip = kt_binary(pool, KT_DIV, unit, blocks);
+  if (blocks->op != KT_CONSTANT) {
+    kt_if(b, kt_binary(pool, KT_LESS, rows.begin, rows.end));
+    strip = kt_let(b, strip, 0, plan->column_blocks - 1);
+  }
+  kt_span columns = kt_block_of(pool, strip, plan->column_blocks, plan->column_tiles);
+  s.first_tile = kt_let(b, rows.begin, 0, s.row_tiles->most - 1);
+  s.end_tile = kt_let(b, rows.end, 1, s.row_tiles->most);
+  s.first_patch = kt_let(b, first_patch_of(&s, s.first_tile), 0, s.patches->most - 1);
+  s.end_patch = kt_let(b, kt_binary(pool, KT_MIN, first_patch_of(&s, s.end_tile), s.patches), 1,
+                       s.patches->most);
   transform_inputs(s);
   KT_WITHIN(b, s.column_tile = kt_for(b, columns.begin, columns.end)) {
     multiply(&s);

@@ -150,3 +150,22 @@ def test_what_is_malformed_or_unsupported_is_refused(compiler, g):
     ]
     for y, words in cases:
         assert words in compiler.refusal(g.nodes_for([y]))
+
+
+@pytest.mark.parametrize(("bits", "has_zeros"), [(4, False), (4, True), (8, False)])
+def test_rows_are_gathered_from_a_packed_table(compiler, g, bits, has_zeros):
+    fields, scales = g.rng.integers(0, 2**bits, (9, 3, 16), U8), g.values(9, 3)
+    zeros = (
+        g.rng.integers(0, 2**bits, (9, 3), U8) if has_zeros else np.full((9, 3), 2 ** (bits - 1))
+    )
+    table = ((fields - zeros[..., None].astype(np.float32)) * scales[..., None]).reshape(9, 48)
+    pack, rows = two_to_a_byte if bits == 4 else np.array, np.int64([[8, 0], [-2, 3]])
+    operands = (
+        pack(fields.reshape(9, 48)),
+        g.input(rows),
+        scales,
+        pack(zeros) if has_zeros else None,
+    )
+    y = g("com.microsoft.GatherBlockQuantized", *operands, bits=bits, block_size=16)
+    g.expect(y, table[rows])
+    compiler.check(g)

@@ -1,10 +1,8 @@
-"""The Python package, laid out around this build's libraries as a wheel is."""
+"""The Python package: tuning, compiling and running."""
 
 import ctypes
-import importlib
 import multiprocessing
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -16,18 +14,8 @@ import onnx
 import pytest
 
 from bench.models.graph_builder import GraphBuilder
-from tests.support.command import BUILD, ROOT, install
 
 pytestmark = pytest.mark.filterwarnings("error:.*fell back")
-
-
-@pytest.fixture(scope="module")
-def package(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    shutil.copytree(ROOT / "python/kerntune", folder / "kerntune")
-    install(BUILD, folder / "kerntune/_native")
-    sys.path.insert(0, str(folder))
-    return importlib.import_module("kerntune")
 
 
 @pytest.fixture
@@ -78,8 +66,8 @@ def test_narrow_types_pass_as_arrays_and_as_dlpack_tensors(kt, dtype):
         x.__dlpack__(),
         x.view(f"{'u' if x.dtype.kind == 'i' else 'i'}{x.itemsize}").__dlpack__(),
     )
-    assert bind(model._idle[0], 0, unwrap(own, b"dltensor")) is None
-    refusal = bind(model._idle[0], 0, unwrap(other, b"dltensor"))
+    assert bind(model._idle[0]._handle, 0, unwrap(own, b"dltensor")) is None
+    refusal = bind(model._idle[0]._handle, 0, unwrap(other, b"dltensor"))
     assert f"'x' is {dtype}," in library.kt_status_message(refusal).decode()
     library.kt_status_free(refusal)
 

@@ -68,3 +68,33 @@ def test_a_hygons_baseline_records_still_serve_it(kerntune):
     assert kerntune.compile("--db", log, "--target", former)["schedules"]["exact"] > 0
     counts = kerntune.compile("--db", log, "--target", probed)["schedules"]
     assert counts["similar"] > 0 and counts["exact"] == 0
+
+
+LEVELS = {"x86-64-v4": None, "x86-64-v2": "Nehalem", "x86-64-v3": "Haswell"}
+
+
+def test_one_file_runs_the_best_code_that_each_cpu_can(kerntune):
+    targets = [word for level in LEVELS for word in ("--target", f"llvm -mcpu={level}")]
+    assert [x["architecture"] for x in kerntune.compile(*targets)["targets"]] == [*LEVELS]
+    facts = kerntune("inspect", "n.ktm")
+    parts = {x["architecture"]: x["kernels"] for x in (facts, *facts["alternatives"])}
+    assert [*parts] == ["x86-64-v2", "x86-64-v4", "x86-64-v3"]
+    assert all(level in kerntune.execute("inspect", "n.ktm").stdout for level in LEVELS)
+    own = kerntune("devices", "--target", "host")["target"]
+    for level, cpu in LEVELS.items():
+        if not cpu and level not in own:
+            continue
+        options = emulated(cpu) if cpu else []
+        kerntune.check_answer(*options)
+        assert kerntune("bench", "n.ktm", "--runs", 1, *options)["architecture"] == level
+    assert "lacks" in kerntune.error("bench", "n.ktm", *emulated("core2duo"))
+
+
+def test_targets_share_the_weights_that_they_pack_alike(kerntune):
+    def weights(*cpus):
+        kerntune.compile(*(word for cpu in cpus for word in ("--target", f"llvm -mcpu={cpu}")))
+        return kerntune("inspect", "n.ktm")["bytes"]["weights"]
+
+    assert weights("haswell", "haswell") <= weights("haswell") < weights("haswell", "nehalem")
+    several = ["compile", "network.onnx", "-o", "n.ktm", "--target", "host", "--target", "opencl"]
+    assert "only CPUs can share a file" in kerntune.error(*several)

@@ -25,7 +25,7 @@ static fixture *new_fixture(kt_arena *arena) {
   f->options.preset = (kt_preset){.batch = BATCH, .patience = PATIENCE};
   f->tuner = (kt_tune_context){
       .arena = arena, .options = &f->options, .runners = {.count = 1}, .build_seconds = 1};
-  KT_PUSH(arena, f->tuner.models, (kt_tune_model){0});
+  KT_PUSH(arena, f->tuner.models, (kt_tune_model){.program = KT_NEW(arena, kt_program, 1)});
   add_layout(f);
   return f;
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "compiler/select/samples.h"
 
 enum { TASKS_IN_A_ROUND = 12 }; /* where each has one schedule to try */
 
@@ -37,7 +38,10 @@ static void weigh_tasks(const kt_tune_context *tuner) {
       double chance = chance_of(layout, best, progress);
       for (int i = 0; i < layout->assignment->instances.count; i++) {
         if (!layout->tasks[i]) continue;
-        layout->tasks[i]->weight += chance * layout->assignment->instances.items[i].count;
+        const kt_kernel_instance *instance = &layout->assignment->instances.items[i];
+        const kt_size_samples *samples = model->program->samples;
+        layout->tasks[i]->weight +=
+            chance * instance->count * (samples ? samples->importances[instance->workload] : 1);
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/parallel.h"
+#include "compiler/select/samples.h"
 #include "runtime/cpu/host.h"
 #include "tuner/context.h"
 
@@ -70,6 +71,7 @@ static kt_task *task_for(kt_tune_context *tuner, const kt_program *program,
     kt_map_put(&tuner->tasks_by_key, key.data, key.size, task);
     KT_PUSH(arena, tuner->tasks, task);
   }
+  if (program->samples) program = program->samples->model;
   size_t bytes =
       kt_program_is_model(program) ? kt_program_weight_bytes(program) : usual_model_bytes;
   if (bytes > task->model_bytes) task->model_bytes = bytes;

@@ -14,28 +14,37 @@ static void free_context(void *context) {
 
 static kt_status bind_ports(kt_session *session, kt_reader *in, kt_context *context) {
   const kt_model *model = session->model;
+  kt_sizes sizes = {0};
+  for (int i = 0; i < model->artifact.sizes.dimension_count; i++)
+    sizes.of[i] = kt_get_integer(in, 0, KT_MAX_ELEMENTS);
+  const kt_shape *shapes;
+  KT_TRY(kt_artifact_shapes(session->arena, &model->artifact, &sizes, &shapes));
+  kt_context_hold_state(context, &sizes);
   kt_random random = {.state = (uint64_t)kt_get_integer(in, 0, INT64_MAX)};
   int inputs = kt_model_input_count(model), outputs = kt_model_output_count(model);
   kt_get_integer(in, inputs, inputs);
   for (int i = 0; i < inputs; i++) {
     const kt_tensor_info *input = kt_model_input(model, i);
+    size_t bytes = kt_tensor_bytes(input->dtype, &shapes[i]);
     bool is_given = kt_get_integer(in, 0, 1);
     kt_bytes given = kt_get_bytes(in);
-    in->failed |= is_given && given.size != input->bytes;
+    in->failed |= is_given && given.size != bytes;
     KT_TRY(kt_check_frame(in));
-    void *memory = kt_allocate_aligned(session->arena, input->bytes);
+    void *memory = kt_allocate_aligned(session->arena, bytes);
     if (is_given) {
       memcpy(memory, given.data, given.size);
     } else {
-      kt_fill_random(&random, input->dtype, kt_shape_elements(&input->shape), memory);
+      kt_invent_input(model, i, &shapes[i], &random, memory);
     }
-    KT_TRY(kt_context_bind_input(context, i, memory, input->bytes));
+    KT_TRY(kt_context_bind_input_shaped(context, i, memory, &shapes[i]));
   }
-  session->outputs = KT_NEW(session->arena, void *, outputs);
+  session->outputs = KT_NEW(session->arena, kt_bytes, outputs);
   for (int i = 0; i < outputs; i++) {
-    size_t size = kt_model_output(model, i)->bytes;
-    session->outputs[i] = kt_allocate_aligned(session->arena, size);
-    KT_TRY(kt_context_bind_output(context, i, session->outputs[i], size));
+    size_t size = kt_tensor_bytes(kt_model_output(model, i)->dtype,
+                                  &shapes[model->artifact.inputs.count + i]);
+    void *memory = kt_allocate_aligned(session->arena, size);
+    session->outputs[i] = (kt_bytes){memory, size};
+    KT_TRY(kt_context_bind_output(context, i, memory, size));
   }
   return kt_check_frame(in);
 }
@@ -81,8 +90,7 @@ kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange) {
     kt_put_timing(&exchange->out, &timing, steps);
   }
   for (int i = 0; with_outputs && i < kt_model_output_count(session->model); i++) {
-    kt_put_bytes(&exchange->out,
-                 (kt_bytes){session->outputs[i], kt_model_output(session->model, i)->bytes});
+    kt_put_bytes(&exchange->out, session->outputs[i]);
   }
   return NULL;
 }

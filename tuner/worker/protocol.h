@@ -19,7 +19,8 @@
  *   TIME      rounds, by launch or not, the numbers     for each round and candidate: seconds, and
  *             of loaded candidates                      if by launch, a list of them; then the
  *                                                       share of its cores that the worker had
- *   MODEL     artifact, threads, seed, inputs           threads
+ *   MODEL     artifact, threads, a size for each of     threads
+ *             its ranged dimensions, seed, inputs
  *             (whether it is given, bytes)
  *   INFER     runs, by launch or not, with outputs      for each run: seconds, and then as for
  *             or not                                    TIME; then the outputs

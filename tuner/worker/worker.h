@@ -39,7 +39,7 @@ typedef struct kt_session {
 
   kt_context *context; /* of a MODEL */
   const kt_model *model;
-  void **outputs;
+  kt_bytes *outputs;
 } kt_session;
 
 typedef struct kt_worker {

@@ -78,6 +78,10 @@ static LLVMValueRef emit_division(kt_emitter *e, const kt_expr *x, LLVMValueRef 
   if (divisor->op == KT_CONSTANT && divisor->number > 0 && x->operands[0]->least >= 0) {
     return LLVMBuildBinOp(builder, x->op == KT_DIV ? LLVMUDiv : LLVMURem, a, b, "");
   }
+  if ((divisor->flags & KT_HAS_SIZES) && divisor->least > 0 && x->operands[0]->least >= 0 &&
+      !(x->flags & KT_VARIES)) {
+    return LLVMBuildBinOp(builder, x->op == KT_DIV ? LLVMUDiv : LLVMURem, a, b, "");
+  }
   if (x->op == KT_MOD && divisor->op == KT_CONSTANT && divisor->number > 0 &&
       kt_is_power_of_two(divisor->number)) {
     return LLVMBuildAnd(builder, a, kt_integer_constant(type, divisor->number - 1), "");
@@ -212,6 +216,7 @@ static LLVMValueRef compute(kt_emitter *e, const kt_expr *x) {
       return x->type == KT_FLOAT32 ? kt_real_constant(type, x->real)
                                    : kt_integer_constant(type, x->number);
     case KT_LANE: return kt_ramp(type, 0, 1);
+    case KT_SIZE: return e->sizes[x->number];
     case KT_LOCAL: return LLVMBuildLoad2(e->builder, type, e->slots.items[x->id], "");
     case KT_SUM: return emit_sum(e, x);
     case KT_READ: return kt_emit_read(e, x);

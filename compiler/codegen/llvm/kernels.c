@@ -194,11 +194,13 @@ static void load_parameters(kt_emitter *e) {
   }
 }
 
-/* Scales and zero points. LLVM would load them again after every store. */
+/* Sizes, scales and zero points. LLVM would load them again after every store. */
 static void load_scalars(kt_emitter *e) {
   kt_builder reader = {.pool = e->routine->pool, .routine = (kt_routine *)e->routine};
   for (int i = 0; i < kt_routine_argument_count(e->routine); i++) {
     const kt_buffer *buffer = &e->routine->buffers.items[i];
+    for (int d = 0; buffer->storage == KT_SIZES && d < KT_MOST_DIMENSIONS; d++)
+      e->sizes[d] = kt_emit_read(e, kt_read(&reader, i, kt_int(reader.pool, d), NULL));
     if (buffer->elements != 1 || buffer->is_written) continue;
     const kt_expr *read = kt_read(&reader, i, kt_int(reader.pool, 0), NULL);
     kt_remember(e, read, kt_emit_read(e, read));

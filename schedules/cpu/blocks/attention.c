@@ -16,7 +16,6 @@ enum {
   MOST_QUERY_BLOCK = 1024,
   MOST_UNROLL = 4
 };
-enum { MOST_WIDTH = 1024, MOST_PACKED_ELEMENTS = 1 << 26 };
 
 static const kt_knob knobs[KNOB_COUNT] = {
     [ROWS] = {"rows"},
@@ -29,9 +28,7 @@ static const kt_knob knobs[KNOB_COUNT] = {
 
 static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   kt_attention a;
-  if (!kt_find_attention(arena, &nest->problem, &a) || kt_greater(a.depth, a.width) > MOST_WIDTH)
-    return NULL;
-  if (a.keys * (a.depth + a.width + KT_MOST_TILE) > MOST_PACKED_ELEMENTS) return NULL;
+  if (!kt_find_attention(arena, &nest->problem, &a)) return NULL;
   for (int rows = 2; rows <= 14; rows++) kt_offer(&choices[ROWS], kt_balanced(a.queries, rows));
   for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) kt_offer(&choices[VECTORS], vectors);
   for (int keys = 64; keys <= MOST_KEY_BLOCK; keys += 64) kt_offer(&choices[KEY_BLOCK], keys);
@@ -153,5 +150,6 @@ const kt_template kt_attention_template = {
     .estimate = estimate,
     .features = features,
     .build = build,
+    .serves_ranges = true,
     .serves_blocks = true,
 };

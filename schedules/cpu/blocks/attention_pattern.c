@@ -7,6 +7,10 @@
  * of one product. */
 #include "schedules/cpu/blocks/attention.h"
 
+#include "ir/sizes.h"
+
+enum { MOST_WIDTH = 1024, MOST_PADDING = 32, MOST_PACKED_ELEMENTS = 1 << 26 };
+
 typedef struct matcher {
   kt_pool *pool;
   const kt_tensor *tensors;
@@ -58,15 +62,14 @@ static kt_expr_list reductions_in(const matcher *m, const kt_expr *e) {
 /* The term of the reduction that `load` loads, along the variable `name`; NULL if it is of another
  * kind. */
 static const kt_expr *term_of(matcher *m, const kt_expr *load, kt_reducer reducer, int name,
-                              int64_t extent) {
+                              const kt_expr *extent) {
   if (load->op != KT_LOAD) return NULL;
   const kt_tensor *stage = &m->tensors[load->number];
   if (stage->reducer != reducer || stage->guard || stage->reduction.rank != 1 ||
       !kt_is_float(stage->dtype))
     return NULL;
-  return stage->reduction.dims[0] == extent
-             ? formula_at(m, load, kt_variable(m->pool, name, 0, extent - 1))
-             : NULL;
+  if (kt_extent_along(m->pool, stage, KT_FIRST_REDUCTION) != extent) return NULL;
+  return formula_at(m, load, kt_variable(m->pool, name, 0, extent->most - 1));
 }
 
 /* The exponential of which `weight` is a multiple, by a factor that is the same for all keys. */
@@ -132,10 +135,11 @@ static bool find_scores(matcher *m, const kt_expr *exponential, kt_attention *a)
   const kt_expr *score = difference->operands[0];
   kt_expr_list products = reductions_in(m, score);
   if (products.count != 1 ||
-      term_of(m, difference->operands[1], KT_REDUCE_MAX, KT_KEY_AXIS, a->keys) != score)
+      term_of(m, difference->operands[1], KT_REDUCE_MAX, KT_KEY_AXIS, a->run_keys) != score)
     return false;
   a->depth = m->tensors[products.items[0]->number].reduction.dims[0];
-  const kt_expr *term = term_of(m, products.items[0], KT_REDUCE_SUM, KT_DEPTH_AXIS, a->depth);
+  const kt_expr *term =
+      term_of(m, products.items[0], KT_REDUCE_SUM, KT_DEPTH_AXIS, kt_int(m->pool, a->depth));
   if (!term || term->op != KT_MUL || reductions_in(m, term).count) return false;
   int side = kt_uses(term->operands[1], KT_KEY_AXIS);
   a->key = term->operands[side], a->query = term->operands[!side];
@@ -148,8 +152,9 @@ static bool find_scores(matcher *m, const kt_expr *exponential, kt_attention *a)
 
 /* `sums` loads the sum of weight * value at the output's own position. */
 static bool find_formulas(matcher *m, const kt_expr *result, const kt_expr *sums, kt_attention *a) {
-  a->keys = m->tensors[sums->number].reduction.dims[0];
-  const kt_expr *term = term_of(m, sums, KT_REDUCE_SUM, KT_KEY_AXIS, a->keys);
+  a->run_keys = kt_extent_along(m->pool, &m->tensors[sums->number], KT_FIRST_REDUCTION);
+  a->keys = kt_bounded(kt_value_at(a->run_keys, a->problem->sizes), 1, a->run_keys->most);
+  const kt_expr *term = term_of(m, sums, KT_REDUCE_SUM, KT_KEY_AXIS, a->run_keys);
   if (!term || term->op != KT_MUL) return false;
   int side = reductions_in(m, term->operands[1]).count > 0;
   const kt_expr *weight = term->operands[side], *exponential = exponential_in(weight);
@@ -163,13 +168,14 @@ static bool find_formulas(matcher *m, const kt_expr *result, const kt_expr *sums
                          local(m->pool, KT_GREATEST_SCORE));
   kt_expr_list rest = reductions_in(m, a->result);
   if (rest.count != 1 ||
-      term_of(m, rest.items[0], KT_REDUCE_SUM, KT_KEY_AXIS, a->keys) != exponential)
+      term_of(m, rest.items[0], KT_REDUCE_SUM, KT_KEY_AXIS, a->run_keys) != exponential)
     return false;
   a->result = kt_replace(m->pool, a->result, rest.items[0], local(m->pool, KT_SUM_OF_WEIGHTS));
   return true;
 }
 
-static bool find_axes(const kt_shape *shape, kt_attention *a) {
+static bool find_axes(const kt_tensor *output, kt_attention *a) {
+  const kt_shape *shape = &output->shape;
   a->query_axis = a->value_axis = -1, a->queries = 1;
   for (int axis = 0; axis < shape->rank; axis++) {
     if (kt_uses(a->key, axis)) continue;
@@ -178,10 +184,13 @@ static bool find_axes(const kt_shape *shape, kt_attention *a) {
     if (!kt_uses(a->value, axis) && shape->dims[axis] > a->queries)
       a->query_axis = axis, a->queries = shape->dims[axis];
   }
-  if (a->value_axis < 0) return false;
+  if (a->value_axis < 0 || output->extents[a->value_axis]) return false;
+  kt_shape usual = kt_shape_at(output, a->problem->sizes);
+  if (a->query_axis >= 0) a->queries = usual.dims[a->query_axis];
   a->width = shape->dims[a->value_axis];
-  a->heads = kt_shape_elements(shape) / a->width / a->queries;
-  return true;
+  a->heads = kt_shape_elements(&usual) / a->width / a->queries;
+  return kt_greater(a->depth, a->width) <= MOST_WIDTH &&
+         a->run_keys->most * (a->depth + a->width + MOST_PADDING) <= MOST_PACKED_ELEMENTS;
 }
 
 static const kt_expr *read_of(kt_pool *pool, const kt_expr *load, void *problem) {
@@ -204,8 +213,7 @@ bool kt_find_attention(kt_arena *arena, const kt_problem *problem, kt_attention 
       kt_load(m.pool, anchor, block->tensors[anchor].dtype, output->shape.rank, axes);
   *a = (kt_attention){.problem = problem};
   const kt_expr *result = output->reducer ? sums : expanded(&m, output->value);
-  if (!find_formulas(&m, result, sums, a) || m.has_failed || !find_axes(&output->shape, a))
-    return false;
+  if (!find_formulas(&m, result, sums, a) || m.has_failed || !find_axes(output, a)) return false;
   const kt_expr **formulas[] = {&a->query, &a->key, &a->value, &a->score, &a->mask, &a->result};
   for (int i = 0; i < KT_COUNT(formulas); i++) {
     *formulas[i] = kt_rewrite(m.pool, *formulas[i], KT_LOAD, read_of, (void *)problem);

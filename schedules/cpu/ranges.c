@@ -1,0 +1,52 @@
+/* The loops of ranges.h. */
+#include "schedules/cpu/ranges.h"
+
+#include "schedules/scope.h"
+
+kt_span kt_share_of(kt_pool *pool, const kt_expr *share, const kt_expr *shares,
+                    const kt_expr *count) {
+  const kt_expr *before = kt_mul(pool, share, count);
+  return (kt_span){.begin = kt_binary(pool, KT_DIV, before, shares),
+                   .end = kt_binary(pool, KT_DIV, kt_add(pool, before, count), shares)};
+}
+
+const kt_expr *kt_begin_units(kt_builder *b, int64_t tasks, int lanes, const kt_expr *units) {
+  const kt_expr *task = kt_begin_kernel(b, tasks, 0, lanes)->task;
+  if (kt_is(units, tasks)) return task;
+  kt_span own = kt_share_of(b->pool, task, kt_int(b->pool, tasks), units);
+  return kt_for(b, own.begin, own.end);
+}
+
+bool kt_next_row_piece(kt_builder *b, kt_row_piece *piece, const kt_expr *first, const kt_expr *all,
+                       int rows) {
+  kt_pool *pool = b->pool;
+  const kt_expr *left = kt_sub(pool, all, first);
+  if (!piece->rows) {
+    piece->depth = b->open.count, piece->rows = rows;
+    kt_if(b, kt_binary(pool, KT_LESS_EQUAL, kt_int(pool, rows), left));
+  } else {
+    kt_end_to(b, piece->depth + 1);
+    if (piece->rows == 1) return kt_end_to(b, piece->depth), false;
+    if (piece->rows == rows) kt_else(b);
+    int size = 1;
+    while (2 * size < piece->rows) size *= 2;
+    piece->rows = size;
+    const kt_expr *rest = kt_remainder(pool, left, 2 * (int64_t)size);
+    kt_if(b, kt_binary(pool, KT_LESS_EQUAL, kt_int(pool, size), rest));
+    first = kt_sub(pool, all, rest);
+  }
+  piece->first = kt_let(b, first, 0, all->most - piece->rows);
+  return true;
+}
+
+static const kt_expr *confine(kt_pool *pool, const kt_expr *read, void *wanted) {
+  if (read->op != KT_READ || !(read->flags & KT_VARIES)) return read;
+  kt_expr confined = *read;
+  const kt_expr *operands[] = {read->operands[0], kt_and(pool, read->operands[1], wanted)};
+  confined.operands = operands;
+  return kt_make(pool, &confined);
+}
+
+const kt_expr *kt_confine_reads(kt_pool *pool, const kt_expr *e, const kt_expr *wanted) {
+  return kt_rewrite(pool, e, KT_READ, confine, (void *)wanted);
+}
