@@ -1,5 +1,6 @@
 """ONNX Runtime on the CPU, set up for its lowest latency."""
 
+import numpy as np
 import onnxruntime
 
 from bench.models.networks import Model
@@ -11,7 +12,10 @@ class OnnxRuntime:
     name = "ONNX Runtime"
     version: str = onnxruntime.__version__
 
-    def __init__(self, model: Model, threads: int, optimised: bool = True) -> None:
+    def __init__(
+        self, model: Model, threads: int, optimised: bool = True, length: int | None = None
+    ) -> None:
+        """With a `length`, the samples are repeated along their last axis to have it."""
         # The pool keeps its default of spinning between runs, which is its fastest setting.
         # `timing.alternate` waits for it to fall asleep before another engine's turn.
         options = onnxruntime.SessionOptions()
@@ -23,7 +27,10 @@ class OnnxRuntime:
         self._session = onnxruntime.InferenceSession(
             str(model.path), options, providers=["CPUExecutionProvider"]
         )
-        self._inputs = model.load_inputs()
+        self._inputs = {
+            name: np.resize(x, (*x.shape[:-1], length)) if length else x
+            for name, x in model.load_inputs().items()
+        }
         self.outputs: list[Tensor] = self._session.run(None, self._inputs)
 
         # With both ends bound to buffers, a timed run neither copies nor allocates them.
