@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from bench.models.networks import Model, get_model
+from bench.models.networks import Model, float32_source, get_model
 from bench.support.accuracy import TOLERANCE, Tensor, worst_error
 from bench.support.command import Kerntune, remove_log
 from bench.support.errors import BenchError
@@ -27,12 +27,14 @@ from bench.support.timing import Timing, alternate, summarise, wait_until_idle
 Inputs = dict[str, Tensor]
 CHECKED_LENGTHS = [*range(1, 71), 511, 512]
 MEDIAN_LENGTH, LENGTH_SIGMA, REQUESTS = 43, 0.8, 101
-ROUNDING_TOLERANCE = 0.05  # Another order of float sums moves some dynamic roundings.
+MOST_DISTANCE_RATIO = 1.2
 LEGEND = f"""\
 Times in ms. The stream has {REQUESTS} requests, whose lengths are log-normal with a median of
 {MEDIAN_LENGTH} and a sigma of {LENGTH_SIGMA}; both engines are called from Python. The error is the
-worst relative L2 against ONNX Runtime at the lengths 1 to 70, 511 and 512. Memory is what a run at
-512 adds at its peak. "Fixed" is an artifact that was tuned and compiled for that size alone."""
+worst relative L2 against ONNX Runtime at the lengths 1 to 70, 511 and 512. Another order of float
+sums moves a quantised model's dynamic roundings, as it does between ONNX Runtime's own levels of
+optimisation; so there it is the worst ratio of the two engines' distances from the float model.
+Memory is what a run at 512 adds at its peak. "Fixed" was tuned and compiled for that size alone."""
 
 
 @dataclass(frozen=True)
@@ -136,15 +138,22 @@ class Suite:
         row = {"Network": model.name, "Size": str(size), **{k: str(x) for k, x in times.items()}}
         self.page.add(row | {"Range takes": f"{times['Range'].over(times['Fixed']) - 1:+.0%}"})
 
+    def check_sentences(self, model: Model, own: Any, session: Any) -> str:
+        is_quantised = model.name.endswith("int8")
+        source = get_model(float32_source(model.name)) if is_quantised else model
+        reference, worst = open_session(source.path, self.options.threads), 0.0
+        for inputs in (sentence(model, length) for length in CHECKED_LENGTHS):
+            right = reference.run(None, inputs)
+            unit = worst_error(session.run(None, inputs), right) if is_quantised else 1
+            worst = max(worst, worst_error([*own.run(inputs).values()], right) / unit)
+        if worst > (MOST_DISTANCE_RATIO if is_quantised else TOLERANCE):
+            raise BenchError(f"{model.name} has an error of {worst:.1e}")
+        return f"{worst:.2f}x" if is_quantised else f"{worst:.0e}"
+
     def compare_with_peer(self, model: Model, artifact: Path) -> None:
         threads = self.options.threads
         own, session = self.package.load(artifact), open_session(model.path, threads)
-        error = max(
-            worst_error([*own.run(inputs).values()], session.run(None, inputs))
-            for inputs in (sentence(model, length) for length in CHECKED_LENGTHS)
-        )
-        if error > (ROUNDING_TOLERANCE if model.name.endswith("int8") else TOLERANCE):
-            raise BenchError(f"{model.name} has a relative error of {error:.1e}")
+        error = self.check_sentences(model, own, session)
         spread = np.random.default_rng(0).standard_normal(REQUESTS)
         lengths = MEDIAN_LENGTH * np.exp(LENGTH_SIGMA * (spread - np.median(spread)))
         stream = [sentence(model, int(n)) for n in lengths.round().clip(1, 512)]
@@ -162,7 +171,7 @@ class Suite:
                 "Artifact / model": f"{artifact.stat().st_size / model.path.stat().st_size:.2f}",
                 "ORT, MB": f"{float(execute([*memory, threads, 512])):.0f}",
                 "Kerntune, MB": f"{megabytes:.0f}",
-                "Error": f"{error:.0e}",
+                "Error": error,
             }
         )
 
