@@ -1,6 +1,7 @@
 /* The table of a job's options, and the readers of their values. */
 #include <string.h>
 
+#include "api/constant_value.h"
 #include "api/job.h"
 #include "base/option_field.h"
 #include "base/shape.h"
@@ -98,6 +99,17 @@ static KT_OPTION_READER(read_state) {
   return NULL;
 }
 
+static KT_OPTION_READER(read_constant) {
+  kt_import_options *import = place;
+  const char *mark = strchr(value, '=');
+  if (!mark || mark == value || !mark[1])
+    return "an input's name and its value, such as sr=16000, scales=0.5,1 or voice=voice.npy";
+  kt_given_constant given = {kt_string_of(arena, value, (size_t)(mark - value)), mark + 1};
+  KT_PUSH(arena, import->constants, given);
+  import->read_constant = kt_read_constant;
+  return NULL;
+}
+
 static KT_OPTION_READER(read_target) {
   kt_job *job = place;
   job->target = value;
@@ -135,6 +147,7 @@ static const struct job_option {
     {"shape", {INTO(read_shape, import)}},
     {"dim", {INTO(read_dimension, import)}},
     {"state", {INTO(read_state, import)}},
+    {"constant", {INTO(read_constant, import)}},
     {"typical", {INTO(read_typical, typical)}},
     {"opt-level", {INTO(kt_read_number, level), 0, KT_HIGHEST_LEVEL}},
     {"verbose", {INTO(kt_read_flag, verbose)}},

@@ -45,6 +45,10 @@ const char *kt_tuning_command(kt_arena *arena, const kt_job *job) {
     const kt_state_pattern *pattern = &job->import.states.items[i];
     add_option(&command, "--state", kt_format(arena, "%s=%s", pattern->output, pattern->input));
   }
+  for (int i = 0; i < job->import.constants.count; i++) {
+    const kt_given_constant *given = &job->import.constants.items[i];
+    add_option(&command, "--constant", kt_format(arena, "%s=%s", given->input, given->value));
+  }
   for (int i = 0; i < job->typical.count; i++) {
     const kt_typical_sizes *typical = &job->typical.items[i];
     kt_text value = {.arena = arena};

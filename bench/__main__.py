@@ -23,6 +23,7 @@ from bench.suites import (
     ranges,
     scaling,
     search,
+    streaming,
     versus_tvm,
 )
 from bench.support.command import Kerntune
@@ -46,6 +47,7 @@ SUITES: dict[str, Suite] = {
     "quantised": quantised,
     "ranges": ranges,
     "decoding": decoding,
+    "streaming": streaming,
     "contention": contention,
     "large": large_workloads,
     "gpu": gpu,

@@ -42,6 +42,9 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_STATE] = {"--state", 0, "OUTPUT=INPUT",
                          "Keep an output in the context as the next run's input; one * in each "
                          "pairs many, as in 'present.*=past.*'; repeatable"},
+    [KT_OPTION_CONSTANT] =
+        {"--constant", 0, "NAME=VALUE",
+         "Fix an input to numbers, as in sr=16000 or scales=0.5,1, or to a .npy file; repeatable"},
     [KT_OPTION_TYPICAL] = {"--typical", 0, "NAME=N,...",
                            "The sizes of a range to tune at, as in seq=24,64; default: a spread. "
                            "Repeatable, with the lists read side by side"},

@@ -52,6 +52,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_ROUND16] = {.name = "round16", .arity = 1, .accepts = REALS, .gives = KT_INT64},
     [KT_TO_FLOAT16] = {.name = "float16", .arity = 1, .accepts = REALS},
     [KT_SHIFT_RIGHT] = {.name = "shr", .arity = 2, .accepts = INTEGERS},
+    [KT_BIT_AND] = {.name = "bitand", .arity = 2, .accepts = INTEGERS},
     [KT_SIZE] = {"size"},
     [KT_FMA] = {"fma", 0, 3, REALS},
     [KT_LANE] = {"lane"},
@@ -64,7 +65,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_DOT_U8] = {"dot_u8", 0, 3, INTEGERS},
     [KT_DOT_I16] = {"dot_i16", 0, 3, INTEGERS},
     [KT_ALTERNATE_BYTES] = {.name = "alternate_bytes", .arity = 2, .accepts = INTEGERS},
-    [KT_MASK] = {.name = "mask", .arity = 2, .accepts = INTEGERS},
+
     [KT_EXP_NONPOSITIVE] = {"exp_nonpositive", 0, 1, REALS},
     [KT_LOGISTIC] = {"logistic", 0, 1, REALS},
     [KT_FMA_I16] = {.name = "fma_i16", .arity = 3, .accepts = INTEGERS},
@@ -196,6 +197,14 @@ static const kt_expr *choose(kt_pool *pool, const kt_expr *e) {
   return bounded(pool, *e, kt_lesser(a->least, b->least), kt_greater(a->most, b->most));
 }
 
+static const kt_expr *bound_common_bits(kt_pool *pool, const kt_expr *e) {
+  const kt_expr *a = e->operands[0], *b = e->operands[1];
+  if (b->least >= 0) return bounded(pool, *e, 0, b->most);
+  if (a->least >= 0) return bounded(pool, *e, 0, a->most);
+  int64_t least = kt_lesser(a->least, b->least) >= INT32_MIN ? INT32_MIN : INT64_MIN;
+  return bounded(pool, *e, least, kt_greater(a->most, b->most));
+}
+
 static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
   const kt_expr *a = e->operands[0], *b = e->count > 1 ? e->operands[1] : NULL;
   switch (e->op) {
@@ -204,7 +213,7 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
     case KT_ALTERNATE_BYTES:
     case KT_QUAD:
     case KT_PAIR: return kt_is(a, 0) ? a : bounded(pool, *e, INT32_MIN, INT32_MAX);
-    case KT_MASK: return bounded(pool, *e, 0, b->most);
+
     case KT_FMA_I16:
     case KT_DOT_U8_I8:
     case KT_DOT_I8:
@@ -227,6 +236,7 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
   if (e->op == KT_AND || e->op == KT_OR) return join(pool, e);
   if (e->op == KT_SHIFT_RIGHT)
     return bounded(pool, *e, kt_lesser(a->least, 0), kt_greater(a->most, 0));
+  if (e->op == KT_BIT_AND) return bound_common_bits(pool, e);
   if (e->op == KT_NOT && a->op == KT_NOT) return a->operands[0];
   if (e->op != KT_WRAP32) return unbounded(pool, *e);
   return a->least >= INT32_MIN && a->most <= INT32_MAX ? a

@@ -64,6 +64,7 @@ typedef enum kt_op {
   KT_ROUND16,
   KT_TO_FLOAT16,  /* a float rounded to float16, ties to even, and widened again */
   KT_SHIFT_RIGHT, /* integers only: a / 2^(b % 32), rounded down */
+  KT_BIT_AND,     /* integers only, in two's complement */
 
   /* The size that the model's dimension `number` has in a run, within [least, most]. No stored
    * workload holds one: see ir/sizes.h. */
@@ -88,7 +89,7 @@ typedef enum kt_op {
   KT_DOT_I16,
   /* Of a KT_QUAD: its even bytes if b is 0, and its odd ones if b is 1, as 16 bits each. */
   KT_ALTERNATE_BYTES,
-  KT_MASK,    /* the bits of a that are set in b, a constant below 2^31 */
+
   KT_FMA_I16, /* a * b + c in each half of the words a and c, wrapping; b is a constant */
 
   KT_OP_COUNT,

@@ -12,6 +12,10 @@
 kt_status kt_read_tensor_file(kt_arena *arena, const char *path, const kt_tensor_info *input,
                               const kt_listener *listener, kt_shape *shape, const void **elements);
 
+/* The same for a tensor of `dtype` and of any shape. `listener` may be NULL. */
+kt_status kt_read_any_shape(kt_arena *arena, const char *path, kt_dtype dtype,
+                            const kt_listener *listener, kt_shape *shape, const void **elements);
+
 /* Writes a .npy file into `output`, which the caller commits. */
 kt_status kt_write_npy(kt_atomic_file *output, kt_dtype dtype, const kt_shape *shape,
                        const void *elements);

@@ -31,6 +31,7 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
     return kt_survey(model, true);
   }
   const Kt__Onnx__Declaration **inputs;
+  KT_TRY(kt_add_constants(model, options, graph));
   KT_TRY(kt_add_inputs(model, options, graph, &inputs));
   kt_assembly builder = {.graph = graph,
                          .listener = options->listener,
@@ -41,7 +42,8 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
                          .folding_limit =
                              options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
   KT_TRY(kt_add_nodes(model, &builder, inputs));
-  return kt_pair_states(model->scratch, options, graph);
+  KT_TRY(kt_pair_states(model->scratch, options, graph));
+  return builder.earlier_runs ? kt_count_runs(graph, builder.earlier_runs) : NULL;
 }
 
 static bool uses_size(kt_arena *arena, const kt_expr *formula, int64_t number) {

@@ -58,8 +58,13 @@ static kt_status name_size(fixing *f, kt_dimension dimension) {
 }
 
 /* Old files list their initializers as inputs too. */
-static kt_status list_inputs(fixing *f, const Kt__Onnx__Graph *graph) {
+static kt_status list_inputs(fixing *f, const kt_onnx_model *model) {
+  const Kt__Onnx__Graph *graph = model->proto->graph;
   kt_map weights = {.arena = f->arena}, names = {.arena = f->arena};
+  for (int i = 0; i < model->constants.count; i++) {
+    kt_name name = model->constants.items[i].name;
+    kt_map_put(&weights, name.data, name.len, f);
+  }
   for (size_t i = 0; i < graph->n_initializers; i++) {
     kt_name name = graph->initializers[i]->name;
     if (name.len) kt_map_put(&weights, name.data, name.len, f);
@@ -283,7 +288,7 @@ kt_status kt_add_inputs(const kt_onnx_model *model, const kt_import_options *opt
               .ranged_remedy = {.arena = arena},
               .unfixed = {.arena = arena},
               .remedy = {.arena = arena}};
-  KT_TRY(list_inputs(&f, model->proto->graph));
+  KT_TRY(list_inputs(&f, model));
   KT_TRY(take_dimensions(&f));
   for (int i = 0; i < options->dimensions.count; i++)
     KT_TRY(check_dimension(&f, &options->dimensions.items[i]));

@@ -1,5 +1,6 @@
 /* Building the nodes, in the file's order except that each follows what it reads. A call of a local
- * function, or the branch that an If takes, is built in place, in a scope of its own. */
+ * function, the branch that an If takes, or a trip of a loop, is built in place, in a scope of its
+ * own. */
 #include <inttypes.h>
 
 #include "compiler/onnx/model.h"
@@ -127,12 +128,65 @@ static kt_attribute_kind kind_of(const Kt__Onnx__Attribute *attribute) {
   if (attribute->has_integer) return KT_INTEGER_ATTRIBUTE;
   if (attribute->has_text) return KT_TEXT_ATTRIBUTE;
   if (attribute->tensor) return KT_TENSOR_ATTRIBUTE;
+  if (attribute->graph) return KT_GRAPH_ATTRIBUTE;
+  if (attribute->n_texts) return KT_TEXTS_ATTRIBUTE;
   return attribute->n_reals ? KT_REALS_ATTRIBUTE : KT_INTEGERS_ATTRIBUTE;
 }
 
-static kt_status read_attribute(importer *im, const Kt__Onnx__Attribute *given, kt_attribute *out) {
+static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *graph,
+                             const kt_node_value **results);
+
+static scope scope_within(const importer *im, scope *in) {
+  return (scope){
+      .outer = in, .opset = in->opset, .names = {.arena = im->arena}, .arguments = in->arguments};
+}
+
+static kt_status check_depth(const importer *im) {
+  if (im->depth < KT_DEEPEST_NESTING) return NULL;
+  return kt_fail(
+      KT_UNSUPPORTED,
+      "functions, branches and loops nest past the limit of %d, or a function calls itself",
+      KT_DEEPEST_NESTING);
+}
+
+typedef struct inner_graph {
+  kt_body body;
+  importer *im;
+  scope *outer;
+  const Kt__Onnx__Graph *proto;
+} inner_graph;
+
+static kt_status build_body(const kt_body *body, const kt_node_value *const *arguments,
+                            const kt_node_value **results) {
+  const inner_graph *graph = (const inner_graph *)body;
+  importer *im = graph->im;
+  scope inner = scope_within(im, graph->outer);
+  KT_TRY(check_depth(im));
+  for (int i = 0; i < body->input_count; i++)
+    KT_TRY(define(im, &inner, graph->proto->inputs[i]->name, (binding){.value = arguments[i]}));
+  im->nodes++, im->depth++;
+  kt_status status = build_graph(im, &inner, graph->proto, results);
+  im->depth--;
+  return status;
+}
+
+static kt_status read_body(importer *im, scope *in, const Kt__Onnx__Graph *proto,
+                           kt_attribute *out) {
+  if (!proto) return kt_fail(KT_INVALID, "the attribute '%s' holds no graph", out->name);
+  inner_graph graph = {{(int)proto->n_inputs, (int)proto->n_outputs, build_body}, im, in, proto};
+  out->body = kt_duplicate(im->arena, &graph, sizeof graph);
+  return NULL;
+}
+
+static kt_status read_attribute(importer *im, scope *in, const Kt__Onnx__Attribute *given,
+                                kt_attribute *out) {
   out->kind = kind_of(given);
   switch (out->kind) {
+    case KT_GRAPH_ATTRIBUTE: return read_body(im, in, given->graph, out);
+    case KT_TEXTS_ATTRIBUTE:
+      for (size_t i = 0; i < given->n_texts; i++)
+        KT_PUSH(im->arena, out->texts, kt_name_text(im->arena, given->texts[i]));
+      break;
     case KT_REAL_ATTRIBUTE: out->reals = (kt_reals){.items = &given->real, .count = 1}; break;
     case KT_INTEGER_ATTRIBUTE:
       out->integers = (kt_integers){.items = &given->integer, .count = 1};
@@ -172,7 +226,7 @@ static kt_status apply_operator(importer *im, scope *in, const Kt__Onnx__Node *p
     if (!given) continue;
     kt_attribute *attribute = &node->attributes[node->attribute_count++];
     attribute->name = kt_name_text(im->arena, proto->attributes[i]->name);
-    KT_TRY(kt_annotate(read_attribute(im, given, attribute), "%s", node->origin));
+    KT_TRY(kt_annotate(read_attribute(im, in, given, attribute), "%s", node->origin));
   }
   bool *wanted = KT_NEW(im->arena, bool, proto->n_outputs);
   for (size_t i = 0; i < proto->n_outputs; i++) wanted[i] = proto->outputs[i].len > 0;
@@ -225,13 +279,15 @@ static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *gra
 
 static kt_status take_branch(importer *im, scope *in, const Kt__Onnx__Node *proto, kt_node *node) {
   const kt_node_value *condition = node->input_count == 1 ? node->inputs[0] : NULL;
-  if (!condition || condition->dtype != KT_BOOL || kt_most_elements(&condition->shape) != 1) {
+  if (!condition || condition->is_sequence || condition->dtype != KT_BOOL ||
+      kt_most_elements(&condition->shape) != 1) {
     return kt_fail(KT_INVALID, "%s: its one input must be a single bool", node->origin);
   }
   if (!condition->data) {
+    KT_TRY(kt_survey(im->model, true));
     return kt_fail(KT_UNSUPPORTED,
-                   "%s: its condition is known only at run time; export the model "
-                   "with one branch, or with Where",
+                   "%s: its condition is known only at run time; give what decides "
+                   "it with --constant, or export the model with one branch, or with Where",
                    node->origin);
   }
   const char *name = *(const uint8_t *)condition->data ? "then_branch" : "else_branch";
@@ -243,8 +299,7 @@ static kt_status take_branch(importer *im, scope *in, const Kt__Onnx__Node *prot
                    "%zu outputs",
                    node->origin, proto->n_outputs);
   }
-  scope inner = {
-      .outer = in, .opset = in->opset, .names = {.arena = im->arena}, .arguments = in->arguments};
+  scope inner = scope_within(im, in);
   return build_graph(im, &inner, branch->graph, node->outputs);
 }
 
@@ -287,12 +342,7 @@ static kt_status build_nested(importer *im, scope *in, const task *t, kt_node *n
   const Kt__Onnx__Function *function = kt_function_of(im->model, proto);
   /* Only a branch can hold an unknown operator, since the rest has been surveyed. */
   if (!function && !kt_is_branching(proto)) return kt_survey(im->model, true);
-  if (im->depth == KT_DEEPEST_NESTING) {
-    return kt_fail(KT_UNSUPPORTED,
-                   "%s: functions and branches nest past the limit of %d, or a "
-                   "function calls itself",
-                   node->origin, KT_DEEPEST_NESTING);
-  }
+  KT_TRY(kt_annotate(check_depth(im), "%s", node->origin));
   const char *caller = im->caller;
   if (function) im->caller = im->builder->graph->nodes.items[t->self.positions[0]].name;
   im->depth++;
@@ -381,10 +431,17 @@ kt_status kt_add_nodes(const kt_onnx_model *model, kt_assembly *builder,
     const kt_node_value *value = kt_node_value_of(graph, graph->inputs.items[i].tensor);
     KT_TRY(define(&im, &top, inputs[i]->name, (binding){.value = value}));
   }
+  for (int i = 0; i < model->constants.count; i++) {
+    const kt_constant_input *given = &model->constants.items[i];
+    KT_TRY(define(&im, &top, given->name, (binding){.value = given->value}));
+  }
   const kt_node_value **results = KT_NEW(im.arena, const kt_node_value *, proto->n_outputs);
   KT_TRY(build_graph(&im, &top, proto, results));
   for (size_t i = 0; i < proto->n_outputs; i++) {
     const char *name = kt_name_text(graph->arena, proto->outputs[i]->name);
+    if (results[i]->is_sequence)
+      return kt_fail(KT_UNSUPPORTED, "the output '%s' is a sequence; add a ConcatFromSequence",
+                     name);
     kt_graph_port port = kt_port_of_tensor(graph, name, results[i]->tensor);
     const task *producer = own_binding(&top, proto->outputs[i]->name)->producer;
     if (producer) port.nodes = producer->self;

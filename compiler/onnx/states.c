@@ -87,3 +87,17 @@ kt_status kt_pair_states(kt_arena *arena, const kt_import_options *options, kt_g
   }
   return NULL;
 }
+
+kt_status kt_count_runs(kt_graph *graph, const kt_node_value *count) {
+  static const char name[] = "runs so far";
+  kt_tensor next = {.role = KT_STAGE,
+                    .dtype = KT_INT64,
+                    .value = kt_offset(graph->pool, kt_graph_load(graph, count->tensor, NULL), 1)};
+  int position;
+  KT_TRY(kt_graph_add_stage(graph, &next, name, false, &position));
+  kt_graph_credit(graph, position, graph->node_sets.items[count->tensor]);
+  KT_PUSH(graph->arena, graph->inputs, kt_port_of_tensor(graph, name, count->tensor));
+  KT_PUSH(graph->arena, graph->outputs, kt_port_of_tensor(graph, name, position));
+  graph->state_count++;
+  return NULL;
+}

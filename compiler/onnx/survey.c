@@ -109,7 +109,8 @@ static void check_operator(survey *s, const Kt__Onnx__Node *node) {
 
 static bool takes_4_bits(const Kt__Onnx__Node *node) {
   return kt_name_is(node->operator_name, "DequantizeLinear") ||
-         kt_name_is(node->operator_name, "QuantizeLinear");
+         kt_name_is(node->operator_name, "QuantizeLinear") ||
+         kt_name_is(node->operator_name, "GatherBlockQuantized");
 }
 
 static void check_node(survey *s, const Kt__Onnx__Node *node) {
@@ -124,7 +125,8 @@ static void check_node(survey *s, const Kt__Onnx__Node *node) {
   for (size_t i = 0; i < node->n_attributes; i++) {
     const Kt__Onnx__Attribute *attribute = node->attributes[i];
     if (attribute->tensor) check_type(s, attribute->tensor->dtype, node);
-    if (attribute->graph && s->in_branches) check_graph(s, attribute->graph);
+    if (attribute->graph && (s->in_branches || !kt_is_branching(node)))
+      check_graph(s, attribute->graph);
   }
   const Kt__Onnx__Attribute *to = kt_attribute_named(node, "to");
   if (to && to->has_integer && kt_name_is(node->operator_name, "Cast"))
@@ -139,6 +141,7 @@ static void check_graph(survey *s, const Kt__Onnx__Graph *graph) {
   }
   if (graph->n_sparse_initializers) record(s, "type sparse tensor", "an initializer");
   for (size_t i = 0; i < graph->n_nodes; i++) check_node(s, graph->nodes[i]);
+  if (graph != s->model->proto->graph) return; /* An inner graph's values are what it is given. */
   for (size_t i = 0; i < graph->n_inputs; i++) {
     kt_name name = graph->inputs[i]->name;
     if (name.len && kt_map_get(&s->odd_weights, name.data, name.len)) continue;

@@ -1,5 +1,6 @@
 /* Element-wise arithmetic, comparisons, logic and casts. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
@@ -32,6 +33,15 @@ static const kt_expr *exclusive_or(kt_node *node, const kt_expr *const *x) {
 
 static const kt_expr *is_nan(kt_node *node, const kt_expr *const *x) {
   return differ(node->pool, x[0], x[0]);
+}
+
+static const kt_expr *is_infinite(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  const kt_expr *found = kt_bool(pool, false);
+  if (kt_flag_attribute(node, "detect_positive", true))
+    found = kt_binary(pool, KT_EQUAL, x[0], kt_float(pool, INFINITY));
+  if (!kt_flag_attribute(node, "detect_negative", true)) return found;
+  return kt_binary(pool, KT_OR, found, kt_binary(pool, KT_EQUAL, x[0], kt_float(pool, -INFINITY)));
 }
 
 /* PyTorch's attention asks this of its softmax, whose rows are NaN as a whole or not at all. */
@@ -177,6 +187,7 @@ const kt_operator kt_arithmetic_operators[] = {
     {"Xor", 6, "bb", .formula = exclusive_or, .from_opset_6 = kt_broadcast_from_axis},
     {"Not", 1, "b", .formula = unary, KT_NOT},
     {"IsNaN", 1, "f", find_nans},
+    {"IsInf", 1, "f", .formula = is_infinite},
     {"Where", 1, "baa", .formula = where},
     {"Cast", 6, "a", cast},
     {"CastLike", 1, "aa", cast_like},

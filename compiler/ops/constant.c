@@ -123,6 +123,18 @@ static const kt_node_value *range(kt_node *node) {
                     kt_add(pool, scalar_of(node, "the start", node->inputs[0]), distance));
 }
 
+static const kt_node_value *eye_like(kt_node *node) {
+  kt_pool *pool = node->pool;
+  const kt_node_value *x = node->inputs[0];
+  kt_need_rank(node, x, 2, 2);
+  kt_dtype dtype = kt_type_attribute(node, "dtype", x->dtype);
+  node->result_float = KT_FLOAT32;
+  kt_indices i = kt_axes(node, &x->shape);
+  const kt_expr *is_one = kt_binary(pool, KT_EQUAL, kt_sub(pool, i.at[1], i.at[0]),
+                                    kt_int(pool, kt_integer_attribute(node, "k", 0)));
+  return kt_compute(node, dtype, &x->shape, kt_cast(pool, is_one, dtype));
+}
+
 static const kt_node_value *identity(kt_node *node) {
   return node->inputs[0];
 }
@@ -150,8 +162,13 @@ static const kt_node_value *dropout(kt_node *node) {
 }
 
 const kt_operator kt_constant_operators[] = {
-    {"Constant", 1, "", constant},   {"ConstantOfShape", 1, "i", constant_of_shape},
-    {"Shape", 1, "a", shape_of},     {"Size", 1, "a", size_of},
-    {"Range", 1, "nss", range},      {"Identity", 1, "a", identity},
-    {"Dropout", 6, "f|fb", dropout}, {0},
+    {"Constant", 1, "", constant},
+    {"ConstantOfShape", 1, "i", constant_of_shape},
+    {"Shape", 1, "a", shape_of},
+    {"Size", 1, "a", size_of},
+    {"Range", 1, "nss", range},
+    {"Identity", 1, "v", identity},
+    {"EyeLike", 1, "a", eye_like},
+    {"Dropout", 6, "f|fb", dropout},
+    {0},
 };

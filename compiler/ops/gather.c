@@ -36,15 +36,12 @@ static const kt_expr *index_at(kt_node *node, const kt_node_value *indices, kt_i
                                int64_t extent) {
   kt_pool *pool = node->pool;
   const kt_expr *index = kt_at(node, indices, i);
-  if (indices->data && !kt_is_ranged(extent)) return kt_clamp(pool, index, 0, extent - 1);
-  const kt_expr *size = kt_size_of(node, extent);
-  if (indices->data) index = kt_load_as_literal(pool, index, node->builder->graph);
-  const kt_expr *from_end = kt_add(pool, index, size);
-  const kt_expr *is_from_end = indices->data ? kt_binary(pool, KT_LESS, index, kt_int(pool, 0))
-                                             : kt_within_extent(node, from_end, extent);
-  index = kt_select(pool, is_from_end, from_end, index);
-  return indices->data ? kt_clamp_index(node, index, extent)
-                       : kt_binary(pool, KT_CHECKED, index, size);
+  if (!indices->data) return kt_checked_index(node, index, extent);
+  if (!kt_is_ranged(extent)) return kt_clamp(pool, index, 0, extent - 1);
+  index = kt_load_as_literal(pool, index, node->builder->graph);
+  index = kt_select(pool, kt_binary(pool, KT_LESS, index, kt_int(pool, 0)),
+                    kt_add(pool, index, kt_size_of(node, extent)), index);
+  return kt_clamp_index(node, index, extent);
 }
 
 /* Sets `shape` from the data's to the result's, and gives where each element comes from. */
@@ -120,9 +117,10 @@ static const kt_node_value *gather_block_quantized(kt_node *node) {
   return kt_compute(node, KT_FLOAT32, &shape, kt_mul(pool, level, kt_at(node, scales, of_block)));
 }
 
-static const kt_node_value *gather_elements(kt_node *node) {
+/* Those of GatherElements and ScatterElements. */
+static const kt_node_value *read_element_indices(kt_node *node, int axis) {
   const kt_node_value *x = node->inputs[0];
-  int rank = x->shape.rank, axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), rank);
+  int rank = x->shape.rank;
   const kt_node_value *indices = read_indices(node, axis, 1);
   kt_need_rank(node, indices, rank, rank);
   for (int k = 0; k < rank; k++) {
@@ -132,6 +130,13 @@ static const kt_node_value *gather_elements(kt_node *node) {
     kt_invalid(node, "indices of shape %s reach past data of shape %s along axis %d",
                kt_shape_words(node, &indices->shape), kt_shape_words(node, &x->shape), k);
   }
+  return indices;
+}
+
+static const kt_node_value *gather_elements(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
+  int axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), x->shape.rank);
+  const kt_node_value *indices = read_element_indices(node, axis);
   kt_indices source = kt_axes(node, &indices->shape);
   source.at[axis] = index_at(node, indices, source, x->shape.dims[axis]);
   return kt_view(node, x, &indices->shape, source);
@@ -224,10 +229,48 @@ static const kt_expr *mean_of(kt_node *node, const kt_expr *const *x) {
   return kt_binary(node->pool, KT_DIV, x[0], terms);
 }
 
+/* By a scatter's attribute 'reduction'. */
+static const kt_reducer reducers[] = {KT_NO_REDUCER, KT_REDUCE_SUM, KT_REDUCE_PRODUCT,
+                                      KT_REDUCE_MAX, KT_REDUCE_MIN, KT_REDUCE_SUM};
+
+static const kt_node_value *scatter_elements(kt_node *node) {
+  kt_pool *pool = node->pool;
+  const kt_node_value *x = node->inputs[0], *updates = node->inputs[2];
+  int axis = kt_axis(node, kt_integer_attribute(node, "axis", 0), x->shape.rank);
+  int mode = kt_choice_attribute(node, "reduction", "none, add, mul, max, min");
+  if (mode && x->dtype == KT_BOOL) kt_unsupported(node, "it reduces bools; add a Cast");
+  const kt_node_value *indices = read_element_indices(node, axis);
+  const kt_shape *listed = &indices->shape;
+  kt_need_shape(node, "the tensor of updates", updates, listed);
+  if (kt_most_elements(listed) == 0) return x;
+  const kt_node_value *targets = kt_compute(
+      node, KT_INT32, listed, index_at(node, indices, kt_axes(node, listed), x->shape.dims[axis]));
+
+  kt_shape along = kt_shape_part(listed, axis, axis + 1);
+  kt_indices i = kt_axes(node, &x->shape), source = i;
+  source.at[axis] = kt_reduction_axes(node, &along).at[0];
+  const kt_expr *is_own = kt_binary(pool, KT_EQUAL, kt_at(node, targets, source), i.at[axis]);
+  for (int k = 0; k < listed->rank; k++) {
+    if (k != axis && listed->dims[k] != x->shape.dims[k])
+      is_own = kt_and(pool, is_own, kt_within_extent(node, i.at[k], listed->dims[k]));
+  }
+  if (mode) {
+    return kt_combine(node, kt_reducer_op(reducers[mode]), x,
+                      kt_reduce(node, reducers[mode], x->dtype, &x->shape, &along,
+                                kt_at(node, updates, source), is_own));
+  }
+  const kt_node_value *last =
+      kt_reduce(node, KT_REDUCE_MAX, KT_INT32, &x->shape, &along,
+                kt_select(pool, is_own, source.at[axis], kt_int(pool, -1)), NULL);
+  const kt_expr *update = kt_at(node, last, i);
+  source.at[axis] = kt_clamp_index(node, update, along.dims[0]);
+  return kt_compute(node, x->dtype, &x->shape,
+                    kt_select(pool, kt_binary(pool, KT_LESS, update, kt_int(pool, 0)),
+                              kt_at(node, x, i), kt_at(node, updates, source)));
+}
+
 static const kt_node_value *scatter_nd(kt_node *node) {
   enum { MEAN = 5 };
-  static const kt_reducer reducers[] = {KT_NO_REDUCER, KT_REDUCE_SUM, KT_REDUCE_PRODUCT,
-                                        KT_REDUCE_MAX, KT_REDUCE_MIN, KT_REDUCE_SUM};
   kt_pool *pool = node->pool;
   const kt_node_value *x = node->inputs[0];
   int mode = kt_choice_attribute(node, "reduction", "none, add, mul, max, min, mean");
@@ -270,6 +313,8 @@ const kt_operator kt_gather_operators[] = {
     {"GatherBlockQuantized", 1, "qif|s", gather_block_quantized, .domain = KT_MICROSOFT_DOMAIN},
     {"GatherElements", 1, "ai", gather_elements},
     {"GatherND", 1, "ai", gather_nd},
+    {"Scatter", 1, "ais", scatter_elements},
+    {"ScatterElements", 1, "ais", scatter_elements},
     {"ScatterND", 1, "ais", scatter_nd},
     {0},
 };

@@ -44,6 +44,23 @@ static const kt_node_value *concat(kt_node *node) {
   return kt_join_in_groups(node, concat_group, PARTS_IN_A_STAGE, count, parts);
 }
 
+const kt_node_value *kt_stack(kt_node *node, int64_t axis, int count,
+                              const kt_node_value *const *parts) {
+  const kt_shape *each = &parts[0]->shape;
+  int at = kt_axis(node, axis, each->rank + 1);
+  kt_shape shape = kt_shape_part(each, 0, at);
+  kt_append_axis(node, &shape, 1);
+  shape = kt_join_shapes(node, shape, kt_shape_part(each, at, each->rank));
+  const kt_node_value **layers = KT_NEW(node->scratch, const kt_node_value *, count);
+  for (int k = 0; k < count; k++) {
+    if (parts[k]->is_sequence || parts[k]->dtype != parts[0]->dtype)
+      kt_invalid(node, "it stacks values that are not tensors of one type");
+    kt_need_shape(node, "a tensor to stack", parts[k], each);
+    layers[k] = kt_reshape(node, parts[k], &shape);
+  }
+  return kt_apply_along(node, "Concat", at, count, layers);
+}
+
 typedef enum pad_mode { CONSTANT, REFLECT, EDGE, WRAP } pad_mode;
 
 /* Brings an index that lies outside [0, extent) back in. */

@@ -54,6 +54,8 @@ static const char *kind_name(kt_attribute_kind kind) {
     case KT_INTEGER_ATTRIBUTE: return "an integer";
     case KT_TEXT_ATTRIBUTE: return "a string";
     case KT_TENSOR_ATTRIBUTE: return "a tensor";
+    case KT_GRAPH_ATTRIBUTE: return "a graph";
+    case KT_TEXTS_ATTRIBUTE: return "a list of strings";
     case KT_REALS_ATTRIBUTE: return "a list of floats";
     case KT_INTEGERS_ATTRIBUTE: return "a list of integers";
   }
@@ -108,6 +110,13 @@ kt_integers kt_integers_attribute(kt_node *node, const char *name) {
   return attribute ? attribute->integers : (kt_integers){0};
 }
 
+kt_dtype kt_type_attribute(kt_node *node, const char *name, kt_dtype otherwise) {
+  int64_t type = kt_integer_attribute(node, name, otherwise);
+  if (kt_traits_of(type)) return (kt_dtype)type;
+  kt_unsupported(node, "the attribute '%s' is ONNX's type %" PRId64 "; use %s", name, type,
+                 kt_dtype_names().text);
+}
+
 int kt_choice_attribute(kt_node *node, const char *name, const char *choices) {
   const kt_attribute *attribute = kt_find_attribute(node, name, KT_TEXT_ATTRIBUTE);
   if (!attribute || !*attribute->text) return 0;
@@ -132,7 +141,7 @@ static const kt_node_value *constant_input(kt_node *node, int input) {
   }
   kt_unsupported(node,
                  "input %d decides a shape, but is known only at run time; export the model with "
-                 "that value as a constant",
+                 "that value as a constant, or give it with --constant",
                  input + 1);
 }
 
@@ -144,6 +153,11 @@ kt_integers kt_constant_integers(kt_node *node, int input) {
   int64_t *widened = KT_NEW(node->scratch, int64_t, count);
   for (int i = 0; i < count; i++) widened[i] = kt_integer_element(x->dtype, x->data, i);
   return (kt_integers){.items = widened, .count = count};
+}
+
+int64_t kt_constant_integer(kt_node *node, const char *role, int input) {
+  kt_need_scalar(node, role, node->inputs[input]);
+  return kt_constant_integers(node, input).items[0];
 }
 
 kt_reals kt_constant_reals(kt_node *node, int input) {

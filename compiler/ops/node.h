@@ -20,6 +20,10 @@ typedef struct kt_node_value {
   /* If not NULL, a smaller tensor that broadcasts to this one and is NaN just where it is. */
   const struct kt_node_value *nans;
   bool has_4_bits; /* the file has it as int4 or uint4; here each element takes a byte */
+  /* A sequence is these items, and no tensor itself. Only the letters l and v admit it. */
+  bool is_sequence;
+  int item_count;
+  const struct kt_node_value *const *items;
 } kt_node_value;
 
 const kt_node_value *kt_node_value_of(kt_graph *graph, int tensor);
@@ -40,9 +44,18 @@ typedef enum kt_attribute_kind {
   KT_INTEGER_ATTRIBUTE = 2,
   KT_TEXT_ATTRIBUTE = 3,
   KT_TENSOR_ATTRIBUTE = 4,
+  KT_GRAPH_ATTRIBUTE = 5,
   KT_REALS_ATTRIBUTE = 6,
   KT_INTEGERS_ATTRIBUTE = 7,
+  KT_TEXTS_ATTRIBUTE = 8,
 } kt_attribute_kind;
+
+/* A graph within a node. Each call of `build` adds its stages once more, on other arguments. */
+typedef struct kt_body {
+  int input_count, output_count;
+  kt_status (*build)(const struct kt_body *body, const kt_node_value *const *arguments,
+                     const kt_node_value **results);
+} kt_body;
 
 typedef struct kt_attribute {
   const char *name;
@@ -50,7 +63,9 @@ typedef struct kt_attribute {
   kt_integers integers; /* a single number is a list of one */
   kt_reals reals;
   const char *text;
+  kt_words texts;
   const kt_node_value *tensor;
+  const kt_body *body;
   bool was_read; /* one that the operator never reads is refused */
 } kt_attribute;
 
@@ -59,14 +74,19 @@ typedef struct kt_assembly {
   kt_graph *graph;
   kt_listener listener;
   int64_t folding_limit, folding_steps;
-  kt_dtype activation_type; /* KT_UINT8 or KT_INT8: what 8-bit activations are stored as */
-  bool has_states;          /* some outputs are kept as inputs */
-  kt_map quantized;         /* from a tensor to its kt_quantized */
-  kt_map quantizations;     /* from a tensor, a scale and a zero point to the result */
+  kt_dtype activation_type;          /* KT_UINT8 or KT_INT8: what 8-bit activations are stored as */
+  bool has_states;                   /* some outputs are kept as inputs */
+  const kt_node_value *earlier_runs; /* the input that counts them, once a node draws at random */
+  int random_nodes;
+  kt_map quantized;     /* from a tensor to its kt_quantized */
+  kt_map quantizations; /* from a tensor, a scale and a zero point to the result */
 } kt_assembly;
 
 /* A step is one node of an expression computed once, or one byte stored. */
 #define KT_FOLDING_LIMIT ((int64_t)1 << 32)
+
+/* Of a recurrence or a loop, each of whose steps has stages of its own. */
+enum { KT_MOST_STEPS = 1024 };
 
 typedef struct kt_operator kt_operator;
 
@@ -114,6 +134,9 @@ bool kt_flag_attribute(kt_node *node, const char *name, bool otherwise);
 float kt_real_attribute(kt_node *node, const char *name, float otherwise);
 kt_integers kt_integers_attribute(kt_node *node, const char *name);
 
+/* An attribute that names a tensor's type by ONNX's number. */
+kt_dtype kt_type_attribute(kt_node *node, const char *name, kt_dtype otherwise);
+
 /* The position of a text attribute among `choices`, such as "edge, wrap". The first is the
  * default. */
 int kt_choice_attribute(kt_node *node, const char *name, const char *choices);
@@ -121,6 +144,9 @@ int kt_choice_attribute(kt_node *node, const char *name, const char *choices);
 /* The elements of an input that must be known at compile time; none if it is omitted. */
 kt_integers kt_constant_integers(kt_node *node, int input);
 kt_reals kt_constant_reals(kt_node *node, int input);
+
+/* The same for an input of one element. `role` names it in the message. */
+int64_t kt_constant_integer(kt_node *node, const char *role, int input);
 
 /* A list that is the attribute `name` before opset `moved`, and an input from then on. */
 kt_integers kt_moved_integers(kt_node *node, const char *name, int moved, int input);

@@ -81,6 +81,18 @@ static const kt_node_value *instance_normalization(kt_node *node) {
   return scale_channels(node, m.normalized, node->inputs[1], node->inputs[2]);
 }
 
+static const kt_node_value *mean_variance_normalization(kt_node *node) {
+  static const int64_t usual[] = {0, 2, 3};
+  const kt_node_value *x = node->inputs[0];
+  kt_integers given = kt_integers_attribute(node, "axes");
+  kt_axis_set axes = kt_axis_set_of(
+      node, given.count ? given : (kt_integers){usual, KT_COUNT(usual)}, x->shape.rank);
+  const kt_node_value *centred = kt_combine(node, KT_SUB, x, kt_mean(node, x, axes, true));
+  const kt_node_value *deviation = kt_apply(node, KT_SQRT, mean_square(node, centred, axes));
+  return kt_combine(node, KT_DIV, centred,
+                    kt_combine(node, KT_ADD, deviation, kt_scalar(node, 1e-9F)));
+}
+
 static void need_float32_statistics(kt_node *node) {
   int64_t type = kt_integer_attribute(node, "stash_type", KT_FLOAT32);
   if (type == KT_FLOAT32) return;
@@ -235,6 +247,7 @@ const kt_operator kt_normalization_operators[] = {
      .domain = KT_MICROSOFT_DOMAIN},
     {"SkipSimplifiedLayerNormalization", 1, "fss|s", skip_normalization,
      .variant = ROOT_MEAN_SQUARE, .domain = KT_MICROSOFT_DOMAIN},
+    {"MeanVarianceNormalization", 9, "f", mean_variance_normalization},
     {"LpNormalization", 1, "f", lp_normalization},
     {"LRN", 1, "f", local_response_normalization},
     {"Softmax", 1, "f", softmax},

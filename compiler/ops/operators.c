@@ -25,6 +25,19 @@ static const kt_operator *const families[] = {
     kt_quantization_operators,
     kt_nbits_operators,
     kt_runtime_attention_operators,
+    kt_bitwise_operators,
+    kt_fused_operators,
+    kt_grid_operators,
+    kt_loop_operators,
+    kt_loss_operators,
+    kt_placement_operators,
+    kt_random_operators,
+    kt_recurrent_operators,
+    kt_sequence_operators,
+    kt_signal_operators,
+    kt_top_k_operators,
+    kt_trigonometry_operators,
+    kt_unpooling_operators,
 };
 
 const kt_operator *kt_find_operator(const char *domain, const char *name) {
@@ -63,7 +76,11 @@ static void check_inputs(kt_node *node) {
     if (!x && (!optional || (repeats && i < node->input_count))) {
       kt_invalid(node, "input %d is missing", i + 1);
     }
-    const char *needed = x ? type_needed(*letter, x->dtype, node->inputs[0]->dtype) : NULL;
+    if (x && *letter != 'v' && x->is_sequence != (*letter == 'l')) {
+      kt_invalid(node, "input %d must be a %s", i + 1, x->is_sequence ? "tensor" : "sequence");
+    }
+    const kt_node_value *first = x && node->inputs[0] ? node->inputs[0] : x;
+    const char *needed = x ? type_needed(*letter, x->dtype, first->dtype) : NULL;
     if (needed) {
       kt_invalid(node, "input %d is %s, but must be %s; add a Cast", i + 1, kt_dtype_name(x->dtype),
                  needed);
@@ -107,6 +124,25 @@ const kt_node_value *kt_apply_as(kt_node *node, const char *name, int count,
   const kt_node_value *result = build(node);
   node->row = own_row, node->inputs = own_inputs, node->input_count = own_count;
   return result;
+}
+
+const kt_node_value *kt_apply_with(kt_node *node, const char *name, int count,
+                                   const kt_node_value *const *inputs, int attribute_count,
+                                   kt_attribute *attributes) {
+  kt_attribute *own = node->attributes;
+  int own_count = node->attribute_count, own_opset = node->opset, outputs = node->output_count;
+  node->attributes = attributes, node->attribute_count = attribute_count;
+  node->opset = KT_NEWEST_OPSET, node->output_count = 1;
+  const kt_node_value *result = kt_apply_as(node, name, count, inputs);
+  node->attributes = own, node->attribute_count = own_count, node->opset = own_opset;
+  node->output_count = outputs;
+  return result;
+}
+
+const kt_node_value *kt_apply_along(kt_node *node, const char *name, int64_t axis, int count,
+                                    const kt_node_value *const *inputs) {
+  kt_attribute along = {.name = "axis", .kind = KT_INTEGER_ATTRIBUTE, .integers = {&axis, 1}};
+  return kt_apply_with(node, name, count, inputs, 1, &along);
 }
 
 static void run(kt_node *node) {

@@ -17,8 +17,8 @@ struct kt_operator {
   int since; /* the oldest opset whose definition is followed */
 
   /* A letter for each input: f a float, i int32 or int64, q int8 or uint8, z any integer, n any
-   * number, b bool, a any type, s the same as the first. Those after `|` are optional, and a final
-   * `*` repeats the last any number of times. */
+   * number, b bool, a any type, s the same as the first, l a sequence, v a sequence or a tensor.
+   * Those after `|` are optional, and a final `*` repeats the last any number of times. */
   const char *signature;
 
   /* Returns the first output, and stores any others. An element-wise operator has a formula
@@ -40,7 +40,10 @@ extern const kt_operator kt_activation_operators[], kt_arithmetic_operators[],
     kt_pooling_operators[], kt_power_operators[], kt_product_operators[], kt_qlinear_operators[],
     kt_quantization_operators[], kt_nbits_operators[], kt_reduction_operators[],
     kt_resize_operators[], kt_attention_operators[], kt_runtime_attention_operators[],
-    kt_view_operators[];
+    kt_view_operators[], kt_bitwise_operators[], kt_fused_operators[], kt_grid_operators[],
+    kt_loop_operators[], kt_loss_operators[], kt_placement_operators[], kt_random_operators[],
+    kt_recurrent_operators[], kt_sequence_operators[], kt_signal_operators[], kt_top_k_operators[],
+    kt_trigonometry_operators[], kt_unpooling_operators[];
 
 /* NULL if there is none. ONNX's own domain is "". */
 const kt_operator *kt_find_operator(const char *domain, const char *name);
@@ -52,5 +55,14 @@ kt_status kt_apply_operator(kt_node *node);
  * checked, and with the node's attributes. */
 const kt_node_value *kt_apply_as(kt_node *node, const char *name, int count,
                                  const kt_node_value *const *inputs);
+
+/* The same with attributes of the caller's. */
+const kt_node_value *kt_apply_with(kt_node *node, const char *name, int count,
+                                   const kt_node_value *const *inputs, int attribute_count,
+                                   kt_attribute *attributes);
+
+/* Likewise with the one attribute 'axis'. */
+const kt_node_value *kt_apply_along(kt_node *node, const char *name, int64_t axis, int count,
+                                    const kt_node_value *const *inputs);
 
 #endif

@@ -160,7 +160,32 @@ static const kt_node_value *global_pool(kt_node *node) {
   return kt_reduce_axes(node, KT_REDUCE_MAX, x, spatial, true);
 }
 
+enum { GLOBAL = 1 };
+
+static const kt_node_value *power_of(kt_node *node, const kt_node_value *x, float exponent) {
+  if (exponent == 1) return x;
+  if (exponent == 2) return kt_combine(node, KT_MUL, x, x);
+  if (exponent == 0.5F) return kt_apply(node, KT_SQRT, x);
+  return kt_combine(node, KT_POW, x, kt_scalar(node, exponent));
+}
+
+static const kt_node_value *lp_pool(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
+  float p = (float)kt_integer_attribute(node, "p", 2);
+  if (p < 1) kt_invalid(node, "the attribute 'p' is %g; it must be at least 1", p);
+  kt_need_rank(node, x, KT_FIRST_SPATIAL, KT_MAX_RANK);
+  x = power_of(node, kt_apply(node, KT_ABS, x), p);
+  if (node->row->variant == GLOBAL) {
+    kt_axis_set spatial = kt_axis_range(KT_FIRST_SPATIAL, x->shape.rank);
+    return power_of(node, kt_reduce_axes(node, KT_REDUCE_SUM, x, spatial, true), 1 / p);
+  }
+  pooling windows = slide_over(node, x);
+  return power_of(node, pool_with(node, &windows, KT_REDUCE_SUM, x), 1 / p);
+}
+
 const kt_operator kt_pooling_operators[] = {
+    {"LpPool", 2, "f", lp_pool},
+    {"GlobalLpPool", 2, "f", lp_pool, .variant = GLOBAL},
     {"MaxPool", 1, "n", max_pool},
     {"AveragePool", 1, "f", average_pool},
     {"AveragePoolGrad", 1, "f", average_pool_grad, .domain = KT_BOTH_DOMAINS},

@@ -1,4 +1,6 @@
 /* Reductions along axes. */
+#include <float.h>
+
 #include "compiler/ops/stage.h"
 
 static kt_axis_set reduced_axes(kt_node *node) {
@@ -63,6 +65,39 @@ static const kt_node_value *reduce_l2(kt_node *node) {
   return kt_convert(node, norm, x->dtype);
 }
 
+static const kt_node_value *reduce_l1(kt_node *node) {
+  const kt_node_value *magnitudes = kt_apply_with(node, "Abs", 1, node->inputs, 0, NULL);
+  return kt_reduce_axes(node, KT_REDUCE_SUM, magnitudes, reduced_axes(node), keeps_axes(node));
+}
+
+static const kt_node_value *reduce_sum_square(kt_node *node) {
+  return kt_sum_squares(node, node->inputs[0], reduced_axes(node), keeps_axes(node));
+}
+
+static const kt_node_value *reduce_log_sum(kt_node *node) {
+  return kt_apply(
+      node, KT_LOG,
+      kt_reduce_axes(node, KT_REDUCE_SUM, node->inputs[0], reduced_axes(node), keeps_axes(node)));
+}
+
+static const kt_expr *nearest_finite(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  return kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, x[0], kt_float(pool, -FLT_MAX)),
+                   kt_float(pool, FLT_MAX));
+}
+
+/* Around the maximum, lest the exponentials overflow. */
+static const kt_node_value *reduce_log_sum_exp(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
+  kt_axis_set axes = reduced_axes(node);
+  const kt_node_value *shift = kt_reduce_axes(node, KT_REDUCE_MAX, x, axes, true);
+  shift = kt_map_elements(node, nearest_finite, 1, &shift);
+  const kt_node_value *powers = kt_apply(node, KT_EXP, kt_combine(node, KT_SUB, x, shift));
+  const kt_node_value *y =
+      kt_apply(node, KT_LOG, kt_reduce_axes(node, KT_REDUCE_SUM, powers, axes, keeps_axes(node)));
+  return kt_combine(node, KT_ADD, y, kt_reshape(node, shift, &y->shape));
+}
+
 /* The extreme, then the first or last position that reaches it. A NaN counts as reaching it, so
  * there is always one. */
 static const kt_node_value *arg_extreme(kt_node *node) {
@@ -82,6 +117,25 @@ static const kt_node_value *arg_extreme(kt_node *node) {
                                    : kt_binary(pool, KT_LESS, extreme, element);
   return kt_reduce(node, last ? KT_REDUCE_MAX : KT_REDUCE_MIN, KT_INT64, &sweep.kept, &sweep.swept,
                    sweep.source.at[axis], kt_unary(pool, KT_NOT, falls_short));
+}
+
+/* Before opset 13 it spans every axis from the given one on. */
+static const kt_node_value *hardmax(kt_node *node) {
+  const kt_node_value *x = node->inputs[0];
+  int rank = x->shape.rank;
+  int axis = kt_axis(node, kt_integer_attribute(node, "axis", node->opset < 13 ? 1 : -1), rank);
+  if (kt_most_elements(&x->shape) == 0) return x;
+  if (node->opset < 13) {
+    kt_shape rows = kt_shape_part(&x->shape, 0, axis);
+    kt_append_axis(node, &rows, kt_extent_of(node, &x->shape, kt_axis_range(axis, rank)));
+    x = kt_reshape(node, x, &rows);
+  }
+  kt_indices i = kt_axes(node, &x->shape);
+  const kt_expr *first =
+      kt_broadcast_at(node, kt_apply_along(node, "ArgMax", axis, 1, &x), &x->shape, i);
+  const kt_expr *is_first = kt_binary(node->pool, KT_EQUAL, i.at[axis], first);
+  x = kt_compute(node, KT_FLOAT32, &x->shape, kt_cast(node->pool, is_first, KT_FLOAT32));
+  return kt_reshape(node, x, &node->inputs[0]->shape);
 }
 
 /* A stage cannot read its earlier results, so each element sums its own part of a block, and adds
@@ -123,8 +177,7 @@ static const kt_node_value *scan(kt_node *node, const kt_node_value *x, int axis
 
 static const kt_node_value *cumulative_sum(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
-  kt_need_scalar(node, "the axis", node->inputs[1]);
-  int axis = kt_axis(node, kt_constant_integers(node, 1).items[0], x->shape.rank);
+  int axis = kt_axis(node, kt_constant_integer(node, "the axis", 1), x->shape.rank);
   bool exclusive = kt_flag_attribute(node, "exclusive", false);
   return scan(node, x, axis, exclusive, kt_flag_attribute(node, "reverse", false));
 }
@@ -135,7 +188,12 @@ const kt_operator kt_reduction_operators[] = {
     {"ReduceMax", 1, "a|i", reduce, .variant = KT_REDUCE_MAX},
     {"ReduceMin", 1, "a|i", reduce, .variant = KT_REDUCE_MIN},
     {"ReduceMean", 1, "n|i", reduce_mean},
+    {"ReduceL1", 1, "n|i", reduce_l1},
     {"ReduceL2", 1, "n|i", reduce_l2},
+    {"ReduceSumSquare", 1, "n|i", reduce_sum_square},
+    {"ReduceLogSum", 1, "f|i", reduce_log_sum},
+    {"ReduceLogSumExp", 1, "f|i", reduce_log_sum_exp},
+    {"Hardmax", 1, "f", hardmax},
     {"ArgMax", 1, "n", arg_extreme, .variant = KT_REDUCE_MAX},
     {"ArgMin", 1, "n", arg_extreme, .variant = KT_REDUCE_MIN},
     {"CumSum", 1, "ni", cumulative_sum},

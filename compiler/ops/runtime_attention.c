@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "compiler/ops/attention.h"
+#include "compiler/ops/window.h"
 
 static void need_default(kt_node *node, const char *name, int64_t usual) {
   if (kt_integer_attribute(node, name, usual) != usual)
@@ -284,17 +285,23 @@ static const kt_expr *is_padding(kt_node *node, const kt_node_value *mask, const
   kt_shape own = {.rank = rank, .dims = {shape->dims[BATCH], shape->dims[TOKEN]}};
   kt_indices at = {{i.at[BATCH], i.at[TOKEN]}};
   if (rank > 1) own.dims[rank - 1] = shape->dims[FEATURE], at.at[rank - 1] = i.at[FEATURE];
-  kt_need_shape(node, "key_padding_mask", mask, &own);
+  if (rank == 2 && mask->shape.dims[1] == 1) own.dims[1] = 1, at.at[1] = kt_int(pool, 0);
+  if (rank == 2 && mask->shape.dims[0] == 1) own.dims[0] = 1, at.at[0] = kt_int(pool, 0);
+  kt_need_shape(node, "the mask", mask, &own);
   return kt_binary(pool, KT_LESS_EQUAL, kt_at(node, mask, at),
                    rank == 1 ? i.at[FEATURE] : kt_int(pool, 0));
 }
 
+/* Each may be NULL. */
+typedef struct masking {
+  const kt_node_value *padding, *bias, *past;
+} masking;
+
 static const kt_expr *hide_padding(kt_node *node, const kt_shape *shape, kt_indices i,
                                    const kt_expr *score, const void *context) {
-  (void)context;
   kt_pool *pool = node->pool;
-  const kt_node_value *mask = kt_input(node, PADDING), *bias = kt_input(node, ATTENTION_BIAS),
-                      *past = kt_input(node, EARLIER_KEY);
+  const masking *m = context;
+  const kt_node_value *mask = m->padding, *bias = m->bias, *past = m->past;
   const kt_expr *filter = kt_float(pool, kt_real_attribute(node, "mask_filter_value", -10000));
   if (bias) score = kt_add(pool, score, kt_broadcast_at(node, bias, shape, i));
   if (mask) {
@@ -319,13 +326,69 @@ static const kt_node_value *multi_head_attention(kt_node *node) {
   const kt_node_value *v = kt_after_past(node, kt_input(node, EARLIER_VALUE), parts[VALUE]);
   if (kt_wants(node, 1)) node->outputs[1] = k;
   if (kt_wants(node, 2)) node->outputs[2] = v;
-  kt_attention_rule rule = {.scale = scale_of(node), .bias = hide_padding};
+  masking m = {kt_input(node, PADDING), kt_input(node, ATTENTION_BIAS),
+               kt_input(node, EARLIER_KEY)};
+  kt_attention_rule rule = {.scale = scale_of(node), .bias = hide_padding, .context = &m};
   return kt_like_first_input(node, kt_attend(node, parts[QUERY], k, v, &rule, NULL));
+}
+
+/* Attention, which has its three projections side by side in one matrix. */
+enum { MATRIX = 1, BIASES, MASK_INDEX, BOTH_PASTS, ADDED_TO_SCORES, PAST_LENGTH };
+
+static const kt_node_value *columns_of(kt_node *node, const kt_node_value *x, int64_t first,
+                                       int64_t count) {
+  kt_shape shape = x->shape;
+  int last = shape.rank - 1;
+  shape.dims[last] = count;
+  kt_indices source = kt_axes(node, &shape);
+  source.at[last] = kt_offset(node->pool, source.at[last], first);
+  return kt_view(node, x, &shape, source);
+}
+
+static void project(kt_node *node, const kt_node_value **parts) {
+  const kt_node_value *matrix = node->inputs[MATRIX], *biases = kt_input(node, BIASES);
+  kt_need_rank(node, node->inputs[0], 3, 3);
+  kt_need_rank(node, matrix, 2, 2);
+  int64_t all = kt_fixed(node, matrix->shape.dims[1]), widths[] = {all / 3, all / 3, all / 3},
+          first = 0;
+  kt_read_extents(node, "qkv_hidden_sizes", KT_COUNT(widths), 1, widths);
+  if (widths[QUERY] + widths[KEY] + widths[VALUE] != all)
+    kt_invalid(node, "its %" PRId64 " columns of weights do not make queries, keys and values",
+               all);
+  if (biases) kt_need_shape(node, "the bias", biases, &(kt_shape){.rank = 1, .dims = {all}});
+  for (int which = QUERY; which <= VALUE; first += widths[which++]) {
+    const kt_node_value *factors[] = {node->inputs[0],
+                                      columns_of(node, matrix, first, widths[which])};
+    const kt_node_value *y = kt_apply_as(node, "MatMul", 2, factors);
+    if (biases) y = kt_combine(node, KT_ADD, y, columns_of(node, biases, first, widths[which]));
+    parts[which] = kt_by_heads(node, y, "num_heads");
+  }
+}
+
+static const kt_node_value *projected_attention(kt_node *node) {
+  need_no_inputs_from(node, PAST_LENGTH, "shared buffers");
+  need_default(node, "past_present_share_buffer", 0), need_default(node, "do_rotary", 0);
+  const kt_node_value *parts[3], *pasts = kt_input(node, BOTH_PASTS);
+  masking m = {.padding = kt_input(node, MASK_INDEX), .bias = kt_input(node, ADDED_TO_SCORES)};
+  project(node, parts);
+  if (pasts && (pasts->shape.rank != RANK + 1 || pasts->shape.dims[0] != 2))
+    kt_invalid(node, "its past has the shape %s, but needs 2 x batch x head x token x feature",
+               kt_shape_words(node, &pasts->shape));
+  for (int which = KEY; pasts && which <= VALUE; which++) {
+    m.past = kt_slice_at(node, pasts, 0, which - KEY);
+    parts[which] = kt_after_past(node, m.past, parts[which]);
+  }
+  if (kt_wants(node, 1))
+    node->outputs[1] = kt_stored_as(node, kt_stack(node, 0, 2, parts + KEY), node->result_float);
+  kt_attention_rule rule = {.scale = scale_of(node), .bias = hide_padding, .context = &m};
+  return kt_like_first_input(node,
+                             kt_attend(node, parts[QUERY], parts[KEY], parts[VALUE], &rule, NULL));
 }
 
 const kt_operator kt_runtime_attention_operators[] = {
     {"GroupQueryAttention", 1, "f|ssssiiffifaaaaaa", group_query_attention,
      .domain = KT_MICROSOFT_DOMAIN},
+    {"Attention", 1, "fs|sissi", projected_attention, .domain = KT_MICROSOFT_DOMAIN},
     {"MultiHeadAttention", 1, "f|sssisssaa", multi_head_attention, .domain = KT_MICROSOFT_DOMAIN},
     {"RotaryEmbedding", 1, "fiff", rotary_embedding, .domain = KT_MICROSOFT_DOMAIN},
     {0},

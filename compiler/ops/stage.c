@@ -157,6 +157,12 @@ const kt_expr *kt_clamp_index(kt_node *node, const kt_expr *index, int64_t exten
   return kt_binary(node->pool, KT_MIN, raised, kt_offset(node->pool, kt_size_of(node, extent), -1));
 }
 
+const kt_expr *kt_checked_index(kt_node *node, const kt_expr *index, int64_t extent) {
+  const kt_expr *size = kt_size_of(node, extent), *from_end = kt_add(node->pool, index, size);
+  index = kt_select(node->pool, kt_within_extent(node, from_end, extent), from_end, index);
+  return kt_binary(node->pool, KT_CHECKED, index, size);
+}
+
 const kt_expr *kt_look_up_index(kt_node *node, const kt_node_value *table, kt_indices i,
                                 int64_t extent) {
   kt_pool *pool = node->pool;
@@ -179,6 +185,14 @@ const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_e
   const kt_expr *is_right =
       kt_binary(pool, KT_OR, exact, kt_binary(pool, KT_LESS_EQUAL, zero, floored));
   return kt_select(pool, is_right, floored, kt_offset(pool, floored, 1));
+}
+
+const kt_expr *kt_plus_real(kt_pool *pool, const kt_expr *x, float term) {
+  return kt_add(pool, x, kt_float(pool, term));
+}
+
+const kt_expr *kt_times_real(kt_pool *pool, const kt_expr *x, float factor) {
+  return kt_mul(pool, x, kt_float(pool, factor));
 }
 
 /* Whether the graph can compute the stage at once. */
@@ -322,7 +336,7 @@ const kt_node_value *kt_scalar(kt_node *node, float value) {
 }
 
 const kt_node_value *kt_stored_as(kt_node *node, const kt_node_value *x, kt_dtype dtype) {
-  if (x->dtype != KT_FLOAT32 || dtype == KT_FLOAT32) return x;
+  if (x->is_sequence || x->dtype != KT_FLOAT32 || dtype == KT_FLOAT32) return x;
   /* Arithmetic takes the type itself, so that the passes find the stages of a float32 model. */
   const kt_tensor *made = &node->builder->graph->tensors.items[x->tensor];
   bool is_arithmetic = made->role == KT_STAGE && !made->reducer && made->value->op != KT_LOAD;

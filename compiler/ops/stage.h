@@ -43,6 +43,9 @@ const kt_expr *kt_clamp(kt_pool *pool, const kt_expr *index, int64_t least, int6
 /* The same, between 0 and the last index of `extent`. */
 const kt_expr *kt_clamp_index(kt_node *node, const kt_expr *index, int64_t extent);
 
+/* An index from the data, which may count from the end. The run fails if it is out of range. */
+const kt_expr *kt_checked_index(kt_node *node, const kt_expr *index, int64_t extent);
+
 /* Element `i` of `table`, an int32 constant of indices into an axis of `extent`. Entries that are
  * evenly spaced, each repeated equally often, become arithmetic on `i`. */
 const kt_expr *kt_look_up_index(kt_node *node, const kt_node_value *table, kt_indices i,
@@ -50,6 +53,10 @@ const kt_expr *kt_look_up_index(kt_node *node, const kt_node_value *table, kt_in
 
 /* Integer division that rounds towards zero, as C's does. */
 const kt_expr *kt_truncated_quotient(kt_pool *pool, const kt_expr *a, const kt_expr *b);
+
+/* Shorthands, on floats and with a literal. */
+const kt_expr *kt_plus_real(kt_pool *pool, const kt_expr *x, float term);
+const kt_expr *kt_times_real(kt_pool *pool, const kt_expr *x, float factor);
 
 /* Stages. `guard` may be NULL. A reduction of floats is float32, whatever `dtype` says. */
 const kt_node_value *kt_compute(kt_node *node, kt_dtype dtype, const kt_shape *shape,
@@ -96,6 +103,11 @@ const kt_node_value *kt_combine(kt_node *node, kt_op op, const kt_node_value *a,
 const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float factor);
 const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype dtype);
 const kt_node_value *kt_reshape(kt_node *node, const kt_node_value *x, const kt_shape *shape);
+
+/* `x` at one index of `axis`, without that axis; and tensors of one shape along a new axis. */
+const kt_node_value *kt_slice_at(kt_node *node, const kt_node_value *x, int axis, int64_t index);
+const kt_node_value *kt_stack(kt_node *node, int64_t axis, int count,
+                              const kt_node_value *const *parts);
 
 /* x[n, c, ...] `op` operand[c]. A NULL operand gives `x`. */
 const kt_node_value *kt_per_channel(kt_node *node, kt_op op, const kt_node_value *x,

@@ -136,6 +136,15 @@ static const kt_node_value *slice(kt_node *node) {
   return kt_view(node, x, &shape, source);
 }
 
+const kt_node_value *kt_slice_at(kt_node *node, const kt_node_value *x, int axis, int64_t index) {
+  kt_shape shape = kt_join_shapes(node, kt_shape_part(&x->shape, 0, axis),
+                                  kt_shape_part(&x->shape, axis + 1, x->shape.rank));
+  kt_indices i = kt_axes(node, &shape), source = i;
+  source.at[axis] = kt_int(node->pool, index);
+  for (int k = axis; k < shape.rank; k++) source.at[k + 1] = i.at[k];
+  return kt_view(node, x, &shape, source);
+}
+
 /* Without a list, the parts are equal but for a shorter last one. */
 static kt_size_list split_sizes(kt_node *node, const kt_expr *extent) {
   kt_pool *pool = node->pool;

@@ -31,7 +31,7 @@ static int negation(tabulation *t, int condition) {
 
 static int term_of(tabulation *t, const kt_expr *e);
 
-/* A condition is 0 or 1. kt_is_size_formula lists the operations that may come. */
+/* A condition is 0 or 1. The importer refuses a size with any other operation than these. */
 static int translate(tabulation *t, const kt_expr *e) {
   if (e->op == KT_CONSTANT) return constant(t, e->number);
   if (e->op == KT_SIZE) return add_term(t, KT_TERM_SIZE, e->number, 0);

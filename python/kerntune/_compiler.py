@@ -24,7 +24,8 @@ class Setting(TypedDict, total=False):
     shape: Mapping[str, Sequence[Size]] | None
     dim: Mapping[str, Size] | None
     state: Mapping[str, str] | None  # From outputs to inputs.
-    opt_level: int | None
+    constant: Mapping[str, float | Sequence[float] | FilePath] | None
+opt_level: int | None
     strict: bool
 
 

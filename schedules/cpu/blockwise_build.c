@@ -211,11 +211,11 @@ static const kt_expr *field_of(const state *s, const kt_expr *word, int step) {
   int64_t mask = (1 << bits) - 1;
   if (s->plan->digits || step == s->fields - 1) {
     if (step) word = kt_binary(pool, KT_SHIFT_RIGHT, word, kt_int(pool, (int64_t)step * bits));
-    if (s->plan->digits) return kt_binary(pool, KT_MASK, word, kt_int(pool, mask * 0x01010101));
+    if (s->plan->digits) return kt_binary(pool, KT_BIT_AND, word, kt_int(pool, mask * 0x01010101));
     step = 0;
   }
   return kt_unary(pool, KT_TO_FLOAT,
-                  kt_binary(pool, KT_MASK, word, kt_int(pool, mask << step * bits)));
+                  kt_binary(pool, KT_BIT_AND, word, kt_int(pool, mask << step * bits)));
 }
 
 static const kt_expr *row_of(const state *s, int row) {

@@ -174,7 +174,9 @@ def test_if_takes_the_branch_that_a_shape_decides(compiler, g):
     compiler.check(g)
     compiler.artifact.unlink()
     g.expect(g("If", g.given(True, bool), then_branch=negated, else_branch=negated))
-    assert "known only at run time" in compiler.refusal(g.finish())
+    assert "operator Det" in compiler.refusal(g.finish())
+    del g.nodes[:-1]
+    assert "known only at run time" in compiler.refusal(g.model(*g.nodes[0].output))
 
 
 def test_local_functions_nest_and_pass_their_attributes(compiler, g):

@@ -6,6 +6,7 @@ import platform
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.command import IS_SANITIZED, Kerntune, arm_runner
@@ -46,6 +47,19 @@ def test_a_stored_artifact_gives_its_answer(stored, name):
     if name == "opencl" and IS_SANITIZED:
         pytest.skip("the OpenCL driver leaks")
     stored.check_answer(*(arm_runner() if name == "aarch64" else []))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
+def test_a_stored_artifact_with_a_range_a_state_and_two_cpus_gives_its_answer(tmp_path):
+    """Its output is the sum of the rows of all inputs so far, times a matrix of 0 to 11."""
+    stored, artifact = Kerntune(tmp_path), Path(__file__).parent / "ranges" / "x86_64.ktm"
+    assert [state["input"] for state in stored("inspect", artifact)["states"]] == ["past"]
+    for rows in (1, 7):
+        x = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
+        np.save(tmp_path / "x.npy", x)
+        stored("run", artifact, "--input", "x=x.npy", "--output-dir", "out")
+        right = x.sum(0, keepdims=True) @ np.arange(12).reshape(4, 3)
+        np.testing.assert_array_equal(np.load(tmp_path / "out" / "output_0.npy"), right)
 
 
 def test_the_same_model_log_and_options_give_the_same_bytes(stored):

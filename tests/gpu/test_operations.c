@@ -117,7 +117,7 @@ static void on_integers(void **state) {
         "A[j]%7", "min(A[j],B[j])", "max(A[j],B[j])", "wrap32(A[j])", "wrap32(A[j])*wrap32(B[j])",
         "wrap32(A[j])+wrap32(B[j])", "wrap32(A[j])/wrap32(B[j])", "(j-100)/7", "(j-100)%7",
         "select(inside(A[j],100),1,0)", "int(float(A[j]))", "mulhi(A[j],B[j])",
-        "mulhi(j-100,wrap32(B[j]))");
+        "mulhi(j-100,wrap32(B[j]))", "bitand(A[j],B[j])", "bitand(j-100,wrap32(B[j]))");
 }
 
 int main(void) {

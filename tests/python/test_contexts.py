@@ -165,3 +165,16 @@ def test_a_state_that_is_also_read_or_slides_is_copied(package):
 def test_a_wrong_state_is_refused(package, state, words):
     with pytest.raises(package.Error, match=words):
         compiled(package, decoder("Concat"), dim=SIZES, state=state)
+
+
+def test_each_run_draws_afresh_until_a_reset(package):
+    g = GraphBuilder()
+    noise = g("RandomUniformLike", g.input(np.zeros(64, np.float32), "x"), seed=3.0)
+    y = g("Mul", noise, g.input(np.zeros(2, np.float32)[:, None], "gains"))
+    model = compiled(package, g.model(y), constant={"gains": [1, -0.5]}).load()
+    context, inputs = model.context(), {"x": g.samples["x"]}
+    first, second = (context.run(inputs)[y] for _ in range(2))
+    assert (first != second).all()
+    np.testing.assert_array_equal(first[1], first[0] / -2)
+    context.reset()
+    np.testing.assert_array_equal(context.run(inputs)[y], first)

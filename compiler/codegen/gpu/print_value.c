@@ -91,6 +91,7 @@ static const char *spell(kt_printer *p, const kt_expr *e, const char *const x[3]
     case KT_MULHI:
       return kt_format(arena, "%s((i64)%s, (i64)%s)", p->dialect->high_product, x[0], x[1]);
     case KT_SHIFT_RIGHT: return kt_format(arena, "%s >> (%s & 31)", x[0], x[1]);
+    case KT_BIT_AND: return kt_format(arena, "%s & %s", x[0], x[1]);
     case KT_FMA: return kt_format(arena, "fma%d(%s, %s, %s)", width, x[0], x[1], x[2]);
     case KT_NEG: return kt_format(arena, "-%s", x[0]);
     case KT_NOT: return kt_format(arena, "!%s", x[0]);

@@ -137,7 +137,7 @@ static LLVMValueRef emit_on_integers(kt_emitter *e, const kt_expr *x, LLVMValueR
     case KT_LESS_EQUAL: return LLVMBuildICmp(builder, LLVMIntSLE, a, b, "");
     case KT_EQUAL: return LLVMBuildICmp(builder, LLVMIntEQ, a, b, "");
     case KT_INSIDE: return LLVMBuildICmp(builder, LLVMIntULT, a, b, "");
-    case KT_MASK:
+    case KT_BIT_AND:
     case KT_AND: return LLVMBuildAnd(builder, a, b, "");
     case KT_OR: return LLVMBuildOr(builder, a, b, "");
     case KT_NOT: return LLVMBuildNot(builder, a, "");
