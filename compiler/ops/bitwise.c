@@ -26,7 +26,8 @@ static const kt_expr *bitwise_not(kt_node *node, const kt_expr *const *x) {
 static const kt_expr *bit_shift(kt_node *node, const kt_expr *const *x) {
   enum { BITS = 8 };
   kt_pool *pool = node->pool;
-  if (node->inputs[0]->dtype != KT_UINT8) kt_unsupported(node, "it shifts a signed type; use uint8");
+  if (node->inputs[0]->dtype != KT_UINT8)
+    kt_unsupported(node, "it shifts a signed type; use uint8");
   if (!kt_find_attribute(node, "direction", KT_TEXT_ATTRIBUTE))
     kt_invalid(node, "the attribute 'direction' is missing");
   const kt_expr *by = kt_clamp(pool, x[1], 0, BITS);
@@ -38,10 +39,7 @@ static const kt_expr *bit_shift(kt_node *node, const kt_expr *const *x) {
 }
 
 const kt_operator kt_bitwise_operators[] = {
-    {"BitwiseAnd", 1, "zs", .formula = bitwise_and},
-    {"BitwiseOr", 1, "zs", .formula = bitwise_or},
-    {"BitwiseXor", 1, "zs", .formula = bitwise_xor},
-    {"BitwiseNot", 1, "z", .formula = bitwise_not},
-    {"BitShift", 1, "zs", .formula = bit_shift},
-    {0},
+    {"BitwiseAnd", 1, "zs", .formula = bitwise_and}, {"BitwiseOr", 1, "zs", .formula = bitwise_or},
+    {"BitwiseXor", 1, "zs", .formula = bitwise_xor}, {"BitwiseNot", 1, "z", .formula = bitwise_not},
+    {"BitShift", 1, "zs", .formula = bit_shift},     {0},
 };

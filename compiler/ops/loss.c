@@ -19,19 +19,22 @@ static const kt_node_value *loss_of(kt_node *node, const kt_node_value *scores) 
   const kt_expr *is_ignored =
       ignored ? kt_binary(pool, KT_EQUAL, label, kt_int(pool, ignored->integers.items[0]))
               : kt_bool(pool, false);
-  label = kt_checked_index(node, kt_select(pool, is_ignored, kt_int(pool, 0), label), classes.dims[0]);
+  label =
+      kt_checked_index(node, kt_select(pool, is_ignored, kt_int(pool, 0), label), classes.dims[0]);
   for (int k = 1; k < shape.rank; k++) source.at[k + 1] = i.at[k];
   source.at[1] = label;
   const kt_expr *weight = weights ? kt_at(node, weights, (kt_indices){{label}}) : kt_float(pool, 1);
   const kt_expr *loss = kt_mul(pool, kt_unary(pool, KT_NEG, kt_at(node, scores, source)), weight);
-  const kt_node_value *y = kt_compute(node, KT_FLOAT32, &shape, kt_select(pool, is_ignored, zero, loss));
+  const kt_node_value *y =
+      kt_compute(node, KT_FLOAT32, &shape, kt_select(pool, is_ignored, zero, loss));
 
   int reduction = kt_choice_attribute(node, "reduction", "mean, sum, none");
   if (reduction == NONE) return y;
   kt_axis_set all = kt_axis_range(0, shape.rank);
   y = kt_reduce_axes(node, KT_REDUCE_SUM, y, all, false);
   if (reduction == SUM) return y;
-  const kt_node_value *shares = kt_compute(node, KT_FLOAT32, &shape, kt_select(pool, is_ignored, zero, weight));
+  const kt_node_value *shares =
+      kt_compute(node, KT_FLOAT32, &shape, kt_select(pool, is_ignored, zero, weight));
   return kt_combine(node, KT_DIV, y, kt_reduce_axes(node, KT_REDUCE_SUM, shares, all, false));
 }
 

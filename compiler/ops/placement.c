@@ -54,7 +54,8 @@ static const kt_node_value *reverse_sequence(kt_node *node) {
 /* Writes each batch's update into a cache, from that batch's index on. */
 static const kt_node_value *tensor_scatter(kt_node *node) {
   kt_pool *pool = node->pool;
-  const kt_node_value *past = node->inputs[0], *update = node->inputs[1], *starts = kt_input(node, 2);
+  const kt_node_value *past = node->inputs[0], *update = node->inputs[1],
+                      *starts = kt_input(node, 2);
   int axis = kt_axis(node, kt_integer_attribute(node, "axis", -2), past->shape.rank);
   bool wraps = kt_choice_attribute(node, "mode", "linear, circular");
   if (axis == 0) kt_invalid(node, "its axis is the batch's");
@@ -67,7 +68,8 @@ static const kt_node_value *tensor_scatter(kt_node *node) {
 
   kt_indices i = kt_axes(node, &past->shape), source = i;
   if (starts) {
-    kt_need_shape(node, "the tensor of indices", starts, &(kt_shape){.rank = 1, .dims = {fitting.dims[0]}});
+    kt_need_shape(node, "the tensor of indices", starts,
+                  &(kt_shape){.rank = 1, .dims = {fitting.dims[0]}});
     const kt_expr *start = kt_at(node, starts, i);
     if (!wraps) start = kt_binary(pool, KT_CHECKED, start, kt_offset(pool, spare, 1));
     source.at[axis] = kt_sub(pool, i.at[axis], start);
@@ -94,8 +96,10 @@ static const kt_node_value *center_crop_pad(kt_node *node) {
   for (int axis = 0; axis < shape.rank; axis++) {
     int64_t extent = x->shape.dims[axis];
     if (shape.dims[axis] == extent) continue;
-    const kt_expr *excess = kt_sub(pool, kt_size_of(node, extent), kt_size_of(node, shape.dims[axis]));
-    source.at[axis] = kt_add(pool, source.at[axis], kt_truncated_quotient(pool, excess, kt_int(pool, 2)));
+    const kt_expr *excess =
+        kt_sub(pool, kt_size_of(node, extent), kt_size_of(node, shape.dims[axis]));
+    source.at[axis] =
+        kt_add(pool, source.at[axis], kt_truncated_quotient(pool, excess, kt_int(pool, 2)));
     inside = kt_and(pool, inside, kt_within_extent(node, source.at[axis], extent));
   }
   return kt_compute(node, x->dtype, &shape,

@@ -59,7 +59,8 @@ static const kt_expr *fraction(kt_node *node, const kt_expr *start, const kt_sha
 static const kt_node_value *draw(kt_node *node) {
   kt_pool *pool = node->pool;
   const kt_node_value *like = kt_input(node, 0);
-  kt_shape shape = like ? like->shape : kt_shape_from(node, kt_moved_sizes(node, "shape", INT32_MAX, 0));
+  kt_shape shape =
+      like ? like->shape : kt_shape_from(node, kt_moved_sizes(node, "shape", INT32_MAX, 0));
   node->result_float = kt_type_attribute(node, "dtype", like ? like->dtype : KT_FLOAT32);
   if (!kt_is_float(node->result_float))
     kt_invalid(node, "it draws %s; set 'dtype' to a float", kt_dtype_name(node->result_float));
@@ -85,7 +86,8 @@ static const kt_node_value *bernoulli(kt_node *node) {
   kt_dtype dtype = kt_type_attribute(node, "dtype", p->dtype);
   node->result_float = KT_FLOAT32;
   const kt_expr *u = fraction(node, stream_start(node), &p->shape, 0, 1);
-  const kt_expr *is_one = kt_binary(node->pool, KT_LESS, u, kt_at(node, p, kt_axes(node, &p->shape)));
+  const kt_expr *is_one =
+      kt_binary(node->pool, KT_LESS, u, kt_at(node, p, kt_axes(node, &p->shape)));
   return kt_compute(node, dtype, &p->shape, kt_cast(node->pool, is_one, dtype));
 }
 
@@ -95,14 +97,16 @@ static const kt_node_value *multinomial(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   kt_need_rank(node, x, 2, 2);
   kt_dtype dtype = kt_type_attribute(node, "dtype", KT_INT32);
-  int64_t samples = kt_extent_from(node, kt_int(pool, kt_integer_attribute(node, "sample_size", 1)));
+  int64_t samples =
+      kt_extent_from(node, kt_int(pool, kt_integer_attribute(node, "sample_size", 1)));
   kt_shape shape = {.rank = 3, .dims = {x->shape.dims[0], samples, x->shape.dims[1]}};
   kt_indices i = kt_axes(node, &shape);
   const kt_expr *u = kt_binary(pool, KT_MAX, fraction(node, stream_start(node), &shape, 0, 1),
                                kt_float(pool, 0.5F / (1 << FRACTION_BITS)));
   const kt_expr *noise = kt_unary(pool, KT_LOG, kt_unary(pool, KT_NEG, kt_unary(pool, KT_LOG, u)));
-  const kt_node_value *scores = kt_compute(
-      node, KT_FLOAT32, &shape, kt_sub(pool, kt_at(node, x, (kt_indices){{i.at[0], i.at[2]}}), noise));
+  const kt_node_value *scores =
+      kt_compute(node, KT_FLOAT32, &shape,
+                 kt_sub(pool, kt_at(node, x, (kt_indices){{i.at[0], i.at[2]}}), noise));
   const kt_node_value *classes = kt_apply_along(node, "ArgMax", 2, 1, &scores);
   return kt_convert(node, kt_slice_at(node, classes, 2, 0), dtype);
 }

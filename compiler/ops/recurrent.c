@@ -16,7 +16,8 @@ enum { MOST_ACTIVATIONS = 3 };
 typedef struct layer {
   int gates, directions;
   int64_t steps, width;
-  int batch_axis; /* of the input, the states and the results; the other of the first two is 1 - it */
+  int batch_axis; /* of the input, the states and the results; the other of the first two is 1 - it
+                   */
   bool is_quantized;
   kt_shape state; /* [batch, width] */
   float clip;
@@ -30,7 +31,7 @@ typedef struct pass {
   const layer *layer;
   int direction;
   int64_t step;
-  const kt_node_value *inputs; /* the input's product, with its bias */
+  const kt_node_value *inputs;       /* the input's product, with its bias */
   const kt_node_value *recurrent[2]; /* of the gates that share a product; of a GRU's last gate */
   const kt_node_value *hidden, *cell;
 } pass;
@@ -50,7 +51,8 @@ static void read_activations(kt_node *node, layer *l) {
     kt_activation *f = &l->activations[k / each][k % each];
     *f = kt_activation_named(node, count ? names->texts.items[k] : usual[l->gates][k % each]);
     for (int p = 0; p < f->parameter_count && p < KT_COUNT(lists); p++) {
-      if (lists[p] && used[p] < lists[p]->reals.count) f->parameters[p] = lists[p]->reals.items[used[p]++];
+      if (lists[p] && used[p] < lists[p]->reals.count)
+        f->parameters[p] = lists[p]->reals.items[used[p]++];
     }
   }
 }
@@ -62,18 +64,21 @@ static kt_shape states_shape(const layer *l) {
 }
 
 static void check_shapes(kt_node *node, const layer *l) {
-  int64_t all = l->gates * l->width, depths[] = {[W] = node->inputs[X]->shape.dims[2], [R] = l->width};
+  int64_t all = l->gates * l->width,
+          depths[] = {[W] = node->inputs[X]->shape.dims[2], [R] = l->width};
   for (int k = W; k <= R; k++) {
     kt_shape shape = {.rank = 3, .dims = {l->directions, all, all}};
     shape.dims[l->is_quantized ? 1 : 2] = kt_fixed(node, depths[k]);
     kt_need_shape(node, k == W ? "W" : "R", node->inputs[k], &shape);
   }
-  const struct { const char *role; kt_shape shape; } others[] = {
-      [BIASES] = {"B", {.rank = 2, .dims = {l->directions, 2 * all}}},
-      [LENGTHS] = {"sequence_lens", kt_shape_part(&l->state, 0, 1)},
-      [FIRST_HIDDEN] = {"initial_h", states_shape(l)},
-      [FIRST_CELL] = {"initial_c", states_shape(l)},
-      [PEEPHOLES] = {"P", {.rank = 2, .dims = {l->directions, 3 * l->width}}}};
+  const struct {
+    const char *role;
+    kt_shape shape;
+  } others[] = {[BIASES] = {"B", {.rank = 2, .dims = {l->directions, 2 * all}}},
+                [LENGTHS] = {"sequence_lens", kt_shape_part(&l->state, 0, 1)},
+                [FIRST_HIDDEN] = {"initial_h", states_shape(l)},
+                [FIRST_CELL] = {"initial_c", states_shape(l)},
+                [PEEPHOLES] = {"P", {.rank = 2, .dims = {l->directions, 3 * l->width}}}};
   for (int k = BIASES; k <= PEEPHOLES; k++) {
     if (kt_input(node, k)) kt_need_shape(node, others[k].role, node->inputs[k], &others[k].shape);
   }
@@ -90,7 +95,9 @@ static layer read_layer(kt_node *node, int direction) {
              .clip = kt_real_attribute(node, "clip", INFINITY)};
   l.steps = kt_fixed(node, x->shape.dims[1 - l.batch_axis]);
   if (l.steps < 1 || l.steps > KT_MOST_STEPS) {
-    kt_unsupported(node, "it has %" PRId64 " steps, and the limit is 1 to %d; feed it in parts, with --state", l.steps, KT_MOST_STEPS);
+    kt_unsupported(
+        node, "it has %" PRId64 " steps, and the limit is 1 to %d; feed it in parts, with --state",
+        l.steps, KT_MOST_STEPS);
   }
   l.width = kt_fixed(node, node->inputs[R]->shape.dims[l.is_quantized ? 1 : 2]);
   if (kt_integer_attribute(node, "hidden_size", l.width) != l.width)
@@ -114,9 +121,11 @@ static const kt_node_value *quantized_matrix(const pass *p, int which) {
     const kt_node_value *given = kt_input(node, W_SCALE + 2 * (which - W) + k);
     if (!given) kt_invalid(node, "it needs a scale and a zero point for each of W and R");
     kt_need_shape(node, "a scale or a zero point", given,
-                  &(kt_shape){.rank = given->shape.rank == 1 ? 1 : 2, .dims = {p->layer->directions, columns.dims[1]}});
+                  &(kt_shape){.rank = given->shape.rank == 1 ? 1 : 2,
+                              .dims = {p->layer->directions, columns.dims[1]}});
     if (k) kt_need_type_of(node, given, q.integers->dtype);
-    *parameters[k] = kt_quantization_parameter(node, kt_slice_at(node, given, 0, p->direction), &columns);
+    *parameters[k] =
+        kt_quantization_parameter(node, kt_slice_at(node, given, 0, p->direction), &columns);
   }
   return kt_dequantize(node, q, KT_FLOAT32);
 }
@@ -128,11 +137,13 @@ static const kt_node_value *matrix_of(const pass *p, int which, int first, int c
   const kt_node_value *all = node->inputs[which];
   kt_shape shape = {.rank = 2, .dims = {all->shape.dims[2], count * p->layer->width}};
   kt_indices i = kt_axes(node, &shape);
-  return kt_view(node, all, &shape, (kt_indices){{kt_int(node->pool, p->direction),
+  return kt_view(node, all, &shape,
+                 (kt_indices){{kt_int(node->pool, p->direction),
                                kt_offset(node->pool, i.at[1], first * p->layer->width), i.at[0]}});
 }
 
-static const kt_node_value *product(const pass *p, const kt_node_value *x, const kt_node_value *matrix) {
+static const kt_node_value *product(const pass *p, const kt_node_value *x,
+                                    const kt_node_value *matrix) {
   kt_node *node = p->node;
   if (p->layer->is_quantized) x = kt_dequantize(node, kt_quantize_dynamically(node, x), KT_FLOAT32);
   return kt_apply_as(node, "MatMul", 2, (const kt_node_value *[]){x, matrix});
@@ -142,7 +153,8 @@ static const kt_node_value *product(const pass *p, const kt_node_value *x, const
 static const kt_expr *parameter_at(const pass *p, int input, const kt_expr *column) {
   kt_pool *pool = p->node->pool;
   const kt_node_value *given = kt_input(p->node, input);
-  return given ? kt_at(p->node, given, (kt_indices){{kt_int(pool, p->direction), column}}) : kt_float(pool, 0);
+  return given ? kt_at(p->node, given, (kt_indices){{kt_int(pool, p->direction), column}})
+               : kt_float(pool, 0);
 }
 
 /* Both biases join the input's product, but for one that a GRU resets. */
@@ -154,9 +166,12 @@ static const kt_node_value *project_inputs(const pass *p) {
   if (!kt_input(node, BIASES)) return y;
   kt_shape columns = kt_shape_part(&y->shape, 2, 3);
   const kt_expr *j = kt_axes(node, &columns).at[0];
-  const kt_expr *second = kt_select(pool, kt_inside(pool, j, (l->gates - l->resets_product) * l->width),
-      parameter_at(p, BIASES, kt_offset(pool, j, columns.dims[0])), kt_float(pool, 0));
-  return kt_combine(node, KT_ADD, y, kt_compute(node, KT_FLOAT32, &columns, kt_add(pool, parameter_at(p, BIASES, j), second)));
+  const kt_expr *second =
+      kt_select(pool, kt_inside(pool, j, (l->gates - l->resets_product) * l->width),
+                parameter_at(p, BIASES, kt_offset(pool, j, columns.dims[0])), kt_float(pool, 0));
+  return kt_combine(
+      node, KT_ADD, y,
+      kt_compute(node, KT_FLOAT32, &columns, kt_add(pool, parameter_at(p, BIASES, j), second)));
 }
 
 /* These give an element of a stage that has the shape of a state. */
@@ -166,7 +181,8 @@ static const kt_expr *column_of(const pass *p, int gate) {
 }
 
 static const kt_expr *part_of(const pass *p, const kt_node_value *x, int gate) {
-  return kt_at(p->node, x, (kt_indices){{kt_axes(p->node, &p->layer->state).at[0], column_of(p, gate)}});
+  return kt_at(p->node, x,
+               (kt_indices){{kt_axes(p->node, &p->layer->state).at[0], column_of(p, gate)}});
 }
 
 /* Activation `which` of the step's input to `gate` plus `recurrent`. */
@@ -178,7 +194,8 @@ static const kt_expr *gate_value(const pass *p, int which, int gate, const kt_ex
   source.at[l->batch_axis] = kt_axes(node, &l->state).at[0];
   const kt_expr *x = kt_add(pool, kt_at(node, p->inputs, source), recurrent);
   if (isfinite(l->clip))
-    x = kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, x, kt_float(pool, -l->clip)), kt_float(pool, l->clip));
+    x = kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, x, kt_float(pool, -l->clip)),
+                  kt_float(pool, l->clip));
   return kt_activate(node, &l->activations[p->direction][which], x);
 }
 
@@ -188,9 +205,11 @@ static const kt_node_value *state_of(const pass *p, const kt_expr *within, const
   kt_pool *pool = node->pool;
   const kt_node_value *lengths = kt_input(node, LENGTHS);
   if (lengths) {
-    const kt_expr *length = kt_binary(pool, KT_CHECKED, kt_at(node, lengths, kt_axes(node, &p->layer->state)),
-                                      kt_int(pool, p->layer->steps + 1));
-    within = kt_select(pool, kt_binary(pool, KT_LESS, kt_int(pool, p->step), length), within, beyond);
+    const kt_expr *length =
+        kt_binary(pool, KT_CHECKED, kt_at(node, lengths, kt_axes(node, &p->layer->state)),
+                  kt_int(pool, p->layer->steps + 1));
+    within =
+        kt_select(pool, kt_binary(pool, KT_LESS, kt_int(pool, p->step), length), within, beyond);
   }
   return kt_compute(node, KT_FLOAT32, &p->layer->state, within);
 }
@@ -205,10 +224,12 @@ static const kt_expr *gru_step(const pass *p, const kt_node_value *products) {
     const kt_expr *bias = parameter_at(p, BIASES, column_of(p, GRU + 2));
     recurrent = kt_mul(pool, reset, kt_add(pool, part_of(p, products, 2), bias));
   } else {
-    const kt_node_value *kept = kt_compute(p->node, KT_FLOAT32, &p->layer->state, kt_mul(pool, reset, before));
+    const kt_node_value *kept =
+        kt_compute(p->node, KT_FLOAT32, &p->layer->state, kt_mul(pool, reset, before));
     recurrent = part_of(p, product(p, kept, p->recurrent[1]), 0);
   }
-  const kt_expr *fresh = kt_mul(pool, kt_sub(pool, kt_float(pool, 1), update), gate_value(p, 1, 2, recurrent));
+  const kt_expr *fresh =
+      kt_mul(pool, kt_sub(pool, kt_float(pool, 1), update), gate_value(p, 1, 2, recurrent));
   return kt_add(pool, fresh, kt_mul(pool, update, before));
 }
 
@@ -216,8 +237,9 @@ static const kt_expr *lstm_gate(const pass *p, const kt_node_value *products, in
   kt_pool *pool = p->node->pool;
   const kt_expr *recurrent = part_of(p, products, gate);
   if (kt_input(p->node, PEEPHOLES)) {
-    recurrent = kt_add(pool, recurrent,
-                       kt_mul(pool, parameter_at(p, PEEPHOLES, column_of(p, gate)), part_of(p, p->cell, 0)));
+    recurrent = kt_add(
+        pool, recurrent,
+        kt_mul(pool, parameter_at(p, PEEPHOLES, column_of(p, gate)), part_of(p, p->cell, 0)));
   }
   return gate_value(p, 0, gate, recurrent);
 }
@@ -226,11 +248,13 @@ static const kt_expr *lstm_gate(const pass *p, const kt_node_value *products, in
 static const kt_expr *lstm_step(pass *p, const kt_node_value *products) {
   kt_pool *pool = p->node->pool;
   const kt_expr *input = lstm_gate(p, products, 0), *before = part_of(p, p->cell, 0);
-  const kt_expr *forget = p->layer->couples_gates ? kt_sub(pool, kt_float(pool, 1), input) : lstm_gate(p, products, 2);
+  const kt_expr *forget =
+      p->layer->couples_gates ? kt_sub(pool, kt_float(pool, 1), input) : lstm_gate(p, products, 2);
   const kt_expr *fresh = kt_mul(pool, input, gate_value(p, 1, 3, part_of(p, products, 3)));
   p->cell = state_of(p, kt_add(pool, kt_mul(pool, forget, before), fresh), before);
-  return kt_mul(pool, lstm_gate(p, products, 1),
-                kt_activate(p->node, &p->layer->activations[p->direction][2], part_of(p, p->cell, 0)));
+  return kt_mul(
+      pool, lstm_gate(p, products, 1),
+      kt_activate(p->node, &p->layer->activations[p->direction][2], part_of(p, p->cell, 0)));
 }
 
 /* Moves the states on, and gives the step's output. */
@@ -246,7 +270,8 @@ static const kt_node_value *take_step(pass *p) {
 
 static const kt_node_value *first_state(const pass *p, int input) {
   kt_node *node = p->node;
-  if (!kt_input(node, input)) return kt_compute(node, KT_FLOAT32, &p->layer->state, kt_float(node->pool, 0));
+  if (!kt_input(node, input))
+    return kt_compute(node, KT_FLOAT32, &p->layer->state, kt_float(node->pool, 0));
   return kt_slice_at(node, node->inputs[input], 1 - p->layer->batch_axis, p->direction);
 }
 
@@ -277,7 +302,8 @@ static const kt_node_value *recur(kt_node *node) {
   }
   for (int k = 0; k < 1 + (l.gates == LSTM); k++) {
     if (!kt_wants(node, 1 + k)) continue;
-    node->outputs[1 + k] = kt_stored_as(node, kt_stack(node, 1 - l.batch_axis, l.directions, last[k]), node->result_float);
+    node->outputs[1 + k] = kt_stored_as(
+        node, kt_stack(node, 1 - l.batch_axis, l.directions, last[k]), node->result_float);
   }
   return kt_stack(node, 2 - l.batch_axis, l.directions, outputs);
 }
@@ -286,6 +312,7 @@ const kt_operator kt_recurrent_operators[] = {
     {"RNN", 1, "fss|sis", recur, .variant = RNN},
     {"GRU", 3, "fss|sis", recur, .variant = GRU},
     {"LSTM", 1, "fss|sisss", recur, .variant = LSTM},
-    {"DynamicQuantizeLSTM", 1, "fqq|sisssfqfq", recur, .variant = LSTM, .domain = KT_MICROSOFT_DOMAIN},
+    {"DynamicQuantizeLSTM", 1, "fqq|sisssfqfq", recur, .variant = LSTM,
+     .domain = KT_MICROSOFT_DOMAIN},
     {0},
 };

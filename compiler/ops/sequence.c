@@ -5,7 +5,8 @@
 
 static void check_length(kt_node *node, int64_t count) {
   if (count > KT_MOST_STEPS)
-    kt_unsupported(node, "a sequence of %" PRId64 " is past the limit of %d tensors", count, KT_MOST_STEPS);
+    kt_unsupported(node, "a sequence of %" PRId64 " is past the limit of %d tensors", count,
+                   KT_MOST_STEPS);
 }
 
 const kt_node_value *kt_sequence_of(kt_node *node, kt_dtype dtype, int count,
@@ -15,10 +16,12 @@ const kt_node_value *kt_sequence_of(kt_node *node, kt_dtype dtype, int count,
   const kt_node_value **own = KT_NEW(arena, const kt_node_value *, count);
   for (int k = 0; k < count; k++) {
     if (items[k]->is_sequence || items[k]->dtype != dtype)
-      kt_invalid(node, "a sequence must hold tensors of %s alone; add a Cast", kt_dtype_name(dtype));
+      kt_invalid(node, "a sequence must hold tensors of %s alone; add a Cast",
+                 kt_dtype_name(dtype));
     own[k] = items[k];
   }
-  kt_node_value sequence = {.tensor = -1, .dtype = dtype, .is_sequence = true, .item_count = count, .items = own};
+  kt_node_value sequence = {
+      .tensor = -1, .dtype = dtype, .is_sequence = true, .item_count = count, .items = own};
   return kt_duplicate(arena, &sequence, sizeof sequence);
 }
 
@@ -60,14 +63,16 @@ static const kt_node_value *erase(kt_node *node) {
 }
 
 static const kt_node_value *length(kt_node *node) {
-  return kt_compute(node, KT_INT64, &(kt_shape){0}, kt_int(node->pool, node->inputs[0]->item_count));
+  return kt_compute(node, KT_INT64, &(kt_shape){0},
+                    kt_int(node->pool, node->inputs[0]->item_count));
 }
 
 static const kt_node_value *join(kt_node *node) {
   const kt_node_value *list = node->inputs[0];
   int64_t axis = kt_required_integer(node, "axis", INT64_MIN, INT64_MAX);
   if (list->item_count == 0) kt_invalid(node, "its sequence is empty");
-  if (kt_flag_attribute(node, "new_axis", false)) return kt_stack(node, axis, list->item_count, list->items);
+  if (kt_flag_attribute(node, "new_axis", false))
+    return kt_stack(node, axis, list->item_count, list->items);
   return kt_apply_along(node, "Concat", axis, list->item_count, list->items);
 }
 
@@ -77,14 +82,18 @@ static const kt_node_value *split(kt_node *node) {
   bool keeps_axis = kt_flag_attribute(node, "keepdims", true) || given;
   bool is_listed = given && given->shape.rank > 0;
   kt_integers sizes = kt_constant_integers(node, 1);
-  int64_t extent = kt_fixed(node, x->shape.dims[axis]), each = given && !is_listed ? sizes.items[0] : 1;
+  int64_t extent = kt_fixed(node, x->shape.dims[axis]),
+          each = given && !is_listed ? sizes.items[0] : 1;
   if (each < 1) kt_invalid(node, "its parts have the size %" PRId64, each);
-  int64_t count = is_listed ? sizes.count : kt_ceil_quotient(extent, kt_lesser(each, KT_MAX_ELEMENTS)), first = 0;
+  int64_t count =
+              is_listed ? sizes.count : kt_ceil_quotient(extent, kt_lesser(each, KT_MAX_ELEMENTS)),
+          first = 0;
   check_length(node, count);
   const kt_node_value **items = KT_NEW(node->scratch, const kt_node_value *, count);
   kt_shape shape = x->shape;
   for (int k = 0; k < count; k++, first += shape.dims[axis]) {
-    shape.dims[axis] = kt_extent_from(node, kt_int(node->pool, is_listed ? sizes.items[k] : kt_lesser(each, extent - first)));
+    shape.dims[axis] = kt_extent_from(
+        node, kt_int(node->pool, is_listed ? sizes.items[k] : kt_lesser(each, extent - first)));
     kt_indices source = kt_axes(node, &shape);
     source.at[axis] = kt_offset(node->pool, source.at[axis], first);
     items[k] = keeps_axis ? kt_view(node, x, &shape, source) : kt_slice_at(node, x, axis, k);

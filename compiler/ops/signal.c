@@ -70,12 +70,16 @@ static const kt_node_value *transformed(kt_node *node, const kt_node_value *x, i
   int64_t parts = kt_fixed(node, x->shape.dims[last]), half = t->length / 2 + 1;
   if (parts != 1 && parts != 2) kt_invalid(node, "its input's last axis must be 1 or 2");
   if (t->length < 1 || t->length > LONGEST_TRANSFORM) {
-    kt_unsupported(node, "its length is %" PRId64 "; the limit is 1 to %d", t->length, LONGEST_TRANSFORM);
+    kt_unsupported(node, "its length is %" PRId64 "; the limit is 1 to %d", t->length,
+                   LONGEST_TRANSFORM);
   }
   int64_t results = t->is_onesided && !t->is_inverse ? half : t->length;
-  int64_t terms = kt_lesser(kt_fixed(node, x->shape.dims[axis]), t->is_onesided && t->is_inverse ? half : t->length);
-  kt_products p = {.shape = kt_join_shapes(node, kt_shape_part(&x->shape, 0, axis), kt_shape_part(&x->shape, axis + 1, last)),
-                   .reduction = {.rank = 2, .dims = {terms, parts}}, .input = {x}};
+  int64_t terms = kt_lesser(kt_fixed(node, x->shape.dims[axis]),
+                            t->is_onesided && t->is_inverse ? half : t->length);
+  kt_products p = {.shape = kt_join_shapes(node, kt_shape_part(&x->shape, 0, axis),
+                                           kt_shape_part(&x->shape, axis + 1, last)),
+                   .reduction = {.rank = 2, .dims = {terms, parts}},
+                   .input = {x}};
   kt_append_axis(node, &p.shape, results * result_parts(t));
   kt_indices i = kt_axes(node, &p.shape), r = kt_reduction_axes(node, &p.reduction);
   for (int k = 0; k < last; k++) p.input.at.at[k] = k == axis ? r.at[0] : i.at[k - (k > axis)];
@@ -84,11 +88,13 @@ static const kt_node_value *transformed(kt_node *node, const kt_node_value *x, i
   kt_shape matrix = {.rank = 3, .dims = {terms, parts, p.shape.dims[last - 1]}};
   const kt_node_value *y;
   if (terms * parts * matrix.dims[2] <= LARGEST_MATRIX) {
-    p.weight.tensor = kt_compute(node, KT_FLOAT32, &matrix, coefficient(node, t, kt_axes(node, &matrix)));
+    p.weight.tensor =
+        kt_compute(node, KT_FLOAT32, &matrix, coefficient(node, t, kt_axes(node, &matrix)));
     y = kt_sum_of_products(node, &p);
   } else {
     y = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &p.shape, &p.reduction,
-                  kt_mul(pool, kt_at(node, x, p.input.at), coefficient(node, t, p.weight.at)), NULL);
+                  kt_mul(pool, kt_at(node, x, p.input.at), coefficient(node, t, p.weight.at)),
+                  NULL);
   }
 
   kt_shape shape = x->shape;
@@ -103,8 +109,10 @@ static const kt_node_value *dft(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   kt_need_rank(node, x, 2, KT_MAX_RANK);
   int64_t given = node->opset < 20 ? kt_integer_attribute(node, "axis", 1) : -2;
-  int axis = kt_axis(node, kt_input(node, 2) ? kt_constant_integer(node, "the axis", 2) : given, x->shape.rank);
-  if (axis == x->shape.rank - 1) kt_invalid(node, "its axis is that of the real and imaginary parts");
+  int axis = kt_axis(node, kt_input(node, 2) ? kt_constant_integer(node, "the axis", 2) : given,
+                     x->shape.rank);
+  if (axis == x->shape.rank - 1)
+    kt_invalid(node, "its axis is that of the real and imaginary parts");
   transform t = {.length = kt_fixed(node, x->shape.dims[axis]),
                  .is_inverse = kt_flag_attribute(node, "inverse", false),
                  .is_onesided = kt_flag_attribute(node, "onesided", false)};
@@ -120,19 +128,24 @@ static const kt_node_value *stft(kt_node *node) {
   if (window) kt_need_rank(node, window, 1, 1);
   if (!window && !kt_input(node, 3)) kt_invalid(node, "it needs a window or a frame_length");
   int64_t step = kt_constant_integer(node, "frame_step", 1);
-  transform t = {.length = kt_input(node, 3) ? kt_constant_integer(node, "frame_length", 3) : kt_fixed(node, window->shape.dims[0]),
+  transform t = {.length = kt_input(node, 3) ? kt_constant_integer(node, "frame_length", 3)
+                                             : kt_fixed(node, window->shape.dims[0]),
                  .is_onesided = kt_flag_attribute(node, "onesided", true)};
   const kt_expr *samples = kt_size_of(node, x->shape.dims[1]);
-  if (step < 1 || step > KT_MAX_ELEMENTS || t.length < 1 || !kt_require_at_least(node, samples, t.length)) {
-    kt_invalid(node, "frames of %" PRId64 " in steps of %" PRId64 " do not fit a signal of shape %s",
+  if (step < 1 || step > KT_MAX_ELEMENTS || t.length < 1 ||
+      !kt_require_at_least(node, samples, t.length)) {
+    kt_invalid(node,
+               "frames of %" PRId64 " in steps of %" PRId64 " do not fit a signal of shape %s",
                t.length, step, kt_shape_words(node, &x->shape));
   }
   if (window) kt_need_shape(node, "the window", window, &(kt_shape){.rank = 1, .dims = {t.length}});
   const kt_expr *frames = kt_quotient(pool, kt_offset(pool, samples, step - t.length), step);
-  kt_shape shape = {.rank = 4, .dims = {x->shape.dims[0], kt_extent_from(node, frames), t.length,
-                                        x->shape.rank == 3 ? x->shape.dims[2] : 1}};
+  kt_shape shape = {.rank = 4,
+                    .dims = {x->shape.dims[0], kt_extent_from(node, frames), t.length,
+                             x->shape.rank == 3 ? x->shape.dims[2] : 1}};
   kt_indices i = kt_axes(node, &shape);
-  const kt_expr *sample = kt_at(node, x, (kt_indices){{i.at[0], kt_step(pool, i.at[1], step, i.at[2]), i.at[3]}});
+  const kt_expr *sample =
+      kt_at(node, x, (kt_indices){{i.at[0], kt_step(pool, i.at[1], step, i.at[2]), i.at[3]}});
   if (window) sample = kt_mul(pool, sample, kt_at(node, window, (kt_indices){{i.at[2]}}));
   return transformed(node, kt_compute(node, KT_FLOAT32, &shape, sample), 2, &t);
 }

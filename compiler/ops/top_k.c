@@ -25,21 +25,27 @@ static const kt_expr *is_number(kt_pool *pool, const kt_expr *x) {
 /* A total order, in which a NaN is the greatest. */
 static const kt_expr *is_less(kt_pool *pool, const kt_expr *a, const kt_expr *b) {
   if (a->type != KT_FLOAT32) return kt_binary(pool, KT_LESS, a, b);
-  return kt_and(pool, is_number(pool, a), kt_unary(pool, KT_NOT, kt_binary(pool, KT_LESS_EQUAL, b, a)));
+  return kt_and(pool, is_number(pool, a),
+                kt_unary(pool, KT_NOT, kt_binary(pool, KT_LESS_EQUAL, b, a)));
 }
 
-static const kt_node_value *ranks_in_blocks(kt_node *node, const ranking *r,
-                                            const kt_node_value *x, int64_t block) {
+static const kt_node_value *ranks_in_blocks(kt_node *node, const ranking *r, const kt_node_value *x,
+                                            int64_t block) {
   kt_pool *pool = node->pool;
   kt_shape others = {.rank = 1, .dims = {block}};
   kt_indices i = kt_axes(node, &x->shape), other = i;
   const kt_expr *place = i.at[r->axis];
-  other.at[r->axis] = kt_step(pool, kt_quotient(pool, place, block), block, kt_reduction_axes(node, &others).at[0]);
-  const kt_expr *a = kt_at(node, x, r->is_descending ? i : other), *b = kt_at(node, x, r->is_descending ? other : i);
-  const kt_expr *precedes = kt_select(pool, kt_binary(pool, KT_LESS, other.at[r->axis], place),
-                                      kt_unary(pool, KT_NOT, is_less(pool, b, a)), is_less(pool, a, b));
-  precedes = kt_and(pool, precedes, kt_within_extent(node, other.at[r->axis], x->shape.dims[r->axis]));
-  return kt_reduce(node, KT_REDUCE_SUM, KT_INT32, &x->shape, &others, kt_cast(pool, precedes, KT_INT64), NULL);
+  other.at[r->axis] =
+      kt_step(pool, kt_quotient(pool, place, block), block, kt_reduction_axes(node, &others).at[0]);
+  const kt_expr *a = kt_at(node, x, r->is_descending ? i : other),
+                *b = kt_at(node, x, r->is_descending ? other : i);
+  const kt_expr *precedes =
+      kt_select(pool, kt_binary(pool, KT_LESS, other.at[r->axis], place),
+                kt_unary(pool, KT_NOT, is_less(pool, b, a)), is_less(pool, a, b));
+  precedes =
+      kt_and(pool, precedes, kt_within_extent(node, other.at[r->axis], x->shape.dims[r->axis]));
+  return kt_reduce(node, KT_REDUCE_SUM, KT_INT32, &x->shape, &others,
+                   kt_cast(pool, precedes, KT_INT64), NULL);
 }
 
 /* The first k of each block, in order. The last block may have fewer. */
@@ -49,15 +55,20 @@ static candidates keep_first(kt_node *node, const ranking *r, candidates c, int6
   kt_shape shape = c.values->shape, others = {.rank = 1, .dims = {block}};
   int64_t extent = shape.dims[r->axis];
   const kt_expr *size = kt_size_of(node, extent);
-  const kt_expr *rest = kt_binary(pool, KT_MIN, kt_remainder(pool, size, block), kt_int(pool, r->k));
-  shape.dims[r->axis] = block == size->most ? r->k
-      : kt_extent_from(node, kt_step(pool, kt_quotient(pool, size, block), r->k, rest));
+  const kt_expr *rest =
+      kt_binary(pool, KT_MIN, kt_remainder(pool, size, block), kt_int(pool, r->k));
+  shape.dims[r->axis] =
+      block == size->most
+          ? r->k
+          : kt_extent_from(node, kt_step(pool, kt_quotient(pool, size, block), r->k, rest));
 
   kt_indices i = kt_axes(node, &shape), source = i;
   const kt_expr **place = &source.at[r->axis];
-  *place = kt_step(pool, kt_quotient(pool, i.at[r->axis], r->k), block, kt_reduction_axes(node, &others).at[0]);
+  *place = kt_step(pool, kt_quotient(pool, i.at[r->axis], r->k), block,
+                   kt_reduction_axes(node, &others).at[0]);
   const kt_expr *is_own = kt_and(pool, kt_within_extent(node, *place, extent),
-      kt_binary(pool, KT_EQUAL, kt_at(node, ranks, source), kt_remainder(pool, i.at[r->axis], r->k)));
+                                 kt_binary(pool, KT_EQUAL, kt_at(node, ranks, source),
+                                           kt_remainder(pool, i.at[r->axis], r->k)));
   const kt_node_value *places = kt_reduce(node, KT_REDUCE_MAX, KT_INT32, &shape, &others,
                                           kt_select(pool, is_own, *place, kt_int(pool, 0)), NULL);
   *place = kt_clamp_index(node, kt_at(node, places, i), extent);
@@ -69,12 +80,15 @@ static const kt_node_value *top_k(kt_node *node) {
   candidates c = {.values = node->inputs[0]};
   if (node->opset >= 10 && !kt_input(node, 1)) kt_invalid(node, "input 2 is missing");
   ranking r = {.axis = kt_axis(node, kt_integer_attribute(node, "axis", -1), c.values->shape.rank),
-               .k = node->opset >= 10 ? kt_constant_integer(node, "k", 1) : kt_required_integer(node, "k", 0, KT_MAX_ELEMENTS),
+               .k = node->opset >= 10 ? kt_constant_integer(node, "k", 1)
+                                      : kt_required_integer(node, "k", 0, KT_MAX_ELEMENTS),
                .is_descending = kt_flag_attribute(node, "largest", true)};
   kt_flag_attribute(node, "sorted", true); /* Sorted is one of the orders that it may have. */
   kt_shape shape = c.values->shape;
-  if (r.k < 0 || r.k > KT_MAX_ELEMENTS || !kt_require_at_least(node, kt_size_of(node, shape.dims[r.axis]), r.k)) {
-    kt_invalid(node, "k is %" PRId64 ", for an axis of %" PRId64, r.k, kt_bound_of(shape.dims[r.axis]));
+  if (r.k < 0 || r.k > KT_MAX_ELEMENTS ||
+      !kt_require_at_least(node, kt_size_of(node, shape.dims[r.axis]), r.k)) {
+    kt_invalid(node, "k is %" PRId64 ", for an axis of %" PRId64, r.k,
+               kt_bound_of(shape.dims[r.axis]));
   }
   if (r.k == 0) {
     shape.dims[r.axis] = 0;

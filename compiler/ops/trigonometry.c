@@ -39,7 +39,8 @@ static const kt_expr *angle_of(kt_pool *pool, const kt_expr *y, const kt_expr *x
   const kt_expr *is_flat = kt_binary(pool, KT_LESS, y, kt_times_real(pool, x, (float)M_SQRT2 - 1));
   const kt_expr *rise = kt_select(pool, is_steep, kt_unary(pool, KT_NEG, x),
                                   kt_select(pool, is_flat, y, kt_sub(pool, y, x)));
-  const kt_expr *run = kt_select(pool, is_steep, y, kt_select(pool, is_flat, x, kt_add(pool, y, x)));
+  const kt_expr *run =
+      kt_select(pool, is_steep, y, kt_select(pool, is_flat, x, kt_add(pool, y, x)));
   const kt_expr *turn =
       kt_select(pool, is_steep, kt_float(pool, (float)M_PI_2),
                 kt_select(pool, is_flat, kt_float(pool, 0), kt_float(pool, (float)M_PI_4)));
@@ -49,7 +50,8 @@ static const kt_expr *angle_of(kt_pool *pool, const kt_expr *y, const kt_expr *x
 /* log(1 + u). Dividing by what 1 + u kept of a small u makes up for its rounding. */
 static const kt_expr *log_of_one_plus(kt_pool *pool, const kt_expr *u) {
   const kt_expr *sum = kt_plus_real(pool, u, 1), *kept = kt_plus_real(pool, sum, -1);
-  const kt_expr *share = kt_select(pool, exceeds(pool, u, 1), kt_float(pool, 1), over(pool, u, kept));
+  const kt_expr *share =
+      kt_select(pool, exceeds(pool, u, 1), kt_float(pool, 1), over(pool, u, kept));
   return kt_select(pool, kt_binary(pool, KT_EQUAL, kept, kt_float(pool, 0)), u,
                    kt_mul(pool, kt_unary(pool, KT_LOG, sum), share));
 }
@@ -129,14 +131,9 @@ static const kt_expr *area_tangent(kt_node *node, const kt_expr *const *x) {
 }
 
 const kt_operator kt_trigonometry_operators[] = {
-    {"Tan", 1, "f", .formula = tangent},
-    {"Atan", 1, "f", .formula = arc_tangent},
-    {"Asin", 1, "f", .formula = arc_sine},
-    {"Acos", 1, "f", .formula = arc_cosine},
-    {"Sinh", 1, "f", .formula = hyperbolic_sine},
-    {"Cosh", 1, "f", .formula = hyperbolic_cosine},
-    {"Asinh", 1, "f", .formula = area_sine},
-    {"Acosh", 1, "f", .formula = area_cosine},
-    {"Atanh", 1, "f", .formula = area_tangent},
-    {0},
+    {"Tan", 1, "f", .formula = tangent},          {"Atan", 1, "f", .formula = arc_tangent},
+    {"Asin", 1, "f", .formula = arc_sine},        {"Acos", 1, "f", .formula = arc_cosine},
+    {"Sinh", 1, "f", .formula = hyperbolic_sine}, {"Cosh", 1, "f", .formula = hyperbolic_cosine},
+    {"Asinh", 1, "f", .formula = area_sine},      {"Acosh", 1, "f", .formula = area_cosine},
+    {"Atanh", 1, "f", .formula = area_tangent},   {0},
 };

@@ -25,7 +25,7 @@ class Setting(TypedDict, total=False):
     dim: Mapping[str, Size] | None
     state: Mapping[str, str] | None  # From outputs to inputs.
     constant: Mapping[str, float | Sequence[float] | FilePath] | None
-opt_level: int | None
+    opt_level: int | None
     strict: bool
 
 

@@ -53,7 +53,7 @@ def test_a_stored_artifact_gives_its_answer(stored, name):
 def test_a_stored_artifact_with_a_range_a_state_and_two_cpus_gives_its_answer(tmp_path):
     """Its output is the sum of the rows of all inputs so far, times a matrix of 0 to 11."""
     stored, artifact = Kerntune(tmp_path), Path(__file__).parent / "ranges" / "x86_64.ktm"
-    assert [state["input"] for state in stored("inspect", artifact)["states"]] == ["past"]
+    assert [state["name"] for state in stored("inspect", artifact)["states"]] == ["past"]
     for rows in (1, 7):
         x = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
         np.save(tmp_path / "x.npy", x)
