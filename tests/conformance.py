@@ -43,7 +43,7 @@ DECIDING_INPUTS = {
     "If": (0,),
     "Loop": (0, 1),
     "MaxUnpool": (2,),
-"Pad": (1, 3),
+    "Pad": (1, 3),
     "STFT": (1, 3),
     "Range": (0, 1, 2),
     "Resize": (1, 2, 3),
@@ -59,7 +59,7 @@ OUTDATED_VALUES = re.compile(
 )
 # These hold NumPy's random values, so only their shape, type and set of values can be compared.
 RANDOM_VALUES = re.compile(r"test_bernoulli")
-# These expect the rounding of their input, 2e-7 among values up to 99, to come through float32 sums.
+# These expect the rounding of their input, 2e-7 among values up to 99, to survive float32 sums.
 FINER_THAN_FLOAT32 = re.compile(r"test_dft_inverse")
 # Only weights may have these types, so inputs of them become initializers.
 WEIGHT_TYPES = {TensorProto.INT4, TensorProto.UINT4}
@@ -177,7 +177,7 @@ def judge(model, data, options, folder):
         if FINER_THAN_FLOAT32.match(data.parent.name):
             print(f"note: {data.parent.name}: comparing to four decimals", flush=True)
             actual, expected = actual.round(4), expected.round(4)
-if detail := difference(actual, expected):
+        if detail := difference(actual, expected):
             return "wrong", f"output {index} has {detail}"
     return "passed", ""
 

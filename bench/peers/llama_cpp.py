@@ -37,8 +37,9 @@ def write_gguf(repository: str, path: Path) -> None:
 class LlamaCpp:
     name = "llama.cpp"
 
-    def __init__(self, repository: str, folder: Path, threads: int) -> None:
+    def __init__(self, repository: str, folder: Path, threads: int, program: Path | None) -> None:
         self._path, self._threads = folder / "q4_0.gguf", threads
+        self._program = program or PROGRAMS / "llama-bench"
         if not self._path.exists():
             whole = folder / "f32.gguf"
             write_gguf(repository, whole)
@@ -46,17 +47,7 @@ class LlamaCpp:
             whole.unlink()
 
     def token_ms(self, context: int, tokens: int) -> float:
-        options: list[Argument] = [
-            "-t",
-            self._threads,
-            "-p",
-            0,
-            "-n",
-            tokens,
-            "-d",
-            context,
-            "-r",
-            2,
-        ]
-        output = execute([PROGRAMS / "llama-bench", "-m", self._path, *options, "-o", "json"])
+        options: list[Argument] = ["-t", self._threads, "-p", 0, "-r", 2]
+        options += ["-n", tokens, "-d", context]
+        output = execute([self._program, "-m", self._path, *options, "-o", "json"])
         return 1000 / float(max(json.loads(output)[0]["samples_ts"]))

@@ -39,6 +39,11 @@ Step = Callable[[list[int]], int]  # From more tokens to the likeliest next one.
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add(
+        "--llama-bench",
+        type=Path,
+        help="a build for this CPU (default: conda-forge's, without AVX)",
+    )
     precisions = name_list("precision", ["fp32", "int4"])
     add("--precisions", type=precisions, default="fp32,int4", help="default: %(default)s")
     add("--threads", type=positive, default=usable_cores(), help="default: %(default)s")
@@ -136,7 +141,9 @@ def measure(options: argparse.Namespace, package: Any, stem: Path) -> list[Row]:
     model, session = package.load(artifact), open_session(path, threads)
     if precision == "fp32":
         check_tokens(model)
-    llama = LlamaCpp(example.MODEL, path.parent, threads) if precision == "int4" else None
+    llama = None
+    if precision == "int4":
+        llama = LlamaCpp(example.MODEL, path.parent, threads, options.llama_bench)
     decoder = json.loads((path.parent / "genai_config.json").read_text())["model"]["decoder"]
     cache_shape = 1, decoder["num_key_value_heads"], example.LONGEST_TEXT, decoder["head_size"]
     token_bytes = 2 * 4 * decoder["num_hidden_layers"] * cache_shape[1] * cache_shape[3]

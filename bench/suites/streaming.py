@@ -42,7 +42,9 @@ class Case:
 
 CASES = {
     "silero-vad": Case(("input", (1, 576)), ("state", (2, 1, 128)), "stateN", {"sr": 16000}),
-    "dtln-1": Case(("input_2", (1, 1, 257)), ("input_3", (1, 2, 128, 2)), "tf_op_layer_stack_2", {}),
+    "dtln-1": Case(
+        ("input_2", (1, 1, 257)), ("input_3", (1, 2, 128, 2)), "tf_op_layer_stack_2", {}
+    ),
 }
 
 
@@ -60,7 +62,12 @@ class Peer:
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     files = " and ".join(f"{name}.onnx" for name in CASES)
-    add("--models", type=Path, default=SHARED_DATA, help=f"the folder of {files} (default: %(default)s)")
+    add(
+        "--models",
+        type=Path,
+        default=SHARED_DATA,
+        help=f"the folder of {files} (default: %(default)s)",
+    )
     add("--time", default="20s", help="to tune each (default: %(default)s)")
     add("--rounds", type=positive, default=21, help="turns of each engine (default: %(default)s)")
 
@@ -69,7 +76,10 @@ def make_frames(shape: tuple[int, ...]) -> list[Tensor]:
     """Tones and noise, of a loudness that comes and goes."""
     rng, places = np.random.default_rng(0), np.arange(np.prod(shape)).reshape(shape)
     return [
-        (np.sin(k / 20) * (np.sin(places * rng.uniform(0.05, 0.2)) + rng.normal(0, 0.1, shape)) ** 2).astype(np.float32)
+        (
+            np.sin(k / 20)
+            * (np.sin(places * rng.uniform(0.05, 0.2)) + rng.normal(0, 0.1, shape)) ** 2
+        ).astype(np.float32)
         for k in range(FRAMES)
     ]
 
@@ -93,8 +103,13 @@ def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
         error = worst_error([outputs], [np.stack([peer.run(frame) for frame in stream])])
         if error > TOLERANCE:
             raise BenchError(f"{name} has an error of {error:.1e}")
-        times = time_streams({"ONNX Runtime": peer.run, "Kerntune": own.run}, stream, options.rounds)
-        row = {"Model": name, **{engine: f"{1000 * x.median_ms:.1f}" for engine, x in times.items()}}
+        times = time_streams(
+            {"ONNX Runtime": peer.run, "Kerntune": own.run}, stream, options.rounds
+        )
+        row = {
+            "Model": name,
+            **{engine: f"{1000 * x.median_ms:.1f}" for engine, x in times.items()},
+        }
         ratio = times["ONNX Runtime"].over(times["Kerntune"])
         page.add(row | {"Over ORT": f"{ratio:.2f}x", "Error": f"{error:.0e}"})
     page.show()

@@ -11,12 +11,15 @@ def body(text):
 
 def test_loops_nest_and_read_outer_values(compiler, g):
     x, rows = g.input(g.values(5), "x"), g.input(g.values(5, 3), "rows")
-    inner = """(float[5] t, float[5] row) => (float[5] u, float[5] each) { u = Add(t, row) each = Mul(u, x) }"""
-    trip = body(f"""trip (int64 i, bool on, float[5] s) => (bool more, float[5] next, float[5, 3] all) {{
+    inner = """(float[5] t, float[5] row) => (float[5] u, float[5] each) {
+        u = Add(t, row) each = Mul(u, x) }"""
+    trip = body(f"""trip (int64 i, bool on, float[5] s)
+        => (bool more, float[5] next, float[5, 3] all) {{
         last = Constant<value_int = 1>()
         more = Less(i, last)
         next, all = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
-            scan_output_axes = [-1], scan_output_directions = [1], body = inner {inner}>(s, rows) }}""")
+            scan_output_axes = [-1], scan_output_directions = [1],
+            body = inner {inner}>(s, rows) }}""")
     v, table = g.samples[x], g.samples[rows]
     sums = np.cumsum(table[:, ::-1], 1)[:, ::-1]
     for most, condition, trips in ((9, True, 2), (3, None, 3), (None, False, 0)):
@@ -35,29 +38,42 @@ def test_sequences(compiler, g):
     g.expect(g("ConcatFromSequence", edited, axis=0), np.concatenate([v[3:6], w, v[6:]]))
     g.expect(g("SequenceLength", edited), 3)
     g.expect(g("SequenceAt", g("SequenceConstruct", x, y), -1), w)
-    sums = g("SequenceMap", g("SplitToSequence", x, keepdims=0), y,
-             body=body("add (float[2] a, float[1, 2] b) => (float[1, 2] c) { c = Add(a, b) }"))
+    sums = g(
+        "SequenceMap",
+        g("SplitToSequence", x, keepdims=0),
+        y,
+        body=body("add (float[2] a, float[1, 2] b) => (float[1, 2] c) { c = Add(a, b) }"),
+    )
     g.expect(g("ConcatFromSequence", sums, axis=1, new_axis=1), (v + w)[None])
-    append = body("""append (int64 i, bool on, seq(float[1, 2]) s) => (bool more, seq(float[1, 2]) t) {
-        more = Identity(on) t = SequenceInsert(s, y) }""")
-    g.expect(g("ConcatFromSequence", g("Loop", 2, None, g("SequenceEmpty"), body=append), axis=1), np.tile(w, 2))
+    append = body("""append (int64 i, bool on, seq(float[1, 2]) s)
+        => (bool more, seq(float[1, 2]) t) { more = Identity(on) t = SequenceInsert(s, y) }""")
+    g.expect(
+        g("ConcatFromSequence", g("Loop", 2, None, g("SequenceEmpty"), body=append), axis=1),
+        np.tile(w, 2),
+    )
     compiler.check(g)
 
 
-ENDLESS = body("again (int64 i, bool on, float[2] s) => (bool more, float[2] t) { more = Identity(on) t = Neg(s) }")
-UNKNOWN = body("again (int64 i, bool on, float[2] s) => (bool more, float[2] t) { more = Identity(on) t = Det(s) }")
+ENDLESS, UNKNOWN = (
+    body(f"""again (int64 i, bool on, float[2] s) => (bool more, float[2] t) {{
+        more = Identity(on) t = {operator}(s) }}""")
+    for operator in ("Neg", "Det")
+)
 
 
-@pytest.mark.parametrize(("make", "message"), [
-    (lambda g, x: g("Loop", None, True, x, body=ENDLESS), "past the limit of 1024 trips"),
-    (lambda g, x: g("Loop", 2, g.given(True, bool), x, body=ENDLESS), "known only at run time"),
-    (lambda g, x: g("Loop", 2, None, x, x, body=ENDLESS), "an output for each"),
-    (lambda g, x: g("Loop", 2, None, x, body=UNKNOWN), "operator Det"),
-    (lambda g, x: g("SequenceConstruct", x), "is a sequence"),
-    (lambda g, x: g("Neg", g("SequenceConstruct", x)), "input 1 must be a tensor"),
-    (lambda g, x: g("SequenceAt", g("SequenceConstruct", x), 1), "out of range for a sequence"),
-    (lambda g, _: g("SequenceErase", g("SequenceEmpty")), "out of range for a sequence"),
-])
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda g, x: g("Loop", None, True, x, body=ENDLESS), "past the limit of 1024 trips"),
+        (lambda g, x: g("Loop", 2, g.given(True, bool), x, body=ENDLESS), "known only at run time"),
+        (lambda g, x: g("Loop", 2, None, x, x, body=ENDLESS), "an output for each"),
+        (lambda g, x: g("Loop", 2, None, x, body=UNKNOWN), "operator Det"),
+        (lambda g, x: g("SequenceConstruct", x), "is a sequence"),
+        (lambda g, x: g("Neg", g("SequenceConstruct", x)), "input 1 must be a tensor"),
+        (lambda g, x: g("SequenceAt", g("SequenceConstruct", x), 1), "out of range for a sequence"),
+        (lambda g, _: g("SequenceErase", g("SequenceEmpty")), "out of range for a sequence"),
+    ],
+)
 def test_what_cannot_be_unrolled_is_refused(compiler, g, make, message):
     assert message in compiler.refusal(g.model(make(g, g.random(2))))
 
@@ -67,8 +83,10 @@ def switched(g):
     """A model whose branch and shape follow from its inputs."""
     g.input(g.values(6), "x"), g.input(np.array(0), "rate"), g.input(np.zeros(2, int), "shape")
     g.input(np.zeros((1, 3), np.float32), "gains")
-    branches = {f"{side}_branch": body(f"{side} () => (float[6] y) {{ y = {operator}(x) }}")
-                for side, operator in (("then", "Neg"), ("else", "Abs"))}
+    branches = {
+        f"{side}_branch": body(f"{side} () => (float[6] y) {{ y = {operator}(x) }}")
+        for side, operator in (("then", "Neg"), ("else", "Abs"))
+    }
     y = g("Reshape", g("If", g("Equal", "rate", 16000), **branches), "shape")
     return g.model(g("Mul", y, "gains"))
 
@@ -82,14 +100,17 @@ def test_constants_replace_inputs(compiler, g, switched):
         np.testing.assert_array_equal(compiler.run({"x": x})[0], right.reshape(2, 3) * [0.5, 1, -2])
 
 
-@pytest.mark.parametrize(("value", "message"), [
-    ("sr=1", "--constant names 'sr', but the model's inputs are: 'x', 'rate'"),
-    ("rate=1.5", "value 1 is not one that int64 holds"),
-    ("rate=16k", "'16k' is neither numbers"),
-    ("rate=absent.npy", "absent.npy"),
-    ("gains=1,2", "has the shape 2, but the input takes one such as 1x3"),
-    ("gains=1,2,1e39", "value 3 is not one that float32 holds"),
-    ("shape=2,3", "give what decides it with --constant"),
-])
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("sr=1", "--constant names 'sr', but the model's inputs are: 'x', 'rate'"),
+        ("rate=1.5", "value 1 is not one that int64 holds"),
+        ("rate=16k", "'16k' is neither numbers"),
+        ("rate=absent.npy", "absent.npy"),
+        ("gains=1,2", "has the shape 2, but the input takes one such as 1x3"),
+        ("gains=1,2,1e39", "value 3 is not one that float32 holds"),
+        ("shape=2,3", "give what decides it with --constant"),
+    ],
+)
 def test_a_bad_constant_is_refused(compiler, switched, value, message):
     assert message in compiler.refusal(switched, "--constant", value)

@@ -3,14 +3,39 @@
 import numpy as np
 import pytest
 
-MAGNITUDES = [0, 1e-30, 1e-6, 1e-3, 0.41, 0.42, 0.9999, 1, 1.0001, 2.4, 2.5, 88, 89.4, 5e3, 3e38, np.inf]
+MAGNITUDES = [
+    0,
+    1e-30,
+    1e-6,
+    1e-3,
+    0.41,
+    0.42,
+    0.9999,
+    1,
+    1.0001,
+    2.4,
+    2.5,
+    88,
+    89.4,
+    5e3,
+    3e38,
+    np.inf,
+]
 
 
 def test_trigonometric_functions_are_right_to_a_few_bits(each_compiler, g):
     values = np.float32([*MAGNITUDES, np.nan, *np.exp(g.rng.uniform(-8, 3, 400))])
     values = np.concatenate([values, -values])
-    functions = {"Atan": np.arctan, "Asin": np.arcsin, "Acos": np.arccos, "Sinh": np.sinh, "Cosh": np.cosh,
-        "Asinh": np.arcsinh, "Acosh": np.arccosh, "Atanh": np.arctanh}
+    functions = {
+        "Atan": np.arctan,
+        "Asin": np.arcsin,
+        "Acos": np.arccos,
+        "Sinh": np.sinh,
+        "Cosh": np.cosh,
+        "Asinh": np.arcsinh,
+        "Acosh": np.arccosh,
+        "Atanh": np.arctanh,
+    }
     x, angles = g.given(values), values[np.abs(values) < 100]
     with np.errstate(all="ignore"):
         for name, function in functions.items():
@@ -29,10 +54,15 @@ def test_activations(compiler, g):
     g.case("Celu", x, alpha=2.5)
     g.case("ThresholdedRelu", x, alpha=-0.25)
     g.case("Shrink", x, lambd=1.5, bias=0.25)
-    g.expect(g("Shrink", g.given([2**24 + 1, -9, 1], np.int32), lambd=1.5, bias=2.0), [2**24 - 1, -7, 0])
+    g.expect(
+        g("Shrink", g.given([2**24 + 1, -9, 1], np.int32), lambd=1.5, bias=2.0), [2**24 - 1, -7, 0]
+    )
     g.expect(g("com.microsoft.QuickGelu", x), v / (1 + np.exp(-1.702 * v)))
     w = v + bias
-    g.expect(g("com.microsoft.FastGelu", x, bias), w / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (w + 0.044715 * w**3))))
+    g.expect(
+        g("com.microsoft.FastGelu", x, bias),
+        w / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (w + 0.044715 * w**3))),
+    )
     g.expect(g("Sub", g("com.microsoft.BiasGelu", x, bias), g("Gelu", g("Add", x, bias))), 0 * v)
     g.expect(g("Sub", g("com.microsoft.Gelu", x), g("Gelu", x)), 0 * v)
     for options in ({}, {"detect_negative": 0}, {"detect_positive": 0}):
@@ -44,13 +74,18 @@ def test_activations(compiler, g):
 def test_bitwise_operators(each_compiler, g):
     for dtype in (np.uint8, np.int8, np.int32, np.int64):
         least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-        a, b = (g.given([*ends, *g.rng.integers(least, most, 17)], dtype) for ends in ([least, most, most], [least, most, least]))
+        a, b = (
+            g.given([*ends, *g.rng.integers(least, most, 17)], dtype)
+            for ends in ([least, most, most], [least, most, least])
+        )
         for operator in ("BitwiseAnd", "BitwiseOr", "BitwiseXor"):
             g.case(operator, a, b)
         g.case("BitwiseNot", a)
     x, by = np.uint8([[255], [1], [0x5A]]), np.uint8([0, 1, 7, 8, 33])
     for direction, right in (("LEFT", x.astype(int) << by), ("RIGHT", x.astype(int) >> by)):
-        g.expect(g("BitShift", g.input(x), g.input(by), direction=direction), right.astype(np.uint8))
+        g.expect(
+            g("BitShift", g.input(x), g.input(by), direction=direction), right.astype(np.uint8)
+        )
     each_compiler.check(g)
 
 

@@ -9,7 +9,12 @@ from onnx import TensorProto
 
 def test_scatters(compiler, g):
     x, updates, indices = g.random(4, 19), g.random(3, 7), g.integers(-19, 19, 3, 7)
-    for reduction, join in (("none", lambda _, b: b), ("add", np.add), ("mul", np.multiply), ("min", min)):
+    for reduction, join in (
+        ("none", lambda _, b: b),
+        ("add", np.add),
+        ("mul", np.multiply),
+        ("min", min),
+    ):
         y = g.samples[x].copy()
         for (row, column), target in np.ndenumerate(g.samples[indices]):
             y[row, target] = join(y[row, target], g.samples[updates][row, column])
@@ -33,7 +38,13 @@ def test_a_cache_takes_each_batch_at_its_own_index(compiler):
 
 
 def test_top_k_is_stable_and_takes_a_nan_as_the_greatest(compiler, g):
-    cases = [((3, 1000), 1, 1, 1), ((2, 977), 1, 21, 0), ((70, 3), 0, 70, 1), ((5,), 0, 0, 1), ((8400,), 0, 300, 1)]
+    cases = [
+        ((3, 1000), 1, 1, 1),
+        ((2, 977), 1, 21, 0),
+        ((70, 3), 0, 70, 1),
+        ((5,), 0, 0, 1),
+        ((8400,), 0, 300, 1),
+    ]
     for shape, axis, k, largest in cases:
         x = np.round(20 * g.values(*shape))
         x.flat[[1, 3, 4]] = np.nan, np.inf, -np.inf
@@ -50,7 +61,9 @@ def test_top_k_is_stable_and_takes_a_nan_as_the_greatest(compiler, g):
 def test_grid_sample(compiler, g):
     x, grid = g.random(2, 3, 5, 6), g.given(g.rng.uniform(-1, 1, (2, 4, 3, 2)))
     far = g.given(g.rng.uniform(-4, 4, (2, 4, 3, 2)))
-    for mode, padding, corners in itertools.product(("nearest", "linear", "cubic"), ("zeros", "border", "reflection"), (0, 1)):
+    for mode, padding, corners in itertools.product(
+        ("nearest", "linear", "cubic"), ("zeros", "border", "reflection"), (0, 1)
+    ):
         points = grid if (mode, padding) == ("cubic", "border") else far
         g.case("GridSample", x, points, mode=mode, padding_mode=padding, align_corners=corners)
     volume = g.case("AffineGrid", g.random(1, 3, 4), [1, 2, 3, 2, 4])
@@ -62,15 +75,38 @@ def test_grid_sample(compiler, g):
 def test_roi_align(compiler, g):
     x, images = g.random(2, 3, 9, 11), g.given([1, 0, 1, 0], np.int64)
     regions = g.given([[0, 0, 21, 17], [3.3, 2.1, 9.7, 15], [-6, -5, 30, 8], [4, 4, 4.5, 4.2]])
-    for mode, ratio, alignment in itertools.product(("avg", "max"), (0, 2), ("half_pixel", "output_half_pixel")):
-        g.case("RoiAlign", x, regions, images, mode=mode, sampling_ratio=ratio, spatial_scale=0.5,
-               output_height=3, output_width=2, coordinate_transformation_mode=alignment)
+    for mode, ratio, alignment in itertools.product(
+        ("avg", "max"), (0, 2), ("half_pixel", "output_half_pixel")
+    ):
+        g.case(
+            "RoiAlign",
+            x,
+            regions,
+            images,
+            mode=mode,
+            sampling_ratio=ratio,
+            spatial_scale=0.5,
+            output_height=3,
+            output_width=2,
+            coordinate_transformation_mode=alignment,
+        )
     compiler.check(g)
 
 
 def test_windows_go_back_into_an_image(compiler, g):
-    g.case("Col2Im", g.random(2, 12, 24), [7, 6], [2, 3], strides=[2, 1], dilations=[2, 1], pads=[1, 0, 1, 2])
-    for size, options in ((8, {"kernel_shape": [2, 2]}), (7, {"kernel_shape": [3, 3], "pads": [1] * 4})):
+    g.case(
+        "Col2Im",
+        g.random(2, 12, 24),
+        [7, 6],
+        [2, 3],
+        strides=[2, 1],
+        dilations=[2, 1],
+        pads=[1, 0, 1, 2],
+    )
+    for size, options in (
+        (8, {"kernel_shape": [2, 2]}),
+        (7, {"kernel_shape": [3, 3], "pads": [1] * 4}),
+    ):
         x = g.random(2, 3, size, size)
         maxima, indices = g.outputs(2, "MaxPool", x, strides=[2, 2], **options)
         y, v = np.zeros_like(g.samples[x]), g.samples[x]
@@ -91,4 +127,6 @@ def test_a_position_out_of_range_fails_the_run(compiler):
         g = Graph()
         compiler.compile(g.model(g(operator, g.random(*shape), *map(g.input, operands), **options)))
         arguments = [*compiler.input_options(g.samples), "--output-dir", "out", *compiler.runner]
-        assert "out of range" in compiler.call("run", compiler.artifact, *arguments, status=1).stderr
+        assert (
+            "out of range" in compiler.call("run", compiler.artifact, *arguments, status=1).stderr
+        )

@@ -23,8 +23,14 @@ def test_transforms(compiler, g):
     g.expect(g("BlackmanWindow", 8), np.blackman(9)[:8])
     g.case("HammingWindow", 10)
     frames = np.lib.stride_tricks.sliding_window_view(g.samples[long][..., 0], 400, 1)[:, ::160]
-    g.expect(g("STFT", long, 160, g("HannWindow", 400)), as_parts(np.fft.rfft(frames * np.hanning(401)[:400])))
-    g.expect(g("STFT", both, 3, None, 4, onesided=0), as_parts(np.fft.fft([z[:, :4], z[:, 3:7]]).swapaxes(0, 1)))
+    g.expect(
+        g("STFT", long, 160, g("HannWindow", 400)),
+        as_parts(np.fft.rfft(frames * np.hanning(401)[:400])),
+    )
+    g.expect(
+        g("STFT", both, 3, None, 4, onesided=0),
+        as_parts(np.fft.fft([z[:, :4], z[:, 3:7]]).swapaxes(0, 1)),
+    )
     g.noise = 1e-7
     compiler.check(g)
 
@@ -32,14 +38,16 @@ def test_transforms(compiler, g):
 def test_random_values_follow_their_distributions(each_compiler):
     g, count = Graph(), 40000
     like = g.given(np.full(count, 0.3))
-    each_compiler.compile(g.model(
-        g("RandomUniform", shape=[count], low=-1.0, high=3.0, seed=7.0),
-        g("RandomUniformLike", like, low=-1.0, high=3.0, seed=7.0),
-        g("RandomNormal", shape=[2, count // 2], mean=2.0, scale=3.0),
-        g("RandomNormalLike", like, mean=2.0, scale=3.0),
-        g("Bernoulli", like, dtype=TensorProto.INT32),
-        g("Multinomial", g.given(np.log([[2, 5, 3]])), sample_size=count),
-    ))
+    each_compiler.compile(
+        g.model(
+            g("RandomUniform", shape=[count], low=-1.0, high=3.0, seed=7.0),
+            g("RandomUniformLike", like, low=-1.0, high=3.0, seed=7.0),
+            g("RandomNormal", shape=[2, count // 2], mean=2.0, scale=3.0),
+            g("RandomNormalLike", like, mean=2.0, scale=3.0),
+            g("Bernoulli", like, dtype=TensorProto.INT32),
+            g("Multinomial", g.given(np.log([[2, 5, 3]])), sample_size=count),
+        )
+    )
     uniform, same_seed, normal, other, coins, classes = each_compiler.run(g.samples)
     np.testing.assert_array_equal(uniform, same_seed)
     assert uniform.min() >= -1 and uniform.max() < 3
