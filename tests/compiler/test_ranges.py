@@ -162,3 +162,32 @@ def test_refusals_name_the_dimension(compiler):
     assert "'seq' is 5 in 'tokens', but 6 in 'mask'" in refusal
     timed = ["--shape", "tokens=2x7", "--runs", "1", "--json"]
     assert json.loads(compiler.call("bench", compiler.artifact, *timed).stdout)["runs"] == 1
+
+
+def test_selections_recurrences_and_sampling_take_ranges(compiler):
+    g = RangedGraph(n=(5, 150), batch=(1, 4))
+    x, labels = g.ranged("batch", "n"), g.ranged("batch", dtype=np.int64, below=5)
+    for name in g.outputs(2, "TopK", x, [5]):
+        g.expect(name)
+    g.case("Hardmax", x)
+    g.case("ReduceLogSumExp", x, [1])
+    g.case("SoftmaxCrossEntropyLoss", x, labels)
+    g.case("OneHot", labels, g("Gather", g("Shape", x), 1), [0.0, 1.0])
+    g.case("CenterCropPad", x, [20], axes=[1])
+    g.case(
+        "ScatterElements",
+        x,
+        g.ranged("batch", "n", dtype=np.int64, below=5),
+        x,
+        axis=1,
+        reduction="add",
+    )
+    g.case(
+        "GridSample",
+        g.ranged("batch", 2, 3, "n"),
+        g.ranged("batch", 2, 3, 2),
+        padding_mode="reflection",
+    )
+    g.case("LSTM", g.ranged(3, "batch", 4), g.values(1, 20, 4), g.values(1, 20, 5), hidden_size=5)
+    g.case("STFT", g.ranged("batch", "n", 1), 3, g.values(4))
+    check_ranges(compiler, g)
