@@ -143,3 +143,12 @@ bool kt_is_affine(const kt_expr *e) {
 int64_t kt_constant_term(const kt_expr *e) {
   return e->op == KT_SUM || e->op == KT_CONSTANT ? e->number : 0;
 }
+
+bool kt_holds(kt_arena *arena, const kt_expr *e, kt_op op, int64_t number) {
+  kt_expr_list found = {0};
+  kt_collect(arena, e, op, &found);
+  for (int i = 0; i < found.count; i++) {
+    if (found.items[i]->number == number) return true;
+  }
+  return false;
+}

@@ -30,6 +30,10 @@ void kt_collect(kt_arena *arena, const kt_expr *e, kt_op op, kt_expr_list *found
 /* Appends the conditions that `e` joins with KT_AND; none for `true` or NULL. */
 void kt_collect_conjuncts(kt_arena *arena, const kt_expr *e, kt_expr_list *found);
 
+/* Whether `e`, which may be NULL, holds a node of kind `op` with that `number`: a load of one
+ * tensor, say. */
+bool kt_holds(kt_arena *arena, const kt_expr *e, kt_op op, int64_t number);
+
 /* Whether `e`, which may be NULL, holds the variable `name`. */
 bool kt_uses(const kt_expr *e, int name);
 

@@ -23,9 +23,10 @@
  *            dimensions. A count, and for each term: operation, first, second. For each dimension:
  *            name, least, most, definition. A count, and for each check: left, right, whether they
  *            are to be equal, node. The number of states. For each port: whether it is appended,
- * and for each axis: term, least extent. A count, and for each plan: first step, the number of
- * steps, and each dimension's size alternatives  optional. A count, and for each further CPU: a
- * whole file of this format, as a byte string, whose operands are in the outer file's weights
+ *            and for each axis: term, least extent. A count, and for each plan: first step, the
+ *            number of steps, and each dimension's size
+ *   alternatives  optional. A count, and for each further CPU: a whole file of this format, as a
+ *            byte string, whose operands are in the outer file's weights
  *   weights  packed as the kernels read them; starts at a multiple of 4096
  *
  * A reader skips an unknown section unless it is required, and ignores bytes after the fields that

@@ -10,7 +10,7 @@ static kt_shape shape_for(const Kt__Onnx__Shape *declared, int64_t count) {
   int open = -1;
   for (int axis = 0; axis < shape.rank; axis++) {
     const Kt__Onnx__Dimension *dimension = declared->dims[axis];
-    bool is_fixed = dimension->has_extent && dimension->extent >= 0;
+    bool is_fixed = kt_is_fixed_dimension(dimension);
     shape.dims[axis] = is_fixed ? dimension->extent : 1;
     if (!is_fixed) open = axis;
     if (shape.dims[axis]) count /= shape.dims[axis];
@@ -23,8 +23,7 @@ static bool fits(const Kt__Onnx__Shape *declared, const kt_shape *shape) {
   bool is_alike = !declared || declared->n_dims == (size_t)shape->rank;
   for (int axis = 0; is_alike && declared && axis < shape->rank; axis++) {
     const Kt__Onnx__Dimension *dimension = declared->dims[axis];
-    is_alike =
-        !dimension->has_extent || dimension->extent < 0 || dimension->extent == shape->dims[axis];
+    is_alike = !kt_is_fixed_dimension(dimension) || dimension->extent == shape->dims[axis];
   }
   return is_alike;
 }

@@ -46,15 +46,6 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
   return builder.earlier_runs ? kt_count_runs(graph, builder.earlier_runs) : NULL;
 }
 
-static bool uses_size(kt_arena *arena, const kt_expr *formula, int64_t number) {
-  kt_expr_list sizes = {0};
-  kt_collect(arena, formula, KT_SIZE, &sizes);
-  for (int i = 0; i < sizes.count; i++) {
-    if (sizes.items[i]->number == number) return true;
-  }
-  return false;
-}
-
 /* A definition is in terms of dimensions that have none. */
 static bool can_define(kt_arena *arena, const kt_expr *const *definitions, const kt_expr *size,
                        const kt_expr *formula) {
@@ -63,8 +54,9 @@ static bool can_define(kt_arena *arena, const kt_expr *const *definitions, const
     return false;
   for (int i = 0; i < KT_MOST_DIMENSIONS; i++) {
     if (i != size->number && !definitions[i]) continue;
-    if (uses_size(arena, formula, i) ||
-        (definitions[i] && (i == size->number || uses_size(arena, definitions[i], size->number))))
+    if (kt_holds(arena, formula, KT_SIZE, i) ||
+        (definitions[i] &&
+         (i == size->number || kt_holds(arena, definitions[i], KT_SIZE, size->number))))
       return false;
   }
   return true;

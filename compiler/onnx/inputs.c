@@ -25,15 +25,11 @@ typedef struct fixing {
   int listed, not_listed; /* inputs that are not fixed */
 } fixing;
 
-static bool is_fixed(const Kt__Onnx__Dimension *dimension) {
-  return dimension->has_extent && dimension->extent >= 0;
-}
-
 /* NULL for one that is fixed, or has no name that could tie it to another. */
 static const char *symbol_of(kt_arena *arena, const Kt__Onnx__Dimension *dimension) {
   kt_name name = dimension->name;
-  if (is_fixed(dimension) || name.len == 0 || kt_name_is(name, "?") || kt_name_is(name, "-1") ||
-      kt_name_is(name, "None")) {
+  if (kt_is_fixed_dimension(dimension) || name.len == 0 || kt_name_is(name, "?") ||
+      kt_name_is(name, "-1") || kt_name_is(name, "None")) {
     return NULL;
   }
   return kt_name_text(arena, name);
@@ -196,7 +192,7 @@ static bool is_worth_listing(fixing *f, const input *in) {
   bool has_new = false;
   for (size_t axis = 0; axis < in->declared->n_dims; axis++) {
     const char *symbol = symbol_of(f->arena, in->declared->dims[axis]);
-    if (is_fixed(in->declared->dims[axis]) || size_named(f, symbol)) continue;
+    if (kt_is_fixed_dimension(in->declared->dims[axis]) || size_named(f, symbol)) continue;
     has_new |= !symbol || !kt_map_get(&f->asked, symbol, strlen(symbol));
     if (symbol) kt_map_put(&f->asked, symbol, strlen(symbol), f);
   }
@@ -221,7 +217,7 @@ static void find_shape(fixing *f, const input *in, const kt_map *inner, kt_tenso
     const Kt__Onnx__Dimension *dimension = in->declared->dims[axis];
     const char *symbol = symbol_of(f->arena, dimension), *times = axis ? "x" : "";
     const kt_expr *size =
-        is_fixed(dimension) ? kt_int(pool, dimension->extent) : size_named(f, symbol);
+        kt_is_fixed_dimension(dimension) ? kt_int(pool, dimension->extent) : size_named(f, symbol);
     append_extent(tensor, size ? size : kt_int(pool, 1));
     if (size || (axis == 0 && !(symbol && kt_map_get(inner, symbol, strlen(symbol))))) {
       assumes_batch |= !size;

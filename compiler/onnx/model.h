@@ -25,6 +25,10 @@ typedef struct kt_onnx_model {
   const kt_expr *const *definitions; /* for the graph's, in another pool */
 } kt_onnx_model;
 
+static inline bool kt_is_fixed_dimension(const Kt__Onnx__Dimension *dimension) {
+  return dimension->has_extent && dimension->extent >= 0;
+}
+
 void kt_index_functions(kt_onnx_model *model);
 
 /* The local function that `node` calls, or NULL. */

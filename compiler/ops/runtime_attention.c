@@ -335,16 +335,6 @@ static const kt_node_value *multi_head_attention(kt_node *node) {
 /* Attention, which has its three projections side by side in one matrix. */
 enum { MATRIX = 1, BIASES, MASK_INDEX, BOTH_PASTS, ADDED_TO_SCORES, PAST_LENGTH };
 
-static const kt_node_value *columns_of(kt_node *node, const kt_node_value *x, int64_t first,
-                                       int64_t count) {
-  kt_shape shape = x->shape;
-  int last = shape.rank - 1;
-  shape.dims[last] = count;
-  kt_indices source = kt_axes(node, &shape);
-  source.at[last] = kt_offset(node->pool, source.at[last], first);
-  return kt_view(node, x, &shape, source);
-}
-
 static void project(kt_node *node, const kt_node_value **parts) {
   const kt_node_value *matrix = node->inputs[MATRIX], *biases = kt_input(node, BIASES);
   kt_need_rank(node, node->inputs[0], 3, 3);
@@ -357,10 +347,12 @@ static void project(kt_node *node, const kt_node_value **parts) {
                all);
   if (biases) kt_need_shape(node, "the bias", biases, &(kt_shape){.rank = 1, .dims = {all}});
   for (int which = QUERY; which <= VALUE; first += widths[which++]) {
+    const kt_expr *start = kt_int(node->pool, first);
     const kt_node_value *factors[] = {node->inputs[0],
-                                      columns_of(node, matrix, first, widths[which])};
+                                      kt_slice_from(node, matrix, 1, start, widths[which])};
     const kt_node_value *y = kt_apply_as(node, "MatMul", 2, factors);
-    if (biases) y = kt_combine(node, KT_ADD, y, columns_of(node, biases, first, widths[which]));
+    if (biases)
+      y = kt_combine(node, KT_ADD, y, kt_slice_from(node, biases, 0, start, widths[which]));
     parts[which] = kt_by_heads(node, y, "num_heads");
   }
 }

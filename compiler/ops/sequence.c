@@ -90,13 +90,12 @@ static const kt_node_value *split(kt_node *node) {
           first = 0;
   check_length(node, count);
   const kt_node_value **items = KT_NEW(node->scratch, const kt_node_value *, count);
-  kt_shape shape = x->shape;
-  for (int k = 0; k < count; k++, first += shape.dims[axis]) {
-    shape.dims[axis] = kt_extent_from(
-        node, kt_int(node->pool, is_listed ? sizes.items[k] : kt_lesser(each, extent - first)));
-    kt_indices source = kt_axes(node, &shape);
-    source.at[axis] = kt_offset(node->pool, source.at[axis], first);
-    items[k] = keeps_axis ? kt_view(node, x, &shape, source) : kt_slice_at(node, x, axis, k);
+  for (int k = 0; k < count; k++) {
+    int64_t size = is_listed ? sizes.items[k] : kt_lesser(each, extent - first);
+    size = kt_extent_from(node, kt_int(node->pool, size));
+    items[k] = keeps_axis ? kt_slice_from(node, x, axis, kt_int(node->pool, first), size)
+                          : kt_slice_at(node, x, axis, k);
+    first += size;
   }
   if (first != extent) kt_invalid(node, "its sizes do not add up to the axis of %" PRId64, extent);
   return kt_sequence_of(node, x->dtype, (int)count, items);

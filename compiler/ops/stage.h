@@ -104,6 +104,10 @@ const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float facto
 const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype dtype);
 const kt_node_value *kt_reshape(kt_node *node, const kt_node_value *x, const kt_shape *shape);
 
+/* `extent` indices of `axis`, from `first` on. */
+const kt_node_value *kt_slice_from(kt_node *node, const kt_node_value *x, int axis,
+                                   const kt_expr *first, int64_t extent);
+
 /* `x` at one index of `axis`, without that axis; and tensors of one shape along a new axis. */
 const kt_node_value *kt_slice_at(kt_node *node, const kt_node_value *x, int axis, int64_t index);
 const kt_node_value *kt_stack(kt_node *node, int64_t axis, int count,

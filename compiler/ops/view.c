@@ -136,6 +136,15 @@ static const kt_node_value *slice(kt_node *node) {
   return kt_view(node, x, &shape, source);
 }
 
+const kt_node_value *kt_slice_from(kt_node *node, const kt_node_value *x, int axis,
+                                   const kt_expr *first, int64_t extent) {
+  kt_shape shape = x->shape;
+  shape.dims[axis] = extent;
+  kt_indices source = kt_axes(node, &shape);
+  source.at[axis] = kt_add(node->pool, source.at[axis], first);
+  return kt_view(node, x, &shape, source);
+}
+
 const kt_node_value *kt_slice_at(kt_node *node, const kt_node_value *x, int axis, int64_t index) {
   kt_shape shape = kt_join_shapes(node, kt_shape_part(&x->shape, 0, axis),
                                   kt_shape_part(&x->shape, axis + 1, x->shape.rank));
@@ -171,11 +180,7 @@ static const kt_node_value *split(kt_node *node) {
   const kt_expr *first = kt_int(node->pool, 0);
   kt_size_list sizes = split_sizes(node, kt_size_of(node, extent));
   for (int k = 0; k < sizes.count && sizes.count == node->output_count; k++) {
-    kt_shape shape = x->shape;
-    shape.dims[axis] = kt_extent_from(node, sizes.items[k]);
-    kt_indices source = kt_axes(node, &shape);
-    source.at[axis] = kt_add(node->pool, source.at[axis], first);
-    node->outputs[k] = kt_view(node, x, &shape, source);
+    node->outputs[k] = kt_slice_from(node, x, axis, first, kt_extent_from(node, sizes.items[k]));
     first = kt_add(node->pool, first, sizes.items[k]);
   }
   if (sizes.count == node->output_count &&

@@ -8,7 +8,6 @@ typedef struct allocation {
   kt_place place;
   bool is_placed;
   int last_call;
-
 } allocation;
 
 typedef struct planner {

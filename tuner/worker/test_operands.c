@@ -5,20 +5,12 @@
 
 #include "ir/rewrite.h"
 
-static bool loads(kt_arena *arena, const kt_expr *e, int tensor) {
-  kt_expr_list found = {0};
-  kt_collect(arena, e, KT_LOAD, &found);
-  for (int i = 0; i < found.count; i++) {
-    if (found.items[i]->number == tensor) return true;
-  }
-  return false;
-}
-
 /* A weight in a sum is scaled to keep the sum near 1, so that a clip or a sigmoid hides little. */
 static float scale_of(kt_arena *arena, const kt_workload *workload, int operand) {
   for (int at = workload->operand_count; at < workload->count; at++) {
     const kt_tensor *stage = &workload->tensors[at];
-    bool is_summed = stage->reducer == KT_REDUCE_SUM && loads(arena, stage->value, operand);
+    bool is_summed =
+        stage->reducer == KT_REDUCE_SUM && kt_holds(arena, stage->value, KT_LOAD, operand);
     if (is_summed && workload->tensors[operand].role == KT_WEIGHT)
       return 3 / sqrtf(9 + (float)kt_shape_elements(&stage->reduction));
   }
@@ -30,7 +22,7 @@ static bool is_packed(kt_arena *arena, const kt_workload *workload, int operand)
   for (int at = workload->operand_count; at < workload->count; at++)
     kt_collect(arena, workload->tensors[at].value, KT_SHIFT_RIGHT, &shifts);
   for (int i = 0; i < shifts.count; i++) {
-    if (loads(arena, shifts.items[i]->operands[0], operand)) return true;
+    if (kt_holds(arena, shifts.items[i]->operands[0], KT_LOAD, operand)) return true;
   }
   return false;
 }
@@ -98,7 +90,7 @@ void kt_fit_scales(kt_arena *arena, const kt_workload *workload, const kt_tensor
   for (int i = 0; i < products.count; i++) {
     const kt_expr *integers = products.items[i]->operands[0],
                   *scale = products.items[i]->operands[1];
-    if (integers->op != KT_TO_FLOAT || !loads(arena, integers, anchor)) continue;
+    if (integers->op != KT_TO_FLOAT || !kt_holds(arena, integers, KT_LOAD, anchor)) continue;
     if (scale->op != KT_LOAD || scale->number >= workload->operand_count) return;
     for (int before = workload->operand_count; before <= anchor; before++) {
       if (kt_stage_reads(arena, &tensors[before], (int)scale->number)) return;
