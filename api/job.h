@@ -26,7 +26,7 @@ struct kt_job {
   int64_t level, threads, trials, seed, runs;
   double seconds;
   kt_shard shard;
-  bool no_packs, is_strict, requires_tuned, prefers_size, profiles, best_only, verbose;
+  bool no_packs, is_strict, allows_tf32, requires_tuned, prefers_size, profiles, best_only, verbose;
 
   kt_listener listener; /* passes on to `message_handler` the messages that the options ask for */
   kt_listener message_handler;

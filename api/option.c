@@ -144,6 +144,7 @@ static const struct job_option {
     {"db", {INTO(kt_read_strings, logs)}},
     {"no-packs", {INTO(kt_read_flag, no_packs)}},
     {"strict", {INTO(kt_read_flag, is_strict)}},
+    {"tf32", {INTO(kt_read_flag, allows_tf32)}},
     {"shape", {INTO(read_shape, import)}},
     {"dim", {INTO(read_dimension, import)}},
     {"state", {INTO(read_state, import)}},

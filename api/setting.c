@@ -50,6 +50,7 @@ kt_status kt_begin_setting(kt_arena *arena, const kt_job *job, bool needs_device
                            kt_setting *setting) {
   kt_target *target = KT_NEW(arena, kt_target, 1);
   KT_TRY(kt_resolve_target(arena, job, needs_device, target));
+  target->allows_tf32 |= job->allows_tf32 && target->device.backend == KT_CUDA;
   *setting = (kt_setting){.target = target,
                           .threads = threads_for(job, &target->device),
                           .listener = job->listener,

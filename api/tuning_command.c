@@ -62,6 +62,7 @@ const char *kt_tuning_command(kt_arena *arena, const kt_job *job) {
     if (!kt_same_file(log, "/dev/null")) add_option(&command, "--db", log);
   }
   if (job->is_strict) kt_append(&command, " --strict");
+  if (job->allows_tf32) kt_append(&command, " --tf32");
   if (job->no_packs) kt_append(&command, " --no-packs");
   return command.data;
 }

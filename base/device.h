@@ -6,6 +6,11 @@
 
 typedef enum kt_backend { KT_CPU, KT_CUDA, KT_OPENCL, KT_BACKEND_COUNT } kt_backend;
 
+enum {
+  KT_STATIC_SHARED_BYTES = 48 * 1024, /* CUDA: the most that a kernel can declare */
+  KT_COUNTERS = 4096,                 /* CUDA: that a kernel's blocks can count their arrivals on */
+};
+
 typedef struct kt_device_facts {
   kt_backend backend;
   /* What all code for it may use: a kt_cpu_level's name, "sm_80" or the like, or "opencl-1.2". */

@@ -38,6 +38,7 @@ int64_t kt_apply_integer(kt_op op, int64_t a, int64_t b) {
     case KT_MULHI: return (int64_t)((__int128)a * b >> 64);
     case KT_SHIFT_RIGHT: return a >> (b & 31);
     case KT_BIT_AND: return a & b;
+    case KT_BIT_XOR: return a ^ b;
     case KT_DIV: return kt_floor_quotient(a, b);
     case KT_MOD: return kt_floor_remainder(a, b);
     case KT_MIN: return kt_lesser(a, b);

@@ -55,6 +55,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_BIT_AND] = {.name = "bitand", .arity = 2, .accepts = INTEGERS},
     [KT_SIZE] = {"size"},
     [KT_FMA] = {"fma", 0, 3, REALS},
+    [KT_BIT_XOR] = {.name = "bitxor", .arity = 2, .accepts = INTEGERS},
     [KT_LANE] = {"lane"},
     [KT_LOCAL] = {"local"},
     [KT_READ] = {"read", 0, -1},
@@ -205,6 +206,12 @@ static const kt_expr *bound_common_bits(kt_pool *pool, const kt_expr *e) {
   return bounded(pool, *e, least, kt_greater(a->most, b->most));
 }
 
+static const kt_expr *bound_differing_bits(kt_pool *pool, const kt_expr *e) {
+  const kt_expr *a = e->operands[0], *b = e->operands[1];
+  if (kt_is(a, 0) || kt_is(b, 0)) return kt_is(a, 0) ? b : a;
+  return bounded(pool, *e, 0, (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)(a->most | b->most))));
+}
+
 static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
   const kt_expr *a = e->operands[0], *b = e->count > 1 ? e->operands[1] : NULL;
   switch (e->op) {
@@ -237,6 +244,7 @@ static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {
   if (e->op == KT_SHIFT_RIGHT)
     return bounded(pool, *e, kt_lesser(a->least, 0), kt_greater(a->most, 0));
   if (e->op == KT_BIT_AND) return bound_common_bits(pool, e);
+  if (e->op == KT_BIT_XOR) return bound_differing_bits(pool, e);
   if (e->op == KT_NOT && a->op == KT_NOT) return a->operands[0];
   if (e->op != KT_WRAP32) return unbounded(pool, *e);
   return a->least >= INT32_MIN && a->most <= INT32_MAX ? a

@@ -69,7 +69,7 @@ kt_kernel *kt_begin_kernel(kt_builder *b, int64_t tasks, int block_threads, int 
   return b->kernel;
 }
 
-static kt_statement *emit(kt_builder *b, kt_statement model) {
+kt_statement *kt_add_statement(kt_builder *b, kt_statement model) {
   kt_statement *statement = kt_duplicate(kt_pool_arena(b->pool), &model, sizeof model);
   kt_block *block = innermost(b)->block;
   *(block->last ? &block->last->next : &block->first) = statement;
@@ -77,7 +77,7 @@ static kt_statement *emit(kt_builder *b, kt_statement model) {
 }
 
 static void open_statement(kt_builder *b, kt_statement model) {
-  kt_statement *statement = emit(b, model);
+  kt_statement *statement = kt_add_statement(b, model);
   open_block(b, (struct kt_open_block){.statement = statement,
                                        .block = &statement->body,
                                        .other_side = &statement->otherwise});
@@ -133,11 +133,26 @@ const kt_expr *kt_let(kt_builder *b, const kt_expr *value, int64_t least, int64_
   return variable;
 }
 
-static const kt_expr *new_local(kt_builder *b, const kt_expr *initial, kt_expr model) {
-  model.op = KT_LOCAL, model.type = initial->type, model.number = b->next_name++;
-  if (b->kernel->lanes == 1) model.flags = 0;
-  const kt_expr *local = kt_make(b->pool, &model);
+const kt_expr *kt_unset_local(kt_builder *b, const kt_expr *model) {
+  const kt_expr *local =
+      kt_make(b->pool, &(kt_expr){.op = KT_LOCAL,
+                                  .type = model->type,
+                                  .number = b->next_name++,
+                                  .flags = b->kernel->lanes == 1 ? 0 : model->flags & KT_VARIES,
+                                  .least = model->least,
+                                  .most = model->most});
   KT_PUSH(kt_pool_arena(b->pool), b->kernel->locals, local);
+  return local;
+}
+
+const kt_expr *kt_unset_word(kt_builder *b, kt_dtype type) {
+  if (kt_is_float(type)) return kt_unset_local(b, &(kt_expr){.type = KT_FLOAT32});
+  return kt_unset_local(b, &(kt_expr){.type = KT_INT64, .least = INT32_MIN, .most = INT32_MAX});
+}
+
+static const kt_expr *new_local(kt_builder *b, const kt_expr *initial, kt_expr model) {
+  model.type = initial->type;
+  const kt_expr *local = kt_unset_local(b, &model);
   kt_assign(b, local, initial);
   return local;
 }
@@ -152,13 +167,13 @@ const kt_expr *kt_bounded_local(kt_builder *b, const kt_expr *initial, int64_t l
 }
 
 void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value) {
-  emit(b, (kt_statement){.kind = KT_ASSIGN, .variable = local, .value = value});
+  kt_add_statement(b, (kt_statement){.kind = KT_ASSIGN, .variable = local, .value = value});
 }
 
 const kt_expr *kt_fold_lanes(kt_builder *b, kt_reducer reducer, const kt_expr *vector) {
   if (b->kernel->lanes == 1) return kt_local(b, vector, false);
   const kt_expr *local = kt_local(b, kt_zero(b->pool, vector->type), false);
-  emit(b, (kt_statement){.kind = KT_FOLD, .variable = local, .value = vector, .reducer = reducer});
+  kt_add_statement(b, (kt_statement){.kind = KT_FOLD, .variable = local, .value = vector, .reducer = reducer});
   return local;
 }
 
@@ -177,15 +192,15 @@ const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt
 }
 
 void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value) {
-  emit(b, (kt_statement){.kind = KT_STORE, .index = index, .value = value, .buffer = buffer});
+  kt_add_statement(b, (kt_statement){.kind = KT_STORE, .index = index, .value = value, .buffer = buffer});
 }
 
 void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint) {
-  emit(b, (kt_statement){.kind = KT_PREFETCH, .index = index, .buffer = buffer, .hint = hint});
+  kt_add_statement(b, (kt_statement){.kind = KT_PREFETCH, .index = index, .buffer = buffer, .hint = hint});
 }
 
 void kt_barrier(kt_builder *b) {
-  emit(b, (kt_statement){.kind = KT_BARRIER});
+  kt_add_statement(b, (kt_statement){.kind = KT_BARRIER});
 }
 
 void kt_call_kernel(kt_builder *b, const kt_call_site *site, const kt_expr *begin,
@@ -197,19 +212,19 @@ void kt_call_kernel(kt_builder *b, const kt_call_site *site, const kt_expr *begi
     is_known |= routine->callees.items[i] == site->callee;
   if (!is_known) KT_PUSH(arena, routine->callees, site->callee);
   routine->features |= site->callee->features;
-  emit(b, (kt_statement){.kind = KT_CALL,
+  kt_add_statement(b, (kt_statement){.kind = KT_CALL,
                          .index = begin,
                          .value = end,
                          .call = kt_duplicate(arena, site, sizeof *site)});
 }
 
 void kt_clear_matrix(kt_builder *b, int matrix) {
-  emit(b, (kt_statement){.kind = KT_CLEAR_MATRIX, .matrices = {matrix}});
+  kt_add_statement(b, (kt_statement){.kind = KT_CLEAR_MATRIX, .matrices = {matrix}});
 }
 
 static kt_statement *move_matrix(kt_builder *b, kt_statement_kind kind, int matrix,
                                  kt_matrix_place place) {
-  return emit(b, (kt_statement){.kind = kind,
+  return kt_add_statement(b, (kt_statement){.kind = kind,
                                 .index = place.index,
                                 .value = kt_int(b->pool, place.stride),
                                 .buffer = place.buffer,
@@ -225,5 +240,5 @@ void kt_store_matrix(kt_builder *b, int matrix, kt_matrix_place to) {
 }
 
 void kt_multiply_matrices(kt_builder *b, int total, int left, int right) {
-  emit(b, (kt_statement){.kind = KT_MULTIPLY_MATRIX, .matrices = {total, left, right}});
+  kt_add_statement(b, (kt_statement){.kind = KT_MULTIPLY_MATRIX, .matrices = {total, left, right}});
 }

@@ -17,7 +17,7 @@ typedef enum kt_storage {
   KT_OPERAND,   /* a tensor of the workload */
   KT_TEMPORARY, /* passes data between the routine's kernels */
   KT_SHARED,    /* GPU: a block's shared memory. CPU: a thread's scratch */
-  KT_SIZES,     /* CPU: the int64 of each dimension, from which a KT_SIZE is read */
+  KT_SIZES,     /* the int64 of each dimension, from which a KT_SIZE is read */
 } kt_storage;
 
 typedef struct kt_buffer {
@@ -27,6 +27,7 @@ typedef struct kt_buffer {
   int tensor;         /* of an operand: its position in the workload */
   kt_packing packing; /* of a weight */
   bool is_written;    /* by the routine */
+  bool is_weight;     /* so that nothing ever writes it */
 } kt_buffer;
 
 typedef enum kt_statement_kind {
@@ -34,17 +35,18 @@ typedef enum kt_statement_kind {
   KT_LET,      /* variable is value within body */
   KT_IF,       /* if value: body, else otherwise */
   KT_ASSIGN,   /* local variable = value */
-  KT_FOLD,     /* CPU: local variable, which does not vary, = all the lanes of value, reduced */
+  KT_FOLD,     /* local variable, which does not vary, = all the lanes of value, reduced */
   KT_STORE,    /* buffer[index] = value */
   KT_PREFETCH, /* CPU: a hint for buffer[index], which may lie outside it */
   KT_BARRIER,  /* GPU: the block's threads meet, and see each other's shared stores */
-  KT_CALL,     /* CPU: tasks [index, value) of a kernel of another routine */
+  KT_CALL,     /* tasks [index, value) of a kernel of another routine; on a GPU, just one */
   /* CPU: on the kernel's matrix registers. In memory, their rows lie `value` elements apart. */
   KT_CLEAR_MATRIX,
   KT_LOAD_MATRIX,     /* from buffer[index] */
   KT_STORE_MATRIX,    /* to buffer[index] */
   KT_MULTIPLY_MATRIX, /* adds the second times the third, whose rows each hold four of the factor's,
                          as [column][4], to the first */
+  KT_INTRINSIC, /* GPU: see ir/intrinsics.h */
 } kt_statement_kind;
 
 /* What a matrix register holds throughout a kernel. */
@@ -68,6 +70,7 @@ typedef struct kt_call_site {
   const kt_expr *const *parameters;
 } kt_call_site;
 
+typedef struct kt_intrinsic kt_intrinsic;
 typedef struct kt_statement kt_statement;
 typedef struct kt_block {
   kt_statement *first, *last;
@@ -82,6 +85,7 @@ struct kt_statement {
   int unroll; /* GPU: a request to the device's compiler; 0 leaves it free */
   int matrices[3];
   const kt_call_site *call;
+  const kt_intrinsic *intrinsic;
   kt_block body, otherwise;
   kt_statement *next;
 };
@@ -96,6 +100,7 @@ typedef struct kt_kernel {
   KT_LIST(const kt_expr *) locals;
   kt_block body;
   int resident_blocks; /* GPU: asks for so few registers that this many fit a core; 0 for any */
+  bool awaits_inputs;  /* GPU: it has a KT_AWAIT_INPUTS of its own */
   const kt_matrix_shape *matrices; /* one for each register; NULL if it uses none */
 } kt_kernel;
 
@@ -108,6 +113,7 @@ typedef struct kt_routine {
   KT_LIST(const kt_expr *) parameters; /* variables that a caller sets */
   KT_LIST(const struct kt_routine *) callees;
   kt_cpu_features features; /* that its instructions need; those of the level may be left out */
+bool has_counters;        /* it has a KT_ARRIVE */
 } kt_routine;
 
 int kt_routine_argument_count(const kt_routine *routine);
@@ -139,6 +145,9 @@ kt_builder *kt_builder_create(kt_pool *pool);
 int kt_add_buffer(kt_builder *b, const kt_buffer *buffer);
 kt_kernel *kt_begin_kernel(kt_builder *b, int64_t tasks, int block_threads, int lanes);
 
+/* Appends a copy of a statement that opens no block. */
+kt_statement *kt_add_statement(kt_builder *b, kt_statement model);
+
 /* Opens a loop over [begin, end) and returns its variable, which is a constant if there is just
  * one round. Close it with kt_end. */
 const kt_expr *kt_for(kt_builder *b, const kt_expr *begin, const kt_expr *end);
@@ -162,6 +171,11 @@ const kt_expr *kt_local(kt_builder *b, const kt_expr *initial, bool varies);
 
 /* A varying one whose values, if they are integers, all lie in [least, most]. */
 const kt_expr *kt_bounded_local(kt_builder *b, const kt_expr *initial, int64_t least, int64_t most);
+
+/* One with no value yet: with the type, the range and the lanes of `model`; or a float or an int32
+ * that does not vary. */
+const kt_expr *kt_unset_local(kt_builder *b, const kt_expr *model);
+const kt_expr *kt_unset_word(kt_builder *b, kt_dtype type);
 
 void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value);
 

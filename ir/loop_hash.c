@@ -1,8 +1,17 @@
 /* The fingerprint of a routine. */
-#include "ir/loop.h"
+#include "ir/intrinsics.h"
 
 static void mix(uint64_t *hash, uint64_t value) {
   *hash = kt_random_bits(&(kt_random){.state = *hash ^ value}) + value;
+}
+
+static void mix_intrinsic(uint64_t *hash, const kt_intrinsic *intrinsic) {
+  const int64_t facts[] = {intrinsic->kind, intrinsic->number, intrinsic->to.buffer, intrinsic->from.buffer};
+  for (int i = 0; i < KT_COUNT(facts); i++) mix(hash, (uint64_t)facts[i]);
+  mix(hash, intrinsic->to.index ? intrinsic->to.index->hash : 0);
+  mix(hash, intrinsic->from.index ? intrinsic->from.index->hash : 0);
+  for (int i = 0; i < intrinsic->result_count; i++) mix(hash, intrinsic->results[i]->hash);
+  for (int i = 0; i < intrinsic->operand_count; i++) mix(hash, intrinsic->operands[i]->hash);
 }
 
 static void mix_block(uint64_t *hash, const kt_block *block) {
@@ -13,6 +22,7 @@ static void mix_block(uint64_t *hash, const kt_block *block) {
     for (int i = 0; i < KT_COUNT(parts); i++) mix(hash, parts[i] ? parts[i]->hash : 0);
     for (int i = 0; i < KT_COUNT(s->matrices) && s->kind >= KT_CLEAR_MATRIX; i++)
       mix(hash, (uint64_t)s->matrices[i]);
+    if (s->intrinsic) mix_intrinsic(hash, s->intrinsic);
     mix_block(hash, &s->body);
     mix_block(hash, &s->otherwise);
   }

@@ -1,6 +1,5 @@
 /* The verifier of loop nests. A failure here is a bug in a template. */
-#include "ir/loop.h"
-#include "ir/rewrite.h"
+#include "ir/intrinsics.h"
 
 typedef struct scope {
   const kt_expr *variable;
@@ -64,22 +63,24 @@ static kt_status verify_statement(const verifier *v, const kt_statement *s) {
                          (varies(s->variable) || !varies(s->value)),
                      "a local is given a value of another type");
     case KT_FOLD:
-      return require(varies(s->value) && v->kernel->block_threads == 0,
-                     "lanes are folded on a GPU, or there are none");
+      return require(varies(s->value), "there are no lanes to fold");
     case KT_STORE: {
       const kt_buffer *buffer = &v->routine->buffers.items[s->buffer];
       return require(buffer->is_written && kt_value_type(buffer->dtype) == s->value->type,
                      "a store is to a read-only buffer, or of the wrong type");
     }
     case KT_PREFETCH: return require(!varies(s->index), "a prefetch varies between lanes");
-    case KT_CALL: return require(v->kernel->block_threads == 0, "a GPU kernel calls another");
+    case KT_CALL:
+      return require(s->call->callee->kernels.items[s->call->kernel]->block_threads == v->kernel->block_threads,
+                     "a kernel calls one with another size of block");
     case KT_CLEAR_MATRIX:
     case KT_LOAD_MATRIX:
     case KT_STORE_MATRIX:
     case KT_MULTIPLY_MATRIX: return verify_matrices(v, s);
+    case KT_INTRINSIC:
     case KT_BARRIER: break;
   }
-  return require(v->kernel->block_threads > 0, "a CPU kernel has a barrier");
+  return require(v->kernel->block_threads > 0, "a CPU kernel has a GPU's statement");
 }
 
 static kt_status verify_block(const verifier *v, const kt_block *block, const scope *visible) {
@@ -87,6 +88,8 @@ static kt_status verify_block(const verifier *v, const kt_block *block, const sc
     KT_TRY(verify_statement(v, s));
     KT_TRY(verify_expr(v, s->index, visible));
     KT_TRY(verify_expr(v, s->value, visible));
+    kt_expr_list parts = s->intrinsic ? kt_intrinsic_parts(v->arena, s->intrinsic) : (kt_expr_list){0};
+    for (int i = 0; i < parts.count; i++) KT_TRY(verify_expr(v, parts.items[i], visible));
     KT_TRY(verify_block(v, &s->body, &(scope){.variable = s->variable, .outer = visible}));
     KT_TRY(verify_block(v, &s->otherwise, visible));
   }

@@ -1,6 +1,8 @@
 /* Printers. Parentheses are written only where the parser needs them. */
 #include "ir/print.h"
 
+#include "ir/intrinsics.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -156,6 +158,16 @@ const char *kt_print_tensors(kt_arena *arena, const kt_tensor *tensors, int coun
   return kt_text_string(&text);
 }
 
+static void print_intrinsic(kt_text *out, const kt_intrinsic *intrinsic) {
+  kt_append(out, "%s %d", intrinsic->spelling ? intrinsic->spelling : kt_intrinsic_name(intrinsic->kind), intrinsic->number);
+  if (intrinsic->to.index) kt_append(out, " to buffer%d", intrinsic->to.buffer);
+  if (intrinsic->from.index) kt_append(out, " from buffer%d", intrinsic->from.buffer);
+  kt_expr_list parts = kt_intrinsic_parts(out->arena, intrinsic);
+  for (int i = 0; i < parts.count; i++)
+    kt_append(out, "%s %s", i ? "," : ":", kt_print_expr(out->arena, parts.items[i]));
+  kt_append(out, "\n");
+}
+
 static void print_block(kt_text *out, const kt_block *block, int depth) {
   for (const kt_statement *s = block->first; s; s = s->next) {
     const char *variable = s->variable ? kt_print_expr(out->arena, s->variable) : "";
@@ -174,6 +186,7 @@ static void print_block(kt_text *out, const kt_block *block, int depth) {
       case KT_STORE: kt_append(out, "buffer%d[%s] = %s\n", s->buffer, index, value); break;
       case KT_PREFETCH: kt_append(out, "prefetch buffer%d[%s]\n", s->buffer, index); break;
       case KT_BARRIER: kt_append(out, "barrier\n"); break;
+      case KT_INTRINSIC: print_intrinsic(out, s->intrinsic); break;
       case KT_CALL: kt_append(out, "call tasks %s .. %s\n", index, value); break;
       case KT_CLEAR_MATRIX: kt_append(out, "matrix%d = 0\n", s->matrices[0]); break;
       case KT_LOAD_MATRIX:

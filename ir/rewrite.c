@@ -152,3 +152,21 @@ bool kt_holds(kt_arena *arena, const kt_expr *e, kt_op op, int64_t number) {
   }
   return false;
 }
+
+bool kt_is_multiple(const kt_expr *e, int64_t unit) {
+  const kt_expr *const *x = e->operands;
+  switch (e->op) {
+    case KT_CONSTANT: return e->number % unit == 0;
+    case KT_MIN:
+    case KT_MAX:
+    case KT_MOD: return kt_is_multiple(x[0], unit) && kt_is_multiple(x[1], unit);
+    case KT_SUM:
+      for (int i = 0; i < e->count; i++) {
+        int64_t factor = e->factors[i], left = unit;
+        for (; left > 1 && factor % 2 == 0; factor /= 2) left /= 2;
+        if (!kt_is_multiple(x[i], left)) return false;
+      }
+      return e->number % unit == 0;
+    default: return unit == 1;
+  }
+}

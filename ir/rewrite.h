@@ -43,6 +43,9 @@ bool kt_stride_of(const kt_expr *e, int name, int64_t *factor);
 /* Whether integer `e` is a constant plus multiples of variables. */
 bool kt_is_affine(const kt_expr *e);
 
+/* Whether integer `e` is always a multiple of `unit`, a power of two. */
+bool kt_is_multiple(const kt_expr *e, int64_t unit);
+
 /* The constant term of integer `e`. */
 int64_t kt_constant_term(const kt_expr *e);
 

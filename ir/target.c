@@ -46,10 +46,24 @@ static void set_default(int64_t *value, int64_t typical) {
   if (*value <= 0) *value = typical;
 }
 
+/* "Technical Specifications per Compute Capability" in NVIDIA's programming guide. Code for no
+ * particular GPU keeps to the least of those that can run it. */
+static int64_t opt_in_shared_bytes(int capability, bool is_particular) {
+  if (capability < 70) return 48L * KIB;
+  if (capability < 80) return (is_particular && capability < 75 ? 96L : 64L) * KIB;
+  if (is_particular && (capability == 80 || capability == 87)) return 163L * KIB;
+  return (is_particular && capability >= 90 && capability < 110 ? 227L : 99L) * KIB;
+}
+
+void kt_limit_to_basic_launches(kt_target *target) {
+  target->has_basic_launches = true;
+  target->most_shared_bytes = target->device.shared_bytes;
+}
+
 static kt_status complete_gpu(kt_target *target) {
   kt_device_facts *device = &target->device;
   bool cuda = device->backend == KT_CUDA;
-  int64_t number;
+  int64_t number = 0;
   if (!device->architecture[0]) {
     snprintf(device->architecture, sizeof device->architecture, cuda ? "sm_75" : "opencl-1.2");
   }
@@ -65,6 +79,9 @@ static kt_status complete_gpu(kt_target *target) {
   device->features = 0;
   target->lanes = 4;
   target->registers = 255;
+  target->capability = (int)number;
+  target->most_shared_bytes = device->shared_bytes < 48L * KIB ? device->shared_bytes : opt_in_shared_bytes(target->capability, *device->model);
+  if (!cuda) kt_limit_to_basic_launches(target);
   target->has_fma = true;
   return NULL;
 }

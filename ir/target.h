@@ -26,6 +26,12 @@ typedef struct kt_target {
   bool has_masks;            /* partial vectors load and store as cheaply as whole ones */
   bool has_memory_broadcast; /* a multiplication can broadcast an operand from memory */
 
+  /* GPU. But for the last two, these follow from the device's facts. */
+  int capability;            /* CUDA: 86 for sm_86; otherwise 0 */
+  int64_t most_shared_bytes; /* of a block, with what a launch may add to the static limit */
+  bool has_basic_launches;   /* its runtime gives a kernel neither that nor counters */
+  bool allows_tf32;          /* the user lets float32 factors be rounded to 10 bits of mantissa */
+
   /* Arm: which chips it stands for. The code is the same for all. */
   char processor[32];  /* the -mcpu that its threads run on, or "" */
   char core_types[96]; /* every -mcpu of the chip, with commas between them, or "" */
@@ -46,6 +52,9 @@ kt_cpu_features kt_target_extensions(const kt_target *target, kt_cpu_features fe
 
 /* The same target, with only those features beyond its level that are among `features`. */
 kt_target kt_target_limited_to(const kt_target *target, kt_cpu_features features);
+
+/* Limits a GPU's target to what OpenCL, and the first release's CUDA driver, can launch. */
+void kt_limit_to_basic_launches(kt_target *target);
 
 const char *kt_target_text(kt_arena *arena, const kt_target *target);
 

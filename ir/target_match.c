@@ -88,6 +88,7 @@ bool kt_target_fits_model(const kt_target *wanted, const kt_target *device) {
 
 bool kt_target_may_mean(const kt_target *wanted, const kt_target *device) {
   const kt_device_facts *a = &wanted->device, *b = &device->device;
+  if (wanted->allows_tf32 != device->allows_tf32) return false;
   if (strcmp(a->architecture, b->architecture) != 0) return false;
   /* A target with the full name and the cores is one device, and other caches make another. */
   kt_chip chip;

@@ -54,6 +54,7 @@ typedef struct given_options {
   const char *triple, *mattr;
   const char *processor, *core_types; /* Arm's */
   bool says_arm;                      /* -device=arm_cpu */
+  bool allows_tf32;
 } given_options;
 
 /* What TVM prints or people add, with no bearing on Kerntune's code. */
@@ -115,6 +116,11 @@ static kt_status read_option(kt_arena *arena, given_options *given, const char *
     given->triple = value;
   } else if (cpu && strcmp(name, "mattr") == 0) {
     given->mattr = value;
+  } else if (device->backend == KT_CUDA && strcmp(name, "tf32") == 0) {
+    int64_t is_allowed;
+    if (!kt_parse_integer(value, 0, 1, &is_allowed))
+      return kt_fail(KT_INVALID, "-tf32 takes 0 or 1, not '%s'", value);
+    given->allows_tf32 = is_allowed;
   } else if (strcmp(name, "device") == 0) {
     given->says_arm = strcmp(value, "arm_cpu") == 0;
   } else {
@@ -195,8 +201,8 @@ static kt_status set_arm_cores(kt_arena *arena, const given_options *given, kt_t
   return NULL;
 }
 
-/* Kernels use nothing that sm_90a or sm_100f adds to its GPU's plain architecture, and they declare
- * their shared memory statically, which CUDA limits whatever the GPU has. */
+/* Kernels use nothing that sm_90a or sm_100f adds to its GPU's plain architecture. The shared memory
+ * is what may be declared statically, which CUDA limits whatever the GPU has. */
 static void resolve_cuda(kt_device_facts *device) {
   char *suffix = device->architecture + strspn(device->architecture, "sm_0123456789");
   if (strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0) *suffix = '\0';
@@ -236,6 +242,7 @@ static kt_status parse(kt_arena *arena, const char *text, kt_target *target) {
   if (given.device.backend == KT_CPU) KT_TRY(resolve_cpu(arena, &given));
   if (given.device.backend == KT_CUDA) resolve_cuda(&given.device);
   KT_TRY(kt_target_from_device(&given.device, target));
+  target->allows_tf32 = given.allows_tf32;
   return set_arm_cores(arena, &given, target);
 }
 
@@ -258,6 +265,7 @@ const char *kt_target_text(kt_arena *arena, const kt_target *target) {
     const int64_t *field = field_of(device, &number_options[i]);
     if (field && *field) kt_append(&text, " -%s=%" PRId64, number_options[i].name, *field);
   }
+  if (target->allows_tf32) kt_append(&text, " -tf32=1");
   return text.data;
 }
 

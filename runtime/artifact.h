@@ -10,11 +10,13 @@
  *   target   back end, architecture, target string, threads, the compiler's version
  *   cpu-features  only if a kernel needs features beyond the architecture's level, and then
  *            required: their names, as one string with commas between them
+ *   launches  only if a CUDA kernel needs dynamic shared memory or counters, and then required; empty
  *   ports    inputs, then outputs: a count, and for each: name, element type, rank, dimensions
  *   code     a count, and each unit (see runtime/driver.h)
  *   plan     arena bytes, the number of steps, the number of operands in all; then for each step:
  *            unit, entry, tasks, block threads, scratch bytes, note, the number of operands,
  *            and for each operand: region, index, offset
+ *   operands  optional, for OpenCL. For each operand of the plan: its bytes, its use
  *   notes    a count, and for each workload: text, label, layouts, schedule, origin, FLOPs
  *   nodes    optional. A count, and for each of the model's nodes: name, operator type. Then the
  *            number of calls, and of their nodes in all; and for each call: note, first step, the
@@ -47,10 +49,14 @@ enum { KT_ARTIFACT_VERSION = 1, KT_ARTIFACT_HEADER_BYTES = 32, KT_MOST_THREADS =
 /* Stored: never renumber. */
 typedef enum kt_region { KT_IN_INPUT, KT_IN_OUTPUT, KT_IN_ARENA, KT_IN_WEIGHTS } kt_region;
 
+typedef enum kt_use { KT_IS_READ, KT_IS_WRITTEN, KT_HOLDS_SIZES } kt_use;
+
 typedef struct kt_place {
   kt_region region;
   int index; /* of the input or output */
   size_t offset;
+  size_t bytes; /* these two only if the artifact describes its operands */
+  kt_use use;
 } kt_place;
 
 typedef struct kt_plan_step {
@@ -78,6 +84,7 @@ typedef struct kt_artifact {
   kt_backend backend;
   const char *architecture, *target, *compiler_version;
   kt_cpu_features features; /* that its kernels need beyond the level */
+  bool extends_launches, describes_operands;
   int threads;
   KT_LIST(kt_tensor_info) inputs, outputs;
   KT_LIST(kt_bytes) units;

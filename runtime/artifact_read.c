@@ -137,6 +137,15 @@ static kt_status get_plan(kt_reader *in, kt_artifact *artifact) {
   return NULL;
 }
 
+static kt_status get_operands(kt_reader *in, kt_artifact *artifact) {
+  for (int i = 0; i < artifact->operands.count; i++) {
+    artifact->operands.items[i].bytes = (size_t)kt_get_integer(in, 0, most_bytes);
+    artifact->operands.items[i].use = (kt_use)kt_get_integer(in, 0, KT_HOLDS_SIZES);
+  }
+  artifact->describes_operands = true;
+  return NULL;
+}
+
 static kt_status get_nodes(kt_reader *in, kt_artifact *artifact) {
   artifact->nodes.items = kt_get_list(in, &artifact->nodes.count, sizeof(kt_source_node));
   if (!artifact->nodes.items) return kt_out_of_memory();
@@ -184,6 +193,12 @@ static kt_status get_alternatives(kt_reader *in, kt_artifact *artifact) {
   return NULL;
 }
 
+static kt_status get_launches(kt_reader *in, kt_artifact *artifact) {
+  (void)in;
+  artifact->extends_launches = true;
+  return NULL;
+}
+
 /* In the order of decoding: from the plan on, each is checked against those before. */
 static const struct section_kind {
   const char *tag;
@@ -192,11 +207,13 @@ static const struct section_kind {
 } sections[] = {
     {"target", get_target},
     {"cpu-features", get_features, .is_optional = true},
+    {"launches", get_launches, .is_optional = true},
     {"ports", get_ports},
     {"code", get_code},
     {"notes", get_notes},
     {"weights", get_weights},
     {"plan", get_plan},
+    {"operands", get_operands, .is_optional = true},
     {"nodes", get_nodes, .is_optional = true},
     {"sizes", kt_get_sizes, .is_optional = true},
     {"alternatives", get_alternatives, .is_optional = true},

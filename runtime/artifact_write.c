@@ -17,6 +17,10 @@ static void put_features(kt_text *out, const kt_artifact *artifact) {
   kt_put_string(out, kt_cpu_feature_list(artifact->features, "").text);
 }
 
+static void put_launches(kt_text *out, const kt_artifact *artifact) {
+  (void)out, (void)artifact;
+}
+
 static void put_tensors(kt_text *out, const kt_tensor_info *tensors, int count) {
   kt_put_integer(out, count);
   for (int i = 0; i < count; i++) {
@@ -65,6 +69,13 @@ void kt_put_steps(kt_text *out, const kt_artifact *artifact, bool is_for_file) {
 static void put_plan(kt_text *out, const kt_artifact *artifact) {
   kt_put_integer(out, (int64_t)artifact->arena_bytes);
   kt_put_steps(out, artifact, true);
+}
+
+static void put_operands(kt_text *out, const kt_artifact *artifact) {
+  for (int i = 0; i < artifact->operands.count; i++) {
+    kt_put_integer(out, (int64_t)artifact->operands.items[i].bytes);
+    kt_put_integer(out, artifact->operands.items[i].use);
+  }
 }
 
 static void put_notes(kt_text *out, const kt_artifact *artifact) {
@@ -117,10 +128,12 @@ static const struct section_kind {
 } sections[] = {
     {"target", put_target},
     {"cpu-features", put_features},
+    {"launches", put_launches},
     {"ports", put_ports},
     {"code", put_code},
     {"notes", put_notes},
     {"plan", put_plan},
+    {"operands", put_operands, .is_optional = true},
     {"nodes", put_nodes, .is_optional = true},
     {"sizes", kt_put_sizes},
     {"alternatives", put_alternatives, .is_optional = true},
@@ -130,12 +143,14 @@ static const struct section_kind {
 /* Without the sections that it has no use for, a file loads in the runtimes that lack them. */
 static bool is_omitted(const struct section_kind *section, const kt_artifact *artifact) {
   return (section->put == put_features && !artifact->features) ||
+         (section->put == put_launches && !artifact->extends_launches) ||
+         (section->put == put_operands && !artifact->describes_operands) ||
          (section->put == kt_put_sizes && !artifact->sizes.plans.count) ||
          (section->put == put_alternatives && !artifact->alternatives.count);
 }
 
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {
-  enum { ROOM_FOR_TABLE = 512 };
+  enum { ROOM_FOR_TABLE = 640 };
   kt_text table = {.arena = arena};
   kt_bytes contents[KT_COUNT(sections)] = {0};
   int64_t offsets[KT_COUNT(sections)] = {0}, size = ROOM_FOR_TABLE, count = 0;

@@ -4,7 +4,7 @@
 
 #include "base/shape.h"
 #include "kerntune/dlpack.h"
-#include "runtime/model.h"
+#include "runtime/context.h"
 
 typedef const kt_tensor_info *port_getter(const kt_model *model, int index);
 
@@ -62,6 +62,10 @@ static bool is_row_major(const DLTensor *tensor) {
   return true;
 }
 
+static bool is_on_gpu(const DLTensor *tensor) {
+  return tensor && (tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged);
+}
+
 /* Without `info` there is nothing to check, and binding reports the index. */
 static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tensor, void **data,
                                kt_shape *shape) {
@@ -69,7 +73,7 @@ static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tenso
   *shape = (kt_shape){0};
   if (!info) return NULL;
   if (!tensor) return kt_fail(KT_INVALID, "the tensor for '%s' is null; give one", info->name);
-  if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost) {
+  if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost && !is_on_gpu(tensor)) {
     return kt_fail(KT_UNSUPPORTED,
                    "the tensor for '%s' is on a device of DLPack type %d; copy it to host memory",
                    info->name, tensor->device.device_type);
@@ -98,7 +102,7 @@ kt_status kt_context_bind_input_dlpack(kt_context *context, int index, const DLT
   void *data;
   kt_shape shape;
   KT_TRY(find_elements(info, tensor, &data, &shape));
-  return kt_context_bind_input_shaped(context, index, data, &shape);
+  return kt_bind_input_at(context, index, data, is_on_gpu(tensor), &shape);
 }
 
 kt_status kt_context_bind_output_dlpack(kt_context *context, int index, const DLTensor *tensor) {
@@ -106,5 +110,5 @@ kt_status kt_context_bind_output_dlpack(kt_context *context, int index, const DL
   void *data;
   kt_shape shape;
   KT_TRY(find_elements(info, tensor, &data, &shape));
-  return kt_context_bind_output_shaped(context, index, data, &shape);
+  return kt_bind_output_at(context, index, data, is_on_gpu(tensor), info ? kt_tensor_bytes(info->dtype, &shape) : 0, &shape);
 }

@@ -100,28 +100,39 @@ static bool continues_call(const kt_artifact *artifact, const kt_plan_step *step
   return true;
 }
 
-/* `tensors` has one for each operand. */
-static kt_status find_tensors(kt_arena *arena, const kt_artifact *artifact, tensor *tensors) {
+/* An artifact that does not say them has only workloads whose notes do. */
+static bool describe_operands(kt_arena *arena, const kt_note *note, kt_place *places, int count) {
+  size_t *bytes = KT_NEW(arena, size_t, count);
+  int output;
+  if (!kt_operand_sizes(note, count, bytes, &output)) return false;
+  for (int i = 0; i < count; i++) places[i].bytes = bytes[i], places[i].use = i < output ? KT_IS_READ : KT_IS_WRITTEN;
+  return true;
+}
+
+/* `tensors` has one for each of the `operands`. A run's sizes are written before its first step. */
+static kt_status find_tensors(kt_arena *arena, const kt_artifact *artifact, kt_place *operands, tensor *tensors) {
   written_list held = {0};
+  tensor *sizes = NULL;
   for (int s = 0; s < artifact->steps.count; s++) {
     const kt_plan_step *step = &artifact->steps.items[s];
-    size_t *bytes = KT_NEW(arena, size_t, step->operand_count);
-    int output;
-    if (!kt_operand_sizes(&artifact->notes.items[step->note], step->operand_count, bytes,
-                          &output)) {
+    if (!artifact->describes_operands &&
+        !describe_operands(arena, &artifact->notes.items[step->note], operands + step->first_operand, step->operand_count)) {
       return kt_fail(KT_INVALID, "its step %d does not match its note; compile it again", s);
     }
     bool continues = continues_call(artifact, step);
     for (int i = 0; i < step->operand_count; i++) {
-      const kt_place *place = &artifact->operands.items[step->first_operand + i];
+      const kt_place *place = &operands[step->first_operand + i];
       if (place->region != KT_IN_ARENA) continue;
       tensor *own = &tensors[step->first_operand + i];
       *own = (tensor){
-          .begin = place->offset, .end = place->offset + bytes[i], .first_step = s, .last_step = s};
-      if (continues) {
+          .begin = place->offset, .end = place->offset + place->bytes, .first_step = s, .last_step = s};
+      if (place->use == KT_HOLDS_SIZES) {
+        own->first_step = 0;
+        join(sizes = sizes ? sizes : own, own);
+      } else if (continues) {
         join(own - step->operand_count, own);
       } else {
-        follow_data(arena, &held, own, i >= output);
+        follow_data(arena, &held, own, place->use == KT_IS_WRITTEN);
       }
     }
   }
@@ -159,7 +170,7 @@ static kt_status spread_arena(kt_arena *arena, const kt_artifact *artifact, size
                               kt_buffer_plan *plan) {
   int count = artifact->operands.count;
   tensor *tensors = KT_NEW(arena, tensor, count);
-  KT_TRY(find_tensors(arena, artifact, tensors));
+  KT_TRY(find_tensors(arena, artifact, plan->operands, tensors));
   tensor_list all = {0};
   for (int i = 0; i < count; i++) {
     if (plan->operands[i].region != KT_IN_ARENA || tensors[i].whole) continue;
@@ -185,6 +196,7 @@ static kt_status spread_arena(kt_arena *arena, const kt_artifact *artifact, size
     const tensor *whole = whole_of(&tensors[i]);
     place->index = whole->buffer;
     place->offset += whole->offset - whole->begin;
+    if (place->use == KT_HOLDS_SIZES) plan->sizes = *place;
   }
   return NULL;
 }

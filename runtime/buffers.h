@@ -16,6 +16,7 @@ typedef struct kt_buffer_plan {
   KT_LIST(size_t) arena;      /* the size of each buffer; at least one */
   /* The artifact's operands. In the weights and the arena, `index` numbers the buffers. */
   kt_place *operands;
+  kt_place sizes; /* of a run's sizes, likewise */
 } kt_buffer_plan;
 
 /* No buffer of the plan has more than `limit` bytes. kt_size_failure() if one tensor has. */

@@ -30,12 +30,13 @@ static kt_status allocate_port(kt_context *context, int index) {
   port->shape = port->info->shape;
   port->is_ranged = !kt_shape_equal(&port->info->least, &port->info->shape);
   if (is_appended(context, index)) return NULL;
-  if (port->is_ranged || kt_is_state(context, index))
-    KT_TRY(kt_host_allocate(port->info->bytes, &port->host));
-  if (!context->driver->uses_host_memory)
-    return context->driver->allocate(context->device, port->info->bytes, &port->memory);
+  if (!context->driver->uses_host_memory) {
+    KT_TRY(context->driver->allocate(context->device, port->info->bytes, &port->own));
+  } else if (port->is_ranged || kt_is_state(context, index)) {
+    KT_TRY(kt_host_allocate(port->info->bytes, &port->own));
+  }
   /* An empty tensor need not be bound. */
-  port->memory = port->host.handle ? port->host : (kt_memory){.handle = context->arena->handle};
+  port->memory = port->own.handle ? port->own : (kt_memory){.handle = context->arena->handle};
   return NULL;
 }
 
@@ -47,7 +48,8 @@ static kt_status allocate_and_prepare(kt_context *context) {
   context->launches = calloc((size_t)artifact->steps.count + 1, sizeof(kt_launch));
   context->arena = calloc((size_t)buffers->arena.count, sizeof(kt_memory));
   context->values = calloc((size_t)artifact->sizes.terms.count + 1, sizeof(int64_t));
-  if (!context->ports || !context->arguments || !context->launches || !context->arena ||
+  context->is_pending = calloc((size_t)context->plan_count, sizeof(bool));
+  if (!context->is_pending || !context->ports || !context->arguments || !context->launches || !context->arena ||
       !context->values) {
     return kt_out_of_memory();
   }
@@ -99,10 +101,12 @@ static void discard_sequences(const kt_context *context, kt_sequence_handle **se
 void kt_context_free(kt_context *context) {
   if (!context) return;
   const kt_driver *driver = context->driver;
+  if (context->sequences) kt_status_free(kt_context_wait(context));
   discard_sequences(context, context->sequences);
   for (int i = 0; context->ports && i < context->port_count; i++) {
-    if (!driver->uses_host_memory) driver->release(context->device, &context->ports[i].memory);
-    kt_host_release(&context->ports[i].host);
+    kt_context_port *port = &context->ports[i];
+    driver->uses_host_memory ? kt_host_release(&port->own) : driver->release(context->device, &port->own);
+    if (port->pinned.handle) driver->release_pinned(context->device, &port->pinned);
   }
   for (int i = 0; context->arena && i < context->model->buffers.arena.count; i++) {
     driver->release(context->device, &context->arena[i]);
@@ -112,6 +116,7 @@ void kt_context_free(kt_context *context) {
   free(context->arguments);
   free(context->launches);
   free(context->values);
+  free(context->is_pending);
   free(context);
 }
 
@@ -144,41 +149,65 @@ int kt_context_threads(const kt_context *context) {
   return context->threads;
 }
 
-static void *host_address(const kt_context_port *port) {
-  return port->host.handle ? port->host.handle : port->bound;
+kt_status kt_context_set_stream(kt_context *context, void *stream) {
+  if (!context->driver->set_stream) {
+    return kt_fail(KT_UNSUPPORTED, "a model for %s has no stream; compile it with --target cuda",
+                   kt_backend_name(context->model->artifact.backend));
+  }
+  if (context->has_stream && stream == context->stream) return NULL;
+  kt_status earlier = kt_context_wait(context);
+  for (int i = 0; i < context->plan_count; i++) context->driver->set_stream(context->sequences[i], stream);
+  context->has_stream = true, context->stream = stream;
+  return earlier;
 }
 
-static kt_status run_plan(kt_context *context, kt_timing *timing) {
-  int index = kt_nearest_plan(context->table, &context->sizes);
-  if (context->table->dimension_count) {
-    memcpy(context->arena->handle, &context->sizes,
-           (size_t)context->table->dimension_count * sizeof(int64_t));
+static kt_status run_plan(kt_context *context, kt_sequence_handle *sequence, kt_timing *timing) {
+  const kt_driver *driver = context->driver;
+  KT_TRY(kt_stage_inputs(context, sequence));
+  KT_TRY((driver->start ? driver->start : driver->run)(sequence, timing));
+  return kt_stage_outputs(context, sequence);
+}
+
+/* Whether a run leaves the host nothing to do at its end. */
+static bool stays_on_device(const kt_context *context) {
+  for (int i = 0; i < context->port_count; i++) {
+    if (context->ports[i].bound && !context->ports[i].is_on_device) return false;
   }
-  if (!timing) return context->driver->run(context->sequences[index], NULL);
-  kt_timing own = *timing;
-  if (own.launches) own.launches += kt_plan_at(&context->model->artifact, index).first_step;
-  KT_TRY(context->driver->run(context->sequences[index], &own));
-  timing->total = own.total;
-  return NULL;
+  return context->has_stream && !context->table->state_count;
+}
+
+static kt_status run(kt_context *context, kt_timing *timing, bool waits) {
+  KT_TRY(kt_find_sizes(context));
+  KT_TRY(kt_check_outputs(context));
+  int plan = kt_nearest_plan(context->table, &context->sizes);
+  kt_sequence_handle *sequence = context->sequences[plan];
+  kt_timing own = timing ? *timing : (kt_timing){0};
+  if (own.launches) own.launches += kt_plan_at(&context->model->artifact, plan).first_step;
+  kt_status status = run_plan(context, sequence, timing ? &own : NULL);
+  if (context->driver->finish) {
+    context->is_pending[plan] = !status && !waits && stays_on_device(context);
+    if (!context->is_pending[plan]) status = kt_finish_after(context->driver, sequence, timing ? &own : NULL, status);
+  }
+  if (timing) timing->total = own.total;
+  return status ? status : kt_complete_run(context, sequence);
+}
+
+kt_status kt_context_wait(kt_context *context) {
+  kt_status status = NULL;
+  for (int i = 0; i < context->plan_count; i++) {
+    if (context->is_pending[i]) status = kt_finish_after(context->driver, context->sequences[i], NULL, status);
+    context->is_pending[i] = false;
+  }
+  return status;
+}
+
+kt_status kt_context_start(kt_context *context) {
+  return run(context, NULL, false);
 }
 
 kt_status kt_context_run_timed(kt_context *context, kt_timing *timing) {
-  const kt_driver *driver = context->driver;
-  KT_TRY(kt_find_sizes(context));
-  KT_TRY(kt_check_outputs(context));
-  kt_stage_inputs(context);
-  for (int i = 0; !driver->uses_host_memory && i < context->input_count; i++) {
-    const kt_context_port *port = &context->ports[i];
-    KT_TRY(driver->upload(context->device, &port->memory,
-                          (kt_bytes){host_address(port), port->info->bytes}));
-  }
-  KT_TRY(run_plan(context, timing));
-  for (int i = context->input_count; !driver->uses_host_memory && i < context->port_count; i++) {
-    const kt_context_port *port = &context->ports[i];
-    KT_TRY(driver->download(context->device, &port->memory, host_address(port), port->info->bytes));
-  }
-  kt_deliver_outputs(context);
-  return NULL;
+  KT_TRY(kt_context_wait(context));
+  return run(context, timing, true);
 }
 
 kt_status kt_context_run(kt_context *context) {

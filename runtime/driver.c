@@ -11,7 +11,7 @@ kt_status kt_device_open(kt_backend backend, int index, kt_device *device) {
   *device = (kt_device){.facts.backend = backend};
   const kt_driver *driver = drivers[backend];
   KT_TRY(driver->open(index, &device->facts, &device->handle));
-  device->driver = driver;
+  device->driver = driver, device->index = index;
   device->largest_allocation =
       driver->largest_allocation ? driver->largest_allocation(device->handle) : SIZE_MAX;
   return NULL;
@@ -28,6 +28,12 @@ kt_status kt_device_probe(kt_backend backend, int index, kt_device_facts *facts)
   *facts = device.facts;
   kt_device_close(&device);
   return NULL;
+}
+
+kt_status kt_finish_after(const kt_driver *driver, kt_sequence_handle *sequence, kt_timing *timing, kt_status queueing) {
+  kt_status finished = driver->finish(sequence, queueing ? NULL : timing);
+  if (queueing) kt_status_free(finished);
+  return queueing ? queueing : finished;
 }
 
 kt_status kt_index_failure(void) {

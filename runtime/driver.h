@@ -6,8 +6,10 @@
  *   cpu     A flat position-independent image that starts with a 32-bit offset for each entry:
  *             int32_t entry(void *const *buffers, int64_t begin, int64_t end, void *scratch)
  *           It does tasks [begin, end), and returns non-zero if an index was out of range.
- *   cuda    Two byte strings of base/wire.h: a cubin, and PTX for the GPUs that cannot load it.
- *             extern "C" __global__ void k<entry>(T *buffer, ..., int *failed)
+ *   cuda    Two byte strings of base/wire.h: a cubin, and PTX for the GPUs that cannot load it. Then
+ *           optionally whether each kernel waits by itself for the one before it to end.
+ *             extern "C" __global__ void k<entry>(T *buffer, ..., int *failed, unsigned *counters)
+ *           A kernel may leave out the last. There are KT_COUNTERS, which it finds and leaves 0.
  *   opencl  OpenCL C 1.2 source. Each buffer is two parameters, so no sub-buffers are needed:
  *             __kernel void k<entry>(__global T *base, ulong byte_offset, ...,
  *                                    __global int *failed)
@@ -26,7 +28,7 @@
 typedef void kt_device_handle, kt_code_handle, kt_sequence_handle;
 
 typedef struct kt_memory {
-  void *handle; /* NULL: none. On the CPU it is the address, and may change between runs. */
+  void *handle; /* NULL: none. It may change between runs. But on OpenCL, it is the address. */
   size_t size;
 } kt_memory;
 
@@ -39,7 +41,7 @@ typedef struct kt_kernel_entry {
   int unit, entry;
   int64_t tasks;
   int block_threads;    /* GPU */
-  size_t scratch_bytes; /* CPU: private to each thread */
+  size_t scratch_bytes; /* CPU: private to each thread. CUDA: a block's dynamic shared memory */
 } kt_kernel_entry;
 
 typedef struct kt_launch {
@@ -58,6 +60,19 @@ typedef struct kt_timing {
 /* Whether a unit is likely to be loaded again, so that a driver which compiles it should cache the
  * result. A model's are; a tuning candidate's are not. */
 typedef enum kt_reuse { KT_LOADED_ONCE, KT_LOADED_OFTEN } kt_reuse;
+
+/* Rows of bytes, `pitch` apart, in host memory or in a device's. */
+typedef struct kt_rows {
+  void *handle;
+  bool is_on_host;
+  size_t offset, pitch;
+} kt_rows;
+
+/* At least one side is on the device. Without a handle to copy from, one row is set to zero. */
+typedef struct kt_transfer {
+  kt_rows to, from;
+  size_t row_bytes, rows;
+} kt_transfer;
 
 typedef struct kt_driver {
   bool uses_host_memory; /* any host address serves as a kt_memory's handle */
@@ -93,6 +108,19 @@ typedef struct kt_driver {
   /* Runs to completion, allocating nothing. `timing` may be NULL. A kernel's failure is
    * kt_index_failure(), and the sequence stays usable; after KT_DEVICE_FAILED nothing may be. */
   kt_status (*run)(kt_sequence_handle *sequence, kt_timing *timing);
+
+  /* GPU: the same in two halves, both with the same `timing`. Transfers and starts are queued in
+   * order, and `finish` waits for all that were, even if some failed. */
+  kt_status (*transfer)(kt_sequence_handle *sequence, const kt_transfer *transfer);
+  kt_status (*start)(kt_sequence_handle *sequence, kt_timing *timing);
+  kt_status (*finish)(kt_sequence_handle *sequence, kt_timing *timing);
+
+  /* CUDA: host memory that the GPU copies to and from by itself; a CUstream of the caller's for the
+   * queue; and KT_INVALID, with just the reason, unless an address is in this GPU's memory. */
+  kt_status (*allocate_pinned)(kt_device_handle *device, size_t size, kt_memory *memory);
+  void (*release_pinned)(kt_device_handle *device, kt_memory *memory);
+  void (*set_stream)(kt_sequence_handle *sequence, void *stream);
+  kt_status (*check_address)(kt_device_handle *device, const void *address);
 } kt_driver;
 
 extern const kt_driver kt_cpu_driver, kt_cuda_driver, kt_opencl_driver;
@@ -101,6 +129,7 @@ extern const kt_driver kt_cpu_driver, kt_cuda_driver, kt_opencl_driver;
 typedef struct kt_device {
   const kt_driver *driver; /* NULL when closed */
   kt_device_handle *handle;
+  int index;
   kt_device_facts facts;
   size_t largest_allocation; /* in bytes; SIZE_MAX if the driver has no such limit */
 } kt_device;
@@ -110,6 +139,10 @@ void kt_device_close(kt_device *device);
 
 /* The facts of a device that is opened just for this. */
 kt_status kt_device_probe(kt_backend backend, int index, kt_device_facts *facts);
+
+/* Finishes what a GPU's sequence has queued, since that must be over before its memory is freed.
+ * Gives `queueing`, the status so far, if that is a failure. */
+kt_status kt_finish_after(const kt_driver *driver, kt_sequence_handle *sequence, kt_timing *timing, kt_status queueing);
 
 kt_status kt_index_failure(void);
 

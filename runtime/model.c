@@ -125,6 +125,10 @@ void kt_model_free(kt_model *model) {
   free(model);
 }
 
+const char *kt_model_backend(const kt_model *model) {
+  return kt_backend_name(model->artifact.backend);
+}
+
 int kt_model_input_count(const kt_model *model) {
   return model->artifact.inputs.count - model->artifact.sizes.state_count;
 }

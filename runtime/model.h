@@ -18,9 +18,7 @@ const kt_model *kt_context_model(const kt_context *context);
 /* KT_INVALID, naming the dimension if there is one, unless the port takes `shape`. */
 kt_status kt_check_port_shape(const kt_tensor_info *info, const kt_shape *shape);
 
-/* kt_context_bind_output, for runs that give exactly `shape`. */
-kt_status kt_context_bind_output_shaped(kt_context *context, int index, void *data,
-                                        const kt_shape *shape);
+
 
 /* For timing: random elements of an input. With states, integers are all 1, since a decoder's mask
  * may have to cover its whole cache. */
@@ -28,7 +26,7 @@ void kt_invent_input(const kt_model *model, int index, const kt_shape *shape, kt
                      void *elements);
 
 /* For timing: until a reset, every run starts from states of zeros at `sizes`. */
-void kt_context_hold_state(kt_context *context, const kt_sizes *sizes);
+kt_status kt_context_hold_state(kt_context *context, const kt_sizes *sizes);
 
 /* kt_context_run with the device's times. `timing->launches` has room for every step of the
  * artifact, and those of the plan that ran are set. */

@@ -256,7 +256,7 @@ static bool is_real(const kt_expr *e, float value) {
   return e->op == KT_CONSTANT && e->type == KT_FLOAT32 && e->real == value;
 }
 
-/* Activations in the forms that cost a CPU least. */
+/* Activations in the forms that cost least. */
 static const kt_expr *simplify_activation(kt_pool *pool, const kt_expr *e, void *context) {
   (void)context;
   const kt_expr *const *x = e->operands;
@@ -289,8 +289,9 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
   while (split_one(&d, TERM, RESULT, false) || split_one(&d, RESULT, PART_COUNT, true)) continue;
   while (merge_one(&d)) continue;
 
-  for (int i = 0; i < PART_COUNT && problem->target->device.backend == KT_CPU; i++) {
+  for (int i = 0; i < PART_COUNT; i++) {
     d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_ERF, simplify_activation, NULL);
+    if (problem->target->device.backend != KT_CPU) continue;
     d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_DIV, simplify_activation, NULL);
   }
   sort_axes(&d, nest);

@@ -103,10 +103,14 @@ static const kt_expr *the_total(kt_pool *pool, const kt_expr *placeholder, void 
   return placeholder->number < KT_FIRST_LOOP_NAME ? total : placeholder;
 }
 
+const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point, const kt_expr *total) {
+  const kt_expr *value = kt_at_point(b, nest->result, point);
+  return nest->reducer ? kt_rewrite(b->pool, value, KT_LOCAL, the_total, (void *)total) : value;
+}
+
 void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
                      const kt_expr *total) {
-  const kt_expr *value = kt_at_point(b, nest->result, point);
-  if (nest->reducer) value = kt_rewrite(b->pool, value, KT_LOCAL, the_total, (void *)total);
+  const kt_expr *value = kt_result_at(b, nest, point, total);
   kt_store(b, nest->output, kt_at_point(b, nest->position, point), value);
 }
 
@@ -136,4 +140,16 @@ const kt_expr *kt_assume(kt_pool *pool, const kt_expr *e, const kt_expr *conditi
   for (int i = 0; i < known.count; i++)
     e = kt_replace(pool, e, known.items[i], kt_bool(pool, true));
   return e;
+}
+
+static const kt_expr *confine(kt_pool *pool, const kt_expr *read, void *wanted) {
+  if (read->op != KT_READ || !(read->flags & KT_VARIES)) return read;
+  kt_expr confined = *read;
+  const kt_expr *operands[] = {read->operands[0], kt_and(pool, read->operands[1], wanted)};
+  confined.operands = operands;
+  return kt_make(pool, &confined);
+}
+
+const kt_expr *kt_confine_reads(kt_pool *pool, const kt_expr *e, const kt_expr *wanted) {
+  return kt_rewrite(pool, e, KT_READ, confine, (void *)wanted);
 }

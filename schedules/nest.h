@@ -141,7 +141,8 @@ void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
 /* The nest's expression `e` at `point`, in the builder's pool. */
 const kt_expr *kt_at_point(kt_builder *b, const kt_expr *e, const kt_point *point);
 
-/* Emits the store of the result at `point`. `total` is ignored if there is no reducer. */
+/* The result at `point`, and its store. `total` is ignored if there is no reducer. */
+const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point, const kt_expr *total);
 void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
                      const kt_expr *total);
 
@@ -154,6 +155,9 @@ const kt_expr *kt_new_total(kt_builder *b, kt_dtype accumulator, const kt_expr *
 /* reduce(total, term), as a KT_FMA where that applies, and within the range of `total`. */
 const kt_expr *kt_reduce_into(kt_pool *pool, kt_reducer reducer, const kt_expr *total,
                               const kt_expr *term);
+
+/* `e` with its vector reads confined to the lanes where `wanted` holds. */
+const kt_expr *kt_confine_reads(kt_pool *pool, const kt_expr *e, const kt_expr *wanted);
 
 /* `e` where `condition` is known to hold. Both may belong to another pool. */
 const kt_expr *kt_assume(kt_pool *pool, const kt_expr *e, const kt_expr *condition);

@@ -79,7 +79,8 @@ void kt_nest_add_buffers(kt_builder *b, const kt_nest *nest) {
                                   .dtype = tensor_of(problem, port)->dtype,
                                   .elements = kt_shape_elements(&shape),
                                   .tensor = kt_port_position(problem->workload, port),
-                                  .is_written = is_output});
+                                  .is_written = is_output,
+                                  .is_weight = tensor_of(problem, port)->role == KT_WEIGHT});
     if (!is_apart(problem, port) && !(is_output && slice_of(problem, port))) continue;
     const kt_expr *parameter = kt_slice_parameter(b->pool, problem, port);
     KT_PUSH(kt_pool_arena(b->pool), b->routine->parameters, parameter);

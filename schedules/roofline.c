@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "schedules/cpu/axis_mapping.h"
-#include "schedules/cpu/blocks/members.h"
+#include "schedules/blocks/members.h"
 #include "schedules/cpu/core.h"
 #include "schedules/schedule.h"
 

@@ -86,6 +86,10 @@ bool kt_is_readable_schedule(kt_backend backend, const char *text, int version);
 /* Whether a stored schedule names a template that mixes inputs. */
 bool kt_mixes_inputs(kt_backend backend, const char *text);
 
+/* Whether a GPU's schedules may round the factors of float products to 10 bits of mantissa: if the
+ * user allows TF32, or where a float16 workload dequantises its weights. */
+bool kt_may_round_factors(const kt_problem *problem);
+
 /* The greatest divisor of `extent` that is at most `limit`, and at least 1. */
 int kt_divisor_up_to(int64_t extent, int64_t limit);
 

@@ -77,7 +77,7 @@ void kt_begin_sum(kt_sum *sum) {
     if (sum->scratch) {
       set_earlier(sum, i, sum->totals[i]);
     } else {
-      sum->earlier[i] = kt_local(sum->b, sum->totals[i], true);
+      sum->earlier[i] = kt_local(sum->b, sum->totals[i], sum->totals[i]->flags & KT_VARIES);
     }
   }
 }

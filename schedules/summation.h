@@ -44,7 +44,7 @@ kt_summation kt_plan_summation(const kt_nest *nest, const kt_sum_loops *loops);
 typedef struct kt_sum {
   kt_builder *b;
   kt_summation plan;
-  const kt_expr *const *totals; /* varying locals, which start at zero */
+  const kt_expr *const *totals; /* locals, which start at zero */
   int count;
   const int *scratch; /* a buffer with a vector for each, where registers are short; or NULL */
   const kt_expr **earlier;

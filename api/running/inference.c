@@ -58,7 +58,7 @@ static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inferenc
     }
     KT_TRY(kt_context_bind_input_shaped(made->context, i, inputs.elements[i], shape));
   }
-  kt_context_hold_state(made->context, &inputs.sizes);
+  KT_TRY(kt_context_hold_state(made->context, &inputs.sizes));
   describe_outputs(arena, &inputs, made);
   for (int i = 0; i < made->output_infos.count; i++) {
     size_t size = made->output_infos.items[i].bytes;

@@ -1,117 +1,101 @@
 """The computations that are compared, each as an ONNX file and as a PyTorch function."""
 
-import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.nn import functional
+from torch import Tensor
 
-from bench.models import onnx_writer
+from bench.gpu_check import networks
+from bench.gpu_check.layers import ONNX_TYPES, Runner, Writer, constant
+from bench.models.onnx_writer import Graph
 
-Function = Callable[..., torch.Tensor]
+Function = Callable[..., Tensor]
+
+# Relative L2 errors.
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2, torch.int8: 0.0}
+TF32_TOLERANCE = 1e-3
+BLOCK = 32
 
 
 @dataclass(frozen=True)
 class Case:
-    name: str
-    model: Path
-    inputs: dict[str, torch.Tensor]
+    inputs: dict[str, Tensor]
     function: Function  # Of the inputs, and then the weights.
-    weights: list[torch.Tensor]
+    tolerance: float
+    weights: list[Tensor] = field(default_factory=list)
+    allows_tf32: bool = False
 
 
-def bytes_of(tensor: torch.Tensor) -> bytes:
-    plain = tensor.contiguous()
-    return ctypes.string_at(plain.data_ptr(), plain.numel() * plain.element_size())
+def graph_of(inputs: dict[str, Tensor]) -> Graph:
+    graph = Graph({})
+    for name, value in inputs.items():
+        graph.input(name, value.shape, ONNX_TYPES[value.dtype])
+    return graph
 
 
-def product(folder: Path, rows: int, columns: int, depth: int) -> Case:
-    name = f"{rows}x{columns}x{depth}"
-    path = folder / f"{name}.onnx"
-    onnx_writer.save_product(path, rows, columns, depth)
-    inputs = {"a": torch.randn(rows, depth), "b": torch.randn(depth, columns)}
-    return Case(name, path, inputs, torch.matmul, [])
+def product(path: Path, shape: tuple[int, int, int], dtype: torch.dtype, allows_tf32: bool = False) -> Case:
+    """As for a BLAS, neither factor can be packed beforehand."""
+    rows, columns, depth = shape
+    inputs = {"a": torch.randn(rows, depth).to(dtype), "b": torch.randn(depth, columns).to(dtype)}
+    graph = graph_of(inputs)
+    graph.save(path, graph.node("MatMul", "a", "b"), (rows, columns), ONNX_TYPES[dtype])
+    tolerance = TF32_TOLERANCE if allows_tf32 else TOLERANCES[dtype]
+    return Case(inputs, torch.matmul, tolerance, allows_tf32=allows_tf32)
 
 
-class Writer:
-    """Layers that add ONNX nodes, and draw the weights."""
+def integer_product(path: Path, size: int) -> Case:
+    """By constant weights, which PyTorch gets in the order that cuBLAS takes fastest."""
+    a, weights = (torch.randint(-128, 128, (size, size), dtype=torch.int8) for _ in range(2))
+    graph = graph_of({"a": a})
+    result = graph.node("MatMulInteger", "a", constant(graph, weights.T))
+    graph.save(path, result, (size, size), ONNX_TYPES[torch.int32])
 
-    def __init__(self, graph: onnx_writer.Graph) -> None:
-        self.graph = graph
-        self.weights: list[torch.Tensor] = []
+    def multiply(x: Tensor, w: Tensor) -> Tensor:
+        return x @ w.T if x.is_floating_point() else torch._int_mm(x, w.T)
 
-    def parameters(self, *shape: int) -> list[str]:
-        # Filters that sum to zero keep the output dependent on the input through every ReLU.
-        filters = torch.randn(shape)
-        filters -= filters.mean(tuple(range(1, len(shape))), keepdim=True)
-        pair = [filters * (2 / filters[0].numel()) ** 0.5, 0.1 * torch.randn(shape[0])]
-        self.weights += pair
-        return [self.graph.weight(weight.shape, bytes_of(weight)) for weight in pair]
-
-    def conv(self, x: str, inputs: int, outputs: int, size: int, stride: int) -> str:
-        weights = self.parameters(outputs, inputs, size, size)
-        return self.graph.node("Conv", x, *weights, strides=[stride] * 2, pads=[size // 2] * 4)
-
-    def relu(self, x: str) -> str:
-        return self.graph.node("Relu", x)
-
-    def add(self, x: str, y: str) -> str:
-        return self.graph.node("Add", x, y)
-
-    def pool(self, x: str) -> str:
-        return self.graph.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-
-    def classify(self, x: str, inputs: int, outputs: int) -> str:
-        means = self.graph.node("Flatten", self.graph.node("GlobalAveragePool", x))
-        return self.graph.node("Gemm", means, *self.parameters(outputs, inputs), transB=1)
+    return Case({"a": a}, multiply, TOLERANCES[torch.int8], [weights])
 
 
-class Runner:
-    """The same layers in PyTorch, which take the weights in the order of drawing."""
-
-    def __init__(self, weights: tuple[torch.Tensor, ...]) -> None:
-        self.pairs = zip(weights[::2], weights[1::2], strict=True)
-
-    def conv(self, x: torch.Tensor, _in: int, _out: int, size: int, stride: int) -> torch.Tensor:
-        return functional.conv2d(x, *next(self.pairs), stride, size // 2)
-
-    def relu(self, x: torch.Tensor) -> torch.Tensor:
-        return x.relu_()
-
-    def add(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return x.add_(y)
-
-    def pool(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.max_pool2d(x, 3, 2, 1)
-
-    def classify(self, x: torch.Tensor, _in: int, _out: int) -> torch.Tensor:
-        return functional.linear(x.mean((2, 3)), *next(self.pairs))
+def four_bit_product(path: Path, rows: int, size: int) -> Case:
+    """PyTorch gets the same weights as float16."""
+    a, scales = torch.randn(rows, size).half(), (torch.rand(size, size // BLOCK) / size**0.5).half()
+    levels = torch.randint(16, (size, size // BLOCK, BLOCK), dtype=torch.uint8)
+    graph = graph_of({"a": a})
+    packed = constant(graph, levels[..., ::2] | levels[..., 1::2] << 4)
+    result = graph.node("com.microsoft.MatMulNBits", "a", packed, constant(graph, scales.flatten()), K=size, N=size, bits=4, block_size=BLOCK)
+    graph.save(path, result, (rows, size), ONNX_TYPES[torch.float16])
+    weights = ((levels.half() - 8) * scales[..., None]).reshape(size, size)
+    return Case({"a": a}, torch.nn.functional.linear, TOLERANCES[torch.float16], [weights])
 
 
-def resnet18_layers(net: Writer | Runner, x: Any) -> Any:
-    """With the batch norms folded into the convolutions, for PyTorch too."""
-    x = net.pool(net.relu(net.conv(x, 3, 64, 7, 2)))
-    channels = 64
-    for width in (64, 64, 128, 128, 256, 256, 512, 512):
-        stride = width // channels
-        y: Any = net.relu(net.conv(x, channels, width, 3, stride))
-        y = net.conv(y, width, width, 3, 1)
-        x = net.relu(net.add(y, x if stride == 1 else net.conv(x, channels, width, 1, stride)))
-        channels = width
-    return net.classify(x, channels, 1000)
+def network(path: Path, layers: Callable[[networks.Layers, Any], Any], dtype: torch.dtype) -> Case:
+    if layers is networks.bert_base:
+        x = torch.randint(networks.VOCABULARY, (1, networks.TOKENS))
+        shape: tuple[int, ...] = (1, networks.TOKENS, networks.WIDTH)
+    else:
+        x, shape = torch.randn(1, 3, 224, 224).to(dtype), (1, networks.CLASSES)
+    writer = Writer(graph_of({"x": x}), dtype)
+    writer.graph.save(path, layers(writer, "x"), shape, ONNX_TYPES[dtype])
+    return Case({"x": x}, lambda x, *weights: layers(Runner(weights), x), TOLERANCES[dtype], writer.weights)
 
 
-def resnet18(folder: Path) -> Case:
-    image, path = torch.randn(1, 3, 224, 224), folder / "resnet18.onnx"
-    writer = Writer(onnx_writer.Graph({"image": image.shape}))
-    writer.graph.save(path, resnet18_layers(writer, "image"), (1, 1000))
-    return Case(
-        "resnet18",
-        path,
-        {"image": image},
-        lambda x, *weights: resnet18_layers(Runner(weights), x),
-        writer.weights,
-    )
+def cases_for(size: int) -> dict[str, tuple[Callable[[Path], Case], float]]:
+    """The most valuable first, each with its share of the tuning. `size` is a large product's."""
+    half, single, cube = torch.float16, torch.float32, (size, size, size)
+    return {
+        "product_float16": (partial(product, shape=cube, dtype=half), 4),
+        "resnet50_float16": (partial(network, layers=networks.resnet50, dtype=half), 15),
+        "bert_base_float16": (partial(network, layers=networks.bert_base, dtype=half), 11),
+        "mobilenet_v2_float16": (partial(network, layers=networks.mobilenet_v2, dtype=half), 10),
+        "product_int8": (partial(integer_product, size=size), 2),
+        "row_int4": (partial(four_bit_product, rows=1, size=size), 1),
+        "rows_int4": (partial(four_bit_product, rows=128, size=size), 2),
+        "resnet18": (partial(network, layers=networks.resnet18, dtype=single), 8),
+        "product_float32": (partial(product, shape=cube, dtype=single), 3),
+        "product_tf32": (partial(product, shape=cube, dtype=single, allows_tf32=True), 2),
+        "small_product": (partial(product, shape=(128, 1536, 384), dtype=single), 1),
+    }

@@ -47,13 +47,14 @@ static kt_status generate(kt_arena *arena, kt_arena *scratch, const job *j, int 
                   .source = keep(arena, made.source),
                   .assembly = keep(arena, made.assembly)};
 
+  build->extends_launches = routine->has_counters || made.dynamic_shared_bytes;
   for (int i = 0; i < kt_routine_argument_count(routine); i++) {
     KT_PUSH(arena, build->arguments, routine->buffers.items[i]);
   }
   for (int i = 0; i < routine->kernels.count; i++) {
     const kt_kernel *kernel = routine->kernels.items[i];
     size_t scratch_bytes =
-        kernel->block_threads ? 0 : kt_shared_offset(routine, routine->buffers.count);
+        kernel->block_threads ? made.dynamic_shared_bytes : kt_shared_offset(routine, routine->buffers.count);
     KT_PUSH(arena, build->kernels,
             (kt_kernel_entry){.unit = 0,
                               .entry = first_entry + i,

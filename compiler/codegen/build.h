@@ -29,6 +29,7 @@ typedef struct kt_build {
   KT_LIST(kt_buffer) arguments;     /* of every kernel: the operands, the output, temporaries */
   KT_LIST(kt_kernel_entry) kernels; /* in the batch's units */
   kt_cpu_features features;         /* that its routine needs */
+  bool extends_launches;            /* beyond the basic ones of kt_target */
   kt_object object;
   const char *loops; /* if listings were asked for */
 } kt_build;

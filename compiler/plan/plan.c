@@ -80,8 +80,12 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
   kt_artifact *artifact = p->artifact;
   int count = build->arguments.count;
   kt_place *places = KT_NEW(p->arena, kt_place, count);
-  for (int i = 0; i < count; i++)
-    places[i] = place_argument(p, call, i, &build->arguments.items[i]);
+  for (int i = 0; i < count; i++) {
+    const kt_buffer *buffer = &build->arguments.items[i];
+    places[i] = place_argument(p, call, i, buffer);
+    places[i].bytes = bytes_of(buffer);
+    places[i].use = buffer->storage == KT_SIZES ? KT_HOLDS_SIZES : buffer->is_written ? KT_IS_WRITTEN : KT_IS_READ;
+  }
   for (int k = 0; k < build->kernels.count; k++) {
     KT_PUSH(p->arena, artifact->steps,
             (kt_plan_step){.kernel = build->kernels.items[k],
@@ -153,6 +157,7 @@ kt_weight_list kt_plan_calls(kt_arena *arena, const kt_program *program,
                .artifact = artifact,
                .allocations = KT_NEW(arena, allocation, program->graph->tensors.count),
                .latest_packings = KT_NEW(arena, int, program->graph->tensors.count)};
+  artifact->describes_operands = artifact->backend == KT_OPENCL;
   for (int i = 0; i < assignment->plans.count; i++)
     add_plan(&p, builds, &assignment->plans.items[i]);
   if (!assignment->plans.count)

@@ -26,7 +26,7 @@ KT_API void kt_job_free(kt_job *job);
  * is there, or is NULL for a flag. Both are copied. A call ignores what does not apply to it.
  *
  *   all calls   target, threads, db*, no-packs, shape*, dim*, state*, constant*, opt-level, strict,
- *               runner*, device, verbose
+ *               tf32, runner*, device, verbose
  *   tune        time, trials, preset, search, seed, shard, workload*, workloads*, typical*
  *   compile     target*, require-tuned, optimize, dump
  *   run, bench  input*; for bench also runs, profile, seed

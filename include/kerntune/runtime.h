@@ -39,6 +39,9 @@ KT_API kt_status kt_model_load_memory(const void *bytes, size_t size, const char
 /* Free its contexts first. NULL is allowed. */
 KT_API void kt_model_free(kt_model *model);
 
+/* "cpu", "cuda" or "opencl". */
+KT_API const char *kt_model_backend(const kt_model *model);
+
 KT_API int kt_model_input_count(const kt_model *model);
 KT_API int kt_model_output_count(const kt_model *model);
 
@@ -78,12 +81,28 @@ KT_API kt_status kt_context_bind_output_named(kt_context *context, const char *n
 KT_API kt_status kt_context_bind_input_shaped(kt_context *context, int index, const void *data,
                                               const kt_shape *shape);
 
+/* CUDA: the same for memory of the model's GPU. The kernels use it in place, unless it has ranges or
+ * is not aligned to 16 bytes: it is then copied within the GPU. `shape` may be NULL if it is fixed. */
+KT_API kt_status kt_context_bind_device_input(kt_context *context, int index, const void *data, const kt_shape *shape);
+KT_API kt_status kt_context_bind_device_output(kt_context *context, int index, void *data, size_t bytes);
+
+/* CUDA: the CUstream or cudaStream_t that runs are queued on; NULL is the legacy default stream.
+ * Without this call a context has a stream of its own, until a tensor on the GPU is bound, and from
+ * then on takes the default one. A change of stream first does kt_context_wait. */
+KT_API kt_status kt_context_set_stream(kt_context *context, void *stream);
+
 /* After a run, the shape that it gave an output. Once an input is bound again, or before the first
  * run, the shape that the next one will give; that needs every input bound. */
 KT_API kt_status kt_context_output_shape(kt_context *context, int index, kt_shape *shape);
 
 /* One inference, once every input and output is bound. If it fails, the states are as before. */
 KT_API kt_status kt_context_run(kt_context *context);
+
+/* The same, but if every tensor is on the GPU and the model has no states, it returns once the run
+ * is queued. Later work on the stream sees the outputs, and the context may be bound and started
+ * again at once. kt_context_wait waits for such runs, and reports an index out of range in any. */
+KT_API kt_status kt_context_start(kt_context *context);
+KT_API kt_status kt_context_wait(kt_context *context);
 
 /* Makes the states what they were at first: of their least size, and zero. */
 KT_API void kt_context_reset(kt_context *context);

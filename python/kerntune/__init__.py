@@ -6,6 +6,7 @@ outputs = kerntune.load("model.ktm").run({"input": x})
 """
 
 from kerntune._compiler import Compilation, Progress, compile, tune, workloads
+from kerntune._device import DeviceTensor
 from kerntune._errors import Code, Error, InvalidError, KerntuneWarning, NotFoundError
 from kerntune._library import version as _version
 from kerntune._runtime import Context, Model, TensorInfo, load
@@ -16,6 +17,7 @@ __all__ = [
     "Code",
     "Compilation",
     "Context",
+    "DeviceTensor",
     "Error",
     "InvalidError",
     "KerntuneWarning",

@@ -27,6 +27,7 @@ class Setting(TypedDict, total=False):
     constant: Mapping[str, float | Sequence[float] | FilePath] | None
     opt_level: int | None
     strict: bool
+    tf32: bool
 
 
 class TuneOptions(Setting, total=False):

@@ -32,6 +32,31 @@ class RawTensorInfo(ctypes.Structure):
     )
 
 
+class RawTensor(ctypes.Structure):
+    """DLTensor, with its device and its type spelled out."""
+
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int),
+        ("device_id", c_int),
+        ("ndim", c_int),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(c_int64)),
+        ("strides", ctypes.POINTER(c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class RawManagedTensor(ctypes.Structure):
+    _fields_ = (
+        ("tensor", RawTensor),
+        ("manager", c_void_p),
+        ("deleter", ctypes.CFUNCTYPE(None, c_void_p)),
+    )
+
+
 class RawProgress(ctypes.Structure):
     _fields_ = (
         ("seconds", c_double),
@@ -51,6 +76,7 @@ ProgressHandler = ctypes.CFUNCTYPE(None, c_void_p, ctypes.POINTER(RawProgress))
 Signatures = dict[str, tuple[Any, ...]]
 STATUS = HANDLE = c_void_p
 RESULT = ctypes.POINTER(HANDLE)
+MANAGED = ctypes.POINTER(RawManagedTensor)
 
 RUNTIME: Signatures = {
     "kt_version": (c_char_p,),
@@ -73,6 +99,14 @@ RUNTIME: Signatures = {
     "kt_context_output_shape": (STATUS, HANDLE, c_int, ctypes.POINTER(RawShape)),
     "kt_context_run": (STATUS, HANDLE),
     "kt_context_reset": (None, HANDLE),
+    "kt_model_backend": (c_char_p, HANDLE),
+    "kt_context_bind_input_dlpack": (STATUS, HANDLE, c_int, ctypes.POINTER(RawTensor)),
+    "kt_context_bind_output_dlpack": (STATUS, HANDLE, c_int, ctypes.POINTER(RawTensor)),
+    "kt_context_allocate_output": (STATUS, HANDLE, c_int, ctypes.POINTER(MANAGED)),
+    "kt_dlpack_retain": (None, MANAGED),
+    "kt_context_set_stream": (STATUS, HANDLE, c_void_p),
+    "kt_context_start": (STATUS, HANDLE),
+    "kt_context_wait": (STATUS, HANDLE),
 }
 
 COMPILER: Signatures = {

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kerntune._device import Borrowed, DeviceTensor, is_on_gpu, stream_handle
 from kerntune._errors import Code, error
-from kerntune._library import FilePath, RawShape, check, decode, encode, runtime
+from kerntune._library import MANAGED, FilePath, RawShape, check, decode, encode, runtime
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, Any]  # NumPy arrays, or tensors on the GPU.
+Bound = NDArray[Any] | Borrowed
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,13 @@ class Weights:
         weakref.finalize(self, runtime.kt_model_free, self.handle).atexit = False
         self.inputs = list_ports(runtime.kt_model_input, self.handle)
         self.outputs = list_ports(runtime.kt_model_output, self.handle)
+        self.is_for_cuda: bool = runtime.kt_model_backend(self.handle) == b"cuda"
+
+
+def overlap(a: Bound, b: Bound) -> bool:
+    if isinstance(a, Borrowed):
+        return isinstance(b, Borrowed) and a.overlaps(b)
+    return not isinstance(b, Borrowed) and np.may_share_memory(a, b)
 
 
 def free_context(context: int, _kept_alive: Weights) -> None:
@@ -133,59 +142,108 @@ class Context:
         self._inputs, self._outputs = weights.inputs, weights.outputs
         self._names = {info.name for info in weights.inputs}
         self._output_names = {info.name for info in weights.outputs}
-        self._lock = threading.Lock()
+        self._is_for_cuda = weights.is_for_cuda
+        self._lock = threading.RLock()
+        self._started: list[Bound] = []  # What the latest run may still be using.
 
-    def run(self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None) -> Arrays:
+    def run(
+        self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None, *, stream: object = None
+    ) -> Arrays:
         """As `Model.run`, but each run starts from the states that the last one left."""
-        if inputs.keys() != self._names:
-            wanted = [info.name for info in self._inputs]
-            raise error(Code.INVALID, f"the model's inputs are {wanted}, not {list(inputs)}")
-        if out and not out.keys() <= self._output_names:
-            wanted = [info.name for info in self._outputs]
-            raise error(Code.INVALID, f"the model's outputs are {wanted}, not {list(out)}")
         with self._lock:
-            bound = self._bind_inputs(inputs)  # Keeps each array alive until the run has ended.
-            outputs = self._bind_outputs(out or {}, bound)
+            _kept_alive, outputs = self._bind(inputs, out or {}, stream)
             check(runtime.kt_context_run(self._handle))
         return outputs
+
+    def start(
+        self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None, *, stream: object = None
+    ) -> Arrays:
+        """As `run`, but if all the tensors are on the GPU and there are no states, it returns once
+        the run is queued on `stream`."""
+        with self._lock:
+            self._started, outputs = self._bind(inputs, out or {}, stream)
+            check(runtime.kt_context_start(self._handle))
+        return outputs
+
+    def wait(self) -> None:
+        """Waits for the runs that were started, and raises if an index was out of range in one."""
+        with self._lock:
+            check(runtime.kt_context_wait(self._handle))
+            self._started = []
 
     def reset(self) -> None:
         """Makes the states what they were at first: empty, or zero."""
         with self._lock:
             runtime.kt_context_reset(self._handle)
 
-    def _bind_inputs(self, inputs: Mapping[str, object]) -> list[NDArray[Any]]:
-        arrays = [as_input(info, inputs[info.name]) for info in self._inputs]
-        for index, (info, x) in enumerate(zip(self._inputs, arrays, strict=True)):
-            if info.least_shape:
-                shape = RawShape(x.ndim, x.shape)
-                check(
-                    runtime.kt_context_bind_input_shaped(self._handle, index, x.ctypes.data, shape)
-                )
+    def _bind(
+        self, inputs: Mapping[str, object], out: Mapping[str, object], stream: object
+    ) -> tuple[list[Bound], Arrays]:
+        if inputs.keys() != self._names:
+            wanted = [info.name for info in self._inputs]
+            raise error(Code.INVALID, f"the model's inputs are {wanted}, not {list(inputs)}")
+        if not out.keys() <= self._output_names:
+            wanted = [info.name for info in self._outputs]
+            raise error(Code.INVALID, f"the model's outputs are {wanted}, not {list(out)}")
+        gives_to_gpu = self._is_for_cuda and any(map(is_on_gpu, inputs.values()))
+        handle = 0
+        if gives_to_gpu or stream is not None or (self._is_for_cuda and any(map(is_on_gpu, out.values()))):
+            handle = stream_handle(stream)
+            check(runtime.kt_context_set_stream(self._handle, handle))
+        bound = [self._bind_input(i, inputs[x.name], handle) for i, x in enumerate(self._inputs)]
+        outputs: Arrays = {}
+        for index, info in enumerate(self._outputs):
+            if info.name in out:
+                outputs[info.name] = self._bind_given(index, out[info.name], handle, bound)
+            elif gives_to_gpu:
+                outputs[info.name] = self._bind_new_on_gpu(index, handle)
             else:
-                check(runtime.kt_context_bind_input(self._handle, index, x.ctypes.data, x.nbytes))
-        return arrays
+                y = outputs[info.name] = np.empty(self._output_shape(index), info.dtype)
+                check(runtime.kt_context_bind_output(self._handle, index, y.ctypes.data, y.nbytes))
+        return bound, outputs
+
+    def _bind_input(self, index: int, value: object, stream: int) -> Bound:
+        info = self._inputs[index]
+        if stream and is_on_gpu(value):
+            borrowed = Borrowed(info.name, value, stream)
+            check(runtime.kt_context_bind_input_dlpack(self._handle, index, borrowed.raw))
+            return borrowed
+        x = as_input(info, value)
+        if info.least_shape:
+            shape = RawShape(x.ndim, x.shape)
+            check(runtime.kt_context_bind_input_shaped(self._handle, index, x.ctypes.data, shape))
+        else:
+            check(runtime.kt_context_bind_input(self._handle, index, x.ctypes.data, x.nbytes))
+        return x
 
     def _output_shape(self, index: int) -> tuple[int, ...]:
+        if not self._outputs[index].least_shape:
+            return self._outputs[index].shape
         shape = RawShape()
         check(runtime.kt_context_output_shape(self._handle, index, shape))
         return as_tuple(shape)
 
-    def _bind_outputs(self, out: Mapping[str, object], bound: list[NDArray[Any]]) -> Arrays:
-        outputs = {}
-        for index, info in enumerate(self._outputs):
-            shape = self._output_shape(index) if info.least_shape else info.shape
-            if info.name in out:
-                y = as_output(info, shape, out[info.name])
-                if any(np.may_share_memory(y, other) for other in bound):
-                    message = f"out['{info.name}'] overlaps an input or another output; give it "
-                    raise error(Code.INVALID, message + "memory of its own")
-                bound.append(y)
-            else:
-                y = np.empty(shape, info.dtype)
-            outputs[info.name] = y
+    def _bind_given(self, index: int, value: object, stream: int, bound: list[Bound]) -> object:
+        info = self._outputs[index]
+        y: Bound
+        if stream and is_on_gpu(value):
+            y = Borrowed(info.name, value, stream)
+            check(runtime.kt_context_bind_output_dlpack(self._handle, index, y.raw))
+        else:
+            value = y = as_output(info, self._output_shape(index), value)
             check(runtime.kt_context_bind_output(self._handle, index, y.ctypes.data, y.nbytes))
-        return outputs
+        if any(overlap(y, other) for other in bound):
+            message = f"out['{info.name}'] overlaps an input or another output; give it "
+            raise error(Code.INVALID, message + "memory of its own")
+        bound.append(y)
+        return value
+
+    def _bind_new_on_gpu(self, index: int, stream: int) -> DeviceTensor:
+        managed = MANAGED()
+        check(runtime.kt_context_allocate_output(self._handle, index, managed))
+        y = DeviceTensor(managed.contents, self._outputs[index].dtype, stream, self.wait)
+        check(runtime.kt_context_bind_output_dlpack(self._handle, index, managed.contents.tensor))
+        return y
 
 
 class Model:
@@ -201,10 +259,12 @@ class Model:
         """A context of the caller's own, which keeps the states from run to run."""
         return Context(self._weights, threads or self.threads)
 
-    def run(self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None) -> Arrays:
+    def run(self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None, *, stream: object = None) -> Arrays:
         """Takes NumPy or DLPack arrays by name. Gives arrays by name, in the graph's order.
 
         Those that `out` names are written in place, and the others are new. States start afresh.
+        A CUDA model uses tensors on the GPU where they are, after the work that is on `stream`. If
+        an input is there, so are the new outputs.
         """
         try:
             context = self._idle.pop()
@@ -212,7 +272,7 @@ class Model:
             context = self.context()
         try:
             context.reset()
-            return context.run(inputs, out)
+            return context.run(inputs, out, stream=stream)
         finally:
             self._idle.append(context)
 

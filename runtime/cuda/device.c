@@ -65,6 +65,7 @@ static kt_cu_result describe(kt_cuda_device *device, kt_device_facts *facts) {
       {KT_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &facts->cores},
       {KT_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &facts->block_limit},
       {KT_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &facts->shared_bytes},
+      {KT_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->most_shared_bytes},
   };
   for (int i = 0; i < KT_COUNT(questions); i++) {
     int value;
@@ -74,6 +75,8 @@ static kt_cu_result describe(kt_cuda_device *device, kt_device_facts *facts) {
     *questions[i].value = value;
   }
   device->capability = (int)(major * 10 + minor);
+  int version = 0;
+  device->overlaps_launches = !device->api.cuDriverGetVersion(&version) && version >= 12030 && major >= 9;
   snprintf(facts->architecture, sizeof facts->architecture, "sm_%d", device->capability);
   return 0;
 }

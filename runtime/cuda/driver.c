@@ -29,33 +29,78 @@ static void release(kt_device_handle *handle, kt_memory *memory) {
   *memory = (kt_memory){0};
 }
 
-/* Even a "synchronous" copy from pageable memory may return before its data has arrived, so each
- * copy goes to the calling thread's own stream, and is waited for. */
-static kt_status upload(kt_device_handle *handle, const kt_memory *to, kt_bytes from) {
+static kt_status allocate_pinned(kt_device_handle *handle, size_t size, kt_memory *memory) {
   const kt_cuda_device *device = handle;
-  const kt_cuda_api *api = &device->api;
-  if (!from.size) return NULL;
+  void *address = NULL;
   kt_cu_result result = kt_cuda_enter(device);
   if (!result) {
-    result = api->cuMemcpyHtoDAsync_v2((uintptr_t)to->handle, from.data, from.size,
-                                       KT_CU_STREAM_PER_THREAD);
-    if (!result) result = api->cuStreamSynchronize(KT_CU_STREAM_PER_THREAD);
+    result = device->api.cuMemHostAlloc(&address, size ? size : 1, 0);
     kt_cuda_leave(device);
   }
-  return kt_cuda_check(api, result, "copy to the GPU");
+  *memory = result ? (kt_memory){0} : (kt_memory){.handle = address, .size = size};
+  return kt_annotate(kt_cuda_check(&device->api, result, "pin them"), "%zu bytes of host memory are needed", size);
 }
 
-static kt_status download(kt_device_handle *handle, const kt_memory *from, void *to, size_t size) {
+static void release_pinned(kt_device_handle *handle, kt_memory *memory) {
   const kt_cuda_device *device = handle;
-  const kt_cuda_api *api = &device->api;
+  if (memory->handle && !kt_cuda_enter(device)) {
+    device->api.cuMemFreeHost(memory->handle);
+    kt_cuda_leave(device);
+  }
+  *memory = (kt_memory){0};
+}
+
+static kt_status check_address(kt_device_handle *handle, const void *address) {
+  const kt_cuda_device *device = handle;
+  int ordinal = 0, owner = 0;
+  kt_cu_result result = kt_cuda_enter(device);
+  KT_TRY(kt_cuda_check(&device->api, result, "use the GPU"));
+  result = device->api.cuPointerGetAttribute(&ordinal, KT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (uintptr_t)address);
+  kt_cuda_leave(device);
+  if (result || device->api.cuDeviceGet(&owner, ordinal))
+    return kt_fail(KT_INVALID, "it is not in a GPU's memory; bind it as host memory");
+  if (owner == device->id) return NULL;
+  return kt_fail(KT_INVALID, "it is on cuda:%d; load the model there, or move the tensor", ordinal);
+}
+
+static kt_cu_rows rows_of(const kt_rows *rows) {
+  char *first = (char *)rows->handle + rows->offset;
+  if (rows->is_on_host) return (kt_cu_rows){.memory_type = KT_CU_MEMORYTYPE_HOST, .host = first, .pitch = rows->pitch};
+  return (kt_cu_rows){.memory_type = KT_CU_MEMORYTYPE_DEVICE, .device = (uintptr_t)first, .pitch = rows->pitch};
+}
+
+kt_cu_result kt_cuda_queue_transfer(const kt_cuda_api *api, const kt_transfer *transfer, kt_cu_stream stream) {
+  size_t size = transfer->row_bytes;
+  kt_cu_rows to = rows_of(&transfer->to);
+  if (!transfer->from.handle) return api->cuMemsetD8Async(to.device, 0, size, stream);
+  kt_cu_rows from = rows_of(&transfer->from);
+  if (transfer->rows > 1) {
+    return api->cuMemcpy2DAsync_v2(&(kt_cu_copy){.from = from, .to = to, .row_bytes = size, .rows = transfer->rows}, stream);
+  }
+  if (from.host) return api->cuMemcpyHtoDAsync_v2(to.device, from.host, size, stream);
+  if (to.host) return api->cuMemcpyDtoHAsync_v2(to.host, from.device, size, stream);
+  return api->cuMemcpyDtoDAsync_v2(to.device, from.device, size, stream);
+}
+
+/* Even a "synchronous" copy from pageable memory may return before its data has arrived, so each
+ * copy goes to the calling thread's own stream, and is waited for. */
+static kt_status copy(const kt_cuda_device *device, kt_rows to, kt_rows from, size_t size) {
   if (!size) return NULL;
   kt_cu_result result = kt_cuda_enter(device);
   if (!result) {
-    result = api->cuMemcpyDtoHAsync_v2(to, (uintptr_t)from->handle, size, KT_CU_STREAM_PER_THREAD);
-    if (!result) result = api->cuStreamSynchronize(KT_CU_STREAM_PER_THREAD);
+    result = kt_cuda_queue_transfer(&device->api, &(kt_transfer){to, from, size, 1}, KT_CU_STREAM_PER_THREAD);
+    if (!result) result = device->api.cuStreamSynchronize(KT_CU_STREAM_PER_THREAD);
     kt_cuda_leave(device);
   }
-  return kt_cuda_check(api, result, "copy from the GPU");
+  return kt_cuda_check(&device->api, result, to.is_on_host ? "copy from the GPU" : "copy to the GPU");
+}
+
+static kt_status upload(kt_device_handle *device, const kt_memory *to, kt_bytes from) {
+  return copy(device, (kt_rows){.handle = to->handle}, (kt_rows){.handle = (void *)from.data, .is_on_host = true}, from.size);
+}
+
+static kt_status download(kt_device_handle *device, const kt_memory *from, void *to, size_t size) {
+  return copy(device, (kt_rows){.handle = to, .is_on_host = true}, (kt_rows){.handle = from->handle}, size);
 }
 
 /* The driver reads a cubin's ELF structures in place, so it gets an aligned copy. */
@@ -108,8 +153,11 @@ static kt_status load(kt_device_handle *handle, kt_bytes unit, kt_reuse reuse,
   *code = NULL;
   kt_reader in = kt_reader_of(unit);
   kt_bytes cubin = kt_get_bytes(&in), ptx = kt_get_bytes(&in);
+  bool awaits_inputs = in.left && kt_get_integer(&in, 0, 1);
   if (in.failed) return kt_fail(KT_INVALID, "the CUDA code is damaged; compile the model again");
 
+  kt_cuda_code *loaded = malloc(sizeof *loaded);
+  if (!loaded) return kt_out_of_memory();
   kt_cu_module module = NULL;
   kt_cu_result result = kt_cuda_enter(device);
   if (!result) {
@@ -119,15 +167,19 @@ static kt_status load(kt_device_handle *handle, kt_bytes unit, kt_reuse reuse,
     }
     kt_cuda_leave(device);
   }
-  if (!result) *code = module;
+  *loaded = (kt_cuda_code){.module = module, .awaits_inputs = awaits_inputs};
+  if (result) free(loaded);
+  *code = result ? NULL : loaded;
   return explain_load(&device->api, result, ptx.data);
 }
 
 static void unload(kt_device_handle *handle, kt_code_handle *code) {
   const kt_cuda_device *device = handle;
-  if (!code || kt_cuda_enter(device)) return;
-  device->api.cuModuleUnload(code);
-  kt_cuda_leave(device);
+  if (code && !kt_cuda_enter(device)) {
+    device->api.cuModuleUnload(((kt_cuda_code *)code)->module);
+    kt_cuda_leave(device);
+  }
+  free(code);
 }
 
 const kt_driver kt_cuda_driver = {
@@ -143,4 +195,11 @@ const kt_driver kt_cuda_driver = {
     .prepare = kt_cuda_prepare,
     .discard = kt_cuda_discard,
     .run = kt_cuda_run,
+    .transfer = kt_cuda_transfer,
+    .start = kt_cuda_start,
+    .finish = kt_cuda_finish,
+    .allocate_pinned = allocate_pinned,
+    .release_pinned = release_pinned,
+    .set_stream = kt_cuda_set_stream,
+    .check_address = check_address,
 };

@@ -28,5 +28,8 @@ kt_status kt_opencl_prepare(kt_device_handle *device, const kt_launch *launches,
                             int threads, kt_sequence_handle **handle);
 void kt_opencl_discard(kt_sequence_handle *handle);
 kt_status kt_opencl_run(kt_sequence_handle *handle, kt_timing *timing);
+kt_status kt_opencl_transfer(kt_sequence_handle *handle, const kt_transfer *transfer);
+kt_status kt_opencl_start(kt_sequence_handle *handle, kt_timing *timing);
+kt_status kt_opencl_finish(kt_sequence_handle *handle, kt_timing *timing);
 
 #endif

@@ -61,4 +61,7 @@ const kt_driver kt_opencl_driver = {
     .prepare = kt_opencl_prepare,
     .discard = kt_opencl_discard,
     .run = kt_opencl_run,
+    .transfer = kt_opencl_transfer,
+    .start = kt_opencl_start,
+    .finish = kt_opencl_finish,
 };

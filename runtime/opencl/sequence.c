@@ -1,5 +1,5 @@
 /* An OpenCL sequence: an in-order queue of its own, and a kernel object for each launch, whose
- * arguments are set once. */
+ * arguments are set again only when they move. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +9,7 @@
 typedef struct step {
   kt_cl_kernel kernel;
   kt_cl_event event; /* during a timed run */
+  kt_cl_buffer *bases; /* that its arguments have */
 } step;
 
 typedef struct sequence {
@@ -37,8 +38,19 @@ static kt_status check_limits(const sequence *s, const kt_kernel_entry *entry,
                  entry->entry, shared, facts->shared_bytes);
 }
 
-static kt_status create_kernel(const sequence *s, const kt_launch *launch, kt_cl_kernel *kernel) {
+static kt_cl_result set_bases(const sequence *s, const kt_launch *launch, step *own) {
+  kt_cl_result result = 0;
+  for (int i = 0; i < launch->argument_count && !result; i++) {
+    if (own->bases[i] == launch->arguments[i].memory->handle) continue;
+    own->bases[i] = launch->arguments[i].memory->handle;
+    result = s->api->clSetKernelArg(own->kernel, 2 * (uint32_t)i, sizeof(kt_cl_buffer), &own->bases[i]);
+  }
+  return result;
+}
+
+static kt_status create_kernel(const sequence *s, const kt_launch *launch, step *own) {
   const kt_opencl_api *api = s->api;
+  kt_cl_kernel *kernel = &own->kernel;
   char name[16];
   snprintf(name, sizeof name, "k%d", launch->kernel.entry);
   kt_cl_result result;
@@ -47,14 +59,15 @@ static kt_status create_kernel(const sequence *s, const kt_launch *launch, kt_cl
     return kt_fail(KT_INVALID, "the code has no kernel %d; compile the model again",
                    launch->kernel.entry);
   }
-  uint32_t at = 0;
-  for (int i = 0; i < launch->argument_count && !result; i++) {
-    kt_cl_buffer base = launch->arguments[i].memory->handle;
+  if (!result && !(own->bases = calloc((size_t)launch->argument_count + 1, sizeof(kt_cl_buffer))))
+    return kt_out_of_memory();
+  if (!result) result = set_bases(s, launch, own);
+  uint32_t count = (uint32_t)launch->argument_count;
+  for (uint32_t i = 0; i < count && !result; i++) {
     uint64_t offset = launch->arguments[i].offset;
-    result = api->clSetKernelArg(*kernel, at++, sizeof(kt_cl_buffer), &base);
-    if (!result) result = api->clSetKernelArg(*kernel, at++, sizeof offset, &offset);
+    result = api->clSetKernelArg(*kernel, 2 * i + 1, sizeof offset, &offset);
   }
-  if (!result) result = api->clSetKernelArg(*kernel, at, sizeof(kt_cl_buffer), &s->failed);
+  if (!result) result = api->clSetKernelArg(*kernel, 2 * count, sizeof(kt_cl_buffer), &s->failed);
   KT_TRY(kt_opencl_check(result, "ready a kernel"));
   return check_limits(s, &launch->kernel, *kernel);
 }
@@ -71,7 +84,7 @@ static kt_status fill_sequence(sequence *s) {
                                sizeof zero, &zero, &result);
   }
   KT_TRY(kt_opencl_check(result, "make a queue"));
-  for (int i = 0; i < s->count; i++) KT_TRY(create_kernel(s, &s->launches[i], &s->steps[i].kernel));
+  for (int i = 0; i < s->count; i++) KT_TRY(create_kernel(s, &s->launches[i], &s->steps[i]));
   return NULL;
 }
 
@@ -94,6 +107,7 @@ void kt_opencl_discard(kt_sequence_handle *handle) {
   if (!s) return;
   for (int i = 0; i < s->count && s->steps[i].kernel; i++) {
     s->api->clReleaseKernel(s->steps[i].kernel);
+    free(s->steps[i].bases);
   }
   if (s->failed) s->api->clReleaseMemObject(s->failed);
   if (s->queue) s->api->clReleaseCommandQueue(s->queue);
@@ -106,6 +120,7 @@ static kt_status enqueue(sequence *s, int index, bool is_timed) {
   const kt_kernel_entry *entry = &s->launches[index].kernel;
   step *next = &s->steps[index];
   size_t block = (size_t)entry->block_threads, all = block * (size_t)entry->tasks, limit = block;
+  KT_TRY(kt_opencl_check(set_bases(s, &s->launches[index], next), "ready a kernel"));
   kt_cl_result result = s->api->clEnqueueNDRangeKernel(
       s->queue, next->kernel, 1, NULL, &all, &block, 0, NULL, is_timed ? &next->event : NULL);
   if (!result) return NULL;
@@ -131,28 +146,54 @@ static kt_status time_span(const sequence *s, int first, int last, double *secon
   return kt_opencl_check(result, "time a kernel");
 }
 
-static kt_status run_and_wait(sequence *s, kt_timing *timing, int32_t *failed) {
+/* A row alone has no pitch to give. */
+static kt_cl_result queue_transfer(const sequence *s, const kt_transfer *t) {
+  const kt_rows *to = &t->to, *from = &t->from;
+  if (!from->handle) {
+    return s->api->clEnqueueFillBuffer(s->queue, to->handle, &(char){0}, 1, to->offset, t->row_bytes, 0, NULL, NULL);
+  }
+  const size_t region[] = {t->row_bytes, t->rows, 1}, start[] = {0, 0, 0};
+  const size_t to_origin[] = {to->offset, 0, 0}, from_origin[] = {from->offset, 0, 0};
+  size_t to_pitch = t->rows > 1 ? to->pitch : 0, from_pitch = t->rows > 1 ? from->pitch : 0;
+  if (from->is_on_host) {
+    return s->api->clEnqueueWriteBufferRect(s->queue, to->handle, false, to_origin, start, region, to_pitch, 0, from_pitch, 0, (char *)from->handle + from->offset, 0, NULL, NULL);
+  }
+  if (to->is_on_host) {
+    return s->api->clEnqueueReadBufferRect(s->queue, from->handle, false, from_origin, start, region, from_pitch, 0, to_pitch, 0, (char *)to->handle + to->offset, 0, NULL, NULL);
+  }
+  return s->api->clEnqueueCopyBufferRect(s->queue, from->handle, to->handle, from_origin, to_origin, region, from_pitch, 0, to_pitch, 0, 0, NULL, NULL);
+}
+
+kt_status kt_opencl_transfer(kt_sequence_handle *handle, const kt_transfer *transfer) {
+  return kt_opencl_check(queue_transfer(handle, transfer), "copy a tensor");
+}
+
+kt_status kt_opencl_start(kt_sequence_handle *handle, kt_timing *timing) {
+  sequence *s = handle;
   for (int i = 0; i < s->count; i++) {
     KT_TRY(enqueue(s, i, timing && (timing->launches || i == 0 || i == s->count - 1)));
   }
-  kt_cl_result result = s->api->clEnqueueReadBuffer(s->queue, s->failed, true, 0, sizeof *failed,
-                                                    failed, 0, NULL, NULL);
-  KT_TRY(kt_opencl_check(result, "run the kernels"));
-  for (int i = 0; timing && timing->launches && i < s->count; i++) {
-    KT_TRY(time_span(s, i, i, &timing->launches[i]));
-  }
-  return timing ? time_span(s, 0, s->count - 1, &timing->total) : NULL;
+  return NULL;
 }
 
-kt_status kt_opencl_run(kt_sequence_handle *handle, kt_timing *timing) {
+static kt_status wait_and_time(sequence *s, kt_timing *timing, int32_t *failed) {
+  kt_cl_result result = s->api->clEnqueueReadBuffer(s->queue, s->failed, true, 0, sizeof *failed,
+                                                    failed, 0, NULL, NULL);
+  if (result) s->api->clFinish(s->queue);
+  KT_TRY(kt_opencl_check(result, "run the kernels"));
+  if (!timing || !s->count) return NULL;
+  for (int i = 0; timing->launches && i < s->count; i++) {
+    KT_TRY(time_span(s, i, i, &timing->launches[i]));
+  }
+  return time_span(s, 0, s->count - 1, &timing->total);
+}
+
+kt_status kt_opencl_finish(kt_sequence_handle *handle, kt_timing *timing) {
   sequence *s = handle;
   if (timing) timing->total = 0;
-  if (s->count == 0) return NULL;
   int32_t failed = 0;
-  kt_status status = run_and_wait(s, timing, &failed);
-  /* Whatever was started must be over before the caller frees its memory. */
-  if (status) s->api->clFinish(s->queue);
-  for (int i = 0; timing && i < s->count; i++) {
+  kt_status status = wait_and_time(s, timing, &failed);
+  for (int i = 0; i < s->count; i++) {
     if (s->steps[i].event) s->api->clReleaseEvent(s->steps[i].event);
     s->steps[i].event = NULL;
   }
@@ -162,4 +203,8 @@ kt_status kt_opencl_run(kt_sequence_handle *handle, kt_timing *timing) {
                                                      &failed, 0, NULL, NULL);
   KT_TRY(kt_opencl_check(result, "run the kernels"));
   return kt_index_failure();
+}
+
+kt_status kt_opencl_run(kt_sequence_handle *handle, kt_timing *timing) {
+  return kt_finish_after(&kt_opencl_driver, handle, timing, kt_opencl_start(handle, timing));
 }

@@ -38,15 +38,3 @@ bool kt_next_row_piece(kt_builder *b, kt_row_piece *piece, const kt_expr *first,
   piece->first = kt_let(b, first, 0, all->most - piece->rows);
   return true;
 }
-
-static const kt_expr *confine(kt_pool *pool, const kt_expr *read, void *wanted) {
-  if (read->op != KT_READ || !(read->flags & KT_VARIES)) return read;
-  kt_expr confined = *read;
-  const kt_expr *operands[] = {read->operands[0], kt_and(pool, read->operands[1], wanted)};
-  confined.operands = operands;
-  return kt_make(pool, &confined);
-}
-
-const kt_expr *kt_confine_reads(kt_pool *pool, const kt_expr *e, const kt_expr *wanted) {
-  return kt_rewrite(pool, e, KT_READ, confine, (void *)wanted);
-}

@@ -26,7 +26,4 @@ typedef struct kt_row_piece {
 bool kt_next_row_piece(kt_builder *b, kt_row_piece *piece, const kt_expr *first, const kt_expr *all,
                        int rows);
 
-/* `e` with its vector reads confined to the lanes where `wanted` holds. */
-const kt_expr *kt_confine_reads(kt_pool *pool, const kt_expr *e, const kt_expr *wanted);
-
 #endif

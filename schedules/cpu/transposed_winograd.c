@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "ir/feature_maps.h"
-#include "schedules/cpu/blocks/members.h"
+#include "schedules/blocks/members.h"
 #include "schedules/cpu/winograd.h"
 
 typedef struct copy {
@@ -126,7 +126,7 @@ static void call(kt_builder *b, const kt_space *space, const kt_schedule *schedu
   int ports[KT_MOST_TENSORS];
   for (int i = 0; i < KT_MOST_TENSORS; i++) ports[i] = i;
   kt_member member = {.workload = space->nest->problem.workload, .tensors = ports};
-  kt_callee callee = kt_lower_member(b, &member, space, schedule, buffers);
+  kt_callee callee = kt_lower_member(b, &member, space, schedule, buffers, NULL);
   for (int k = 0; k < callee.routine->kernels.count; k++) {
     const kt_expr *task = kt_begin_kernel(b, callee.routine->kernels.items[k]->tasks, 0, 1)->task;
     kt_call_site site = {.callee = callee.routine, .kernel = k, .arguments = callee.arguments};

@@ -1,24 +1,39 @@
 /* The helpers of the GPU templates. */
 #include "schedules/gpu/common.h"
 
-enum {
-  MOST_PARTS = 256,
-  MOST_PARTIAL_TOTALS = 1 << 22,
-  JOINING_THREADS = 128,
-  JOINED_AT_ONCE = 32,
-  MOST_PLAIN_PARTS = 8, /* more are joined by a compensated sum */
-};
+#include "ir/sizes.h"
+
+const kt_axis_group kt_no_axes = {.points = 1, .bound = 1};
 
 kt_axis_group kt_axis_group_of(const kt_nest *nest, int first, int end) {
-  kt_axis_group run = {.points = 1};
+  kt_axis_group run = kt_no_axes;
   for (int axis = first; axis < end; axis++) kt_extend_group(&run, nest, axis);
   return run;
 }
 
+static void add_axis(kt_axis_group *run, int axis, int64_t extent, int64_t bound, const kt_expr *limit) {
+  int at = run->count++;
+  run->axes[at] = axis, run->extents[at] = extent, run->bounds[at] = bound, run->limits[at] = limit;
+  run->points *= extent, run->bound *= bound;
+}
+
 void kt_extend_group(kt_axis_group *run, const kt_nest *nest, int axis) {
-  run->axes[run->count] = axis;
-  run->extents[run->count++] = nest->extents[axis];
-  run->points *= nest->extents[axis];
+  add_axis(run, axis, nest->extents[axis], nest->bounds[axis], nest->limits[axis]);
+}
+
+void kt_extend_group_by(kt_axis_group *run, int axis, const kt_expr *limit, const int64_t *sizes) {
+  bool is_fixed = limit->op == KT_CONSTANT;
+  add_axis(run, axis, is_fixed ? limit->number : kt_bounded(kt_value_at(limit, sizes), 1, limit->most), limit->most, is_fixed ? NULL : limit);
+}
+
+kt_axis_group kt_cut_group(kt_pool *pool, const kt_axis_group *run, int at, int64_t size) {
+  kt_axis_group cut = kt_no_axes;
+  for (int i = 0; i < run->count; i++) {
+    int64_t unit = i == at ? size : 1;
+    add_axis(&cut, run->axes[i], kt_ceil_quotient(run->extents[i], unit), kt_ceil_quotient(run->bounds[i], unit),
+             run->limits[i] ? kt_parts_of(pool, kt_group_extent(pool, run, i), unit) : NULL);
+  }
+  return cut;
 }
 
 int kt_last_axis(const kt_axis_group *run) {
@@ -26,13 +41,72 @@ int kt_last_axis(const kt_axis_group *run) {
 }
 
 int64_t kt_last_extent(const kt_axis_group *run) {
-  return run->count ? run->extents[run->count - 1] : 1;
+  if (!run->count) return 1;
+  const kt_expr *limit = run->limits[run->count - 1];
+  int64_t bound = run->bounds[run->count - 1], factor = 1;
+  while (limit && bound % (2 * factor) == 0 && factor < bound && kt_is_multiple(limit, 2 * factor)) factor *= 2;
+  return limit ? factor : bound;
+}
+
+bool kt_is_ranged(const kt_axis_group *run) {
+  for (int i = 0; i < run->count; i++) {
+    if (run->limits[i]) return true;
+  }
+  return false;
+}
+
+const kt_expr *kt_group_extent(kt_pool *pool, const kt_axis_group *run, int at) {
+  if (!run->limits[at]) return kt_int(pool, run->bounds[at]);
+  const kt_expr *limit = kt_substitute(pool, run->limits[at], 0, NULL);
+  /* A formula's range may be wider than its values. */
+  return kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, limit, kt_int(pool, 0)), kt_int(pool, run->bounds[at]));
+}
+
+const kt_expr *kt_group_vectors(kt_pool *pool, const kt_axis_group *run, int width) {
+  const kt_expr *count = kt_int(pool, 1);
+  for (int i = 0; i < run->count; i++)
+    count = kt_mul(pool, count, kt_quotient(pool, kt_group_extent(pool, run, i), i + 1 < run->count ? 1 : width));
+  return count;
+}
+
+const kt_expr *kt_take_digit(kt_builder *b, const kt_expr **number, const kt_expr *base) {
+  /* With a base of 0 there is no number. A positive one makes for a cheap division. */
+  base = kt_binary(b->pool, KT_MAX, base, kt_int(b->pool, 1));
+  const kt_expr *digit = kt_binary(b->pool, KT_MOD, *number, base);
+  *number = kt_binary(b->pool, KT_DIV, *number, base);
+  return digit;
+}
+
+void kt_locate_vector(kt_builder *b, const kt_axis_group *run, const kt_expr *vector, int width, kt_point *point) {
+  for (int i = run->count - 1; i >= 0; i--, width = 1) {
+    const kt_expr *extent = kt_quotient(b->pool, kt_group_extent(b->pool, run, i), width);
+    point->at[run->axes[i]] = kt_spread(b, i ? kt_take_digit(b, &vector, extent) : vector, width);
+  }
 }
 
 void kt_locate(kt_builder *b, const kt_axis_group *run, const kt_expr *position, kt_point *point) {
-  const kt_expr *indices[KT_MOST_AXES];
-  kt_unflatten(b->pool, position, run->count, run->extents, indices);
-  for (int i = 0; i < run->count; i++) point->at[run->axes[i]] = indices[i];
+  kt_locate_vector(b, run, position, 1, point);
+}
+
+const kt_expr *kt_begin_blocks(kt_builder *b, const kt_expr *blocks, int64_t usual, int threads, int lanes) {
+  enum { HEADROOM = 2, FEWEST = 256 };
+  if (blocks->op == KT_CONSTANT) return kt_begin_kernel(b, blocks->number, threads, lanes)->task;
+  int64_t tasks = kt_lesser(blocks->most, kt_greater(HEADROOM * usual, FEWEST));
+  const kt_expr *task = kt_begin_kernel(b, tasks, threads, lanes)->task;
+  const kt_expr *turn = kt_for(b, kt_int(b->pool, 0), kt_parts_of(b->pool, kt_sub(b->pool, blocks, task), tasks));
+  kt_unroll(b, 1);
+  /* The last turn may still be reading shared memory. */
+  if (turn->op != KT_CONSTANT && b->routine->buffers.count > kt_routine_argument_count(b->routine)) kt_barrier(b);
+  return kt_let(b, kt_step(b->pool, turn, tasks, task), 0, blocks->most - 1);
+}
+
+const kt_expr *kt_clamp_below(kt_builder *b, const kt_expr *value, const kt_expr *count) {
+  const kt_expr *last = kt_binary(b->pool, KT_MAX, kt_offset(b->pool, count, -1), kt_int(b->pool, 0));
+  return kt_binary(b->pool, KT_MIN, value, last);
+}
+
+const kt_expr *kt_less(kt_builder *b, const kt_expr *value, const kt_expr *limit) {
+  return kt_binary(b->pool, KT_LESS, value, limit);
 }
 
 const kt_expr *kt_spread(kt_builder *b, const kt_expr *vector, int width) {
@@ -73,85 +147,6 @@ int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t el
   return kt_add_buffer(
       b,
       &(kt_buffer){.storage = storage, .dtype = dtype, .elements = elements, .is_written = true});
-}
-
-static int64_t outputs_of(const kt_nest *nest) {
-  return kt_nest_points(nest, 0, nest->spatial_count);
-}
-
-int kt_most_parts(const kt_nest *nest) {
-  return kt_within(MOST_PARTIAL_TOTALS / outputs_of(nest), MOST_PARTS);
-}
-
-kt_split kt_begin_split(kt_builder *b, const kt_nest *nest, int parts) {
-  if (parts == 1) return (kt_split){.nest = nest, .parts = 1};
-  return (kt_split){
-      .nest = nest,
-      .parts = parts,
-      .buffer = kt_add_scratch(b, KT_TEMPORARY, nest->identity->type, parts * outputs_of(nest))};
-}
-
-void kt_store_part(kt_builder *b, const kt_split *split, const kt_expr *part, const kt_point *point,
-                   const kt_expr *total) {
-  const kt_nest *nest = split->nest;
-  if (split->parts == 1) {
-    kt_store_result(b, nest, point, total);
-    return;
-  }
-  const kt_expr *position = kt_flatten(b->pool, nest->spatial_count, nest->extents, point->at);
-  kt_store(b, split->buffer, kt_step(b->pool, part, outputs_of(nest), position), total);
-}
-
-static int joining_threads(const kt_nest *nest) {
-  return kt_within(kt_lesser(JOINING_THREADS, outputs_of(nest)),
-                   kt_gpu_block_limit(nest->problem.target));
-}
-
-void kt_join_parts(kt_builder *b, const kt_split *split) {
-  if (split->parts == 1) return;
-  const kt_nest *nest = split->nest;
-  kt_axis_group outputs = kt_axis_group_of(nest, 0, nest->spatial_count);
-  int threads = joining_threads(nest);
-  const kt_kernel *kernel =
-      kt_begin_kernel(b, kt_ceil_quotient(outputs.points, threads), threads, 1);
-  const kt_expr *position = kt_step(b->pool, kernel->task, threads, kernel->thread);
-  kt_if(b, kt_below(b, position, outputs.points));
-  kt_point point = {0};
-  kt_locate(b, &outputs, position, &point);
-  const kt_expr *total = kt_local(b, kt_read(b, split->buffer, position, NULL), false);
-  bool is_compensated = kt_is_float_sum(nest) && split->parts > MOST_PLAIN_PARTS;
-  const kt_expr *dropped = is_compensated ? kt_local(b, kt_float(b->pool, 0), false) : NULL;
-  const kt_expr *part = kt_for_range(b, 1, split->parts);
-  kt_unroll(b, kt_within(split->parts - 1, JOINED_AT_ONCE));
-  const kt_expr *partial =
-      kt_read(b, split->buffer, kt_step(b->pool, part, outputs.points, position), NULL);
-  if (is_compensated) {
-    kt_assign(b, dropped, kt_add(b->pool, dropped, partial));
-    kt_assign(b, total, kt_add_compensated(b, total, dropped));
-  } else {
-    kt_assign(b, total, kt_binary(b->pool, kt_reducer_op(nest->reducer), total, partial));
-  }
-  kt_end(b);
-  kt_store_result(b, nest, &point, total);
-  kt_end(b);
-}
-
-int kt_joining_additions(int parts) {
-  return parts > MOST_PLAIN_PARTS ? KT_COMPENSATED_ADDITIONS : parts - 1;
-}
-
-double kt_joining_seconds(const kt_nest *nest, int parts) {
-  if (parts == 1) return 0;
-  int threads = joining_threads(nest);
-  kt_gpu_work work = {.blocks = kt_ceil_quotient(outputs_of(nest), threads),
-                      .shared_bytes = 0,
-                      .threads = threads,
-                      .registers = 32,
-                      .instructions = 30 + 3 * parts,
-                      .waits = 2 + (double)parts / JOINED_AT_ONCE,
-                      .accesses = parts + 1,
-                      .cache_bytes = 4.0 * threads * (parts + 1)};
-  return kt_gpu_seconds(nest->problem.target, &work);
 }
 
 int kt_within(int64_t value, int64_t most) {

@@ -1,7 +1,4 @@
-/* A sum of products as a batch of matrix products, tiled for blocks and for threads. The axes that
- * only one factor has are its side's: the rows, or the columns, which hold the output's innermost
- * axis. Those that both have are the batch, and the reduction axes are the depth. So this is also a
- * convolution's implicit matrix product, and a group is a batch.
+/* A float product (see sides.h), tiled for blocks and for threads.
  *
  *   block (batch, part of the depth, tile of rows, tile of columns), thread:
  *     for each k tile of `depth` steps:
@@ -15,7 +12,8 @@
 #ifndef KT_SCHEDULES_GPU_CONTRACTION_H
 #define KT_SCHEDULES_GPU_CONTRACTION_H
 
-#include "schedules/gpu/common.h"
+#include "schedules/gpu/sides.h"
+#include "schedules/gpu/split.h"
 
 /* The first four are in pairs, indexed by side. */
 enum {
@@ -31,10 +29,10 @@ enum {
   KT_ORDER, /* the side along which consecutive blocks lie */
   KT_WARP_SHAPE,
   KT_REGISTERS, /* a thread's allowance: a smaller one lets more blocks be resident */
+  KT_JOIN,
   KT_CONTRACTION_KNOBS,
 };
 
-enum { KT_ROWS, KT_COLUMNS };
 enum { KT_EARLY_STAGING, KT_DOUBLE_STAGING, KT_SINGLE_STAGING, KT_NO_STAGING };
 enum { KT_PACKED_WEIGHTS, KT_GIVEN_WEIGHTS };
 
@@ -43,22 +41,6 @@ enum { KT_WARP_LINE, KT_WARP_PATCH };
 enum { KT_PATCH_ROWS = 4, KT_PATCH_COLUMNS = 8 };
 
 enum { KT_MOST_THREAD_TILE = 32, KT_MOST_TOTALS = 128, KT_MOST_ROUNDS = 8 };
-
-typedef struct kt_gpu_side {
-  kt_axis_group run;
-  const kt_expr *factor;
-  kt_expr_list conditions; /* of the guard: where one fails, the factor counts as 0 */
-  bool can_pack;
-  int64_t stride, depth_stride; /* of its main read, along the end of its run and of the depth */
-  double instructions;          /* for an element, beside reading it */
-} kt_gpu_side;
-
-typedef struct kt_gpu_contraction {
-  const kt_nest *nest;
-  kt_gpu_side sides[2];
-  kt_axis_group batch, depth;
-  double result_instructions, footprint;
-} kt_gpu_contraction;
 
 /* What follows from the knobs, for one side. */
 typedef struct kt_gpu_tiling {

@@ -285,42 +285,39 @@ static void multiply(builder *job) {
   kt_end_sum(&sum);
 }
 
-/* Stores `lanes` totals in each row, from the thread's vector number `vector`. */
-static void store_columns(const builder *job, const kt_split *split, int vector,
-                          const kt_expr *first, int lanes) {
+/* Adds `lanes` totals in each row, from the thread's vector number `vector`. */
+static void add_outputs(const builder *job, int vector, const kt_expr *first, int lanes, const kt_expr *is_due, kt_output_list *outputs) {
   kt_builder *b = job->b;
   const operand *rows = &job->operands[KT_ROWS];
-  kt_point point = {0};
-  kt_locate(b, &job->c->batch, job->batch, &point);
-  kt_locate(b, &job->c->sides[KT_COLUMNS].run, kt_add(b->pool, first, kt_lane(b, lanes)), &point);
-  for (int row = 0; row < rows->tiling.tile; row++) {
-    const kt_expr *position =
-        kt_step(b->pool, rows->tile, rows->tiling.block_tile, row_of(job, row).vector);
-    kt_if(b, kt_below(b, position, rows->side->run.points));
-    kt_locate(b, &rows->side->run, position, &point);
-    kt_store_part(b, split, job->part, &point, job->totals[row * job->vectors + vector]);
-    kt_end(b);
+  kt_output output = {0};
+  kt_locate(b, &job->c->batch, job->batch, &output.point);
+  kt_locate(b, &job->c->sides[KT_COLUMNS].run, kt_add(b->pool, first, kt_lane(b, lanes)), &output.point);
+  for (int row = 0; row < rows->tiling.tile && !kt_is(is_due, false); row++) {
+    const kt_expr *position = kt_step(b->pool, rows->tile, rows->tiling.block_tile, row_of(job, row).vector);
+    output.is_due = kt_and(b->pool, is_due, kt_below(b, position, rows->side->run.points));
+    output.total = job->totals[row * job->vectors + vector];
+    kt_locate(b, &rows->side->run, kt_spread_within(b, position, 1, rows->side->run.points), &output.point);
+    KT_PUSH(kt_pool_arena(b->pool), *outputs, output);
   }
 }
 
 static void store_totals(const builder *job, const kt_split *split) {
   kt_builder *b = job->b;
-  const operand *columns = &job->operands[KT_COLUMNS];
+  const operand *rows = &job->operands[KT_ROWS], *columns = &job->operands[KT_COLUMNS];
   int width = columns->tiling.group, left_over = (int)(columns->side->run.points % width);
   int64_t whole = columns->side->run.points / width;
+  kt_output_list outputs = {0};
   for (int vector = 0; vector < job->vectors; vector++) {
     const kt_expr *number = kt_step(b->pool, columns->tile, columns->tiling.block_tile / width,
                                     columns_of(job, vector).vector);
-    kt_if(b, kt_below(b, number, whole));
-    store_columns(job, split, vector, kt_scale(b->pool, number, width), width);
-    kt_end(b);
+    add_outputs(job, vector, kt_scale(b->pool, kt_clamp_below(b, number, kt_int(b->pool, whole)), width), width, kt_below(b, number, whole), &outputs);
     if (!left_over ||
         whole % (columns->tiling.block_tile / width) / columns->tiling.threads != vector)
       continue;
-    kt_if(b, kt_binary(b->pool, KT_EQUAL, number, kt_int(b->pool, whole)));
-    store_columns(job, split, vector, kt_int(b->pool, whole * width), left_over);
-    kt_end(b);
+    add_outputs(job, vector, kt_int(b->pool, whole * width), left_over, kt_binary(b->pool, KT_EQUAL, number, kt_int(b->pool, whole)), &outputs);
   }
+  const kt_expr *tile = kt_step(b->pool, kt_step(b->pool, job->batch, rows->tiling.tiles, rows->tile), columns->tiling.tiles, columns->tile);
+  kt_store_outputs(b, split, job->part, tile, outputs);
 }
 
 /* In a patch, threads 1 apart share their columns and threads 2 apart their rows, which is what
@@ -368,7 +365,7 @@ void kt_gpu_build_contraction(kt_builder *b, const void *analysis, const int *va
                  .values = values,
                  .k_tiles = kt_gpu_k_tiles_of(c, values),
                  .vectors = values[KT_THREAD_TILE + KT_COLUMNS] / values[KT_VECTOR]};
-  kt_split split = kt_begin_split(b, c->nest, values[KT_SPLIT]);
+  kt_split split = kt_begin_split(b, c->nest, values[KT_SPLIT], values[KT_JOIN], KT_FLOAT32);
   for (int side = 0; side < 2; side++) {
     operand *o = &job.operands[side];
     *o = (operand){.side = &c->sides[side], .tiling = kt_gpu_tiling_of(c, values, side)};
@@ -382,5 +379,5 @@ void kt_gpu_build_contraction(kt_builder *b, const void *analysis, const int *va
     job.totals[i] = kt_local(b, kt_float(b->pool, 0), true);
   multiply(&job);
   store_totals(&job, &split);
-  kt_join_parts(b, &split);
+  kt_end_split(b, &split);
 }

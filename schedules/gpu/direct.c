@@ -34,7 +34,7 @@ static int inner_points(const analysis *s, int64_t limit, int *first) {
   int64_t points = 1;
   for (*first = s->nest->axis_count; *first > s->nest->spatial_count; --*first) {
     int64_t extent = s->nest->extents[*first - 1];
-    if (points * extent > limit) break;
+    if (points * extent > limit || s->nest->limits[*first - 1]) break;
     points *= extent;
   }
   return (int)points;
@@ -55,6 +55,7 @@ static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_va
                                        !kt_nest_is_product(nest) + !kt_is(nest->guard, true),
                   .result_instructions = kt_gpu_instructions(arena, nest->result),
                   .footprint = kt_gpu_footprint(nest)};
+  if (s->row_axis >= 0 && nest->limits[s->row_axis]) s->row_axis = -1;
   for (int i = 0; i < reads.count; i++) {
     s->strides[i] = kt_gpu_stride(arena, reads.items[i], kt_last_axis(&s->outputs));
     s->has_rows[i] = kt_uses(reads.items[i], s->row_axis);
@@ -69,7 +70,7 @@ static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_va
 }
 
 static int64_t tiles_of(const analysis *s, const int *values) {
-  return s->outputs.points / row_extent(s) / values[VECTOR] *
+  return kt_ceil_quotient(s->outputs.points / row_extent(s), values[VECTOR]) *
          kt_ceil_quotient(row_extent(s), values[ROWS]);
 }
 
@@ -116,11 +117,9 @@ static double estimate(const void *facts, const int *values) {
 
 /* Sets `points` to the rows of tile number `tile`. The last tile is moved back to end with its
  * axis, and `*repeated` gets the number of its rows that the one before it has too. */
-static void place_tile(kt_builder *b, const analysis *s, const int *values, const kt_expr *tile,
+static void place_tile(kt_builder *b, const analysis *s, const int *values, const kt_axis_group *tiles, const kt_expr *tile,
                        kt_point *points, const kt_expr **repeated) {
-  kt_axis_group tiles = s->outputs;
-  if (s->row_axis >= 0) tiles.extents[s->row_axis] = kt_ceil_quotient(row_extent(s), values[ROWS]);
-  kt_locate(b, &tiles, kt_spread(b, tile, values[VECTOR]), &points[0]);
+  kt_locate_vector(b, tiles, tile, values[VECTOR], &points[0]);
   *repeated = kt_int(b->pool, 0);
   if (values[ROWS] == 1) return;
   const kt_expr *due = kt_scale(b->pool, points[0].at[s->row_axis], values[ROWS]), *first = due;
@@ -143,7 +142,7 @@ static void reduce(kt_builder *b, const analysis *s, const int *values, kt_point
   int first_inner;
   inner_points(s, values[UNROLL], &first_inner);
   kt_sum_loops loops = {.count = first_inner - nest->spatial_count,
-                        .extents = &nest->extents[nest->spatial_count],
+                        .extents = &nest->bounds[nest->spatial_count],
                         .unrolled = values[UNROLL],
                         .unroll_request = unroll_request(nest, first_inner - 1)};
   kt_sum sum = {
@@ -151,7 +150,7 @@ static void reduce(kt_builder *b, const analysis *s, const int *values, kt_point
   kt_sum_block blocks[KT_MOST_AXES];
   kt_begin_sum(&sum);
   for (int axis = nest->spatial_count; axis < first_inner; axis++) {
-    blocks[axis] = kt_for_blocks(&sum, axis - nest->spatial_count, nest->extents[axis]);
+    blocks[axis] = kt_for_run_blocks(&sum, axis - nest->spatial_count, kt_run_extent(b->pool, nest, axis));
     const kt_expr *index = kt_for_span(b, blocks[axis].rounds);
     kt_unroll(b, unroll_request(nest, axis));
     for (int row = 0; row < values[ROWS]; row++) points[row].at[axis] = index;
@@ -172,16 +171,17 @@ static void reduce(kt_builder *b, const analysis *s, const int *values, kt_point
 
 static void build(kt_builder *b, const void *facts, const int *values) {
   const analysis *s = facts;
-  int64_t tiles = tiles_of(s, values);
-  const kt_kernel *kernel =
-      kt_begin_kernel(b, kt_ceil_quotient(tiles, values[THREADS]), values[THREADS], values[VECTOR]);
-  const kt_expr *number = kt_step(b->pool, kernel->task, values[THREADS], kernel->thread);
-  kt_if(b, kt_below(b, number, tiles));
+  kt_axis_group tiles = kt_cut_group(b->pool, &s->outputs, s->row_axis, values[ROWS]);
+  const kt_expr *count = kt_group_vectors(b->pool, &tiles, values[VECTOR]);
+  const kt_expr *block = kt_begin_blocks(b, kt_parts_of(b->pool, count, values[THREADS]),
+                                         kt_ceil_quotient(tiles_of(s, values), values[THREADS]), values[THREADS], values[VECTOR]);
+  const kt_expr *number = kt_step(b->pool, block, values[THREADS], b->kernel->thread);
+  kt_if(b, kt_less(b, number, count));
   kt_point points[MOST_ROWS] = {0};
   const kt_expr *totals[MOST_ROWS], *repeated;
-  place_tile(b, s, values, kt_let(b, number, 0, tiles - 1), points, &repeated);
+  place_tile(b, s, values, &tiles, kt_let(b, number, 0, count->most - 1), points, &repeated);
   for (int row = 0; row < values[ROWS]; row++) {
-    totals[row] = kt_local(b, kt_at_point(b, s->nest->identity, &points[row]), true);
+    totals[row] = kt_new_total(b, s->nest->accumulator, kt_at_point(b, s->nest->identity, &points[row]));
   }
   reduce(b, s, values, points, totals);
   for (int row = 0; row < values[ROWS]; row++) {
@@ -207,4 +207,4 @@ const kt_template kt_gpu_direct_template = {.name = "direct",
                                             .legalize = legalize,
                                             .estimate = estimate,
                                             .features = features,
-                                            .build = build};
+                                            .build = build, .serves_ranges = true};

@@ -41,7 +41,7 @@ static int registers(const analysis *s, const int *values) {
 static bool legalize(const void *facts, int *values) {
   const analysis *s = facts;
   values[VECTOR] = kt_vector_for(values[VECTOR], kt_last_extent(&s->outputs));
-  int64_t vectors = s->outputs.points / values[VECTOR];
+  int64_t vectors = s->outputs.bound / values[VECTOR];
   int limit =
       kt_within(KT_BLOCK_REGISTERS / MOST_REGISTERS, kt_gpu_block_limit(s->nest->problem.target));
   values[THREADS] = kt_within(values[THREADS], kt_lesser(limit, kt_power_from(vectors)));
@@ -51,8 +51,7 @@ static bool legalize(const void *facts, int *values) {
 }
 
 static int64_t blocks_of(const analysis *s, const int *values) {
-  return kt_ceil_quotient(s->outputs.points / values[VECTOR],
-                          (int64_t)values[THREADS] * values[ITEMS]);
+  return kt_ceil_quotient(s->outputs.points, (int64_t)values[VECTOR] * values[THREADS] * values[ITEMS]);
 }
 
 static double estimate(const void *facts, const int *values) {
@@ -74,15 +73,15 @@ static double estimate(const void *facts, const int *values) {
 
 static void build(kt_builder *b, const void *facts, const int *values) {
   const analysis *s = facts;
-  const kt_kernel *kernel =
-      kt_begin_kernel(b, blocks_of(s, values), values[THREADS], values[VECTOR]);
+  const kt_expr *vectors = kt_group_vectors(b->pool, &s->outputs, values[VECTOR]);
+  const kt_expr *block = kt_begin_blocks(b, kt_parts_of(b->pool, vectors, (int64_t)values[THREADS] * values[ITEMS]),
+                                         blocks_of(s, values), values[THREADS], values[VECTOR]);
   const kt_expr *item = kt_for_range(b, 0, values[ITEMS]);
   kt_unroll(b, 1);
-  const kt_expr *vector = kt_step(b->pool, kt_step(b->pool, kernel->task, values[ITEMS], item),
-                                  values[THREADS], kernel->thread);
-  kt_if(b, kt_below(b, vector, s->outputs.points / values[VECTOR]));
+  const kt_expr *vector = kt_step(b->pool, kt_step(b->pool, block, values[ITEMS], item), values[THREADS], b->kernel->thread);
+  kt_if(b, kt_less(b, vector, vectors));
   kt_point point = {0};
-  kt_locate(b, &s->outputs, kt_spread(b, vector, values[VECTOR]), &point);
+  kt_locate_vector(b, &s->outputs, vector, values[VECTOR], &point);
   kt_store_result(b, s->nest, &point, NULL);
   kt_end(b);
   kt_end(b);
@@ -102,4 +101,4 @@ const kt_template kt_gpu_elementwise_template = {.name = "elementwise",
                                                  .legalize = legalize,
                                                  .estimate = estimate,
                                                  .features = features,
-                                                 .build = build};
+                                                 .build = build, .serves_ranges = true};

@@ -6,7 +6,8 @@ file(MAKE_DIRECTORY ${gpu_folder})
 
 # suite(DEVICE ENVIRONMENT...): the tests are named DEVICE/PROGRAM.
 function(suite device)
-  foreach(program gpu_drivers gpu_operations gpu_templates schedules_absent_terms schedules_random
+  foreach(program gpu_drivers gpu_operations gpu_templates gpu_warps gpu_tensor_cores
+                  schedules_absent_terms schedules_random
                   schedules_sums)
     if(TARGET test_${program})
       add_test(NAME ${device}/${program} COMMAND test_${program})

@@ -9,7 +9,7 @@ static const char *fault_of(kt_arena *arena, const char *right, const char *cand
   const kt_test_vectors *vectors;
   assert_ok(kt_workload_parse(arena, right, &workload));
   assert_ok(kt_workload_parse(arena, candidate, &other));
-  assert_ok(kt_test_vectors_create(arena, workload, 1e9, &vectors));
+  assert_ok(kt_test_vectors_create(arena, workload, 1e9, false, &vectors));
   kt_tensor *tensors = kt_duplicate(arena, other->tensors, (size_t)other->count * sizeof *tensors);
   for (int i = 0; i < other->count; i++) {
     void *data = kt_allocate(arena, kt_tensor_bytes(tensors[i].dtype, &tensors[i].shape), 1);

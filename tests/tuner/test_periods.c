@@ -101,7 +101,7 @@ static void check_workload(kt_arena *arena, const char *text, double budget, int
   const kt_workload *workload;
   const kt_test_vectors *plain;
   assert_ok(kt_workload_parse(arena, text, &workload));
-  assert_ok(kt_test_vectors_create(arena, workload, budget, &plain));
+  assert_ok(kt_test_vectors_create(arena, workload, budget, false, &plain));
   assert_in_range(kt_shape_elements(&plain->tensors[workload->count - 1].shape), 1,
                   kt_shape_elements(&kt_workload_output(workload)->shape) / 2);
   const kt_tensor *tensors = evaluate_whole(arena, plain);
@@ -126,7 +126,7 @@ static void a_huge_workload_has_small_test_vectors(void **state) {
     const kt_workload *workload;
     const kt_test_vectors *vectors;
     assert_ok(kt_workload_parse(*state, texts[i], &workload));
-    assert_ok(kt_test_vectors_create(*state, workload, 1 << 23, &vectors));
+    assert_ok(kt_test_vectors_create(*state, workload, 1 << 23, false, &vectors));
     assert_in_range(vectors->bytes, 1, 4 << 20);
   }
 }

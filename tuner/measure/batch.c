@@ -75,6 +75,7 @@ static kt_status set_workload(const batch_state *s) {
   for (int i = 0; i < problem->workload->port_count; i++) {
     kt_put_integer(&request, problem->layouts[i]);
   }
+  kt_put_integer(&request, kt_may_round_factors(problem));
   return kt_runner_call(s->runner, &request, 120 + problem->workload->flops / 1e6, NULL);
 }
 

@@ -20,9 +20,9 @@ typedef struct kt_packed_weight {
   kt_arena *arena; /* that holds it */
 } kt_packed_weight;
 
-static kt_status find_test_vectors(kt_worker *worker, const char *text,
+static kt_status find_test_vectors(kt_worker *worker, const char *text, const kt_workload *parsed, bool rounds_factors,
                                    const kt_test_vectors **vectors) {
-  *vectors = kt_map_get(&worker->test_vectors, text, strlen(text));
+  *vectors = kt_map_get(&worker->test_vectors, &(uint64_t){parsed->key + rounds_factors}, sizeof(uint64_t));
   if (*vectors) return NULL;
   if (worker->test_vector_bytes > MOST_TEST_VECTOR_BYTES) {
     kt_arena_destroy(worker->test_vectors.arena);
@@ -31,8 +31,8 @@ static kt_status find_test_vectors(kt_worker *worker, const char *text,
   }
   const kt_workload *workload;
   KT_TRY(kt_workload_parse(worker->test_vectors.arena, text, &workload));
-  KT_TRY(kt_test_vectors_create(worker->test_vectors.arena, workload, reference_budget, vectors));
-  kt_map_put(&worker->test_vectors, text, strlen(text), (void *)*vectors);
+  KT_TRY(kt_test_vectors_create(worker->test_vectors.arena, workload, reference_budget, rounds_factors, vectors));
+  kt_map_put(&worker->test_vectors, &(uint64_t){parsed->key + rounds_factors}, sizeof(uint64_t), (void *)*vectors);
   worker->test_vector_bytes += (*vectors)->bytes;
   return NULL;
 }
@@ -47,17 +47,20 @@ kt_status kt_serve_workload(kt_worker *worker, kt_exchange *exchange) {
   const char *text = kt_get_string(in);
   in->failed |= session->vectors || session->activations;
   KT_TRY(kt_check_frame(in));
-  const kt_test_vectors *plain;
-  KT_TRY(find_test_vectors(worker, text, &plain));
-  int count = plain->workload->port_count;
+  const kt_workload *workload;
+  KT_TRY(kt_workload_parse(exchange->arena, text, &workload));
+  int count = workload->port_count;
   kt_layout layouts[KT_MOST_TENSORS];
   kt_get_integer(in, count, count);
   for (int i = 0; i < count; i++) {
-    const kt_tensor *tensor = kt_whole_operand(plain, i);
+    const kt_tensor *tensor = &workload->tensors[kt_port_position(workload, i)];
     layouts[i] = (kt_layout)kt_get_integer(in, 0, INT32_MAX);
     in->failed |= kt_legalize_layout(layouts[i], &tensor->shape) != layouts[i];
   }
+  bool rounds_factors = in->left && kt_get_integer(in, 0, 1);
   KT_TRY(kt_check_frame(in));
+  const kt_test_vectors *plain;
+  KT_TRY(find_test_vectors(worker, text, workload, rounds_factors, &plain));
   KT_TRY(kt_grow_cold_weights(worker, session->model_bytes));
   session->vectors = kt_test_vectors_in_layouts(session->arena, plain, layouts);
   kt_status status = kt_allocate_operands(worker);
@@ -155,6 +158,8 @@ static kt_status read_argument(kt_worker *worker, kt_exchange *exchange, int ind
   /* Any bits will do for the packed integers of a product. */
   bool takes_any_bits =
       tensor->dtype == KT_FLOAT32 || (buffer.packing.rank && kt_is_integer(tensor->dtype));
+  /* Nor does a GPU slow down for any halves. */
+  takes_any_bits |= tensor->dtype == KT_FLOAT16 && !worker->device.driver->uses_host_memory;
   if (takes_any_bits && !may_fail(workload)) c->cold_bytes[index] = size;
   return find_weight(worker, exchange->arena, index, &buffer, c->cold_bytes[index],
                      &argument->memory);

@@ -19,7 +19,7 @@ static kt_status bind_ports(kt_session *session, kt_reader *in, kt_context *cont
     sizes.of[i] = kt_get_integer(in, 0, KT_MAX_ELEMENTS);
   const kt_shape *shapes;
   KT_TRY(kt_artifact_shapes(session->arena, &model->artifact, &sizes, &shapes));
-  kt_context_hold_state(context, &sizes);
+  KT_TRY(kt_context_hold_state(context, &sizes));
   kt_random random = {.state = (uint64_t)kt_get_integer(in, 0, INT64_MAX)};
   int inputs = kt_model_input_count(model), outputs = kt_model_output_count(model);
   kt_get_integer(in, inputs, inputs);

@@ -7,12 +7,14 @@
  *
  *   kind      request                                   reply
  *   HELLO     protocol version, back end, device        release, emulated, the device's facts,
- *                                                       whether it can check blocks
+ *                                                       whether it can check blocks, and whether
+ *                                                       it has more than basic launches
  *   PEAK      threads, the bytes of weights             the three rates of a kt_peak
  *   RESET     whether to unload the units too,
  *             threads, the bytes of a run's weights
  *   UNIT      code; units are numbered as they come
- *   WORKLOAD  its text, its layouts
+ *   WORKLOAD  its text, its layouts; optionally,
+ *             whether factors may be rounded
  *   CHECK     buffers, kernels                          what is wrong ("" if nothing), seconds
  *   PLAN      arena bytes, weight bytes, inputs (type
  *             and bytes), outputs (bytes), steps

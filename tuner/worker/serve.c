@@ -35,6 +35,7 @@ static kt_status serve_hello(kt_worker *worker, kt_exchange *exchange) {
                  worker->is_emulated || strcasestr(worker->device.facts.model, "simulator"));
   kt_put_facts(&exchange->out, &worker->device.facts);
   kt_put_integer(&exchange->out, true); /* it knows blocks */
+  kt_put_integer(&exchange->out, true); /* and extended launches */
   return NULL;
 }
 

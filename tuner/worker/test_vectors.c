@@ -18,6 +18,9 @@
 enum { PART = 1024 };
 static const double sum_error = 1e-4, function_error = 2e-5;
 
+/* Of a sum whose factors keep 10 bits of mantissa: six deviations of what their rounding adds. */
+static const double rounded_sum_error = 2.5e-3;
+
 typedef struct evaluation {
   const kt_tensor *tensors;
   int stage;
@@ -112,7 +115,10 @@ static double inherited_error(const kt_workload *workload) {
       error +=
           kt_is_narrow(output->dtype) ? 2 * kt_traits_of(output->dtype)->epsilon : function_error;
   }
-  return error;
+  /* The 16 bits that it ends in are all that is asked of the way there. */
+  const kt_tensor *last = kt_workload_output(workload);
+  bool is_narrow = workload->member_count && kt_is_float(last->dtype) && kt_is_narrow(last->dtype);
+  return is_narrow ? fmax(error, 2 * kt_traits_of(last->dtype)->epsilon) : error;
 }
 
 static void add_rounding(const kt_tensor *output, double inherited, float *tolerance) {
@@ -133,17 +139,19 @@ static void add_rounding(const kt_tensor *output, double inherited, float *toler
 }
 
 static kt_status find_tolerances(kt_arena *arena, const kt_workload *workload,
-                                 const kt_tensor *tensors, float *const *tolerances) {
+                                 const kt_tensor *tensors, bool rounds_factors, float *const *tolerances) {
+  double inherited = inherited_error(workload);
+  if (inherited > 0 && rounds_factors) inherited += rounded_sum_error;
   for (int sum = workload->operand_count; sum < workload->count; sum++) {
     if (!is_float_sum(&tensors[sum])) continue;
     double terms = (double)kt_shape_elements(&tensors[sum].reduction);
-    double error = fmax(sum_error, 4e-7 * sqrt(terms));
+    double error = fmax(rounds_factors ? rounded_sum_error : sum_error,  4e-7 * sqrt(terms));
     KT_TRY(widen_tolerances(arena, workload, tensors, sum, error, tolerances));
     if (sum < workload->count - 1)
       KT_TRY(widen_tolerances(arena, workload, tensors, sum, -error, tolerances));
   }
   for (int port = workload->operand_count; port < workload->port_count; port++) {
-    add_rounding(&tensors[kt_port_position(workload, port)], inherited_error(workload),
+    add_rounding(&tensors[kt_port_position(workload, port)], inherited,
                  tolerances[port]);
   }
   return NULL;
@@ -159,7 +167,7 @@ static kt_status evaluate_with_fitted_scales(kt_arena *arena, const kt_workload 
   return NULL;
 }
 
-kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, double budget,
+kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, double budget, bool rounds_factors,
                                  const kt_test_vectors **vectors) {
   kt_compact_workload compact = kt_compact(arena, whole, budget);
   const kt_workload *workload = &compact.workload;
@@ -184,7 +192,7 @@ kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, doub
     tolerances[port] = KT_NEW(arena, float, elements);
     made.bytes += (size_t)elements * sizeof(float);
   }
-  KT_TRY(find_tolerances(scratch, workload, tensors, tolerances));
+  KT_TRY(find_tolerances(scratch, workload, tensors, rounds_factors, tolerances));
   for (int i = operands, port = operands; i < count; i++) {
     bool is_output = i == kt_port_position(workload, port);
     tensors[i].data =

@@ -10,6 +10,7 @@
 typedef struct toolchain {
   kt_nvrtc nvrtc;
   const char *architecture_option;
+  bool awaits_inputs; /* see AWAIT_INPUTS in dialect.c */
 } toolchain;
 
 typedef struct build {
@@ -22,7 +23,8 @@ static kt_status open_toolchain(kt_arena *arena, const kt_target *target, void *
   toolchain *tools = KT_NEW(arena, toolchain, 1);
   tools->architecture_option = kt_format(arena, "--gpu-architecture=%s", architecture);
   *handle = tools;
-  return kt_nvrtc_load(arena, (int)strtol(architecture + strlen("sm_"), NULL, 10), &tools->nvrtc);
+  tools->awaits_inputs = target->capability >= 90;
+  return kt_nvrtc_load(arena, target->capability, &tools->nvrtc);
 }
 
 static void destroy_program(void *resource) {
@@ -80,11 +82,12 @@ static kt_status assemble(kt_arena *scratch, const toolchain *tools, const char 
   const char *ptx = fetch(scratch, job->program, api->nvrtcGetPTXSize, api->nvrtcGetPTX).data;
   kt_put_bytes(unit, fetch(scratch, job->program, api->nvrtcGetCUBINSize, api->nvrtcGetCUBIN));
   kt_put_string(unit, ptx);
-  /* The unit ends with the PTX and a zero byte. */
+  size_t ptx_end = unit->size - 1;
+  kt_put_integer(unit, tools->awaits_inputs);
   *object = (kt_object){.bytes = {unit->data, unit->size},
                         .spilled_bytes = spilled_bytes(log),
                         .source = source,
-                        .assembly = unit->data + unit->size - strlen(ptx) - 1};
+                        .assembly = unit->data + ptx_end - strlen(ptx)};
   return NULL;
 }
 
@@ -97,6 +100,7 @@ static kt_status compile(kt_arena *arena, void *tools, const kt_routine *routine
   kt_arena *scratch = kt_arena_child(arena);
   kt_status status = assemble(scratch, tools, source.data, &unit, object);
   kt_arena_destroy(scratch);
+  object->dynamic_shared_bytes = kt_dynamic_shared_bytes(&kt_cuda_dialect, routine);
   return status;
 }
 

@@ -1,6 +1,8 @@
 /* The two spelling tables, and the helpers that both dialects share. */
 #include "compiler/codegen/gpu/dialect.h"
 
+/* From sm_90 on a kernel may start before the one before it has ended. A load through a restricted
+ * pointer may be moved above the wait for that, so there an input's pointer is a plain one. */
 const kt_dialect kt_cuda_dialect = {
     .definitions = "typedef long long i64;\n"
                    "typedef unsigned long long u64;\n"
@@ -8,8 +10,34 @@ const kt_dialect kt_cuda_dialect = {
                    "#define GLOBAL\n"
                    "#define HELPER static __device__ __forceinline__\n"
                    "#define float_of_bits __uint_as_float\n"
-                   "#define fma1 fmaf\n",
-    .half_conversions = "HELPER float from_half(unsigned short bits) {\n"
+                   "#define fma1 fmaf\n"
+                   "#define exp_nonpositive exp_by_ex2\n"
+                   "HELPER float exp_by_ex2(float a) {\n"
+                   "  asm(\"ex2.approx.ftz.f32 %0, %1;\" : \"=f\"(a) : \"f\"(a * 1.442695041f));\n"
+                   "  return a;\n"
+                   "}\n"
+                   "#if __CUDA_ARCH__ >= 900\n"
+                   "#define INPUT\n"
+                   "#define AWAIT_INPUTS \\\n"
+                   "  asm volatile(\"griddepcontrol.wait; griddepcontrol.launch_dependents;\" ::: \"memory\")\n"
+                   "#else\n"
+                   "#define INPUT __restrict__\n"
+                   "#define AWAIT_INPUTS\n"
+                   "#endif\n",
+    .helpers[KT_DOT_HELPERS] =
+        "#if __CUDA_ARCH__ >= 610\n"
+        "#define DOT(name, types, A, B) HELPER int name(int a, int b, int c) { \\\n"
+        "  asm(\"dp4a.\" types \" %0, %1, %2, %0;\" : \"+r\"(c) : \"r\"(a), \"r\"(b)); \\\n"
+        "  return c; }\n"
+        "#else\n"
+        "#define DOT(name, types, A, B) HELPER int name(int a, int b, int c) { \\\n"
+        "  for (int i = 0; i < 32; i += 8) c = (unsigned)c + (A)(a >> i) * (B)(b >> i); \\\n"
+        "  return c; }\n"
+        "#endif\n"
+        "DOT(dot_u8_i8, \"u32.s32\", unsigned char, signed char)\n"
+        "DOT(dot_i8, \"s32.s32\", signed char, signed char)\n"
+        "DOT(dot_u8, \"u32.u32\", unsigned char, unsigned char)\n",
+    .helpers[KT_HALF_HELPERS] = "HELPER float from_half(unsigned short bits) {\n"
                         "  float a;\n"
                         "  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(a) : \"h\"(bits));\n"
                         "  return a;\n"
@@ -18,6 +46,15 @@ const kt_dialect kt_cuda_dialect = {
                         "  unsigned short bits;\n"
                         "  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(a));\n"
                         "  return bits;\n"
+                        "}\n"
+                        "HELPER int pack_halves(float low, float high) {\n"
+                        "#if __CUDA_ARCH__ >= 800\n"
+                        "  int word;\n"
+                        "  asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(word) : \"f\"(high), \"f\"(low));\n"
+                        "  return word;\n"
+                        "#else\n"
+                        "  return (unsigned)to_half(high) << 16 | to_half(low);\n"
+                        "#endif\n"
                         "}\n",
     .kernel_before = "extern \"C\" __global__ __launch_bounds__(",
     .kernel_after = ")",
@@ -27,6 +64,7 @@ const kt_dialect kt_cuda_dialect = {
     .barrier = "__syncthreads()",
     .shared_declaration = "__shared__ __align__(16)",
     .shared_pointer = "",
+    .dynamic_shared = "extern __shared__ __align__(16) unsigned char scratch[]",
     .restricted = "__restrict__",
     .math_suffix = "f",
     .high_product = "__mul64hi",
@@ -54,8 +92,18 @@ const kt_dialect kt_opencl_dialect = {
                    "HELPER float fma1(float a, float b, float c) { return a * b + c; }\n"
                    "HELPER float2 fma2(float2 a, float2 b, float2 c) { return a * b + c; }\n"
                    "HELPER float4 fma4(float4 a, float4 b, float4 c) { return a * b + c; }\n"
-                   "#pragma OPENCL FP_CONTRACT OFF\n",
-    .half_conversions = "HELPER float from_half(ushort bits) {\n"
+                   "#pragma OPENCL FP_CONTRACT OFF\n"
+                   "#define exp_nonpositive exp\n"
+                   "#define INPUT restrict\n"
+                   "#define AWAIT_INPUTS\n",
+    .helpers[KT_DOT_HELPERS] =
+        "#define DOT(name, A, B) HELPER int name(int a, int b, int c) { \\\n"
+        "  const int4 p = convert_int4(as_##A(a)) * convert_int4(as_##B(b)); \\\n"
+        "  return (int)((uint)c + (uint)(p.x + p.y + p.z + p.w)); }\n"
+        "DOT(dot_u8_i8, uchar4, char4)\n"
+        "DOT(dot_i8, char4, char4)\n"
+        "DOT(dot_u8, uchar4, uchar4)\n",
+    .helpers[KT_HALF_HELPERS] = "HELPER float from_half(ushort bits) {\n"
                         "  return vload_half(0, (const __private half *)&bits);\n"
                         "}\n"
                         "HELPER ushort to_half(float a) {\n"

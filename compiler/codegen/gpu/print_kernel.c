@@ -87,6 +87,18 @@ static void print_assignment(kt_printer *p, const kt_statement *s) {
   }
 }
 
+static void print_fold(kt_printer *p, const kt_statement *s) {
+  const char *total = kt_print_scalar(p, s->variable, 0).text;
+  kt_print_line(p, "%s = %s;", total, kt_print_scalar(p, s->value, 0).text);
+  const kt_expr *next = kt_binary(p->pool, kt_reducer_op(s->reducer), s->variable, s->value);
+  for (int lane = 1; lane < p->lanes; lane++) {
+    p->statements++;
+    kt_print_line(p, "%s = %s;", total, kt_print_scalar(p, next, lane).text);
+  }
+}
+
+static void print_call(kt_printer *p, const kt_statement *s);
+
 static void print_block(kt_printer *p, const kt_block *block) {
   for (const kt_statement *s = block->first; s; s = s->next) {
     p->statements++;
@@ -100,6 +112,9 @@ static void print_block(kt_printer *p, const kt_block *block) {
       case KT_ASSIGN: print_assignment(p, s); break;
       case KT_STORE: kt_print_store(p, s); break;
       case KT_BARRIER: kt_print_line(p, "%s;", p->dialect->barrier); break;
+      case KT_FOLD: print_fold(p, s); break;
+      case KT_CALL: print_call(p, s); break;
+      case KT_INTRINSIC: kt_print_intrinsic(p, s->intrinsic); break;
       default: break; /* A prefetch is only a hint, and the rest are the CPU's. */
     }
   }
@@ -127,17 +142,27 @@ static void print_signature(kt_text *out, const kt_printer *p, const kt_kernel *
     kt_append(out, ", %d", (int)kt_greater(kernel->resident_blocks, 1));
   kt_append(out, "%s void k%d(\n", dialect->kernel_after, entry);
   for (int i = 0; i < kt_routine_argument_count(p->routine); i++) {
-    const char *type = pointer_type(p->arena, &p->routine->buffers.items[i]);
-    kt_append(out, "    %s%s b%d,", type, dialect->restricted, i);
+    const kt_buffer *buffer = &p->routine->buffers.items[i];
+    kt_append(out, "    %s%s b%d,", pointer_type(p->arena, buffer),
+              buffer->is_written || buffer->is_weight ? dialect->restricted : "INPUT", i);
     if (dialect->has_offsets) kt_append(out, " u64 offset%d,", i);
     kt_append(out, "\n");
   }
-  kt_append(out, "    GLOBAL int *failed) {\n");
+  kt_append(out, "    GLOBAL int *failed%s) {\n", p->routine->has_counters ? ", unsigned *counters" : "");
 }
 
-static void declare_buffer(kt_text *out, const kt_printer *p, int index) {
+/* As a part of the bytes that are named `scratch`. */
+static void declare_in_scratch(kt_text *out, const kt_printer *p, int index) {
+  const char *type = kt_format(p->arena, "%s%s *", p->dialect->shared_pointer,
+                               kt_traits_of(p->routine->buffers.items[index].dtype)->c_name);
+  kt_append(out, "  %sconst b%d = (%s)(scratch + %zu);\n", type, index, type, kt_shared_offset(p->routine, index));
+}
+
+static void declare_buffer(kt_text *out, const kt_printer *p, int index, bool has_scratch) {
   const kt_buffer *buffer = &p->routine->buffers.items[index];
-  if (buffer->storage == KT_SHARED) {
+  if (buffer->storage == KT_SHARED && has_scratch) {
+    declare_in_scratch(out, p, index);
+  } else if (buffer->storage == KT_SHARED) {
     kt_append(out, "  %s %s b%d[%" PRId64 "];\n", p->dialect->shared_declaration,
               kt_traits_of(buffer->dtype)->c_name, index, buffer->elements);
   } else if (p->dialect->has_offsets) {
@@ -145,26 +170,61 @@ static void declare_buffer(kt_text *out, const kt_printer *p, int index) {
   }
 }
 
-static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, int entry) {
+/* What is between the kernel's braces, but for its buffers. */
+static const char *body_of(kt_printer *p, const kt_kernel *kernel, const char *task) {
   p->lanes = kernel->lanes;
   p->values = (kt_map){.arena = p->arena};
   p->uses_buffer = KT_NEW(p->arena, bool, p->routine->buffers.count);
   p->may_have_barriers = kt_shared_offset(p->routine, p->routine->buffers.count) > 0;
   open_scope(p);
   p->body = p->scope;
-  define_variable(p, kernel->task, p->dialect->task);
+  if (!kernel->awaits_inputs) kt_print_line(p, "AWAIT_INPUTS;");
+  define_variable(p, kernel->task, task);
   define_variable(p, kernel->thread, p->dialect->thread);
   for (int i = 0; i < kernel->locals.count; i++) declare_local(p, kernel->locals.items[i]);
   print_block(p, &kernel->body);
+  return close_scope(p);
+}
 
-  if (p->converts_halves) {
-    kt_append(out, "#ifndef HALVES\n#define HALVES\n%s#endif\n", p->dialect->half_conversions);
+/* The callee is written out in a scope of its own, whose names hide the caller's. */
+static void print_call(kt_printer *p, const kt_statement *s) {
+  const kt_routine *routine = s->call->callee;
+  kt_printer callee = {.arena = p->arena, .dialect = p->dialect, .routine = routine, .pool = routine->pool};
+  const char *body = body_of(&callee, routine->kernels.items[s->call->kernel], "task");
+  p->helpers |= callee.helpers;
+  int count = kt_routine_argument_count(routine);
+  kt_text outer = {.arena = p->arena}, inner = {.arena = p->arena};
+  kt_append(&outer, "  const int task = %s;\n", kt_print_scalar(p, s->index, 0).text);
+  for (int i = 0; i < count; i++) {
+    const char *type = pointer_type(p->arena, &routine->buffers.items[i]);
+    kt_append(&outer, "  %sconst a%d = &%s;\n", type, i, kt_print_element(p, s->call->arguments[i], 0));
+    kt_append(&inner, "  %sconst b%d = a%d;\n", type, i, i);
+  }
+  const char *bytes = kt_format(p->arena, "%sunsigned char *const", p->dialect->shared_pointer);
+  kt_append(&outer, "  %s a%d = &%s;\n", bytes, count, kt_print_element(p, s->call->arguments[count], 0));
+  kt_append(&inner, "  %s scratch = a%d;\n", bytes, count);
+  for (int i = count; i < routine->buffers.count; i++) declare_in_scratch(&inner, &callee, i);
+  kt_print_line(p, "{\n%s  {\n%s%s}}", outer.data, inner.data, body);
+}
+
+static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, int entry) {
+  const char *body = body_of(p, kernel, p->dialect->task);
+  for (int i = 0; i < KT_HELPER_KINDS; i++) {
+    if (!(p->helpers >> i & 1)) continue;
+    kt_append(out, "#ifndef HELPERS_%d\n#define HELPERS_%d\n%s#endif\n", i, i, p->dialect->helpers[i]);
   }
   print_signature(out, p, kernel, entry);
+  bool has_scratch = kt_dynamic_shared_bytes(p->dialect, p->routine) > 0;
+  if (has_scratch) kt_append(out, "  %s;\n", p->dialect->dynamic_shared);
   for (int i = 0; i < p->routine->buffers.count; i++) {
-    if (p->uses_buffer[i]) declare_buffer(out, p, i);
+    if (p->uses_buffer[i]) declare_buffer(out, p, i, has_scratch);
   }
-  kt_append(out, "%s}\n", close_scope(p));
+  kt_append(out, "%s}\n", body);
+}
+
+size_t kt_dynamic_shared_bytes(const kt_dialect *dialect, const kt_routine *routine) {
+  size_t bytes = kt_shared_offset(routine, routine->buffers.count);
+  return dialect->dynamic_shared && bytes > KT_STATIC_SHARED_BYTES ? bytes : 0;
 }
 
 void kt_print_kernels(kt_text *out, const kt_dialect *dialect, const kt_routine *routine,

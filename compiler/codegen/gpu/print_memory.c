@@ -1,95 +1,123 @@
 /* Reads and stores: one vector access where the lanes are neighbours, else one for each lane. */
 #include "compiler/codegen/gpu/printer.h"
 
-/* Whether `e` is always a multiple of `unit`, a power of two. */
-static bool is_multiple(const kt_expr *e, int64_t unit) {
-  switch (e->op) {
-    case KT_CONSTANT: return e->number % unit == 0;
-    case KT_MIN:
-    case KT_MAX:
-    case KT_MOD: return is_multiple(e->operands[0], unit) && is_multiple(e->operands[1], unit);
-    case KT_SUM:
-      for (int i = 0; i < e->count; i++) {
-        int64_t factor = e->factors[i], left = unit;
-        for (; left > 1 && factor % 2 == 0; factor /= 2) left /= 2;
-        if (!is_multiple(e->operands[i], left)) return false;
-      }
-      return e->number % unit == 0;
-    default: return unit == 1;
-  }
+static const kt_buffer *buffer_of(const kt_printer *p, int buffer) {
+  return &p->routine->buffers.items[buffer];
 }
 
-static bool is_vector_access(kt_printer *p, int buffer, const kt_expr *index) {
+const char *kt_print_element(kt_printer *p, kt_address address, int lane) {
+  p->uses_buffer[address.buffer] = true;
+  return kt_format(p->arena, "b%d[%s]", address.buffer, kt_print_scalar(p, address.index, lane).text);
+}
+
+const char *kt_print_place(kt_printer *p, kt_address address, const char *type) {
+  const kt_buffer *buffer = buffer_of(p, address.buffer);
+  return kt_format(p->arena, "*(%s%s%s *)&%s",
+                   buffer->storage == KT_SHARED ? p->dialect->shared_pointer : "GLOBAL ",
+                   buffer->is_written ? "" : "const ", type, kt_print_element(p, address, 0));
+}
+
+/* Lanes that are neighbours in memory. */
+typedef struct vector_access {
+  kt_address first;
+  int width; /* 0: they are not */
+  bool is_aligned;
+  const char *type;
+} vector_access;
+
+static vector_access access_of(kt_printer *p, int buffer, const kt_expr *index) {
+  static const char *const stems[] = {[KT_FLOAT32] = "float", [KT_FLOAT16] = "ushort", [KT_UINT8] = "uchar",
+                                      [KT_INT8] = "char",     [KT_INT16] = "short",    [KT_INT32] = "int"};
   kt_lane_walk walk = kt_walk_lanes(p->pool, index);
-  return p->routine->buffers.items[buffer].dtype == KT_FLOAT32 && walk.is_regular &&
-         walk.stride == 1 && walk.active == p->lanes &&
-         (p->dialect->has_unaligned_vectors || is_multiple(walk.first, p->lanes));
+  kt_dtype dtype = buffer_of(p, buffer)->dtype;
+  const char *stem = (int)dtype < KT_COUNT(stems) ? stems[dtype] : NULL;
+  if (!stem || !walk.is_regular || walk.stride != 1 || (walk.active != 2 && walk.active != 4))
+    return (vector_access){0};
+  return (vector_access){.first = {buffer, walk.first},
+                         .width = walk.active,
+                         .is_aligned = kt_is_multiple(walk.first, walk.active),
+                         .type = kt_format(p->arena, "%s%d", stem, walk.active)};
 }
 
-static const char *element(kt_printer *p, int buffer, const kt_expr *index, int lane) {
-  p->uses_buffer[buffer] = true;
-  return kt_format(p->arena, "b%d[%s]", buffer, kt_print_scalar(p, index, lane).text);
+static bool is_of_whole_floats(const kt_printer *p, const vector_access *access) {
+  return access->width == p->lanes && buffer_of(p, access->first.buffer)->dtype == KT_FLOAT32 &&
+         (access->is_aligned || p->dialect->has_unaligned_vectors);
 }
 
-/* The vector that starts at `first`, as an lvalue; NULL if it may not be aligned. */
-static const char *aligned_vector(kt_printer *p, int buffer, const kt_expr *first) {
-  if (!is_multiple(first, p->lanes)) return NULL;
-  const kt_buffer *facts = &p->routine->buffers.items[buffer];
-  return kt_format(p->arena, "*(%s%sfloat%d *)&%s",
-                   facts->storage == KT_SHARED ? p->dialect->shared_pointer : "GLOBAL ",
-                   facts->is_written ? "" : "const ", p->lanes, element(p, buffer, first, 0));
+static vector_access access_of_read(kt_printer *p, const kt_expr *read) {
+  if (read->operands[1]->flags & KT_VARIES) return (vector_access){0};
+  return access_of(p, (int)read->number, read->operands[0]);
 }
 
 bool kt_is_vector_read(kt_printer *p, const kt_expr *read) {
-  return !(read->operands[1]->flags & KT_VARIES) &&
-         is_vector_access(p, (int)read->number, read->operands[0]);
+  vector_access access = access_of_read(p, read);
+  return is_of_whole_floats(p, &access);
+}
+
+static const char *vector_load(kt_printer *p, const kt_expr *read, const vector_access *access) {
+  const char *load = access->is_aligned ? kt_print_place(p, access->first, access->type)
+                                        : kt_format(p->arena, "vload%d(0, &%s)", access->width,
+                                                    kt_print_element(p, access->first, 0));
+  if (kt_is(read->operands[1], true)) return load;
+  return kt_format(p->arena, "%s ? %s : %s", kt_print_scalar(p, read->operands[1], 0).text, load,
+                   kt_join_texts(p, access->type, (const char *[]){"0", "0", "0", "0"}, access->width));
 }
 
 const char *kt_print_vector_read(kt_printer *p, const kt_expr *read) {
-  int buffer = (int)read->number;
-  const kt_expr *first = kt_walk_lanes(p->pool, read->operands[0]).first,
-                *wanted = read->operands[1];
-  const char *load = aligned_vector(p, buffer, first);
-  if (!load) load = kt_format(p->arena, "vload%d(0, &%s)", p->lanes, element(p, buffer, first, 0));
-  if (kt_is(wanted, true)) return load;
-  const char *zero = kt_print_vector(p, kt_float(p->pool, 0));
-  return kt_format(p->arena, "%s ? %s : %s", kt_print_scalar(p, wanted, 0).text, load, zero);
+  vector_access access = access_of_read(p, read);
+  return vector_load(p, read, &access);
 }
 
 /* `text` through `function`, if the buffer holds float16. */
 static const char *converted(kt_printer *p, int buffer, const char *function, const char *text) {
-  if (p->routine->buffers.items[buffer].dtype != KT_FLOAT16) return text;
-  p->converts_halves = true;
+  if (buffer_of(p, buffer)->dtype != KT_FLOAT16) return text;
+  p->helpers |= 1U << KT_HALF_HELPERS;
   return kt_format(p->arena, "%s(%s)", function, text);
 }
 
 const char *kt_print_scalar_read(kt_printer *p, const kt_expr *read, int lane) {
-  const char *load = element(p, (int)read->number, read->operands[0], lane);
-  load = converted(p, (int)read->number, "from_half", load);
+  int buffer = (int)read->number;
+  vector_access access = access_of_read(p, read);
+  if (access.is_aligned) {
+    const char *stored = kt_recall_stored(p, read);
+    if (!stored) stored = kt_name_stored(p, read, access.type, vector_load(p, read, &access));
+    return converted(p, buffer, "from_half", kt_format(p->arena, "%s.%c", stored, "xyzw"[lane]));
+  }
+  const char *load = kt_print_element(p, (kt_address){buffer, read->operands[0]}, lane);
+  load = converted(p, buffer, "from_half", load);
   if (kt_is(read->operands[1], true)) return load;
   return kt_format(p->arena, "%s ? %s : %s", kt_print_scalar(p, read->operands[1], lane).text, load,
                    read->type == KT_FLOAT32 ? "0.0f" : "0");
 }
 
+static void store_whole_floats(kt_printer *p, const kt_statement *store, const vector_access *access) {
+  const char *value = kt_print_vector(p, store->value);
+  if (access->is_aligned) {
+    kt_print_line(p, "%s = %s;", kt_print_place(p, access->first, access->type), value);
+  } else {
+    kt_print_line(p, "vstore%d(%s, 0, &%s);", p->lanes, value, kt_print_element(p, access->first, 0));
+  }
+}
+
 void kt_print_store(kt_printer *p, const kt_statement *store) {
-  if (is_vector_access(p, store->buffer, store->index)) {
-    const kt_expr *first = kt_walk_lanes(p->pool, store->index).first;
-    const char *value = kt_print_vector(p, store->value),
-               *place = aligned_vector(p, store->buffer, first);
-    if (place) {
-      kt_print_line(p, "%s = %s;", place, value);
-    } else {
-      kt_print_line(p, "vstore%d(%s, 0, &%s);", p->lanes, value,
-                    element(p, store->buffer, first, 0));
-    }
+  vector_access access = access_of(p, store->buffer, store->index);
+  if (is_of_whole_floats(p, &access)) {
+    store_whole_floats(p, store, &access);
     return;
   }
   /* Every lane is computed before any is stored, since the value may read the same buffer. */
   int lanes = store->index->flags & KT_VARIES ? kt_lanes_of(p, store->index) : 1;
-  for (int lane = 0; lane < lanes; lane++) kt_print_scalar(p, store->value, lane);
+  const char *values[KT_MOST_LANES];
   for (int lane = 0; lane < lanes; lane++) {
-    kt_print_line(
-        p, "%s = %s;", element(p, store->buffer, store->index, lane),
-        converted(p, store->buffer, "to_half", kt_print_scalar(p, store->value, lane).text));
+    values[lane] = converted(p, store->buffer, "to_half", kt_print_scalar(p, store->value, lane).text);
+    if (!access.is_aligned) continue;
+    values[lane] = kt_format(p->arena, "(%s)%s", kt_traits_of(buffer_of(p, store->buffer)->dtype)->c_name, values[lane]);
+  }
+  if (access.is_aligned) {
+    kt_print_line(p, "%s = %s;", kt_print_place(p, access.first, access.type), kt_join_texts(p, access.type, values, lanes));
+    return;
+  }
+  for (int lane = 0; lane < lanes; lane++) {
+    kt_print_line(p, "%s = %s;", kt_print_element(p, (kt_address){store->buffer, store->index}, lane), values[lane]);
   }
 }

@@ -6,7 +6,7 @@
 #include "compiler/codegen/gpu/printer.h"
 #include "ir/rewrite.h"
 
-enum { ALL_LANES = -1, EFFECTS = KT_CHANGES | KT_MAY_FAIL | KT_READS };
+enum { ALL_LANES = -1, AS_STORED = -2, EFFECTS = KT_CHANGES | KT_MAY_FAIL | KT_READS };
 
 typedef struct known_value {
   kt_printed_value value;
@@ -38,6 +38,15 @@ kt_printed_value kt_name_value(kt_printer *p, kt_text_scope *home, const char *t
   if (p->may_have_barriers && strcmp(type, "bool") == 0) type = "flag";
   kt_append(&home->text, "%*sconst %s %s = %s;\n", 2 * home->depth, "", type, name, definition);
   return (kt_printed_value){.text = name, .home = home};
+}
+
+const char *kt_recall_stored(const kt_printer *p, const kt_expr *read) {
+  const kt_printed_value *known = recall(p, read, AS_STORED);
+  return known ? known->text : NULL;
+}
+
+const char *kt_name_stored(kt_printer *p, const kt_expr *read, const char *type, const char *definition) {
+  return remember(p, read, AS_STORED, kt_name_value(p, p->scope, type, definition)).text;
 }
 
 const char *kt_scalar_type(const kt_expr *e) {
@@ -92,6 +101,13 @@ static const char *spell(kt_printer *p, const kt_expr *e, const char *const x[3]
       return kt_format(arena, "%s((i64)%s, (i64)%s)", p->dialect->high_product, x[0], x[1]);
     case KT_SHIFT_RIGHT: return kt_format(arena, "%s >> (%s & 31)", x[0], x[1]);
     case KT_BIT_AND: return kt_format(arena, "%s & %s", x[0], x[1]);
+    case KT_BIT_XOR: return kt_format(arena, "%s ^ %s", x[0], x[1]);
+    case KT_EXP_NONPOSITIVE: return kt_format(arena, "exp_nonpositive(%s)", x[0]);
+    case KT_DOT_U8_I8:
+    case KT_DOT_I8:
+    case KT_DOT_U8:
+      p->helpers |= 1U << KT_DOT_HELPERS;
+      return kt_format(arena, "%s(%s, %s, %s)", kt_op_facts_of(e->op)->name, x[0], x[1], x[2]);
     case KT_FMA: return kt_format(arena, "fma%d(%s, %s, %s)", width, x[0], x[1], x[2]);
     case KT_NEG: return kt_format(arena, "-%s", x[0]);
     case KT_NOT: return kt_format(arena, "!%s", x[0]);
@@ -103,7 +119,7 @@ static const char *spell(kt_printer *p, const kt_expr *e, const char *const x[3]
       return kt_format(arena, "%s >= 0 && %s < %s", x[0], x[0], x[1]);
     case KT_TO_FLOAT: return kt_format(arena, "(float)%s", x[0]);
     case KT_TO_FLOAT16:
-      p->converts_halves = true;
+      p->helpers |= 1U << KT_HALF_HELPERS;
       return kt_format(arena, "from_half(to_half(%s))", x[0]);
     case KT_TO_INT: return kt_format(arena, "saturated(%s)", x[0]);
     case KT_ROUND16:
@@ -122,7 +138,21 @@ static bool is_whole(kt_printer *p, const kt_expr *e) {
   return e->op == KT_LOCAL || (is_arithmetic && p->dialect->has_vector_arithmetic);
 }
 
+static kt_printed_value read_size(kt_printer *p, const kt_expr *size) {
+  int buffer = 0;
+  while (p->routine->buffers.items[buffer].storage != KT_SIZES) buffer++;
+  return kt_name_value(p, p->body, kt_scalar_type(size),
+                       kt_print_element(p, (kt_address){buffer, kt_int(p->pool, size->number)}, 0));
+}
+
 static kt_printed_value compute_scalar(kt_printer *p, const kt_expr *e, int lane) {
+  if (e->op == KT_SIZE) return read_size(p, e);
+  if (e->op == KT_SELECT && e->type == KT_FLOAT32) {
+    const char *condition = kt_print_scalar(p, e->operands[0], lane).text;
+    bool holds = strcmp(condition, "true") == 0;
+    if (holds || strcmp(condition, "false") == 0)
+      return (kt_printed_value){kt_print_scalar(p, e->operands[holds ? 1 : 2], lane).text, p->scope};
+  }
   if (e->op == KT_READ) {
     return kt_name_value(p, p->scope, kt_scalar_type(e), kt_print_scalar_read(p, e, lane));
   }
@@ -171,14 +201,18 @@ kt_printed_value kt_print_scalar(kt_printer *p, const kt_expr *e, int lane) {
   return remember(p, e, lane, value);
 }
 
-static const char *join_lanes(kt_printer *p, const kt_expr *e, const char *type) {
+const char *kt_join_texts(kt_printer *p, const char *type, const char *const *lanes, int count) {
   kt_text text = {.arena = p->arena};
   kt_append(&text, "%s%s%s(", p->dialect->vector_before, type, p->dialect->vector_after);
-  for (int lane = 0; lane < p->lanes; lane++) {
-    kt_append(&text, "%s%s", lane ? ", " : "", kt_print_scalar(p, e, lane).text);
-  }
+  for (int lane = 0; lane < count; lane++) kt_append(&text, "%s%s", lane ? ", " : "", lanes[lane]);
   kt_append(&text, ")");
   return text.data;
+}
+
+static const char *join_lanes(kt_printer *p, const kt_expr *e, const char *type) {
+  const char *lanes[KT_MOST_LANES];
+  for (int lane = 0; lane < p->lanes; lane++) lanes[lane] = kt_print_scalar(p, e, lane).text;
+  return kt_join_texts(p, type, lanes, p->lanes);
 }
 
 const char *kt_print_vector(kt_printer *p, const kt_expr *e) {

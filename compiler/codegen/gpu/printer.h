@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "compiler/codegen/gpu/dialect.h"
+#include "ir/intrinsics.h"
 #include "ir/lanes.h"
 
 /* A scope's text joins its parent's when it closes, so a line added to the parent meanwhile comes
@@ -34,7 +35,8 @@ typedef struct kt_printer {
   kt_map values;
   int names, statements; /* so far */
   bool *uses_buffer;
-  bool may_have_barriers, converts_halves;
+  bool may_have_barriers;
+  unsigned helpers; /* a bit for each of the kt_helpers that it calls */
 } kt_printer;
 
 /* Adds a line to the innermost scope. */
@@ -65,11 +67,25 @@ static inline kt_text_scope *kt_inner_scope(kt_text_scope *a, kt_text_scope *b) 
 /* The lanes that `e` has a value in. */
 int kt_lanes_of(const kt_printer *p, const kt_expr *e);
 
-/* Whether a KT_READ is one vector load; and the text of that, or of its element in one lane. */
+/* Whether a KT_READ is one load of floats in all lanes; and the text of that, or of its element in
+ * one lane. */
 bool kt_is_vector_read(kt_printer *p, const kt_expr *read);
 const char *kt_print_vector_read(kt_printer *p, const kt_expr *read);
 const char *kt_print_scalar_read(kt_printer *p, const kt_expr *read, int lane);
 
+/* What any other KT_READ loads at once, as it lies in memory: NULL, or the name of `definition`,
+ * which has `type`, the first time. */
+const char *kt_recall_stored(const kt_printer *p, const kt_expr *read);
+const char *kt_name_stored(kt_printer *p, const kt_expr *read, const char *type, const char *definition);
+
+/* An element, as an lvalue; and the value of `type`, such as "int4", that starts there. */
+const char *kt_print_element(kt_printer *p, kt_address address, int lane);
+const char *kt_print_place(kt_printer *p, kt_address address, const char *type);
+
+/* A vector of `type`, from the texts of its lanes. */
+const char *kt_join_texts(kt_printer *p, const char *type, const char *const *lanes, int count);
+
 void kt_print_store(kt_printer *p, const kt_statement *store);
+void kt_print_intrinsic(kt_printer *p, const kt_intrinsic *intrinsic);
 
 #endif

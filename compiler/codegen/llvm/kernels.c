@@ -128,6 +128,7 @@ static void emit_statement(kt_emitter *e, const kt_statement *s) {
     case KT_LOAD_MATRIX:
     case KT_STORE_MATRIX:
     case KT_MULTIPLY_MATRIX: kt_emit_matrix_statement(e, s); break;
+    case KT_INTRINSIC:
     case KT_BARRIER: break; /* the verifier allows none */
   }
 }

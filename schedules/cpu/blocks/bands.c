@@ -280,7 +280,7 @@ static void build(kt_builder *b, const void *given, const int *values) {
     const kt_space *space = plan->members.spaces[i];
     int output = member->workload->operand_count, depth = b->open.count;
     if (i + 1 < block->member_count) buffers[member->tensors[output]] = add_band_buffer(b, plan, i);
-    kt_callee callee = kt_lower_member(b, member, space, &schedules[i], buffers);
+    kt_callee callee = kt_lower_member(b, member, space, &schedules[i], buffers, NULL);
     pack_by_bands(b, space->nest, &callee, plan->slicing.bands, band);
     const kt_expr *row = NULL;
     if (i == 0 && plan->lines.rows) {

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-#include "schedules/cpu/blocks/members.h"
+#include "schedules/blocks/members.h"
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/tiling.h"
 
@@ -101,7 +101,7 @@ static void build(kt_builder *b, const void *given, const int *values) {
   const kt_expr *part = kt_begin_kernel(b, parts, 0, 1)->task;
   for (int i = 0; i < block->member_count; i++) {
     kt_callee callee =
-        kt_lower_member(b, &block->members[i], s->members.spaces[i], &schedules[i], buffers);
+        kt_lower_member(b, &block->members[i], s->members.spaces[i], &schedules[i], buffers, NULL);
     kt_span own = kt_block_of(b->pool, part, parts, callee.routine->kernels.items[0]->tasks);
     kt_call_kernel(b, &(kt_call_site){.callee = callee.routine, .arguments = callee.arguments},
                    own.begin, own.end);

@@ -2,7 +2,7 @@
 #ifndef KT_SCHEDULES_CPU_BLOCKS_SLICING_H
 #define KT_SCHEDULES_CPU_BLOCKS_SLICING_H
 
-#include "schedules/cpu/blocks/members.h"
+#include "schedules/blocks/members.h"
 
 /* A run of positions along an axis that has `whole` of them. The first is the band itself. Any
  * other starts at `stride` times its parent's start plus `offset`, moved just enough to lie inside.

@@ -10,4 +10,4 @@
   X(nvrtcCreateProgram) X(nvrtcCompileProgram) X(nvrtcDestroyProgram) X(nvrtcGetProgramLogSize) \
   X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetPTXSize) X(nvrtcGetPTX)
 /* clang-format on */
-SAME_FUNCTIONS(kt_nvrtc_api, FUNCTIONS);
+SAME_FUNCTIONS(kt_nvrtc_api, FUNCTIONS, 0);

@@ -10,12 +10,14 @@
   X(clGetPlatformIDs) X(clGetDeviceIDs) X(clGetDeviceInfo) X(clCreateContext) \
   X(clReleaseContext) X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clFinish) \
   X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) \
+  X(clEnqueueWriteBufferRect) X(clEnqueueReadBufferRect) X(clEnqueueCopyBufferRect) \
+  X(clEnqueueFillBuffer) \
   X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram) \
   X(clGetProgramInfo) X(clGetProgramBuildInfo) X(clReleaseProgram) X(clCreateKernel) \
   X(clGetKernelWorkGroupInfo) X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clReleaseKernel) \
   X(clGetEventProfilingInfo) X(clReleaseEvent)
 /* clang-format on */
-SAME_FUNCTIONS(kt_opencl_api, FUNCTIONS);
+SAME_FUNCTIONS(kt_opencl_api, FUNCTIONS, 0);
 
 SAME_CONSTANT(CL_COMPILER_NOT_AVAILABLE);
 SAME_CONSTANT(CL_MEM_OBJECT_ALLOCATION_FAILURE);

@@ -6,12 +6,13 @@
 
 #include "tests/gpu/standin/standin.h"
 
-enum { MOST_RANGES = 4096, MEMORY_BYTES = 1 << 30, MOST_SHARED_BYTES = 48 * 1024 };
+enum { MOST_RANGES = 4096, MEMORY_BYTES = 1 << 30, MOST_SHARED_BYTES = 48 * 1024, OPT_IN_SHARED_BYTES = 163 * 1024 };
 
 static struct CUctx_st {
   int retained, objects, range_count;
   CUresult ruin;
   ptx_range ranges[MOST_RANGES];
+  bool is_on_device[MOST_RANGES];
 } context;
 static _Thread_local int pushed;
 
@@ -40,7 +41,14 @@ CUresult standin_execute(const ptx_launch *launch) {
   if ((ruin && unlink(ruin) == 0) || (block && strtoul(block, NULL, 10) == launch->threads)) {
     context.ruin = CUDA_ERROR_ILLEGAL_ADDRESS;
   }
-  if (!context.ruin) context.ruin = results[ptx_run(launch, context.ranges, context.range_count)];
+  const char *path = getenv("KT_STANDIN_COUNTS");
+  ptx_counts counts = {0};
+  if (!context.ruin) context.ruin = results[ptx_run(launch, context.ranges, context.range_count, path ? &counts : NULL)];
+  FILE *file = path ? fopen(path, "a") : NULL;
+  if (file) {
+    fprintf(file, "%ld %ld %ld\n", counts.shared_accesses, counts.bank_conflicts, counts.matrix_products);
+    fclose(file);
+  }
   return context.ruin;
 }
 
@@ -93,6 +101,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 108; break;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = 1024; break;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *value = MOST_SHARED_BYTES; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = OPT_IN_SHARED_BYTES; break;
     default: return CUDA_ERROR_INVALID_VALUE;
   }
   return CUDA_SUCCESS;
@@ -129,6 +138,7 @@ CUresult cuCtxPopCurrent(CUcontext *left) {
 
 static void add_range(const void *start, size_t size) {
   if (context.range_count == MOST_RANGES) abort();
+  context.is_on_device[context.range_count] = false;
   context.ranges[context.range_count++] = (ptx_range){.start = (uintptr_t)start, .size = size};
   context.objects++;
 }
@@ -137,6 +147,7 @@ static CUresult remove_range(uintptr_t start, void *owner) {
   for (int i = 0; i < context.range_count; i++) {
     if (context.ranges[i].start != start) continue;
     context.ranges[i] = context.ranges[--context.range_count];
+    context.is_on_device[i] = context.is_on_device[context.range_count];
     return standin_destroy(owner);
   }
   return CUDA_ERROR_INVALID_VALUE;
@@ -144,7 +155,7 @@ static CUresult remove_range(uintptr_t start, void *owner) {
 
 CUresult cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
   STANDIN_ENTER();
-  if (size == 0 || flags != CU_MEMHOSTALLOC_DEVICEMAP) return CUDA_ERROR_INVALID_VALUE;
+  if (size == 0 || flags & ~(unsigned)CU_MEMHOSTALLOC_DEVICEMAP) return CUDA_ERROR_INVALID_VALUE;
   if (size > MEMORY_BYTES || posix_memalign(memory, 256, size)) return CUDA_ERROR_OUT_OF_MEMORY;
   add_range(memset(*memory, 0xFF, size), size);
   return CUDA_SUCCESS;
@@ -159,7 +170,22 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   void *memory = NULL;
   CUresult result = cuMemHostAlloc(&memory, size, CU_MEMHOSTALLOC_DEVICEMAP);
   *address = (uintptr_t)memory;
+  if (!result) context.is_on_device[context.range_count - 1] = true;
   return result;
+}
+
+bool standin_is_on_device(CUdeviceptr address, size_t size) {
+  for (int i = 0; i < context.range_count; i++) {
+    size_t offset = address - context.ranges[i].start;
+    if (offset < context.ranges[i].size) return context.is_on_device[i] && size <= context.ranges[i].size - offset;
+  }
+  return false;
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL || !standin_is_on_device(address, 1)) return CUDA_ERROR_INVALID_VALUE;
+  *(int *)value = 0;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeHost(void *memory) {
@@ -212,4 +238,10 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
   *value = ((const ptx_kernel *)function)->most_threads;
   return attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? standin_obstacle()
                                                               : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > OPT_IN_SHARED_BYTES) return CUDA_ERROR_INVALID_VALUE;
+  ((ptx_kernel *)function)->allowed_dynamic_bytes = (size_t)value;
+  return standin_obstacle();
 }

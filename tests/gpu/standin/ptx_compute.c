@@ -11,7 +11,23 @@ uint64_t ptx_narrow(uint64_t bits, ptx_type type) {
   return type.kind == 's' ? (uint64_t)((int64_t)(bits << spare) >> spare) : bits << spare >> spare;
 }
 
-static double real_of(uint64_t bits, ptx_type type) {
+static double half_value(unsigned bits) {
+  int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
+  double size = exponent == 31 ? (fraction ? NAN : INFINITY) : exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+  return bits & 0x8000 ? -size : size;
+}
+
+static unsigned half_bits(double real) {
+  unsigned sign = signbit(real) ? 0x8000 : 0;
+  if (isnan(real)) return 0x7FFF;
+  if (fabs(real) >= 65520) return sign | 0x7C00;
+  int exponent = fabs(real) < 0x1p-14 ? -14 : ilogb(real);
+  return sign | (unsigned)(((exponent + 14) << 10) + (int)nearbyint(ldexp(fabs(real), 10 - exponent)));
+}
+
+double ptx_real(uint64_t bits, ptx_type type) {
+  if (type.bits == 16) return half_value(bits & 0xFFFF);
+  if (type.kind == 't') bits &= ~0x1FFFU;
   float single;
   double wide;
   memcpy(&single, &(uint32_t){(uint32_t)bits}, sizeof single);
@@ -19,7 +35,8 @@ static double real_of(uint64_t bits, ptx_type type) {
   return type.bits == 32 ? single : wide;
 }
 
-static uint64_t bits_of(double real, ptx_type type) {
+uint64_t ptx_bits(double real, ptx_type type) {
+  if (type.bits == 16) return half_bits(real);
   uint32_t single;
   uint64_t wide;
   memcpy(&single, &(float){(float)real}, sizeof single);
@@ -78,6 +95,13 @@ static uint64_t dot_product(const ptx_instruction *in, uint64_t a, uint64_t b) {
          ptx_narrow(a >> 16, half) * ptx_narrow(b >> 8, byte);
 }
 
+static uint64_t dot_of_bytes(const ptx_instruction *in, uint64_t a, uint64_t b) {
+  uint64_t sum = 0;
+  for (int i = 0; i < 32; i += 8)
+    sum += ptx_narrow(a >> i, (ptx_type){in->type.kind, 8}) * ptx_narrow(b >> i, (ptx_type){in->source_type.kind, 8});
+  return sum;
+}
+
 static uint64_t integer_arithmetic(const ptx_instruction *in, const uint64_t x[4]) {
   uint64_t a = ptx_narrow(x[0], in->type), b = ptx_narrow(x[1], in->type), pair = b << 32 | a;
   bool is_signed = in->type.kind == 's', is_less = is_signed ? (int64_t)a < (int64_t)b : a < b;
@@ -111,6 +135,7 @@ static uint64_t integer_arithmetic(const ptx_instruction *in, const uint64_t x[4
     }
     case PTX_PRMT: return permute(pair, x[2]);
     case PTX_DP2A: return dot_product(in, a, b) + x[2];
+    case PTX_DP4A: return dot_of_bytes(in, a, b) + x[2];
     default: abort();
   }
 }
@@ -118,9 +143,9 @@ static uint64_t integer_arithmetic(const ptx_instruction *in, const uint64_t x[4
 static bool compare(const ptx_instruction *in, uint64_t a, uint64_t b) {
   a = ptx_narrow(a, in->type), b = ptx_narrow(b, in->type);
   bool less = in->type.kind == 's' ? (int64_t)a < (int64_t)b : a < b, equal = a == b;
-  int test = __builtin_ctz(in->modifiers);
+  int test = __builtin_ctzll(in->modifiers);
   if (in->type.kind == 'f') {
-    double x = real_of(a, in->type), y = real_of(b, in->type);
+    double x = ptx_real(a, in->type), y = ptx_real(b, in->type);
     if (isnan(x) || isnan(y)) return test >= PTX_EQU && test != PTX_NUM;
     if (test >= PTX_NUM) return test == PTX_NUM;
     less = x < y, equal = x == y;
@@ -136,14 +161,15 @@ static uint64_t convert(const ptx_instruction *in, uint64_t bits) {
     bits = ptx_narrow(bits, from);
     if (to.kind != 'f') return bits;
     long double exact = from.kind == 's' ? (long double)(int64_t)bits : (long double)bits;
-    return bits_of(to.bits == 32 ? (float)exact : (double)exact, to);
+    return ptx_bits(to.bits == 32 ? (float)exact : (double)exact, to);
   }
-  double real = real_of(bits, from);
+  double real = ptx_real(bits, from);
+  if (to.kind == 't') return isfinite(real) ? (bits + 0x1000) & ~0x1FFFU : bits;
   if (ptx_has(in, PTX_RNI)) real = nearbyint(real);
   if (ptx_has(in, PTX_RZI)) real = trunc(real);
   if (ptx_has(in, PTX_RMI)) real = floor(real);
   if (ptx_has(in, PTX_RPI)) real = ceil(real);
-  if (to.kind == 'f') return bits_of(ptx_has(in, PTX_SAT) ? fmin(fmax(real, 0), 1) : real, to);
+  if (to.kind == 'f') return ptx_bits(ptx_has(in, PTX_SAT) ? fmin(fmax(real, 0), 1) : real, to);
   if (isnan(real)) return to.bits == 64 ? 1ULL << 63 : 0;
   long double limit = ldexpl(1, to.bits - (to.kind == 's'));
   return (uint64_t)(__int128)fminl(fmaxl(real, to.kind == 's' ? -limit : 0), limit - 1);
@@ -153,14 +179,16 @@ static uint64_t apply(const ptx_instruction *in, const uint64_t x[4]) {
   switch (in->op) {
     case PTX_SETP: return compare(in, x[0], x[1]);
     case PTX_SELP: return x[2] & 1 ? x[0] : x[1];
-    case PTX_CVT: return convert(in, x[0]);
+    case PTX_CVT:
+      if (in->type.kind != 'h') return convert(in, x[0]);
+      return half_bits(ptx_real(x[0], in->source_type)) << 16 | half_bits(ptx_real(x[1], in->source_type));
     case PTX_CVTA:
     case PTX_MOV: return x[0];
     default: break;
   }
   ptx_type type = in->type;
   if (type.kind != 'f') return integer_arithmetic(in, x);
-  return bits_of(real_arithmetic(in, real_of(x[0], type), real_of(x[1], type), real_of(x[2], type)),
+  return ptx_bits(real_arithmetic(in, ptx_real(x[0], type), ptx_real(x[1], type), ptx_real(x[2], type)),
                  type);
 }
 

@@ -9,11 +9,13 @@
 
 static const char op_names[] =
     "add sub mul mad fma div rem abs neg min max sqrt rcp ex2 lg2 copysign "
-    "and or xor not shl shr shf bfe bfi prmt dp2a "
-    "setp selp mov cvt cvta ld st bra bar ret";
+    "and or xor not shl shr shf bfe bfi prmt dp2a dp4a "
+    "setp selp mov cvt cvta ld st bra bar ret atom cp membar griddepcontrol shfl ldmatrix mma";
 static const char modifier_names[] = "eq ne lt le gt ge equ neu ltu leu gtu geu num nan lo hi wide "
-                                     "rz rm rp rni rzi rmi rpi sat l clamp param shared local";
-static const char ignored_names[] = "rn approx ftz global const nc to uni sync v2 v4 r wrap";
+                                     "rz rm rp rni rzi rmi rpi sat l clamp param shared local "
+                                     "rna trans red bfly inc commit_group wait_group";
+static const char ignored_names[] = "rn approx ftz global const nc to uni sync v2 v4 r wrap "
+                                    "aligned row col x4 async ca cg gl or wait launch_dependents";
 
 enum { MOST_NAMES = 1 << 17, MOST_VARIABLES = 4 };
 
@@ -27,6 +29,7 @@ typedef struct parser {
   } variables[MOST_VARIABLES];
   int variable_count;
   size_t constant_bytes;
+  const char *dynamic_shared; /* its name */
 } parser;
 
 static int position_in(const char *list, const char *word) {
@@ -69,19 +72,33 @@ static void define(parser *p, const char *name, uint64_t value) {
   p->kernel->registers[index] = value;
 }
 
+static bool read_type(const char *word, ptx_type *type) {
+  if (strcmp(word, "pred") == 0) return *type = (ptx_type){'p', 1}, true;
+  if (strcmp(word, "tf32") == 0) return *type = (ptx_type){'t', 32}, true;
+  if (strcmp(word, "f16x2") == 0) return *type = (ptx_type){'h', 32}, true;
+  if (!strchr("usfb", word[0]) || !isdigit(word[1])) return false;
+  return *type = (ptx_type){.kind = word[0], .bits = (int)strtol(word + 1, NULL, 10)}, true;
+}
+
+/* "m16n8k16", or "m8n8". */
+static bool read_shape(char *word, ptx_instruction *instruction) {
+  if (word[0] != 'm' || !isdigit(word[1])) return false;
+  int *extents[] = {&instruction->m, &instruction->n, &instruction->k};
+  for (int i = 0; i < 3 && *word; i++) *extents[i] = (int)strtol(word + 1, &word, 10);
+  return true;
+}
+
 static bool read_opcode(char *opcode, ptx_instruction *instruction) {
-  int op = position_in(op_names, strsep(&opcode, "."));
+  int op = position_in(op_names, strsep(&opcode, ".")), types = 0;
   instruction->op = (ptx_op)op;
   for (char *word; (word = strsep(&opcode, "."));) {
     int modifier = position_in(modifier_names, word);
-    bool is_predicate = strcmp(word, "pred") == 0;
     if (modifier >= 0) {
-      instruction->modifiers |= 1U << modifier;
-    } else if (is_predicate || (strchr("usfb", word[0]) && isdigit(word[1]))) {
-      instruction->source_type =
-          (ptx_type){.kind = word[0], .bits = is_predicate ? 1 : (int)strtol(word + 1, NULL, 10)};
-      if (!instruction->type.kind) instruction->type = instruction->source_type;
-    } else if (position_in(ignored_names, word) < 0) {
+      instruction->modifiers |= 1ULL << modifier;
+    } else if (read_type(word, &instruction->source_type)) {
+      if (types < 3) *(types ? &instruction->factor_types[types - 1] : &instruction->type) = instruction->source_type;
+      types++;
+    } else if (!read_shape(word, instruction) && position_in(ignored_names, word) < 0) {
       return false;
     }
   }
@@ -102,12 +119,15 @@ static bool read_instruction(parser *p, char *text) {
     word = next_word(&text, " \t\n");
   }
   if (!read_opcode(word, &instruction)) return false;
-  while ((word = next_word(&text, " \t\n,}]"))) {
+  for (int addresses = 0; (word = next_word(&text, " \t\n,}]"));) {
+    addresses += word[0] == '[';
     if (word[0] == '{') instruction.group_start = instruction.count;
     word += strspn(word, "{[");
     if (!*word) continue;
-    const char *name = strsep(&word, "+");
-    if (word) instruction.offset = strtoll(word, NULL, 10);
+    char *name = strsep(&word, "+");
+    if (word) *(addresses > 1 ? &instruction.second_offset : &instruction.offset) = strtoll(word, NULL, 10);
+    /* Whether a shuffle's source was in range, which a butterfly's always is. */
+    if (instruction.op == PTX_SHFL) name[strcspn(name, "|")] = '\0';
     if (instruction.count == PTX_MOST_OPERANDS || strpbrk(name, "|!")) return false;
     instruction.operands[instruction.count++] = register_named(p, name);
   }
@@ -152,6 +172,7 @@ static void begin_kernel(parser *p, char *header) {
   define(p, "1", 1);
   define(p, "%tid.x", 0);
   define(p, "%ctaid.x", 0);
+  if (p->dynamic_shared) define(p, p->dynamic_shared, 0);
   for (int i = 0; i < p->variable_count; i++)
     define(p, p->variables[i].name, p->variables[i].address);
   snprintf(k->name, sizeof k->name, "%s", next_word(&header, " \t\n("));
@@ -174,6 +195,11 @@ static bool read_item(parser *p, char **text) {
   }
   if (starts_with(item, ".visible .entry")) {
     begin_kernel(p, strsep(text, "{") + strlen(".visible .entry"));
+    return true;
+  }
+  if (starts_with(item, ".extern .shared")) {
+    *strchr(strsep(text, ";"), '[') = '\0';
+    p->dynamic_shared = strrchr(item, ' ') + 1;
     return true;
   }
   if (starts_with(item, ".global") || starts_with(item, ".const"))

@@ -10,7 +10,7 @@ struct CUevent_st {
   double milliseconds; /* 0 until it has happened */
 };
 
-/* A launch, an event or a copy. */
+/* A launch, an event, or a copy, which without a source is of zeros. */
 typedef struct command {
   ptx_launch launch;
   CUevent event;
@@ -24,12 +24,14 @@ struct CUstream_st {
   command *commands;
   size_t count;
   CUstream capture;
+  CUgraphNode latest; /* a node is the count of the commands up to its own */
 };
 
 static _Thread_local struct CUstream_st per_thread;
+static struct CUstream_st legacy;
 
 static CUstream stream_of(CUstream handle) {
-  return handle == CU_STREAM_PER_THREAD ? &per_thread : handle;
+  return handle == CU_STREAM_PER_THREAD ? &per_thread : !handle || handle == CU_STREAM_LEGACY ? &legacy : handle;
 }
 
 static CUresult append(CUstream handle, const command *commands, size_t count) {
@@ -55,7 +57,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
     if (next->event)
       next->event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
     if (next->launch.kernel) standin_execute(&next->launch);
-    if (next->size) memcpy(next->to, next->from, next->size);
+    if (next->size) next->from ? memcpy(next->to, next->from, next->size) : memset(next->to, 0, next->size);
   }
   free(stream->commands);
   *stream = (struct CUstream_st){0};
@@ -74,29 +76,68 @@ CUresult cuStreamDestroy(CUstream stream) {
   return standin_destroy(stream);
 }
 
+static CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from_device, size_t size, CUstream stream) {
+  if (standin_is_on_device(to, size) != to_device || standin_is_on_device(from, size) != from_device) return CUDA_ERROR_INVALID_VALUE;
+  return append(stream, &(command){.to = (void *)(uintptr_t)to, .from = (void *)(uintptr_t)from, .size = size}, 1);
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
-  return append(stream, &(command){.to = (void *)(uintptr_t)to, .from = from, .size = size}, 1);
+  enum { SMALL = 64 };
+  CUresult result = copy(to, true, (uintptr_t)from, false, size, stream);
+  /* A driver has taken what it copies from pageable memory when it returns, and may wait to. */
+  return result || size > SMALL ? result : cuStreamSynchronize(stream);
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
-  return append(stream, &(command){.to = to, .from = (void *)(uintptr_t)from, .size = size}, 1);
+  return copy((uintptr_t)to, false, from, true, size, stream);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra) {
-  command next = {
-      .launch = {.kernel = (const ptx_kernel *)function, .blocks = grid_x, .threads = block_x}};
-  bool is_plain =
-      grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1 && !shared_bytes && !extra;
-  if (!is_plain || grid_x == 0 || block_x == 0 ||
-      block_x > (unsigned)next.launch.kernel->most_threads) {
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  return copy(to, true, from, true, size, stream);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
+  return value ? CUDA_ERROR_INVALID_VALUE : copy(to, true, 0, false, size, stream);
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *c, CUstream stream) {
+  bool to_device = c->dstMemoryType == CU_MEMORYTYPE_DEVICE, from_device = c->srcMemoryType == CU_MEMORYTYPE_DEVICE;
+  CUdeviceptr to = to_device ? c->dstDevice : (uintptr_t)c->dstHost, from = from_device ? c->srcDevice : (uintptr_t)c->srcHost;
+  CUresult result = c->srcPitch < c->WidthInBytes || c->dstPitch < c->WidthInBytes ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+  for (size_t row = 0; row < c->Height && !result; row++)
+    result = copy(to + row * c->dstPitch, to_device, from + row * c->srcPitch, from_device, c->WidthInBytes, stream);
+  return result;
+}
+
+static void take_arguments(ptx_launch *launch, void *const *parameters) {
+  for (int i = 0; i < launch->kernel->parameters; i++) memcpy(&launch->arguments[i], parameters[i], sizeof(uint64_t));
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters, void **extra) {
+  const ptx_kernel *kernel = (const ptx_kernel *)function;
+  command next = {.launch = {.kernel = kernel, .blocks = c->gridDimX, .threads = c->blockDimX, .dynamic_bytes = c->sharedMemBytes}};
+  bool is_plain = c->gridDimY == 1 && c->gridDimZ == 1 && c->blockDimY == 1 && c->blockDimZ == 1 && !c->numAttrs && !extra;
+  if (!is_plain || c->gridDimX == 0 || c->blockDimX == 0 || c->blockDimX > (unsigned)kernel->most_threads || c->sharedMemBytes > kernel->allowed_dynamic_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  for (int i = 0; i < next.launch.kernel->parameters; i++) {
-    memcpy(&next.launch.arguments[i], parameters[i], sizeof(uint64_t));
+  take_arguments(&next.launch, parameters);
+  return append(c->hStream, &next, 1);
+}
+
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph, const CUgraphNode **latest, size_t *count) {
+  if (!stream->capture || id || graph) return CUDA_ERROR_INVALID_VALUE;
+  stream->latest = (CUgraphNode)stream->capture->count;
+  *status = CU_STREAM_CAPTURE_STATUS_ACTIVE, *latest = &stream->latest, *count = 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *given) {
+  ptx_launch *launch = &((CUstream)executable)->commands[(size_t)node - 1].launch;
+  if ((const ptx_kernel *)given->func != launch->kernel || given->gridDimX != launch->blocks || given->blockDimX != launch->threads || given->sharedMemBytes != launch->dynamic_bytes) {
+    return CUDA_ERROR_INVALID_VALUE;
   }
-  return append(stream, &next, 1);
+  take_arguments(launch, given->kernelParams);
+  return standin_obstacle();
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {

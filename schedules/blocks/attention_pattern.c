@@ -5,63 +5,16 @@
  *
  * where c and the epilogue may hold that maximum and sum[key] exp(...), and the score is a formula
  * of one product. */
-#include "schedules/cpu/blocks/attention.h"
+#include "schedules/blocks/attention.h"
 
 #include "ir/sizes.h"
+#include "schedules/blocks/expansion.h"
 
 enum { MOST_WIDTH = 1024, MOST_PADDING = 32, MOST_PACKED_ELEMENTS = 1 << 26 };
 
-typedef struct matcher {
-  kt_pool *pool;
-  const kt_tensor *tensors;
-  int operand_count;
-  bool has_failed; /* a stage is read outside itself, or is too long to substitute */
-} matcher;
-
-static const kt_expr *expanded(matcher *m, const kt_expr *e);
-
-/* A stage's formula at the position that `load` reads, with `reduced` for its reduction axis. */
-static const kt_expr *formula_at(matcher *m, const kt_expr *load, const kt_expr *reduced) {
-  enum { LONGEST = 2048 };
-  const kt_tensor *stage = &m->tensors[load->number];
-  const kt_expr *at[KT_AXIS_NAMES] = {[KT_FIRST_REDUCTION] = reduced};
-  for (int i = 0; i < load->count; i++) {
-    at[i] = load->operands[i];
-    m->has_failed |= at[i]->least < 0 || at[i]->most >= stage->shape.dims[i];
-  }
-  if (m->has_failed) return load;
-  const kt_expr *value = expanded(m, kt_substitute(m->pool, stage->value, KT_AXIS_NAMES, at));
-  m->has_failed |= value->size > LONGEST;
-  return value;
-}
-
-/* What is not stored is not rounded. */
-static const kt_expr *expand_load(kt_pool *pool, const kt_expr *load, void *context) {
-  matcher *m = context;
-  const kt_tensor *source = &m->tensors[load->number];
-  if (source->role != KT_STAGE || source->reducer) return load;
-  const kt_expr *value = formula_at(m, load, NULL);
-  return kt_is_float(source->dtype) ? value : kt_cast(pool, value, source->dtype);
-}
-
-static const kt_expr *expanded(matcher *m, const kt_expr *e) {
-  return kt_rewrite(m->pool, e, KT_LOAD, expand_load, m);
-}
-
-/* The loads of reductions. */
-static kt_expr_list reductions_in(const matcher *m, const kt_expr *e) {
-  kt_expr_list loads = {0}, found = {0};
-  kt_collect(kt_pool_arena(m->pool), e, KT_LOAD, &loads);
-  for (int i = 0; i < loads.count; i++) {
-    if (loads.items[i]->number >= m->operand_count)
-      KT_PUSH(kt_pool_arena(m->pool), found, loads.items[i]);
-  }
-  return found;
-}
-
 /* The term of the reduction that `load` loads, along the variable `name`; NULL if it is of another
  * kind. */
-static const kt_expr *term_of(matcher *m, const kt_expr *load, kt_reducer reducer, int name,
+static const kt_expr *term_of(kt_expansion *m, const kt_expr *load, kt_reducer reducer, int name,
                               const kt_expr *extent) {
   if (load->op != KT_LOAD) return NULL;
   const kt_tensor *stage = &m->tensors[load->number];
@@ -69,7 +22,8 @@ static const kt_expr *term_of(matcher *m, const kt_expr *load, kt_reducer reduce
       !kt_is_float(stage->dtype))
     return NULL;
   if (kt_extent_along(m->pool, stage, KT_FIRST_REDUCTION) != extent) return NULL;
-  return formula_at(m, load, kt_variable(m->pool, name, 0, extent->most - 1));
+  const kt_expr *reduced[KT_MAX_RANK] = {kt_variable(m->pool, name, 0, extent->most - 1)};
+  return kt_formula_at(m, load, reduced);
 }
 
 /* The exponential of which `weight` is a multiple, by a factor that is the same for all keys. */
@@ -109,7 +63,8 @@ static const kt_expr *mask_of(kt_pool *pool, const kt_expr *score) {
   return kt_float(pool, 0);
 }
 
-/* A constant factor of the dot product goes into the queries, of which there are fewer. */
+/* A constant factor of the dot product goes into the queries, of which there are fewer. A GPU
+ * would rather copy them as they are. */
 static void fold_scale(kt_pool *pool, kt_attention *a) {
   const kt_expr *dot = local(pool, KT_DOT_PRODUCT);
   kt_expr_list nodes = {0};
@@ -129,44 +84,44 @@ static void fold_scale(kt_pool *pool, kt_attention *a) {
   }
 }
 
-static bool find_scores(matcher *m, const kt_expr *exponential, kt_attention *a) {
+static bool find_scores(kt_expansion *m, const kt_expr *exponential, kt_attention *a) {
   const kt_expr *difference = exponential->operands[0];
   if (difference->op != KT_SUB) return false;
   const kt_expr *score = difference->operands[0];
-  kt_expr_list products = reductions_in(m, score);
+  kt_expr_list products = kt_reductions_in(m, score);
   if (products.count != 1 ||
       term_of(m, difference->operands[1], KT_REDUCE_MAX, KT_KEY_AXIS, a->run_keys) != score)
     return false;
   a->depth = m->tensors[products.items[0]->number].reduction.dims[0];
   const kt_expr *term =
       term_of(m, products.items[0], KT_REDUCE_SUM, KT_DEPTH_AXIS, kt_int(m->pool, a->depth));
-  if (!term || term->op != KT_MUL || reductions_in(m, term).count) return false;
+  if (!term || term->op != KT_MUL || kt_reductions_in(m, term).count) return false;
   int side = kt_uses(term->operands[1], KT_KEY_AXIS);
   a->key = term->operands[side], a->query = term->operands[!side];
   a->score = kt_replace(m->pool, score, products.items[0], local(m->pool, KT_DOT_PRODUCT));
-  fold_scale(m->pool, a);
+  if (a->problem->target->device.backend == KT_CPU) fold_scale(m->pool, a);
   a->mask = mask_of(m->pool, a->score);
   if (!kt_uses(a->mask, KT_KEY_AXIS)) a->mask = NULL;
   return !kt_uses(a->query, KT_KEY_AXIS) && !kt_uses(difference->operands[1], KT_KEY_AXIS);
 }
 
 /* `sums` loads the sum of weight * value at the output's own position. */
-static bool find_formulas(matcher *m, const kt_expr *result, const kt_expr *sums, kt_attention *a) {
+static bool find_formulas(kt_expansion *m, const kt_expr *result, const kt_expr *sums, kt_attention *a) {
   a->run_keys = kt_extent_along(m->pool, &m->tensors[sums->number], KT_FIRST_REDUCTION);
   a->keys = kt_bounded(kt_value_at(a->run_keys, a->problem->sizes), 1, a->run_keys->most);
   const kt_expr *term = term_of(m, sums, KT_REDUCE_SUM, KT_KEY_AXIS, a->run_keys);
   if (!term || term->op != KT_MUL) return false;
-  int side = reductions_in(m, term->operands[1]).count > 0;
+  int side = kt_reductions_in(m, term->operands[1]).count > 0;
   const kt_expr *weight = term->operands[side], *exponential = exponential_in(weight);
   a->value = term->operands[!side];
-  if (!exponential || reductions_in(m, a->value).count || !find_scores(m, exponential, a))
+  if (!exponential || kt_reductions_in(m, a->value).count || !find_scores(m, exponential, a))
     return false;
   a->result =
       kt_replace(m->pool, result, sums,
                  kt_replace(m->pool, weight, exponential, local(m->pool, KT_WEIGHTED_VALUES)));
   a->result = kt_replace(m->pool, a->result, exponential->operands[0]->operands[1],
                          local(m->pool, KT_GREATEST_SCORE));
-  kt_expr_list rest = reductions_in(m, a->result);
+  kt_expr_list rest = kt_reductions_in(m, a->result);
   if (rest.count != 1 ||
       term_of(m, rest.items[0], KT_REDUCE_SUM, KT_KEY_AXIS, a->run_keys) != exponential)
     return false;
@@ -193,17 +148,13 @@ static bool find_axes(const kt_tensor *output, kt_attention *a) {
          a->run_keys->most * (a->depth + a->width + MOST_PADDING) <= MOST_PACKED_ELEMENTS;
 }
 
-static const kt_expr *read_of(kt_pool *pool, const kt_expr *load, void *problem) {
-  return kt_read_of_load(pool, problem, load);
-}
-
 bool kt_find_attention(kt_arena *arena, const kt_problem *problem, kt_attention *a) {
   const kt_workload *block = problem->workload;
   const kt_tensor *output = kt_workload_output(block);
   const kt_member *last = &block->members[block->member_count - 1];
   if (block->port_count > block->operand_count + 1 || !kt_workload_anchor(last->workload))
     return false;
-  matcher m = {.pool = kt_pool_create(arena),
+  kt_expansion m = {.pool = kt_pool_create(arena),
                .tensors = block->tensors,
                .operand_count = block->operand_count};
   const kt_expr *axes[KT_MAX_RANK];
@@ -212,11 +163,11 @@ bool kt_find_attention(kt_arena *arena, const kt_problem *problem, kt_attention 
   const kt_expr *sums =
       kt_load(m.pool, anchor, block->tensors[anchor].dtype, output->shape.rank, axes);
   *a = (kt_attention){.problem = problem};
-  const kt_expr *result = output->reducer ? sums : expanded(&m, output->value);
+  const kt_expr *result = output->reducer ? sums : kt_expanded(&m, output->value);
   if (!find_formulas(&m, result, sums, a) || m.has_failed || !find_axes(output, a)) return false;
   const kt_expr **formulas[] = {&a->query, &a->key, &a->value, &a->score, &a->mask, &a->result};
   for (int i = 0; i < KT_COUNT(formulas); i++) {
-    *formulas[i] = kt_rewrite(m.pool, *formulas[i], KT_LOAD, read_of, (void *)problem);
+    *formulas[i] = kt_with_reads(m.pool, problem, *formulas[i]);
     if (*formulas[i] && ((*formulas[i])->flags & KT_MAY_FAIL)) return false;
   }
   a->position = kt_port_index(m.pool, problem, block->operand_count, axes);

@@ -2,8 +2,7 @@
 #include <math.h>
 
 #include "ir/sizes.h"
-#include "schedules/cpu/blocks/attention.h"
-#include "schedules/cpu/ranges.h"
+#include "schedules/blocks/attention.h"
 
 const kt_expr *kt_attention_extent(kt_pool *pool, const kt_attention *a, int axis) {
   return axis < 0 ? kt_int(pool, 1)

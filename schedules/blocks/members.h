@@ -1,7 +1,7 @@
 /* A block's members as routines that its kernel calls. Each is built by a template of its own, from
  * the schedule with the least estimate, and with a register tile that the block's knobs may set. */
-#ifndef KT_SCHEDULES_CPU_BLOCKS_MEMBERS_H
-#define KT_SCHEDULES_CPU_BLOCKS_MEMBERS_H
+#ifndef KT_SCHEDULES_BLOCKS_MEMBERS_H
+#define KT_SCHEDULES_BLOCKS_MEMBERS_H
 
 #include "schedules/schedule.h"
 
@@ -50,8 +50,9 @@ typedef struct kt_callee {
 } kt_callee;
 
 /* `buffers` has the caller's for each tensor of the block. Packs the caller's weights as the member
- * wants them, and adds scratch for its temporaries. */
+ * wants them, and adds scratch for its temporaries. Members that never run at once may
+ * share one buffer for their own scratch, which grows to suit; without `common` it gets a new one. */
 kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space *space,
-                          const kt_schedule *schedule, const int *buffers);
+                          const kt_schedule *schedule, const int *buffers, const int *common);
 
 #endif

@@ -1,5 +1,5 @@
 /* Choosing the schedules of a block's members, and placing their arguments. */
-#include "schedules/cpu/blocks/members.h"
+#include "schedules/blocks/members.h"
 
 #include <string.h>
 
@@ -142,7 +142,7 @@ static int add_scratch(kt_builder *b, kt_dtype dtype, int64_t elements) {
 }
 
 kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space *space,
-                          const kt_schedule *schedule, const int *buffers) {
+                          const kt_schedule *schedule, const int *buffers, const int *common) {
   kt_arena *arena = kt_pool_arena(b->pool);
   kt_builder *own = kt_builder_create(kt_pool_create(arena));
   kt_nest_add_buffers(own, space->nest);
@@ -160,7 +160,8 @@ kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space
     kt_buffer *weight = &b->routine->buffers.items[arguments[i].buffer];
     weight->packing = buffer->packing, weight->elements = buffer->elements;
   }
-  arguments[count].buffer =
-      add_scratch(b, KT_UINT8, (int64_t)kt_shared_offset(routine, routine->buffers.count));
+  arguments[count].buffer = common ? *common : add_scratch(b, KT_UINT8, 0);
+  int64_t *room = &b->routine->buffers.items[arguments[count].buffer].elements;
+  *room = kt_greater(*room, (int64_t)kt_shared_offset(routine, routine->buffers.count));
   return (kt_callee){.routine = routine, .arguments = arguments};
 }
