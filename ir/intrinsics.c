@@ -8,6 +8,7 @@ void kt_emit_intrinsic(kt_builder *b, const kt_intrinsic *intrinsic) {
   kept->operands =
       kt_duplicate(arena, kept->operands, (size_t)kept->operand_count * sizeof(void *));
   b->routine->has_counters |= kept->kind == KT_ARRIVE;
+  b->routine->uses_tensor_cores |= kept->kind == KT_MULTIPLY_FRAGMENTS;
   b->kernel->awaits_inputs |= kept->kind == KT_AWAIT_INPUTS;
   kt_add_statement(b, (kt_statement){.kind = KT_INTRINSIC, .intrinsic = kept});
 }

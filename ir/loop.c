@@ -212,6 +212,7 @@ void kt_call_kernel(kt_builder *b, const kt_call_site *site, const kt_expr *begi
     is_known |= routine->callees.items[i] == site->callee;
   if (!is_known) KT_PUSH(arena, routine->callees, site->callee);
   routine->features |= site->callee->features;
+  routine->uses_tensor_cores |= site->callee->uses_tensor_cores;
   kt_add_statement(b, (kt_statement){.kind = KT_CALL,
                          .index = begin,
                          .value = end,

@@ -114,6 +114,7 @@ typedef struct kt_routine {
   KT_LIST(const struct kt_routine *) callees;
   kt_cpu_features features; /* that its instructions need; those of the level may be left out */
 bool has_counters;        /* it has a KT_ARRIVE */
+  bool uses_tensor_cores; /* it or a callee has a KT_MULTIPLY_FRAGMENTS */
 } kt_routine;
 
 int kt_routine_argument_count(const kt_routine *routine);

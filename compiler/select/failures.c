@@ -10,7 +10,7 @@
 enum { BEST_ESTIMATED = 24, WITH_NEIGHBOURS = 3, RANDOM_SCHEDULES = 256 };
 
 typedef struct code_summary {
-  bool is_built;
+  bool is_built, uses_tensor_cores;
   uint64_t fingerprint;
   int block_threads; /* of its largest block */
 } code_summary;
@@ -22,6 +22,7 @@ static code_summary summarize_code(const kt_failures *failures, const kt_schedul
   code_summary made = {.is_built = !status};
   kt_status_free(status);
   if (made.is_built) made.fingerprint = kt_routine_fingerprint(routine);
+  made.uses_tensor_cores = made.is_built && routine->uses_tensor_cores;
   for (int i = 0; made.is_built && i < routine->kernels.count; i++) {
     made.block_threads =
         (int)kt_greater(made.block_threads, routine->kernels.items[i]->block_threads);
@@ -81,6 +82,7 @@ kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
     if (decided->trial->outcome == KT_TRIAL_OK) continue;
     code_summary failed = summarize_code(failures, &decided->schedule);
     kt_map_put(&failures->fingerprints, &failed.fingerprint, sizeof failed.fingerprint, arena);
+    failures->doubts_tensor_cores |= failed.uses_tensor_cores && decided->trial->outcome == KT_TRIAL_WRONG;
     if (decided->trial->outcome != KT_TRIAL_UNLAUNCHED || !failed.block_threads) continue;
     if (!failures->block_threads || failed.block_threads < failures->block_threads) {
       failures->block_threads = failed.block_threads;
@@ -97,7 +99,7 @@ kt_risk kt_risk_of(const kt_failures *failures, const kt_schedule *schedule) {
     return KT_KNOWN_TO_FAIL;
   }
   bool is_large = failures->block_threads && 2 * made.block_threads > failures->block_threads;
-  return is_large ? KT_LARGE_BLOCK : KT_NO_KNOWN_RISK;
+  return is_large || (made.uses_tensor_cores && failures->doubts_tensor_cores) ? KT_SUSPECT : KT_NO_KNOWN_RISK;
 }
 
 typedef struct candidate {

@@ -269,7 +269,7 @@ static kt_status limit_size(const selector *s, kt_selection *selection) {
 static bool replace_if_risky(const selector *s, const kt_kernel_instance *instance,
                              const kt_failures *failures, kt_choice *choice) {
   kt_risk risk = kt_risk_of(failures, &choice->schedule);
-  if (risk == KT_NO_KNOWN_RISK || (risk == KT_LARGE_BLOCK && choice->origin == KT_EXACT)) {
+  if (risk == KT_NO_KNOWN_RISK || (risk == KT_SUSPECT && choice->origin == KT_EXACT)) {
     return false;
   }
   kt_choice_list records = kt_find_records(s->lookup, instance);

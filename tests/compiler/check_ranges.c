@@ -1,7 +1,8 @@
 /* check_ranges MODEL SEED [OPTION VALUE]...
  *
  * Runs each kernel of a model with ranges under random schedules and at random sizes, between guard
- * pages, and compares it with the evaluator. What lies past an extent has all its bits set. */
+ * pages, and compares it with the evaluator. What lies past an extent has all its bits set. On a GPU,
+ * the stand-in and Oclgrind check the bounds instead. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,15 +150,8 @@ static void *argument_for(kt_arena *arena, const kt_problem *problem, const kt_b
   return memcpy(memory, padded(arena, own, greatest, problem->layouts[port], 0xFF), size);
 }
 
-static const char *run_at(kt_arena *arena, const kt_problem *problem, const kt_routine *routine,
-                          const kt_memory *image, const kt_sizes *sizes, kt_random *random) {
-  bool has_empty, at_end = kt_random_below(random, 4);
-  const kt_tensor *tensors = evaluate_at(arena, problem->workload, sizes, random, &has_empty);
-  if (!tensors) return NULL;
-  void *arguments[KT_MOST_TENSORS + 8];
-  for (int i = 0; i < kt_routine_argument_count(routine); i++)
-    arguments[i] =
-        argument_for(arena, problem, &routine->buffers.items[i], i, tensors, sizes, at_end);
+/* These two say whether an index was out of range. */
+static bool run_on_cpu(kt_arena *arena, const kt_routine *routine, const kt_memory *image, void *const *arguments, bool at_end) {
   int64_t scratch_bytes = (int64_t)kt_shared_offset(routine, routine->buffers.count);
   void *scratch = guarded(arena, (size_t)kt_round_up(scratch_bytes, 64), at_end);
   bool has_failed = false;
@@ -167,6 +161,36 @@ static const char *run_at(kt_arena *arena, const kt_problem *problem, const kt_r
     for (int64_t task = routine->kernels.items[k]->tasks - 1; task >= 0; task--)
       has_failed |= kernel(arguments, task, task + 1, scratch);
   }
+  return has_failed;
+}
+
+static bool run_on_gpu(kt_rig *rig, const kt_routine *routine, kt_code_handle *code, void *const *contents, int output) {
+  kt_argument arguments[KT_MOST_TENSORS + 8] = {0};
+  for (int i = 0; i < kt_routine_argument_count(routine); i++) {
+    const kt_buffer *buffer = &routine->buffers.items[i];
+    arguments[i].memory = kt_rig_memory(rig, contents[i], (size_t)buffer->elements * kt_dtype_size(buffer->dtype));
+  }
+  kt_launch *launches = KT_NEW(rig->arena, kt_launch, routine->kernels.count);
+  for (int k = 0; k < routine->kernels.count; k++) launches[k] = kt_rig_launch(rig, routine, k, code, arguments);
+  kt_status status = rig->driver->run(kt_rig_prepare(rig, launches, routine->kernels.count), NULL);
+  if (kt_status_code(status) == KT_INVALID) return kt_status_free(status), true;
+  assert_ok(status);
+  assert_ok(rig->driver->download(rig->device.handle, arguments[output].memory, contents[output], arguments[output].memory->size));
+  return false;
+}
+
+static const char *run_at(kt_rig rig, const kt_problem *problem, const kt_routine *routine,
+                          kt_code_handle *code, const kt_sizes *sizes, kt_random *random) {
+  kt_arena *arena = rig.arena;
+  bool has_empty, at_end = kt_random_below(random, 4);
+  const kt_tensor *tensors = evaluate_at(arena, problem->workload, sizes, random, &has_empty);
+  if (!tensors) return NULL;
+  void *arguments[KT_MOST_TENSORS + 8];
+  for (int i = 0; i < kt_routine_argument_count(routine); i++)
+    arguments[i] =
+        argument_for(arena, problem, &routine->buffers.items[i], i, tensors, sizes, at_end);
+  bool has_failed = rig.driver->uses_host_memory ? run_on_cpu(arena, routine, code, arguments, at_end)
+                                                 : run_on_gpu(&rig, routine, code, arguments, problem->workload->operand_count);
   if (has_empty) return NULL;
   if (has_failed) return "it reports an index out of range";
   return compare(arena, problem, tensors, sizes, arguments[problem->workload->operand_count]);
@@ -197,14 +221,16 @@ static void check_instance(kt_rig *rig, const kt_graph *graph, kt_problem proble
     kt_schedule schedule = kt_random_of_variant(space, variant, random);
     const kt_routine *routine;
     assert_ok(kt_lower(rig->arena, space, &schedule, &routine));
-    const kt_memory *image = kt_rig_load(rig, kt_rig_compile(rig, routine));
+    kt_code_handle *code = kt_rig_load(rig, kt_rig_compile(rig, routine));
     for (int run = 0; run < RUNS; run++) {
       kt_arena *arena = kt_arena_child(rig->arena);
       kt_sizes sizes = random_sizes(arena, graph, random);
       print_message("%s at %s: %s\n", kt_schedule_text(arena, &schedule),
                     kt_sizes_text(graph->dimensions.items, graph->dimensions.count, &sizes).text,
                     problem.workload->label);
-      const char *wrong = run_at(arena, &problem, routine, image, &sizes, random);
+      kt_rig own = *rig;
+      own.arena = arena;
+      const char *wrong = run_at(own, &problem, routine, code, &sizes, random);
       if (wrong) fail_msg("%s, in %s", wrong, problem.workload->text);
       kt_arena_destroy(arena);
     }

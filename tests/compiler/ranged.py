@@ -1,5 +1,6 @@
 """Models with ranges in a test: declaring them, and checking them at many sizes."""
 
+import os
 import subprocess
 
 import numpy as np
@@ -70,7 +71,8 @@ def check_at(compiler, g, sizes, reference=None):
 def check_kernels(compiler, seed, *options):
     """The last compiled model's kernels, under random schedules and between guard pages."""
     command = [BUILD / "tests/check_ranges", compiler.folder / "model.onnx", str(seed), *options]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    environment = {**os.environ, "KT_TEST_TARGET": compiler.target}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment)
     assert done.returncode == 0, done.stdout[-600:] + done.stderr
 
 

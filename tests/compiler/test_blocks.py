@@ -19,7 +19,8 @@ def templates(compiler):
 def check_fused(compiler, g, template, *options):
     with np.errstate(all="ignore"):
         compiler.check(g, None, *options)
-    assert template in templates(compiler) or compiler.target in ("opencl", "cuda")
+    is_of_cpu = template in ("bands", "transposed_winograd")
+    assert template in templates(compiler) or (is_of_cpu and compiler.target in ("opencl", "cuda"))
 
 
 def by_heads(g, x, tokens, perm=(0, 2, 1, 3)):

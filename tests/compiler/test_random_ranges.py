@@ -149,6 +149,6 @@ STEPS = [
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_random_network_is_right_at_any_size(compiler, seed):
-    if compiler.target != "host":
+    if compiler.runner:
         pytest.skip("the guard pages are this machine's")
     check_ranges(compiler, RandomRanges(seed, steps=12))

@@ -14,8 +14,8 @@ HIDDEN = HEADS * WIDTH
 
 
 @pytest.fixture(autouse=True)
-def on_this_cpu(compiler):
-    if compiler.target != "host":
+def on_this_machine(compiler):
+    if compiler.runner:
         pytest.skip("the guard pages are this machine's")
 
 
@@ -147,8 +147,6 @@ def test_refusals_name_the_dimension(compiler):
     unfixed = compiler.refusal(model)
     assert "--dim NAME=N" in unfixed and "--dim NAME=M..N" in unfixed
     path = compiler.path_of(model)
-    on_gpu = kerntune.error("compile", path, "-o", "gpu.ktm", *g.options(), "--target", "opencl")
-    assert "has a range, which only CPU targets take" in on_gpu
     for value in ("seq=9..3", "seq=1..", "seq=..4", "seq=1...4"):
         assert "rising range" in kerntune.error("workloads", path, "--dim", value, status=2)
     for typical, words in [("seq=99", "outside its range 1..70"), ("sq=4", "'batch', 'seq'")]:

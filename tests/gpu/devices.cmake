@@ -60,7 +60,8 @@ endif()
 
 find_file(OCLGRIND liboclgrind-rt-icd.so PATHS /usr/lib/oclgrind /usr/local/lib NO_DEFAULT_PATH)
 if(OCLGRIND)
-  set(oclgrind KT_TEST_TARGET=opencl OCL_ICD_VENDORS=${OCLGRIND} OCLGRIND_DATA_RACES=1
+  # Its optimiser can make a switch on two bits, which its interpreter then gets wrong.
+  set(oclgrind OCLGRIND_BUILD_OPTIONS=-cl-opt-disable KT_TEST_TARGET=opencl OCL_ICD_VENDORS=${OCLGRIND} OCLGRIND_DATA_RACES=1
       OCLGRIND_MAX_WGSIZE=1024 OCLGRIND_LOCAL_MEM_SIZE=49152 OCLGRIND_COMPUTE_UNITS=40
       OCLGRIND_NUM_THREADS=1 KT_TEST_TERMS=30000 ${foreign_leaks})
   suite(oclgrind ${oclgrind})

@@ -28,16 +28,16 @@ static const char *const layers[] = {
 static const kt_layout layouts[] = {KT_CHANNELS_LAST, KT_PLAIN, 4};
 
 static void check_limits(kt_arena *arena, const kt_space *space, const kt_schedule *schedule) {
-  const kt_device_facts *device = &space->nest->problem.target->device;
+  const kt_target *target = space->nest->problem.target;
   kt_schedule read;
   assert_int_equal(kt_read_schedule(space, kt_schedule_text(arena, schedule),
                                     schedule->variant->template->version, &read),
                    KT_AS_WRITTEN);
   const kt_routine *routine;
   assert_ok(kt_lower(arena, space, schedule, &routine));
-  assert_in_range(kt_shared_offset(routine, routine->buffers.count), 0, device->shared_bytes);
+  assert_in_range(kt_shared_offset(routine, routine->buffers.count), 0, target->most_shared_bytes);
   for (int i = 0; i < routine->kernels.count; i++) {
-    assert_in_range(routine->kernels.items[i]->block_threads, 1, device->block_limit);
+    assert_in_range(routine->kernels.items[i]->block_threads, 1, target->device.block_limit);
   }
 }
 

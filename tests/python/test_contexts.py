@@ -60,6 +60,12 @@ def test_a_prompt_and_then_steps_give_what_the_whole_sequence_does(compilation, 
     subprocess.run([BUILD / "kerntune", "bench", tmp_path / "m.ktm", *timed], check=True)
 
 
+def test_a_cache_grows_on_any_device(package, target):
+    sizes = {**SIZES, "seq": "1..4", "past": "0..15"}
+    model = compiled(package, decoder("GroupQueryAttention"), dim=sizes, state=CACHES, target=target)
+    check_steps(model.load().context(), [3, 4, 8, 9])
+
+
 def test_a_refused_step_leaves_the_state_whole(package, compilation):
     context, x = compilation.load().context(), tokens(60)
     step(context, x, 0, 19), step(context, x, 19, 38)
@@ -124,7 +130,6 @@ def test_dlpack_tensors_bring_their_shapes(compilation):
     np.testing.assert_allclose(y, whole_sequence(x), atol=2e-5)
 
 
-@pytest.mark.parametrize("target", ["host", "opencl"])
 def test_a_state_of_fixed_shape_starts_at_zero(package, target):
     g, x = GraphBuilder(), np.arange(6, dtype=np.int32)
     picked = g("Gather", g.input(x, "sum"), g.input(np.int64([0]), "at"))
@@ -140,11 +145,12 @@ def test_a_state_of_fixed_shape_starts_at_zero(package, target):
     assert seen == [0, 5, 10, 15, 0]
 
 
-def test_a_state_that_is_also_read_or_slides_is_copied(package):
+def test_a_state_that_is_also_read_or_slides_is_copied(package, target):
     model, kept = history()
     sizes = {"n": "1..4", "past": "0..9"}
     for state in kept:
-        context = compiled(package, model, dim=sizes, state={state: "past"}).load().context()
+        compilation = compiled(package, model, dim=sizes, state={state: "past"}, target=target)
+        context = compilation.load().context()
         past = np.zeros((2, 0), np.float32)
         for count in (3, 1, 4):
             x = tokens(2 * count, count)[0, :, 0].reshape(2, count)

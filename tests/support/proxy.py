@@ -88,7 +88,7 @@ def change_facts(reply, options):
     architecture = options.architecture and string(options.architecture.encode())
     model = options.model and string(options.model.encode())
     facts = (architecture or reply[start:middle]) + (model or reply[middle:end])
-    return reply[:start] + facts + reply[end : -8 if options.no_blocks else None]
+    return reply[:start] + facts + reply[end : -16 if options.no_blocks else None]
 
 
 def misbehave(action, worker):

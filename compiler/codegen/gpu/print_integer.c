@@ -86,6 +86,11 @@ static const char *divide(kt_arena *arena, const kt_expr *e, const char *a, cons
     const char *type = is_small(dividend) && is_small(divisor) ? "unsigned" : "u64";
     return kt_format(arena, "(%s)%s %c (%s)%s", type, a, sign, type, b);
   }
+  /* In two's complement, a shift and a mask round down. */
+  if (divisor->op == KT_CONSTANT && divisor->number > 0 && !(divisor->number & (divisor->number - 1)) && is_small(divisor)) {
+    if (e->op == KT_DIV) return kt_format(arena, "%s >> %d", a, __builtin_ctzll((uint64_t)divisor->number));
+    return kt_format(arena, "%s & %" PRId64, a, divisor->number - 1);
+  }
   /* Whole divisors added to the dividend make it positive, where C's division rounds down. */
   if (divisor->op == KT_CONSTANT && divisor->number > 0 &&
       2 * magnitude(dividend) + magnitude(divisor) <= INT32_MAX) {

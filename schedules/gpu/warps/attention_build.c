@@ -190,6 +190,7 @@ static void attend(builder *job) {
     for (int row = 0; row < job->rows; row++) scales[row] = weigh_row(job, &scores, tile, row);
     (job->plan.stages_weights ? add_staged_weights : add_held_weights)(job, &scores, tile, scales);
     kt_advance_pipeline(b, &pipeline, tile);
+    kt_refill_pipeline(b, &pipeline, tile);
   }
   kt_drain_pipeline(b, &pipeline);
 }

@@ -71,6 +71,7 @@ static void multiply_ahead(const builder *job, const kt_expr *k_tile, const kt_f
     bool is_last = step == own_steps(job);
     if (is_last) kt_advance_pipeline(job->b, &job->pipeline, k_tile);
     if (!is_last || has_more) load_step(job, kt_offset(job->b->pool, k_tile, is_last), is_last ? 0 : step, next);
+    if (is_last) kt_refill_pipeline(job->b, &job->pipeline, k_tile);
     kt_multiply_fragments(&job->warp, &job->totals, &now[0], &now[1]);
     if (!is_last || has_more) now[0] = next[0], now[1] = next[1];
   }
@@ -84,6 +85,7 @@ static void multiply_in_turn(const builder *job, const kt_expr *k_tile) {
     kt_multiply_fragments(&job->warp, &job->totals, &fragments[0], &fragments[1]);
   }
   kt_advance_pipeline(job->b, &job->pipeline, k_tile);
+  kt_refill_pipeline(job->b, &job->pipeline, k_tile);
 }
 
 static void multiply(builder *job) {

@@ -235,6 +235,11 @@ void kt_advance_pipeline(kt_builder *b, const kt_pipeline *p, const kt_expr *num
   deposit_pair(b, p, next);
   await(b, p, (int)kt_greater(stages - 2, 0));
   kt_barrier(b);
+}
+
+void kt_refill_pipeline(kt_builder *b, const kt_pipeline *p, const kt_expr *number) {
+  if (p->count->most <= 1) return;
+  int stages = stages_of(p);
   request_pair(b, p, false, kt_offset(b->pool, number, 2));
   if (stages > 1) request_pair(b, p, true, kt_offset(b->pool, number, stages));
 }

@@ -98,6 +98,9 @@ void kt_fill_pipeline(kt_builder *b, const kt_pipeline *pipeline);
  * the last, they hold anything. */
 void kt_advance_pipeline(kt_builder *b, const kt_pipeline *pipeline, const kt_expr *number);
 
+/* After that, sends for later tiles. A GPU keeps what reads shared memory behind this. */
+void kt_refill_pipeline(kt_builder *b, const kt_pipeline *pipeline, const kt_expr *number);
+
 void kt_drain_pipeline(kt_builder *b, const kt_pipeline *pipeline);
 
 /* The round trips to memory that a pipeline exposes, if working on a tile hides `hidden` of one. */

@@ -6,7 +6,7 @@
 
 #include "tests/gpu/standin/standin.h"
 
-enum { MOST_RANGES = 4096, MEMORY_BYTES = 1 << 30, MOST_SHARED_BYTES = 48 * 1024, OPT_IN_SHARED_BYTES = 163 * 1024 };
+enum { MOST_RANGES = 4096, MEMORY_BYTES = 1 << 30, MOST_SHARED_BYTES = 48 * 1024, OPT_IN_SHARED_BYTES = 227 * 1024 };
 
 static struct CUctx_st {
   int retained, objects, range_count;
@@ -95,9 +95,11 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   (void)device;
+  const char *given = getenv("KT_STANDIN_CAPABILITY");
+  int capability = given ? (int)strtol(given, NULL, 10) : 80;
   switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; break;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = capability / 10; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = capability % 10; break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 108; break;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = 1024; break;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *value = MOST_SHARED_BYTES; break;

@@ -2,7 +2,8 @@
  * and holds its callers to the rules that the real driver documents: a call needs a current
  * context, work is done only when it is waited for, and a fault ruins the context for good.
  *
- *   KT_STANDIN_DEVICES        the number of GPUs; 1 by default. Each is an sm_80, but runs any PTX.
+ *   KT_STANDIN_DEVICES        the number of GPUs; 1 by default. Each runs any PTX.
+ *   KT_STANDIN_CAPABILITY     what they say that they are; 80 by default, for sm_80.
  *   KT_STANDIN_COUNTS         a file, to which each launch adds a line: its accesses to shared
  *                             memory, their bank conflicts, and its matrix instructions.
  *   KT_STANDIN_WRONG_MMA      if set, every matrix instruction leaves out a term.

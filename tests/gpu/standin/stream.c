@@ -116,7 +116,11 @@ static void take_arguments(ptx_launch *launch, void *const *parameters) {
 CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters, void **extra) {
   const ptx_kernel *kernel = (const ptx_kernel *)function;
   command next = {.launch = {.kernel = kernel, .blocks = c->gridDimX, .threads = c->blockDimX, .dynamic_bytes = c->sharedMemBytes}};
-  bool is_plain = c->gridDimY == 1 && c->gridDimZ == 1 && c->blockDimY == 1 && c->blockDimZ == 1 && !c->numAttrs && !extra;
+  bool is_plain = c->gridDimY == 1 && c->gridDimZ == 1 && c->blockDimY == 1 && c->blockDimZ == 1 && !extra;
+  /* Only a kernel that waits for the one before it may be started early. */
+  bool waits = false;
+  for (int i = 0; i < kernel->instruction_count; i++) waits |= kernel->instructions[i].op == PTX_GRIDDEPCONTROL;
+  is_plain &= !c->numAttrs || (waits && c->numAttrs == 1 && c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   if (!is_plain || c->gridDimX == 0 || c->blockDimX == 0 || c->blockDimX > (unsigned)kernel->most_threads || c->sharedMemBytes > kernel->allowed_dynamic_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
