@@ -91,13 +91,14 @@ NETWORKS: dict[str, Exporter] = {
 }
 
 STATIC_INT8 = ("resnet18", "resnet50", "mobilenet_v2", "squeezenet1_1", "resnet18_pretrained")
+FLOAT16 = ("resnet50", "mobilenet_v2", "bert_base")
 
 # Each is named after the float32 network above that it is made from, and its precision.
 QUANTISED_NETWORKS: dict[str, Exporter] = {
     **{f"{name}_int8": lazily("quantise", "static_int8", source=name) for name in STATIC_INT8},
     "minilm_int8": lazily("pretrained", "fetch_minilm", file="onnx/model_quantized.onnx"),
     "vit_small_int4": lazily("quantise", "weights_int4", source="vit_small"),
-    "resnet50_float16": lazily("quantise", "float16", source="resnet50"),
+    **{f"{name}_float16": lazily("quantise", "float16", source=name) for name in FLOAT16},
 }
 
 

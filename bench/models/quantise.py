@@ -84,4 +84,5 @@ def float16(path: Path, source: str) -> dict[str, Tensor]:
     model = get_model(source)
     converter = importlib.import_module("onnxruntime.transformers.float16")
     onnx.save(converter.convert_float_to_float16(onnx.load(model.path), keep_io_types=False), path)
-    return {name: sample.astype(np.float16) for name, sample in model.load_inputs().items()}
+    samples = model.load_inputs().items()
+    return {name: x.astype(np.float16) if x.dtype == np.float32 else x for name, x in samples}

@@ -10,15 +10,16 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from bench.models.networks import NETWORKS, Model, expected_path, get_model
+from bench.models.networks import NETWORKS, QUANTISED_NETWORKS, Model, expected_path, get_model
 from bench.peers.onnx_runtime import OnnxRuntime
-from bench.support.accuracy import TOLERANCE, Tensor, worst_error
+from bench.support.accuracy import TOLERANCE, Tensor, quantised_limit, worst_error
 from bench.support.command import Kerntune
 from bench.support.emulator import arm_command
 from bench.support.errors import BenchError, UnavailableError
-from bench.support.options import network_list
+from bench.support.options import name_list
 from bench.support.results import Results, Row
 
+EVERY_NETWORK = [*NETWORKS, *QUANTISED_NETWORKS]
 # The others are checked at the default level alone.
 LOWER_LEVELS = {"mobilenet_v3_yolo": ["-O0", "-O1", "-O2"]}
 # Targets that this machine may be unable to run, and so are only compiled for.
@@ -55,19 +56,22 @@ class Checker:
             return "failed"
         finally:
             artifact.unlink(missing_ok=True)
-        self.failures += error > TOLERANCE
+        limit = TOLERANCE
+        if model.name in QUANTISED_NETWORKS:
+            limit = quantised_limit(worst_error(OnnxRuntime(model, 1).outputs, expected))
+        self.failures += error > limit
         return f"{error:.1e}"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--networks", type=network_list, default=list(NETWORKS), help="default: all")
+    add("--networks", type=name_list("network", EVERY_NETWORK), default=EVERY_NETWORK, help="default: all")
     add("--targets", default="host,opencl", help="default: %(default)s")
 
 
 def reference_of(model: Model) -> tuple[str, list[Tensor]]:
     if not expected_path(model.path).exists():
-        return OnnxRuntime.name, OnnxRuntime(model, 1).outputs
+        return OnnxRuntime.name, OnnxRuntime(model, 1, optimised=model.name in NETWORKS).outputs
     with np.load(expected_path(model.path)) as stored:
         return "PyTorch autograd", list(stored.values())
 
@@ -115,4 +119,4 @@ def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
             page.add({"Skipped": name, "Reason": str(reason)})
     page.show()
     if checker.failures:
-        raise BenchError(f"{checker.failures} failed, or have an error above {TOLERANCE:.0e}")
+        raise BenchError(f"{checker.failures} failed, or have too large an error")

@@ -23,7 +23,7 @@ from bench.support.timing import Timer, alternate
 
 SPILLS = "spills"
 DEFAULT_CASES = f"512x512x512,1024x1024x1024,128x1536x384,resnet18,mobilenet_v2,{SPILLS}"
-SPILL_NETWORKS = ("resnet18", "resnet50", "mobilenet_v2")
+SPILL_NETWORKS = ("resnet18", "resnet50", "mobilenet_v2", "resnet50_float16", "mobilenet_v2_float16", "bert_base_float16", "resnet50_int8", "mobilenet_v2_int8", "vit_small_int4")
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90")
 LEGEND = """\
 Float32. A time is the median of the rounds ± half their interquartile range, and leaves out
@@ -115,9 +115,13 @@ class Session:
 
     def spills(self, name: str) -> Row:
         model, files = get_model(name), (Path("/dev/null"), self.folder / "cuda.ktm")
-        counts = {arch: self.compile(model, *files, f"cuda -arch={arch}") for arch in ARCHITECTURES}
-        self.failures += any(counts.values())
-        return {"Kernels that spill": name, **{arch: str(n) for arch, n in counts.items()}}
+        row = {"Launches (kernels that spill)": name}
+        for arch in ARCHITECTURES:
+            spilling = self.compile(model, *files, f"cuda -arch={arch}")
+            launches = execute_json([self.kerntune.program, "inspect", files[1]])["launches"]
+            self.failures += spilling > 0
+            row[arch] = f"{launches} ({spilling})"
+        return row
 
     def rows(self) -> Iterator[Row]:
         for name in self.options.cases:

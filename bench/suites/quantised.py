@@ -16,7 +16,7 @@ from bench.models.networks import QUANTISED_NETWORKS, Model, float32_source, get
 from bench.models.quantised_products import write_int4_row, write_int8_product
 from bench.peers.onnx_runtime import OnnxRuntime
 from bench.peers.open_vino import OpenVino
-from bench.support.accuracy import TOLERANCE, Tensor, worst_error
+from bench.support.accuracy import QUANTISED_TOLERANCE, quantised_limit, TOLERANCE, Tensor, worst_error
 from bench.support.command import Kerntune, input_options, remove_log
 from bench.support.errors import BenchError
 from bench.support.machine import largest_cache_bytes
@@ -30,7 +30,6 @@ OURS, FLOAT32, PEAK = "Kerntune", "Its float32", "At the peak"
 RATIOS = {"Over ORT": OnnxRuntime.name, "Over OpenVINO": OpenVino.name, "Over float32": FLOAT32}
 DEFAULT_NETWORKS = "resnet18_int8,resnet50_int8,mobilenet_v2_int8,squeezenet1_1_int8,minilm_int8"
 CATS = range(281, 286)  # ImageNet's classes from the tabby to the Egyptian cat.
-QUANTISED_TOLERANCE = 0.02
 INT8_ACCURACY_LEVEL = 4  # Of MatMulNBits: its input may be quantised to 8 bits.
 LEGEND = """\
 Times are in ms: the median of the rounds ± half their interquartile range. A ratio is the median of
@@ -117,7 +116,7 @@ def measure_network(session: Session, name: str, threads: int) -> tuple[dict[str
     distances = {peer.name: worst_error(peer.outputs, expected) for peer in peers}
     cells = {name: f"{distance:.1e}" for name, distance in distances.items()}
     if artifact:
-        limit = max(QUANTISED_TOLERANCE, 2 * distances[OnnxRuntime.name])
+        limit = quantised_limit(distances[OnnxRuntime.name])
         cells[OURS] = session.error(model, artifact, expected, limit)
         cells |= size_cells(session.kerntune, model, artifact, source.path.stat().st_size)
     cells["ONNX file"] = f"{model.path.stat().st_size / source.path.stat().st_size:.3f}"

@@ -10,6 +10,12 @@ from numpy.typing import NDArray
 Tensor = NDArray[Any]
 
 TOLERANCE = 1e-4
+QUANTISED_TOLERANCE = 0.02
+
+
+def quantised_limit(peers_distance: float) -> float:
+    """From ONNX Runtime without optimisations, given how far it moves itself with them."""
+    return max(QUANTISED_TOLERANCE, 2 * peers_distance)
 
 
 def relative_error(actual: Tensor, expected: Tensor) -> float:

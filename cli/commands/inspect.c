@@ -60,6 +60,9 @@ static void print_facts(kt_arena *arena, const json_t *result) {
   if (strcmp(device, "cpu") == 0) {
     kt_cell(&table, "Threads");
     kt_cell(&table, "%.0f", kt_number_at(result, "threads"));
+  } else {
+    kt_cell(&table, "Launches");
+    kt_cell(&table, "%.0f", kt_number_at(result, "launches"));
   }
   kt_cell(&table, "Strict");
   kt_cell(&table, "%s",

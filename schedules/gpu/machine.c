@@ -68,7 +68,7 @@ double kt_gpu_tail_seconds(double waits, double bytes) {
 
 double kt_gpu_spilling(const kt_target *target, int threads, int registers) {
   double room = fmin(target->registers, (double)KT_BLOCK_REGISTERS / (double)kt_round_up(threads, 4L * KT_WARP));
-  return pow(fmax(1, registers / (0.95 * room)), 4);
+  return pow(fmax(1, registers / (0.85 * room)), 4);
 }
 
 int kt_gpu_block_limit(const kt_target *target) {

@@ -11,6 +11,7 @@ enum {
   JOINING_THREADS = 128,
   READS_AT_ONCE = 32,
   OUTPUTS_AT_ONCE = 8,
+  DRAINING_WAITS = 4,
   MOST_PLAIN_PARTS = 8, /* more are joined by a compensated sum */
 };
 
@@ -146,5 +147,6 @@ double kt_joining_seconds(const kt_nest *nest, int parts, int join, int64_t tota
                       .waits = 2 + (double)parts / READS_AT_ONCE,
                       .accesses = parts + 1,
                       .cache_bytes = 4.0 * threads * (parts + 1)};
-  return kt_gpu_seconds(nest->problem.target, &work);
+  /* Nothing overlaps the first kernel's last stores, nor the slowest of its blocks. */
+  return kt_gpu_seconds(nest->problem.target, &work) + kt_gpu_tail_seconds(DRAINING_WAITS, 0);
 }

@@ -206,5 +206,5 @@ void kt_add_product_work(const kt_gpu_instruction *instruction, int loading, int
 }
 
 int kt_fragment_registers(const kt_gpu_instruction *instruction, int rows, int columns) {
-  return instruction->shape ? (rows + columns) / 2 : (rows + 2 * columns) / 2;
+  return instruction->shape ? (rows + columns) / 2 : 3 * (rows + 2 * columns) / 4;
 }

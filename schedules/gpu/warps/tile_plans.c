@@ -107,7 +107,7 @@ void kt_add_staging_work(const kt_tile_plan *plan, double count, kt_gpu_work *wo
   double each = is_copied(plan) ? 3 + 2 * conditions + !kt_is_asynchronous(plan) : 3 + KT_TILE_LANES * source->instructions;
   work->instructions += count * (rounds * each + 5 * (source->depth.count - 1)) + rounds * (4 + 4 * source->side.count);
   work->accesses += count * rounds * (kt_is_asynchronous(plan) ? 4 : 8) * (plan->shared == KT_PADDED ? 1.05 : 1);
-  work->registers += rounds * (kt_is_asynchronous(plan) ? 1 + conditions : KT_CHUNK_WORDS + 1 + conditions);
+  work->registers += rounds * (kt_is_asynchronous(plan) ? 1 + conditions : KT_CHUNK_WORDS + 1 + conditions + (is_copied(plan) ? 0 : 3));
   work->shared_bytes += kt_tile_bytes(plan);
   /* What lies past the side is not read, and what is read in less than a line costs more. */
   double bytes = (double)payload_bytes(plan) * fmin(1, (double)source->side.points / plan->side);
