@@ -67,7 +67,8 @@ static json_t *json_target(kt_arena *arena, const kt_artifact *a) {
   return json_pack("{so so si so sb so si}", "architecture", kt_json_text(arena, a->architecture),
                    "target", kt_json_text(arena, a->target), "threads", a->threads, "features",
                    kt_json_words(arena, kt_cpu_feature_names(arena, a->features)), "strict",
-                   is_strict(a), "kernels", json_kernels(arena, a), "launches", kt_plan_at(a, 0).step_count);
+                   is_strict(a), "kernels", json_kernels(arena, a), "launches",
+                   kt_plan_at(a, 0).step_count);
 }
 
 static kt_status set_result(const kt_job_call *call, const kt_artifact *a) {

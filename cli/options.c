@@ -58,8 +58,9 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_STRICT] = {"--strict", 0, NULL,
                           "Only schedules under which an output depends on its own inputs alone, "
                           "so no Winograd; for inputs with outliers or 'no data' values"},
-    [KT_OPTION_TF32] = {"--tf32", 0, NULL,
-                        "Let CUDA's tensor cores round the factors of float32 products to 10 bits of mantissa"},
+    [KT_OPTION_TF32] =
+        {"--tf32", 0, NULL,
+         "Let CUDA's tensor cores round the factors of float32 products to 10 bits of mantissa"},
     [KT_OPTION_TIME] = {"--time", 0, "TIME",
                         "The whole run's ceiling, such as 90s, 10m or 1h; default: the "
                         "preset's 2m, unless --trials is given"},

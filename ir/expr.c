@@ -209,7 +209,8 @@ static const kt_expr *bound_common_bits(kt_pool *pool, const kt_expr *e) {
 static const kt_expr *bound_differing_bits(kt_pool *pool, const kt_expr *e) {
   const kt_expr *a = e->operands[0], *b = e->operands[1];
   if (kt_is(a, 0) || kt_is(b, 0)) return kt_is(a, 0) ? b : a;
-  return bounded(pool, *e, 0, (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)(a->most | b->most))));
+  return bounded(pool, *e, 0,
+                 (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)(a->most | b->most))));
 }
 
 static const kt_expr *simplify(kt_pool *pool, const kt_expr *e) {

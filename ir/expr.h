@@ -80,7 +80,8 @@ typedef enum kt_op {
 
   KT_BIT_XOR, /* on a GPU, of two integers that are not negative */
 
-  /* In loop nests, and but for the three products of bytes on the CPU: words of 32 bits, which hold several integers, the first lowest. */
+  /* In loop nests, and but for the three products of bytes on the CPU: words of 32 bits, which hold
+     several integers, the first lowest. */
   KT_QUAD, /* the four bytes from the one that a, a KT_READ, reads */
   KT_PAIR, /* the two elements from that one, as 16 bits each */
   /* c + the products of the parts of words a and b, cut to 32 bits. The back end uses an

@@ -27,8 +27,8 @@ typedef enum kt_intrinsic_kind {
   KT_AWAIT_COPIES,  /* until at most its latest `number` groups are pending */
 
   /* CUDA, warp. Threads 8i to 8i + 7 each give the address of a chunk, which are the rows of matrix
-   * i. Thread t's result i is word t % 4 of its row t / 4. If `number` is set, each matrix of 8 by 8
-   * halves is transposed first. */
+   * i. Thread t's result i is word t % 4 of its row t / 4. If `number` is set, each matrix of 8 by
+   * 8 halves is transposed first. */
   KT_LOAD_FRAGMENTS,
   /* CUDA, warp. The results are totals, to which the instruction `spelling` adds the product of the
    * first `number` operands and the rest. */

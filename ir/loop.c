@@ -173,7 +173,8 @@ void kt_assign(kt_builder *b, const kt_expr *local, const kt_expr *value) {
 const kt_expr *kt_fold_lanes(kt_builder *b, kt_reducer reducer, const kt_expr *vector) {
   if (b->kernel->lanes == 1) return kt_local(b, vector, false);
   const kt_expr *local = kt_local(b, kt_zero(b->pool, vector->type), false);
-  kt_add_statement(b, (kt_statement){.kind = KT_FOLD, .variable = local, .value = vector, .reducer = reducer});
+  kt_add_statement(
+      b, (kt_statement){.kind = KT_FOLD, .variable = local, .value = vector, .reducer = reducer});
   return local;
 }
 
@@ -192,11 +193,13 @@ const kt_expr *kt_read(kt_builder *b, int buffer, const kt_expr *index, const kt
 }
 
 void kt_store(kt_builder *b, int buffer, const kt_expr *index, const kt_expr *value) {
-  kt_add_statement(b, (kt_statement){.kind = KT_STORE, .index = index, .value = value, .buffer = buffer});
+  kt_add_statement(
+      b, (kt_statement){.kind = KT_STORE, .index = index, .value = value, .buffer = buffer});
 }
 
 void kt_prefetch_at(kt_builder *b, int buffer, const kt_expr *index, kt_prefetch hint) {
-  kt_add_statement(b, (kt_statement){.kind = KT_PREFETCH, .index = index, .buffer = buffer, .hint = hint});
+  kt_add_statement(
+      b, (kt_statement){.kind = KT_PREFETCH, .index = index, .buffer = buffer, .hint = hint});
 }
 
 void kt_barrier(kt_builder *b) {
@@ -214,9 +217,9 @@ void kt_call_kernel(kt_builder *b, const kt_call_site *site, const kt_expr *begi
   routine->features |= site->callee->features;
   routine->uses_tensor_cores |= site->callee->uses_tensor_cores;
   kt_add_statement(b, (kt_statement){.kind = KT_CALL,
-                         .index = begin,
-                         .value = end,
-                         .call = kt_duplicate(arena, site, sizeof *site)});
+                                     .index = begin,
+                                     .value = end,
+                                     .call = kt_duplicate(arena, site, sizeof *site)});
 }
 
 void kt_clear_matrix(kt_builder *b, int matrix) {
@@ -226,10 +229,10 @@ void kt_clear_matrix(kt_builder *b, int matrix) {
 static kt_statement *move_matrix(kt_builder *b, kt_statement_kind kind, int matrix,
                                  kt_matrix_place place) {
   return kt_add_statement(b, (kt_statement){.kind = kind,
-                                .index = place.index,
-                                .value = kt_int(b->pool, place.stride),
-                                .buffer = place.buffer,
-                                .matrices = {matrix}});
+                                            .index = place.index,
+                                            .value = kt_int(b->pool, place.stride),
+                                            .buffer = place.buffer,
+                                            .matrices = {matrix}});
 }
 
 void kt_load_matrix(kt_builder *b, int matrix, kt_matrix_place from, bool is_streamed) {

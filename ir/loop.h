@@ -46,7 +46,7 @@ typedef enum kt_statement_kind {
   KT_STORE_MATRIX,    /* to buffer[index] */
   KT_MULTIPLY_MATRIX, /* adds the second times the third, whose rows each hold four of the factor's,
                          as [column][4], to the first */
-  KT_INTRINSIC, /* GPU: see ir/intrinsics.h */
+  KT_INTRINSIC,       /* GPU: see ir/intrinsics.h */
 } kt_statement_kind;
 
 /* What a matrix register holds throughout a kernel. */
@@ -113,8 +113,8 @@ typedef struct kt_routine {
   KT_LIST(const kt_expr *) parameters; /* variables that a caller sets */
   KT_LIST(const struct kt_routine *) callees;
   kt_cpu_features features; /* that its instructions need; those of the level may be left out */
-bool has_counters;        /* it has a KT_ARRIVE */
-  bool uses_tensor_cores; /* it or a callee has a KT_MULTIPLY_FRAGMENTS */
+  bool has_counters;        /* it has a KT_ARRIVE */
+  bool uses_tensor_cores;   /* it or a callee has a KT_MULTIPLY_FRAGMENTS */
 } kt_routine;
 
 int kt_routine_argument_count(const kt_routine *routine);

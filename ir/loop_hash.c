@@ -6,7 +6,8 @@ static void mix(uint64_t *hash, uint64_t value) {
 }
 
 static void mix_intrinsic(uint64_t *hash, const kt_intrinsic *intrinsic) {
-  const int64_t facts[] = {intrinsic->kind, intrinsic->number, intrinsic->to.buffer, intrinsic->from.buffer};
+  const int64_t facts[] = {intrinsic->kind, intrinsic->number, intrinsic->to.buffer,
+                           intrinsic->from.buffer};
   for (int i = 0; i < KT_COUNT(facts); i++) mix(hash, (uint64_t)facts[i]);
   mix(hash, intrinsic->to.index ? intrinsic->to.index->hash : 0);
   mix(hash, intrinsic->from.index ? intrinsic->from.index->hash : 0);

@@ -62,8 +62,7 @@ static kt_status verify_statement(const verifier *v, const kt_statement *s) {
       return require(s->variable->type == s->value->type &&
                          (varies(s->variable) || !varies(s->value)),
                      "a local is given a value of another type");
-    case KT_FOLD:
-      return require(varies(s->value), "there are no lanes to fold");
+    case KT_FOLD: return require(varies(s->value), "there are no lanes to fold");
     case KT_STORE: {
       const kt_buffer *buffer = &v->routine->buffers.items[s->buffer];
       return require(buffer->is_written && kt_value_type(buffer->dtype) == s->value->type,
@@ -71,7 +70,8 @@ static kt_status verify_statement(const verifier *v, const kt_statement *s) {
     }
     case KT_PREFETCH: return require(!varies(s->index), "a prefetch varies between lanes");
     case KT_CALL:
-      return require(s->call->callee->kernels.items[s->call->kernel]->block_threads == v->kernel->block_threads,
+      return require(s->call->callee->kernels.items[s->call->kernel]->block_threads ==
+                         v->kernel->block_threads,
                      "a kernel calls one with another size of block");
     case KT_CLEAR_MATRIX:
     case KT_LOAD_MATRIX:
@@ -88,7 +88,8 @@ static kt_status verify_block(const verifier *v, const kt_block *block, const sc
     KT_TRY(verify_statement(v, s));
     KT_TRY(verify_expr(v, s->index, visible));
     KT_TRY(verify_expr(v, s->value, visible));
-    kt_expr_list parts = s->intrinsic ? kt_intrinsic_parts(v->arena, s->intrinsic) : (kt_expr_list){0};
+    kt_expr_list parts =
+        s->intrinsic ? kt_intrinsic_parts(v->arena, s->intrinsic) : (kt_expr_list){0};
     for (int i = 0; i < parts.count; i++) KT_TRY(verify_expr(v, parts.items[i], visible));
     KT_TRY(verify_block(v, &s->body, &(scope){.variable = s->variable, .outer = visible}));
     KT_TRY(verify_block(v, &s->otherwise, visible));

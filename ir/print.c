@@ -159,7 +159,9 @@ const char *kt_print_tensors(kt_arena *arena, const kt_tensor *tensors, int coun
 }
 
 static void print_intrinsic(kt_text *out, const kt_intrinsic *intrinsic) {
-  kt_append(out, "%s %d", intrinsic->spelling ? intrinsic->spelling : kt_intrinsic_name(intrinsic->kind), intrinsic->number);
+  kt_append(out, "%s %d",
+            intrinsic->spelling ? intrinsic->spelling : kt_intrinsic_name(intrinsic->kind),
+            intrinsic->number);
   if (intrinsic->to.index) kt_append(out, " to buffer%d", intrinsic->to.buffer);
   if (intrinsic->from.index) kt_append(out, " from buffer%d", intrinsic->from.buffer);
   kt_expr_list parts = kt_intrinsic_parts(out->arena, intrinsic);

@@ -80,7 +80,9 @@ static kt_status complete_gpu(kt_target *target) {
   target->lanes = 4;
   target->registers = 255;
   target->capability = (int)number;
-  target->most_shared_bytes = device->shared_bytes < 48L * KIB ? device->shared_bytes : opt_in_shared_bytes(target->capability, *device->model);
+  target->most_shared_bytes = device->shared_bytes < 48L * KIB
+                                  ? device->shared_bytes
+                                  : opt_in_shared_bytes(target->capability, *device->model);
   if (!cuda) kt_limit_to_basic_launches(target);
   target->has_fma = true;
   return NULL;

@@ -201,8 +201,8 @@ static kt_status set_arm_cores(kt_arena *arena, const given_options *given, kt_t
   return NULL;
 }
 
-/* Kernels use nothing that sm_90a or sm_100f adds to its GPU's plain architecture. The shared memory
- * is what may be declared statically, which CUDA limits whatever the GPU has. */
+/* Kernels use nothing that sm_90a or sm_100f adds to its GPU's plain architecture. The shared
+ * memory is what may be declared statically, which CUDA limits whatever the GPU has. */
 static void resolve_cuda(kt_device_facts *device) {
   char *suffix = device->architecture + strspn(device->architecture, "sm_0123456789");
   if (strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0) *suffix = '\0';

@@ -10,8 +10,8 @@
  *   target   back end, architecture, target string, threads, the compiler's version
  *   cpu-features  only if a kernel needs features beyond the architecture's level, and then
  *            required: their names, as one string with commas between them
- *   launches  only if a CUDA kernel needs dynamic shared memory or counters, and then required; empty
- *   ports    inputs, then outputs: a count, and for each: name, element type, rank, dimensions
+ *   launches  only if a CUDA kernel needs dynamic shared memory or counters, and then required;
+ * empty ports    inputs, then outputs: a count, and for each: name, element type, rank, dimensions
  *   code     a count, and each unit (see runtime/driver.h)
  *   plan     arena bytes, the number of steps, the number of operands in all; then for each step:
  *            unit, entry, tasks, block threads, scratch bytes, note, the number of operands,

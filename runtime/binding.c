@@ -63,7 +63,8 @@ static bool is_row_major(const DLTensor *tensor) {
 }
 
 static bool is_on_gpu(const DLTensor *tensor) {
-  return tensor && (tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged);
+  return tensor &&
+         (tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged);
 }
 
 /* Without `info` there is nothing to check, and binding reports the index. */
@@ -73,7 +74,8 @@ static kt_status find_elements(const kt_tensor_info *info, const DLTensor *tenso
   *shape = (kt_shape){0};
   if (!info) return NULL;
   if (!tensor) return kt_fail(KT_INVALID, "the tensor for '%s' is null; give one", info->name);
-  if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost && !is_on_gpu(tensor)) {
+  if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost &&
+      !is_on_gpu(tensor)) {
     return kt_fail(KT_UNSUPPORTED,
                    "the tensor for '%s' is on a device of DLPack type %d; copy it to host memory",
                    info->name, tensor->device.device_type);
@@ -110,5 +112,6 @@ kt_status kt_context_bind_output_dlpack(kt_context *context, int index, const DL
   void *data;
   kt_shape shape;
   KT_TRY(find_elements(info, tensor, &data, &shape));
-  return kt_bind_output_at(context, index, data, is_on_gpu(tensor), info ? kt_tensor_bytes(info->dtype, &shape) : 0, &shape);
+  return kt_bind_output_at(context, index, data, is_on_gpu(tensor),
+                           info ? kt_tensor_bytes(info->dtype, &shape) : 0, &shape);
 }

@@ -105,18 +105,21 @@ static bool describe_operands(kt_arena *arena, const kt_note *note, kt_place *pl
   size_t *bytes = KT_NEW(arena, size_t, count);
   int output;
   if (!kt_operand_sizes(note, count, bytes, &output)) return false;
-  for (int i = 0; i < count; i++) places[i].bytes = bytes[i], places[i].use = i < output ? KT_IS_READ : KT_IS_WRITTEN;
+  for (int i = 0; i < count; i++)
+    places[i].bytes = bytes[i], places[i].use = i < output ? KT_IS_READ : KT_IS_WRITTEN;
   return true;
 }
 
 /* `tensors` has one for each of the `operands`. A run's sizes are written before its first step. */
-static kt_status find_tensors(kt_arena *arena, const kt_artifact *artifact, kt_place *operands, tensor *tensors) {
+static kt_status find_tensors(kt_arena *arena, const kt_artifact *artifact, kt_place *operands,
+                              tensor *tensors) {
   written_list held = {0};
   tensor *sizes = NULL;
   for (int s = 0; s < artifact->steps.count; s++) {
     const kt_plan_step *step = &artifact->steps.items[s];
     if (!artifact->describes_operands &&
-        !describe_operands(arena, &artifact->notes.items[step->note], operands + step->first_operand, step->operand_count)) {
+        !describe_operands(arena, &artifact->notes.items[step->note],
+                           operands + step->first_operand, step->operand_count)) {
       return kt_fail(KT_INVALID, "its step %d does not match its note; compile it again", s);
     }
     bool continues = continues_call(artifact, step);
@@ -124,8 +127,10 @@ static kt_status find_tensors(kt_arena *arena, const kt_artifact *artifact, kt_p
       const kt_place *place = &operands[step->first_operand + i];
       if (place->region != KT_IN_ARENA) continue;
       tensor *own = &tensors[step->first_operand + i];
-      *own = (tensor){
-          .begin = place->offset, .end = place->offset + place->bytes, .first_step = s, .last_step = s};
+      *own = (tensor){.begin = place->offset,
+                      .end = place->offset + place->bytes,
+                      .first_step = s,
+                      .last_step = s};
       if (place->use == KT_HOLDS_SIZES) {
         own->first_step = 0;
         join(sizes = sizes ? sizes : own, own);

@@ -49,8 +49,8 @@ static kt_status allocate_and_prepare(kt_context *context) {
   context->arena = calloc((size_t)buffers->arena.count, sizeof(kt_memory));
   context->values = calloc((size_t)artifact->sizes.terms.count + 1, sizeof(int64_t));
   context->is_pending = calloc((size_t)context->plan_count, sizeof(bool));
-  if (!context->is_pending || !context->ports || !context->arguments || !context->launches || !context->arena ||
-      !context->values) {
+  if (!context->is_pending || !context->ports || !context->arguments || !context->launches ||
+      !context->arena || !context->values) {
     return kt_out_of_memory();
   }
 
@@ -105,7 +105,8 @@ void kt_context_free(kt_context *context) {
   discard_sequences(context, context->sequences);
   for (int i = 0; context->ports && i < context->port_count; i++) {
     kt_context_port *port = &context->ports[i];
-    driver->uses_host_memory ? kt_host_release(&port->own) : driver->release(context->device, &port->own);
+    driver->uses_host_memory ? kt_host_release(&port->own)
+                             : driver->release(context->device, &port->own);
     if (port->pinned.handle) driver->release_pinned(context->device, &port->pinned);
   }
   for (int i = 0; context->arena && i < context->model->buffers.arena.count; i++) {
@@ -156,7 +157,8 @@ kt_status kt_context_set_stream(kt_context *context, void *stream) {
   }
   if (context->has_stream && stream == context->stream) return NULL;
   kt_status earlier = kt_context_wait(context);
-  for (int i = 0; i < context->plan_count; i++) context->driver->set_stream(context->sequences[i], stream);
+  for (int i = 0; i < context->plan_count; i++)
+    context->driver->set_stream(context->sequences[i], stream);
   context->has_stream = true, context->stream = stream;
   return earlier;
 }
@@ -186,7 +188,8 @@ static kt_status run(kt_context *context, kt_timing *timing, bool waits) {
   kt_status status = run_plan(context, sequence, timing ? &own : NULL);
   if (context->driver->finish) {
     context->is_pending[plan] = !status && !waits && stays_on_device(context);
-    if (!context->is_pending[plan]) status = kt_finish_after(context->driver, sequence, timing ? &own : NULL, status);
+    if (!context->is_pending[plan])
+      status = kt_finish_after(context->driver, sequence, timing ? &own : NULL, status);
   }
   if (timing) timing->total = own.total;
   return status ? status : kt_complete_run(context, sequence);
@@ -195,7 +198,8 @@ static kt_status run(kt_context *context, kt_timing *timing, bool waits) {
 kt_status kt_context_wait(kt_context *context) {
   kt_status status = NULL;
   for (int i = 0; i < context->plan_count; i++) {
-    if (context->is_pending[i]) status = kt_finish_after(context->driver, context->sequences[i], NULL, status);
+    if (context->is_pending[i])
+      status = kt_finish_after(context->driver, context->sequences[i], NULL, status);
     context->is_pending[i] = false;
   }
   return status;

@@ -8,11 +8,12 @@ typedef struct kt_context_port {
   const kt_tensor_info *info;
   bool is_ranged, is_bound;
   bool is_on_device; /* what is bound */
-  bool has_shape; /* an output's memory was bound with one */
-  void *bound;    /* the caller's memory, row-major */
+  bool has_shape;    /* an output's memory was bound with one */
+  void *bound;       /* the caller's memory, row-major */
   size_t bound_bytes;
-  kt_shape shape;   /* of what is bound, or of what a state holds */
-  kt_memory own;    /* the context's copy, laid out as `info` says; on the CPU, of a state or a ranged port */
+  kt_shape shape; /* of what is bound, or of what a state holds */
+  kt_memory own;  /* the context's copy, laid out as `info` says; on the CPU, of a state or a ranged
+                     port */
   kt_memory memory; /* what the kernels use: a view of one of those two */
   kt_memory pinned; /* CUDA: through which host memory goes */
 } kt_context_port;
@@ -54,8 +55,10 @@ kt_shape kt_shape_in_run(const kt_context *context, int port);
 kt_status kt_check_outputs(const kt_context *context);
 
 /* Binds memory of the model's device, or the host's. `shape` is NULL if the caller gave none. */
-kt_status kt_bind_input_at(kt_context *context, int index, const void *data, bool is_on_device, const kt_shape *shape);
-kt_status kt_bind_output_at(kt_context *context, int index, void *data, bool is_on_device, size_t bytes, const kt_shape *shape);
+kt_status kt_bind_input_at(kt_context *context, int index, const void *data, bool is_on_device,
+                           const kt_shape *shape);
+kt_status kt_bind_output_at(kt_context *context, int index, void *data, bool is_on_device,
+                            size_t bytes, const kt_shape *shape);
 
 /* staging.c. On a GPU the copies are queued on `sequence`. */
 
@@ -77,6 +80,7 @@ typedef struct kt_laid_out {
 } kt_laid_out;
 
 /* Copies the elements within `part`: at once between host memories, or else by queueing that. */
-kt_status kt_copy_part(const kt_context *context, kt_sequence_handle *sequence, kt_laid_out to, kt_laid_out from, const kt_shape *part, kt_dtype dtype);
+kt_status kt_copy_part(const kt_context *context, kt_sequence_handle *sequence, kt_laid_out to,
+                       kt_laid_out from, const kt_shape *part, kt_dtype dtype);
 
 #endif

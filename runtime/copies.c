@@ -42,7 +42,10 @@ static kt_status copy_rows(const copy *c, kt_transfer t) {
 }
 
 static kt_status copy_from_axis(copy c, int axis) {
-  kt_transfer t = {.to = c.to.place, .from = c.from.place, .row_bytes = stride_of(&c.part, axis - 1, c.element), .rows = 1};
+  kt_transfer t = {.to = c.to.place,
+                   .from = c.from.place,
+                   .row_bytes = stride_of(&c.part, axis - 1, c.element),
+                   .rows = 1};
   if (is_contiguous(&c, axis)) return copy_rows(&c, t);
   size_t count = (size_t)c.part.dims[axis];
   if (is_contiguous(&c, axis + 1)) {
@@ -66,13 +69,19 @@ static void copy_share(void *whole, int share, int shares) {
   if (c.part.dims[axis]) kt_status_free(copy_from_axis(c, 0));
 }
 
-kt_status kt_copy_part(const kt_context *context, kt_sequence_handle *sequence, kt_laid_out to, kt_laid_out from, const kt_shape *part, kt_dtype dtype) {
+kt_status kt_copy_part(const kt_context *context, kt_sequence_handle *sequence, kt_laid_out to,
+                       kt_laid_out from, const kt_shape *part, kt_dtype dtype) {
   enum { WORTH_THREADS = 128 << 10 };
   size_t bytes = kt_tensor_bytes(dtype, part);
   if (!bytes) return NULL;
   /* A GPU clears a whole buffer sooner than it does the rows of a part. */
   if (!from.place.handle && !to.place.is_on_host) from.shape = part = to.shape;
-  copy c = {.context = context, .sequence = sequence, .to = to, .from = from, .part = *part, .element = kt_dtype_size(dtype)};
+  copy c = {.context = context,
+            .sequence = sequence,
+            .to = to,
+            .from = from,
+            .part = *part,
+            .element = kt_dtype_size(dtype)};
   if (bytes < WORTH_THREADS || !context->driver->uses_host_memory) return copy_from_axis(c, 0);
   kt_share_work(context->threads, copy_share, &c);
   return NULL;

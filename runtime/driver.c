@@ -30,7 +30,8 @@ kt_status kt_device_probe(kt_backend backend, int index, kt_device_facts *facts)
   return NULL;
 }
 
-kt_status kt_finish_after(const kt_driver *driver, kt_sequence_handle *sequence, kt_timing *timing, kt_status queueing) {
+kt_status kt_finish_after(const kt_driver *driver, kt_sequence_handle *sequence, kt_timing *timing,
+                          kt_status queueing) {
   kt_status finished = driver->finish(sequence, queueing ? NULL : timing);
   if (queueing) kt_status_free(finished);
   return queueing ? queueing : finished;

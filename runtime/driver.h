@@ -6,11 +6,11 @@
  *   cpu     A flat position-independent image that starts with a 32-bit offset for each entry:
  *             int32_t entry(void *const *buffers, int64_t begin, int64_t end, void *scratch)
  *           It does tasks [begin, end), and returns non-zero if an index was out of range.
- *   cuda    Two byte strings of base/wire.h: a cubin, and PTX for the GPUs that cannot load it. Then
- *           optionally whether each kernel waits by itself for the one before it to end.
- *             extern "C" __global__ void k<entry>(T *buffer, ..., int *failed, unsigned *counters)
- *           A kernel may leave out the last. There are KT_COUNTERS, which it finds and leaves 0.
- *   opencl  OpenCL C 1.2 source. Each buffer is two parameters, so no sub-buffers are needed:
+ *   cuda    Two byte strings of base/wire.h: a cubin, and PTX for the GPUs that cannot load it.
+ * Then optionally whether each kernel waits by itself for the one before it to end. extern "C"
+ * __global__ void k<entry>(T *buffer, ..., int *failed, unsigned *counters) A kernel may leave out
+ * the last. There are KT_COUNTERS, which it finds and leaves 0. opencl  OpenCL C 1.2 source. Each
+ * buffer is two parameters, so no sub-buffers are needed:
  *             __kernel void k<entry>(__global T *base, ulong byte_offset, ...,
  *                                    __global int *failed)
  *
@@ -142,7 +142,8 @@ kt_status kt_device_probe(kt_backend backend, int index, kt_device_facts *facts)
 
 /* Finishes what a GPU's sequence has queued, since that must be over before its memory is freed.
  * Gives `queueing`, the status so far, if that is a failure. */
-kt_status kt_finish_after(const kt_driver *driver, kt_sequence_handle *sequence, kt_timing *timing, kt_status queueing);
+kt_status kt_finish_after(const kt_driver *driver, kt_sequence_handle *sequence, kt_timing *timing,
+                          kt_status queueing);
 
 kt_status kt_index_failure(void);
 

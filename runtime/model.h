@@ -18,8 +18,6 @@ const kt_model *kt_context_model(const kt_context *context);
 /* KT_INVALID, naming the dimension if there is one, unless the port takes `shape`. */
 kt_status kt_check_port_shape(const kt_tensor_info *info, const kt_shape *shape);
 
-
-
 /* For timing: random elements of an input. With states, integers are all 1, since a decoder's mask
  * may have to cover its whole cache. */
 void kt_invent_input(const kt_model *model, int index, const kt_shape *shape, kt_random *random,

@@ -21,22 +21,29 @@ static kt_status check_output_index(const kt_context *context, int index) {
 }
 
 /* A tensor on a GPU comes from some stream: the default one, unless the caller names another. */
-static kt_status take_device_memory(kt_context *context, const kt_tensor_info *info, const void *data) {
+static kt_status take_device_memory(kt_context *context, const kt_tensor_info *info,
+                                    const void *data) {
   if (!context->driver->check_address) {
-    return kt_fail(KT_UNSUPPORTED, "the tensor for '%s' is on a GPU, and this model is for %s; copy it to host memory, or compile with --target cuda",
+    return kt_fail(KT_UNSUPPORTED,
+                   "the tensor for '%s' is on a GPU, and this model is for %s; copy it to host "
+                   "memory, or compile with --target cuda",
                    info->name, kt_backend_name(context->model->artifact.backend));
   }
-  if (data) KT_TRY(kt_annotate(context->driver->check_address(context->device, data), "the tensor for '%s'", info->name));
+  if (data)
+    KT_TRY(kt_annotate(context->driver->check_address(context->device, data), "the tensor for '%s'",
+                       info->name));
   return context->has_stream ? NULL : kt_context_set_stream(context, NULL);
 }
 
 static bool can_use_in_place(const kt_context *context, const kt_context_port *port) {
   enum { GPU_ALIGNMENT = 16 };
   if (!port->bound || port->is_ranged) return false;
-  return context->driver->uses_host_memory || (port->is_on_device && (uintptr_t)port->bound % GPU_ALIGNMENT == 0);
+  return context->driver->uses_host_memory ||
+         (port->is_on_device && (uintptr_t)port->bound % GPU_ALIGNMENT == 0);
 }
 
-static kt_status bind(kt_context *context, kt_context_port *port, void *data, bool is_on_device, size_t bytes) {
+static kt_status bind(kt_context *context, kt_context_port *port, void *data, bool is_on_device,
+                      size_t bytes) {
   const kt_tensor_info *info = port->info;
   if (!port->is_ranged && bytes != info->bytes) {
     return kt_fail(KT_INVALID, "'%s' takes %zu bytes, not %zu", info->name, info->bytes, bytes);
@@ -77,26 +84,31 @@ kt_status kt_check_port_shape(const kt_tensor_info *info, const kt_shape *shape)
                  kt_shape_text(shape).text, kt_shape_range_text(&info->least, &info->shape).text);
 }
 
-kt_status kt_bind_input_at(kt_context *context, int index, const void *data, bool is_on_device, const kt_shape *shape) {
+kt_status kt_bind_input_at(kt_context *context, int index, const void *data, bool is_on_device,
+                           const kt_shape *shape) {
   KT_TRY(check_input_index(context, index));
   kt_context_port *port = &context->ports[index];
   if (!shape) return kt_fail(KT_INVALID, "the shape for '%s' is null; give one", port->info->name);
   KT_TRY(kt_check_port_shape(port->info, shape));
-  KT_TRY(bind(context, port, (void *)data, is_on_device, kt_tensor_bytes(port->info->dtype, shape)));
+  KT_TRY(
+      bind(context, port, (void *)data, is_on_device, kt_tensor_bytes(port->info->dtype, shape)));
   context->has_sizes &= kt_shape_equal(shape, &port->shape);
   context->has_run = false;
   port->shape = *shape;
   return NULL;
 }
 
-kt_status kt_context_bind_input_shaped(kt_context *context, int index, const void *data, const kt_shape *shape) {
+kt_status kt_context_bind_input_shaped(kt_context *context, int index, const void *data,
+                                       const kt_shape *shape) {
   return kt_bind_input_at(context, index, data, false, shape);
 }
 
-kt_status kt_context_bind_device_input(kt_context *context, int index, const void *data, const kt_shape *shape) {
+kt_status kt_context_bind_device_input(kt_context *context, int index, const void *data,
+                                       const kt_shape *shape) {
   KT_TRY(check_input_index(context, index));
   const kt_context_port *port = &context->ports[index];
-  return kt_bind_input_at(context, index, data, true, shape || port->is_ranged ? shape : &port->info->shape);
+  return kt_bind_input_at(context, index, data, true,
+                          shape || port->is_ranged ? shape : &port->info->shape);
 }
 
 kt_status kt_context_bind_input(kt_context *context, int index, const void *data, size_t bytes) {
@@ -111,7 +123,8 @@ kt_status kt_context_bind_input(kt_context *context, int index, const void *data
                  info->name, kt_shape_range_text(&info->least, &info->shape).text, bytes);
 }
 
-kt_status kt_bind_output_at(kt_context *context, int index, void *data, bool is_on_device, size_t bytes, const kt_shape *shape) {
+kt_status kt_bind_output_at(kt_context *context, int index, void *data, bool is_on_device,
+                            size_t bytes, const kt_shape *shape) {
   KT_TRY(check_output_index(context, index));
   kt_context_port *port = &context->ports[context->input_count + index];
   KT_TRY(bind(context, port, data, is_on_device, bytes));

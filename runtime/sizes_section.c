@@ -119,8 +119,7 @@ static void get_plans(kt_reader *in, kt_artifact *artifact) {
 
 kt_status kt_get_sizes(kt_reader *in, kt_artifact *artifact) {
   kt_size_table *table = &artifact->sizes;
-  table->dimension_count =
-      (int)kt_get_integer(in, 0, KT_MOST_DIMENSIONS);
+  table->dimension_count = (int)kt_get_integer(in, 0, KT_MOST_DIMENSIONS);
   table->terms.items = kt_get_list(in, &table->terms.count, sizeof(kt_term));
   if (!table->terms.items) return kt_out_of_memory();
   get_terms(in, table);

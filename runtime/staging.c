@@ -5,7 +5,9 @@
 #include "runtime/context.h"
 
 static kt_laid_out own_copy(const kt_context *context, const kt_context_port *port) {
-  return (kt_laid_out){{.handle = port->own.handle, .is_on_host = context->driver->uses_host_memory}, &port->info->shape};
+  return (kt_laid_out){
+      {.handle = port->own.handle, .is_on_host = context->driver->uses_host_memory},
+      &port->info->shape};
 }
 
 static bool is_pinned(const kt_context_port *port) {
@@ -13,7 +15,9 @@ static bool is_pinned(const kt_context_port *port) {
 }
 
 static kt_laid_out callers_side(const kt_context_port *port, const kt_shape *shape) {
-  return (kt_laid_out){{.handle = is_pinned(port) ? port->pinned.handle : port->bound, .is_on_host = !port->is_on_device}, shape};
+  return (kt_laid_out){{.handle = is_pinned(port) ? port->pinned.handle : port->bound,
+                        .is_on_host = !port->is_on_device},
+                       shape};
 }
 
 static bool is_copied(const kt_context_port *port) {
@@ -28,7 +32,9 @@ static kt_status start_states(kt_context *context, kt_sequence_handle *sequence)
   for (int i = first_state(context, context->input_count); i < context->input_count; i++) {
     kt_context_port *port = &context->ports[i];
     port->shape = kt_shape_in_run(context, i);
-    KT_TRY(kt_copy_part(context, sequence, own_copy(context, port), (kt_laid_out){{.is_on_host = true}, &port->shape}, &port->shape, port->info->dtype));
+    KT_TRY(kt_copy_part(context, sequence, own_copy(context, port),
+                        (kt_laid_out){{.is_on_host = true}, &port->shape}, &port->shape,
+                        port->info->dtype));
   }
   return NULL;
 }
@@ -36,8 +42,12 @@ static kt_status start_states(kt_context *context, kt_sequence_handle *sequence)
 static kt_status stage_sizes(kt_context *context, kt_sequence_handle *sequence) {
   kt_shape count = {.rank = 1, .dims = {context->table->dimension_count}};
   const kt_place *place = &context->model->buffers.sizes;
-  kt_rows to = {.handle = context->arena[place->index].handle, .is_on_host = context->driver->uses_host_memory, .offset = place->offset};
-  return kt_copy_part(context, sequence, (kt_laid_out){to, &count}, (kt_laid_out){{.handle = &context->sizes, .is_on_host = true}, &count}, &count, KT_INT64);
+  kt_rows to = {.handle = context->arena[place->index].handle,
+                .is_on_host = context->driver->uses_host_memory,
+                .offset = place->offset};
+  return kt_copy_part(context, sequence, (kt_laid_out){to, &count},
+                      (kt_laid_out){{.handle = &context->sizes, .is_on_host = true}, &count},
+                      &count, KT_INT64);
 }
 
 kt_status kt_stage_inputs(kt_context *context, kt_sequence_handle *sequence) {
@@ -45,8 +55,10 @@ kt_status kt_stage_inputs(kt_context *context, kt_sequence_handle *sequence) {
     const kt_context_port *port = &context->ports[i];
     if (!is_copied(port)) continue;
     kt_dtype dtype = port->info->dtype;
-    if (is_pinned(port)) memcpy(port->pinned.handle, port->bound, kt_tensor_bytes(dtype, &port->shape));
-    KT_TRY(kt_copy_part(context, sequence, own_copy(context, port), callers_side(port, &port->shape), &port->shape, dtype));
+    if (is_pinned(port))
+      memcpy(port->pinned.handle, port->bound, kt_tensor_bytes(dtype, &port->shape));
+    KT_TRY(kt_copy_part(context, sequence, own_copy(context, port),
+                        callers_side(port, &port->shape), &port->shape, dtype));
   }
   if (!context->has_state) KT_TRY(start_states(context, sequence));
   return stage_sizes(context, sequence);
@@ -57,14 +69,17 @@ kt_status kt_stage_outputs(kt_context *context, kt_sequence_handle *sequence) {
     const kt_context_port *port = &context->ports[i];
     if (!is_copied(port)) continue;
     kt_shape shape = kt_shape_in_run(context, i);
-    KT_TRY(kt_copy_part(context, sequence, callers_side(port, &shape), own_copy(context, port), &shape, port->info->dtype));
+    KT_TRY(kt_copy_part(context, sequence, callers_side(port, &shape), own_copy(context, port),
+                        &shape, port->info->dtype));
   }
   return NULL;
 }
 
 /* A GPU's next run may be on another sequence, so what is queued here is waited for. */
-static kt_status settle(const kt_context *context, kt_sequence_handle *sequence, kt_status queueing) {
-  return context->driver->finish ? kt_finish_after(context->driver, sequence, NULL, queueing) : queueing;
+static kt_status settle(const kt_context *context, kt_sequence_handle *sequence,
+                        kt_status queueing) {
+  return context->driver->finish ? kt_finish_after(context->driver, sequence, NULL, queueing)
+                                 : queueing;
 }
 
 static kt_status pass_state(kt_context *context, kt_sequence_handle *sequence, int output) {
@@ -82,7 +97,9 @@ static kt_status pass_state(kt_context *context, kt_sequence_handle *sequence, i
   for (int axis = 0; axis < last->shape.rank; axis++) {
     if (last->shape.dims[axis] > last->info->shape.dims[axis]) return NULL;
   }
-  return settle(context, sequence, kt_copy_part(context, sequence, own_copy(context, last), own_copy(context, next), &last->shape, last->info->dtype));
+  return settle(context, sequence,
+                kt_copy_part(context, sequence, own_copy(context, last), own_copy(context, next),
+                             &last->shape, last->info->dtype));
 }
 
 kt_status kt_complete_run(kt_context *context, kt_sequence_handle *sequence) {

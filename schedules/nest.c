@@ -103,7 +103,8 @@ static const kt_expr *the_total(kt_pool *pool, const kt_expr *placeholder, void 
   return placeholder->number < KT_FIRST_LOOP_NAME ? total : placeholder;
 }
 
-const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point, const kt_expr *total) {
+const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point,
+                            const kt_expr *total) {
   const kt_expr *value = kt_at_point(b, nest->result, point);
   return nest->reducer ? kt_rewrite(b->pool, value, KT_LOCAL, the_total, (void *)total) : value;
 }

@@ -142,7 +142,8 @@ void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
 const kt_expr *kt_at_point(kt_builder *b, const kt_expr *e, const kt_point *point);
 
 /* The result at `point`, and its store. `total` is ignored if there is no reducer. */
-const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point, const kt_expr *total);
+const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point,
+                            const kt_expr *total);
 void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,
                      const kt_expr *total);
 

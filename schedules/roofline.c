@@ -1,8 +1,8 @@
 /* The least time that a problem can take, over the algorithms of its space. */
 #include <math.h>
 
-#include "schedules/cpu/axis_mapping.h"
 #include "schedules/blocks/members.h"
+#include "schedules/cpu/axis_mapping.h"
 #include "schedules/cpu/core.h"
 #include "schedules/schedule.h"
 

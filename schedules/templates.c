@@ -19,9 +19,11 @@ static const kt_template *const cpu_templates[] = {&kt_contraction_template,
                                                    NULL};
 
 static const kt_template *const gpu_templates[] = {
-    &kt_gpu_elementwise_template, &kt_gpu_direct_template, &kt_gpu_cooperative_template,
-    &kt_gpu_contraction_template, &kt_gpu_warp_contraction_template, &kt_gpu_winograd_template,
-    &kt_gpu_attention_template, &kt_gpu_rows_template, &kt_gpu_siblings_template, NULL};
+    &kt_gpu_elementwise_template,      &kt_gpu_direct_template,
+    &kt_gpu_cooperative_template,      &kt_gpu_contraction_template,
+    &kt_gpu_warp_contraction_template, &kt_gpu_winograd_template,
+    &kt_gpu_attention_template,        &kt_gpu_rows_template,
+    &kt_gpu_siblings_template,         NULL};
 
 const kt_template *const *kt_templates_of(kt_backend backend) {
   return backend == KT_CPU ? cpu_templates : gpu_templates;

@@ -41,7 +41,12 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="run", description=__doc__)
     add = parser.add_argument
     add("--target", choices=list(CASES), default="cuda", help="default: %(default)s")
-    add("--minutes", type=float, default=9, help="about how long all parts take (default: %(default)s)")
+    add(
+        "--minutes",
+        type=float,
+        default=9,
+        help="about how long all parts take (default: %(default)s)",
+    )
     add("--only", choices=PARTS, nargs="+", default=PARTS, help="run just these parts")
     add("--output-dir", type=Path, default="gpu-check-results", help="default: %(default)s")
     options = parser.parse_args()
@@ -60,7 +65,9 @@ def run_test(options: argparse.Namespace, program: Path) -> Row:
     if options.target == "cuda":
         environment["KT_TEST_LARGE"] = "1"
     try:
-        done = subprocess.run([program], capture_output=True, text=True, env=environment, timeout=seconds, check=False)
+        done = subprocess.run(
+            [program], capture_output=True, text=True, env=environment, timeout=seconds, check=False
+        )
     except subprocess.TimeoutExpired:
         return {"Test": program.name, "Failure": f"not over after {seconds:.0f} s"}
     add_detail(options, program.name, done.stdout + done.stderr)
@@ -71,7 +78,9 @@ def run_test(options: argparse.Namespace, program: Path) -> Row:
 
 
 def compiled(model: Path, *options: Argument) -> Any:
-    execute_json([KERNTUNE, "compile", model, "--no-packs", "-o", model.with_suffix(".ktm"), *options])
+    execute_json(
+        [KERNTUNE, "compile", model, "--no-packs", "-o", model.with_suffix(".ktm"), *options]
+    )
     return importlib.import_module("kerntune").load(model.with_suffix(".ktm"))
 
 
@@ -101,15 +110,29 @@ def compare(name: str, options: argparse.Namespace, path: Path, row: Row) -> Non
         context = compiled(path, *setting, source).context()
         out = {name: torch.from_dlpack(value) for name, value in context.run(inputs).items()}
         (actual,) = out.values()
-        record_error(row, f"{variant} error", float((actual - expected).norm() / expected.norm()), case.tolerance)
-        profile: list[Argument] = [KERNTUNE, "bench", path.with_suffix(".ktm"), "--profile", "--runs"]
+        record_error(
+            row,
+            f"{variant} error",
+            float((actual - expected).norm() / expected.norm()),
+            case.tolerance,
+        )
+        profile: list[Argument] = [
+            KERNTUNE,
+            "bench",
+            path.with_suffix(".ktm"),
+            "--profile",
+            "--runs",
+        ]
         add_detail(options, f"{name}, {variant}", execute([*profile, RUNS[options.target]]))
         return partial(context.start, inputs, out)
 
     calls = [checked_call("Untuned", Path("/dev/null"))]
     shares = sum(share for _, share in CASES[options.target].values())
     seconds = max(60 * options.minutes * TUNING_SHARE * share / shares, 1)
-    tuning = execute_json([KERNTUNE, "tune", path, "--no-packs", *setting, log, "--time", f"{seconds:.0f}s"], show_progress=True)
+    tuning = execute_json(
+        [KERNTUNE, "tune", path, "--no-packs", *setting, log, "--time", f"{seconds:.0f}s"],
+        show_progress=True,
+    )
     row["Trials"] = f"{tuning['trials']} in {tuning['seconds']:.0f} s ({tuning['failed']} failed)"
     calls += [checked_call("Tuned", log), *peer.calls_of(case, device)]
     untuned, tuned, *theirs = peer.medians_ms(calls, device, RUNS[options.target])
@@ -117,7 +140,9 @@ def compare(name: str, options: argparse.Namespace, path: Path, row: Row) -> Non
     row["PyTorch, ms"], row["Speed"] = f"{min(theirs):.4g}", f"{min(theirs) / tuned:.2f}x"
 
 
-def run_part(row: Row, fill: Callable[[argparse.Namespace, Path, Row], None], options: argparse.Namespace) -> Row:
+def run_part(
+    row: Row, fill: Callable[[argparse.Namespace, Path, Row], None], options: argparse.Namespace
+) -> Row:
     (name,) = row.values()
     print(f"== {name}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
@@ -135,7 +160,9 @@ def run_parts(options: argparse.Namespace) -> Iterator[Row]:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             yield from pool.map(partial(run_test, options), sorted(PACK.glob("test_*")))
     for dtype in (torch.float32, torch.float16) if "decoding" in options.only else ():
-        yield run_part({"Decoding": str(dtype).removeprefix("torch.")}, partial(check_decoding, dtype), options)
+        yield run_part(
+            {"Decoding": str(dtype).removeprefix("torch.")}, partial(check_decoding, dtype), options
+        )
     for name in CASES[options.target]:
         if name in options.only:
             yield run_part({"Case": name}, partial(compare, name), options)
@@ -164,7 +191,18 @@ def check(options: argparse.Namespace) -> bool:
         parts = [*map(markdown_table, tables.values()), LEGEND, taken, setting]
         path.write_text("\n\n".join(parts) + "\n")
         if "Trials" in row:
-            execute([KERNTUNE, "db", "export", "--db", folder / LOG, "--best", "-o", folder / "pack.jsonl"])
+            execute(
+                [
+                    KERNTUNE,
+                    "db",
+                    "export",
+                    "--db",
+                    folder / LOG,
+                    "--best",
+                    "-o",
+                    folder / "pack.jsonl",
+                ]
+            )
     print(f"{path.read_text()}\nThe table, the profiles, the log and its pack are in {folder}")
     return not any("Failure" in row for table in tables.values() for row in table)
 

@@ -37,7 +37,9 @@ def graph_of(inputs: dict[str, Tensor]) -> Graph:
     return graph
 
 
-def product(path: Path, shape: tuple[int, int, int], dtype: torch.dtype, allows_tf32: bool = False) -> Case:
+def product(
+    path: Path, shape: tuple[int, int, int], dtype: torch.dtype, allows_tf32: bool = False
+) -> Case:
     """As for a BLAS, neither factor can be packed beforehand."""
     rows, columns, depth = shape
     inputs = {"a": torch.randn(rows, depth).to(dtype), "b": torch.randn(depth, columns).to(dtype)}
@@ -66,7 +68,16 @@ def four_bit_product(path: Path, rows: int, size: int) -> Case:
     levels = torch.randint(16, (size, size // BLOCK, BLOCK), dtype=torch.uint8)
     graph = graph_of({"a": a})
     packed = constant(graph, levels[..., ::2] | levels[..., 1::2] << 4)
-    result = graph.node("com.microsoft.MatMulNBits", "a", packed, constant(graph, scales.flatten()), K=size, N=size, bits=4, block_size=BLOCK)
+    result = graph.node(
+        "com.microsoft.MatMulNBits",
+        "a",
+        packed,
+        constant(graph, scales.flatten()),
+        K=size,
+        N=size,
+        bits=4,
+        block_size=BLOCK,
+    )
     graph.save(path, result, (rows, size), ONNX_TYPES[torch.float16])
     weights = ((levels.half() - 8) * scales[..., None]).reshape(size, size)
     return Case({"a": a}, torch.nn.functional.linear, TOLERANCES[torch.float16], [weights])
@@ -80,7 +91,9 @@ def network(path: Path, layers: Callable[[networks.Layers, Any], Any], dtype: to
         x, shape = torch.randn(1, 3, 224, 224).to(dtype), (1, networks.CLASSES)
     writer = Writer(graph_of({"x": x}), dtype)
     writer.graph.save(path, layers(writer, "x"), shape, ONNX_TYPES[dtype])
-    return Case({"x": x}, lambda x, *weights: layers(Runner(weights), x), TOLERANCES[dtype], writer.weights)
+    return Case(
+        {"x": x}, lambda x, *weights: layers(Runner(weights), x), TOLERANCES[dtype], writer.weights
+    )
 
 
 def cases_for(size: int) -> dict[str, tuple[Callable[[Path], Case], float]]:

@@ -26,14 +26,18 @@ def write_layer(path: Path, dtype: torch.dtype) -> tuple[list[torch.Tensor], lis
         caches.append(graph.node("Concat", past, rows, axis=2))
         graph.output(caches[-1], (1, HEADS, "all", DEPTH), number)
         options += ["--state", f"{caches[-1]}={past}"]
-    graph.save(path, net.attend(queries, caches[0], caches[1], HEADS, DEPTH), (1, "new", WIDTH), number)
+    graph.save(
+        path, net.attend(queries, caches[0], caches[1], HEADS, DEPTH), (1, "new", WIDTH), number
+    )
     return net.weights, options
 
 
 def expected_rows(weights: list[torch.Tensor], so_far: torch.Tensor, count: int) -> torch.Tensor:
     net = Runner(weight.double() for weight in weights)
     x = net.normalize(so_far.double(), WIDTH)
-    queries, keys, values = (net.by_heads(net.linear(x, WIDTH, WIDTH), HEADS, DEPTH) for _ in range(3))
+    queries, keys, values = (
+        net.by_heads(net.linear(x, WIDTH, WIDTH), HEADS, DEPTH) for _ in range(3)
+    )
     return net.attend(queries[:, :, -count:], keys, values, HEADS, DEPTH)
 
 

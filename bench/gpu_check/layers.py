@@ -48,7 +48,16 @@ class Writer:
         filters *= gain / math.sqrt(filters[0].numel())
         return self.weight(filters, transposed), self.weight(0.1 * torch.randn(shape[0]))
 
-    def conv(self, x: str, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, gain: float = 1.4) -> str:
+    def conv(
+        self,
+        x: str,
+        inputs: int,
+        outputs: int,
+        size: int,
+        stride: int = 1,
+        groups: int = 1,
+        gain: float = 1.4,
+    ) -> str:
         weights = self.parameters(outputs, inputs // groups, size, size, gain=gain)
         pads = [size // 2] * 4
         return self.graph.node("Conv", x, *weights, strides=[stride] * 2, pads=pads, group=groups)
@@ -109,7 +118,16 @@ class Runner:
     def parameters(self) -> tuple[Tensor, Tensor]:
         return next(self.weights), next(self.weights)
 
-    def conv(self, x: Tensor, inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, gain: float = 0) -> Tensor:
+    def conv(
+        self,
+        x: Tensor,
+        inputs: int,
+        outputs: int,
+        size: int,
+        stride: int = 1,
+        groups: int = 1,
+        gain: float = 0,
+    ) -> Tensor:
         return functional.conv2d(x, *self.parameters(), stride, size // 2, groups=groups)
 
     def relu(self, x: Tensor) -> Tensor:
@@ -143,6 +161,8 @@ class Runner:
     def by_heads(self, x: Tensor, heads: int, depth: int) -> Tensor:
         return x.view(1, -1, heads, depth).transpose(1, 2)
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, heads: int, depth: int) -> Tensor:
+    def attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, heads: int, depth: int
+    ) -> Tensor:
         mixed = functional.scaled_dot_product_attention(queries, keys, values)
         return mixed.transpose(1, 2).reshape(1, -1, heads * depth)

@@ -11,7 +11,15 @@ VOCABULARY, TOKENS, WIDTH, HEADS = 30522, 384, 768, 12
 BRANCH_GAIN = 0.5  # Keeps a chain of residuals within float16's range.
 
 # Expansion, channels, blocks, stride.
-INVERTED_RESIDUALS = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
+INVERTED_RESIDUALS = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
 
 
 def resnet(net: Layers, x: Any, blocks: tuple[int, ...], has_bottlenecks: bool) -> Any:

@@ -54,7 +54,9 @@ def calls_of(case: Case, device: str) -> list[Call]:
     tensors = (*case.inputs.values(), *case.weights)
 
     def call_in(layout: torch.memory_format) -> Call:
-        operands = [x.to(device, memory_format=layout) if x.dim() == 4 else x.to(device) for x in tensors]
+        operands = [
+            x.to(device, memory_format=layout) if x.dim() == 4 else x.to(device) for x in tensors
+        ]
 
         def call() -> torch.Tensor:
             return case.function(*operands)

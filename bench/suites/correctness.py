@@ -65,7 +65,12 @@ class Checker:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--networks", type=name_list("network", EVERY_NETWORK), default=EVERY_NETWORK, help="default: all")
+    add(
+        "--networks",
+        type=name_list("network", EVERY_NETWORK),
+        default=EVERY_NETWORK,
+        help="default: all",
+    )
     add("--targets", default="host,opencl", help="default: %(default)s")
 
 

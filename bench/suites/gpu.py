@@ -23,7 +23,17 @@ from bench.support.timing import Timer, alternate
 
 SPILLS = "spills"
 DEFAULT_CASES = f"512x512x512,1024x1024x1024,128x1536x384,resnet18,mobilenet_v2,{SPILLS}"
-SPILL_NETWORKS = ("resnet18", "resnet50", "mobilenet_v2", "resnet50_float16", "mobilenet_v2_float16", "bert_base_float16", "resnet50_int8", "mobilenet_v2_int8", "vit_small_int4")
+SPILL_NETWORKS = (
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "resnet50_float16",
+    "mobilenet_v2_float16",
+    "bert_base_float16",
+    "resnet50_int8",
+    "mobilenet_v2_int8",
+    "vit_small_int4",
+)
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90")
 LEGEND = """\
 Float32. A time is the median of the rounds ± half their interquartile range, and leaves out

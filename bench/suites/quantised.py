@@ -16,7 +16,13 @@ from bench.models.networks import QUANTISED_NETWORKS, Model, float32_source, get
 from bench.models.quantised_products import write_int4_row, write_int8_product
 from bench.peers.onnx_runtime import OnnxRuntime
 from bench.peers.open_vino import OpenVino
-from bench.support.accuracy import QUANTISED_TOLERANCE, quantised_limit, TOLERANCE, Tensor, worst_error
+from bench.support.accuracy import (
+    QUANTISED_TOLERANCE,
+    TOLERANCE,
+    Tensor,
+    quantised_limit,
+    worst_error,
+)
 from bench.support.command import Kerntune, input_options, remove_log
 from bench.support.errors import BenchError
 from bench.support.machine import largest_cache_bytes

@@ -53,8 +53,9 @@ static kt_status generate(kt_arena *arena, kt_arena *scratch, const job *j, int 
   }
   for (int i = 0; i < routine->kernels.count; i++) {
     const kt_kernel *kernel = routine->kernels.items[i];
-    size_t scratch_bytes =
-        kernel->block_threads ? made.dynamic_shared_bytes : kt_shared_offset(routine, routine->buffers.count);
+    size_t scratch_bytes = kernel->block_threads
+                               ? made.dynamic_shared_bytes
+                               : kt_shared_offset(routine, routine->buffers.count);
     KT_PUSH(arena, build->kernels,
             (kt_kernel_entry){.unit = 0,
                               .entry = first_entry + i,

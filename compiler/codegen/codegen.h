@@ -9,10 +9,10 @@
 /* What a back end makes of one routine, all in the caller's arena. */
 typedef struct kt_object {
   kt_bytes bytes;
-  int spilled_bytes;    /* GPU: of registers, where the device's compiler says */
+  int spilled_bytes;           /* GPU: of registers, where the device's compiler says */
   size_t dynamic_shared_bytes; /* CUDA: that a launch must give each of its kernels */
-  const char *source;   /* if listings were asked for: LLVM IR, CUDA or OpenCL C */
-  const char *assembly; /* likewise: assembly or PTX; NULL if there is none */
+  const char *source;          /* if listings were asked for: LLVM IR, CUDA or OpenCL C */
+  const char *assembly;        /* likewise: assembly or PTX; NULL if there is none */
 } kt_object;
 
 typedef struct kt_generator {

@@ -92,7 +92,8 @@ static void describe_target(kt_arena *arena, const kt_target *target, const kt_b
   kt_target needed = kt_target_limited_to(target, used);
   artifact->target = kt_target_text(arena, &needed);
   artifact->features = kt_target_extensions(target, used);
-  for (int i = 0; i < batch->builds.count; i++) artifact->extends_launches |= batch->builds.items[i].extends_launches;
+  for (int i = 0; i < batch->builds.count; i++)
+    artifact->extends_launches |= batch->builds.items[i].extends_launches;
 }
 
 void kt_start_artifact(kt_arena *arena, const kt_program *program, const kt_setting *setting,

@@ -84,7 +84,9 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
     const kt_buffer *buffer = &build->arguments.items[i];
     places[i] = place_argument(p, call, i, buffer);
     places[i].bytes = bytes_of(buffer);
-    places[i].use = buffer->storage == KT_SIZES ? KT_HOLDS_SIZES : buffer->is_written ? KT_IS_WRITTEN : KT_IS_READ;
+    places[i].use = buffer->storage == KT_SIZES ? KT_HOLDS_SIZES
+                    : buffer->is_written        ? KT_IS_WRITTEN
+                                                : KT_IS_READ;
   }
   for (int k = 0; k < build->kernels.count; k++) {
     KT_PUSH(p->arena, artifact->steps,

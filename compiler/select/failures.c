@@ -82,7 +82,8 @@ kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
     if (decided->trial->outcome == KT_TRIAL_OK) continue;
     code_summary failed = summarize_code(failures, &decided->schedule);
     kt_map_put(&failures->fingerprints, &failed.fingerprint, sizeof failed.fingerprint, arena);
-    failures->doubts_tensor_cores |= failed.uses_tensor_cores && decided->trial->outcome == KT_TRIAL_WRONG;
+    failures->doubts_tensor_cores |=
+        failed.uses_tensor_cores && decided->trial->outcome == KT_TRIAL_WRONG;
     if (decided->trial->outcome != KT_TRIAL_UNLAUNCHED || !failed.block_threads) continue;
     if (!failures->block_threads || failed.block_threads < failures->block_threads) {
       failures->block_threads = failed.block_threads;
@@ -99,7 +100,8 @@ kt_risk kt_risk_of(const kt_failures *failures, const kt_schedule *schedule) {
     return KT_KNOWN_TO_FAIL;
   }
   bool is_large = failures->block_threads && 2 * made.block_threads > failures->block_threads;
-  return is_large || (made.uses_tensor_cores && failures->doubts_tensor_cores) ? KT_SUSPECT : KT_NO_KNOWN_RISK;
+  return is_large || (made.uses_tensor_cores && failures->doubts_tensor_cores) ? KT_SUSPECT
+                                                                               : KT_NO_KNOWN_RISK;
 }
 
 typedef struct candidate {

@@ -8,9 +8,9 @@
 typedef struct kt_failures {
   kt_arena *arena;
   const kt_space *space;
-  kt_map fingerprints; /* of the code that failed, which other knobs may give too */
-  int block_threads;   /* of the smallest GPU block that could not be launched; 0: none */
-bool doubts_tensor_cores; /* a schedule on them was wrong */
+  kt_map fingerprints;      /* of the code that failed, which other knobs may give too */
+  int block_threads;        /* of the smallest GPU block that could not be launched; 0: none */
+  bool doubts_tensor_cores; /* a schedule on them was wrong */
 } kt_failures;
 
 /* A schedule has failed if it ever crashed or was wrong, or if its latest trial failed. */
@@ -20,7 +20,8 @@ kt_status kt_find_failures(kt_arena *arena, kt_log *log, const char *device,
 /* The earlier, the better. */
 typedef enum kt_risk {
   KT_NO_KNOWN_RISK,
-  KT_SUSPECT, /* on such tensor cores, or with over half the block of one that could not be launched */
+  KT_SUSPECT, /* on such tensor cores, or with over half the block of one that could not be launched
+               */
   KT_KNOWN_TO_FAIL,
 } kt_risk;
 

@@ -154,7 +154,7 @@ static const double *weigh(kt_arena *arena, const kt_program *program, const int
 
 kt_status kt_take_samples(kt_arena *arena, const kt_program *program, const kt_setting *setting,
                           kt_sizes_list sizes, const kt_size_samples **samples) {
-  
+
   sampler s = {.arena = arena, .graph = kt_graph_create(arena)};
   KT_TRY(fuse_attention(arena, program, setting, &sizes.items[sizes.count - 1], &s.ranged));
   s.graph->nodes = program->graph->nodes,

@@ -19,8 +19,10 @@ KT_API kt_status kt_context_bind_output_dlpack(kt_context *context, int index,
                                                const DLTensor *tensor);
 
 /* CUDA: a new tensor on the GPU, of the shape that kt_context_output_shape gives, to bind as that
- * output. Call its deleter once, and once more for each kt_dlpack_retain, which takes only these. */
-KT_API kt_status kt_context_allocate_output(kt_context *context, int index, DLManagedTensor **tensor);
+ * output. Call its deleter once, and once more for each kt_dlpack_retain, which takes only these.
+ */
+KT_API kt_status kt_context_allocate_output(kt_context *context, int index,
+                                            DLManagedTensor **tensor);
 KT_API void kt_dlpack_retain(DLManagedTensor *tensor);
 
 #ifdef __cplusplus

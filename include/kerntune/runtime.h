@@ -81,10 +81,13 @@ KT_API kt_status kt_context_bind_output_named(kt_context *context, const char *n
 KT_API kt_status kt_context_bind_input_shaped(kt_context *context, int index, const void *data,
                                               const kt_shape *shape);
 
-/* CUDA: the same for memory of the model's GPU. The kernels use it in place, unless it has ranges or
- * is not aligned to 16 bytes: it is then copied within the GPU. `shape` may be NULL if it is fixed. */
-KT_API kt_status kt_context_bind_device_input(kt_context *context, int index, const void *data, const kt_shape *shape);
-KT_API kt_status kt_context_bind_device_output(kt_context *context, int index, void *data, size_t bytes);
+/* CUDA: the same for memory of the model's GPU. The kernels use it in place, unless it has ranges
+ * or is not aligned to 16 bytes: it is then copied within the GPU. `shape` may be NULL if it is
+ * fixed. */
+KT_API kt_status kt_context_bind_device_input(kt_context *context, int index, const void *data,
+                                              const kt_shape *shape);
+KT_API kt_status kt_context_bind_device_output(kt_context *context, int index, void *data,
+                                               size_t bytes);
 
 /* CUDA: the CUstream or cudaStream_t that runs are queued on; NULL is the legacy default stream.
  * Without this call a context has a stream of its own, until a tensor on the GPU is bound, and from

@@ -147,7 +147,11 @@ class Context:
         self._started: list[Bound] = []  # What the latest run may still be using.
 
     def run(
-        self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None, *, stream: object = None
+        self,
+        inputs: Mapping[str, object],
+        out: Mapping[str, object] | None = None,
+        *,
+        stream: object = None,
     ) -> Arrays:
         """As `Model.run`, but each run starts from the states that the last one left."""
         with self._lock:
@@ -156,7 +160,11 @@ class Context:
         return outputs
 
     def start(
-        self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None, *, stream: object = None
+        self,
+        inputs: Mapping[str, object],
+        out: Mapping[str, object] | None = None,
+        *,
+        stream: object = None,
     ) -> Arrays:
         """As `run`, but if all the tensors are on the GPU and there are no states, it returns once
         the run is queued on `stream`."""
@@ -187,7 +195,11 @@ class Context:
             raise error(Code.INVALID, f"the model's outputs are {wanted}, not {list(out)}")
         gives_to_gpu = self._is_for_cuda and any(map(is_on_gpu, inputs.values()))
         handle = 0
-        if gives_to_gpu or stream is not None or (self._is_for_cuda and any(map(is_on_gpu, out.values()))):
+        if (
+            gives_to_gpu
+            or stream is not None
+            or (self._is_for_cuda and any(map(is_on_gpu, out.values())))
+        ):
             handle = stream_handle(stream)
             check(runtime.kt_context_set_stream(self._handle, handle))
         bound = [self._bind_input(i, inputs[x.name], handle) for i, x in enumerate(self._inputs)]
@@ -259,7 +271,13 @@ class Model:
         """A context of the caller's own, which keeps the states from run to run."""
         return Context(self._weights, threads or self.threads)
 
-    def run(self, inputs: Mapping[str, object], out: Mapping[str, object] | None = None, *, stream: object = None) -> Arrays:
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        out: Mapping[str, object] | None = None,
+        *,
+        stream: object = None,
+    ) -> Arrays:
         """Takes NumPy or DLPack arrays by name. Gives arrays by name, in the graph's order.
 
         Those that `out` names are written in place, and the others are new. States start afresh.

@@ -113,9 +113,11 @@ typedef struct kt_cuda_api {
   kt_cu_result (*cuMemcpyDtoHAsync_v2)(void *to, kt_cu_address from, size_t size,
                                        kt_cu_stream stream);
 
-  kt_cu_result (*cuMemcpyDtoDAsync_v2)(kt_cu_address to, kt_cu_address from, size_t size, kt_cu_stream stream);
+  kt_cu_result (*cuMemcpyDtoDAsync_v2)(kt_cu_address to, kt_cu_address from, size_t size,
+                                       kt_cu_stream stream);
   kt_cu_result (*cuMemcpy2DAsync_v2)(const kt_cu_copy *copy, kt_cu_stream stream);
-  kt_cu_result (*cuMemsetD8Async)(kt_cu_address to, unsigned char value, size_t size, kt_cu_stream stream);
+  kt_cu_result (*cuMemsetD8Async)(kt_cu_address to, unsigned char value, size_t size,
+                                  kt_cu_stream stream);
   kt_cu_result (*cuPointerGetAttribute)(void *value, unsigned attribute, kt_cu_address address);
 
   kt_cu_result (*cuModuleLoadData)(kt_cu_module *module, const void *image);
@@ -124,7 +126,8 @@ typedef struct kt_cuda_api {
                                       const char *name);
   kt_cu_result (*cuFuncGetAttribute)(int *value, unsigned attribute, kt_cu_function function);
   kt_cu_result (*cuFuncSetAttribute)(kt_cu_function function, unsigned attribute, int value);
-  kt_cu_result (*cuLaunchKernelEx)(const kt_cu_launch *launch, kt_cu_function function, void **parameters, void **extra);
+  kt_cu_result (*cuLaunchKernelEx)(const kt_cu_launch *launch, kt_cu_function function,
+                                   void **parameters, void **extra);
 
   kt_cu_result (*cuStreamCreate)(kt_cu_stream *stream, unsigned flags);
   kt_cu_result (*cuStreamDestroy_v2)(kt_cu_stream stream);
@@ -132,12 +135,15 @@ typedef struct kt_cuda_api {
   kt_cu_result (*cuStreamBeginCapture_v2)(kt_cu_stream stream, unsigned mode);
   kt_cu_result (*cuStreamEndCapture)(kt_cu_stream stream, kt_cu_graph *graph);
   /* Drivers older than CUDA 12.3 lack its _v3. */
-  kt_cu_result (*cuStreamGetCaptureInfo_v2)(kt_cu_stream stream, unsigned *status, uint64_t *id, kt_cu_graph *graph, const kt_cu_node **latest, size_t *count);
+  kt_cu_result (*cuStreamGetCaptureInfo_v2)(kt_cu_stream stream, unsigned *status, uint64_t *id,
+                                            kt_cu_graph *graph, const kt_cu_node **latest,
+                                            size_t *count);
 
   kt_cu_result (*cuGraphInstantiateWithFlags)(kt_cu_executable *executable, kt_cu_graph graph,
                                               unsigned long long flags);
   kt_cu_result (*cuGraphLaunch)(kt_cu_executable executable, kt_cu_stream stream);
-  kt_cu_result (*cuGraphExecKernelNodeSetParams_v2)(kt_cu_executable executable, kt_cu_node node, const kt_cu_kernel_node *launch);
+  kt_cu_result (*cuGraphExecKernelNodeSetParams_v2)(kt_cu_executable executable, kt_cu_node node,
+                                                    const kt_cu_kernel_node *launch);
   kt_cu_result (*cuGraphExecDestroy)(kt_cu_executable executable);
   kt_cu_result (*cuGraphDestroy)(kt_cu_graph graph);
 

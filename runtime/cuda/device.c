@@ -76,7 +76,8 @@ static kt_cu_result describe(kt_cuda_device *device, kt_device_facts *facts) {
   }
   device->capability = (int)(major * 10 + minor);
   int version = 0;
-  device->overlaps_launches = !device->api.cuDriverGetVersion(&version) && version >= 12030 && major >= 9;
+  device->overlaps_launches =
+      !device->api.cuDriverGetVersion(&version) && version >= 12030 && major >= 9;
   snprintf(facts->architecture, sizeof facts->architecture, "sm_%d", device->capability);
   return 0;
 }

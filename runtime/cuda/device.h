@@ -9,9 +9,9 @@
 typedef struct kt_cuda_device {
   kt_cuda_api api;
   int id;
-  int capability; /* 86 for sm_86 */
+  int capability;            /* 86 for sm_86 */
   int64_t most_shared_bytes; /* of a block */
-  bool overlaps_launches; /* a graph can start a kernel before the one before it has ended */
+  bool overlaps_launches;    /* a graph can start a kernel before the one before it has ended */
   kt_cu_context context;
 } kt_cuda_device;
 
@@ -39,6 +39,7 @@ kt_status kt_cuda_finish(kt_sequence_handle *handle, kt_timing *timing);
 void kt_cuda_set_stream(kt_sequence_handle *handle, void *stream);
 
 /* With the context current. */
-kt_cu_result kt_cuda_queue_transfer(const kt_cuda_api *api, const kt_transfer *transfer, kt_cu_stream stream);
+kt_cu_result kt_cuda_queue_transfer(const kt_cuda_api *api, const kt_transfer *transfer,
+                                    kt_cu_stream stream);
 
 #endif

@@ -38,7 +38,8 @@ static kt_status allocate_pinned(kt_device_handle *handle, size_t size, kt_memor
     kt_cuda_leave(device);
   }
   *memory = result ? (kt_memory){0} : (kt_memory){.handle = address, .size = size};
-  return kt_annotate(kt_cuda_check(&device->api, result, "pin them"), "%zu bytes of host memory are needed", size);
+  return kt_annotate(kt_cuda_check(&device->api, result, "pin them"),
+                     "%zu bytes of host memory are needed", size);
 }
 
 static void release_pinned(kt_device_handle *handle, kt_memory *memory) {
@@ -55,7 +56,8 @@ static kt_status check_address(kt_device_handle *handle, const void *address) {
   int ordinal = 0, owner = 0;
   kt_cu_result result = kt_cuda_enter(device);
   KT_TRY(kt_cuda_check(&device->api, result, "use the GPU"));
-  result = device->api.cuPointerGetAttribute(&ordinal, KT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (uintptr_t)address);
+  result = device->api.cuPointerGetAttribute(&ordinal, KT_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                             (uintptr_t)address);
   kt_cuda_leave(device);
   if (result || device->api.cuDeviceGet(&owner, ordinal))
     return kt_fail(KT_INVALID, "it is not in a GPU's memory; bind it as host memory");
@@ -65,17 +67,21 @@ static kt_status check_address(kt_device_handle *handle, const void *address) {
 
 static kt_cu_rows rows_of(const kt_rows *rows) {
   char *first = (char *)rows->handle + rows->offset;
-  if (rows->is_on_host) return (kt_cu_rows){.memory_type = KT_CU_MEMORYTYPE_HOST, .host = first, .pitch = rows->pitch};
-  return (kt_cu_rows){.memory_type = KT_CU_MEMORYTYPE_DEVICE, .device = (uintptr_t)first, .pitch = rows->pitch};
+  if (rows->is_on_host)
+    return (kt_cu_rows){.memory_type = KT_CU_MEMORYTYPE_HOST, .host = first, .pitch = rows->pitch};
+  return (kt_cu_rows){
+      .memory_type = KT_CU_MEMORYTYPE_DEVICE, .device = (uintptr_t)first, .pitch = rows->pitch};
 }
 
-kt_cu_result kt_cuda_queue_transfer(const kt_cuda_api *api, const kt_transfer *transfer, kt_cu_stream stream) {
+kt_cu_result kt_cuda_queue_transfer(const kt_cuda_api *api, const kt_transfer *transfer,
+                                    kt_cu_stream stream) {
   size_t size = transfer->row_bytes;
   kt_cu_rows to = rows_of(&transfer->to);
   if (!transfer->from.handle) return api->cuMemsetD8Async(to.device, 0, size, stream);
   kt_cu_rows from = rows_of(&transfer->from);
   if (transfer->rows > 1) {
-    return api->cuMemcpy2DAsync_v2(&(kt_cu_copy){.from = from, .to = to, .row_bytes = size, .rows = transfer->rows}, stream);
+    return api->cuMemcpy2DAsync_v2(
+        &(kt_cu_copy){.from = from, .to = to, .row_bytes = size, .rows = transfer->rows}, stream);
   }
   if (from.host) return api->cuMemcpyHtoDAsync_v2(to.device, from.host, size, stream);
   if (to.host) return api->cuMemcpyDtoHAsync_v2(to.host, from.device, size, stream);
@@ -88,19 +94,23 @@ static kt_status copy(const kt_cuda_device *device, kt_rows to, kt_rows from, si
   if (!size) return NULL;
   kt_cu_result result = kt_cuda_enter(device);
   if (!result) {
-    result = kt_cuda_queue_transfer(&device->api, &(kt_transfer){to, from, size, 1}, KT_CU_STREAM_PER_THREAD);
+    result = kt_cuda_queue_transfer(&device->api, &(kt_transfer){to, from, size, 1},
+                                    KT_CU_STREAM_PER_THREAD);
     if (!result) result = device->api.cuStreamSynchronize(KT_CU_STREAM_PER_THREAD);
     kt_cuda_leave(device);
   }
-  return kt_cuda_check(&device->api, result, to.is_on_host ? "copy from the GPU" : "copy to the GPU");
+  return kt_cuda_check(&device->api, result,
+                       to.is_on_host ? "copy from the GPU" : "copy to the GPU");
 }
 
 static kt_status upload(kt_device_handle *device, const kt_memory *to, kt_bytes from) {
-  return copy(device, (kt_rows){.handle = to->handle}, (kt_rows){.handle = (void *)from.data, .is_on_host = true}, from.size);
+  return copy(device, (kt_rows){.handle = to->handle},
+              (kt_rows){.handle = (void *)from.data, .is_on_host = true}, from.size);
 }
 
 static kt_status download(kt_device_handle *device, const kt_memory *from, void *to, size_t size) {
-  return copy(device, (kt_rows){.handle = to, .is_on_host = true}, (kt_rows){.handle = from->handle}, size);
+  return copy(device, (kt_rows){.handle = to, .is_on_host = true},
+              (kt_rows){.handle = from->handle}, size);
 }
 
 /* The driver reads a cubin's ELF structures in place, so it gets an aligned copy. */

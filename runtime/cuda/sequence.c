@@ -30,7 +30,8 @@ typedef struct sequence {
   kt_cu_address failed_on_device, counters;
 } sequence;
 
-static kt_status allow_shared_memory(const sequence *s, const kt_kernel_entry *kernel, kt_cu_function function) {
+static kt_status allow_shared_memory(const sequence *s, const kt_kernel_entry *kernel,
+                                     kt_cu_function function) {
   if (!kernel->scratch_bytes) return NULL;
   if (kernel->scratch_bytes > (size_t)s->device->most_shared_bytes) {
     return kt_fail(KT_WRONG_DEVICE,
@@ -38,21 +39,27 @@ static kt_status allow_shared_memory(const sequence *s, const kt_kernel_entry *k
                    "; compile the model on this machine with --target cuda",
                    kernel->scratch_bytes, s->device->most_shared_bytes);
   }
-  return kt_cuda_check(s->api, s->api->cuFuncSetAttribute(function, KT_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)kernel->scratch_bytes),
-                       "give a kernel its shared memory");
+  return kt_cuda_check(
+      s->api,
+      s->api->cuFuncSetAttribute(function, KT_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                 (int)kernel->scratch_bytes),
+      "give a kernel its shared memory");
 }
 
-static kt_status find_function(const sequence *s, const kt_launch *launch, kt_cu_function *function) {
+static kt_status find_function(const sequence *s, const kt_launch *launch,
+                               kt_cu_function *function) {
   const kt_kernel_entry *kernel = &launch->kernel;
   char name[16];
   snprintf(name, sizeof name, "k%d", kernel->entry);
   int limit = 0;
-  kt_cu_result result = s->api->cuModuleGetFunction(function, ((const kt_cuda_code *)launch->code)->module, name);
+  kt_cu_result result =
+      s->api->cuModuleGetFunction(function, ((const kt_cuda_code *)launch->code)->module, name);
   if (result == KT_CUDA_ERROR_NOT_FOUND) {
     return kt_fail(KT_INVALID, "the code has no kernel %d; compile the model again", kernel->entry);
   }
   if (!result) {
-    result = s->api->cuFuncGetAttribute(&limit, KT_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, *function);
+    result =
+        s->api->cuFuncGetAttribute(&limit, KT_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, *function);
   }
   KT_TRY(kt_cuda_check(s->api, result, "load a kernel"));
   if (kernel->block_threads > limit) return kt_block_failure(kernel, limit, KT_CUDA);
@@ -65,7 +72,8 @@ static bool take_addresses(sequence *s, int index) {
   kt_cu_address *addresses = s->steps[index].addresses;
   bool has_moved = false;
   for (int i = 0; i < launch->argument_count; i++) {
-    kt_cu_address now = (uintptr_t)launch->arguments[i].memory->handle + launch->arguments[i].offset;
+    kt_cu_address now =
+        (uintptr_t)launch->arguments[i].memory->handle + launch->arguments[i].offset;
     has_moved |= now != addresses[i];
     addresses[i] = now;
   }
@@ -81,14 +89,15 @@ static void **parameters_of(sequence *s, int index) {
 
 static kt_cu_result issue(sequence *s, int index, bool may_overlap) {
   const kt_launch *launch = &s->launches[index];
-  kt_cu_launch_attribute overlap = {.id = KT_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value.is_allowed = 1};
-  kt_cu_launch config = {
-      .grid = {(unsigned)launch->kernel.tasks, 1, 1},
-      .block = {(unsigned)launch->kernel.block_threads, 1, 1},
-      .shared_bytes = (unsigned)launch->kernel.scratch_bytes,
-      .stream = s->stream,
-      .attributes = &overlap,
-      .attribute_count = may_overlap && s->device->overlaps_launches && ((const kt_cuda_code *)launch->code)->awaits_inputs};
+  kt_cu_launch_attribute overlap = {.id = KT_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                    .value.is_allowed = 1};
+  kt_cu_launch config = {.grid = {(unsigned)launch->kernel.tasks, 1, 1},
+                         .block = {(unsigned)launch->kernel.block_threads, 1, 1},
+                         .shared_bytes = (unsigned)launch->kernel.scratch_bytes,
+                         .stream = s->stream,
+                         .attributes = &overlap,
+                         .attribute_count = may_overlap && s->device->overlaps_launches &&
+                                            ((const kt_cuda_code *)launch->code)->awaits_inputs};
   return s->api->cuLaunchKernelEx(&config, s->steps[index].function, parameters_of(s, index), NULL);
 }
 
@@ -98,7 +107,8 @@ static kt_cu_result capture_step(sequence *s, int index) {
   unsigned status;
   const kt_cu_node *latest = NULL;
   size_t count = 0;
-  if (!result) result = s->api->cuStreamGetCaptureInfo_v2(s->stream, &status, NULL, NULL, &latest, &count);
+  if (!result)
+    result = s->api->cuStreamGetCaptureInfo_v2(s->stream, &status, NULL, NULL, &latest, &count);
   if (!result && count) s->steps[index].node = *latest;
   return result;
 }
@@ -106,7 +116,8 @@ static kt_cu_result capture_step(sequence *s, int index) {
 /* The thread-local mode leaves other threads free to allocate and copy meanwhile. */
 static kt_cu_result capture(sequence *s) {
   const kt_cuda_api *api = s->api;
-  kt_cu_result result = api->cuStreamBeginCapture_v2(s->stream, KT_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  kt_cu_result result =
+      api->cuStreamBeginCapture_v2(s->stream, KT_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   if (result) return result;
   for (int i = 0; i < s->count && !result; i++) result = capture_step(s, i);
   kt_cu_result ended = api->cuStreamEndCapture(s->stream, &s->graph);
@@ -123,9 +134,11 @@ static kt_cu_result create_counters(sequence *s) {
 
 static kt_status create_objects(sequence *s) {
   const kt_cuda_api *api = s->api;
-  for (int i = 0; i < s->count; i++) KT_TRY(find_function(s, &s->launches[i], &s->steps[i].function));
+  for (int i = 0; i < s->count; i++)
+    KT_TRY(find_function(s, &s->launches[i], &s->steps[i].function));
   void *word = NULL;
-  KT_TRY(kt_cuda_check(api, api->cuMemHostAlloc(&word, sizeof(int), KT_CU_MEMHOSTALLOC_DEVICEMAP), "pin host memory"));
+  KT_TRY(kt_cuda_check(api, api->cuMemHostAlloc(&word, sizeof(int), KT_CU_MEMHOSTALLOC_DEVICEMAP),
+                       "pin host memory"));
   s->failed = word;
   *s->failed = 0;
   kt_cu_result result = api->cuMemHostGetDevicePointer_v2(&s->failed_on_device, word, 0);
@@ -213,10 +226,10 @@ static kt_cu_result update_graph(sequence *s) {
     if (!take_addresses(s, i)) continue;
     const kt_kernel_entry *kernel = &s->launches[i].kernel;
     kt_cu_kernel_node launch = {.function = s->steps[i].function,
-                                                   .grid = {(unsigned)kernel->tasks, 1, 1},
-                                                   .block = {(unsigned)kernel->block_threads, 1, 1},
-                                                   .shared_bytes = (unsigned)kernel->scratch_bytes,
-                                                   .parameters = parameters_of(s, i)};
+                                .grid = {(unsigned)kernel->tasks, 1, 1},
+                                .block = {(unsigned)kernel->block_threads, 1, 1},
+                                .shared_bytes = (unsigned)kernel->scratch_bytes,
+                                .parameters = parameters_of(s, i)};
     result = s->api->cuGraphExecKernelNodeSetParams_v2(s->executable, s->steps[i].node, &launch);
   }
   return result;
@@ -228,7 +241,8 @@ static kt_cu_result launch(sequence *s, const kt_timing *timing) {
   kt_cu_result result = 0;
   for (int i = 0; i < (timing->launches ? s->count : 1) && !result; i++) {
     result = api->cuEventRecord(s->steps[i].started, s->stream);
-    if (!result) result = timing->launches ? issue(s, i, false) : api->cuGraphLaunch(s->executable, s->stream);
+    if (!result)
+      result = timing->launches ? issue(s, i, false) : api->cuGraphLaunch(s->executable, s->stream);
   }
   return result ? result : api->cuEventRecord(s->steps[s->count].started, s->stream);
 }
@@ -247,7 +261,8 @@ kt_status kt_cuda_start(kt_sequence_handle *handle, kt_timing *timing) {
 
 static kt_cu_result time_between(const sequence *s, int first, int last, double *seconds) {
   float milliseconds = 0;
-  kt_cu_result result = s->api->cuEventElapsedTime(&milliseconds, s->steps[first].started, s->steps[last].started);
+  kt_cu_result result =
+      s->api->cuEventElapsedTime(&milliseconds, s->steps[first].started, s->steps[last].started);
   *seconds = milliseconds * 1e-3;
   return result;
 }

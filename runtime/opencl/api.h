@@ -90,10 +90,28 @@ typedef struct kt_opencl_api {
                                       const kt_cl_event *waits, kt_cl_event *event);
 
   /* Origins and regions have three numbers: bytes, rows and slices. */
-  kt_cl_result (*clEnqueueWriteBufferRect)(kt_cl_queue queue, kt_cl_buffer to, uint32_t blocks, const size_t *origin, const size_t *host_origin, const size_t *region, size_t pitch, size_t slice_pitch, size_t host_pitch, size_t host_slice_pitch, const void *from, uint32_t wait_count, const kt_cl_event *waits, kt_cl_event *event);
-  kt_cl_result (*clEnqueueReadBufferRect)(kt_cl_queue queue, kt_cl_buffer from, uint32_t blocks, const size_t *origin, const size_t *host_origin, const size_t *region, size_t pitch, size_t slice_pitch, size_t host_pitch, size_t host_slice_pitch, void *to, uint32_t wait_count, const kt_cl_event *waits, kt_cl_event *event);
-  kt_cl_result (*clEnqueueCopyBufferRect)(kt_cl_queue queue, kt_cl_buffer from, kt_cl_buffer to, const size_t *from_origin, const size_t *to_origin, const size_t *region, size_t from_pitch, size_t from_slice_pitch, size_t to_pitch, size_t to_slice_pitch, uint32_t wait_count, const kt_cl_event *waits, kt_cl_event *event);
-  kt_cl_result (*clEnqueueFillBuffer)(kt_cl_queue queue, kt_cl_buffer to, const void *pattern, size_t pattern_size, size_t offset, size_t size, uint32_t wait_count, const kt_cl_event *waits, kt_cl_event *event);
+  kt_cl_result (*clEnqueueWriteBufferRect)(kt_cl_queue queue, kt_cl_buffer to, uint32_t blocks,
+                                           const size_t *origin, const size_t *host_origin,
+                                           const size_t *region, size_t pitch, size_t slice_pitch,
+                                           size_t host_pitch, size_t host_slice_pitch,
+                                           const void *from, uint32_t wait_count,
+                                           const kt_cl_event *waits, kt_cl_event *event);
+  kt_cl_result (*clEnqueueReadBufferRect)(kt_cl_queue queue, kt_cl_buffer from, uint32_t blocks,
+                                          const size_t *origin, const size_t *host_origin,
+                                          const size_t *region, size_t pitch, size_t slice_pitch,
+                                          size_t host_pitch, size_t host_slice_pitch, void *to,
+                                          uint32_t wait_count, const kt_cl_event *waits,
+                                          kt_cl_event *event);
+  kt_cl_result (*clEnqueueCopyBufferRect)(kt_cl_queue queue, kt_cl_buffer from, kt_cl_buffer to,
+                                          const size_t *from_origin, const size_t *to_origin,
+                                          const size_t *region, size_t from_pitch,
+                                          size_t from_slice_pitch, size_t to_pitch,
+                                          size_t to_slice_pitch, uint32_t wait_count,
+                                          const kt_cl_event *waits, kt_cl_event *event);
+  kt_cl_result (*clEnqueueFillBuffer)(kt_cl_queue queue, kt_cl_buffer to, const void *pattern,
+                                      size_t pattern_size, size_t offset, size_t size,
+                                      uint32_t wait_count, const kt_cl_event *waits,
+                                      kt_cl_event *event);
 
   kt_cl_program (*clCreateProgramWithSource)(kt_cl_context context, uint32_t count,
                                              const char **texts, const size_t *sizes,

@@ -8,7 +8,7 @@
 
 typedef struct step {
   kt_cl_kernel kernel;
-  kt_cl_event event; /* during a timed run */
+  kt_cl_event event;   /* during a timed run */
   kt_cl_buffer *bases; /* that its arguments have */
 } step;
 
@@ -43,7 +43,8 @@ static kt_cl_result set_bases(const sequence *s, const kt_launch *launch, step *
   for (int i = 0; i < launch->argument_count && !result; i++) {
     if (own->bases[i] == launch->arguments[i].memory->handle) continue;
     own->bases[i] = launch->arguments[i].memory->handle;
-    result = s->api->clSetKernelArg(own->kernel, 2 * (uint32_t)i, sizeof(kt_cl_buffer), &own->bases[i]);
+    result =
+        s->api->clSetKernelArg(own->kernel, 2 * (uint32_t)i, sizeof(kt_cl_buffer), &own->bases[i]);
   }
   return result;
 }
@@ -150,18 +151,24 @@ static kt_status time_span(const sequence *s, int first, int last, double *secon
 static kt_cl_result queue_transfer(const sequence *s, const kt_transfer *t) {
   const kt_rows *to = &t->to, *from = &t->from;
   if (!from->handle) {
-    return s->api->clEnqueueFillBuffer(s->queue, to->handle, &(char){0}, 1, to->offset, t->row_bytes, 0, NULL, NULL);
+    return s->api->clEnqueueFillBuffer(s->queue, to->handle, &(char){0}, 1, to->offset,
+                                       t->row_bytes, 0, NULL, NULL);
   }
   const size_t region[] = {t->row_bytes, t->rows, 1}, start[] = {0, 0, 0};
   const size_t to_origin[] = {to->offset, 0, 0}, from_origin[] = {from->offset, 0, 0};
   size_t to_pitch = t->rows > 1 ? to->pitch : 0, from_pitch = t->rows > 1 ? from->pitch : 0;
   if (from->is_on_host) {
-    return s->api->clEnqueueWriteBufferRect(s->queue, to->handle, false, to_origin, start, region, to_pitch, 0, from_pitch, 0, (char *)from->handle + from->offset, 0, NULL, NULL);
+    return s->api->clEnqueueWriteBufferRect(s->queue, to->handle, false, to_origin, start, region,
+                                            to_pitch, 0, from_pitch, 0,
+                                            (char *)from->handle + from->offset, 0, NULL, NULL);
   }
   if (to->is_on_host) {
-    return s->api->clEnqueueReadBufferRect(s->queue, from->handle, false, from_origin, start, region, from_pitch, 0, to_pitch, 0, (char *)to->handle + to->offset, 0, NULL, NULL);
+    return s->api->clEnqueueReadBufferRect(s->queue, from->handle, false, from_origin, start,
+                                           region, from_pitch, 0, to_pitch, 0,
+                                           (char *)to->handle + to->offset, 0, NULL, NULL);
   }
-  return s->api->clEnqueueCopyBufferRect(s->queue, from->handle, to->handle, from_origin, to_origin, region, from_pitch, 0, to_pitch, 0, 0, NULL, NULL);
+  return s->api->clEnqueueCopyBufferRect(s->queue, from->handle, to->handle, from_origin, to_origin,
+                                         region, from_pitch, 0, to_pitch, 0, 0, NULL, NULL);
 }
 
 kt_status kt_opencl_transfer(kt_sequence_handle *handle, const kt_transfer *transfer) {

@@ -106,7 +106,8 @@ static bool find_scores(kt_expansion *m, const kt_expr *exponential, kt_attentio
 }
 
 /* `sums` loads the sum of weight * value at the output's own position. */
-static bool find_formulas(kt_expansion *m, const kt_expr *result, const kt_expr *sums, kt_attention *a) {
+static bool find_formulas(kt_expansion *m, const kt_expr *result, const kt_expr *sums,
+                          kt_attention *a) {
   a->run_keys = kt_extent_along(m->pool, &m->tensors[sums->number], KT_FIRST_REDUCTION);
   a->keys = kt_bounded(kt_value_at(a->run_keys, a->problem->sizes), 1, a->run_keys->most);
   const kt_expr *term = term_of(m, sums, KT_REDUCE_SUM, KT_KEY_AXIS, a->run_keys);
@@ -155,8 +156,8 @@ bool kt_find_attention(kt_arena *arena, const kt_problem *problem, kt_attention 
   if (block->port_count > block->operand_count + 1 || !kt_workload_anchor(last->workload))
     return false;
   kt_expansion m = {.pool = kt_pool_create(arena),
-               .tensors = block->tensors,
-               .operand_count = block->operand_count};
+                    .tensors = block->tensors,
+                    .operand_count = block->operand_count};
   const kt_expr *axes[KT_MAX_RANK];
   kt_axes_of(m.pool, &output->shape, 0, axes);
   int anchor = block->count - 1 - !output->reducer;

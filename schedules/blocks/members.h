@@ -51,7 +51,8 @@ typedef struct kt_callee {
 
 /* `buffers` has the caller's for each tensor of the block. Packs the caller's weights as the member
  * wants them, and adds scratch for its temporaries. Members that never run at once may
- * share one buffer for their own scratch, which grows to suit; without `common` it gets a new one. */
+ * share one buffer for their own scratch, which grows to suit; without `common` it gets a new one.
+ */
 kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space *space,
                           const kt_schedule *schedule, const int *buffers, const int *common);
 

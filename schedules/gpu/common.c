@@ -11,7 +11,8 @@ kt_axis_group kt_axis_group_of(const kt_nest *nest, int first, int end) {
   return run;
 }
 
-static void add_axis(kt_axis_group *run, int axis, int64_t extent, int64_t bound, const kt_expr *limit) {
+static void add_axis(kt_axis_group *run, int axis, int64_t extent, int64_t bound,
+                     const kt_expr *limit) {
   int at = run->count++;
   run->axes[at] = axis, run->extents[at] = extent, run->bounds[at] = bound, run->limits[at] = limit;
   run->points *= extent, run->bound *= bound;
@@ -23,14 +24,17 @@ void kt_extend_group(kt_axis_group *run, const kt_nest *nest, int axis) {
 
 void kt_extend_group_by(kt_axis_group *run, int axis, const kt_expr *limit, const int64_t *sizes) {
   bool is_fixed = limit->op == KT_CONSTANT;
-  add_axis(run, axis, is_fixed ? limit->number : kt_bounded(kt_value_at(limit, sizes), 1, limit->most), limit->most, is_fixed ? NULL : limit);
+  add_axis(run, axis,
+           is_fixed ? limit->number : kt_bounded(kt_value_at(limit, sizes), 1, limit->most),
+           limit->most, is_fixed ? NULL : limit);
 }
 
 kt_axis_group kt_cut_group(kt_pool *pool, const kt_axis_group *run, int at, int64_t size) {
   kt_axis_group cut = kt_no_axes;
   for (int i = 0; i < run->count; i++) {
     int64_t unit = i == at ? size : 1;
-    add_axis(&cut, run->axes[i], kt_ceil_quotient(run->extents[i], unit), kt_ceil_quotient(run->bounds[i], unit),
+    add_axis(&cut, run->axes[i], kt_ceil_quotient(run->extents[i], unit),
+             kt_ceil_quotient(run->bounds[i], unit),
              run->limits[i] ? kt_parts_of(pool, kt_group_extent(pool, run, i), unit) : NULL);
   }
   return cut;
@@ -44,7 +48,8 @@ int64_t kt_last_extent(const kt_axis_group *run) {
   if (!run->count) return 1;
   const kt_expr *limit = run->limits[run->count - 1];
   int64_t bound = run->bounds[run->count - 1], factor = 1;
-  while (limit && bound % (2 * factor) == 0 && factor < bound && kt_is_multiple(limit, 2 * factor)) factor *= 2;
+  while (limit && bound % (2 * factor) == 0 && factor < bound && kt_is_multiple(limit, 2 * factor))
+    factor *= 2;
   return limit ? factor : bound;
 }
 
@@ -59,13 +64,16 @@ const kt_expr *kt_group_extent(kt_pool *pool, const kt_axis_group *run, int at) 
   if (!run->limits[at]) return kt_int(pool, run->bounds[at]);
   const kt_expr *limit = kt_substitute(pool, run->limits[at], 0, NULL);
   /* A formula's range may be wider than its values. */
-  return kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, limit, kt_int(pool, 0)), kt_int(pool, run->bounds[at]));
+  return kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, limit, kt_int(pool, 0)),
+                   kt_int(pool, run->bounds[at]));
 }
 
 const kt_expr *kt_group_vectors(kt_pool *pool, const kt_axis_group *run, int width) {
   const kt_expr *count = kt_int(pool, 1);
   for (int i = 0; i < run->count; i++)
-    count = kt_mul(pool, count, kt_quotient(pool, kt_group_extent(pool, run, i), i + 1 < run->count ? 1 : width));
+    count =
+        kt_mul(pool, count,
+               kt_quotient(pool, kt_group_extent(pool, run, i), i + 1 < run->count ? 1 : width));
   return count;
 }
 
@@ -77,7 +85,8 @@ const kt_expr *kt_take_digit(kt_builder *b, const kt_expr **number, const kt_exp
   return digit;
 }
 
-void kt_locate_vector(kt_builder *b, const kt_axis_group *run, const kt_expr *vector, int width, kt_point *point) {
+void kt_locate_vector(kt_builder *b, const kt_axis_group *run, const kt_expr *vector, int width,
+                      kt_point *point) {
   for (int i = run->count - 1; i >= 0; i--, width = 1) {
     const kt_expr *extent = kt_quotient(b->pool, kt_group_extent(b->pool, run, i), width);
     point->at[run->axes[i]] = kt_spread(b, i ? kt_take_digit(b, &vector, extent) : vector, width);
@@ -88,20 +97,24 @@ void kt_locate(kt_builder *b, const kt_axis_group *run, const kt_expr *position,
   kt_locate_vector(b, run, position, 1, point);
 }
 
-const kt_expr *kt_begin_blocks(kt_builder *b, const kt_expr *blocks, int64_t usual, int threads, int lanes) {
+const kt_expr *kt_begin_blocks(kt_builder *b, const kt_expr *blocks, int64_t usual, int threads,
+                               int lanes) {
   enum { HEADROOM = 2, FEWEST = 256 };
   if (blocks->op == KT_CONSTANT) return kt_begin_kernel(b, blocks->number, threads, lanes)->task;
   int64_t tasks = kt_lesser(blocks->most, kt_greater(HEADROOM * usual, FEWEST));
   const kt_expr *task = kt_begin_kernel(b, tasks, threads, lanes)->task;
-  const kt_expr *turn = kt_for(b, kt_int(b->pool, 0), kt_parts_of(b->pool, kt_sub(b->pool, blocks, task), tasks));
+  const kt_expr *turn =
+      kt_for(b, kt_int(b->pool, 0), kt_parts_of(b->pool, kt_sub(b->pool, blocks, task), tasks));
   kt_unroll(b, 1);
   /* The last turn may still be reading shared memory. */
-  if (turn->op != KT_CONSTANT && b->routine->buffers.count > kt_routine_argument_count(b->routine)) kt_barrier(b);
+  if (turn->op != KT_CONSTANT && b->routine->buffers.count > kt_routine_argument_count(b->routine))
+    kt_barrier(b);
   return kt_let(b, kt_step(b->pool, turn, tasks, task), 0, blocks->most - 1);
 }
 
 const kt_expr *kt_clamp_below(kt_builder *b, const kt_expr *value, const kt_expr *count) {
-  const kt_expr *last = kt_binary(b->pool, KT_MAX, kt_offset(b->pool, count, -1), kt_int(b->pool, 0));
+  const kt_expr *last =
+      kt_binary(b->pool, KT_MAX, kt_offset(b->pool, count, -1), kt_int(b->pool, 0));
   return kt_binary(b->pool, KT_MIN, value, last);
 }
 

@@ -11,7 +11,8 @@ extern const kt_template kt_gpu_elementwise_template, kt_gpu_direct_template,
     kt_gpu_winograd_template;
 extern const kt_template kt_gpu_attention_template, kt_gpu_rows_template, kt_gpu_siblings_template;
 
-/* Some axes, walked in row-major order as if they were one. The three kinds of extent are a nest's. */
+/* Some axes, walked in row-major order as if they were one. The three kinds of extent are a nest's.
+ */
 typedef struct kt_axis_group {
   int count;
   int axes[KT_MOST_AXES];
@@ -32,23 +33,27 @@ void kt_extend_group_by(kt_axis_group *run, int axis, const kt_expr *limit, cons
 /* The group with its axis number `at` cut into parts of `size`, which it counts instead. */
 kt_axis_group kt_cut_group(kt_pool *pool, const kt_axis_group *run, int at, int64_t size);
 
-/* Its innermost axis, or -1; and that axis's extent, or 1. Of a range, a factor of all its extents. */
+/* Its innermost axis, or -1; and that axis's extent, or 1. Of a range, a factor of all its extents.
+ */
 int kt_last_axis(const kt_axis_group *run);
 int64_t kt_last_extent(const kt_axis_group *run);
 
 bool kt_is_ranged(const kt_axis_group *run);
 
-/* In a run: the extent of its axis number `at`, and its vectors of `width`, which divides the last. */
+/* In a run: the extent of its axis number `at`, and its vectors of `width`, which divides the last.
+ */
 const kt_expr *kt_group_extent(kt_pool *pool, const kt_axis_group *run, int at);
 const kt_expr *kt_group_vectors(kt_pool *pool, const kt_axis_group *run, int width);
 
 /* Sets the run's axes in `point` to its point number `position`; or to such a vector. */
 void kt_locate(kt_builder *b, const kt_axis_group *run, const kt_expr *position, kt_point *point);
-void kt_locate_vector(kt_builder *b, const kt_axis_group *run, const kt_expr *vector, int width, kt_point *point);
+void kt_locate_vector(kt_builder *b, const kt_axis_group *run, const kt_expr *vector, int width,
+                      kt_point *point);
 
 /* Begins a kernel, and returns the number of a block among `blocks`. Where a run decides those, the
  * kernel has room for a few times the `usual` count, and its blocks take the rest in turns. */
-const kt_expr *kt_begin_blocks(kt_builder *b, const kt_expr *blocks, int64_t usual, int threads, int lanes);
+const kt_expr *kt_begin_blocks(kt_builder *b, const kt_expr *blocks, int64_t usual, int threads,
+                               int lanes);
 
 /* Takes the next digit off `*number`, the least significant first. */
 const kt_expr *kt_take_digit(kt_builder *b, const kt_expr **number, const kt_expr *base);
@@ -76,7 +81,8 @@ const kt_expr *kt_fold_term(kt_builder *b, const kt_nest *nest, const kt_point *
 /* Adds a buffer that the routine writes. */
 int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements);
 
-/* For `legalize`: `value` within [1, most]; the greatest power of two up to it; the least from it. */
+/* For `legalize`: `value` within [1, most]; the greatest power of two up to it; the least from it.
+ */
 int kt_within(int64_t value, int64_t most);
 int kt_power_up_to(int64_t value);
 int64_t kt_power_from(int64_t value);

@@ -63,7 +63,8 @@ static void offer_choices(const kt_gpu_contraction *c, kt_knob_values *choices) 
 }
 
 static const void *analyze_nest(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
-  const kt_gpu_contraction *c = kt_nest_is_product(nest) ? kt_gpu_find_contraction(arena, nest) : NULL;
+  const kt_gpu_contraction *c =
+      kt_nest_is_product(nest) ? kt_gpu_find_contraction(arena, nest) : NULL;
   if (!c) return NULL;
   offer_choices(c, choices);
   return c;
@@ -199,7 +200,8 @@ static bool legalize(const void *analysis, int *values) {
   if (values[KT_STAGING] == KT_NO_STAGING || !(t[0].copies_along_depth || t[1].copies_along_depth))
     values[KT_PADDING] = 0;
   if (t[0].tiles == 1 || t[1].tiles == 1) values[KT_ORDER] = KT_ROWS;
-  values[KT_JOIN] = kt_legalize_join(c->nest->problem.target, values[KT_JOIN], values[KT_SPLIT], c->batch.points * t[0].tiles * t[1].tiles);
+  values[KT_JOIN] = kt_legalize_join(c->nest->problem.target, values[KT_JOIN], values[KT_SPLIT],
+                                     c->batch.points * t[0].tiles * t[1].tiles);
   if (t[0].threads % KT_PATCH_ROWS || t[1].threads % KT_PATCH_COLUMNS)
     values[KT_WARP_SHAPE] = KT_WARP_LINE;
   values[KT_REGISTERS] = legalize_register_cap(c->nest->problem.target, values[KT_REGISTERS],
@@ -283,7 +285,8 @@ static double estimate(const void *analysis, const int *values) {
                                                   (double)KT_BLOCK_REGISTERS / work.threads)));
   if (values[KT_REGISTERS] < c->nest->problem.target->registers) spilling *= 1.005;
   return kt_gpu_seconds(c->nest->problem.target, &work) * spilling +
-         kt_joining_seconds(c->nest, values[KT_SPLIT], values[KT_JOIN], (int64_t)t[0].block_tile * t[1].block_tile, totals / values[KT_VECTOR]);
+         kt_joining_seconds(c->nest, values[KT_SPLIT], values[KT_JOIN],
+                            (int64_t)t[0].block_tile * t[1].block_tile, totals / values[KT_VECTOR]);
 }
 
 static void features(const void *given, const int *values, float *out) {

@@ -286,17 +286,21 @@ static void multiply(builder *job) {
 }
 
 /* Adds `lanes` totals in each row, from the thread's vector number `vector`. */
-static void add_outputs(const builder *job, int vector, const kt_expr *first, int lanes, const kt_expr *is_due, kt_output_list *outputs) {
+static void add_outputs(const builder *job, int vector, const kt_expr *first, int lanes,
+                        const kt_expr *is_due, kt_output_list *outputs) {
   kt_builder *b = job->b;
   const operand *rows = &job->operands[KT_ROWS];
   kt_output output = {0};
   kt_locate(b, &job->c->batch, job->batch, &output.point);
-  kt_locate(b, &job->c->sides[KT_COLUMNS].run, kt_add(b->pool, first, kt_lane(b, lanes)), &output.point);
+  kt_locate(b, &job->c->sides[KT_COLUMNS].run, kt_add(b->pool, first, kt_lane(b, lanes)),
+            &output.point);
   for (int row = 0; row < rows->tiling.tile && !kt_is(is_due, false); row++) {
-    const kt_expr *position = kt_step(b->pool, rows->tile, rows->tiling.block_tile, row_of(job, row).vector);
+    const kt_expr *position =
+        kt_step(b->pool, rows->tile, rows->tiling.block_tile, row_of(job, row).vector);
     output.is_due = kt_and(b->pool, is_due, kt_below(b, position, rows->side->run.points));
     output.total = job->totals[row * job->vectors + vector];
-    kt_locate(b, &rows->side->run, kt_spread_within(b, position, 1, rows->side->run.points), &output.point);
+    kt_locate(b, &rows->side->run, kt_spread_within(b, position, 1, rows->side->run.points),
+              &output.point);
     KT_PUSH(kt_pool_arena(b->pool), *outputs, output);
   }
 }
@@ -310,13 +314,18 @@ static void store_totals(const builder *job, const kt_split *split) {
   for (int vector = 0; vector < job->vectors; vector++) {
     const kt_expr *number = kt_step(b->pool, columns->tile, columns->tiling.block_tile / width,
                                     columns_of(job, vector).vector);
-    add_outputs(job, vector, kt_scale(b->pool, kt_clamp_below(b, number, kt_int(b->pool, whole)), width), width, kt_below(b, number, whole), &outputs);
+    add_outputs(job, vector,
+                kt_scale(b->pool, kt_clamp_below(b, number, kt_int(b->pool, whole)), width), width,
+                kt_below(b, number, whole), &outputs);
     if (!left_over ||
         whole % (columns->tiling.block_tile / width) / columns->tiling.threads != vector)
       continue;
-    add_outputs(job, vector, kt_int(b->pool, whole * width), left_over, kt_binary(b->pool, KT_EQUAL, number, kt_int(b->pool, whole)), &outputs);
+    add_outputs(job, vector, kt_int(b->pool, whole * width), left_over,
+                kt_binary(b->pool, KT_EQUAL, number, kt_int(b->pool, whole)), &outputs);
   }
-  const kt_expr *tile = kt_step(b->pool, kt_step(b->pool, job->batch, rows->tiling.tiles, rows->tile), columns->tiling.tiles, columns->tile);
+  const kt_expr *tile =
+      kt_step(b->pool, kt_step(b->pool, job->batch, rows->tiling.tiles, rows->tile),
+              columns->tiling.tiles, columns->tile);
   kt_store_outputs(b, split, job->part, tile, outputs);
 }
 

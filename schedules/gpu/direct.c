@@ -117,8 +117,9 @@ static double estimate(const void *facts, const int *values) {
 
 /* Sets `points` to the rows of tile number `tile`. The last tile is moved back to end with its
  * axis, and `*repeated` gets the number of its rows that the one before it has too. */
-static void place_tile(kt_builder *b, const analysis *s, const int *values, const kt_axis_group *tiles, const kt_expr *tile,
-                       kt_point *points, const kt_expr **repeated) {
+static void place_tile(kt_builder *b, const analysis *s, const int *values,
+                       const kt_axis_group *tiles, const kt_expr *tile, kt_point *points,
+                       const kt_expr **repeated) {
   kt_locate_vector(b, tiles, tile, values[VECTOR], &points[0]);
   *repeated = kt_int(b->pool, 0);
   if (values[ROWS] == 1) return;
@@ -150,7 +151,8 @@ static void reduce(kt_builder *b, const analysis *s, const int *values, kt_point
   kt_sum_block blocks[KT_MOST_AXES];
   kt_begin_sum(&sum);
   for (int axis = nest->spatial_count; axis < first_inner; axis++) {
-    blocks[axis] = kt_for_run_blocks(&sum, axis - nest->spatial_count, kt_run_extent(b->pool, nest, axis));
+    blocks[axis] =
+        kt_for_run_blocks(&sum, axis - nest->spatial_count, kt_run_extent(b->pool, nest, axis));
     const kt_expr *index = kt_for_span(b, blocks[axis].rounds);
     kt_unroll(b, unroll_request(nest, axis));
     for (int row = 0; row < values[ROWS]; row++) points[row].at[axis] = index;
@@ -174,14 +176,16 @@ static void build(kt_builder *b, const void *facts, const int *values) {
   kt_axis_group tiles = kt_cut_group(b->pool, &s->outputs, s->row_axis, values[ROWS]);
   const kt_expr *count = kt_group_vectors(b->pool, &tiles, values[VECTOR]);
   const kt_expr *block = kt_begin_blocks(b, kt_parts_of(b->pool, count, values[THREADS]),
-                                         kt_ceil_quotient(tiles_of(s, values), values[THREADS]), values[THREADS], values[VECTOR]);
+                                         kt_ceil_quotient(tiles_of(s, values), values[THREADS]),
+                                         values[THREADS], values[VECTOR]);
   const kt_expr *number = kt_step(b->pool, block, values[THREADS], b->kernel->thread);
   kt_if(b, kt_less(b, number, count));
   kt_point points[MOST_ROWS] = {0};
   const kt_expr *totals[MOST_ROWS], *repeated;
   place_tile(b, s, values, &tiles, kt_let(b, number, 0, count->most - 1), points, &repeated);
   for (int row = 0; row < values[ROWS]; row++) {
-    totals[row] = kt_new_total(b, s->nest->accumulator, kt_at_point(b, s->nest->identity, &points[row]));
+    totals[row] =
+        kt_new_total(b, s->nest->accumulator, kt_at_point(b, s->nest->identity, &points[row]));
   }
   reduce(b, s, values, points, totals);
   for (int row = 0; row < values[ROWS]; row++) {
@@ -207,4 +211,5 @@ const kt_template kt_gpu_direct_template = {.name = "direct",
                                             .legalize = legalize,
                                             .estimate = estimate,
                                             .features = features,
-                                            .build = build, .serves_ranges = true};
+                                            .build = build,
+                                            .serves_ranges = true};

@@ -51,7 +51,8 @@ static bool legalize(const void *facts, int *values) {
 }
 
 static int64_t blocks_of(const analysis *s, const int *values) {
-  return kt_ceil_quotient(s->outputs.points, (int64_t)values[VECTOR] * values[THREADS] * values[ITEMS]);
+  return kt_ceil_quotient(s->outputs.points,
+                          (int64_t)values[VECTOR] * values[THREADS] * values[ITEMS]);
 }
 
 static double estimate(const void *facts, const int *values) {
@@ -74,11 +75,13 @@ static double estimate(const void *facts, const int *values) {
 static void build(kt_builder *b, const void *facts, const int *values) {
   const analysis *s = facts;
   const kt_expr *vectors = kt_group_vectors(b->pool, &s->outputs, values[VECTOR]);
-  const kt_expr *block = kt_begin_blocks(b, kt_parts_of(b->pool, vectors, (int64_t)values[THREADS] * values[ITEMS]),
-                                         blocks_of(s, values), values[THREADS], values[VECTOR]);
+  const kt_expr *block =
+      kt_begin_blocks(b, kt_parts_of(b->pool, vectors, (int64_t)values[THREADS] * values[ITEMS]),
+                      blocks_of(s, values), values[THREADS], values[VECTOR]);
   const kt_expr *item = kt_for_range(b, 0, values[ITEMS]);
   kt_unroll(b, 1);
-  const kt_expr *vector = kt_step(b->pool, kt_step(b->pool, block, values[ITEMS], item), values[THREADS], b->kernel->thread);
+  const kt_expr *vector = kt_step(b->pool, kt_step(b->pool, block, values[ITEMS], item),
+                                  values[THREADS], b->kernel->thread);
   kt_if(b, kt_less(b, vector, vectors));
   kt_point point = {0};
   kt_locate_vector(b, &s->outputs, vector, values[VECTOR], &point);
@@ -101,4 +104,5 @@ const kt_template kt_gpu_elementwise_template = {.name = "elementwise",
                                                  .legalize = legalize,
                                                  .estimate = estimate,
                                                  .features = features,
-                                                 .build = build, .serves_ranges = true};
+                                                 .build = build,
+                                                 .serves_ranges = true};

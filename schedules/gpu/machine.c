@@ -13,9 +13,9 @@ static const struct architecture {
   double matrix_products_a_cycle; /* float16, by mma.sync */
   double memory_bytes_a_cycle;
 } architectures[] = {
-    {0, 32, 1536, 96 * KIB, 1, 8},       {70, 80, 2048, 96 * KIB, 1, 7},
-    {75, 40, 1024, 64 * KIB, 512, 5},    {80, 108, 2048, 164 * KIB, 1024, 10},
-    {86, 72, 1536, 100 * KIB, 512, 6},   {90, 132, 2048, 228 * KIB, 1400, 14},
+    {0, 32, 1536, 96 * KIB, 1, 8},      {70, 80, 2048, 96 * KIB, 1, 7},
+    {75, 40, 1024, 64 * KIB, 512, 5},   {80, 108, 2048, 164 * KIB, 1024, 10},
+    {86, 72, 1536, 100 * KIB, 512, 6},  {90, 132, 2048, 228 * KIB, 1400, 14},
     {110, 84, 1536, 100 * KIB, 512, 6},
 };
 
@@ -30,7 +30,8 @@ static const double cycle_seconds = 1 / 1.5e9, launch_cycles = 3000, block_cycle
 static const double schedulers = 4, cycles_between_instructions = 1.6, wait_cycles = 450;
 static const double cache_bytes_a_cycle = 24, lone_cache_bytes_a_cycle = 48;
 
-static int64_t resident_blocks(const struct architecture *a, const kt_gpu_work *work, int64_t warps) {
+static int64_t resident_blocks(const struct architecture *a, const kt_gpu_work *work,
+                               int64_t warps) {
   int64_t blocks = kt_lesser(RESIDENT_BLOCKS, a->resident_threads / (warps * KT_WARP));
   blocks = kt_lesser(blocks, KT_BLOCK_REGISTERS / (warps * KT_WARP * work->registers));
   if (work->shared_bytes) blocks = kt_lesser(blocks, a->resident_shared_bytes / work->shared_bytes);
@@ -46,8 +47,10 @@ double kt_gpu_seconds(const kt_target *target, const kt_gpu_work *work) {
   const double limits[] = {
       (double)turns * ((double)warps * work->instructions / schedulers + block_cycles),
       (double)(turns * warps) * work->accesses * 1.5,
-      (double)kt_round_up(turns * warps, (int64_t)schedulers) * work->matrix_work / a->matrix_products_a_cycle,
-      work->cache_bytes * fmax((double)turns / lone_cache_bytes_a_cycle, (double)work->blocks / (double)cores / cache_bytes_a_cycle),
+      (double)kt_round_up(turns * warps, (int64_t)schedulers) * work->matrix_work /
+          a->matrix_products_a_cycle,
+      work->cache_bytes * fmax((double)turns / lone_cache_bytes_a_cycle,
+                               (double)work->blocks / (double)cores / cache_bytes_a_cycle),
       work->memory_bytes / a->memory_bytes_a_cycle / (double)cores,
       waves * (work->instructions * cycles_between_instructions + work->waits * wait_cycles),
   };
@@ -59,7 +62,10 @@ double kt_gpu_seconds(const kt_target *target, const kt_gpu_work *work) {
 
 double kt_gpu_hidden_waits(const kt_target *target, const kt_gpu_work *work) {
   double warps = fmax(schedulers, (double)work->threads / KT_WARP);
-  return warps * fmax(work->instructions / schedulers, work->matrix_work / architecture_of(target)->matrix_products_a_cycle) / wait_cycles;
+  return warps *
+         fmax(work->instructions / schedulers,
+              work->matrix_work / architecture_of(target)->matrix_products_a_cycle) /
+         wait_cycles;
 }
 
 double kt_gpu_tail_seconds(double waits, double bytes) {
@@ -67,7 +73,8 @@ double kt_gpu_tail_seconds(double waits, double bytes) {
 }
 
 double kt_gpu_spilling(const kt_target *target, int threads, int registers) {
-  double room = fmin(target->registers, (double)KT_BLOCK_REGISTERS / (double)kt_round_up(threads, 4L * KT_WARP));
+  double room = fmin(target->registers,
+                     (double)KT_BLOCK_REGISTERS / (double)kt_round_up(threads, 4L * KT_WARP));
   return pow(fmax(1, registers / (0.85 * room)), 4);
 }
 

@@ -14,7 +14,8 @@ typedef struct kt_gpu_work {
   int threads, registers;
   double instructions; /* of a thread */
   double waits;        /* of a thread: round trips to memory, one after another */
-  double matrix_work;  /* of a warp: the float16 multiply-adds that its tensor cores could do meanwhile */
+  double matrix_work;  /* of a warp: the float16 multiply-adds that its tensor cores could do
+                          meanwhile */
   double accesses;     /* of a warp: 128-byte transactions with shared memory or the first cache */
   double cache_bytes;  /* of a block: to and from the second cache */
   double memory_bytes; /* of the kernel: the distinct ones */
@@ -26,7 +27,8 @@ double kt_gpu_seconds(const kt_target *target, const kt_gpu_work *work);
 /* The round trips to memory that a block's own arithmetic would cover. */
 double kt_gpu_hidden_waits(const kt_target *target, const kt_gpu_work *work);
 
-/* Of what one block does when the others have ended: its round trips, and the bytes that it reads. */
+/* Of what one block does when the others have ended: its round trips, and the bytes that it reads.
+ */
 double kt_gpu_tail_seconds(double waits, double bytes);
 
 /* The threads that a block may have. */
@@ -38,7 +40,8 @@ bool kt_gpu_can_cap_registers(const kt_target *target);
 /* The blocks that fit a core if each thread has `registers`. */
 int kt_gpu_resident_blocks(int threads, int registers);
 
-/* How much slower a kernel is that wants `registers`, once they come near what a thread may have. */
+/* How much slower a kernel is that wants `registers`, once they come near what a thread may have.
+ */
 double kt_gpu_spilling(const kt_target *target, int threads, int registers);
 
 /* The bytes of the operands and the output. */

@@ -16,7 +16,8 @@ typedef struct analysis {
   const kt_variant *variants[KT_MOST_MEMBERS];
 } analysis;
 
-static const kt_variant *inner_variant(kt_arena *arena, const kt_problem *problem, const kt_space **space) {
+static const kt_variant *inner_variant(kt_arena *arena, const kt_problem *problem,
+                                       const kt_space **space) {
   kt_status status = kt_space_create(arena, problem, space);
   kt_status_free(status);
   for (int i = 0; !status && i < (*space)->variants.count; i++) {
@@ -27,7 +28,9 @@ static const kt_variant *inner_variant(kt_arena *arena, const kt_problem *proble
 
 static const void *analyze_block(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   const kt_workload *block = nest->problem.workload;
-  if (block->port_count - block->operand_count < block->member_count || !kt_can_call_members(arena, block)) return NULL;
+  if (block->port_count - block->operand_count < block->member_count ||
+      !kt_can_call_members(arena, block))
+    return NULL;
   analysis s = {.problem = &nest->problem, .count = block->member_count};
   for (int i = 0; i < s.count; i++) {
     kt_problem own = kt_member_problem(arena, s.problem, i);
@@ -54,7 +57,8 @@ static bool legalize(const void *given, int *values) {
 
 static void inherit(const void *given, const kt_schedule *alone, int *values) {
   (void)given;
-  if (alone->variant && alone->variant->template == inner) memcpy(values, alone->values, KT_WARP_KNOBS * sizeof *values);
+  if (alone->variant && alone->variant->template == inner)
+    memcpy(values, alone->values, KT_WARP_KNOBS * sizeof *values);
 }
 
 /* As if all were like the longest. */
@@ -69,7 +73,8 @@ static double estimate(const void *given, const int *values) {
     if (own.instructions > longest.instructions) longest = own;
   }
   longest.blocks = blocks, longest.memory_bytes = bytes;
-  return kt_gpu_seconds(s->problem->target, &longest) * kt_gpu_spilling(s->problem->target, longest.threads, longest.registers);
+  return kt_gpu_seconds(s->problem->target, &longest) *
+         kt_gpu_spilling(s->problem->target, longest.threads, longest.registers);
 }
 
 static void features(const void *given, const int *values, float *out) {
@@ -80,7 +85,8 @@ static void build(kt_builder *b, const void *given, const int *values) {
   const analysis *s = given;
   const kt_workload *block = s->problem->workload;
   int buffers[KT_MOST_TENSORS], scratch = kt_add_scratch(b, KT_SHARED, KT_UINT8, 0);
-  for (int port = 0; port < block->port_count; port++) buffers[kt_port_position(block, port)] = port;
+  for (int port = 0; port < block->port_count; port++)
+    buffers[kt_port_position(block, port)] = port;
   kt_callee callees[KT_MOST_MEMBERS];
   int64_t firsts[KT_MOST_MEMBERS + 1] = {0};
   int threads = 0;
@@ -96,7 +102,9 @@ static void build(kt_builder *b, const void *given, const int *values) {
   for (int i = 0; i < s->count; i++) {
     const kt_expr *own = kt_offset(b->pool, kernel->task, -firsts[i]);
     kt_if(b, kt_below(b, kernel->task, firsts[i + 1]));
-    kt_call_kernel(b, &(kt_call_site){.callee = callees[i].routine, .arguments = callees[i].arguments}, own, kt_offset(b->pool, own, 1));
+    kt_call_kernel(b,
+                   &(kt_call_site){.callee = callees[i].routine, .arguments = callees[i].arguments},
+                   own, kt_offset(b->pool, own, 1));
     kt_else(b);
   }
 }

@@ -65,7 +65,8 @@ static void analyze_side(kt_arena *arena, const kt_gpu_contraction *c, kt_gpu_si
 }
 
 const kt_gpu_contraction *kt_gpu_find_contraction(kt_arena *arena, const kt_nest *nest) {
-  if (!(kt_nest_is_product(nest) || kt_nest_is_integer_product(nest)) || nest->spatial_count == 0) return NULL;
+  if (!(kt_nest_is_product(nest) || kt_nest_is_integer_product(nest)) || nest->spatial_count == 0)
+    return NULL;
   kt_gpu_contraction *c = KT_NEW(arena, kt_gpu_contraction, 1);
   *c = (kt_gpu_contraction){.nest = nest,
                             .batch = kt_no_axes,

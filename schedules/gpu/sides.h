@@ -1,7 +1,7 @@
-/* A sum of products as a batch of matrix products. The axes that only one factor has are its side's:
- * the rows, or the columns, which hold the output's innermost axis. Those that both have are the
- * batch, and the reduction axes are the depth. So this is also a convolution's implicit matrix
- * product, and a group is a batch. */
+/* A sum of products as a batch of matrix products. The axes that only one factor has are its
+ * side's: the rows, or the columns, which hold the output's innermost axis. Those that both have
+ * are the batch, and the reduction axes are the depth. So this is also a convolution's implicit
+ * matrix product, and a group is a batch. */
 #ifndef KT_SCHEDULES_GPU_SIDES_H
 #define KT_SCHEDULES_GPU_SIDES_H
 

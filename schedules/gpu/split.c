@@ -37,7 +37,8 @@ void kt_offer_joins(const kt_target *target, kt_knob_values *choices) {
 }
 
 int kt_legalize_join(const kt_target *target, int wanted, int parts, int64_t tiles) {
-  return parts == 1 || target->has_basic_launches || tiles > KT_COUNTERS ? KT_JOIN_BY_KERNEL : wanted;
+  return parts == 1 || target->has_basic_launches || tiles > KT_COUNTERS ? KT_JOIN_BY_KERNEL
+                                                                         : wanted;
 }
 
 kt_split kt_begin_split(kt_builder *b, const kt_nest *nest, int parts, int join, kt_dtype dtype) {
@@ -46,9 +47,11 @@ kt_split kt_begin_split(kt_builder *b, const kt_nest *nest, int parts, int join,
   return split;
 }
 
-static const kt_expr *partial_index(kt_builder *b, const kt_split *split, const kt_expr *part, const kt_output *output) {
+static const kt_expr *partial_index(kt_builder *b, const kt_split *split, const kt_expr *part,
+                                    const kt_output *output) {
   const kt_nest *nest = split->nest;
-  return kt_step(b->pool, part, most_outputs(nest), kt_flatten(b->pool, nest->spatial_count, nest->bounds, output->point.at));
+  return kt_step(b->pool, part, most_outputs(nest),
+                 kt_flatten(b->pool, nest->spatial_count, nest->bounds, output->point.at));
 }
 
 static const kt_expr *kept(kt_builder *b, const kt_expr *value) {
@@ -75,13 +78,18 @@ static void join_parts(kt_builder *b, const kt_split *split, kt_output *outputs,
   bool is_compensated = kt_is_float_sum(nest) && split->parts > MOST_PLAIN_PARTS;
   const kt_expr *dropped[OUTPUTS_AT_ONCE];
   for (int i = 0; i < count; i++) {
-    outputs[i].total = kept(b, kt_read(b, split->buffer, partial_index(b, split, kt_int(b->pool, 0), &outputs[i]), NULL));
-    if (is_compensated) dropped[i] = kt_local(b, kt_float(b->pool, 0), outputs[i].total->flags & KT_VARIES);
+    outputs[i].total =
+        kept(b, kt_read(b, split->buffer, partial_index(b, split, kt_int(b->pool, 0), &outputs[i]),
+                        NULL));
+    if (is_compensated)
+      dropped[i] = kt_local(b, kt_float(b->pool, 0), outputs[i].total->flags & KT_VARIES);
   }
   const kt_expr *part = kt_for_range(b, 1, split->parts);
   kt_unroll(b, kt_within(split->parts - 1, READS_AT_ONCE / count));
   for (int i = 0; i < count; i++) {
-    const kt_expr *total = outputs[i].total, *partial = kt_read(b, split->buffer, partial_index(b, split, part, &outputs[i]), NULL);
+    const kt_expr *total = outputs[i].total,
+                  *partial =
+                      kt_read(b, split->buffer, partial_index(b, split, part, &outputs[i]), NULL);
     if (is_compensated) {
       kt_assign(b, dropped[i], kt_add(b->pool, dropped[i], partial));
       kt_assign(b, total, kt_add_compensated(b, total, dropped[i]));
@@ -93,13 +101,19 @@ static void join_parts(kt_builder *b, const kt_split *split, kt_output *outputs,
 }
 
 static const kt_expr *arrive(kt_builder *b, const kt_split *split, const kt_expr *tile) {
-  return kt_intrinsic_value(b, (kt_intrinsic){.kind = KT_ARRIVE, .number = split->parts, .operand_count = 1, .operands = &tile}, &(kt_expr){.type = KT_BOOL});
+  return kt_intrinsic_value(
+      b,
+      (kt_intrinsic){
+          .kind = KT_ARRIVE, .number = split->parts, .operand_count = 1, .operands = &tile},
+      &(kt_expr){.type = KT_BOOL});
 }
 
-void kt_store_outputs(kt_builder *b, const kt_split *split, const kt_expr *part, const kt_expr *tile, kt_output_list outputs) {
+void kt_store_outputs(kt_builder *b, const kt_split *split, const kt_expr *part,
+                      const kt_expr *tile, kt_output_list outputs) {
   bool is_split = split->parts > 1;
   for (const kt_output *o = outputs.items; is_split && o < outputs.items + outputs.count; o++) {
-    KT_WITHIN(b, kt_if(b, o->is_due)) kt_store(b, split->buffer, partial_index(b, split, part, o), o->total);
+    KT_WITHIN(b, kt_if(b, o->is_due))
+      kt_store(b, split->buffer, partial_index(b, split, part, o), o->total);
   }
   if (is_split && split->join == KT_JOIN_BY_KERNEL) return;
   KT_WITHIN(b, kt_if(b, is_split ? arrive(b, split, tile) : kt_bool(b->pool, true))) {
@@ -112,7 +126,8 @@ void kt_store_outputs(kt_builder *b, const kt_split *split, const kt_expr *part,
 }
 
 static int joining_threads(const kt_nest *nest) {
-  return kt_within(kt_lesser(JOINING_THREADS, most_outputs(nest)), kt_gpu_block_limit(nest->problem.target));
+  return kt_within(kt_lesser(JOINING_THREADS, most_outputs(nest)),
+                   kt_gpu_block_limit(nest->problem.target));
 }
 
 void kt_end_split(kt_builder *b, const kt_split *split) {
@@ -121,7 +136,8 @@ void kt_end_split(kt_builder *b, const kt_split *split) {
   kt_axis_group outputs = outputs_of(nest);
   int threads = joining_threads(nest);
   const kt_expr *count = kt_group_vectors(b->pool, &outputs, 1);
-  const kt_expr *block = kt_begin_blocks(b, kt_parts_of(b->pool, count, threads), kt_ceil_quotient(outputs.points, threads), threads, 1);
+  const kt_expr *block = kt_begin_blocks(b, kt_parts_of(b->pool, count, threads),
+                                         kt_ceil_quotient(outputs.points, threads), threads, 1);
   const kt_expr *position = kt_step(b->pool, block, threads, b->kernel->thread);
   kt_if(b, kt_less(b, position, count));
   kt_output output = {.is_due = kt_bool(b->pool, true)};
@@ -137,10 +153,12 @@ int kt_joining_additions(int parts) {
 double kt_joining_seconds(const kt_nest *nest, int parts, int join, int64_t totals, int vectors) {
   if (parts == 1) return 0;
   if (join == KT_JOIN_BY_LAST_BLOCK) {
-    return kt_gpu_tail_seconds(2 + ceil((double)parts * vectors / READS_AT_ONCE), 4.0 * parts * (double)totals);
+    return kt_gpu_tail_seconds(2 + ceil((double)parts * vectors / READS_AT_ONCE),
+                               4.0 * parts * (double)totals);
   }
   int threads = joining_threads(nest);
-  kt_gpu_work work = {.blocks = kt_ceil_quotient(kt_nest_points(nest, 0, nest->spatial_count), threads),
+  kt_gpu_work work = {.blocks =
+                          kt_ceil_quotient(kt_nest_points(nest, 0, nest->spatial_count), threads),
                       .threads = threads,
                       .registers = 32,
                       .instructions = 30 + 3 * parts,

@@ -34,7 +34,8 @@ typedef KT_LIST(kt_output) kt_output_list;
 
 /* All that a thread has; every thread of the block must get here. `tile` numbers the blocks of one
  * part. */
-void kt_store_outputs(kt_builder *b, const kt_split *split, const kt_expr *part, const kt_expr *tile, kt_output_list outputs);
+void kt_store_outputs(kt_builder *b, const kt_split *split, const kt_expr *part,
+                      const kt_expr *tile, kt_output_list outputs);
 
 /* Adds the second kernel, if there is one. */
 void kt_end_split(kt_builder *b, const kt_split *split);

@@ -17,10 +17,11 @@ typedef struct kt_team {
 int64_t kt_team_elements(const kt_target *target, int size, int stride, int threads, int width);
 
 /* Adds that buffer, so it comes before the kernel. */
-kt_team kt_form_team(kt_builder *b, const kt_target *target, int size, int stride, int threads, int width, kt_dtype dtype);
+kt_team kt_form_team(kt_builder *b, const kt_target *target, int size, int stride, int threads,
+                     int width, kt_dtype dtype);
 
-/* Leaves in the local `total`, in every member, what they all had reduced. Every thread of the block
- * must get here. */
+/* Leaves in the local `total`, in every member, what they all had reduced. Every thread of the
+ * block must get here. */
 void kt_reduce_team(kt_builder *b, const kt_team *team, kt_reducer reducer, const kt_expr *total);
 
 /* Roughly what that takes, in round trips to memory. */

@@ -1,8 +1,8 @@
 /* check_ranges MODEL SEED [OPTION VALUE]...
  *
  * Runs each kernel of a model with ranges under random schedules and at random sizes, between guard
- * pages, and compares it with the evaluator. What lies past an extent has all its bits set. On a GPU,
- * the stand-in and Oclgrind check the bounds instead. */
+ * pages, and compares it with the evaluator. What lies past an extent has all its bits set. On a
+ * GPU, the stand-in and Oclgrind check the bounds instead. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -151,7 +151,8 @@ static void *argument_for(kt_arena *arena, const kt_problem *problem, const kt_b
 }
 
 /* These two say whether an index was out of range. */
-static bool run_on_cpu(kt_arena *arena, const kt_routine *routine, const kt_memory *image, void *const *arguments, bool at_end) {
+static bool run_on_cpu(kt_arena *arena, const kt_routine *routine, const kt_memory *image,
+                       void *const *arguments, bool at_end) {
   int64_t scratch_bytes = (int64_t)kt_shared_offset(routine, routine->buffers.count);
   void *scratch = guarded(arena, (size_t)kt_round_up(scratch_bytes, 64), at_end);
   bool has_failed = false;
@@ -164,18 +165,22 @@ static bool run_on_cpu(kt_arena *arena, const kt_routine *routine, const kt_memo
   return has_failed;
 }
 
-static bool run_on_gpu(kt_rig *rig, const kt_routine *routine, kt_code_handle *code, void *const *contents, int output) {
+static bool run_on_gpu(kt_rig *rig, const kt_routine *routine, kt_code_handle *code,
+                       void *const *contents, int output) {
   kt_argument arguments[KT_MOST_TENSORS + 8] = {0};
   for (int i = 0; i < kt_routine_argument_count(routine); i++) {
     const kt_buffer *buffer = &routine->buffers.items[i];
-    arguments[i].memory = kt_rig_memory(rig, contents[i], (size_t)buffer->elements * kt_dtype_size(buffer->dtype));
+    arguments[i].memory =
+        kt_rig_memory(rig, contents[i], (size_t)buffer->elements * kt_dtype_size(buffer->dtype));
   }
   kt_launch *launches = KT_NEW(rig->arena, kt_launch, routine->kernels.count);
-  for (int k = 0; k < routine->kernels.count; k++) launches[k] = kt_rig_launch(rig, routine, k, code, arguments);
+  for (int k = 0; k < routine->kernels.count; k++)
+    launches[k] = kt_rig_launch(rig, routine, k, code, arguments);
   kt_status status = rig->driver->run(kt_rig_prepare(rig, launches, routine->kernels.count), NULL);
   if (kt_status_code(status) == KT_INVALID) return kt_status_free(status), true;
   assert_ok(status);
-  assert_ok(rig->driver->download(rig->device.handle, arguments[output].memory, contents[output], arguments[output].memory->size));
+  assert_ok(rig->driver->download(rig->device.handle, arguments[output].memory, contents[output],
+                                  arguments[output].memory->size));
   return false;
 }
 
@@ -189,8 +194,10 @@ static const char *run_at(kt_rig rig, const kt_problem *problem, const kt_routin
   for (int i = 0; i < kt_routine_argument_count(routine); i++)
     arguments[i] =
         argument_for(arena, problem, &routine->buffers.items[i], i, tensors, sizes, at_end);
-  bool has_failed = rig.driver->uses_host_memory ? run_on_cpu(arena, routine, code, arguments, at_end)
-                                                 : run_on_gpu(&rig, routine, code, arguments, problem->workload->operand_count);
+  bool has_failed =
+      rig.driver->uses_host_memory
+          ? run_on_cpu(arena, routine, code, arguments, at_end)
+          : run_on_gpu(&rig, routine, code, arguments, problem->workload->operand_count);
   if (has_empty) return NULL;
   if (has_failed) return "it reports an index out of range";
   return compare(arena, problem, tensors, sizes, arguments[problem->workload->operand_count]);

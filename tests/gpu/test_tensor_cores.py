@@ -13,7 +13,11 @@ from bench.models.graph_builder import GraphBuilder
 from tests.gpu.conftest import GPU
 from tests.support.command import proxy
 
-TYPES = {"float16": ("MatMul", "HMMA"), "int8": ("MatMulInteger", "IMMA"), "float32": ("MatMul", "")}
+TYPES = {
+    "float16": ("MatMul", "HMMA"),
+    "int8": ("MatMulInteger", "IMMA"),
+    "float32": ("MatMul", ""),
+}
 
 
 def write_product(machine, dtype, rows, columns, depth):
@@ -21,7 +25,9 @@ def write_product(machine, dtype, rows, columns, depth):
     random, g = np.random.default_rng(0), GraphBuilder()
     x = random.integers(0, 2, (rows, depth)).astype("uint8" if dtype == "int8" else dtype)
     weights = random.integers(-2, 3, (depth, columns)).astype(dtype)
-    onnx.save(g.model(g(TYPES[dtype][0], g.input(x, "x"), weights)), machine.folder / "network.onnx")
+    onnx.save(
+        g.model(g(TYPES[dtype][0], g.input(x, "x"), weights)), machine.folder / "network.onnx"
+    )
     np.save(machine.folder / "x.npy", x)
     np.save(machine.folder / "expected.npy", x.astype(np.float32) @ weights.astype(np.float32))
 

@@ -62,7 +62,9 @@ def test_a_prompt_and_then_steps_give_what_the_whole_sequence_does(compilation, 
 
 def test_a_cache_grows_on_any_device(package, target):
     sizes = {**SIZES, "seq": "1..4", "past": "0..15"}
-    model = compiled(package, decoder("GroupQueryAttention"), dim=sizes, state=CACHES, target=target)
+    model = compiled(
+        package, decoder("GroupQueryAttention"), dim=sizes, state=CACHES, target=target
+    )
     check_steps(model.load().context(), [3, 4, 8, 9])
 
 

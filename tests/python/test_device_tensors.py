@@ -73,7 +73,9 @@ def gpu(standin):
 
 
 def load(package, model, **options):
-    return package.compile(model, no_packs=True, db="/dev/null", **{"target": "cuda", **options}).load()
+    return package.compile(
+        model, no_packs=True, db="/dev/null", **{"target": "cuda", **options}
+    ).load()
 
 
 def doubling(ranged=False):
@@ -118,7 +120,9 @@ def test_new_outputs_stay_on_the_gpu_and_outlive_their_model(package, gpu):
     assert (raw.device_type, raw.code, raw.bits, raw.shape[:2]) == (2, 2, 32, [3, 4])
     assert ctypes.string_at(raw.data, X.nbytes) == (2 * X).tobytes()
     address = ctypes.addressof(raw)
-    importlib.import_module("kerntune._library").RawManagedTensor.from_address(address).deleter(address)
+    importlib.import_module("kerntune._library").RawManagedTensor.from_address(address).deleter(
+        address
+    )
 
 
 def test_a_bad_index_in_a_started_run_is_reported_by_waiting(package, gpu):

@@ -106,7 +106,7 @@ kt_launch kt_rig_launch(kt_rig *rig, const kt_routine *routine, int entry, kt_co
                         const kt_argument *arguments) {
   const kt_kernel *kernel = routine->kernels.items[entry];
   int count = kt_routine_argument_count(routine);
-  size_t scratch = !kernel->block_threads    ? kt_shared_offset(routine, routine->buffers.count)
+  size_t scratch = !kernel->block_threads   ? kt_shared_offset(routine, routine->buffers.count)
                    : rig->target.capability ? kt_dynamic_shared_bytes(&kt_cuda_dialect, routine)
                                             : 0;
   return (kt_launch){.code = code,

@@ -65,7 +65,8 @@ static kt_status use_device_facts(kt_tune_context *tuner, const kt_runner *runne
   facts.features = usable.device.features;
   KT_TRY(kt_target_from_device(&facts, found));
   found->allows_tf32 = tuner->setting.target->allows_tf32;
-  if (facts.backend == KT_CUDA && (!runner->extends_launches || tuner->setting.target->has_basic_launches))
+  if (facts.backend == KT_CUDA &&
+      (!runner->extends_launches || tuner->setting.target->has_basic_launches))
     kt_limit_to_basic_launches(found);
   if (tuner->runners.count && strcmp(kt_target_identity(arena, found),
                                      kt_target_identity(arena, tuner->setting.target)) != 0) {

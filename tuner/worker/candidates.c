@@ -20,9 +20,10 @@ typedef struct kt_packed_weight {
   kt_arena *arena; /* that holds it */
 } kt_packed_weight;
 
-static kt_status find_test_vectors(kt_worker *worker, const char *text, const kt_workload *parsed, bool rounds_factors,
-                                   const kt_test_vectors **vectors) {
-  *vectors = kt_map_get(&worker->test_vectors, &(uint64_t){parsed->key + rounds_factors}, sizeof(uint64_t));
+static kt_status find_test_vectors(kt_worker *worker, const char *text, const kt_workload *parsed,
+                                   bool rounds_factors, const kt_test_vectors **vectors) {
+  *vectors = kt_map_get(&worker->test_vectors, &(uint64_t){parsed->key + rounds_factors},
+                        sizeof(uint64_t));
   if (*vectors) return NULL;
   if (worker->test_vector_bytes > MOST_TEST_VECTOR_BYTES) {
     kt_arena_destroy(worker->test_vectors.arena);
@@ -31,8 +32,10 @@ static kt_status find_test_vectors(kt_worker *worker, const char *text, const kt
   }
   const kt_workload *workload;
   KT_TRY(kt_workload_parse(worker->test_vectors.arena, text, &workload));
-  KT_TRY(kt_test_vectors_create(worker->test_vectors.arena, workload, reference_budget, rounds_factors, vectors));
-  kt_map_put(&worker->test_vectors, &(uint64_t){parsed->key + rounds_factors}, sizeof(uint64_t), (void *)*vectors);
+  KT_TRY(kt_test_vectors_create(worker->test_vectors.arena, workload, reference_budget,
+                                rounds_factors, vectors));
+  kt_map_put(&worker->test_vectors, &(uint64_t){parsed->key + rounds_factors}, sizeof(uint64_t),
+             (void *)*vectors);
   worker->test_vector_bytes += (*vectors)->bytes;
   return NULL;
 }

@@ -139,20 +139,20 @@ static void add_rounding(const kt_tensor *output, double inherited, float *toler
 }
 
 static kt_status find_tolerances(kt_arena *arena, const kt_workload *workload,
-                                 const kt_tensor *tensors, bool rounds_factors, float *const *tolerances) {
+                                 const kt_tensor *tensors, bool rounds_factors,
+                                 float *const *tolerances) {
   double inherited = inherited_error(workload);
   if (inherited > 0 && rounds_factors) inherited += rounded_sum_error;
   for (int sum = workload->operand_count; sum < workload->count; sum++) {
     if (!is_float_sum(&tensors[sum])) continue;
     double terms = (double)kt_shape_elements(&tensors[sum].reduction);
-    double error = fmax(rounds_factors ? rounded_sum_error : sum_error,  4e-7 * sqrt(terms));
+    double error = fmax(rounds_factors ? rounded_sum_error : sum_error, 4e-7 * sqrt(terms));
     KT_TRY(widen_tolerances(arena, workload, tensors, sum, error, tolerances));
     if (sum < workload->count - 1)
       KT_TRY(widen_tolerances(arena, workload, tensors, sum, -error, tolerances));
   }
   for (int port = workload->operand_count; port < workload->port_count; port++) {
-    add_rounding(&tensors[kt_port_position(workload, port)], inherited,
-                 tolerances[port]);
+    add_rounding(&tensors[kt_port_position(workload, port)], inherited, tolerances[port]);
   }
   return NULL;
 }
@@ -167,8 +167,8 @@ static kt_status evaluate_with_fitted_scales(kt_arena *arena, const kt_workload 
   return NULL;
 }
 
-kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, double budget, bool rounds_factors,
-                                 const kt_test_vectors **vectors) {
+kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *whole, double budget,
+                                 bool rounds_factors, const kt_test_vectors **vectors) {
   kt_compact_workload compact = kt_compact(arena, whole, budget);
   const kt_workload *workload = &compact.workload;
   int count = workload->count, operands = workload->operand_count;

@@ -22,8 +22,8 @@ typedef struct kt_test_vectors {
 
 /* `budget` is that of kt_compact. With `rounds_factors`, the tolerances allow for products whose
  * factors keep just 10 bits of mantissa. */
-kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *workload, double budget, bool rounds_factors,
-                                 const kt_test_vectors **vectors);
+kt_status kt_test_vectors_create(kt_arena *arena, const kt_workload *workload, double budget,
+                                 bool rounds_factors, const kt_test_vectors **vectors);
 
 /* The same for activations in `layouts`. */
 const kt_test_vectors *kt_test_vectors_in_layouts(kt_arena *arena, const kt_test_vectors *plain,

@@ -19,7 +19,8 @@ const kt_dialect kt_cuda_dialect = {
                    "#if __CUDA_ARCH__ >= 900\n"
                    "#define INPUT\n"
                    "#define AWAIT_INPUTS \\\n"
-                   "  asm volatile(\"griddepcontrol.wait; griddepcontrol.launch_dependents;\" ::: \"memory\")\n"
+                   "  asm volatile(\"griddepcontrol.wait; griddepcontrol.launch_dependents;\" ::: "
+                   "\"memory\")\n"
                    "#else\n"
                    "#define INPUT __restrict__\n"
                    "#define AWAIT_INPUTS\n"
@@ -37,25 +38,26 @@ const kt_dialect kt_cuda_dialect = {
         "DOT(dot_u8_i8, \"u32.s32\", unsigned char, signed char)\n"
         "DOT(dot_i8, \"s32.s32\", signed char, signed char)\n"
         "DOT(dot_u8, \"u32.u32\", unsigned char, unsigned char)\n",
-    .helpers[KT_HALF_HELPERS] = "HELPER float from_half(unsigned short bits) {\n"
-                        "  float a;\n"
-                        "  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(a) : \"h\"(bits));\n"
-                        "  return a;\n"
-                        "}\n"
-                        "HELPER unsigned short to_half(float a) {\n"
-                        "  unsigned short bits;\n"
-                        "  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(a));\n"
-                        "  return bits;\n"
-                        "}\n"
-                        "HELPER int pack_halves(float low, float high) {\n"
-                        "#if __CUDA_ARCH__ >= 800\n"
-                        "  int word;\n"
-                        "  asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(word) : \"f\"(high), \"f\"(low));\n"
-                        "  return word;\n"
-                        "#else\n"
-                        "  return (unsigned)to_half(high) << 16 | to_half(low);\n"
-                        "#endif\n"
-                        "}\n",
+    .helpers[KT_HALF_HELPERS] =
+        "HELPER float from_half(unsigned short bits) {\n"
+        "  float a;\n"
+        "  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(a) : \"h\"(bits));\n"
+        "  return a;\n"
+        "}\n"
+        "HELPER unsigned short to_half(float a) {\n"
+        "  unsigned short bits;\n"
+        "  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(a));\n"
+        "  return bits;\n"
+        "}\n"
+        "HELPER int pack_halves(float low, float high) {\n"
+        "#if __CUDA_ARCH__ >= 800\n"
+        "  int word;\n"
+        "  asm(\"cvt.rn.f16x2.f32 %0, %1, %2;\" : \"=r\"(word) : \"f\"(high), \"f\"(low));\n"
+        "  return word;\n"
+        "#else\n"
+        "  return (unsigned)to_half(high) << 16 | to_half(low);\n"
+        "#endif\n"
+        "}\n",
     .kernel_before = "extern \"C\" __global__ __launch_bounds__(",
     .kernel_after = ")",
     .bounds_residents = true,
@@ -104,13 +106,13 @@ const kt_dialect kt_opencl_dialect = {
         "DOT(dot_i8, char4, char4)\n"
         "DOT(dot_u8, uchar4, uchar4)\n",
     .helpers[KT_HALF_HELPERS] = "HELPER float from_half(ushort bits) {\n"
-                        "  return vload_half(0, (const __private half *)&bits);\n"
-                        "}\n"
-                        "HELPER ushort to_half(float a) {\n"
-                        "  ushort bits;\n"
-                        "  vstore_half_rte(a, 0, (__private half *)&bits);\n"
-                        "  return bits;\n"
-                        "}\n",
+                                "  return vload_half(0, (const __private half *)&bits);\n"
+                                "}\n"
+                                "HELPER ushort to_half(float a) {\n"
+                                "  ushort bits;\n"
+                                "  vstore_half_rte(a, 0, (__private half *)&bits);\n"
+                                "  return bits;\n"
+                                "}\n",
     .kernel_before = "__kernel __attribute__((reqd_work_group_size(",
     .kernel_after = ", 1, 1)))",
     .task = "get_group_id(0)",

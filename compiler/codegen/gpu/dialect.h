@@ -28,8 +28,9 @@ typedef struct kt_dialect {
   const char *math_suffix;                  /* of the float32 functions */
   const char *high_product;                 /* the function that is KT_MULHI */
   const char *vector_before, *vector_after; /* around the type, to make a vector of its lanes */
-  const char *dynamic_shared; /* declares `scratch`, whose size a launch gives; NULL if there is none */
-  bool has_offsets;                         /* a buffer is a base and a byte offset */
+  const char
+      *dynamic_shared; /* declares `scratch`, whose size a launch gives; NULL if there is none */
+  bool has_offsets;    /* a buffer is a base and a byte offset */
   bool has_vector_arithmetic;
   bool has_unaligned_vectors; /* vloadN and vstoreN */
 } kt_dialect;

@@ -87,8 +87,10 @@ static const char *divide(kt_arena *arena, const kt_expr *e, const char *a, cons
     return kt_format(arena, "(%s)%s %c (%s)%s", type, a, sign, type, b);
   }
   /* In two's complement, a shift and a mask round down. */
-  if (divisor->op == KT_CONSTANT && divisor->number > 0 && !(divisor->number & (divisor->number - 1)) && is_small(divisor)) {
-    if (e->op == KT_DIV) return kt_format(arena, "%s >> %d", a, __builtin_ctzll((uint64_t)divisor->number));
+  if (divisor->op == KT_CONSTANT && divisor->number > 0 &&
+      !(divisor->number & (divisor->number - 1)) && is_small(divisor)) {
+    if (e->op == KT_DIV)
+      return kt_format(arena, "%s >> %d", a, __builtin_ctzll((uint64_t)divisor->number));
     return kt_format(arena, "%s & %" PRId64, a, divisor->number - 1);
   }
   /* Whole divisors added to the dividend make it positive, where C's division rounds down. */

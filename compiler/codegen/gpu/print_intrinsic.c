@@ -1,4 +1,5 @@
-/* Intrinsics. Those of CUDA alone are PTX, as NVIDIA's "Parallel Thread Execution ISA" spells it. */
+/* Intrinsics. Those of CUDA alone are PTX, as NVIDIA's "Parallel Thread Execution ISA" spells it.
+ */
 #include "compiler/codegen/gpu/printer.h"
 
 static const char *text_of(kt_printer *p, const kt_expr *e) {
@@ -6,15 +7,19 @@ static const char *text_of(kt_printer *p, const kt_expr *e) {
 }
 
 static const char *words_type(kt_printer *p, const kt_expr *word, int count) {
-  return count == 1 ? kt_scalar_type(word) : kt_format(p->arena, "%s%d", kt_scalar_type(word), count);
+  return count == 1 ? kt_scalar_type(word)
+                    : kt_format(p->arena, "%s%d", kt_scalar_type(word), count);
 }
 
 static void print_load(kt_printer *p, const kt_intrinsic *load) {
   const char *type = words_type(p, load->results[0], load->result_count);
   const char *value = kt_print_place(p, load->from, type);
   if (!kt_is(load->operands[0], true)) {
-    value = kt_format(p->arena, "%s ? %s : %s", text_of(p, load->operands[0]), value,
-                      load->result_count == 1 ? "0" : kt_join_texts(p, type, (const char *[]){"0", "0", "0", "0"}, load->result_count));
+    value = kt_format(
+        p->arena, "%s ? %s : %s", text_of(p, load->operands[0]), value,
+        load->result_count == 1
+            ? "0"
+            : kt_join_texts(p, type, (const char *[]){"0", "0", "0", "0"}, load->result_count));
   }
   if (load->result_count == 1) {
     kt_print_line(p, "%s = %s;", text_of(p, load->results[0]), value);
@@ -28,7 +33,8 @@ static void print_load(kt_printer *p, const kt_intrinsic *load) {
 static void print_store(kt_printer *p, const kt_intrinsic *store) {
   const char *type = words_type(p, store->operands[0], KT_CHUNK_WORDS), *words[KT_CHUNK_WORDS];
   for (int i = 0; i < KT_CHUNK_WORDS; i++) words[i] = text_of(p, store->operands[i]);
-  kt_print_line(p, "%s = %s;", kt_print_place(p, store->to, type), kt_join_texts(p, type, words, KT_CHUNK_WORDS));
+  kt_print_line(p, "%s = %s;", kt_print_place(p, store->to, type),
+                kt_join_texts(p, type, words, KT_CHUNK_WORDS));
 }
 
 /* As an operand of inline PTX, in 32 bits. */
@@ -40,10 +46,12 @@ static const char *shared_address(kt_printer *p, kt_address address) {
 }
 
 /* The words as operands of inline PTX, whose constraints start with `prefix`. */
-static const char *constraints(kt_printer *p, const char *prefix, const kt_expr *const *words, int count) {
+static const char *constraints(kt_printer *p, const char *prefix, const kt_expr *const *words,
+                               int count) {
   kt_text text = {.arena = p->arena};
   for (int i = 0; i < count; i++) {
-    kt_append(&text, "%s\"%s%c\"(%s)", i ? ", " : "", prefix, words[i]->type == KT_FLOAT32 ? 'f' : 'r', text_of(p, words[i]));
+    kt_append(&text, "%s\"%s%c\"(%s)", i ? ", " : "", prefix,
+              words[i]->type == KT_FLOAT32 ? 'f' : 'r', text_of(p, words[i]));
   }
   return text.data;
 }
@@ -58,15 +66,20 @@ static const char *group_of(kt_printer *p, int first, int count) {
 
 static void print_copy(kt_printer *p, const kt_intrinsic *copy) {
   bool is_certain = kt_is(copy->operands[0], true);
-  kt_print_line(p, "asm volatile(\"cp.async.%s.shared.global [%%0], [%%1], 16%s;\" :: %s, \"l\"(&%s)%s : \"memory\");",
-                copy->number ? "ca" : "cg", is_certain ? "" : ", %2", shared_address(p, copy->to),
-                kt_print_element(p, copy->from, 0),
-                is_certain ? "" : kt_format(p->arena, ", \"r\"(%s ? 16 : 0)", text_of(p, copy->operands[0])));
+  kt_print_line(
+      p,
+      "asm volatile(\"cp.async.%s.shared.global [%%0], [%%1], 16%s;\" :: %s, \"l\"(&%s)%s : "
+      "\"memory\");",
+      copy->number ? "ca" : "cg", is_certain ? "" : ", %2", shared_address(p, copy->to),
+      kt_print_element(p, copy->from, 0),
+      is_certain ? "" : kt_format(p->arena, ", \"r\"(%s ? 16 : 0)", text_of(p, copy->operands[0])));
 }
 
 static void print_fragment_load(kt_printer *p, const kt_intrinsic *load) {
   int count = load->result_count;
-  kt_print_line(p, "asm volatile(\"ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, [%%%d];\" : %s : %s : \"memory\");",
+  kt_print_line(p,
+                "asm volatile(\"ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, [%%%d];\" : %s : "
+                "%s : \"memory\");",
                 count, load->number ? ".trans" : "", group_of(p, 0, count), count,
                 constraints(p, "=", load->results, count), shared_address(p, load->from));
 }
@@ -75,7 +88,8 @@ static void print_product(kt_printer *p, const kt_intrinsic *product) {
   int totals = product->result_count, left = product->number;
   const char *own = group_of(p, 0, totals);
   kt_print_line(p, "asm volatile(\"%s %s, %s, %s, %s;\" : %s : %s);", product->spelling, own,
-                group_of(p, totals, left), group_of(p, totals + left, product->operand_count - left), own,
+                group_of(p, totals, left),
+                group_of(p, totals + left, product->operand_count - left), own,
                 constraints(p, "+", product->results, totals),
                 constraints(p, "", product->operands, product->operand_count));
 }
@@ -91,12 +105,14 @@ static void print_shuffle(kt_printer *p, const kt_intrinsic *shuffle) {
 /* One thread's fences order the whole block's accesses, since barriers lie between. The count goes
  * back to 0 with the last arrival, ready for the next kernel. */
 static void print_arrival(kt_printer *p, const kt_intrinsic *arrival) {
-  const char *is_last = text_of(p, arrival->results[0]), *counter = text_of(p, arrival->operands[0]);
+  const char *is_last = text_of(p, arrival->results[0]),
+             *counter = text_of(p, arrival->operands[0]);
   kt_print_line(p, "%s = false;", is_last);
   kt_print_line(p, "__syncthreads();");
   kt_print_line(p, "if (threadIdx.x == 0) {");
   kt_print_line(p, "  __threadfence();");
-  kt_print_line(p, "  %s = atomicInc(&counters[%s], %d) == %d;", is_last, counter, arrival->number - 1, arrival->number - 1);
+  kt_print_line(p, "  %s = atomicInc(&counters[%s], %d) == %d;", is_last, counter,
+                arrival->number - 1, arrival->number - 1);
   kt_print_line(p, "  if (%s) __threadfence();", is_last);
   kt_print_line(p, "}");
   kt_print_line(p, "%s = __syncthreads_or(%s);", is_last, is_last);
@@ -108,18 +124,23 @@ void kt_print_intrinsic(kt_printer *p, const kt_intrinsic *intrinsic) {
     case KT_LOAD_WORDS: print_load(p, intrinsic); break;
     case KT_STORE_WORDS: print_store(p, intrinsic); break;
     case KT_START_COPY: print_copy(p, intrinsic); break;
-    case KT_COMMIT_COPIES: kt_print_line(p, "asm volatile(\"cp.async.commit_group;\" ::: \"memory\");"); break;
+    case KT_COMMIT_COPIES:
+      kt_print_line(p, "asm volatile(\"cp.async.commit_group;\" ::: \"memory\");");
+      break;
     case KT_AWAIT_COPIES:
-      kt_print_line(p, "asm volatile(\"cp.async.wait_group %d;\" ::: \"memory\");", intrinsic->number);
+      kt_print_line(p, "asm volatile(\"cp.async.wait_group %d;\" ::: \"memory\");",
+                    intrinsic->number);
       break;
     case KT_LOAD_FRAGMENTS: print_fragment_load(p, intrinsic); break;
     case KT_MULTIPLY_FRAGMENTS: print_product(p, intrinsic); break;
     case KT_PACK_HALVES:
       p->helpers |= 1U << KT_HALF_HELPERS;
-      kt_print_line(p, "%s = pack_halves(%s, %s);", text_of(p, results[0]), text_of(p, operands[0]), text_of(p, operands[1]));
+      kt_print_line(p, "%s = pack_halves(%s, %s);", text_of(p, results[0]), text_of(p, operands[0]),
+                    text_of(p, operands[1]));
       break;
     case KT_ROUND_TO_TF32:
-      kt_print_line(p, "asm(\"cvt.rna.tf32.f32 %%0, %%1;\" : %s : %s);", constraints(p, "=", results, 1), constraints(p, "", operands, 1));
+      kt_print_line(p, "asm(\"cvt.rna.tf32.f32 %%0, %%1;\" : %s : %s);",
+                    constraints(p, "=", results, 1), constraints(p, "", operands, 1));
       break;
     case KT_SHUFFLE: print_shuffle(p, intrinsic); break;
     case KT_ARRIVE: print_arrival(p, intrinsic); break;

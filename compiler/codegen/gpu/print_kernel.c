@@ -148,14 +148,16 @@ static void print_signature(kt_text *out, const kt_printer *p, const kt_kernel *
     if (dialect->has_offsets) kt_append(out, " u64 offset%d,", i);
     kt_append(out, "\n");
   }
-  kt_append(out, "    GLOBAL int *failed%s) {\n", p->routine->has_counters ? ", unsigned *counters" : "");
+  kt_append(out, "    GLOBAL int *failed%s) {\n",
+            p->routine->has_counters ? ", unsigned *counters" : "");
 }
 
 /* As a part of the bytes that are named `scratch`. */
 static void declare_in_scratch(kt_text *out, const kt_printer *p, int index) {
   const char *type = kt_format(p->arena, "%s%s *", p->dialect->shared_pointer,
                                kt_traits_of(p->routine->buffers.items[index].dtype)->c_name);
-  kt_append(out, "  %sconst b%d = (%s)(scratch + %zu);\n", type, index, type, kt_shared_offset(p->routine, index));
+  kt_append(out, "  %sconst b%d = (%s)(scratch + %zu);\n", type, index, type,
+            kt_shared_offset(p->routine, index));
 }
 
 static void declare_buffer(kt_text *out, const kt_printer *p, int index, bool has_scratch) {
@@ -189,7 +191,8 @@ static const char *body_of(kt_printer *p, const kt_kernel *kernel, const char *t
 /* The callee is written out in a scope of its own, whose names hide the caller's. */
 static void print_call(kt_printer *p, const kt_statement *s) {
   const kt_routine *routine = s->call->callee;
-  kt_printer callee = {.arena = p->arena, .dialect = p->dialect, .routine = routine, .pool = routine->pool};
+  kt_printer callee = {
+      .arena = p->arena, .dialect = p->dialect, .routine = routine, .pool = routine->pool};
   const char *body = body_of(&callee, routine->kernels.items[s->call->kernel], "task");
   p->helpers |= callee.helpers;
   int count = kt_routine_argument_count(routine);
@@ -197,11 +200,13 @@ static void print_call(kt_printer *p, const kt_statement *s) {
   kt_append(&outer, "  const int task = %s;\n", kt_print_scalar(p, s->index, 0).text);
   for (int i = 0; i < count; i++) {
     const char *type = pointer_type(p->arena, &routine->buffers.items[i]);
-    kt_append(&outer, "  %sconst a%d = &%s;\n", type, i, kt_print_element(p, s->call->arguments[i], 0));
+    kt_append(&outer, "  %sconst a%d = &%s;\n", type, i,
+              kt_print_element(p, s->call->arguments[i], 0));
     kt_append(&inner, "  %sconst b%d = a%d;\n", type, i, i);
   }
   const char *bytes = kt_format(p->arena, "%sunsigned char *const", p->dialect->shared_pointer);
-  kt_append(&outer, "  %s a%d = &%s;\n", bytes, count, kt_print_element(p, s->call->arguments[count], 0));
+  kt_append(&outer, "  %s a%d = &%s;\n", bytes, count,
+            kt_print_element(p, s->call->arguments[count], 0));
   kt_append(&inner, "  %s scratch = a%d;\n", bytes, count);
   for (int i = count; i < routine->buffers.count; i++) declare_in_scratch(&inner, &callee, i);
   kt_print_line(p, "{\n%s  {\n%s%s}}", outer.data, inner.data, body);
@@ -211,7 +216,8 @@ static void print_kernel(kt_text *out, kt_printer *p, const kt_kernel *kernel, i
   const char *body = body_of(p, kernel, p->dialect->task);
   for (int i = 0; i < KT_HELPER_KINDS; i++) {
     if (!(p->helpers >> i & 1)) continue;
-    kt_append(out, "#ifndef HELPERS_%d\n#define HELPERS_%d\n%s#endif\n", i, i, p->dialect->helpers[i]);
+    kt_append(out, "#ifndef HELPERS_%d\n#define HELPERS_%d\n%s#endif\n", i, i,
+              p->dialect->helpers[i]);
   }
   print_signature(out, p, kernel, entry);
   bool has_scratch = kt_dynamic_shared_bytes(p->dialect, p->routine) > 0;

@@ -7,7 +7,8 @@ static const kt_buffer *buffer_of(const kt_printer *p, int buffer) {
 
 const char *kt_print_element(kt_printer *p, kt_address address, int lane) {
   p->uses_buffer[address.buffer] = true;
-  return kt_format(p->arena, "b%d[%s]", address.buffer, kt_print_scalar(p, address.index, lane).text);
+  return kt_format(p->arena, "b%d[%s]", address.buffer,
+                   kt_print_scalar(p, address.index, lane).text);
 }
 
 const char *kt_print_place(kt_printer *p, kt_address address, const char *type) {
@@ -26,8 +27,9 @@ typedef struct vector_access {
 } vector_access;
 
 static vector_access access_of(kt_printer *p, int buffer, const kt_expr *index) {
-  static const char *const stems[] = {[KT_FLOAT32] = "float", [KT_FLOAT16] = "ushort", [KT_UINT8] = "uchar",
-                                      [KT_INT8] = "char",     [KT_INT16] = "short",    [KT_INT32] = "int"};
+  static const char *const stems[] = {
+      [KT_FLOAT32] = "float", [KT_FLOAT16] = "ushort", [KT_UINT8] = "uchar",
+      [KT_INT8] = "char",     [KT_INT16] = "short",    [KT_INT32] = "int"};
   kt_lane_walk walk = kt_walk_lanes(p->pool, index);
   kt_dtype dtype = buffer_of(p, buffer)->dtype;
   const char *stem = (int)dtype < KT_COUNT(stems) ? stems[dtype] : NULL;
@@ -59,8 +61,9 @@ static const char *vector_load(kt_printer *p, const kt_expr *read, const vector_
                                         : kt_format(p->arena, "vload%d(0, &%s)", access->width,
                                                     kt_print_element(p, access->first, 0));
   if (kt_is(read->operands[1], true)) return load;
-  return kt_format(p->arena, "%s ? %s : %s", kt_print_scalar(p, read->operands[1], 0).text, load,
-                   kt_join_texts(p, access->type, (const char *[]){"0", "0", "0", "0"}, access->width));
+  return kt_format(
+      p->arena, "%s ? %s : %s", kt_print_scalar(p, read->operands[1], 0).text, load,
+      kt_join_texts(p, access->type, (const char *[]){"0", "0", "0", "0"}, access->width));
 }
 
 const char *kt_print_vector_read(kt_printer *p, const kt_expr *read) {
@@ -90,12 +93,14 @@ const char *kt_print_scalar_read(kt_printer *p, const kt_expr *read, int lane) {
                    read->type == KT_FLOAT32 ? "0.0f" : "0");
 }
 
-static void store_whole_floats(kt_printer *p, const kt_statement *store, const vector_access *access) {
+static void store_whole_floats(kt_printer *p, const kt_statement *store,
+                               const vector_access *access) {
   const char *value = kt_print_vector(p, store->value);
   if (access->is_aligned) {
     kt_print_line(p, "%s = %s;", kt_print_place(p, access->first, access->type), value);
   } else {
-    kt_print_line(p, "vstore%d(%s, 0, &%s);", p->lanes, value, kt_print_element(p, access->first, 0));
+    kt_print_line(p, "vstore%d(%s, 0, &%s);", p->lanes, value,
+                  kt_print_element(p, access->first, 0));
   }
 }
 
@@ -109,15 +114,20 @@ void kt_print_store(kt_printer *p, const kt_statement *store) {
   int lanes = store->index->flags & KT_VARIES ? kt_lanes_of(p, store->index) : 1;
   const char *values[KT_MOST_LANES];
   for (int lane = 0; lane < lanes; lane++) {
-    values[lane] = converted(p, store->buffer, "to_half", kt_print_scalar(p, store->value, lane).text);
+    values[lane] =
+        converted(p, store->buffer, "to_half", kt_print_scalar(p, store->value, lane).text);
     if (!access.is_aligned) continue;
-    values[lane] = kt_format(p->arena, "(%s)%s", kt_traits_of(buffer_of(p, store->buffer)->dtype)->c_name, values[lane]);
+    values[lane] = kt_format(
+        p->arena, "(%s)%s", kt_traits_of(buffer_of(p, store->buffer)->dtype)->c_name, values[lane]);
   }
   if (access.is_aligned) {
-    kt_print_line(p, "%s = %s;", kt_print_place(p, access.first, access.type), kt_join_texts(p, access.type, values, lanes));
+    kt_print_line(p, "%s = %s;", kt_print_place(p, access.first, access.type),
+                  kt_join_texts(p, access.type, values, lanes));
     return;
   }
   for (int lane = 0; lane < lanes; lane++) {
-    kt_print_line(p, "%s = %s;", kt_print_element(p, (kt_address){store->buffer, store->index}, lane), values[lane]);
+    kt_print_line(p, "%s = %s;",
+                  kt_print_element(p, (kt_address){store->buffer, store->index}, lane),
+                  values[lane]);
   }
 }

@@ -45,7 +45,8 @@ const char *kt_recall_stored(const kt_printer *p, const kt_expr *read) {
   return known ? known->text : NULL;
 }
 
-const char *kt_name_stored(kt_printer *p, const kt_expr *read, const char *type, const char *definition) {
+const char *kt_name_stored(kt_printer *p, const kt_expr *read, const char *type,
+                           const char *definition) {
   return remember(p, read, AS_STORED, kt_name_value(p, p->scope, type, definition)).text;
 }
 
@@ -151,7 +152,8 @@ static kt_printed_value compute_scalar(kt_printer *p, const kt_expr *e, int lane
     const char *condition = kt_print_scalar(p, e->operands[0], lane).text;
     bool holds = strcmp(condition, "true") == 0;
     if (holds || strcmp(condition, "false") == 0)
-      return (kt_printed_value){kt_print_scalar(p, e->operands[holds ? 1 : 2], lane).text, p->scope};
+      return (kt_printed_value){kt_print_scalar(p, e->operands[holds ? 1 : 2], lane).text,
+                                p->scope};
   }
   if (e->op == KT_READ) {
     return kt_name_value(p, p->scope, kt_scalar_type(e), kt_print_scalar_read(p, e, lane));

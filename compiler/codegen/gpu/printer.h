@@ -76,7 +76,8 @@ const char *kt_print_scalar_read(kt_printer *p, const kt_expr *read, int lane);
 /* What any other KT_READ loads at once, as it lies in memory: NULL, or the name of `definition`,
  * which has `type`, the first time. */
 const char *kt_recall_stored(const kt_printer *p, const kt_expr *read);
-const char *kt_name_stored(kt_printer *p, const kt_expr *read, const char *type, const char *definition);
+const char *kt_name_stored(kt_printer *p, const kt_expr *read, const char *type,
+                           const char *definition);
 
 /* An element, as an lvalue; and the value of `type`, such as "int4", that starts there. */
 const char *kt_print_element(kt_printer *p, kt_address address, int lane);

@@ -8,7 +8,8 @@
  *     the warps that share the keys join their outputs likewise
  *     store the outputs, through their formula
  *
- * On float16 tensor cores the weights stay in registers. Otherwise they go through shared memory. */
+ * On float16 tensor cores the weights stay in registers. Otherwise they go through shared memory.
+ */
 #ifndef KT_SCHEDULES_GPU_WARPS_ATTENTION_H
 #define KT_SCHEDULES_GPU_WARPS_ATTENTION_H
 

@@ -1,11 +1,10 @@
-/* A product (see sides.h) in which a warp owns a tile, as tensor cores need. It takes any row of the
- * table of instructions, and so serves floats, halves and bytes on every GPU.
+/* A product (see sides.h) in which a warp owns a tile, as tensor cores need. It takes any row of
+ * the table of instructions, and so serves floats, halves and bytes on every GPU.
  *
- *   block (batch, part of the depth, tile of rows, tile of columns), warp (of the depth, rows, columns):
- *     for each k tile of `depth` elements, which the pipeline stages:
- *       for each of the warp's steps: totals += fragments of its rows * those of its columns
- *     the warps that share the depth add up their totals
- *     store the results, or this part's totals */
+ *   block (batch, part of the depth, tile of rows, tile of columns), warp (of the depth, rows,
+ * columns): for each k tile of `depth` elements, which the pipeline stages: for each of the warp's
+ * steps: totals += fragments of its rows * those of its columns the warps that share the depth add
+ * up their totals store the results, or this part's totals */
 #ifndef KT_SCHEDULES_GPU_WARPS_CONTRACTION_H
 #define KT_SCHEDULES_GPU_WARPS_CONTRACTION_H
 
@@ -54,7 +53,8 @@ typedef struct kt_warp_plan {
 } kt_warp_plan;
 
 kt_warp_plan kt_warp_plan_of(const kt_warp_contraction *c, const int *values);
-kt_summation kt_warp_summation(const kt_warp_contraction *c, const int *values, const kt_warp_plan *plan);
+kt_summation kt_warp_summation(const kt_warp_contraction *c, const int *values,
+                               const kt_warp_plan *plan);
 
 /* All but the joining of parts. */
 kt_gpu_work kt_warp_work(const kt_warp_contraction *c, const int *values);

@@ -37,7 +37,8 @@ typedef struct kt_warp_span {
   int count;
 } kt_warp_span;
 
-kt_fragments kt_load_fragments(const kt_warp *w, const kt_warp_span *span, const kt_expr *tile_number, const kt_expr *step);
+kt_fragments kt_load_fragments(const kt_warp *w, const kt_warp_span *span,
+                               const kt_expr *tile_number, const kt_expr *step);
 
 /* Gives the locals of `to` the values of `from`. */
 void kt_assign_fragments(kt_builder *b, const kt_fragments *to, const kt_fragments *from);
@@ -53,7 +54,8 @@ kt_totals kt_new_totals(const kt_warp *w, int rows, int columns);
 /* The thread's totals in a row group: two for each group of columns. */
 const kt_expr **kt_row_of_totals(const kt_totals *totals, int group);
 
-void kt_multiply_fragments(const kt_warp *w, const kt_totals *totals, const kt_fragments *rows, const kt_fragments *columns);
+void kt_multiply_fragments(const kt_warp *w, const kt_totals *totals, const kt_fragments *rows,
+                           const kt_fragments *columns);
 
 /* Step `step` of float totals, rounded, as the rows' factor of a float16 matrix instruction. */
 kt_fragments kt_fragments_of_totals(const kt_warp *w, const kt_totals *totals, int step);
@@ -62,7 +64,8 @@ kt_fragments kt_fragments_of_totals(const kt_warp *w, const kt_totals *totals, i
 const kt_expr *kt_vector_of(kt_builder *b, const kt_expr *const *values, int width);
 
 /* Adds what a warp's tile takes over a depth of `depth` elements, but for its registers. */
-void kt_add_product_work(const kt_gpu_instruction *instruction, int loading, int rows, int columns, double depth, kt_gpu_work *work);
+void kt_add_product_work(const kt_gpu_instruction *instruction, int loading, int rows, int columns,
+                         double depth, kt_gpu_work *work);
 
 /* Those that its fragments take. */
 int kt_fragment_registers(const kt_gpu_instruction *instruction, int rows, int columns);

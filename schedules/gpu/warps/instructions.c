@@ -20,7 +20,8 @@ unsigned kt_usable_instructions(const kt_target *target, kt_dtype exact) {
     const kt_gpu_instruction *instruction = &kt_gpu_instructions_table[row];
     bool fits = row == KT_GPU_FMA ? exact != KT_INT8 : instruction->element == exact;
     bool is_allowed = row != KT_MMA_TF32 || target->allows_tf32;
-    if (fits && is_allowed && target->capability >= instruction->least_capability) usable |= 1U << row;
+    if (fits && is_allowed && target->capability >= instruction->least_capability)
+      usable |= 1U << row;
   }
   return usable;
 }
@@ -29,7 +30,9 @@ int kt_legalize_gpu_instruction(unsigned usable, int wanted) {
   if (wanted < KT_GPU_INSTRUCTIONS && usable >> wanted & 1) return wanted;
   int best = __builtin_ctz(usable);
   for (int row = best; row < KT_GPU_INSTRUCTIONS; row++) {
-    if (usable >> row & 1 && kt_gpu_instructions_table[row].slowness < kt_gpu_instructions_table[best].slowness) best = row;
+    if (usable >> row & 1 &&
+        kt_gpu_instructions_table[row].slowness < kt_gpu_instructions_table[best].slowness)
+      best = row;
   }
   return best;
 }
@@ -56,7 +59,9 @@ bool kt_is_exact_half(const kt_problem *problem, const kt_expr *factor) {
     case KT_ABS: return kt_is_exact_half(problem, x[0]);
     case KT_MIN:
     case KT_MAX:
-    case KT_SELECT: return kt_is_exact_half(problem, x[factor->count - 2]) && kt_is_exact_half(problem, x[factor->count - 1]);
+    case KT_SELECT:
+      return kt_is_exact_half(problem, x[factor->count - 2]) &&
+             kt_is_exact_half(problem, x[factor->count - 1]);
     default: return false;
   }
 }
@@ -69,15 +74,19 @@ bool kt_is_dequantized(kt_arena *arena, const kt_problem *problem, const kt_expr
     if (source->role != KT_WEIGHT) return false;
     has_integers |= kt_is_integer(source->dtype);
   }
-  return has_integers && kt_may_round_factors(problem) && kt_workload_output(problem->workload)->dtype == KT_FLOAT16;
+  return has_integers && kt_may_round_factors(problem) &&
+         kt_workload_output(problem->workload)->dtype == KT_FLOAT16;
 }
 
 bool kt_may_round_factors(const kt_problem *problem) {
   const kt_workload *workload = problem->workload;
   if (problem->target->allows_tf32) return true;
-  if (!problem->target->capability || problem->target->has_basic_launches || kt_workload_output(workload)->dtype != KT_FLOAT16) return false;
+  if (!problem->target->capability || problem->target->has_basic_launches ||
+      kt_workload_output(workload)->dtype != KT_FLOAT16)
+    return false;
   for (int i = 0; i < workload->operand_count; i++) {
-    if (workload->tensors[i].role == KT_WEIGHT && kt_is_integer(workload->tensors[i].dtype)) return true;
+    if (workload->tensors[i].role == KT_WEIGHT && kt_is_integer(workload->tensors[i].dtype))
+      return true;
   }
   return false;
 }

@@ -2,8 +2,9 @@
  *
  * A tile has a line for each position along its side, which runs along the depth; a transposed one
  * has them the other way round. Lines are cut into panels of up to 128 bytes. Within a panel, a
- * swizzled tile exchanges the chunks of a line by its number, and a padded one leaves a chunk between
- * lines; either way, the same chunk of eight lines in a row lies in eight different sets of banks. */
+ * swizzled tile exchanges the chunks of a line by its number, and a padded one leaves a chunk
+ * between lines; either way, the same chunk of eight lines in a row lies in eight different sets of
+ * banks. */
 #ifndef KT_SCHEDULES_GPU_WARPS_TILES_H
 #define KT_SCHEDULES_GPU_WARPS_TILES_H
 
@@ -33,7 +34,8 @@ typedef struct kt_tile_source {
   double instructions;  /* for an element that is worked out */
 } kt_tile_source;
 
-void kt_analyze_source(kt_arena *arena, const kt_problem *problem, const kt_gpu_instruction *instruction, kt_tile_source *source);
+void kt_analyze_source(kt_arena *arena, const kt_problem *problem,
+                       const kt_gpu_instruction *instruction, kt_tile_source *source);
 
 /* The knobs that all the tiles of a kernel share. */
 enum { KT_SWIZZLED, KT_PADDED };
@@ -66,8 +68,8 @@ typedef struct kt_staged_tile {
   kt_tile_plan plan;
   int buffer;
 
-  /* Line 8j + r holds position 16 (j / 2) + 4 (r / 2) + 2 (j % 2) + r % 2, so that a thread's columns
-   * of two groups are four neighbours. */
+  /* Line 8j + r holds position 16 (j / 2) + 4 (r / 2) + 2 (j % 2) + r % 2, so that a thread's
+   * columns of two groups are four neighbours. */
   bool is_interleaved;
 
   /* Where the first tile is. Later ones move along the depth, or along the side. */
@@ -82,7 +84,8 @@ typedef struct kt_staged_tile {
 kt_staged_tile kt_new_tile(kt_builder *b, const kt_tile_plan *plan);
 
 /* Of the element at `along` in a line of tile number `number`. */
-kt_address kt_tile_address(kt_builder *b, const kt_staged_tile *tile, const kt_expr *number, const kt_expr *line, const kt_expr *along);
+kt_address kt_tile_address(kt_builder *b, const kt_staged_tile *tile, const kt_expr *number,
+                           const kt_expr *line, const kt_expr *along);
 
 /* Two factors whose tiles are used in pairs; and optionally one that has a single tile. */
 typedef struct kt_pipeline {

@@ -25,7 +25,8 @@ extern __typeof__(cuEventElapsedTime_v2) cuEventElapsedTime;
 SAME_FUNCTIONS(kt_cuda_api, FUNCTIONS, 4);
 
 SAME_SIZE(kt_cu_launch_attribute, CUlaunchAttribute);
-SAME_OFFSET(kt_cu_launch_attribute, value.is_allowed, CUlaunchAttribute, value.programmaticStreamSerializationAllowed);
+SAME_OFFSET(kt_cu_launch_attribute, value.is_allowed, CUlaunchAttribute,
+            value.programmaticStreamSerializationAllowed);
 SAME_SIZE(kt_cu_launch, CUlaunchConfig);
 SAME_OFFSET(kt_cu_launch, block, CUlaunchConfig, blockDimX);
 SAME_OFFSET(kt_cu_launch, shared_bytes, CUlaunchConfig, sharedMemBytes);

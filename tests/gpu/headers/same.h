@@ -12,13 +12,14 @@
 #define A_POINTER(name) 0,
 
 #define SAME_SIZE(ours, theirs) _Static_assert(sizeof(ours) == sizeof(theirs), #theirs)
-#define SAME_OFFSET(ours, our_member, theirs, their_member) \
+#define SAME_OFFSET(ours, our_member, theirs, their_member)                                        \
   _Static_assert(offsetof(ours, our_member) == offsetof(theirs, their_member), #their_member)
 
 /* `list` applies its argument to every member of the struct of functions but `others`. */
-#define SAME_FUNCTIONS(type, list, others)                                                                 \
+#define SAME_FUNCTIONS(type, list, others)                                                         \
   typedef type table;                                                                              \
-  list(SAME_TYPE) _Static_assert(sizeof(table) == sizeof((void *[]){list(A_POINTER)}) + (others) * sizeof(void *),             \
+  list(SAME_TYPE) _Static_assert(sizeof(table) == sizeof((void *[]){list(A_POINTER)}) +            \
+                                                      (others) * sizeof(void *),                   \
                                  "a function is not listed")
 
 #endif

@@ -6,7 +6,12 @@
 
 #include "tests/gpu/standin/standin.h"
 
-enum { MOST_RANGES = 4096, MEMORY_BYTES = 1 << 30, MOST_SHARED_BYTES = 48 * 1024, OPT_IN_SHARED_BYTES = 227 * 1024 };
+enum {
+  MOST_RANGES = 4096,
+  MEMORY_BYTES = 1 << 30,
+  MOST_SHARED_BYTES = 48 * 1024,
+  OPT_IN_SHARED_BYTES = 227 * 1024
+};
 
 static struct CUctx_st {
   int retained, objects, range_count;
@@ -43,10 +48,13 @@ CUresult standin_execute(const ptx_launch *launch) {
   }
   const char *path = getenv("KT_STANDIN_COUNTS");
   ptx_counts counts = {0};
-  if (!context.ruin) context.ruin = results[ptx_run(launch, context.ranges, context.range_count, path ? &counts : NULL)];
+  if (!context.ruin)
+    context.ruin =
+        results[ptx_run(launch, context.ranges, context.range_count, path ? &counts : NULL)];
   FILE *file = path ? fopen(path, "a") : NULL;
   if (file) {
-    fprintf(file, "%ld %ld %ld\n", counts.shared_accesses, counts.bank_conflicts, counts.matrix_products);
+    fprintf(file, "%ld %ld %ld\n", counts.shared_accesses, counts.bank_conflicts,
+            counts.matrix_products);
     fclose(file);
   }
   return context.ruin;
@@ -179,13 +187,15 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
 bool standin_is_on_device(CUdeviceptr address, size_t size) {
   for (int i = 0; i < context.range_count; i++) {
     size_t offset = address - context.ranges[i].start;
-    if (offset < context.ranges[i].size) return context.is_on_device[i] && size <= context.ranges[i].size - offset;
+    if (offset < context.ranges[i].size)
+      return context.is_on_device[i] && size <= context.ranges[i].size - offset;
   }
   return false;
 }
 
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
-  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL || !standin_is_on_device(address, 1)) return CUDA_ERROR_INVALID_VALUE;
+  if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL || !standin_is_on_device(address, 1))
+    return CUDA_ERROR_INVALID_VALUE;
   *(int *)value = 0;
   return CUDA_SUCCESS;
 }
@@ -243,7 +253,8 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > OPT_IN_SHARED_BYTES) return CUDA_ERROR_INVALID_VALUE;
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > OPT_IN_SHARED_BYTES)
+    return CUDA_ERROR_INVALID_VALUE;
   ((ptx_kernel *)function)->allowed_dynamic_bytes = (size_t)value;
   return standin_obstacle();
 }

@@ -97,7 +97,8 @@ typedef enum ptx_modifier {
 } ptx_modifier;
 
 typedef struct ptx_type {
-  char kind; /* 'u', 's', 'f', 'b', 'p' for a predicate, 't' for TF32, or 'h' for a pair of halves */
+  char
+      kind; /* 'u', 's', 'f', 'b', 'p' for a predicate, 't' for TF32, or 'h' for a pair of halves */
   int bits;
 } ptx_type;
 
@@ -115,7 +116,7 @@ typedef struct ptx_instruction {
   int predicate;
   bool is_negated;
   int count, operands[PTX_MOST_OPERANDS];
-  int group_start; /* of the operands in braces; -1 if there are none */
+  int group_start;               /* of the operands in braces; -1 if there are none */
   int64_t offset, second_offset; /* of the addresses in brackets */
 } ptx_instruction;
 
@@ -153,10 +154,11 @@ void ptx_multiply_matrices(const ptx_instruction *instruction, uint64_t *const *
 void ptx_shuffle(const ptx_instruction *instruction, uint64_t *const *registers);
 
 /* The rest of an ldmatrix, given the row of 8 halves that each thread has named. */
-void ptx_distribute_matrices(const ptx_instruction *instruction, uint64_t *const *registers, const uint16_t *const *rows);
+void ptx_distribute_matrices(const ptx_instruction *instruction, uint64_t *const *registers,
+                             const uint16_t *const *rows);
 
-/* The turns beyond the fewest that shared memory takes to serve a warp `size` bytes at each of these
- * addresses; a negative one stands for a thread that takes no part. */
+/* The turns beyond the fewest that shared memory takes to serve a warp `size` bytes at each of
+ * these addresses; a negative one stands for a thread that takes no part. */
 int ptx_bank_conflicts(const int64_t addresses[PTX_WARP], size_t size);
 
 static inline bool ptx_has(const ptx_instruction *instruction, ptx_modifier modifier) {
@@ -181,7 +183,9 @@ typedef struct ptx_counts {
   long matrix_products;
 } ptx_counts;
 
-/* Runs a launch whose global accesses must each lie within one of `ranges`. `counts` may be NULL. */
-ptx_fault ptx_run(const ptx_launch *launch, const ptx_range *ranges, int range_count, ptx_counts *counts);
+/* Runs a launch whose global accesses must each lie within one of `ranges`. `counts` may be NULL.
+ */
+ptx_fault ptx_run(const ptx_launch *launch, const ptx_range *ranges, int range_count,
+                  ptx_counts *counts);
 
 #endif

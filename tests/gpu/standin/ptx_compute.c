@@ -13,7 +13,9 @@ uint64_t ptx_narrow(uint64_t bits, ptx_type type) {
 
 static double half_value(unsigned bits) {
   int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
-  double size = exponent == 31 ? (fraction ? NAN : INFINITY) : exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+  double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                               : ldexp(fraction, -24);
   return bits & 0x8000 ? -size : size;
 }
 
@@ -22,7 +24,8 @@ static unsigned half_bits(double real) {
   if (isnan(real)) return 0x7FFF;
   if (fabs(real) >= 65520) return sign | 0x7C00;
   int exponent = fabs(real) < 0x1p-14 ? -14 : ilogb(real);
-  return sign | (unsigned)(((exponent + 14) << 10) + (int)nearbyint(ldexp(fabs(real), 10 - exponent)));
+  return sign |
+         (unsigned)(((exponent + 14) << 10) + (int)nearbyint(ldexp(fabs(real), 10 - exponent)));
 }
 
 double ptx_real(uint64_t bits, ptx_type type) {
@@ -98,7 +101,8 @@ static uint64_t dot_product(const ptx_instruction *in, uint64_t a, uint64_t b) {
 static uint64_t dot_of_bytes(const ptx_instruction *in, uint64_t a, uint64_t b) {
   uint64_t sum = 0;
   for (int i = 0; i < 32; i += 8)
-    sum += ptx_narrow(a >> i, (ptx_type){in->type.kind, 8}) * ptx_narrow(b >> i, (ptx_type){in->source_type.kind, 8});
+    sum += ptx_narrow(a >> i, (ptx_type){in->type.kind, 8}) *
+           ptx_narrow(b >> i, (ptx_type){in->source_type.kind, 8});
   return sum;
 }
 
@@ -181,15 +185,16 @@ static uint64_t apply(const ptx_instruction *in, const uint64_t x[4]) {
     case PTX_SELP: return x[2] & 1 ? x[0] : x[1];
     case PTX_CVT:
       if (in->type.kind != 'h') return convert(in, x[0]);
-      return half_bits(ptx_real(x[0], in->source_type)) << 16 | half_bits(ptx_real(x[1], in->source_type));
+      return half_bits(ptx_real(x[0], in->source_type)) << 16 |
+             half_bits(ptx_real(x[1], in->source_type));
     case PTX_CVTA:
     case PTX_MOV: return x[0];
     default: break;
   }
   ptx_type type = in->type;
   if (type.kind != 'f') return integer_arithmetic(in, x);
-  return ptx_bits(real_arithmetic(in, ptx_real(x[0], type), ptx_real(x[1], type), ptx_real(x[2], type)),
-                 type);
+  return ptx_bits(
+      real_arithmetic(in, ptx_real(x[0], type), ptx_real(x[1], type), ptx_real(x[2], type)), type);
 }
 
 uint64_t ptx_compute(const ptx_instruction *in, const uint64_t *registers) {

@@ -96,7 +96,9 @@ static bool read_opcode(char *opcode, ptx_instruction *instruction) {
     if (modifier >= 0) {
       instruction->modifiers |= 1ULL << modifier;
     } else if (read_type(word, &instruction->source_type)) {
-      if (types < 3) *(types ? &instruction->factor_types[types - 1] : &instruction->type) = instruction->source_type;
+      if (types < 3)
+        *(types ? &instruction->factor_types[types - 1] : &instruction->type) =
+            instruction->source_type;
       types++;
     } else if (!read_shape(word, instruction) && position_in(ignored_names, word) < 0) {
       return false;
@@ -125,7 +127,8 @@ static bool read_instruction(parser *p, char *text) {
     word += strspn(word, "{[");
     if (!*word) continue;
     char *name = strsep(&word, "+");
-    if (word) *(addresses > 1 ? &instruction.second_offset : &instruction.offset) = strtoll(word, NULL, 10);
+    if (word)
+      *(addresses > 1 ? &instruction.second_offset : &instruction.offset) = strtoll(word, NULL, 10);
     /* Whether a shuffle's source was in range, which a butterfly's always is. */
     if (instruction.op == PTX_SHFL) name[strcspn(name, "|")] = '\0';
     if (instruction.count == PTX_MOST_OPERANDS || strpbrk(name, "|!")) return false;

@@ -1,6 +1,7 @@
 /* Running a launch. A block's warps take turns, each up to its next barrier, and so do a warp's
- * threads, up to whatever they do together. Every access is checked for its bounds and its alignment.
- * Memory starts as NaNs, and so does the target of an asynchronous copy, until it is waited for. */
+ * threads, up to whatever they do together. Every access is checked for its bounds and its
+ * alignment. Memory starts as NaNs, and so does the target of an asynchronous copy, until it is
+ * waited for. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,13 +77,15 @@ static void count_conflicts(const machine *m, thread *warp, unsigned size) {
   for (;;) {
     const shared_access *earliest = NULL;
     for (unsigned i = 0; i < size; i++) {
-      const shared_access *own = taken[i] < warp[i].access_count ? &warp[i].accesses[taken[i]] : NULL;
+      const shared_access *own =
+          taken[i] < warp[i].access_count ? &warp[i].accesses[taken[i]] : NULL;
       if (own && (!earliest || own->instruction < earliest->instruction)) earliest = own;
     }
     if (!earliest) break;
     int64_t addresses[PTX_WARP];
     for (unsigned i = 0; i < PTX_WARP; i++) {
-      bool is_there = i < size && taken[i] < warp[i].access_count && warp[i].accesses[taken[i]].instruction == earliest->instruction;
+      bool is_there = i < size && taken[i] < warp[i].access_count &&
+                      warp[i].accesses[taken[i]].instruction == earliest->instruction;
       addresses[i] = is_there ? warp[i].accesses[taken[i]++].address : -1;
     }
     m->counts->shared_accesses++;
@@ -92,7 +95,8 @@ static void count_conflicts(const machine *m, thread *warp, unsigned size) {
 }
 
 static ptx_fault start_copy(const machine *m, thread *t, const ptx_instruction *in) {
-  uint64_t to = t->registers[in->operands[0]] + (uint64_t)in->offset, from = t->registers[in->operands[1]] + (uint64_t)in->second_offset;
+  uint64_t to = t->registers[in->operands[0]] + (uint64_t)in->offset,
+           from = t->registers[in->operands[1]] + (uint64_t)in->second_offset;
   uint32_t given = (uint32_t)t->registers[in->operands[in->count - 1]];
   if (t->copy_count == MOST_COPIES || t->registers[in->operands[2]] != CHUNK) abort();
   copy *made = &t->copies[t->copy_count++];
@@ -108,7 +112,8 @@ static ptx_fault start_copy(const machine *m, thread *t, const ptx_instruction *
 
 static void await_copies(thread *t, int pending) {
   int done = 0;
-  for (; done < t->copy_count && t->copies[done].group < t->groups - pending; done++) memcpy(t->copies[done].to, t->copies[done].bytes, CHUNK);
+  for (; done < t->copy_count && t->copies[done].group < t->groups - pending; done++)
+    memcpy(t->copies[done].to, t->copies[done].bytes, CHUNK);
   t->copy_count -= done;
   memmove(t->copies, t->copies + done, (size_t)t->copy_count * sizeof *t->copies);
 }
@@ -121,7 +126,8 @@ static ptx_fault copy_asynchronously(const machine *m, thread *t, const ptx_inst
 }
 
 static ptx_fault increment(const machine *m, const thread *t, const ptx_instruction *in) {
-  uint32_t *counter = in_global_memory(m, t->registers[in->operands[1]] + (uint64_t)in->offset, sizeof *counter);
+  uint32_t *counter =
+      in_global_memory(m, t->registers[in->operands[1]] + (uint64_t)in->offset, sizeof *counter);
   if (!ptx_has(in, PTX_INC)) abort();
   if (!counter) return PTX_OUTSIDE;
   t->registers[in->operands[0]] = *counter;
@@ -218,7 +224,8 @@ static ptx_fault run_to_barrier(const machine *m, thread *warp, unsigned size) {
       if (!fault && warp[i].next != warp[0].next) fault = PTX_DIVERGED;
     }
     const ptx_instruction *in = &k->instructions[warp[0].next - 1];
-    if (!fault && in->op >= PTX_SHFL) fault = size < PTX_WARP ? PTX_DIVERGED : run_together(m, warp, in);
+    if (!fault && in->op >= PTX_SHFL)
+      fault = size < PTX_WARP ? PTX_DIVERGED : run_together(m, warp, in);
     if (m->counts) count_conflicts(m, warp, size);
     if (fault || in->op < PTX_SHFL) return fault;
   }
@@ -240,7 +247,8 @@ static ptx_fault run_block(const machine *m, thread *threads, unsigned block) {
   }
   while (threads[0].next < launch->kernel->instruction_count) {
     for (unsigned i = 0; i < launch->threads; i += PTX_WARP) {
-      ptx_fault fault = run_to_barrier(m, &threads[i], launch->threads - i < PTX_WARP ? launch->threads - i : PTX_WARP);
+      ptx_fault fault = run_to_barrier(
+          m, &threads[i], launch->threads - i < PTX_WARP ? launch->threads - i : PTX_WARP);
       if (fault) return fault;
       if (threads[i].next != threads[0].next) return PTX_DIVERGED;
     }
@@ -250,7 +258,8 @@ static ptx_fault run_block(const machine *m, thread *threads, unsigned block) {
   return PTX_FINE;
 }
 
-ptx_fault ptx_run(const ptx_launch *launch, const ptx_range *ranges, int range_count, ptx_counts *counts) {
+ptx_fault ptx_run(const ptx_launch *launch, const ptx_range *ranges, int range_count,
+                  ptx_counts *counts) {
   const ptx_kernel *k = launch->kernel;
   size_t register_bytes = (size_t)k->register_count * sizeof(uint64_t),
          own_bytes = register_bytes + k->local_bytes;

@@ -31,7 +31,9 @@ static _Thread_local struct CUstream_st per_thread;
 static struct CUstream_st legacy;
 
 static CUstream stream_of(CUstream handle) {
-  return handle == CU_STREAM_PER_THREAD ? &per_thread : !handle || handle == CU_STREAM_LEGACY ? &legacy : handle;
+  return handle == CU_STREAM_PER_THREAD          ? &per_thread
+         : !handle || handle == CU_STREAM_LEGACY ? &legacy
+                                                 : handle;
 }
 
 static CUresult append(CUstream handle, const command *commands, size_t count) {
@@ -57,7 +59,8 @@ CUresult cuStreamSynchronize(CUstream handle) {
     if (next->event)
       next->event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
     if (next->launch.kernel) standin_execute(&next->launch);
-    if (next->size) next->from ? memcpy(next->to, next->from, next->size) : memset(next->to, 0, next->size);
+    if (next->size)
+      next->from ? memcpy(next->to, next->from, next->size) : memset(next->to, 0, next->size);
   }
   free(stream->commands);
   *stream = (struct CUstream_st){0};
@@ -76,9 +79,14 @@ CUresult cuStreamDestroy(CUstream stream) {
   return standin_destroy(stream);
 }
 
-static CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from_device, size_t size, CUstream stream) {
-  if (standin_is_on_device(to, size) != to_device || standin_is_on_device(from, size) != from_device) return CUDA_ERROR_INVALID_VALUE;
-  return append(stream, &(command){.to = (void *)(uintptr_t)to, .from = (void *)(uintptr_t)from, .size = size}, 1);
+static CUresult copy(CUdeviceptr to, bool to_device, CUdeviceptr from, bool from_device,
+                     size_t size, CUstream stream) {
+  if (standin_is_on_device(to, size) != to_device ||
+      standin_is_on_device(from, size) != from_device)
+    return CUDA_ERROR_INVALID_VALUE;
+  return append(
+      stream,
+      &(command){.to = (void *)(uintptr_t)to, .from = (void *)(uintptr_t)from, .size = size}, 1);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
@@ -101,43 +109,62 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstr
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *c, CUstream stream) {
-  bool to_device = c->dstMemoryType == CU_MEMORYTYPE_DEVICE, from_device = c->srcMemoryType == CU_MEMORYTYPE_DEVICE;
-  CUdeviceptr to = to_device ? c->dstDevice : (uintptr_t)c->dstHost, from = from_device ? c->srcDevice : (uintptr_t)c->srcHost;
-  CUresult result = c->srcPitch < c->WidthInBytes || c->dstPitch < c->WidthInBytes ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+  bool to_device = c->dstMemoryType == CU_MEMORYTYPE_DEVICE,
+       from_device = c->srcMemoryType == CU_MEMORYTYPE_DEVICE;
+  CUdeviceptr to = to_device ? c->dstDevice : (uintptr_t)c->dstHost,
+              from = from_device ? c->srcDevice : (uintptr_t)c->srcHost;
+  CUresult result = c->srcPitch < c->WidthInBytes || c->dstPitch < c->WidthInBytes
+                        ? CUDA_ERROR_INVALID_VALUE
+                        : CUDA_SUCCESS;
   for (size_t row = 0; row < c->Height && !result; row++)
-    result = copy(to + row * c->dstPitch, to_device, from + row * c->srcPitch, from_device, c->WidthInBytes, stream);
+    result = copy(to + row * c->dstPitch, to_device, from + row * c->srcPitch, from_device,
+                  c->WidthInBytes, stream);
   return result;
 }
 
 static void take_arguments(ptx_launch *launch, void *const *parameters) {
-  for (int i = 0; i < launch->kernel->parameters; i++) memcpy(&launch->arguments[i], parameters[i], sizeof(uint64_t));
+  for (int i = 0; i < launch->kernel->parameters; i++)
+    memcpy(&launch->arguments[i], parameters[i], sizeof(uint64_t));
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters, void **extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters,
+                          void **extra) {
   const ptx_kernel *kernel = (const ptx_kernel *)function;
-  command next = {.launch = {.kernel = kernel, .blocks = c->gridDimX, .threads = c->blockDimX, .dynamic_bytes = c->sharedMemBytes}};
-  bool is_plain = c->gridDimY == 1 && c->gridDimZ == 1 && c->blockDimY == 1 && c->blockDimZ == 1 && !extra;
+  command next = {.launch = {.kernel = kernel,
+                             .blocks = c->gridDimX,
+                             .threads = c->blockDimX,
+                             .dynamic_bytes = c->sharedMemBytes}};
+  bool is_plain =
+      c->gridDimY == 1 && c->gridDimZ == 1 && c->blockDimY == 1 && c->blockDimZ == 1 && !extra;
   /* Only a kernel that waits for the one before it may be started early. */
   bool waits = false;
-  for (int i = 0; i < kernel->instruction_count; i++) waits |= kernel->instructions[i].op == PTX_GRIDDEPCONTROL;
-  is_plain &= !c->numAttrs || (waits && c->numAttrs == 1 && c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
-  if (!is_plain || c->gridDimX == 0 || c->blockDimX == 0 || c->blockDimX > (unsigned)kernel->most_threads || c->sharedMemBytes > kernel->allowed_dynamic_bytes) {
+  for (int i = 0; i < kernel->instruction_count; i++)
+    waits |= kernel->instructions[i].op == PTX_GRIDDEPCONTROL;
+  is_plain &=
+      !c->numAttrs || (waits && c->numAttrs == 1 &&
+                       c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  if (!is_plain || c->gridDimX == 0 || c->blockDimX == 0 ||
+      c->blockDimX > (unsigned)kernel->most_threads ||
+      c->sharedMemBytes > kernel->allowed_dynamic_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   take_arguments(&next.launch, parameters);
   return append(c->hStream, &next, 1);
 }
 
-CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph, const CUgraphNode **latest, size_t *count) {
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **latest, size_t *count) {
   if (!stream->capture || id || graph) return CUDA_ERROR_INVALID_VALUE;
   stream->latest = (CUgraphNode)stream->capture->count;
   *status = CU_STREAM_CAPTURE_STATUS_ACTIVE, *latest = &stream->latest, *count = 1;
   return CUDA_SUCCESS;
 }
 
-CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *given) {
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *given) {
   ptx_launch *launch = &((CUstream)executable)->commands[(size_t)node - 1].launch;
-  if ((const ptx_kernel *)given->func != launch->kernel || given->gridDimX != launch->blocks || given->blockDimX != launch->threads || given->sharedMemBytes != launch->dynamic_bytes) {
+  if ((const ptx_kernel *)given->func != launch->kernel || given->gridDimX != launch->blocks ||
+      given->blockDimX != launch->threads || given->sharedMemBytes != launch->dynamic_bytes) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   take_arguments(launch, given->kernelParams);
