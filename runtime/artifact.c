@@ -18,8 +18,11 @@ kt_status kt_artifact_shapes(kt_arena *arena, const kt_artifact *artifact, kt_si
   kt_evaluate_terms(&artifact->sizes, sizes, values);
   KT_TRY(kt_check_sizes(&artifact->sizes, sizes, values));
   kt_shape *found = KT_NEW(arena, kt_shape, count);
-  for (int i = 0; i < count; i++)
-    found[i] = kt_port_shape(&artifact->sizes, i, &kt_artifact_port(artifact, i)->shape, values);
+  for (int i = 0; i < count; i++) {
+    const kt_tensor_info *info = kt_artifact_port(artifact, i);
+    found[i] = info->depends_on_data ? info->shape
+                                     : kt_port_shape(&artifact->sizes, i, &info->shape, values);
+  }
   *shapes = found;
   return NULL;
 }

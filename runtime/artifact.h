@@ -10,8 +10,8 @@
  *   target   back end, architecture, target string, threads, the compiler's version
  *   cpu-features  only if a kernel needs features beyond the architecture's level, and then
  *            required: their names, as one string with commas between them
- *   launches  only if a CUDA kernel needs dynamic shared memory or counters, and then required;
- * empty ports    inputs, then outputs: a count, and for each: name, element type, rank, dimensions
+ *   launches  only if a CUDA kernel needs dynamic shared memory or counters; required, and empty
+ *   ports    inputs, then outputs: a count, and for each: name, element type, rank, dimensions
  *   code     a count, and each unit (see runtime/driver.h)
  *   plan     arena bytes, the number of steps, the number of operands in all; then for each step:
  *            unit, entry, tasks, block threads, scratch bytes, note, the number of operands,
@@ -27,7 +27,12 @@
  *            are to be equal, node. The number of states. For each port: whether it is appended,
  *            and for each axis: term, least extent. A count, and for each plan: first step, the
  *            number of steps, and each dimension's size
- *   alternatives  optional. A count, and for each further CPU: a whole file of this format, as a
+ *   control  only with directives, and then required; see runtime/control.h. The number of found
+ *            dimensions, and the node of each. For each check, whether it is deferred. For each
+ *            output, whether it depends on data. A count, and for each variable: element type,
+ *            offset, rank, and for each axis: extent, term. A count, and for each segment: first
+ *            step, the number of steps. A count, and for each directive: its four fields
+*   alternatives  optional. A count, and for each further CPU: a whole file of this format, as a
  *            byte string, whose operands are in the outer file's weights
  *   weights  packed as the kernels read them; starts at a multiple of 4096
  *
@@ -39,9 +44,10 @@
 
 #include "base/wire.h"
 #include "kerntune/runtime.h"
+#include "runtime/control.h"
 #include "runtime/driver.h"
 #include "runtime/nodes.h"
-#include "runtime/sizes.h"
+
 
 #define KT_ARTIFACT_MAGIC "\x89KTM\r\n\x1a\n"
 enum { KT_ARTIFACT_VERSION = 1, KT_ARTIFACT_HEADER_BYTES = 32, KT_MOST_THREADS = 4096 };
@@ -95,6 +101,7 @@ typedef struct kt_artifact {
   KT_LIST(kt_source_node) nodes;
   KT_LIST(kt_call_note) calls; /* none if the file does not name its nodes */
   kt_size_table sizes;
+  kt_control control;
   KT_LIST(struct kt_artifact) alternatives; /* the same model for other CPUs */
   kt_bytes weights;
 

@@ -11,6 +11,7 @@
 #include "base/shape.h"
 #include "runtime/artifact.h"
 #include "runtime/cpu/host.h"
+#include "runtime/control_section.h"
 #include "runtime/sizes_section.h"
 
 static const int64_t most_bytes = (int64_t)1 << 46;
@@ -216,6 +217,7 @@ static const struct section_kind {
     {"operands", get_operands, .is_optional = true},
     {"nodes", get_nodes, .is_optional = true},
     {"sizes", kt_get_sizes, .is_optional = true},
+    {"control", kt_get_control, .is_optional = true},
     {"alternatives", get_alternatives, .is_optional = true},
 };
 
@@ -325,6 +327,9 @@ void kt_artifact_release(kt_artifact *artifact) {
   free(artifact->sizes.checks.items);
   free(artifact->sizes.ports.items);
   free(artifact->sizes.plans.items);
+  free(artifact->control.directives.items);
+  free(artifact->control.variables.items);
+  free(artifact->control.segments.items);
   for (int i = 0; artifact->alternatives.items && i < artifact->alternatives.count; i++)
     kt_artifact_release(&artifact->alternatives.items[i]);
   free(artifact->alternatives.items);

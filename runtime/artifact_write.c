@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "runtime/control_section.h"
 #include "runtime/sizes_section.h"
 
 static void put_target(kt_text *out, const kt_artifact *artifact) {
@@ -136,6 +137,7 @@ static const struct section_kind {
     {"operands", put_operands, .is_optional = true},
     {"nodes", put_nodes, .is_optional = true},
     {"sizes", kt_put_sizes},
+    {"control", kt_put_control},
     {"alternatives", put_alternatives, .is_optional = true},
     {"weights", NULL},
 };
@@ -146,7 +148,8 @@ static bool is_omitted(const struct section_kind *section, const kt_artifact *ar
          (section->put == put_launches && !artifact->extends_launches) ||
          (section->put == put_operands && !artifact->describes_operands) ||
          (section->put == kt_put_sizes && !artifact->sizes.plans.count) ||
-         (section->put == put_alternatives && !artifact->alternatives.count);
+         (section->put == kt_put_control && !artifact->control.directives.count) ||
+(section->put == put_alternatives && !artifact->alternatives.count);
 }
 
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {

@@ -213,7 +213,11 @@ kt_status kt_plan_buffers(kt_arena *arena, const kt_artifact *artifact, size_t l
       .operands = kt_duplicate(arena, artifact->operands.items, (size_t)count * sizeof(kt_place))};
   KT_TRY(
       kt_cut_weights(arena, artifact->weights.size, limit, plan->operands, count, &plan->weights));
-  if (artifact->arena_bytes > limit) return spread_arena(arena, artifact, limit, plan);
+  if (artifact->arena_bytes > limit && artifact->control.directives.count) {
+    return kt_annotate(kt_size_failure(artifact->arena_bytes, limit),
+                       "a model with control flow keeps its tensors in one buffer");
+  }
+if (artifact->arena_bytes > limit) return spread_arena(arena, artifact, limit, plan);
   KT_PUSH(arena, plan->arena, artifact->arena_bytes);
   return NULL;
 }

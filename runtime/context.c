@@ -48,8 +48,9 @@ static kt_status allocate_and_prepare(kt_context *context) {
   context->launches = calloc((size_t)artifact->steps.count + 1, sizeof(kt_launch));
   context->arena = calloc((size_t)buffers->arena.count, sizeof(kt_memory));
   context->values = calloc((size_t)artifact->sizes.terms.count + 1, sizeof(int64_t));
-  context->is_pending = calloc((size_t)context->plan_count, sizeof(bool));
-  if (!context->is_pending || !context->ports || !context->arguments || !context->launches ||
+  context->is_pending = calloc((size_t)context->sequence_count, sizeof(bool));
+  context->launch_seconds = calloc((size_t)artifact->steps.count + 1, sizeof(double));
+  if (!context->launch_seconds || !context->is_pending || !context->ports || !context->arguments || !context->launches ||
       !context->arena || !context->values) {
     return kt_out_of_memory();
   }
@@ -84,7 +85,7 @@ kt_status kt_context_create(const kt_model *model, kt_context **context) {
                            .device = model->device.handle,
                            .input_count = artifact->inputs.count,
                            .port_count = artifact->inputs.count + artifact->outputs.count,
-                           .plan_count = (int)kt_greater(artifact->sizes.plans.count, 1)};
+                           .sequence_count = (int)(kt_greater(artifact->sizes.plans.count, 1) * kt_greater(artifact->control.segment_count, 1))};
   kt_status status = allocate_and_prepare(*context);
   if (status) {
     kt_context_free(*context);
@@ -94,7 +95,7 @@ kt_status kt_context_create(const kt_model *model, kt_context **context) {
 }
 
 static void discard_sequences(const kt_context *context, kt_sequence_handle **sequences) {
-  for (int i = 0; sequences && i < context->plan_count; i++) context->driver->discard(sequences[i]);
+  for (int i = 0; sequences && i < context->sequence_count; i++) context->driver->discard(sequences[i]);
   free(sequences);
 }
 
@@ -118,7 +119,14 @@ void kt_context_free(kt_context *context) {
   free(context->launches);
   free(context->values);
   free(context->is_pending);
+  free(context->launch_seconds);
   free(context);
+}
+
+static kt_step_range steps_of(const kt_artifact *artifact, int sequence) {
+  if (artifact->control.segment_count) return artifact->control.segments.items[sequence];
+  kt_sized_plan plan = kt_plan_at(artifact, sequence);
+  return (kt_step_range){plan.first_step, plan.step_count};
 }
 
 kt_status kt_context_set_threads(kt_context *context, int threads) {
@@ -130,12 +138,11 @@ kt_status kt_context_set_threads(kt_context *context, int threads) {
   if (threads == 0) threads = (int)kt_lesser(model->artifact.threads, model->device.facts.cores);
   if (model->artifact.backend != KT_CPU) threads = 1;
   if (threads == context->threads) return NULL;
-  kt_sequence_handle **sequences = calloc((size_t)context->plan_count, sizeof *sequences);
+  kt_sequence_handle **sequences = calloc((size_t)context->sequence_count, sizeof *sequences);
   kt_status status = sequences ? NULL : kt_out_of_memory();
-  for (int i = 0; sequences && !status && i < context->plan_count; i++) {
-    kt_sized_plan plan = kt_plan_at(&model->artifact, i);
-    status = context->driver->prepare(context->device, context->launches + plan.first_step,
-                                      plan.step_count, threads, &sequences[i]);
+  for (int i = 0; sequences && !status && i < context->sequence_count; i++) {
+    kt_step_range steps = steps_of(&model->artifact, i);
+    status = context->driver->prepare(context->device, context->launches + steps.first, steps.count, threads, &sequences[i]);
   }
   discard_sequences(context, status ? sequences : context->sequences);
   if (!status) context->sequences = sequences, context->threads = threads;
@@ -157,7 +164,7 @@ kt_status kt_context_set_stream(kt_context *context, void *stream) {
   }
   if (context->has_stream && stream == context->stream) return NULL;
   kt_status earlier = kt_context_wait(context);
-  for (int i = 0; i < context->plan_count; i++)
+  for (int i = 0; i < context->sequence_count; i++)
     context->driver->set_stream(context->sequences[i], stream);
   context->has_stream = true, context->stream = stream;
   return earlier;
@@ -180,8 +187,12 @@ static bool stays_on_device(const kt_context *context) {
 
 static kt_status run(kt_context *context, kt_timing *timing, bool waits) {
   KT_TRY(kt_find_sizes(context));
-  KT_TRY(kt_check_outputs(context));
+  KT_TRY(kt_check_outputs(context, false));
   int plan = kt_nearest_plan(context->table, &context->sizes);
+  if (context->model->artifact.control.directives.count) {
+    context->has_run = false;
+    return kt_follow_directives(context, plan, timing);
+  }
   kt_sequence_handle *sequence = context->sequences[plan];
   kt_timing own = timing ? *timing : (kt_timing){0};
   if (own.launches) own.launches += kt_plan_at(&context->model->artifact, plan).first_step;
@@ -197,7 +208,7 @@ static kt_status run(kt_context *context, kt_timing *timing, bool waits) {
 
 kt_status kt_context_wait(kt_context *context) {
   kt_status status = NULL;
-  for (int i = 0; i < context->plan_count; i++) {
+  for (int i = 0; i < context->sequence_count; i++) {
     if (context->is_pending[i])
       status = kt_finish_after(context->driver, context->sequences[i], NULL, status);
     context->is_pending[i] = false;

@@ -2,6 +2,9 @@
 #ifndef KT_RUNTIME_CONTEXT_H
 #define KT_RUNTIME_CONTEXT_H
 
+#include <signal.h>
+#include <stdatomic.h>
+
 #include "runtime/model.h"
 
 typedef struct kt_context_port {
@@ -28,12 +31,15 @@ struct kt_context {
   kt_memory *arena;       /* one for each of the model's buffers */
   kt_argument *arguments;
   kt_launch *launches;
-  int plan_count;
-  kt_sequence_handle **sequences; /* one for each plan */
+  int sequence_count;
+  kt_sequence_handle **sequences; /* one for each plan, or else for each segment of each */
+  double *launch_seconds;         /* of one segment */
+  atomic_bool is_interrupted;
+  const volatile sig_atomic_t *job_is_interrupted; /* if not NULL, it counts as well */
 
   void *stream;     /* CUDA: the caller's */
   bool has_stream;  /* or else each sequence is on its own */
-  bool *is_pending; /* for each plan: a run has been started and not waited for */
+  bool *is_pending; /* for each sequence: a run has been started and not waited for */
 
   bool has_sizes; /* the two below are those of the bindings and the states */
   bool has_run;   /* or else those of the last run, and no input was bound since */
@@ -51,8 +57,11 @@ kt_status kt_find_sizes(kt_context *context);
 /* The shape of a port at those sizes. */
 kt_shape kt_shape_in_run(const kt_context *context, int port);
 
-/* KT_INVALID unless the memory of every output suits those sizes. */
-kt_status kt_check_outputs(const kt_context *context);
+/* KT_INVALID unless the memory of every output suits those sizes, as far as they are known. */
+kt_status kt_check_outputs(const kt_context *context, bool has_found_sizes);
+
+/* control.c: a whole run of a model that has directives, once its given sizes are known. */
+kt_status kt_follow_directives(kt_context *context, int plan, kt_timing *timing);
 
 /* Binds memory of the model's device, or the host's. `shape` is NULL if the caller gave none. */
 kt_status kt_bind_input_at(kt_context *context, int index, const void *data, bool is_on_device,
@@ -64,6 +73,11 @@ kt_status kt_bind_output_at(kt_context *context, int index, void *data, bool is_
 
 /* Before the kernels: fills the context's copies of the inputs. */
 kt_status kt_stage_inputs(kt_context *context, kt_sequence_handle *sequence);
+
+kt_status kt_stage_sizes(kt_context *context, kt_sequence_handle *sequence);
+
+/* Waits for what a GPU has queued, since what follows may be on another sequence. */
+kt_status kt_settle(const kt_context *context, kt_sequence_handle *sequence, kt_status queueing);
 
 /* After them: copies out the outputs that they did not write in place. */
 kt_status kt_stage_outputs(kt_context *context, kt_sequence_handle *sequence);

@@ -155,3 +155,12 @@ void kt_invent_input(const kt_model *model, int index, const kt_shape *shape, kt
   for (int64_t i = 0; i < kt_shape_elements(shape); i++)
     kt_set_integer_element(dtype, elements, i, 1);
 }
+
+bool kt_model_has_open_loop(const kt_model *model) {
+  const kt_control *control = &model->artifact.control;
+  for (int i = 0; i + 1 < control->directives.count; i++) {
+    const kt_directive *d = &control->directives.items[i];
+    if (d->op == KT_DO_LOOP && d[1].op != KT_DO_JUMP_AT) return true;
+  }
+  return false;
+}

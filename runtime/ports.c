@@ -58,6 +58,7 @@ static kt_status bind(kt_context *context, kt_context_port *port, void *data, bo
     KT_TRY(context->driver->allocate_pinned(context->device, info->bytes, &port->pinned));
   }
   port->bound = data, port->bound_bytes = bytes;
+  context->has_run &= port >= context->ports + context->input_count;
   port->is_bound = true, port->is_on_device = is_on_device, port->has_shape = false;
   if (can_use_in_place(context, port)) {
     port->memory = (kt_memory){.handle = data, .size = bytes};
@@ -93,7 +94,6 @@ kt_status kt_bind_input_at(kt_context *context, int index, const void *data, boo
   KT_TRY(
       bind(context, port, (void *)data, is_on_device, kt_tensor_bytes(port->info->dtype, shape)));
   context->has_sizes &= kt_shape_equal(shape, &port->shape);
-  context->has_run = false;
   port->shape = *shape;
   return NULL;
 }
@@ -199,18 +199,19 @@ kt_status kt_context_output_shape(kt_context *context, int index, kt_shape *shap
   KT_TRY(check_output_index(context, index));
   int port = context->input_count + index;
   if (context->ports[port].is_ranged && !context->has_run) KT_TRY(kt_find_sizes(context));
-  *shape = kt_shape_in_run(context, port);
+  const kt_tensor_info *info = context->ports[port].info;
+  *shape = info->depends_on_data && !context->has_run ? info->shape : kt_shape_in_run(context, port);
   return NULL;
 }
 
-kt_status kt_check_outputs(const kt_context *context) {
+kt_status kt_check_outputs(const kt_context *context, bool has_found_sizes) {
   for (int i = context->input_count; i < context->port_count && !kt_is_state(context, i); i++) {
     const kt_context_port *port = &context->ports[i];
     KT_TRY(check_bound(port, "output"));
-    if (!port->is_ranged) continue;
+    if (!port->is_ranged || port->info->depends_on_data != has_found_sizes) continue;
     kt_shape shape = kt_shape_in_run(context, i);
     size_t bytes = kt_tensor_bytes(port->info->dtype, &shape);
-    if (port->has_shape && !kt_shape_equal(&shape, &port->shape)) {
+    if (port->has_shape && !has_found_sizes &&  !kt_shape_equal(&shape, &port->shape)) {
       return kt_fail(KT_INVALID, "the tensor for '%s' is %s, but these inputs give %s",
                      port->info->name, kt_shape_text(&port->shape).text,
                      kt_shape_text(&shape).text);

@@ -45,8 +45,22 @@ void kt_evaluate_terms(const kt_size_table *table, kt_sizes *sizes, int64_t *val
   }
 }
 
+kt_status kt_check_size(const kt_size_table *table, int index, const kt_sizes *sizes,
+                        const int64_t *values) {
+  const kt_size_check *check = &table->checks.items[index];
+  int64_t left = values[check->left], right = values[check->right];
+  if (check->is_equality ? left == right : left >= right) return NULL;
+  int named = check->is_deferred ? table->dimension_count : kt_given_dimensions(table);
+  return kt_fail(KT_INVALID,
+                 "the model cannot run with %s: %s has an extent of %" PRId64
+                 " where it needs %s%" PRId64 "; give inputs of other %s",
+                 kt_sizes_text(table->dimensions, named, sizes).text, check->node, left,
+                 check->is_equality ? "" : "at least ", right,
+                 check->is_deferred ? "sizes or values" : "sizes");
+}
+
 kt_status kt_check_sizes(const kt_size_table *table, const kt_sizes *sizes, const int64_t *values) {
-  for (int i = 0; i < table->dimension_count; i++) {
+  for (int i = 0; i < kt_given_dimensions(table); i++) {
     const kt_dimension *dimension = &table->dimensions[i];
     if (sizes->of[i] >= dimension->least && sizes->of[i] <= dimension->most) continue;
     return kt_fail(KT_INVALID,
@@ -55,26 +69,25 @@ kt_status kt_check_sizes(const kt_size_table *table, const kt_sizes *sizes, cons
                    dimension->name, sizes->of[i], dimension->least, dimension->most);
   }
   for (int i = 0; i < table->checks.count; i++) {
-    const kt_size_check *check = &table->checks.items[i];
-    int64_t left = values[check->left], right = values[check->right];
-    if (check->is_equality ? left == right : left >= right) continue;
-    return kt_fail(KT_INVALID,
-                   "the model cannot run with %s: %s has an extent of %" PRId64
-                   " where it needs %s%" PRId64 "; give inputs of other sizes",
-                   kt_sizes_text(table->dimensions, table->dimension_count, sizes).text,
-                   check->node, left, check->is_equality ? "" : "at least ", right);
+    if (!table->checks.items[i].is_deferred) KT_TRY(kt_check_size(table, i, sizes, values));
   }
   return NULL;
 }
 
-kt_shape kt_port_shape(const kt_size_table *table, int port, const kt_shape *greatest,
-                       const int64_t *values) {
+kt_shape kt_shape_within(const kt_port_extents *extents, const kt_shape *greatest,
+                         const int64_t *values) {
   kt_shape shape = *greatest;
-  for (int axis = 0; table->ports.count && axis < shape.rank; axis++) {
-    int term = table->ports.items[port].terms[axis];
+  for (int axis = 0; axis < shape.rank; axis++) {
+    int term = extents->terms[axis];
     if (term != KT_NO_TERM) shape.dims[axis] = kt_bounded(values[term], 0, shape.dims[axis]);
   }
   return shape;
+}
+
+kt_shape kt_port_shape(const kt_size_table *table, int port, const kt_shape *greatest,
+                       const int64_t *values) {
+  return table->ports.count ? kt_shape_within(&table->ports.items[port], greatest, values)
+                            : *greatest;
 }
 
 double kt_size_distance(int dimension_count, const kt_sizes *a, const kt_sizes *b) {
@@ -90,7 +103,7 @@ int kt_nearest_plan(const kt_size_table *table, const kt_sizes *sizes) {
   int nearest = 0;
   double least = 0;
   for (int i = 0; i < table->plans.count; i++) {
-    double distance = kt_size_distance(table->dimension_count, &table->plans.items[i].sizes, sizes);
+    double distance = kt_size_distance(kt_given_dimensions(table), &table->plans.items[i].sizes, sizes);
     if (i == 0 || distance < least) nearest = i, least = distance;
   }
   return nearest;

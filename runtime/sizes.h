@@ -36,6 +36,7 @@ typedef struct kt_sizes {
 typedef struct kt_size_check {
   int left, right;
   bool is_equality;
+  bool is_deferred; /* a directive makes it, during the run */
   const char *node; /* that needs it */
 } kt_size_check;
 
@@ -53,6 +54,7 @@ typedef struct kt_sized_plan {
 /* All is empty for fixed shapes without states. */
 typedef struct kt_size_table {
   int dimension_count;
+  int found_count; /* the last so many get their sizes during a run; see runtime/control.h */
   kt_dimension dimensions[KT_MOST_DIMENSIONS];
   int definitions[KT_MOST_DIMENSIONS]; /* the term that a size must equal, or KT_NO_TERM */
   int state_count; /* the last so many inputs get the values of as many last outputs, in order */
@@ -62,6 +64,10 @@ typedef struct kt_size_table {
   KT_LIST(kt_sized_plan) plans;
 } kt_size_table;
 
+static inline int kt_given_dimensions(const kt_size_table *table) {
+  return table->dimension_count - table->found_count;
+}
+
 /* Sets the sizes that are negative, to their definition or else to their least, and then `values`,
  * which has room for every term. */
 void kt_evaluate_terms(const kt_size_table *table, kt_sizes *sizes, int64_t *values);
@@ -69,7 +75,12 @@ void kt_evaluate_terms(const kt_size_table *table, kt_sizes *sizes, int64_t *val
 /* KT_INVALID unless the sizes are in their ranges and pass the checks. */
 kt_status kt_check_sizes(const kt_size_table *table, const kt_sizes *sizes, const int64_t *values);
 
-/* The shape of the port whose layout is `greatest`. */
+kt_status kt_check_size(const kt_size_table *table, int check, const kt_sizes *sizes,
+                        const int64_t *values);
+
+/* The shape of a tensor, or of the port, whose layout is `greatest`. */
+kt_shape kt_shape_within(const kt_port_extents *extents, const kt_shape *greatest,
+                         const int64_t *values);
 kt_shape kt_port_shape(const kt_size_table *table, int port, const kt_shape *greatest,
                        const int64_t *values);
 

@@ -39,7 +39,7 @@ static kt_status start_states(kt_context *context, kt_sequence_handle *sequence)
   return NULL;
 }
 
-static kt_status stage_sizes(kt_context *context, kt_sequence_handle *sequence) {
+kt_status kt_stage_sizes(kt_context *context, kt_sequence_handle *sequence) {
   kt_shape count = {.rank = 1, .dims = {context->table->dimension_count}};
   const kt_place *place = &context->model->buffers.sizes;
   kt_rows to = {.handle = context->arena[place->index].handle,
@@ -61,7 +61,7 @@ kt_status kt_stage_inputs(kt_context *context, kt_sequence_handle *sequence) {
                         callers_side(port, &port->shape), &port->shape, dtype));
   }
   if (!context->has_state) KT_TRY(start_states(context, sequence));
-  return stage_sizes(context, sequence);
+  return kt_stage_sizes(context, sequence);
 }
 
 kt_status kt_stage_outputs(kt_context *context, kt_sequence_handle *sequence) {
@@ -75,8 +75,7 @@ kt_status kt_stage_outputs(kt_context *context, kt_sequence_handle *sequence) {
   return NULL;
 }
 
-/* A GPU's next run may be on another sequence, so what is queued here is waited for. */
-static kt_status settle(const kt_context *context, kt_sequence_handle *sequence,
+kt_status kt_settle(const kt_context *context, kt_sequence_handle *sequence,
                         kt_status queueing) {
   return context->driver->finish ? kt_finish_after(context->driver, sequence, NULL, queueing)
                                  : queueing;
@@ -97,7 +96,7 @@ static kt_status pass_state(kt_context *context, kt_sequence_handle *sequence, i
   for (int axis = 0; axis < last->shape.rank; axis++) {
     if (last->shape.dims[axis] > last->info->shape.dims[axis]) return NULL;
   }
-  return settle(context, sequence,
+  return kt_settle(context, sequence,
                 kt_copy_part(context, sequence, own_copy(context, last), own_copy(context, next),
                              &last->shape, last->info->dtype));
 }
@@ -126,5 +125,5 @@ kt_status kt_context_hold_state(kt_context *context, const kt_sizes *sizes) {
   context->sizes = *sizes;
   kt_evaluate_terms(context->table, &context->sizes, context->values);
   context->has_state = context->holds_state = true;
-  return settle(context, context->sequences[0], start_states(context, context->sequences[0]));
+  return kt_settle(context, context->sequences[0], start_states(context, context->sequences[0]));
 }

@@ -29,7 +29,7 @@ TYPES = {
     getattr(TensorProto, name) for name in "FLOAT FLOAT16 INT64 INT32 INT16 INT8 UINT8 BOOL".split()
 }
 
-# The cases feed these inputs at run time, but they decide a shape or a branch.
+# These inputs decide a shape. A case that is refused as it stands is tried with them as constants.
 SECOND = """Reshape Expand Tile Squeeze Unsqueeze Split CumSum Upsample TopK OneHot AffineGrid
     CenterCropPad SplitToSequence SequenceAt SequenceErase"""
 REDUCTIONS = """ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2
@@ -109,9 +109,8 @@ def deciding_names(graph):
     return names
 
 
-def fix_inputs(model, data):
+def fix_inputs(model, data, deciding):
     """Makes the deciding inputs initializers, and returns the `--input` options of the rest."""
-    deciding = deciding_names(model.graph)
     options = []
     weights = {weight.name for weight in model.graph.initializer}
     for index, port in enumerate(port for port in model.graph.input if port.name not in weights):
@@ -143,8 +142,8 @@ def evaluated(model, data):
     return ReferenceEvaluator(model).run(None, feeds)
 
 
-def judge(model, data, options, folder):
-    inputs = fix_inputs(model, data)
+def judge(model, data, options, folder, deciding):
+    inputs = fix_inputs(model, data, deciding)
     source, artifact = folder / "model.onnx", folder / "model.ktm"
     onnx.save(model, source)
     log = ["--db", folder / "absent.db"]
@@ -179,20 +178,24 @@ def judge(model, data, options, folder):
             actual, expected = actual.round(4), expected.round(4)
         if detail := difference(actual, expected):
             return "wrong", f"output {index} has {detail}"
-    return "passed", ""
+    return "passed", "with constants" if deciding else ""
 
 
 def run_case(case, options, operators):
     verdict, detail = "crashed", "it has no data"
     for data in sorted(case.glob("test_data_set_*")):
-        model = onnx.load(case / "model.onnx")
-        with tempfile.TemporaryDirectory() as folder:
-            verdict, detail = judge(model, data, options, Path(folder))
+        for takes_constants in (False, True):
+            model = onnx.load(case / "model.onnx")
+            deciding = deciding_names(model.graph) if takes_constants else set()
+            with tempfile.TemporaryDirectory() as folder:
+                verdict, detail = judge(model, data, options, Path(folder), deciding)
+            if verdict != "refused":
+                break
         if verdict != "passed":
             break
     in_scope = is_in_scope(onnx.load(case / "model.onnx").graph, operators)
     outcome = Outcome(case.name, in_scope, verdict, detail)
-    if verdict != "passed" and (in_scope or verdict != "refused"):
+    if verdict != "passed" and (in_scope or verdict != "refused" or options.verbose):
         print(f"{verdict}: {case.name}: {detail}", flush=True)
     return outcome
 
@@ -213,6 +216,8 @@ def summarize(outcomes):
     verdicts = ("passed", "refused", "wrong", "crashed")
     for in_scope, title in ((True, "in scope"), (False, "out of scope")):
         print(f"{title}: " + ", ".join(f"{counts[in_scope, word]} {word}" for word in verdicts))
+    fixed = sum(outcome.detail == "with constants" for outcome in outcomes)
+    print(f"{fixed} of those that pass need their deciding inputs as constants")
     share = counts[True, "passed"] / max(sum(counts[True, word] for word in verdicts), 1)
     print(f"{share:.1%} of the cases in scope pass")
     return share >= REQUIRED_SHARE and all(o.verdict in verdicts[:2] for o in outcomes)
@@ -224,6 +229,7 @@ def main():
     add("--target", default="host", help="default: %(default)s")
     add("--cases", type=Path, help=f"an archive or a folder of cases (default: {DEFAULT_CASES})")
     add("--match", metavar="REGEX", default="", help="run only the cases whose names match")
+    add("--verbose", action="store_true", help="also say why each case out of scope is refused")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: %(default)s")
     add("--kerntune", metavar="PROGRAM", default=ROOT / "build" / "kerntune")
     options = parser.parse_args()

@@ -8,6 +8,7 @@
 #include "api/targets.h"
 #include "base/clock.h"
 #include "runtime/alternatives.h"
+#include "runtime/context.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/peak.h"
 
@@ -23,12 +24,16 @@ static void release_artifact(void *artifact) {
   kt_artifact_release(artifact);
 }
 
+static void set_shape(kt_tensor_info *output, const kt_shape *shape) {
+  output->least = output->shape = *shape;
+  output->bytes = kt_tensor_bytes(output->dtype, shape);
+}
+
 static void describe_outputs(kt_arena *arena, const kt_run_inputs *inputs, kt_inference *made) {
   const kt_artifact *artifact = made->artifact;
   for (int i = 0; i < artifact->outputs.count - artifact->sizes.state_count; i++) {
     kt_tensor_info output = artifact->outputs.items[i];
-    output.least = output.shape = inputs->shapes[artifact->inputs.count + i];
-    output.bytes = kt_tensor_bytes(output.dtype, &output.shape);
+    set_shape(&output, &inputs->shapes[artifact->inputs.count + i]);
     KT_PUSH(arena, made->output_infos, output);
   }
   made->outputs = KT_NEW(arena, const void *, made->output_infos.count);
@@ -44,7 +49,8 @@ static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inferenc
   KT_TRY(kt_context_create(model, &made->context));
   kt_arena_defer(arena, free_context, made->context);
   KT_TRY(kt_context_set_threads(made->context, (int)call->job->threads));
-  made->artifact = &model->artifact, made->threads = kt_context_threads(made->context);
+  made->context->job_is_interrupted = &call->job->interrupted;
+made->artifact = &model->artifact, made->threads = kt_context_threads(made->context);
 
   kt_run_inputs inputs;
   KT_TRY(kt_read_inputs(call, made->artifact, invents, &inputs));
@@ -131,7 +137,13 @@ static kt_status infer_afar(kt_arena *arena, const kt_inference *inference, kt_r
   }
   for (int i = 0; yield == KT_OUTPUTS && i < inference->output_infos.count; i++) {
     kt_bytes output = kt_get_bytes(&reply);
-    reply.failed |= output.size != inference->output_infos.items[i].bytes;
+    kt_tensor_info *info = &inference->output_infos.items[i];
+    if (info->depends_on_data) {
+      kt_shape shape = artifact->outputs.items[i].shape;
+      for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = kt_get_integer(&reply, 0, shape.dims[axis]);
+      set_shape(info, &shape);
+    }
+    reply.failed |= output.size != info->bytes;
     inference->outputs[i] = output.data;
   }
   return kt_runner_check(inference->runner, &reply);
@@ -149,6 +161,13 @@ kt_status kt_infer(kt_arena *arena, const kt_inference *inference, kt_run_yield 
     double start = kt_now();
     KT_TRY(kt_context_run_timed(inference->context, &run->timing));
     run->seconds = kt_now() - start;
+  }
+  for (int i = 0; i < inference->output_infos.count; i++) {
+    kt_tensor_info *info = &inference->output_infos.items[i];
+    kt_shape shape;
+    if (!info->depends_on_data) continue;
+    KT_TRY(kt_context_output_shape(inference->context, i, &shape));
+    set_shape(info, &shape);
   }
   return NULL;
 }

@@ -3,21 +3,15 @@
 #define KT_COMPILER_GRAPH_GRAPH_H
 
 #include "base/map.h"
-#include "ir/sizes.h"
-#include "runtime/nodes.h"
-
-typedef struct kt_graph_port {
-  const char *name;
-  int tensor;
-  kt_node_set nodes; /* of an output: the node that gives it, even if that computes nothing */
-  const kt_expr *extents[KT_MAX_RANK]; /* as kt_tensor's; a pass may give it a tensor with more */
-} kt_graph_port;
+#include "compiler/graph/control.h"
 
 /* What the sizes of a run must satisfy. */
 typedef struct kt_size_requirement {
   const kt_expr *left, *right;
   bool is_equality; /* otherwise `left` is at least `right` */
   const char *node;
+  bool is_deferred; /* to a directive, since it is in a region or of found sizes */
+  int region;
 } kt_size_requirement;
 
 /* A product that has quantised operands, and yet runs on floats. */
@@ -42,6 +36,7 @@ typedef struct kt_graph {
   KT_LIST(kt_size_requirement) requirements;
   kt_map ranged_extents; /* see compiler/ops/extents.h */
   int state_count; /* the last so many inputs get the values of as many last outputs, in order */
+kt_graph_control control;
 } kt_graph;
 
 kt_graph *kt_graph_create(kt_arena *arena);
@@ -87,5 +82,24 @@ kt_node_set kt_unite_nodes(kt_arena *arena, kt_node_set a, kt_node_set b);
 
 /* Notes that `tensor` does the work of `nodes` too. */
 void kt_graph_credit(kt_graph *graph, int tensor, kt_node_set nodes);
+
+/* What kernels must store, each in memory of its own: the outputs, and what the host reads. */
+typedef KT_LIST(kt_graph_port *) kt_port_list;
+kt_port_list kt_stored_ports(kt_arena *arena, const kt_graph *graph);
+
+/* The number of dimensions whose sizes are known before a run. They come first. */
+int kt_given_count(const kt_graph *graph);
+
+/* The first slot in which all the sizes in `e`, which may be NULL, are known. */
+int kt_slot_of_sizes(kt_arena *arena, const kt_graph *graph, const kt_expr *e);
+
+/* Whether the region that is being built is `region`, or lies within it. */
+bool kt_is_within_region(const kt_graph *graph, int region);
+
+/* For each slot, the innermost. */
+const int *kt_regions_of_slots(kt_arena *arena, const kt_graph *graph);
+
+/* Returns its position. */
+int kt_add_directive(kt_graph *graph, kt_graph_directive directive);
 
 #endif

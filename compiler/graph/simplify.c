@@ -56,7 +56,9 @@ static int add_stage(walk *w, const kt_tensor *stage, const char *origin, bool i
     if (stage->extents[name])
       key[size++] = (int64_t)stage->extents[name]->id * KT_AXIS_NAMES + name;
   }
-  const int *known = kt_map_get(&w->stages, key, size * sizeof *key);
+  /* One that two branches shared would run before both, whether or not either does. */
+  bool is_own = w->graph->control.regions.count && (stage->value->flags & KT_MAY_FAIL);
+  const int *known = is_own ? NULL : kt_map_get(&w->stages, key, size * sizeof *key);
   int position = known ? *known : add(w, stage, origin, is_open);
   kt_graph_credit(w->graph, position, w->nodes);
   if (known) return position;
@@ -301,7 +303,11 @@ void kt_simplify_graph(kt_graph *graph) {
   for (int i = 0; i < graph->inputs.count; i++) {
     graph->inputs.items[i].tensor = w.moved[graph->inputs.items[i].tensor];
   }
-  for (int i = 0; i < graph->outputs.count; i++) {
+  for (int i = 0; i < graph->control.variables.count; i++) {
+    kt_graph_port *port = &graph->control.variables.items[i].port;
+    port->tensor = w.moved[port->tensor];
+  }
+for (int i = 0; i < graph->outputs.count; i++) {
     graph->outputs.items[i].tensor = w.moved[graph->outputs.items[i].tensor];
   }
   kt_arena_destroy(arena);

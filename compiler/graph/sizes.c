@@ -85,8 +85,13 @@ bool kt_require(kt_graph *graph, kt_size_requirement requirement) {
   for (int i = 0; i < graph->requirements.count; i++) {
     const kt_size_requirement *known = &graph->requirements.items[i];
     if (known->left == requirement.left && known->right == requirement.right &&
-        known->is_equality == requirement.is_equality)
+        known->is_equality == requirement.is_equality && kt_is_within_region(graph, known->region))
       return true;
+  }
+  requirement.region = graph->control.open_region;
+  requirement.is_deferred = requirement.region || kt_slot_of_sizes(graph->arena, graph, holds);
+  if (requirement.is_deferred) {
+    kt_add_directive(graph, (kt_graph_directive){{KT_DO_CHECK, graph->requirements.count}, .source_slot = -1});
   }
   KT_PUSH(graph->arena, graph->requirements, requirement);
   return true;

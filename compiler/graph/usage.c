@@ -6,9 +6,9 @@
 kt_usage *kt_find_usage(kt_arena *arena, const kt_graph *graph) {
   kt_usage *usage = KT_NEW(arena, kt_usage, graph->tensors.count);
   int *latest_reader = KT_NEW(arena, int, graph->tensors.count);
-  for (int i = 0; i < graph->outputs.count; i++) {
-    usage[graph->outputs.items[i].tensor] = (kt_usage){.is_live = true, .is_output = true};
-  }
+  kt_port_list stored = kt_stored_ports(arena, graph);
+  for (int i = 0; i < stored.count; i++)
+    usage[stored.items[i]->tensor] = (kt_usage){.is_live = true, .is_output = true};
   for (int reader = graph->tensors.count - 1; reader >= 0; reader--) {
     if (!usage[reader].is_live) continue;
     kt_expr_list loads = kt_loads_of(arena, &graph->tensors.items[reader]);
@@ -45,13 +45,15 @@ bool kt_has_epilogue(kt_arena *arena, const kt_graph *graph, const kt_usage *usa
 
 void kt_separate_outputs(kt_graph *graph) {
   bool *taken = KT_NEW(graph->arena, bool, graph->tensors.count);
-  for (int i = 0; i < graph->outputs.count; i++) {
-    int source = graph->outputs.items[i].tensor;
+  kt_port_list stored = kt_stored_ports(graph->arena, graph);
+  for (int i = 0; i < stored.count; i++) {
+    kt_graph_port *port = stored.items[i];
+    int source = port->tensor;
     const kt_tensor *tensor = &graph->tensors.items[source];
     if (tensor->role != KT_STAGE || taken[source]) {
       const kt_expr *axes[KT_MAX_RANK];
       kt_axes_of(graph->pool, &tensor->shape, 0, axes);
-      kt_graph_port *port = &graph->outputs.items[i];
+      
       kt_tensor copy = kt_stage_like(tensor);
       copy.value = kt_graph_load(graph, source, axes);
       for (int axis = 0; axis < KT_MAX_RANK; axis++) copy.extents[axis] = port->extents[axis];

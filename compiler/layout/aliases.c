@@ -127,7 +127,8 @@ const kt_alias *kt_find_aliases(kt_arena *arena, const kt_program *program,
   kt_alias *aliases = KT_NEW(arena, kt_alias, graph->tensors.count);
   bool *is_fixed = KT_NEW(arena, bool, graph->tensors.count);
   for (int i = 0; i < graph->tensors.count; i++) aliases[i].base = i;
-  for (int i = 0; i < graph->outputs.count; i++) is_fixed[graph->outputs.items[i].tensor] = true;
+  kt_port_list stored = kt_stored_ports(arena, graph);
+  for (int i = 0; i < stored.count; i++) is_fixed[stored.items[i]->tensor] = true;
   for (int index = program->calls.count - 1; index >= 0; index--) {
     const kt_call *call = &program->calls.items[index];
     const kt_workload *workload = program->workloads.items[call->workload].workload;

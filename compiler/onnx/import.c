@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "compiler/onnx/model.h"
+#include "compiler/ops/found_sizes.h"
 #include "ir/rewrite.h"
 
 static kt_status decode_model(kt_arena *arena, kt_bytes bytes, const Kt__Onnx__Model **model) {
@@ -23,6 +24,19 @@ static kt_status decode_model(kt_arena *arena, kt_bytes bytes, const Kt__Onnx__M
   return refusal;
 }
 
+static kt_status check_found_names(const kt_import_options *options, const kt_graph *graph) {
+  for (int i = 0; i < options->dimensions.count; i++) {
+    const kt_dimension *given = &options->dimensions.items[i];
+    bool is_known = !kt_is_found_name(given->name);
+    for (int d = 0; d < graph->dimensions.count; d++)
+      is_known |= strcmp(graph->dimensions.items[d].name, given->name) == 0;
+    if (is_known) continue;
+    return kt_fail(KT_NOT_FOUND, "--dim names '%s', but the model has %d sizes that depend on data; `kerntune inspect` lists an artifact's",
+                   given->name, graph->control.found.count);
+  }
+  return NULL;
+}
+
 static kt_status build(kt_onnx_model *model, const kt_import_options *options, kt_graph *graph) {
   kt_index_functions(model);
   kt_status obstacles = kt_survey(model, false);
@@ -36,13 +50,14 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
   kt_assembly builder = {.graph = graph,
                          .listener = options->listener,
                          .activation_type = options->has_signed_activations ? KT_INT8 : KT_UINT8,
-                         .has_states = options->states.count > 0,
+                         .has_states = options->states.count > 0, .bounds = options->dimensions.items, .bound_count = options->dimensions.count,
                          .quantized = {.arena = model->scratch},
                          .quantizations = {.arena = model->scratch},
                          .folding_limit =
                              options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
   KT_TRY(kt_add_nodes(model, &builder, inputs));
-  KT_TRY(kt_pair_states(model->scratch, options, graph));
+  KT_TRY(check_found_names(options, graph));
+KT_TRY(kt_pair_states(model->scratch, options, graph));
   return builder.earlier_runs ? kt_count_runs(graph, builder.earlier_runs) : NULL;
 }
 
@@ -69,7 +84,7 @@ static bool define_dimensions(kt_pool *pool, const kt_graph *graph, const kt_exp
   for (int i = 0; i < graph->requirements.count; i++) {
     const kt_size_requirement *requirement = &graph->requirements.items[i];
     const kt_expr *sides[] = {requirement->right, requirement->left};
-    for (int side = 0; requirement->is_equality && side < 2; side++) {
+    for (int side = 0; requirement->is_equality && !requirement->is_deferred && side < 2; side++) {
       if (!can_define(graph->arena, definitions, sides[side], sides[!side])) continue;
       definitions[sides[side]->number] = kt_substitute(pool, sides[!side], 0, NULL);
       has_new = true;

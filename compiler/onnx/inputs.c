@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compiler/onnx/model.h"
+#include "compiler/ops/found_sizes.h"
 #include "compiler/onnx/tensor.h"
 #include "ir/rewrite.h"
 
@@ -105,7 +106,7 @@ static kt_status take_dimensions(fixing *f) {
 }
 
 static kt_status check_dimension(const fixing *f, const kt_dimension *fixed) {
-  if (size_named(f, fixed->name)) return NULL;
+  if (size_named(f, fixed->name) || kt_is_found_name(fixed->name)) return NULL;
   kt_text others = {.arena = f->arena};
   kt_map listed = {.arena = f->arena};
   for (int i = 0; i < f->inputs.count; i++) {

@@ -8,7 +8,7 @@
 #include "compiler/ops/operators.h"
 
 /* Nodes count once for each call of their function. Nesting is of branches and calls. */
-enum { KT_MOST_NODES = 200000, KT_DEEPEST_NESTING = 32 };
+enum { KT_MOST_NODES = 200000 };
 
 /* An input that --constant has given a value. */
 typedef struct kt_constant_input {

@@ -27,7 +27,8 @@ typedef struct scope {
   struct scope *outer; /* whose names a branch sees */
   int opset;
   kt_map names;
-  const kt_map *arguments; /* within a function: from a name to the caller's attribute */
+  int region; /* of the graph's control flow, in which its nodes are built */
+const kt_map *arguments; /* within a function: from a name to the caller's attribute */
 } scope;
 
 typedef struct importer {
@@ -36,6 +37,7 @@ typedef struct importer {
   kt_assembly *builder;
   size_t nodes;
   int depth;
+  bool has_surveyed_branches;
   const char *caller; /* the name of the node whose function is being built, or NULL */
 } importer;
 
@@ -101,7 +103,11 @@ static kt_status look_up(importer *im, scope *in, kt_name name, const char *read
   }
   if (!found->value && found->initializer)
     KT_TRY(add_weight(im, found->initializer, &found->value));
-  if (!found->value && found->producer) KT_TRY(build_task(im, in, found->producer));
+  if (!found->value && found->producer && in->region != im->builder->graph->control.open_region) {
+    return kt_fail(KT_INVALID, "%s reads '%s' before the node that computes it; sort the model's nodes topologically",
+                   reader, kt_name_text(im->arena, name));
+  }
+if (!found->value && found->producer) KT_TRY(build_task(im, in, found->producer));
   *value = found->value;
   return NULL;
 }
@@ -138,7 +144,7 @@ static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *gra
 
 static scope scope_within(const importer *im, scope *in) {
   return (scope){
-      .outer = in, .opset = in->opset, .names = {.arena = im->arena}, .arguments = in->arguments};
+      .outer = in, .opset = in->opset, .region = im->builder->graph->control.open_region, .names = {.arena = im->arena}, .arguments = in->arguments};
 }
 
 static kt_status check_depth(const importer *im) {
@@ -170,10 +176,17 @@ static kt_status build_body(const kt_body *body, const kt_node_value *const *arg
   return status;
 }
 
+static kt_status survey_body(const kt_body *body) {
+  importer *im = ((const inner_graph *)body)->im;
+  if (im->has_surveyed_branches) return NULL;
+  im->has_surveyed_branches = true;
+  return kt_survey(im->model, true);
+}
+
 static kt_status read_body(importer *im, scope *in, const Kt__Onnx__Graph *proto,
                            kt_attribute *out) {
   if (!proto) return kt_fail(KT_INVALID, "the attribute '%s' holds no graph", out->name);
-  inner_graph graph = {{(int)proto->n_inputs, (int)proto->n_outputs, build_body}, im, in, proto};
+  inner_graph graph = {{(int)proto->n_inputs, (int)proto->n_outputs, build_body, survey_body}, im, in, proto};
   out->body = kt_duplicate(im->arena, &graph, sizeof graph);
   return NULL;
 }
@@ -277,32 +290,6 @@ static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *gra
   return NULL;
 }
 
-static kt_status take_branch(importer *im, scope *in, const Kt__Onnx__Node *proto, kt_node *node) {
-  const kt_node_value *condition = node->input_count == 1 ? node->inputs[0] : NULL;
-  if (!condition || condition->is_sequence || condition->dtype != KT_BOOL ||
-      kt_most_elements(&condition->shape) != 1) {
-    return kt_fail(KT_INVALID, "%s: its one input must be a single bool", node->origin);
-  }
-  if (!condition->data) {
-    KT_TRY(kt_survey(im->model, true));
-    return kt_fail(KT_UNSUPPORTED,
-                   "%s: its condition is known only at run time; give what decides "
-                   "it with --constant, or export the model with one branch, or with Where",
-                   node->origin);
-  }
-  const char *name = *(const uint8_t *)condition->data ? "then_branch" : "else_branch";
-  const Kt__Onnx__Attribute *branch = kt_attribute_named(proto, name);
-  if (!branch || !branch->graph || branch->graph->n_outputs != proto->n_outputs ||
-      proto->n_attributes != 2) {
-    return kt_fail(KT_INVALID,
-                   "%s: it needs just 'then_branch' and 'else_branch', each a graph of "
-                   "%zu outputs",
-                   node->origin, proto->n_outputs);
-  }
-  scope inner = scope_within(im, in);
-  return build_graph(im, &inner, branch->graph, node->outputs);
-}
-
 static void pass_attributes(kt_map *arguments, const scope *caller, size_t count,
                             Kt__Onnx__Attribute *const *attributes) {
   for (size_t i = 0; i < count; i++) {
@@ -319,7 +306,7 @@ static kt_status call_function(importer *im, scope *caller, const Kt__Onnx__Func
                    function->n_inputs, function->n_outputs);
   }
   kt_map arguments = {.arena = im->arena};
-  scope inner = {.outer = NULL, .opset = caller->opset, .names = {.arena = im->arena}};
+  scope inner = {.outer = NULL, .opset = caller->opset, .region = caller->region, .names = {.arena = im->arena}};
   pass_attributes(&arguments, &inner, function->n_attribute_defaults, function->attribute_defaults);
   pass_attributes(&arguments, caller, proto->n_attributes, proto->attributes);
   inner.arguments = &arguments;
@@ -341,13 +328,13 @@ static kt_status build_nested(importer *im, scope *in, const task *t, kt_node *n
   const Kt__Onnx__Node *proto = t->node;
   const Kt__Onnx__Function *function = kt_function_of(im->model, proto);
   /* Only a branch can hold an unknown operator, since the rest has been surveyed. */
-  if (!function && !kt_is_branching(proto)) return kt_survey(im->model, true);
+  if (!function) return kt_survey(im->model, true);
   KT_TRY(kt_annotate(check_depth(im), "%s", node->origin));
   const char *caller = im->caller;
-  if (function) im->caller = im->builder->graph->nodes.items[t->self.positions[0]].name;
+  im->caller = im->builder->graph->nodes.items[t->self.positions[0]].name;
   im->depth++;
   kt_status status =
-      function ? call_function(im, in, function, proto, node) : take_branch(im, in, proto, node);
+      call_function(im, in, function, proto, node);
   im->depth--;
   im->caller = caller;
   return status;
@@ -375,10 +362,12 @@ static kt_status build_node(importer *im, scope *in, task *t) {
   for (size_t i = 0; i < proto->n_inputs; i++) {
     KT_TRY(look_up(im, in, proto->inputs[i], node.origin, &inputs[i]));
   }
-  t->self = add_source_node(im, proto);
+  node.self = t->self = add_source_node(im, proto);
   int first = graph->tensors.count;
   KT_TRY(node.row ? apply_operator(im, in, proto, &node) : build_nested(im, in, t, &node));
-  for (int i = first; node.row && i < graph->tensors.count; i++) kt_graph_credit(graph, i, t->self);
+  for (int i = first; node.row && i < graph->tensors.count; i++) {
+    if (!kt_is_branching(proto) || !graph->node_sets.items[i].count) kt_graph_credit(graph, i, t->self);
+  }
   for (size_t i = 0; i < proto->n_outputs; i++) {
     binding *output = own_binding(in, proto->outputs[i]);
     if (output) output->value = node.outputs[i];

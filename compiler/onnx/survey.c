@@ -94,7 +94,7 @@ static void check_declaration(survey *s, const char *role, const Kt__Onnx__Decla
 static void check_graph(survey *s, const Kt__Onnx__Graph *graph);
 
 static void check_operator(survey *s, const Kt__Onnx__Node *node) {
-  if (kt_is_branching(node) || kt_operator_of(s->model, node)) return;
+  if (kt_operator_of(s->model, node)) return;
   const Kt__Onnx__Function *function = kt_function_of(s->model, node);
   if (!function) {
     const char *domain = kt_domain_text(s->arena, node->domain);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "compiler/ops/opset6.h"
-#include "compiler/ops/stage.h"
+#include "compiler/ops/found_sizes.h"
 
 static const kt_node_value *constant_of(kt_node *node, kt_dtype dtype, kt_shape shape,
                                         const void *items) {
@@ -100,8 +100,26 @@ static const kt_expr *whole_parameter(kt_node *node, int input) {
   kt_unsupported(node, "with a limit that has a range, its start and step must be whole numbers");
 }
 
+/* A step of 0 gives no elements. */
+static int64_t found_range_length(kt_node *node, const kt_expr *const *x) {
+  kt_pool *pool = node->pool;
+  const kt_expr *zero = kt_zero(pool, x[0]->type), *stays = kt_binary(pool, KT_EQUAL, x[2], zero);
+  const kt_expr *back = kt_binary(pool, KT_DIV, kt_sub(pool, x[0], x[1]),
+                                  kt_select(pool, stays, kt_literal_like(pool, zero, 1), x[2]));
+  if (zero->type == KT_FLOAT32) back = kt_cast(pool, kt_unary(pool, KT_FLOOR, back), KT_INT64);
+  const kt_expr *length = kt_binary(pool, KT_MAX, kt_scale(pool, back, -1), kt_int(pool, 0));
+  return kt_extent_from(node, kt_select(pool, stays, kt_int(pool, 0), length));
+}
+
 static int64_t range_length(kt_node *node) {
   kt_pool *pool = node->pool;
+  const kt_expr *given[3];
+  unsigned flags = 0;
+  for (int k = 0; k < KT_COUNT(given); k++) {
+    kt_need_scalar(node, "each input", node->inputs[k]);
+    given[k] = kt_element_of(node, node->inputs[k], 0), flags |= given[k]->flags;
+  }
+  if (flags & KT_READS) return found_range_length(node, given);
   if (!node->inputs[2]->data || (node->inputs[0]->data && node->inputs[1]->data))
     return constant_range_length(node);
   const kt_expr *start = whole_parameter(node, 0), *limit = whole_parameter(node, 1);

@@ -2,13 +2,15 @@
  * its formula's hash. */
 #include "compiler/ops/extents.h"
 
+#include "compiler/ops/found_sizes.h"
+
 #include <inttypes.h>
 #include <math.h>
 
 #include "compiler/ops/stage.h"
 #include "ir/rewrite.h"
 
-enum { BOUND_BITS = 31, TAGS = 1 << 20, LARGEST_FORMULA = 512 };
+enum { BOUND_BITS = 31, TAGS = 1 << 20, LARGEST_FORMULA = 512, MOST_SIZES = 64 };
 
 int64_t kt_bound_of(int64_t extent) {
   return kt_is_ranged(extent) ? extent & KT_MAX_ELEMENTS : extent;
@@ -114,7 +116,20 @@ static void need_integer_formula(kt_node *node, const kt_expr *size) {
   }
 }
 
+static const kt_expr *as_zero(kt_pool *pool, const kt_expr *load, void *context) {
+  (void)context;
+  return kt_zero(pool, load->type);
+}
+
+/* What the graph implies, or else the default beyond what it is without the data. */
+static int64_t bound_for(kt_node *node, const kt_expr *size) {
+  if (size->most <= KT_LARGEST_IMPLIED_BOUND) return size->most;
+  int64_t known = kt_rewrite(node->pool, size, KT_LOAD, as_zero, NULL)->most;
+  return kt_bounded(known, 0, KT_MAX_ELEMENTS) + kt_default_bound((int)kt_lesser(node->open_extents, 5));
+}
+
 int64_t kt_extent_from(kt_node *node, const kt_expr *size) {
+  if (size->flags & KT_READS) size = kt_found_size(node, size, bound_for(node, size));
   if (size->least == size->most && size->most <= KT_MAX_ELEMENTS) return size->most;
   if (size->most > KT_MAX_ELEMENTS) {
     kt_unsupported(node, "an extent of %s%" PRId64 " is past the limit of %" PRId64 " elements",
@@ -197,7 +212,12 @@ bool kt_match_extents(kt_node *node, int64_t a, int64_t b) {
 }
 
 bool kt_require_at_least(kt_node *node, const kt_expr *size, int64_t least) {
-  if (size->least < least) need_integer_formula(node, size);
+  if (size->least < least && (size->flags & KT_READS)) {
+    kt_pool *pool = node->pool;
+    kt_found_size(node, kt_binary(pool, KT_MIN, kt_offset(pool, size, -least), kt_int(pool, 1)), 1);
+    return true;
+  }
+if (size->least < least) need_integer_formula(node, size);
   return kt_require(node->builder->graph, (kt_size_requirement){.left = size,
                                                                 .right = kt_int(node->pool, least),
                                                                 .node = node->origin});
@@ -238,14 +258,13 @@ static kt_size_list as_sizes(kt_node *node, kt_integers integers) {
 
 kt_size_list kt_size_input(kt_node *node, int input) {
   const kt_node_value *x = kt_input(node, input);
-  kt_graph *graph = node->builder->graph;
-  if (!x || x->data || !kt_element_formula(graph, x->tensor, 0))
+  if (!x || x->data || kt_most_elements(&x->shape) > MOST_SIZES || kt_is_float(x->dtype))
     return as_sizes(node, kt_constant_integers(node, input));
   kt_size_list sizes = {.count = (int)kt_most_elements(&x->shape)};
   sizes.items = KT_NEW(node->scratch, const kt_expr *, sizes.count);
   for (int i = 0; i < sizes.count; i++) {
-    sizes.items[i] = kt_rewrite(node->pool, kt_element_formula(graph, x->tensor, i), KT_TO_INT,
-                                without_floats, NULL);
+    sizes.items[i] = kt_rewrite(node->pool, kt_element_of(node, x, i), KT_TO_INT, without_floats, NULL);
+    node->open_extents += (sizes.items[i]->flags & KT_READS) != 0;
   }
   return sizes;
 }

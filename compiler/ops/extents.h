@@ -22,7 +22,8 @@ int64_t kt_most_elements(const kt_shape *shape);
 kt_shape kt_join_extents(kt_graph *graph, const kt_tensor *tensor);
 void kt_part_extents(kt_node *node, kt_tensor *stage);
 
-/* From an extent to its formula, which may be a constant, and back. */
+/* From an extent to its formula, which may be a constant, and back. One that reads tensors becomes
+ * a found size. */
 const kt_expr *kt_size_of(kt_node *node, int64_t extent);
 int64_t kt_extent_from(kt_node *node, const kt_expr *size);
 
@@ -57,7 +58,8 @@ typedef struct kt_size_list {
   int count;
 } kt_size_list;
 
-/* As kt_constant_integers and kt_moved_integers, for a list that may be worked out from shapes. */
+/* As kt_constant_integers and kt_moved_integers, for a list that may be worked out from shapes, or
+ * be known only in a run. */
 kt_size_list kt_size_input(kt_node *node, int input);
 kt_size_list kt_moved_sizes(kt_node *node, const char *name, int moved, int input);
 

@@ -55,6 +55,8 @@ typedef struct kt_body {
   int input_count, output_count;
   kt_status (*build)(const struct kt_body *body, const kt_node_value *const *arguments,
                      const kt_node_value **results);
+  /* Fails with all that the model has of what is unsupported, in branches too. */
+  kt_status (*survey)(const struct kt_body *body);
 } kt_body;
 
 typedef struct kt_attribute {
@@ -78,6 +80,8 @@ typedef struct kt_assembly {
   bool has_states;                   /* some outputs are kept as inputs */
   const kt_node_value *earlier_runs; /* the input that counts them, once a node draws at random */
   int random_nodes;
+  const kt_dimension *bounds; /* from --dim */
+  int bound_count;
   kt_map quantized;     /* from a tensor to its kt_quantized */
   kt_map quantizations; /* from a tensor, a scale and a zero point to the result */
 } kt_assembly;
@@ -85,8 +89,11 @@ typedef struct kt_assembly {
 /* A step is one node of an expression computed once, or one byte stored. */
 #define KT_FOLDING_LIMIT ((int64_t)1 << 32)
 
-/* Of a recurrence or a loop, each of whose steps has stages of its own. */
+/* Of a loop that is unrolled, so that each trip has stages of its own. */
 enum { KT_MOST_STEPS = 1024 };
+
+/* A bound past this on a size that depends on data is only that of its type, or stands for none. */
+enum { KT_LARGEST_IMPLIED_BOUND = 1 << 26 };
 
 typedef struct kt_operator kt_operator;
 
@@ -94,7 +101,8 @@ typedef struct kt_node {
   kt_assembly *builder;
   const kt_operator *row;
   const char *origin; /* for messages; it lives as long as the graph */
-  int opset;
+  kt_node_set self;
+int opset;
   int input_count, output_count, attribute_count;
   const kt_node_value *const *inputs; /* NULL where one is omitted */
   kt_attribute *attributes;
@@ -109,7 +117,8 @@ typedef struct kt_node {
   /* Operators compute floats in float32. A first output that they leave so is then stored as this
    * type: that of the first float input, unless the operator sets another. */
   kt_dtype result_float;
-  bool sums_in_int32; /* the operator is defined so, even where that overflows */
+  int open_extents; /* how many its inputs leave to the data */
+bool sums_in_int32; /* the operator is defined so, even where that overflows */
   kt_status refusal;
   jmp_buf escape;
 } kt_node;

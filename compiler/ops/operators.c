@@ -38,6 +38,8 @@ static const kt_operator *const families[] = {
     kt_top_k_operators,
     kt_trigonometry_operators,
     kt_unpooling_operators,
+    kt_compaction_operators,
+    kt_suppression_operators,
 };
 
 const kt_operator *kt_find_operator(const char *domain, const char *name) {

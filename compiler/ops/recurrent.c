@@ -1,9 +1,11 @@
 /* RNN, GRU and LSTM. The inputs of all steps go through one product. Each step then has a product
- * with the state, which is one workload for them all, and the stages of its gates. */
+ * with the state, which is one workload for them all, and the stages of its gates. A few steps are
+ * unrolled, and any other number is a loop. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "compiler/ops/activation.h"
+#include "compiler/ops/control_flow.h"
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/sum_of_products.h"
 
@@ -11,7 +13,7 @@
 enum { RNN = 1, GRU = 3, LSTM = 4 };
 enum { X, W, R, BIASES, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES, W_SCALE };
 enum { FORWARD, REVERSE, BOTH };
-enum { MOST_ACTIVATIONS = 3 };
+enum { MOST_ACTIVATIONS = 3, MOST_UNROLLED_STEPS = 16 };
 
 typedef struct layer {
   int gates, directions;
@@ -30,8 +32,9 @@ typedef struct pass {
   kt_node *node;
   const layer *layer;
   int direction;
-  int64_t step;
-  const kt_node_value *inputs;       /* the input's product, with its bias */
+  bool is_reversed;
+  const kt_expr *step;
+  const kt_node_value *inputs; /* the step's part of the input's product, with its bias */
   const kt_node_value *recurrent[2]; /* of the gates that share a product; of a GRU's last gate */
   const kt_node_value *hidden, *cell;
 } pass;
@@ -93,12 +96,7 @@ static layer read_layer(kt_node *node, int direction) {
              .batch_axis = !kt_flag_attribute(node, "layout", false),
              .is_quantized = node->row->domain == KT_MICROSOFT_DOMAIN,
              .clip = kt_real_attribute(node, "clip", INFINITY)};
-  l.steps = kt_fixed(node, x->shape.dims[1 - l.batch_axis]);
-  if (l.steps < 1 || l.steps > KT_MOST_STEPS) {
-    kt_unsupported(
-        node, "it has %" PRId64 " steps, and the limit is 1 to %d; feed it in parts, with --state",
-        l.steps, KT_MOST_STEPS);
-  }
+  l.steps = x->shape.dims[1 - l.batch_axis];
   l.width = kt_fixed(node, node->inputs[R]->shape.dims[l.is_quantized ? 1 : 2]);
   if (kt_integer_attribute(node, "hidden_size", l.width) != l.width)
     kt_invalid(node, "the attribute 'hidden_size' is not %" PRId64 ", as R has it", l.width);
@@ -190,9 +188,7 @@ static const kt_expr *gate_value(const pass *p, int which, int gate, const kt_ex
   kt_node *node = p->node;
   kt_pool *pool = node->pool;
   const layer *l = p->layer;
-  kt_indices source = {{kt_int(pool, p->step), kt_int(pool, p->step), column_of(p, gate)}};
-  source.at[l->batch_axis] = kt_axes(node, &l->state).at[0];
-  const kt_expr *x = kt_add(pool, kt_at(node, p->inputs, source), recurrent);
+  const kt_expr *x = kt_add(pool, part_of(p, p->inputs, gate), recurrent);
   if (isfinite(l->clip))
     x = kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, x, kt_float(pool, -l->clip)),
                   kt_float(pool, l->clip));
@@ -207,9 +203,9 @@ static const kt_node_value *state_of(const pass *p, const kt_expr *within, const
   if (lengths) {
     const kt_expr *length =
         kt_binary(pool, KT_CHECKED, kt_at(node, lengths, kt_axes(node, &p->layer->state)),
-                  kt_int(pool, p->layer->steps + 1));
+                  kt_offset(pool, kt_size_of(node, p->layer->steps), 1));
     within =
-        kt_select(pool, kt_binary(pool, KT_LESS, kt_int(pool, p->step), length), within, beyond);
+        kt_select(pool, kt_binary(pool, KT_LESS, p->step, length), within, beyond);
   }
   return kt_compute(node, KT_FLOAT32, &p->layer->state, within);
 }
@@ -275,20 +271,53 @@ static const kt_node_value *first_state(const pass *p, int input) {
   return kt_slice_at(node, node->inputs[input], 1 - p->layer->batch_axis, p->direction);
 }
 
-/* Gives the outputs of all steps, and leaves the last states in `p`. */
-static const kt_node_value *run_pass(pass *p, bool is_reversed) {
+/* These two give the outputs of all steps, and leave the last states in `p`. */
+
+static const kt_node_value *unroll_steps(pass *p, const kt_node_value *inputs) {
+  const layer *l = p->layer;
+  const kt_node_value *outputs[MOST_UNROLLED_STEPS];
+  for (int64_t k = 0; k < l->steps; k++) {
+    int64_t step = p->is_reversed ? l->steps - 1 - k : k;
+    p->step = kt_int(p->node->pool, step);
+    p->inputs = kt_slice_at(p->node, inputs, 1 - l->batch_axis, step);
+    outputs[step] = take_step(p);
+  }
+  return kt_stack(p->node, 1 - l->batch_axis, (int)l->steps, outputs);
+}
+
+static void take_trip(kt_node *node, void *context, const kt_node_value *number,
+                      const kt_node_value *const *arguments, const kt_node_value **results) {
+  pass *p = context;
+  int states = 1 + (p->layer->gates == LSTM);
+  p->step = number ? kt_at(node, number, (kt_indices){0}) : NULL;
+  if (number && p->is_reversed)
+    p->step = kt_sub(node->pool, kt_offset(node->pool, kt_size_of(node, p->layer->steps), -1), p->step);
+  p->hidden = arguments[0], p->cell = arguments[states - 1], p->inputs = arguments[states];
+  results[states] = take_step(p);
+  results[states - 1] = p->cell, results[0] = p->hidden;
+}
+
+static const kt_node_value *repeat_steps(pass *p, const kt_node_value *inputs) {
+  kt_node *node = p->node;
+  int states = 1 + (p->layer->gates == LSTM), time = 1 - p->layer->batch_axis;
+  const kt_node_value *given[] = {p->hidden, p->cell, NULL}, *results[KT_COUNT(given)];
+  given[states] = kt_move_axis(node, inputs, time, 0, p->is_reversed);
+  kt_repeat(node, &(kt_repetition){.most_trips = kt_size_of(node, p->layer->steps),
+                                   .counts_trips = kt_input(node, LENGTHS),
+                                   .carried_count = states, .scanned_count = 1, .collected_count = 1,
+                                   .inputs = given, .outputs = results, .trip = take_trip, .context = p});
+  p->hidden = results[0], p->cell = results[states - 1];
+  return kt_move_axis(node, results[states], 0, time, p->is_reversed);
+}
+
+static const kt_node_value *run_pass(pass *p) {
   const layer *l = p->layer;
   bool has_own_product = l->gates == GRU && !l->resets_product;
-  p->inputs = project_inputs(p);
+  const kt_node_value *inputs = project_inputs(p);
   p->recurrent[0] = matrix_of(p, R, 0, l->gates - has_own_product);
   if (has_own_product) p->recurrent[1] = matrix_of(p, R, 2, 1);
   p->hidden = first_state(p, FIRST_HIDDEN), p->cell = first_state(p, FIRST_CELL);
-  const kt_node_value **outputs = KT_NEW(p->node->scratch, const kt_node_value *, l->steps);
-  for (int64_t k = 0; k < l->steps; k++) {
-    p->step = is_reversed ? l->steps - 1 - k : k;
-    outputs[p->step] = take_step(p);
-  }
-  return kt_stack(p->node, 1 - l->batch_axis, (int)l->steps, outputs);
+  return (l->steps >= 1 && l->steps <= MOST_UNROLLED_STEPS ? unroll_steps : repeat_steps)(p, inputs);
 }
 
 static const kt_node_value *recur(kt_node *node) {
@@ -296,8 +325,8 @@ static const kt_node_value *recur(kt_node *node) {
   layer l = read_layer(node, direction);
   const kt_node_value *outputs[2], *last[2][2];
   for (int d = 0; d < l.directions; d++) {
-    pass p = {.node = node, .layer = &l, .direction = d};
-    outputs[d] = run_pass(&p, d == 1 || direction == REVERSE);
+    pass p = {.node = node, .layer = &l, .direction = d, .is_reversed = d == 1 || direction == REVERSE};
+    outputs[d] = run_pass(&p);
     last[0][d] = p.hidden, last[1][d] = p.cell;
   }
   for (int k = 0; k < 1 + (l.gates == LSTM); k++) {

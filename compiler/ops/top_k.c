@@ -3,9 +3,10 @@
  * k, and all of it is comparisons that vectorise. */
 #include <inttypes.h>
 
-#include "compiler/ops/stage.h"
+#include "compiler/ops/compaction.h"
+#include "compiler/ops/found_sizes.h"
 
-enum { LEAST_BLOCK = 32, SHRINKAGE = 3 };
+enum { LEAST_BLOCK = 32, SHRINKAGE = 3, LARGEST_FOUND_K = 1024 };
 
 typedef struct ranking {
   int axis;
@@ -17,17 +18,6 @@ typedef struct ranking {
 typedef struct candidates {
   const kt_node_value *values, *positions; /* the positions are NULL in the first round */
 } candidates;
-
-static const kt_expr *is_number(kt_pool *pool, const kt_expr *x) {
-  return kt_binary(pool, KT_EQUAL, x, x);
-}
-
-/* A total order, in which a NaN is the greatest. */
-static const kt_expr *is_less(kt_pool *pool, const kt_expr *a, const kt_expr *b) {
-  if (a->type != KT_FLOAT32) return kt_binary(pool, KT_LESS, a, b);
-  return kt_and(pool, is_number(pool, a),
-                kt_unary(pool, KT_NOT, kt_binary(pool, KT_LESS_EQUAL, b, a)));
-}
 
 static const kt_node_value *ranks_in_blocks(kt_node *node, const ranking *r, const kt_node_value *x,
                                             int64_t block) {
@@ -41,7 +31,7 @@ static const kt_node_value *ranks_in_blocks(kt_node *node, const ranking *r, con
                 *b = kt_at(node, x, r->is_descending ? other : i);
   const kt_expr *precedes =
       kt_select(pool, kt_binary(pool, KT_LESS, other.at[r->axis], place),
-                kt_unary(pool, KT_NOT, is_less(pool, b, a)), is_less(pool, a, b));
+                kt_unary(pool, KT_NOT, kt_precedes(pool, b, a)), kt_precedes(pool, a, b));
   precedes =
       kt_and(pool, precedes, kt_within_extent(node, other.at[r->axis], x->shape.dims[r->axis]));
   return kt_reduce(node, KT_REDUCE_SUM, KT_INT32, &x->shape, &others,
@@ -76,14 +66,32 @@ static candidates keep_first(kt_node *node, const ranking *r, candidates c, int6
                       c.positions ? kt_view(node, c.positions, &shape, source) : places};
 }
 
+/* It ranks as many as k can be. */
+static const kt_node_value *top_of_varying_k(kt_node *node, ranking r) {
+  candidates c = {.values = node->inputs[0]};
+  kt_need_scalar(node, "k", node->inputs[1]);
+  const kt_expr *length = kt_size_of(node, c.values->shape.dims[r.axis]);
+  const kt_expr *k = kt_found_size(node, kt_size_input(node, 1).items[0], kt_lesser(length->most, LARGEST_FOUND_K));
+  if (!kt_require_at_least(node, kt_sub(node->pool, length, k), 0)) kt_invalid(node, "k is greater than its axis");
+  r.k = kt_greater(kt_lesser(k->most, length->most), 1);
+  int64_t block = kt_ceil_quotient(r.k * SHRINKAGE, LEAST_BLOCK) * LEAST_BLOCK;
+  while (!c.positions || c.values->shape.dims[r.axis] != r.k)
+    c = keep_first(node, &r, c, kt_bounded(kt_bound_of(c.values->shape.dims[r.axis]), 1, block));
+  const kt_expr *first = kt_int(node->pool, 0);
+  int64_t extent = kt_extent_from(node, kt_binary(node->pool, KT_MIN, k, kt_int(node->pool, r.k)));
+  if (kt_wants(node, 1))
+    node->outputs[1] = kt_convert(node, kt_slice_from(node, c.positions, r.axis, first, extent), KT_INT64);
+  return kt_slice_from(node, c.values, r.axis, first, extent);
+}
+
 static const kt_node_value *top_k(kt_node *node) {
   candidates c = {.values = node->inputs[0]};
   if (node->opset >= 10 && !kt_input(node, 1)) kt_invalid(node, "input 2 is missing");
   ranking r = {.axis = kt_axis(node, kt_integer_attribute(node, "axis", -1), c.values->shape.rank),
-               .k = node->opset >= 10 ? kt_constant_integer(node, "k", 1)
-                                      : kt_required_integer(node, "k", 0, KT_MAX_ELEMENTS),
                .is_descending = kt_flag_attribute(node, "largest", true)};
   kt_flag_attribute(node, "sorted", true); /* Sorted is one of the orders that it may have. */
+  if (node->opset >= 10 && !node->inputs[1]->data) return top_of_varying_k(node, r);
+  r.k = node->opset >= 10 ? kt_constant_integer(node, "k", 1) : kt_required_integer(node, "k", 0, KT_MAX_ELEMENTS);
   kt_shape shape = c.values->shape;
   if (r.k < 0 || r.k > KT_MAX_ELEMENTS ||
       !kt_require_at_least(node, kt_size_of(node, shape.dims[r.axis]), r.k)) {

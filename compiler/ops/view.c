@@ -1,12 +1,36 @@
 /* Views: operators that are one load at other indices. */
 #include <inttypes.h>
 
-#include "compiler/ops/stage.h"
+#include "compiler/ops/found_sizes.h"
+
+/* Gives each extent that depends on data its meaning, where it is 0 or -1, and a size. */
+static void find_extents(kt_node *node, kt_size_list dims, bool zero_copies) {
+  kt_pool *pool = node->pool;
+  const kt_shape *source = &node->inputs[0]->shape;
+  const kt_expr *count = kt_count_of(node, source, ~0U), *others = kt_int(pool, 1), *one = others;
+  for (int axis = 0; axis < dims.count; axis++) {
+    const kt_expr **size = &dims.items[axis];
+    if (zero_copies && axis < source->rank) {
+      *size = kt_select(pool, kt_binary(pool, KT_EQUAL, *size, kt_int(pool, 0)),
+                        kt_size_of(node, source->dims[axis]), *size);
+    }
+    others = kt_mul(pool, others, kt_select(pool, kt_binary(pool, KT_LESS, *size, kt_int(pool, 0)), one, *size));
+  }
+  const kt_expr *rest = kt_binary(pool, KT_DIV, count, kt_binary(pool, KT_MAX, others, one));
+  int64_t most = count->most ? count->most : kt_default_bound(dims.count);
+  if (node->open_extents > 1) most = kt_lesser(most, kt_default_bound(node->open_extents));
+  for (int axis = 0; axis < dims.count; axis++) {
+    const kt_expr **size = &dims.items[axis];
+    if (!((*size)->flags & KT_READS)) continue;
+    *size = kt_found_size(node, kt_select(pool, kt_binary(pool, KT_EQUAL, *size, kt_int(pool, -1)), rest, *size), most);
+  }
+}
 
 static const kt_node_value *reshape(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
   kt_size_list dims = kt_size_input(node, 1);
   bool zero_copies = !kt_flag_attribute(node, "allowzero", false);
+  if (node->open_extents && dims.count <= KT_MAX_RANK) find_extents(node, dims, zero_copies);
   kt_shape shape = {0};
   int open = -1;
   for (int axis = 0; axis < dims.count; axis++) {
@@ -193,7 +217,19 @@ static const kt_node_value *split(kt_node *node) {
 
 static const kt_node_value *expand(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
-  kt_shape given = kt_shape_from(node, kt_size_input(node, 1));
+  kt_pool *pool = node->pool;
+  kt_size_list dims = kt_size_input(node, 1);
+  for (int axis = 0; axis < dims.count; axis++) {
+    const kt_expr **size = &dims.items[axis];
+    int own = axis + x->shape.rank - dims.count;
+    if (!((*size)->flags & KT_READS) || own < 0 || x->shape.dims[own] == 1) continue;
+    const kt_expr *extent = kt_size_of(node, x->shape.dims[own]);
+    *size = kt_select(pool, kt_binary(pool, KT_EQUAL, *size, kt_int(pool, 1)), extent, *size);
+    *size = kt_found_size(node, *size, extent->most);
+    if (kt_match_extents(node, kt_extent_from(node, *size), x->shape.dims[own])) *size = extent;
+    node->open_extents--;
+  }
+  kt_shape given = kt_shape_from(node, dims);
   kt_shape shape = kt_broadcast_shapes(node, &given, &x->shape);
   if (kt_shape_equal(&shape, &x->shape)) return x;
   return kt_compute(node, x->dtype, &shape,

@@ -86,8 +86,8 @@ static bool *find_needed_calls(kt_arena *arena, const kt_program *program,
   const kt_graph *graph = program->graph;
   bool *is_needed = KT_NEW(arena, bool, program->calls.count),
        *is_read = KT_NEW(arena, bool, graph->tensors.count);
-  for (int i = 0; i < graph->outputs.count; i++)
-    is_read[program->owners[graph->outputs.items[i].tensor]] = true;
+  kt_port_list stored = kt_stored_ports(arena, graph);
+  for (int i = 0; i < stored.count; i++) is_read[program->owners[stored.items[i]->tensor]] = true;
   for (int call = program->calls.count - 1; call >= 0; call--) {
     const kt_fusion *fusion = fusion_of[call];
     if (fusion && place_of(fusion) != call) continue;
@@ -119,6 +119,7 @@ const kt_program *kt_fuse(const kt_program *program, const bool *is_fused) {
     }
     kt_add_call(&builder, workload_at(program, fusion, call),
                 fusion ? fusion->tensors : program->calls.items[call].tensors, nodes);
+    builder.program->calls.items[builder.program->calls.count - 1].slot = program->calls.items[call].slot;
   }
   return builder.program;
 }

@@ -86,7 +86,8 @@ static void add_fusion(finder *f, const int *calls, int count) {
   kt_arena *arena = f->program->graph->arena;
   int stages[2 * MOST_MEMBERS], stage_count = 0, ports[KT_MOST_TENSORS];
   for (int i = 0; i < count; i++) {
-    int anchor = anchor_of(f, calls[i]);
+    if (f->program->calls.items[calls[i]].slot != f->program->calls.items[calls[0]].slot) return;
+int anchor = anchor_of(f, calls[i]);
     if (anchor >= 0) stages[stage_count++] = anchor;
     stages[stage_count++] = output_of(f, calls[i]);
   }
@@ -222,7 +223,8 @@ void kt_find_fusions(kt_program *program) {
               .is_output = KT_NEW(arena, bool, graph->tensors.count)};
   for (int i = 0; i < program->workloads.count; i++)
     f.kinds[i] = classify(arena, program->workloads.items[i].workload);
-  for (int i = 0; i < graph->outputs.count; i++) f.is_output[graph->outputs.items[i].tensor] = true;
+  kt_port_list stored = kt_stored_ports(arena, graph);
+  for (int i = 0; i < stored.count; i++) f.is_output[stored.items[i]->tensor] = true;
   for (int call = 0; call < program->calls.count; call++) {
     f.producers[output_of(&f, call)] = f.producers[program->owners[output_of(&f, call)]] = call + 1;
     for (int i = 0; i < workload_of(&f, call)->operand_count; i++) {

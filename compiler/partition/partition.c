@@ -3,6 +3,7 @@
 
 #include "compiler/graph/passes.h"
 #include "compiler/graph/views.h"
+#include "compiler/partition/placement.h"
 #include "ir/feature_maps.h"
 #include "ir/layout.h"
 
@@ -93,6 +94,7 @@ kt_status kt_partition(const kt_graph *graph, bool fuses_epilogues, kt_program *
     if (anchors[at] >= 0) nodes = kt_unite_nodes(arena, nodes, graph->node_sets.items[anchors[at]]);
     kt_add_call(&builder, workload, tensors, nodes);
   }
-  *program = builder.program;
+  kt_place_calls(builder.program);
+*program = builder.program;
   return NULL;
 }

@@ -6,12 +6,14 @@
 static kt_tensor_info describe_port(const kt_graph *graph, const kt_graph_port *port) {
   const kt_tensor *tensor = &graph->tensors.items[port->tensor];
   kt_shape least = tensor->shape;
-  for (int axis = 0; axis < least.rank; axis++) {
+  bool depends_on_data = false;
+for (int axis = 0; axis < least.rank; axis++) {
+    depends_on_data |= kt_slot_of_sizes(graph->arena, graph, port->extents[axis]) > 0;
     if (port->extents[axis])
       least.dims[axis] = kt_bounded(port->extents[axis]->least, 0, least.dims[axis]);
   }
   return (kt_tensor_info){.name = port->name,
-                          .least = least,
+                          .least = least, .depends_on_data = depends_on_data,
                           .dtype = tensor->dtype,
                           .shape = tensor->shape,
                           .bytes = kt_tensor_bytes(tensor->dtype, &tensor->shape)};
@@ -27,7 +29,7 @@ static void describe_ports(kt_arena *arena, const kt_graph *graph, kt_artifact *
 static const char *label_of(kt_arena *arena, const kt_graph *graph, const kt_problem *problem) {
   kt_text label = {.arena = arena};
   kt_append(&label, "%s", problem->workload->label);
-  for (int i = 0, named = 0; problem->workload->has_sizes && i < graph->dimensions.count; i++) {
+  for (int i = 0, named = 0; problem->workload->has_sizes && i < kt_given_count(graph); i++) {
     if (graph->definitions[i]) continue;
     kt_append(&label, "%s%s=%lld", named++ ? ", " : " near ", graph->dimensions.items[i].name,
               (long long)problem->sizes[i]);
@@ -108,7 +110,7 @@ void kt_start_artifact(kt_arena *arena, const kt_program *program, const kt_sett
   artifact->units.items = batch->units.items, artifact->units.count = batch->units.count;
   describe_target(arena, target, batch, artifact);
   describe_ports(arena, program->graph, artifact);
-  kt_tabulate_sizes(arena, program->graph, &artifact->sizes);
+  kt_tabulate_sizes(arena, program->graph, &artifact->sizes, &artifact->control);
   describe_instances(arena, selection, artifact);
   describe_calls(arena, program, selection->assignment, batch->builds.items, artifact);
 }

@@ -2,12 +2,15 @@
  * that prefetches past its own fetches those of the next. */
 #include "compiler/plan/plan.h"
 
+#include "compiler/plan/directives.h"
 #include "compiler/plan/memory_plan.h"
+#include "compiler/plan/size_table.h"
 
 typedef struct allocation {
   kt_place place;
   bool is_placed;
-  int last_call;
+  int first_call, last_call; /* from 1; 0: it is never freed */
+  int next_freed;            /* another tensor with the same last call, from 1 */
 } allocation;
 
 typedef struct planner {
@@ -16,7 +19,8 @@ typedef struct planner {
   const kt_layout_assignment *assignment;
   kt_artifact *artifact;
   allocation *allocations; /* of each tensor that lies within no other */
-  kt_memory_plan memory;
+  int *first_freed; /* after each call: a tensor, from 1 */
+kt_memory_plan memory;
   kt_weight_list weights;
   int *latest_packings;          /* for each tensor, one of those, from 1; 0: none */
   KT_LIST(int) earlier_packings; /* for each stored weight, likewise another of its tensor */
@@ -98,15 +102,39 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
   }
   for (int i = 0; i < count; i++) {
     const kt_buffer *buffer = &build->arguments.items[i];
-    if (places[i].region != KT_IN_ARENA || buffer->storage == KT_SIZES) continue;
-    if (buffer->storage != KT_OPERAND) {
-      kt_plan_free(&p->memory, places[i].offset, bytes_of(buffer));
-      continue;
+    if (buffer->storage == KT_TEMPORARY) kt_plan_free(&p->memory, places[i].offset, bytes_of(buffer));
+  }
+}
+
+static void free_after(planner *p, int call) {
+  for (int next = p->first_freed[call]; next; next = p->allocations[next - 1].next_freed)
+    kt_plan_free(&p->memory, p->allocations[next - 1].place.offset, tensor_bytes(p, next - 1));
+}
+
+/* Every trip of a loop reads what was made before it. */
+static void extend_over_loops(const planner *p, const int *regions, allocation *a) {
+  const kt_call *calls = p->program->calls.items;
+  int end = -1;
+  for (int number = regions[calls[a->last_call - 1].slot]; number;) {
+    const kt_control_region *region = kt_region_at(&p->program->graph->control, number);
+    if (region->is_loop && calls[a->first_call - 1].slot < region->first_slot) end = region->last_slot;
+    number = region->outer;
+  }
+  while (a->last_call < p->program->calls.count && calls[a->last_call].slot <= end) a->last_call++;
+}
+
+static void place_variables(planner *p) {
+  const kt_graph_control *control = &p->program->graph->control;
+  for (int i = 0; i < control->variables.count; i++) {
+    const kt_graph_variable *variable = &control->variables.items[i];
+    allocation *own = &p->allocations[variable->port.tensor];
+    *own = p->allocations[control->variables.items[variable->memory].port.tensor];
+    if (!own->is_placed) {
+      size_t offset = kt_plan_allocate(&p->memory, tensor_bytes(p, variable->port.tensor));
+      *own = (allocation){.place = {.region = KT_IN_ARENA, .offset = offset}, .is_placed = true};
     }
-    int base = alias_of(p, call, i)->base;
-    if (p->allocations[base].last_call != index) continue;
-    p->allocations[base].last_call = -1;
-    kt_plan_free(&p->memory, p->allocations[base].place.offset, tensor_bytes(p, base));
+    if (p->artifact->control.variables.count)
+      p->artifact->control.variables.items[i].offset = own->place.offset;
   }
 }
 
@@ -120,12 +148,26 @@ static void find_lifetimes(planner *p) {
   for (int i = 0; i < graph->outputs.count; i++)
     p->allocations[graph->outputs.items[i].tensor] =
         (allocation){.place = {.region = KT_IN_OUTPUT, .index = i}, .is_placed = true};
+  place_variables(p);
   for (int i = 0; i < program->calls.count; i++) {
     const kt_call *call = &program->calls.items[i];
     int count = program->workloads.items[call->workload].workload->port_count;
     for (int j = 0; j < count && !p->assignment->is_in_place[i]; j++) {
-      p->allocations[alias_of(p, call, j)->base].last_call = i;
+      int base = alias_of(p, call, j)->base;
+      allocation *a = &p->allocations[base];
+      if (a->is_placed || graph->tensors.items[base].role == KT_WEIGHT) continue;
+      a->last_call = i + 1;
+      if (!a->first_call) a->first_call = i + 1;
     }
+  }
+  const int *regions = kt_regions_of_slots(p->arena, graph);
+  p->first_freed = KT_NEW(p->arena, int, program->calls.count);
+  for (int i = 0; i < graph->tensors.count; i++) {
+    allocation *a = &p->allocations[i];
+    if (!a->last_call) continue;
+    extend_over_loops(p, regions, a);
+    a->next_freed = p->first_freed[a->last_call - 1];
+    p->first_freed[a->last_call - 1] = i + 1;
   }
 }
 
@@ -138,12 +180,17 @@ static void add_plan(planner *p, const kt_build *builds, const kt_sized_calls *p
       (kt_memory_plan){.arena = p->arena, .alignment = kt_tensor_alignment(artifact->backend)};
   if (graph->dimensions.count) kt_plan_allocate(&p->memory, sizeof(kt_sizes));
   find_lifetimes(p);
+  int *first_steps = KT_NEW(p->arena, int, p->program->calls.count + 1);
+  first_steps[0] = first;
   for (int i = 0; i < p->program->calls.count; i++) {
     int instance = plan->instance_of_call[i];
     if (!p->assignment->is_in_place[i]) add_call(p, i, instance, &builds[instance]);
+    free_after(p, i);
+    first_steps[i + 1] = artifact->steps.count;
   }
+  if (artifact->control.directives.count) kt_add_segments(p->arena, p->program, first_steps, &artifact->control);
   if (p->memory.size > artifact->arena_bytes) artifact->arena_bytes = p->memory.size;
-  if (!graph->dimensions.count && !graph->state_count) return;
+  if (!kt_needs_size_table(graph)) return;
   KT_PUSH(p->arena, artifact->sizes.plans,
           (kt_sized_plan){.first_step = first,
                           .step_count = artifact->steps.count - first,
@@ -164,5 +211,6 @@ kt_weight_list kt_plan_calls(kt_arena *arena, const kt_program *program,
     add_plan(&p, builds, &assignment->plans.items[i]);
   if (!assignment->plans.count)
     add_plan(&p, builds, &(kt_sized_calls){.instance_of_call = assignment->instance_of_call});
-  return p.weights;
+  if (artifact->control.directives.count) kt_interleave_segments(arena, program, &artifact->control);
+return p.weights;
 }

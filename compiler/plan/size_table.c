@@ -73,19 +73,43 @@ static int term_of(tabulation *t, const kt_expr *e) {
   return position;
 }
 
+static kt_port_extents extents_of(tabulation *t, const kt_graph *graph, const kt_graph_port *port) {
+  kt_port_extents extents = {.is_appended = graph->tensors.items[port->tensor].appended_at};
+  for (int axis = 0; axis < KT_MAX_RANK; axis++) extents.terms[axis] = term_of(t, port->extents[axis]);
+  return extents;
+}
+
 static void add_ports(tabulation *t, const kt_graph *graph, const kt_graph_port *ports, int count) {
-  for (int i = 0; i < count; i++) {
-    kt_port_extents port = {.is_appended = graph->tensors.items[ports[i].tensor].appended_at};
-    for (int axis = 0; axis < KT_MAX_RANK; axis++)
-      port.terms[axis] = term_of(t, ports[i].extents[axis]);
-    KT_PUSH(t->arena, t->table->ports, port);
+  for (int i = 0; i < count; i++) KT_PUSH(t->arena, t->table->ports, extents_of(t, graph, &ports[i]));
+}
+
+static void add_control(tabulation *t, const kt_graph *graph, kt_control *control) {
+  const kt_graph_control *own = &graph->control;
+  for (int i = 0; i < own->found.count; i++)
+    control->finders[kt_given_count(graph) + i] = own->found.items[i].node;
+  for (int i = 0; i < own->variables.count; i++) {
+    const kt_graph_port *port = &own->variables.items[i].port;
+    const kt_tensor *tensor = &graph->tensors.items[port->tensor];
+    KT_PUSH(t->arena, control->variables,
+            (kt_control_variable){tensor->dtype, tensor->shape, extents_of(t, graph, port)});
+  }
+  for (int i = 0; i < own->directives.count; i++) {
+    kt_graph_directive d = own->directives.items[i];
+    if (d.term) d.directive.second = term_of(t, d.term);
+    KT_PUSH(t->arena, control->directives, d.directive);
   }
 }
 
-void kt_tabulate_sizes(kt_arena *arena, const kt_graph *graph, kt_size_table *table) {
+bool kt_needs_size_table(const kt_graph *graph) {
+  return graph->dimensions.count || graph->state_count || graph->control.directives.count;
+}
+
+void kt_tabulate_sizes(kt_arena *arena, const kt_graph *graph, kt_size_table *table,
+                       kt_control *control) {
   *table = (kt_size_table){.dimension_count = graph->dimensions.count,
+                           .found_count = graph->control.found.count,
                            .state_count = graph->state_count};
-  if (!table->dimension_count && !table->state_count) return;
+  if (!kt_needs_size_table(graph)) return;
   tabulation t = {
       .arena = arena, .table = table, .terms = {.arena = arena}, .formulas = {.arena = arena}};
   for (int i = 0; i < graph->dimensions.count; i++) {
@@ -94,11 +118,12 @@ void kt_tabulate_sizes(kt_arena *arena, const kt_graph *graph, kt_size_table *ta
   }
   for (int i = 0; i < graph->requirements.count; i++) {
     const kt_size_requirement *requirement = &graph->requirements.items[i];
-    kt_size_check check = {.is_equality = requirement->is_equality, .node = requirement->node};
+    kt_size_check check = {.is_equality = requirement->is_equality, .is_deferred = requirement->is_deferred, .node = requirement->node};
     check.left = term_of(&t, requirement->left);
     check.right = term_of(&t, requirement->right);
     KT_PUSH(arena, table->checks, check);
   }
   add_ports(&t, graph, graph->inputs.items, graph->inputs.count);
   add_ports(&t, graph, graph->outputs.items, graph->outputs.count);
+  add_control(&t, graph, control);
 }

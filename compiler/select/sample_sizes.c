@@ -12,6 +12,9 @@
 enum { MOST_SPREAD_SIZES = 6, MOST_NUDGES = 256 };
 static const double spread_ratio = 3.5;
 
+/* A size that depends on data is taken to be its bound to this power, since bounds are generous. */
+static const double found_exponent = 0.65;
+
 static bool is_possible(const kt_graph *graph, const kt_sizes *sizes) {
   for (int i = 0; i < graph->dimensions.count; i++) {
     const kt_dimension *dimension = &graph->dimensions.items[i];
@@ -24,6 +27,7 @@ static bool is_possible(const kt_graph *graph, const kt_sizes *sizes) {
   }
   for (int i = 0; i < graph->requirements.count; i++) {
     const kt_size_requirement *requirement = &graph->requirements.items[i];
+    if (requirement->is_deferred) continue;
     int64_t left = kt_value_at(requirement->left, all.of);
     int64_t right = kt_value_at(requirement->right, all.of);
     if (requirement->is_equality ? left != right : left < right) return false;
@@ -54,7 +58,8 @@ static kt_sizes sizes_at(const kt_graph *graph, double share) {
     double size = is_given_by_inputs(graph, i)
                       ? (double)dimension->most / pow(ratio_of(dimension), 1 - share)
                       : (double)dimension->most / 4;
-    double unit = exp2(fmax(0, floor(log2(size)) - 3));
+    if (i >= kt_given_count(graph)) size = pow((double)dimension->most + 1, found_exponent);
+    double unit =  exp2(fmax(0, floor(log2(size)) - 3));
     bool is_end = is_given_by_inputs(graph, i) && (share == 0 || share == 1);
     sizes.of[i] = kt_bounded(llround(is_end ? size : round(size / unit) * unit), dimension->least,
                              dimension->most);

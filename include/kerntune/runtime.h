@@ -7,6 +7,8 @@
 #ifndef KERNTUNE_RUNTIME_H
 #define KERNTUNE_RUNTIME_H
 
+#include <stdbool.h>
+
 #include "kerntune/tensor.h"
 
 #ifdef __cplusplus
@@ -26,6 +28,7 @@ typedef struct kt_tensor_info {
   kt_shape least; /* the same as `shape` if that is fixed */
   const char
       *dimensions[KT_MAX_RANK]; /* the name of the ranged dimension that an axis is, or NULL */
+bool depends_on_data; /* of an output: only a run tells its shape */
 } kt_tensor_info;
 
 /* `device` is "cpu", "cuda:N" or "opencl:N", or NULL for the first of the kind that the model was
@@ -95,7 +98,8 @@ KT_API kt_status kt_context_bind_device_output(kt_context *context, int index, v
 KT_API kt_status kt_context_set_stream(kt_context *context, void *stream);
 
 /* After a run, the shape that it gave an output. Once an input is bound again, or before the first
- * run, the shape that the next one will give; that needs every input bound. */
+ * run, the shape that the next one will give; that needs every input bound. For an output that
+ * `depends_on_data` it is then the greatest; bind less, and a run that gives more fails. */
 KT_API kt_status kt_context_output_shape(kt_context *context, int index, kt_shape *shape);
 
 /* One inference, once every input and output is bound. If it fails, the states are as before. */
@@ -106,6 +110,13 @@ KT_API kt_status kt_context_run(kt_context *context);
  * again at once. kt_context_wait waits for such runs, and reports an index out of range in any. */
 KT_API kt_status kt_context_start(kt_context *context);
 KT_API kt_status kt_context_wait(kt_context *context);
+
+/* Ends the run under way, or else the next, with KT_INTERRUPTED when it next repeats a loop. Any
+ * thread may call it, and so may a signal handler. */
+KT_API void kt_context_interrupt(kt_context *context);
+
+/* Whether the model has a loop whose end depends on the data, so that a run may never end. */
+KT_API bool kt_model_has_open_loop(const kt_model *model);
 
 /* Makes the states what they were at first: of their least size, and zero. */
 KT_API void kt_context_reset(kt_context *context);

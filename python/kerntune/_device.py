@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -67,6 +68,14 @@ class DeviceTensor:
         weakref.finalize(self, managed.deleter, ctypes.addressof(managed)).atexit = False
         self.dtype = dtype
         self.shape: tuple[int, ...] = tuple(managed.tensor.shape[: managed.tensor.ndim])
+
+    def _shrink(self, shape: tuple[int, ...]) -> None:
+        """To the shape that a run found, whose elements lie at the start of the memory."""
+        self.shape = shape
+        for axis, extent in enumerate(shape):
+            self._managed.tensor.shape[axis] = extent
+            if self._managed.tensor.strides:
+                self._managed.tensor.strides[axis] = math.prod(shape[axis + 1 :])
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return CUDA, self._managed.tensor.device_id

@@ -29,6 +29,7 @@ class RawTensorInfo(ctypes.Structure):
         ("bytes", c_size_t),
         ("least", RawShape),
         ("dimensions", c_char_p * MAX_RANK),
+        ("depends_on_data", ctypes.c_bool),
     )
 
 
@@ -96,6 +97,8 @@ RUNTIME: Signatures = {
     "kt_context_bind_input": (STATUS, HANDLE, c_int, c_void_p, c_size_t),
     "kt_context_bind_output": (STATUS, HANDLE, c_int, c_void_p, c_size_t),
     "kt_context_bind_input_shaped": (STATUS, HANDLE, c_int, c_void_p, ctypes.POINTER(RawShape)),
+    "kt_context_interrupt": (None, HANDLE),
+    "kt_model_has_open_loop": (ctypes.c_bool, HANDLE),
     "kt_context_output_shape": (STATUS, HANDLE, c_int, ctypes.POINTER(RawShape)),
     "kt_context_run": (STATUS, HANDLE),
     "kt_context_reset": (None, HANDLE),

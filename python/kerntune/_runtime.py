@@ -2,9 +2,11 @@
 
 import ctypes
 import itertools
+import math
 import threading
 import weakref
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +31,7 @@ class TensorInfo:
     least_shape: tuple[int, ...] | None = None  # None if the shape is fixed.
     # With ranges, the name of the dimension that each axis is, or None.
     dimensions: tuple[str | None, ...] = field(default=(), repr=False)
+    depends_on_data: bool = field(default=False, repr=False)  # Only a run tells its shape.
 
 
 def as_tuple(shape: RawShape) -> tuple[int, ...]:
@@ -41,7 +44,7 @@ def describe(raw: Any) -> TensorInfo:
     if least == shape:
         return TensorInfo(name, dtype, shape)
     names = tuple(text and decode(text) for text in raw.dimensions[: len(shape)])
-    return TensorInfo(name, dtype, shape, least, names)
+    return TensorInfo(name, dtype, shape, least, names, raw.depends_on_data)
 
 
 def list_ports(port: Callable[[int, int], Any], model: int) -> tuple[TensorInfo, ...]:
@@ -90,7 +93,7 @@ def as_output(info: TensorInfo, shape: tuple[int, ...], value: object) -> NDArra
     if not (array.flags.c_contiguous and array.flags.aligned and array.flags.writeable):
         message = f"out['{info.name}'] is strided, unaligned or read-only; give a new array"
         raise error(Code.INVALID, message)
-    if array.shape == shape:
+    if array.shape == shape or info.depends_on_data:
         return array
     size = int(np.prod(shape))
     if array.size < size:
@@ -143,6 +146,9 @@ class Context:
         self._names = {info.name for info in weights.inputs}
         self._output_names = {info.name for info in weights.outputs}
         self._is_for_cuda = weights.is_for_cuda
+        self._found = [i for i, info in enumerate(weights.outputs) if info.depends_on_data]
+        has_open_loop = runtime.kt_model_has_open_loop(weights.handle)
+        self._thread = ThreadPoolExecutor(1, "kerntune") if has_open_loop else None
         self._lock = threading.RLock()
         self._started: list[Bound] = []  # What the latest run may still be using.
 
@@ -156,7 +162,7 @@ class Context:
         """As `Model.run`, but each run starts from the states that the last one left."""
         with self._lock:
             _kept_alive, outputs = self._bind(inputs, out or {}, stream)
-            check(runtime.kt_context_run(self._handle))
+            self._call(runtime.kt_context_run, outputs, out or {})
         return outputs
 
     def start(
@@ -170,8 +176,12 @@ class Context:
         the run is queued on `stream`."""
         with self._lock:
             self._started, outputs = self._bind(inputs, out or {}, stream)
-            check(runtime.kt_context_start(self._handle))
+            self._call(runtime.kt_context_start, outputs, out or {})
         return outputs
+
+    def interrupt(self) -> None:
+        """Ends the run under way, or else the next, when it next repeats a loop."""
+        runtime.kt_context_interrupt(self._handle)
 
     def wait(self) -> None:
         """Waits for the runs that were started, and raises if an index was out of range in one."""
@@ -183,6 +193,28 @@ class Context:
         """Makes the states what they were at first: empty, or zero."""
         with self._lock:
             runtime.kt_context_reset(self._handle)
+
+    def _call(self, run: Callable[[int], int], outputs: Arrays, out: Mapping[str, object]) -> None:
+        check(self._call_interruptibly(self._thread, run) if self._thread else run(self._handle))
+        for index in self._found:
+            name, shape = self._outputs[index].name, self._output_shape(index)
+            y = outputs[name]
+            if isinstance(y, DeviceTensor):
+                y._shrink(shape)
+            elif isinstance(y, np.ndarray):
+                y = y.reshape(-1)[: math.prod(shape)].reshape(shape)
+                outputs[name] = y if name in out else y.copy()
+
+    def _call_interruptibly(self, thread: ThreadPoolExecutor, run: Callable[[int], int]) -> int:
+        """Python raises KeyboardInterrupt only in a thread that is not within a call of C."""
+        future = thread.submit(run, self._handle)
+        try:
+            return future.result()
+        except BaseException:
+            self.interrupt()
+            wait([future])
+            runtime.kt_status_free(future.result())
+            raise
 
     def _bind(
         self, inputs: Mapping[str, object], out: Mapping[str, object], stream: object

@@ -115,6 +115,10 @@ class Compiler:
         self.call("run", self.artifact, *files, *self.runner)
         return self.outputs()
 
+    def failure(self, samples):
+        files = [*self.input_options(samples), "--output-dir", "out"]
+        return self.call("run", self.artifact, *files, *self.runner, status=1).stderr
+
     def outputs(self):
         count = len(list(self.folder.glob("out/output_*.npy")))
         return [np.load(self.folder / "out" / f"output_{index}.npy") for index in range(count)]

@@ -64,8 +64,7 @@ ENDLESS, UNKNOWN = (
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda g, x: g("Loop", None, True, x, body=ENDLESS), "past the limit of 1024 trips"),
-        (lambda g, x: g("Loop", 2, g.given(True, bool), x, body=ENDLESS), "known only at run time"),
+        
         (lambda g, x: g("Loop", 2, None, x, x, body=ENDLESS), "an output for each"),
         (lambda g, x: g("Loop", 2, None, x, body=UNKNOWN), "operator Det"),
         (lambda g, x: g("SequenceConstruct", x), "is a sequence"),
@@ -109,7 +108,7 @@ def test_constants_replace_inputs(compiler, g, switched):
         ("rate=absent.npy", "absent.npy"),
         ("gains=1,2", "has the shape 2, but the input takes one such as 1x3"),
         ("gains=1,2,1e39", "value 3 is not one that float32 holds"),
-        ("shape=2,3", "give what decides it with --constant"),
+        
     ],
 )
 def test_a_bad_constant_is_refused(compiler, switched, value, message):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ranged import RangedGraph, check_at
 
 STEPS, BATCH, DEPTH, WIDTH = 4, 3, 5, 19
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -45,10 +46,10 @@ def step(kind, x, h, c, parameters, functions, options):
 
 def reference(kind, x, parameters, lengths, first, functions, options):
     directions = len(parameters[0])
-    y, last = np.zeros((STEPS, directions, BATCH, WIDTH)), np.array(first, float)
+    y, last = np.zeros((len(x), directions, BATCH, WIDTH)), np.array(first, float)
     for d in range(directions):
         backwards = d == 1 or options.get("direction") == "reverse"
-        for t in range(STEPS)[:: -1 if backwards else 1]:
+        for t in range(len(x))[:: -1 if backwards else 1]:
             states = step(
                 kind, x[t], *last[:, d], [values[d] for values in parameters], functions[d], options
             )
@@ -78,9 +79,11 @@ def usual_functions(kind):
         ("LSTM", {"input_forget": 1, "layout": 1}),
     ],
 )
-def test_every_input_and_attribute(compiler, g, kind, options):
+@pytest.mark.parametrize("steps", [STEPS, 21])  # Unrolled, and as a loop.
+def test_every_input_and_attribute(compiler, g, kind, options, steps):
     directions, count = 1 + (options.get("direction") == "bidirectional"), 2 + (kind == "LSTM")
-    x, lengths = g.values(STEPS, BATCH, DEPTH), np.int32([STEPS, 1, 3])
+    g.noise = 1e-6
+    x, lengths = g.values(steps, BATCH, DEPTH), np.int32([steps, 1, 3])
     parameters, first = make_parameters(g, kind, directions), g.values(2, directions, BATCH, WIDTH)
 
     def laid_out(values):
@@ -170,6 +173,17 @@ def test_a_quantised_lstm_rounds_its_input_and_each_state(compiler, g):
     compiler.check(g)
 
 
-def test_too_many_steps_are_refused(compiler, g):
-    model = g.model(g("RNN", g.random(1025, 1, 2), g.values(1, 3, 2), g.values(1, 3, 3)))
-    assert "1025 steps, and the limit is 1 to 1024" in compiler.refusal(model)
+def test_a_recurrence_takes_any_length(compiler):
+    g = RangedGraph(steps=(1, 1500))
+    x, parameters = g.ranged("steps", BATCH, DEPTH), make_parameters(g, "LSTM", 2)
+    parameters[3] *= 0
+    for name in g.outputs(3, "LSTM", x, *parameters[:3], direction="bidirectional"):
+        g.expect(name)
+
+    def right(inputs):
+        first, lengths = np.zeros((2, 2, BATCH, WIDTH)), np.full(BATCH, len(inputs[x]))
+        return reference("LSTM", inputs[x], parameters, lengths, first, [usual_functions("LSTM")] * 2, {})
+
+    compiler.compile(g.finish(), *g.options())
+    for sizes in g.some_sizes(3):
+        check_at(compiler, g, sizes, right)

@@ -90,7 +90,15 @@ kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange) {
     kt_put_timing(&exchange->out, &timing, steps);
   }
   for (int i = 0; with_outputs && i < kt_model_output_count(session->model); i++) {
-    kt_put_bytes(&exchange->out, session->outputs[i]);
+    const kt_tensor_info *info = kt_model_output(session->model, i);
+    kt_bytes output = session->outputs[i];
+    kt_shape shape = {0};
+    if (info->depends_on_data) {
+      KT_TRY(kt_context_output_shape(session->context, i, &shape));
+      output.size = kt_tensor_bytes(info->dtype, &shape);
+    }
+    kt_put_bytes(&exchange->out, output);
+    for (int axis = 0; axis < shape.rank; axis++) kt_put_integer(&exchange->out, shape.dims[axis]);
   }
   return NULL;
 }
