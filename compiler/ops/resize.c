@@ -10,12 +10,16 @@
 enum { UPSAMPLE = 1, MOST_UNROLLED_TAPS = 4 };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 
+typedef struct ratio {
+  int64_t above, below; /* 0: there is none */
+} ratio;
+
 typedef struct resizing {
   int count, listed[KT_MAX_RANK]; /* the axes that the scales, sizes and crop speak of */
   kt_sampling axes[KT_MAX_RANK];  /* of one with a range: at its greatest size */
   /* Of each axis whose input or output has a range: the output's extent, and the scale if given. */
   int64_t ranged_outputs[KT_MAX_RANK];
-  float scales[KT_MAX_RANK];
+  ratio scales[KT_MAX_RANK];
 } resizing;
 
 static kt_sampling read_method(kt_node *node, bool is_old) {
@@ -63,15 +67,22 @@ static int64_t extent_from(double length) {
   return (int64_t)fmin(length, 0x1p62);
 }
 
+/* The simplest that rounds to `scale`, and not down, which could lose an output. */
+static ratio ratio_of(float scale) {
+  enum { LARGEST = 4096 };
+  for (int64_t below = 1; below <= LARGEST && scale <= LARGEST; below++) {
+    double above = floor((double)scale * (double)below), exact = above / (double)below;
+    if ((float)exact == scale) return (ratio){(int64_t)above, below};
+  }
+  return (ratio){0};
+}
+
 static void scale_range(kt_node *node, resizing *r, int axis, float scale) {
-  enum { FINEST = 256 };
   const kt_expr *inputs = kt_size_of(node, r->ranged_outputs[axis]);
-  if (scale * FINEST != floorf(scale * FINEST) || scale > FINEST)
-    kt_fixed(node, r->ranged_outputs[axis]);
-  r->scales[axis] = scale;
+  ratio own = r->scales[axis] = ratio_of(scale);
+  if (!own.below) kt_fixed(node, r->ranged_outputs[axis]);
   r->ranged_outputs[axis] = kt_extent_from(
-      node,
-      kt_quotient(node->pool, kt_scale(node->pool, inputs, (int64_t)(scale * FINEST)), FINEST));
+      node, kt_quotient(node->pool, kt_scale(node->pool, inputs, own.above), own.below));
 }
 
 static void take_scales(kt_node *node, resizing *r, kt_reals scales) {
@@ -248,20 +259,19 @@ static const kt_expr *rounded(kt_pool *pool, kt_rounding rounding, coordinate x)
 
 static coordinate ranged_coordinate(kt_node *node, const resizing *r, int axis, int64_t extent,
                                     const kt_expr *place) {
-  enum { FINEST = 256 };
   kt_pool *pool = node->pool;
   kt_alignment alignment = r->axes[axis].alignment;
   const kt_expr *from = kt_size_of(node, extent), *to = kt_size_of(node, r->ranged_outputs[axis]);
   const kt_expr *one = kt_int(pool, 1), *is_single = kt_binary(pool, KT_EQUAL, to, one);
   int64_t times = to->most / from->most;
   if (alignment == KT_ALIGN_CORNERS) {
-    if (r->scales[axis] != floorf(r->scales[axis])) kt_fixed(node, extent);
+    if (r->scales[axis].below > 1) kt_fixed(node, extent);
     from = kt_offset(pool, from, -1), to = kt_binary(pool, KT_MAX, kt_offset(pool, to, -1), one);
   } else if (to == kt_scale(pool, from, times)) {
     from = one, to = kt_int(pool, times);
-  } else if (r->scales[axis] > 0) {
+  } else if (r->scales[axis].below) {
     if (alignment == KT_HALF_PIXEL_SYMMETRIC) kt_fixed(node, extent);
-    from = kt_int(pool, FINEST), to = kt_int(pool, (int64_t)(r->scales[axis] * FINEST));
+    from = kt_int(pool, r->scales[axis].below), to = kt_int(pool, r->scales[axis].above);
   }
   coordinate x = coordinate_of(pool, alignment, place, from, to);
   if (alignment == KT_PYTORCH_HALF_PIXEL)
@@ -287,7 +297,7 @@ static const kt_node_value *resize_range(kt_node *node, const kt_node_value *x, 
   kt_indices source = kt_axes(node, &shape), next = source;
   coordinate at = ranged_coordinate(node, r, axis, extent, source.at[axis]);
   const kt_expr *index = rounded(pool, s->filter == KT_NEAREST ? s->rounding : KT_DOWN, at);
-  bool is_repetition =
+  bool is_repetition = s->outputs >= s->inputs &&
       kt_is(kt_sub(pool, kt_size_of(node, shape.dims[axis]),
                    kt_scale(pool, kt_size_of(node, extent), s->outputs / s->inputs)),
             0) &&

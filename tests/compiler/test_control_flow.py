@@ -169,7 +169,7 @@ def test_what_precedes_a_loop_runs_once(compiler):
     options = list(compiler.input_options(inputs | {"s": np.eye(4, dtype=np.float32)}))
     reply = compiler.call("bench", "model.ktm", *options, "--profile", "--json")
     seconds = {
-        node["op"]: call["ms"]
+        node["operator"]: call["ms"]
         for kernel in json.loads(reply.stdout)["kernels"]
         for call in kernel["calls"]
         for node in call["nodes"]
