@@ -17,6 +17,7 @@
 kt_import_options kt_import_options_for(const kt_job *job, const kt_target *target) {
   kt_import_options options = job->import;
   options.has_signed_activations = kt_target_has(target, KT_CPU_NEON);
+  options.is_for_gpu = target->device.backend != KT_CPU;
   return options;
 }
 

@@ -14,6 +14,14 @@ static void to_float32(void *elements, int64_t at, double value) {
   ((float *)elements)[at] = (float)value;
 }
 
+static double from_float64(const void *elements, int64_t at) {
+  return ((const double *)elements)[at];
+}
+
+static void to_float64(void *elements, int64_t at, double value) {
+  ((double *)elements)[at] = value;
+}
+
 /* IEEE 754's binary16: a sign, 5 bits of exponent with a bias of 15, and 10 bits of fraction. */
 enum {
   HALF_SIGN = 0x8000,
@@ -58,7 +66,12 @@ const kt_dtype_traits kt_dtypes[] = {
      .value_type = KT_FLOAT32, .accumulator = KT_FLOAT32,
      .largest = 65504, .smallest_normal = 0x1p-14, .epsilon = 0x1p-10,
      .to_double = from_float16, .from_double = to_float16},
-    {.dtype = KT_INT64, .name = "int64", .short_name = "i64", .npy_code = "i8",
+    {.dtype = KT_FLOAT64, .name = "float64", .short_name = "f64", .npy_code = "f8",
+     .c_name = "double", .kind = KT_FLOAT_KIND, .bits = 64,
+     .value_type = KT_FLOAT32, .accumulator = KT_FLOAT64,
+     .largest = DBL_MAX, .smallest_normal = DBL_MIN, .epsilon = DBL_EPSILON,
+     .to_double = from_float64, .from_double = to_float64},
+{.dtype = KT_INT64, .name = "int64", .short_name = "i64", .npy_code = "i8",
      .c_name = "i64", .kind = KT_SIGNED_KIND, .bits = 64,
      .value_type = KT_INT64, .accumulator = KT_INT64, .least = INT64_MIN, .most = INT64_MAX},
     {.dtype = KT_INT32, .name = "int32", .short_name = "i32", .npy_code = "i4",
@@ -70,7 +83,13 @@ const kt_dtype_traits kt_dtypes[] = {
     {.dtype = KT_INT8, .name = "int8", .short_name = "i8", .npy_code = "i1",
      .c_name = "signed char", .kind = KT_SIGNED_KIND, .bits = 8,
      .value_type = KT_INT64, .accumulator = KT_INT32, .least = INT8_MIN, .most = INT8_MAX},
-    {.dtype = KT_UINT8, .name = "uint8", .short_name = "u8", .npy_code = "u1",
+    {.dtype = KT_UINT32, .name = "uint32", .short_name = "u32", .npy_code = "u4",
+     .c_name = "unsigned int", .kind = KT_UNSIGNED_KIND, .bits = 32,
+     .value_type = KT_INT64, .accumulator = KT_INT64, .least = 0, .most = UINT32_MAX},
+    {.dtype = KT_UINT16, .name = "uint16", .short_name = "u16", .npy_code = "u2",
+     .c_name = "unsigned short", .kind = KT_UNSIGNED_KIND, .bits = 16,
+     .value_type = KT_INT64, .accumulator = KT_INT32, .least = 0, .most = UINT16_MAX},
+{.dtype = KT_UINT8, .name = "uint8", .short_name = "u8", .npy_code = "u1",
      .c_name = "unsigned char", .kind = KT_UNSIGNED_KIND, .bits = 8,
      .value_type = KT_INT64, .accumulator = KT_INT32, .least = 0, .most = UINT8_MAX},
     {.dtype = KT_BOOL, .name = "bool", .short_name = "bool", .npy_code = "b1",
@@ -155,6 +174,7 @@ void kt_set_integer_element(kt_dtype dtype, void *elements, int64_t at, int64_t 
 double kt_round_to(kt_dtype dtype, double value) {
   const kt_dtype_traits *traits = kt_traits_of(dtype);
   union {
+    double whole;
     float single;
     uint16_t half;
   } element;

@@ -33,7 +33,7 @@ typedef struct kt_dtype_traits {
   double largest, smallest_normal;
   double epsilon; /* the distance from 1 to the next number */
   double (*to_double)(const void *elements, int64_t at);
-  void (*from_double)(void *elements, int64_t at, double value); /* through float32; ties to even */
+  void (*from_double)(void *elements, int64_t at, double value); /* ties to even */
 } kt_dtype_traits;
 
 /* It ends with a row of zeros. */

@@ -7,7 +7,8 @@
 /* Kernels may index any tensor with 32-bit integers. */
 #define KT_MAX_ELEMENTS ((int64_t)INT32_MAX)
 
-/* Of a model: the dimensions that have a range of sizes, with those that a run finds in its data. */
+/* Of a model: the dimensions that have a range of sizes, with those that a run finds in its data.
+ */
 enum { KT_MOST_DIMENSIONS = 64 };
 
 typedef struct kt_dimension {

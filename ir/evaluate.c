@@ -35,6 +35,7 @@ typedef struct machine {
   int64_t reduction_point[KT_MAX_RANK];
   const kt_expr *failed_check;
   int64_t failed_index;
+  bool is_double;
 } machine;
 
 static const unsigned new_run = (1U << KT_FIRST_REDUCTION) - 1, any_step = 1U << KT_AXIS_NAMES;
@@ -98,6 +99,10 @@ static void add_terms(const machine *m, step *s) {
   }
 }
 
+static double as_computed(const machine *m, double real) {
+  return m->is_double ? real : (float)real;
+}
+
 static void apply(machine *m, step *s) {
   const kt_expr *e = s->e;
   const value *a = s->operands[0]->values, *b = s->operands[e->count - 1]->values;
@@ -109,19 +114,21 @@ static void apply(machine *m, step *s) {
     if (e->op == KT_SELECT) {
       out[p] = a[p].integer ? s->operands[1]->values[p] : b[p];
     } else if (e->op == KT_TO_FLOAT) {
-      out[p].real = (float)a[p].integer;
+      out[p].real = m->is_double ? (double)a[p].integer : (float)a[p].integer;
     } else if (!on_reals) {
       out[p].integer = kt_apply_integer(e->op, a[p].integer, b[p].integer);
     } else if (e->type == KT_FLOAT32) {
-      out[p].real = has_steps ? kt_apply_real(e->op, (float)a[p].real, (float)b[p].real)
-                              : kt_apply_real(e->op, a[p].real, b[p].real);
+      out[p].real = has_steps
+                        ? kt_apply_real(e->op, as_computed(m, a[p].real), as_computed(m, b[p].real))
+                        : kt_apply_real(e->op, a[p].real, b[p].real);
       if (s->is_single) out[p].real = (float)out[p].real;
     } else if (e->op == KT_ROUND16) {
       out[p].integer = kt_round16(a[p].real);
     } else if (e->op == KT_TO_INT) {
-      out[p].integer = kt_real_to_integer((float)a[p].real);
+      out[p].integer = kt_real_to_integer(as_computed(m, a[p].real));
     } else {
-      out[p].integer = kt_compare_reals(e->op, (float)a[p].real, (float)b[p].real);
+      out[p].integer =
+          kt_compare_reals(e->op, as_computed(m, a[p].real), as_computed(m, b[p].real));
     }
     if (e->op == KT_CHECKED && (a[p].integer < 0 || a[p].integer >= b[p].integer)) {
       m->failed_check = e, m->failed_index = a[p].integer;
@@ -360,6 +367,7 @@ kt_status kt_evaluate(kt_arena *arena, const kt_tensor *tensors, int index, int6
   machine m = {.arena = arena,
                .tensors = tensors,
                .stage = stage,
+               .is_double = kt_is_double(arena, tensors, stage),
                .steps_by_node = {.arena = arena},
                .capacity = (int)kt_lesser(RUN, end - begin)};
   for (int axis = 0; axis < stage->shape.rank; axis++) {

@@ -125,7 +125,8 @@ const kt_expr *kt_variable(kt_pool *pool, int name, int64_t least, int64_t most)
 kt_expr kt_access_of(kt_op op, kt_dtype dtype) {
   const kt_dtype_traits *traits = kt_traits_of(dtype);
   kt_expr access = {.op = op, .type = traits->value_type};
-  if (kt_is_narrow(dtype)) access.least = traits->least, access.most = traits->most;
+  if (kt_is_narrow(dtype) || dtype == KT_UINT32)
+    access.least = traits->least, access.most = traits->most;
   return access;
 }
 
@@ -297,7 +298,7 @@ const kt_expr *kt_select(kt_pool *pool, const kt_expr *condition, const kt_expr 
 
 /* The one value of the integer type that `a` is congruent to. */
 static const kt_expr *wrapped(kt_pool *pool, const kt_expr *a, const kt_dtype_traits *traits) {
-  if (traits->bits == 32) return kt_unary(pool, KT_WRAP32, a);
+  if (traits->dtype == KT_INT32) return kt_unary(pool, KT_WRAP32, a);
   if (a->least >= traits->least && a->most <= traits->most) return a;
   const kt_expr *from_least = kt_offset(pool, a, -traits->least);
   return kt_offset(pool, kt_remainder(pool, from_least, (int64_t)1 << traits->bits), traits->least);

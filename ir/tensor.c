@@ -108,3 +108,13 @@ kt_status kt_verify_tensor(kt_arena *arena, const kt_tensor *tensors, int index)
   }
   return NULL;
 }
+
+bool kt_is_double(kt_arena *arena, const kt_tensor *tensors, const kt_tensor *stage) {
+  kt_expr_list loads = {0};
+  kt_collect(arena, stage->value, KT_LOAD, &loads);
+  kt_collect(arena, stage->guard, KT_LOAD, &loads);
+  for (int i = 0; i < loads.count; i++) {
+    if (tensors[loads.items[i]->number].dtype == KT_FLOAT64) return true;
+  }
+  return stage->dtype == KT_FLOAT64;
+}

@@ -51,6 +51,10 @@ void kt_axes_of(kt_pool *pool, const kt_shape *shape, int first_name, const kt_e
 const kt_expr *kt_reducer_identity(kt_pool *pool, kt_reducer reducer, kt_dtype type);
 kt_op kt_reducer_op(kt_reducer reducer);
 
+/* Precision belongs to a stage: one that is float64, or loads that, computes all its floats so. It
+ * is a kernel of its own, and no load in it becomes a literal. */
+bool kt_is_double(kt_arena *arena, const kt_tensor *tensors, const kt_tensor *stage);
+
 /* Checks the shapes, types, variables and loads of `tensors[index]`. */
 kt_status kt_verify_tensor(kt_arena *arena, const kt_tensor *tensors, int index);
 

@@ -267,3 +267,10 @@ int kt_window_axis(kt_arena *arena, const kt_tensor *stage, int axis) {
   }
   return -1;
 }
+
+bool kt_has_doubles(const kt_workload *workload) {
+  for (int i = 0; i < workload->count; i++) {
+    if (workload->tensors[i].dtype == KT_FLOAT64) return true;
+  }
+  return false;
+}

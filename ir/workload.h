@@ -89,4 +89,7 @@ bool kt_stage_reads(kt_arena *arena, const kt_tensor *stage, int source);
 
 const char *kt_workload_label(kt_arena *arena, const kt_workload *workload);
 
+/* Whether it computes in float64. */
+bool kt_has_doubles(const kt_workload *workload);
+
 #endif

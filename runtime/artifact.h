@@ -32,7 +32,7 @@
  *            output, whether it depends on data. A count, and for each variable: element type,
  *            offset, rank, and for each axis: extent, term. A count, and for each segment: first
  *            step, the number of steps. A count, and for each directive: its four fields
-*   alternatives  optional. A count, and for each further CPU: a whole file of this format, as a
+ *   alternatives  optional. A count, and for each further CPU: a whole file of this format, as a
  *            byte string, whose operands are in the outer file's weights
  *   weights  packed as the kernels read them; starts at a multiple of 4096
  *
@@ -47,7 +47,6 @@
 #include "runtime/control.h"
 #include "runtime/driver.h"
 #include "runtime/nodes.h"
-
 
 #define KT_ARTIFACT_MAGIC "\x89KTM\r\n\x1a\n"
 enum { KT_ARTIFACT_VERSION = 1, KT_ARTIFACT_HEADER_BYTES = 32, KT_MOST_THREADS = 4096 };

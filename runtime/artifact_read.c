@@ -10,8 +10,8 @@
 #include "base/log_file.h"
 #include "base/shape.h"
 #include "runtime/artifact.h"
-#include "runtime/cpu/host.h"
 #include "runtime/control_section.h"
+#include "runtime/cpu/host.h"
 #include "runtime/sizes_section.h"
 
 static const int64_t most_bytes = (int64_t)1 << 46;

@@ -149,7 +149,7 @@ static bool is_omitted(const struct section_kind *section, const kt_artifact *ar
          (section->put == put_operands && !artifact->describes_operands) ||
          (section->put == kt_put_sizes && !artifact->sizes.plans.count) ||
          (section->put == kt_put_control && !artifact->control.directives.count) ||
-(section->put == put_alternatives && !artifact->alternatives.count);
+         (section->put == put_alternatives && !artifact->alternatives.count);
 }
 
 kt_bytes kt_artifact_encode(kt_arena *arena, const kt_artifact *artifact) {

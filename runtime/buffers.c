@@ -217,7 +217,7 @@ kt_status kt_plan_buffers(kt_arena *arena, const kt_artifact *artifact, size_t l
     return kt_annotate(kt_size_failure(artifact->arena_bytes, limit),
                        "a model with control flow keeps its tensors in one buffer");
   }
-if (artifact->arena_bytes > limit) return spread_arena(arena, artifact, limit, plan);
+  if (artifact->arena_bytes > limit) return spread_arena(arena, artifact, limit, plan);
   KT_PUSH(arena, plan->arena, artifact->arena_bytes);
   return NULL;
 }

@@ -50,8 +50,8 @@ static kt_status allocate_and_prepare(kt_context *context) {
   context->values = calloc((size_t)artifact->sizes.terms.count + 1, sizeof(int64_t));
   context->is_pending = calloc((size_t)context->sequence_count, sizeof(bool));
   context->launch_seconds = calloc((size_t)artifact->steps.count + 1, sizeof(double));
-  if (!context->launch_seconds || !context->is_pending || !context->ports || !context->arguments || !context->launches ||
-      !context->arena || !context->values) {
+  if (!context->launch_seconds || !context->is_pending || !context->ports || !context->arguments ||
+      !context->launches || !context->arena || !context->values) {
     return kt_out_of_memory();
   }
 
@@ -85,7 +85,8 @@ kt_status kt_context_create(const kt_model *model, kt_context **context) {
                            .device = model->device.handle,
                            .input_count = artifact->inputs.count,
                            .port_count = artifact->inputs.count + artifact->outputs.count,
-                           .sequence_count = (int)(kt_greater(artifact->sizes.plans.count, 1) * kt_greater(artifact->control.segment_count, 1))};
+                           .sequence_count = (int)(kt_greater(artifact->sizes.plans.count, 1) *
+                                                   kt_greater(artifact->control.segment_count, 1))};
   kt_status status = allocate_and_prepare(*context);
   if (status) {
     kt_context_free(*context);
@@ -95,7 +96,8 @@ kt_status kt_context_create(const kt_model *model, kt_context **context) {
 }
 
 static void discard_sequences(const kt_context *context, kt_sequence_handle **sequences) {
-  for (int i = 0; sequences && i < context->sequence_count; i++) context->driver->discard(sequences[i]);
+  for (int i = 0; sequences && i < context->sequence_count; i++)
+    context->driver->discard(sequences[i]);
   free(sequences);
 }
 
@@ -142,7 +144,8 @@ kt_status kt_context_set_threads(kt_context *context, int threads) {
   kt_status status = sequences ? NULL : kt_out_of_memory();
   for (int i = 0; sequences && !status && i < context->sequence_count; i++) {
     kt_step_range steps = steps_of(&model->artifact, i);
-    status = context->driver->prepare(context->device, context->launches + steps.first, steps.count, threads, &sequences[i]);
+    status = context->driver->prepare(context->device, context->launches + steps.first, steps.count,
+                                      threads, &sequences[i]);
   }
   discard_sequences(context, status ? sequences : context->sequences);
   if (!status) context->sequences = sequences, context->threads = threads;

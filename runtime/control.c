@@ -29,9 +29,9 @@ static kt_status move_scalar(const follower *f, int index, void *value, bool rea
   const kt_control_variable *variable = &f->control->variables.items[index];
   kt_laid_out sides[] = {{{.handle = value, .is_on_host = true}, &scalar},
                          memory_of(f, variable, &scalar)};
-  return kt_settle(f->context, f->sequence,
-                   kt_copy_part(f->context, f->sequence, sides[!reads], sides[reads], &scalar,
-                                variable->dtype));
+  return kt_settle(
+      f->context, f->sequence,
+      kt_copy_part(f->context, f->sequence, sides[!reads], sides[reads], &scalar, variable->dtype));
 }
 
 /* The layout of a variable, or of its slice for this trip. */
@@ -62,13 +62,17 @@ static kt_status set_size(follower *f, int number, int64_t size) {
   const kt_dimension *dimension = &f->context->table->dimensions[number];
   const char *finder = f->control->finders[number];
   if (size < dimension->least) {
-    return kt_fail(KT_INVALID, "%s gets a size of %" PRId64 " from these inputs, but needs at least %" PRId64 "; check their values",
+    return kt_fail(KT_INVALID,
+                   "%s gets a size of %" PRId64 " from these inputs, but needs at least %" PRId64
+                   "; check their values",
                    finder, size, dimension->least);
   }
   if (size > dimension->most) {
-    return kt_fail(KT_INVALID, "%s gets a size of %" PRId64 " from these inputs, past its bound of %" PRId64
-                   "; check their values, or compile the model with a greater one: --dim %s=0..%" PRId64,
-                   finder, size, dimension->most, dimension->name, 2 * kt_lesser(size, KT_MAX_ELEMENTS / 2));
+    return kt_fail(
+        KT_INVALID,
+        "%s gets a size of %" PRId64 " from these inputs, past its bound of %" PRId64
+        "; check their values, or compile the model with a greater one: --dim %s=0..%" PRId64,
+        finder, size, dimension->most, dimension->name, 2 * kt_lesser(size, KT_MAX_ELEMENTS / 2));
   }
   if (f->context->sizes.of[number] != size) f->has_stale_terms = f->has_stale_sizes = true;
   f->context->sizes.of[number] = size;
@@ -76,7 +80,8 @@ static kt_status set_size(follower *f, int number, int64_t size) {
 }
 
 static void update_terms(follower *f) {
-  if (f->has_stale_terms) kt_evaluate_terms(f->context->table, &f->context->sizes, f->context->values);
+  if (f->has_stale_terms)
+    kt_evaluate_terms(f->context->table, &f->context->sizes, f->context->values);
   f->has_stale_terms = false;
 }
 
@@ -130,7 +135,7 @@ static kt_status follow(follower *f, const kt_directive *d) {
   kt_context *context = f->context;
   switch (d->op) {
     case KT_DO_NOTHING: return NULL;
-case KT_DO_STEPS: return run_segment(f, d->first);
+    case KT_DO_STEPS: return run_segment(f, d->first);
     case KT_DO_COPY:
     case KT_DO_TAKE_SLICE:
     case KT_DO_PUT_SLICE: return copy(f, d);
@@ -138,7 +143,8 @@ case KT_DO_STEPS: return run_segment(f, d->first);
     case KT_DO_READ_SIZE: return read_size(f, d);
     case KT_DO_SET_SIZE: return set_size(f, d->first, context->values[d->second]);
     case KT_DO_COUNT_TRIPS: return set_size(f, d->first, f->trips[d->loop] + 1);
-    case KT_DO_CHECK: return kt_check_size(context->table, d->first, &context->sizes, context->values);
+    case KT_DO_CHECK:
+      return kt_check_size(context->table, d->first, &context->sizes, context->values);
     case KT_DO_LOOP:
       f->trips[d->loop] = 0;
       update_terms(f);

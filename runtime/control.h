@@ -50,7 +50,7 @@ typedef struct kt_control {
   KT_LIST(kt_directive) directives;
   KT_LIST(kt_control_variable) variables;
   int segment_count;
-  KT_LIST(kt_step_range) segments; /* of each plan in turn */
+  KT_LIST(kt_step_range) segments;         /* of each plan in turn */
   const char *finders[KT_MOST_DIMENSIONS]; /* for each found dimension: the node that finds it */
 } kt_control;
 

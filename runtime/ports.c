@@ -200,7 +200,8 @@ kt_status kt_context_output_shape(kt_context *context, int index, kt_shape *shap
   int port = context->input_count + index;
   if (context->ports[port].is_ranged && !context->has_run) KT_TRY(kt_find_sizes(context));
   const kt_tensor_info *info = context->ports[port].info;
-  *shape = info->depends_on_data && !context->has_run ? info->shape : kt_shape_in_run(context, port);
+  *shape =
+      info->depends_on_data && !context->has_run ? info->shape : kt_shape_in_run(context, port);
   return NULL;
 }
 
@@ -211,7 +212,7 @@ kt_status kt_check_outputs(const kt_context *context, bool has_found_sizes) {
     if (!port->is_ranged || port->info->depends_on_data != has_found_sizes) continue;
     kt_shape shape = kt_shape_in_run(context, i);
     size_t bytes = kt_tensor_bytes(port->info->dtype, &shape);
-    if (port->has_shape && !has_found_sizes &&  !kt_shape_equal(&shape, &port->shape)) {
+    if (port->has_shape && !has_found_sizes && !kt_shape_equal(&shape, &port->shape)) {
       return kt_fail(KT_INVALID, "the tensor for '%s' is %s, but these inputs give %s",
                      port->info->name, kt_shape_text(&port->shape).text,
                      kt_shape_text(&shape).text);

@@ -103,7 +103,8 @@ int kt_nearest_plan(const kt_size_table *table, const kt_sizes *sizes) {
   int nearest = 0;
   double least = 0;
   for (int i = 0; i < table->plans.count; i++) {
-    double distance = kt_size_distance(kt_given_dimensions(table), &table->plans.items[i].sizes, sizes);
+    double distance =
+        kt_size_distance(kt_given_dimensions(table), &table->plans.items[i].sizes, sizes);
     if (i == 0 || distance < least) nearest = i, least = distance;
   }
   return nearest;

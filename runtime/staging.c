@@ -75,8 +75,7 @@ kt_status kt_stage_outputs(kt_context *context, kt_sequence_handle *sequence) {
   return NULL;
 }
 
-kt_status kt_settle(const kt_context *context, kt_sequence_handle *sequence,
-                        kt_status queueing) {
+kt_status kt_settle(const kt_context *context, kt_sequence_handle *sequence, kt_status queueing) {
   return context->driver->finish ? kt_finish_after(context->driver, sequence, NULL, queueing)
                                  : queueing;
 }
@@ -97,8 +96,8 @@ static kt_status pass_state(kt_context *context, kt_sequence_handle *sequence, i
     if (last->shape.dims[axis] > last->info->shape.dims[axis]) return NULL;
   }
   return kt_settle(context, sequence,
-                kt_copy_part(context, sequence, own_copy(context, last), own_copy(context, next),
-                             &last->shape, last->info->dtype));
+                   kt_copy_part(context, sequence, own_copy(context, last), own_copy(context, next),
+                                &last->shape, last->info->dtype));
 }
 
 kt_status kt_complete_run(kt_context *context, kt_sequence_handle *sequence) {

@@ -45,7 +45,8 @@ typedef struct kt_template {
    * NULL if it packs none, or does not serve ranges. */
   kt_packing (*packing)(const void *analysis, const int *values);
 
-  bool serves_ranges; /* its loops follow a nest's limits */
+  bool serves_doubles; /* it keeps every float in a local, so its code is right in float64 too */
+  bool serves_ranges;  /* its loops follow a nest's limits */
 
   /* An input takes part in outputs that the formula keeps it from, and cancels there only up to
    * rounding. A strict problem has no such schedules. */

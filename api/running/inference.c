@@ -50,7 +50,7 @@ static kt_status prepare_here(const kt_job_call *call, bool invents, kt_inferenc
   kt_arena_defer(arena, free_context, made->context);
   KT_TRY(kt_context_set_threads(made->context, (int)call->job->threads));
   made->context->job_is_interrupted = &call->job->interrupted;
-made->artifact = &model->artifact, made->threads = kt_context_threads(made->context);
+  made->artifact = &model->artifact, made->threads = kt_context_threads(made->context);
 
   kt_run_inputs inputs;
   KT_TRY(kt_read_inputs(call, made->artifact, invents, &inputs));
@@ -140,7 +140,8 @@ static kt_status infer_afar(kt_arena *arena, const kt_inference *inference, kt_r
     kt_tensor_info *info = &inference->output_infos.items[i];
     if (info->depends_on_data) {
       kt_shape shape = artifact->outputs.items[i].shape;
-      for (int axis = 0; axis < shape.rank; axis++) shape.dims[axis] = kt_get_integer(&reply, 0, shape.dims[axis]);
+      for (int axis = 0; axis < shape.rank; axis++)
+        shape.dims[axis] = kt_get_integer(&reply, 0, shape.dims[axis]);
       set_shape(info, &shape);
     }
     reply.failed |= output.size != info->bytes;

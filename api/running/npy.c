@@ -13,7 +13,7 @@ static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof magic - 1, PREFIX_BYTES = MAGIC_BYTES + 4, ALIGNMENT = 64 };
 
 typedef struct header {
-  int type;    /* a kt_dtype, or KT_ONNX_FLOAT64 */
+  int type;    /* a kt_dtype */
   size_t size; /* of an element */
   bool big_endian, column_major;
   kt_shape shape;
@@ -45,7 +45,6 @@ static kt_status parse_type(const char *text, header *facts) {
   if (*code && strchr("<>|=", *code)) code++;
   size_t length = strcspn(code, "'\"");
   if (quoted && length == 2) {
-    facts->type = strncmp(code, "f8", length) == 0 ? KT_ONNX_FLOAT64 : 0;
     for (const kt_dtype_traits *row = kt_dtypes; row->name; row++) {
       if (strncmp(code, row->npy_code, length) == 0) facts->type = (int)row->dtype;
     }

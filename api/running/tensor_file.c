@@ -21,7 +21,7 @@ kt_status kt_read_any_shape(kt_arena *arena, const char *path, kt_dtype dtype,
                             const kt_listener *listener, kt_shape *shape, const void **elements) {
   kt_stored_tensor tensor = {0};
   KT_TRY(decode(arena, path, &tensor));
-  bool narrows = tensor.type == KT_ONNX_FLOAT64 && dtype == KT_FLOAT32;
+  bool narrows = tensor.type == KT_FLOAT64 && dtype == KT_FLOAT32;
   *shape = tensor.shape;
   if (tensor.type != (int)dtype && !narrows) {
     return kt_fail(KT_INVALID, "%s holds %s, but the model takes %s; convert it with astype", path,

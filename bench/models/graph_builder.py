@@ -13,7 +13,9 @@ Operand = str | ArrayLike | None
 
 
 class GraphBuilder:
-    """An operand is a tensor's name, a constant (float64 becomes float32), or None if omitted."""
+    """An operand is a tensor's name, a constant (float64 becomes `real`), or None if omitted."""
+
+    real: type = np.float32
 
     def __init__(self, opset: int = 17) -> None:
         self.opset = opset
@@ -30,7 +32,7 @@ class GraphBuilder:
         if operand is None or isinstance(operand, str):
             return operand or ""
         values = np.asarray(operand)
-        values = values.astype(np.float32) if values.dtype == np.float64 else values
+        values = values.astype(self.real) if values.dtype == np.float64 else values
         self.weights.append(numpy_helper.from_array(values, f"weight_{len(self.weights)}"))
         return self.weights[-1].name
 

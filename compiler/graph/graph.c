@@ -34,7 +34,7 @@ const kt_expr *kt_graph_load(const kt_graph *graph, int tensor, const kt_expr *c
 const kt_expr *kt_load_as_literal(kt_pool *pool, const kt_expr *load, void *graph) {
   const kt_tensor *source = &((const kt_graph *)graph)->tensors.items[load->number];
   int64_t position = 0;
-  bool fixed = source->role == KT_WEIGHT && !source->is_opaque;
+  bool fixed = source->role == KT_WEIGHT && !source->is_opaque && source->dtype != KT_FLOAT64;
   for (int i = 0; i < load->count; i++) {
     const kt_expr *index = load->operands[i];
     int64_t extent = source->shape.dims[i];
@@ -104,10 +104,13 @@ static kt_status fold_constants(kt_arena *scratch, kt_graph *graph, int position
                                 bool may_enlarge) {
   kt_tensor *stage = &graph->tensors.items[position];
   KT_TRY(kt_verify_tensor(scratch, graph->tensors.items, position));
-  stage->value = kt_rewrite(graph->pool, stage->value, KT_LOAD, kt_load_as_literal, graph);
-  stage->guard = kt_rewrite(graph->pool, stage->guard, KT_LOAD, kt_load_as_literal, graph);
+  bool takes_literals = !kt_is_double(scratch, graph->tensors.items, stage);
+  if (takes_literals) {
+    stage->value = kt_rewrite(graph->pool, stage->value, KT_LOAD, kt_load_as_literal, graph);
+    stage->guard = kt_rewrite(graph->pool, stage->guard, KT_LOAD, kt_load_as_literal, graph);
+  }
   drop_trivial_reduction(graph->pool, stage);
-  if (graph->dimensions.count) kt_fold_sizes(graph, stage);
+  if (takes_literals && graph->dimensions.count) kt_fold_sizes(graph, stage);
 
   int64_t elements = kt_shape_elements(&stage->shape);
   bool folds = !kt_has_sizes(stage) && reads_only_weights(scratch, graph, stage) &&

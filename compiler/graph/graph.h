@@ -36,7 +36,7 @@ typedef struct kt_graph {
   KT_LIST(kt_size_requirement) requirements;
   kt_map ranged_extents; /* see compiler/ops/extents.h */
   int state_count; /* the last so many inputs get the values of as many last outputs, in order */
-kt_graph_control control;
+  kt_graph_control control;
 } kt_graph;
 
 kt_graph *kt_graph_create(kt_arena *arena);

@@ -31,7 +31,8 @@ void kt_append_in_place(kt_graph *graph);
 
 /* Who reads a tensor. One that no output depends on is dead. */
 typedef struct kt_usage {
-  bool is_live, is_output;
+  bool is_live;
+  bool is_output;  /* or else it must be stored as one is: for the host, or for its precision */
   bool is_reduced; /* a reduction reads it */
   int readers;     /* live stages */
   int reader;      /* the last of them */

@@ -307,7 +307,7 @@ void kt_simplify_graph(kt_graph *graph) {
     kt_graph_port *port = &graph->control.variables.items[i].port;
     port->tensor = w.moved[port->tensor];
   }
-for (int i = 0; i < graph->outputs.count; i++) {
+  for (int i = 0; i < graph->outputs.count; i++) {
     graph->outputs.items[i].tensor = w.moved[graph->outputs.items[i].tensor];
   }
   kt_arena_destroy(arena);

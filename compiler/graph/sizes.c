@@ -10,7 +10,8 @@ static bool has_ranged_axis(const kt_tensor *tensor) {
 }
 
 static bool holds_formulas(const kt_tensor *tensor) {
-  return tensor->role == KT_STAGE && !tensor->reducer && !has_ranged_axis(tensor) &&
+  return tensor->role == KT_STAGE && !tensor->reducer && tensor->dtype != KT_FLOAT64 &&
+         !has_ranged_axis(tensor) &&
          (tensor->value->flags & (KT_HAS_SIZES | KT_READS | KT_MAY_FAIL)) == KT_HAS_SIZES;
 }
 
@@ -73,6 +74,7 @@ void kt_fold_sizes(kt_graph *graph, kt_tensor *stage) {
 
 const kt_expr *kt_element_formula(kt_graph *graph, int tensor, int64_t position) {
   const kt_tensor *source = &graph->tensors.items[tensor];
+  if (source->dtype == KT_FLOAT64) return NULL;
   if (source->data) return kt_element_literal(graph->pool, source->dtype, source->data, position);
   if (!holds_formulas(source)) return NULL;
   return kt_cast(graph->pool, formula_at(graph, source, source->value, position, 0), source->dtype);
@@ -91,7 +93,8 @@ bool kt_require(kt_graph *graph, kt_size_requirement requirement) {
   requirement.region = graph->control.open_region;
   requirement.is_deferred = requirement.region || kt_slot_of_sizes(graph->arena, graph, holds);
   if (requirement.is_deferred) {
-    kt_add_directive(graph, (kt_graph_directive){{KT_DO_CHECK, graph->requirements.count}, .source_slot = -1});
+    kt_add_directive(
+        graph, (kt_graph_directive){{KT_DO_CHECK, graph->requirements.count}, .source_slot = -1});
   }
   KT_PUSH(graph->arena, graph->requirements, requirement);
   return true;

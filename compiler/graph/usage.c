@@ -12,8 +12,11 @@ kt_usage *kt_find_usage(kt_arena *arena, const kt_graph *graph) {
   for (int reader = graph->tensors.count - 1; reader >= 0; reader--) {
     if (!usage[reader].is_live) continue;
     kt_expr_list loads = kt_loads_of(arena, &graph->tensors.items[reader]);
+    bool is_double = kt_is_double(arena, graph->tensors.items, &graph->tensors.items[reader]);
+    usage[reader].is_output |= is_double;
     for (int i = 0; i < loads.count; i++) {
       int64_t source = loads.items[i]->number;
+      usage[source].is_output |= is_double;
       if (usage[source].readers && latest_reader[source] == reader) continue;
       if (usage[source].readers++ == 0) usage[source].reader = reader;
       usage[source].is_live = true;
@@ -53,7 +56,7 @@ void kt_separate_outputs(kt_graph *graph) {
     if (tensor->role != KT_STAGE || taken[source]) {
       const kt_expr *axes[KT_MAX_RANK];
       kt_axes_of(graph->pool, &tensor->shape, 0, axes);
-      
+
       kt_tensor copy = kt_stage_like(tensor);
       copy.value = kt_graph_load(graph, source, axes);
       for (int axis = 0; axis < KT_MAX_RANK; axis++) copy.extents[axis] = port->extents[axis];

@@ -43,7 +43,8 @@ static bool joins_end_to_end(const kt_workload *workload, const kt_layout *layou
   const kt_expr *rest = whole->value;
   int axis = chosen_axis(rest), parts = workload->operand_count;
   kt_layout layout = layouts[parts];
-  if (axis < 0 || kt_workload_anchor(workload) || layout == KT_CHANNELS_LAST) return false;
+  if (axis < 0 || !parts || kt_workload_anchor(workload) || layout == KT_CHANNELS_LAST)
+    return false;
   if (layout != KT_PLAIN && axis != 1) return false;
   for (int i = 0; i < axis; i++) {
     if (whole->shape.dims[i] != 1) return false;

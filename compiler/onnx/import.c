@@ -31,7 +31,9 @@ static kt_status check_found_names(const kt_import_options *options, const kt_gr
     for (int d = 0; d < graph->dimensions.count; d++)
       is_known |= strcmp(graph->dimensions.items[d].name, given->name) == 0;
     if (is_known) continue;
-    return kt_fail(KT_NOT_FOUND, "--dim names '%s', but the model has %d sizes that depend on data; `kerntune inspect` lists an artifact's",
+    return kt_fail(KT_NOT_FOUND,
+                   "--dim names '%s', but the model has %d sizes that depend on data; `kerntune "
+                   "inspect` lists an artifact's",
                    given->name, graph->control.found.count);
   }
   return NULL;
@@ -50,14 +52,16 @@ static kt_status build(kt_onnx_model *model, const kt_import_options *options, k
   kt_assembly builder = {.graph = graph,
                          .listener = options->listener,
                          .activation_type = options->has_signed_activations ? KT_INT8 : KT_UINT8,
-                         .has_states = options->states.count > 0, .bounds = options->dimensions.items, .bound_count = options->dimensions.count,
+                         .has_states = options->states.count > 0,
+                         .bounds = options->dimensions.items,
+                         .bound_count = options->dimensions.count,
                          .quantized = {.arena = model->scratch},
                          .quantizations = {.arena = model->scratch},
                          .folding_limit =
                              options->folding_limit ? options->folding_limit : KT_FOLDING_LIMIT};
   KT_TRY(kt_add_nodes(model, &builder, inputs));
   KT_TRY(check_found_names(options, graph));
-KT_TRY(kt_pair_states(model->scratch, options, graph));
+  KT_TRY(kt_pair_states(model->scratch, options, graph));
   return builder.earlier_runs ? kt_count_runs(graph, builder.earlier_runs) : NULL;
 }
 
@@ -104,6 +108,7 @@ static kt_status import_model(kt_arena *arena, const Kt__Onnx__Model *proto, con
     kt_onnx_model model = {.scratch = kt_arena_child(arena),
                            .proto = proto,
                            .folder = folder,
+                           .is_for_gpu = options->is_for_gpu,
                            .definitions = definitions};
     *graph = kt_graph_create(kt_arena_child(arena));
     kt_status status = build(&model, &own, *graph);

@@ -34,6 +34,7 @@ typedef struct kt_import_options {
   KT_LIST(kt_given_constant) constants;
   kt_constant_reader *read_constant; /* needed with those */
   kt_listener listener;
+  bool is_for_gpu;
   bool has_signed_activations; /* 8-bit tensors between kernels are int8, and not uint8 */
   int64_t folding_limit; /* the steps that computing constants may take; 0 for the usual limit */
 } kt_import_options;

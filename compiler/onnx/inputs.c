@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "compiler/onnx/model.h"
-#include "compiler/ops/found_sizes.h"
 #include "compiler/onnx/tensor.h"
+#include "compiler/ops/found_sizes.h"
 #include "ir/rewrite.h"
 
 typedef struct input {

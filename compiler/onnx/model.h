@@ -20,6 +20,7 @@ typedef struct kt_onnx_model {
   kt_arena *scratch; /* dies when the import ends */
   const Kt__Onnx__Model *proto;
   const char *folder;
+  bool is_for_gpu;
   kt_map functions;
   KT_LIST(kt_constant_input) constants;
   const kt_expr *const *definitions; /* for the graph's, in another pool */

@@ -27,8 +27,8 @@ typedef struct scope {
   struct scope *outer; /* whose names a branch sees */
   int opset;
   kt_map names;
-  int region; /* of the graph's control flow, in which its nodes are built */
-const kt_map *arguments; /* within a function: from a name to the caller's attribute */
+  int region;              /* of the graph's control flow, in which its nodes are built */
+  const kt_map *arguments; /* within a function: from a name to the caller's attribute */
 } scope;
 
 typedef struct importer {
@@ -104,10 +104,12 @@ static kt_status look_up(importer *im, scope *in, kt_name name, const char *read
   if (!found->value && found->initializer)
     KT_TRY(add_weight(im, found->initializer, &found->value));
   if (!found->value && found->producer && in->region != im->builder->graph->control.open_region) {
-    return kt_fail(KT_INVALID, "%s reads '%s' before the node that computes it; sort the model's nodes topologically",
-                   reader, kt_name_text(im->arena, name));
+    return kt_fail(
+        KT_INVALID,
+        "%s reads '%s' before the node that computes it; sort the model's nodes topologically",
+        reader, kt_name_text(im->arena, name));
   }
-if (!found->value && found->producer) KT_TRY(build_task(im, in, found->producer));
+  if (!found->value && found->producer) KT_TRY(build_task(im, in, found->producer));
   *value = found->value;
   return NULL;
 }
@@ -143,8 +145,11 @@ static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *gra
                              const kt_node_value **results);
 
 static scope scope_within(const importer *im, scope *in) {
-  return (scope){
-      .outer = in, .opset = in->opset, .region = im->builder->graph->control.open_region, .names = {.arena = im->arena}, .arguments = in->arguments};
+  return (scope){.outer = in,
+                 .opset = in->opset,
+                 .region = im->builder->graph->control.open_region,
+                 .names = {.arena = im->arena},
+                 .arguments = in->arguments};
 }
 
 static kt_status check_depth(const importer *im) {
@@ -186,7 +191,8 @@ static kt_status survey_body(const kt_body *body) {
 static kt_status read_body(importer *im, scope *in, const Kt__Onnx__Graph *proto,
                            kt_attribute *out) {
   if (!proto) return kt_fail(KT_INVALID, "the attribute '%s' holds no graph", out->name);
-  inner_graph graph = {{(int)proto->n_inputs, (int)proto->n_outputs, build_body, survey_body}, im, in, proto};
+  inner_graph graph = {
+      {(int)proto->n_inputs, (int)proto->n_outputs, build_body, survey_body}, im, in, proto};
   out->body = kt_duplicate(im->arena, &graph, sizeof graph);
   return NULL;
 }
@@ -306,7 +312,10 @@ static kt_status call_function(importer *im, scope *caller, const Kt__Onnx__Func
                    function->n_inputs, function->n_outputs);
   }
   kt_map arguments = {.arena = im->arena};
-  scope inner = {.outer = NULL, .opset = caller->opset, .region = caller->region, .names = {.arena = im->arena}};
+  scope inner = {.outer = NULL,
+                 .opset = caller->opset,
+                 .region = caller->region,
+                 .names = {.arena = im->arena}};
   pass_attributes(&arguments, &inner, function->n_attribute_defaults, function->attribute_defaults);
   pass_attributes(&arguments, caller, proto->n_attributes, proto->attributes);
   inner.arguments = &arguments;
@@ -333,8 +342,7 @@ static kt_status build_nested(importer *im, scope *in, const task *t, kt_node *n
   const char *caller = im->caller;
   im->caller = im->builder->graph->nodes.items[t->self.positions[0]].name;
   im->depth++;
-  kt_status status =
-      call_function(im, in, function, proto, node);
+  kt_status status = call_function(im, in, function, proto, node);
   im->depth--;
   im->caller = caller;
   return status;
@@ -366,7 +374,8 @@ static kt_status build_node(importer *im, scope *in, task *t) {
   int first = graph->tensors.count;
   KT_TRY(node.row ? apply_operator(im, in, proto, &node) : build_nested(im, in, t, &node));
   for (int i = first; node.row && i < graph->tensors.count; i++) {
-    if (!kt_is_branching(proto) || !graph->node_sets.items[i].count) kt_graph_credit(graph, i, t->self);
+    if (!kt_is_branching(proto) || !graph->node_sets.items[i].count)
+      kt_graph_credit(graph, i, t->self);
   }
   for (size_t i = 0; i < proto->n_outputs; i++) {
     binding *output = own_binding(in, proto->outputs[i]);

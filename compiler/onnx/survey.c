@@ -70,9 +70,15 @@ static void record(survey *s, const char *what, const char *place) {
   found->count++;
 }
 
+/* NULL for one that is supported. */
+static const char *lacking_type(const survey *s, int64_t type) {
+  if (type == KT_FLOAT64 && s->model->is_for_gpu) return "float64 on a GPU";
+  return kt_is_dtype(type) ? NULL : kt_onnx_type_name(type);
+}
+
 static void check_type(survey *s, int64_t type, const Kt__Onnx__Node *node) {
-  if (kt_is_dtype(type)) return;
-  record(s, kt_format(s->arena, "type %s", kt_onnx_type_name(type)), kt_node_text(s->arena, node));
+  const char *name = lacking_type(s, type);
+  if (name) record(s, kt_format(s->arena, "type %s", name), kt_node_text(s->arena, node));
 }
 
 static void check_declaration(survey *s, const char *role, const Kt__Onnx__Declaration *port) {
@@ -83,9 +89,7 @@ static void check_declaration(survey *s, const char *role, const Kt__Onnx__Decla
   if (type->has_map) name = "map";
   if (type->has_sparse) name = "sparse tensor";
   if (type->has_maybe) name = "optional";
-  if (type->tensor && type->tensor->dtype && !kt_is_dtype(type->tensor->dtype)) {
-    name = kt_onnx_type_name(type->tensor->dtype);
-  }
+  if (type->tensor && type->tensor->dtype) name = lacking_type(s, type->tensor->dtype);
   if (!name) return;
   record(s, kt_format(s->arena, "type %s", name),
          kt_format(s->arena, "%s '%s'", role, kt_name_text(s->arena, port->name)));

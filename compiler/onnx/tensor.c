@@ -122,12 +122,19 @@ static kt_status read_external(kt_arena *arena, kt_arena *scratch, const Kt__Onn
   return NULL;
 }
 
+static kt_bytes narrowed(kt_arena *arena, const uint64_t *listed, size_t count) {
+  uint32_t *elements = KT_NEW(arena, uint32_t, count);
+  for (size_t i = 0; i < count; i++) elements[i] = (uint32_t)listed[i];
+  return (kt_bytes){elements, count * sizeof *elements};
+}
+
 static kt_bytes listed_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor) {
   switch (tensor->dtype) {
     case KT_FLOAT32: return (kt_bytes){tensor->floats, tensor->n_floats * sizeof(float)};
     case KT_INT32: return (kt_bytes){tensor->int32s, tensor->n_int32s * sizeof(int32_t)};
     case KT_INT64: return (kt_bytes){tensor->int64s, tensor->n_int64s * sizeof(int64_t)};
-    case KT_ONNX_FLOAT64: return (kt_bytes){tensor->doubles, tensor->n_doubles * sizeof(double)};
+    case KT_UINT32: return narrowed(arena, tensor->uint64s, tensor->n_uint64s);
+    case KT_FLOAT64: return (kt_bytes){tensor->doubles, tensor->n_doubles * sizeof(double)};
     default: break;
   }
   /* Each narrower element takes an int32 of the list; a float16 is there as its bits, and two 4-bit
@@ -159,13 +166,10 @@ static kt_status refuse_type(int64_t type) {
 kt_status kt_tensor_elements(kt_arena *arena, const Kt__Onnx__Tensor *tensor, const char *folder,
                              kt_shape *shape, const void **elements) {
   bool has_4_bits = kt_is_4_bit_type(tensor->dtype);
-  if (!kt_is_dtype(tensor->dtype) && tensor->dtype != KT_ONNX_FLOAT64 && !has_4_bits)
-    return refuse_type(tensor->dtype);
+  if (!kt_is_dtype(tensor->dtype) && !has_4_bits) return refuse_type(tensor->dtype);
   KT_TRY(read_shape(tensor, shape));
-  size_t size =
-      has_4_bits
-          ? (size_t)kt_ceil_quotient(kt_shape_elements(shape), 2)
-          : kt_tensor_bytes(tensor->dtype == KT_ONNX_FLOAT64 ? KT_INT64 : tensor->dtype, shape);
+  size_t size = has_4_bits ? (size_t)kt_ceil_quotient(kt_shape_elements(shape), 2)
+                           : kt_tensor_bytes(tensor->dtype, shape);
   kt_bytes data = {tensor->raw.data, tensor->raw.len};
   if (tensor->location == EXTERNAL) {
     kt_arena *scratch = kt_arena_child(arena);

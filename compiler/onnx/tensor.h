@@ -6,11 +6,11 @@
 #include "base/text.h"
 
 /* ONNX's numbers for the types that are read beside those of kt_dtype. */
-enum { KT_ONNX_FLOAT64 = 11, KT_ONNX_UINT4 = 21, KT_ONNX_INT4 = 22 };
+enum { KT_ONNX_UINT4 = 21, KT_ONNX_INT4 = 22 };
 
 /* A tensor as a file has it. The elements are row-major, in this machine's byte order. */
 typedef struct kt_stored_tensor {
-  int type; /* a kt_dtype, or KT_ONNX_FLOAT64 */
+  int type; /* a kt_dtype */
   kt_shape shape;
   const void *elements;
 } kt_stored_tensor;

@@ -51,7 +51,9 @@ static const kt_expr *clip_bound(kt_node *node, const char *name, int input, flo
   const kt_node_value *bound = kt_input(node, input);
   if (node->opset < 11 && !bound) {
     kt_dtype type = kt_value_type(node->inputs[0]->dtype);
-    if (type != KT_FLOAT32 && !kt_find_attribute(node, name, KT_REAL_ATTRIBUTE)) return NULL;
+    if ((type != KT_FLOAT32 || node->is_double) &&
+        !kt_find_attribute(node, name, KT_REAL_ATTRIBUTE))
+      return NULL;
     return kt_cast(node->pool, parameter(node, name, extreme), type);
   }
   if (!bound) return NULL;

@@ -4,7 +4,8 @@
 
 #include "compiler/ops/stage.h"
 
-/* The int32 positions at which `flags`, a bool of one axis, is true. Their number is a found size. */
+/* The int32 positions at which `flags`, a bool of one axis, is true. Their number is a found size.
+ */
 const kt_node_value *kt_true_positions(kt_node *node, const kt_node_value *flags);
 
 const kt_node_value *kt_as_vector(kt_node *node, const kt_node_value *x);
@@ -13,7 +14,8 @@ const kt_node_value *kt_as_vector(kt_node *node, const kt_node_value *x);
 const kt_node_value *kt_take(kt_node *node, const kt_node_value *x, int axis,
                              const kt_node_value *positions);
 
-/* For each of the `positions` in a tensor of `shape` its indices, which run along the new `axis`. */
+/* For each of the `positions` in a tensor of `shape` its indices, which run along the new `axis`.
+ */
 const kt_node_value *kt_coordinates(kt_node *node, const kt_node_value *positions,
                                     const kt_shape *shape, int axis);
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "compiler/ops/opset6.h"
 #include "compiler/ops/found_sizes.h"
+#include "compiler/ops/opset6.h"
 
 static const kt_node_value *constant_of(kt_node *node, kt_dtype dtype, kt_shape shape,
                                         const void *items) {

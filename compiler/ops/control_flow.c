@@ -29,8 +29,12 @@ static void aim(kt_node *node, int jump) {
 
 kt_checkpoint kt_take_checkpoint(const kt_node *node) {
   const kt_graph_control *c = control_of(node);
-  return (kt_checkpoint){c->directives.count, c->variables.count, c->regions.count, c->found.count,
-                         node->builder->graph->requirements.count, c->open_region};
+  return (kt_checkpoint){c->directives.count,
+                         c->variables.count,
+                         c->regions.count,
+                         c->found.count,
+                         node->builder->graph->requirements.count,
+                         c->open_region};
 }
 
 void kt_return_to(kt_node *node, kt_checkpoint checkpoint) {
@@ -65,7 +69,8 @@ static const kt_node_value *publish(kt_node *node, int number) {
 static void publish_size(kt_node *node, int dimension) {
   if (dimension == NO_DIMENSION) return;
   kt_graph_control *control = control_of(node);
-  kt_found_dimension *found = &control->found.items[dimension - kt_given_count(node->builder->graph)];
+  kt_found_dimension *found =
+      &control->found.items[dimension - kt_given_count(node->builder->graph)];
   found->first_slot = next_slot(node), found->region = control->open_region;
 }
 
@@ -91,9 +96,11 @@ static void close_region(kt_node *node) {
 static void need_alike(kt_node *node, const char *what, const kt_node_value *a,
                        const kt_node_value *b) {
   if (a->dtype == b->dtype && a->shape.rank == b->shape.rank) return;
-  kt_unsupported(node, "%s is %s of %d axes and then %s of %d, which a run cannot choose between; "
-                       "give what decides it with --constant, or fix the dimension that does",
-                 what, kt_dtype_name(a->dtype), a->shape.rank, kt_dtype_name(b->dtype), b->shape.rank);
+  kt_unsupported(node,
+                 "%s is %s of %d axes and then %s of %d, which a run cannot choose between; "
+                 "give what decides it with --constant, or fix the dimension that does",
+                 what, kt_dtype_name(a->dtype), a->shape.rank, kt_dtype_name(b->dtype),
+                 b->shape.rank);
 }
 
 /* A variable whose extents differ from one assignment to another. */
@@ -107,7 +114,8 @@ static varying add_varying(kt_node *node, kt_dtype dtype, kt_shape shape, const 
   varying v;
   for (int axis = 0; axis < KT_MAX_RANK; axis++) {
     v.dimensions[axis] = bounds[axis] ? kt_add_found_dimension(node, bounds[axis]) : NO_DIMENSION;
-    if (bounds[axis]) shape.dims[axis] = kt_extent_from(node, kt_size_numbered(node, v.dimensions[axis]));
+    if (bounds[axis])
+      shape.dims[axis] = kt_extent_from(node, kt_size_numbered(node, v.dimensions[axis]));
   }
   v.variable = host_variable(node, dtype, &shape);
   return v;
@@ -116,7 +124,8 @@ static varying add_varying(kt_node *node, kt_dtype dtype, kt_shape shape, const 
 static void set_sizes(kt_node *node, const varying *v, const kt_shape *shape) {
   for (int axis = 0; axis < shape->rank; axis++) {
     if (v->dimensions[axis] == NO_DIMENSION) continue;
-    emit_with_term(node, (kt_directive){KT_DO_SET_SIZE, v->dimensions[axis]}, kt_size_of(node, shape->dims[axis]));
+    emit_with_term(node, (kt_directive){KT_DO_SET_SIZE, v->dimensions[axis]},
+                   kt_size_of(node, shape->dims[axis]));
   }
 }
 
@@ -143,7 +152,8 @@ static int reserve_assignments(kt_node *node, const kt_node_value *const *result
 void kt_branch(kt_node *node, const kt_node_value *condition, const kt_body *const bodies[2]) {
   kt_graph_control *control = control_of(node);
   int before = next_slot(node), ends[2];
-  int jump = emit(node, (kt_directive){KT_DO_JUMP_UNLESS, 0, kt_computed_variable(node, condition)}, before);
+  int jump = emit(node, (kt_directive){KT_DO_JUMP_UNLESS, 0, kt_computed_variable(node, condition)},
+                  before);
   const kt_node_value **results[2];
   for (int side = 0; side < 2; side++) {
     results[side] = KT_NEW(node->scratch, const kt_node_value *, node->output_count);
@@ -162,12 +172,14 @@ void kt_branch(kt_node *node, const kt_node_value *condition, const kt_body *con
     int64_t bounds[KT_MAX_RANK] = {0};
     for (int axis = 0; axis < a->shape.rank; axis++) {
       if (a->shape.dims[axis] != b->shape.dims[axis])
-        bounds[axis] = kt_greater(kt_bound_of(a->shape.dims[axis]), kt_bound_of(b->shape.dims[axis]));
+        bounds[axis] =
+            kt_greater(kt_bound_of(a->shape.dims[axis]), kt_bound_of(b->shape.dims[axis]));
     }
     chosen[k] = add_varying(node, a->dtype, a->shape, bounds);
   }
   for (int side = 0, end = next_slot(node); side < 2; side++) {
-    for (int k = 0; k < node->output_count; k++) assign(node, &chosen[k], results[side][k], ends[side]);
+    for (int k = 0; k < node->output_count; k++)
+      assign(node, &chosen[k], results[side][k], ends[side]);
     for (int i = end; i < control->directives.count; i++)
       control->directives.items[ends[side] + i - end] = control->directives.items[i];
     control->directives.count = end;
@@ -218,7 +230,8 @@ static void start_loop(repeater *r) {
   r->trips = NO_DIMENSION;
   if (loop->collected_count && !has_known_trips(loop)) {
     int64_t most = loop->most_trips ? kt_greater(loop->most_trips->most, 0) : INT64_MAX;
-    r->trips = kt_add_found_dimension(node, most <= KT_LARGEST_IMPLIED_BOUND ? most : kt_default_bound(1));
+    r->trips =
+        kt_add_found_dimension(node, most <= KT_LARGEST_IMPLIED_BOUND ? most : kt_default_bound(1));
   }
   r->before = next_slot(node);
   for (int k = 0; k < loop->carried_count; k++) {
@@ -255,20 +268,25 @@ static void build_trip(repeater *r) {
   kt_node *node = r->node;
   const kt_repetition *loop = r->loop;
   int counter = loop->counts_trips ? host_variable(node, KT_INT64, &(kt_shape){0}) : -1;
-  if (loop->counts_trips) emit(node, (kt_directive){KT_DO_STORE_TRIP, counter, .loop = r->depth}, NO_SOURCE);
+  if (loop->counts_trips)
+    emit(node, (kt_directive){KT_DO_STORE_TRIP, counter, .loop = r->depth}, NO_SOURCE);
   for (int k = loop->carried_count; k < loop->carried_count + loop->scanned_count; k++) {
     const kt_node_value *x = loop->inputs[k];
     kt_shape shape = kt_shape_part(&x->shape, 1, x->shape.rank);
     int slice = host_variable(node, x->dtype, &shape);
-    emit(node, (kt_directive){KT_DO_TAKE_SLICE, slice, kt_computed_variable(node, x), r->depth}, r->before);
+    emit(node, (kt_directive){KT_DO_TAKE_SLICE, slice, kt_computed_variable(node, x), r->depth},
+         r->before);
     r->arguments[k] = publish(node, slice);
   }
-  for (int k = 0; k < loop->carried_count; k++) r->arguments[k] = publish_varying(node, &r->carried[k].within);
+  for (int k = 0; k < loop->carried_count; k++)
+    r->arguments[k] = publish_varying(node, &r->carried[k].within);
   int random_nodes = node->builder->random_nodes;
-  loop->trip(node, loop->context, loop->counts_trips ? publish(node, counter) : NULL, r->arguments, r->results);
+  loop->trip(node, loop->context, loop->counts_trips ? publish(node, counter) : NULL, r->arguments,
+             r->results);
   if (node->builder->random_nodes != random_nodes) {
-    kt_unsupported(node, "its body draws random numbers, which would be the same in every trip; draw "
-                         "them before the loop, or fix the number of trips");
+    kt_unsupported(node,
+                   "its body draws random numbers, which would be the same in every trip; draw "
+                   "them before the loop, or fix the number of trips");
   }
 }
 
@@ -282,7 +300,8 @@ static bool widen(repeater *r) {
     for (int axis = 0; axis < before->shape.rank; axis++) {
       int64_t *bound = &r->carried[k].bounds[axis];
       if (*bound || before->shape.dims[axis] == after->shape.dims[axis]) continue;
-      *bound = kt_greater(kt_default_bound(before->shape.rank > 2 ? 2 : 1), kt_bound_of(before->shape.dims[axis]));
+      *bound = kt_greater(kt_default_bound(before->shape.rank > 2 ? 2 : 1),
+                          kt_bound_of(before->shape.dims[axis]));
       has_new = true;
     }
   }
@@ -294,13 +313,17 @@ static void add_collections(repeater *r) {
   const kt_repetition *loop = r->loop;
   if (!loop->collected_count) return;
   const kt_expr *trips = r->trips != NO_DIMENSION ? kt_size_numbered(node, r->trips)
-                                                  : kt_binary(node->pool, KT_MAX, loop->most_trips, kt_int(node->pool, 0));
+                                                  : kt_binary(node->pool, KT_MAX, loop->most_trips,
+                                                              kt_int(node->pool, 0));
   kt_shape first = {.rank = 1, .dims = {kt_extent_from(node, trips)}};
   for (int k = 0; k < loop->collected_count; k++) {
     const kt_node_value *x = r->results[loop->carried_count + k];
     for (int axis = 0; axis < x->shape.rank; axis++) {
-      if (kt_slot_of_sizes(node->scratch, node->builder->graph, kt_size_of(node, x->shape.dims[axis])) > r->before)
-        kt_unsupported(node, "a value that it collects may change its shape between trips; pad it to one shape");
+      if (kt_slot_of_sizes(node->scratch, node->builder->graph,
+                           kt_size_of(node, x->shape.dims[axis])) > r->before)
+        kt_unsupported(
+            node,
+            "a value that it collects may change its shape between trips; pad it to one shape");
     }
     kt_shape shape = kt_join_shapes(node, first, x->shape);
     r->collected[k] = host_variable(node, x->dtype, &shape);
@@ -312,7 +335,8 @@ static void end_trip(repeater *r) {
   const kt_repetition *loop = r->loop;
   add_collections(r);
   int end = next_slot(node);
-  if (r->trips != NO_DIMENSION) emit(node, (kt_directive){KT_DO_COUNT_TRIPS, r->trips, .loop = r->depth}, NO_SOURCE);
+  if (r->trips != NO_DIMENSION)
+    emit(node, (kt_directive){KT_DO_COUNT_TRIPS, r->trips, .loop = r->depth}, NO_SOURCE);
   for (int k = 0; k < loop->carried_count; k++) {
     assign(node, &r->carried[k].within, r->results[k], end);
     set_sizes(node, &r->carried[k].after, &r->results[k]->shape);
@@ -333,8 +357,10 @@ void kt_repeat(kt_node *node, const kt_repetition *loop) {
                 .loop = loop,
                 .depth = loops_around(node),
                 .carried = KT_NEW(node->scratch, carried, carried_count),
-                .arguments = KT_NEW(node->scratch, const kt_node_value *, carried_count + loop->scanned_count),
-                .results = KT_NEW(node->scratch, const kt_node_value *, carried_count + loop->collected_count),
+                .arguments = KT_NEW(node->scratch, const kt_node_value *,
+                                    carried_count + loop->scanned_count),
+                .results = KT_NEW(node->scratch, const kt_node_value *,
+                                  carried_count + loop->collected_count),
                 .collected = KT_NEW(node->scratch, int, loop->collected_count)};
   kt_checkpoint start = kt_take_checkpoint(node);
   do {
@@ -346,8 +372,10 @@ void kt_repeat(kt_node *node, const kt_repetition *loop) {
   } while (widen(&r));
   end_trip(&r);
   publish_size(node, r.trips);
-  for (int k = 0; k < carried_count; k++) loop->outputs[k] = publish_varying(node, &r.carried[k].after);
-  for (int k = 0; k < loop->collected_count; k++) loop->outputs[carried_count + k] = publish(node, r.collected[k]);
+  for (int k = 0; k < carried_count; k++)
+    loop->outputs[k] = publish_varying(node, &r.carried[k].after);
+  for (int k = 0; k < loop->collected_count; k++)
+    loop->outputs[carried_count + k] = publish(node, r.collected[k]);
 }
 
 const kt_node_value *kt_move_axis(kt_node *node, const kt_node_value *x, int from, int to,
@@ -362,7 +390,8 @@ const kt_node_value *kt_move_axis(kt_node *node, const kt_node_value *x, int fro
   kt_indices i = kt_axes(node, &shape), source = {0};
   for (int axis = 0; axis < shape.rank; axis++) source.at[order[axis]] = i.at[axis];
   if (reverses) {
-    source.at[from] = kt_sub(node->pool, kt_offset(node->pool, kt_size_of(node, shape.dims[to]), -1), i.at[to]);
+    source.at[from] =
+        kt_sub(node->pool, kt_offset(node->pool, kt_size_of(node, shape.dims[to]), -1), i.at[to]);
   }
   return kt_view(node, x, &shape, source);
 }

@@ -125,7 +125,8 @@ static const kt_expr *as_zero(kt_pool *pool, const kt_expr *load, void *context)
 static int64_t bound_for(kt_node *node, const kt_expr *size) {
   if (size->most <= KT_LARGEST_IMPLIED_BOUND) return size->most;
   int64_t known = kt_rewrite(node->pool, size, KT_LOAD, as_zero, NULL)->most;
-  return kt_bounded(known, 0, KT_MAX_ELEMENTS) + kt_default_bound((int)kt_lesser(node->open_extents, 5));
+  return kt_bounded(known, 0, KT_MAX_ELEMENTS) +
+         kt_default_bound((int)kt_lesser(node->open_extents, 5));
 }
 
 int64_t kt_extent_from(kt_node *node, const kt_expr *size) {
@@ -217,7 +218,7 @@ bool kt_require_at_least(kt_node *node, const kt_expr *size, int64_t least) {
     kt_found_size(node, kt_binary(pool, KT_MIN, kt_offset(pool, size, -least), kt_int(pool, 1)), 1);
     return true;
   }
-if (size->least < least) need_integer_formula(node, size);
+  if (size->least < least) need_integer_formula(node, size);
   return kt_require(node->builder->graph, (kt_size_requirement){.left = size,
                                                                 .right = kt_int(node->pool, least),
                                                                 .node = node->origin});
@@ -263,7 +264,8 @@ kt_size_list kt_size_input(kt_node *node, int input) {
   kt_size_list sizes = {.count = (int)kt_most_elements(&x->shape)};
   sizes.items = KT_NEW(node->scratch, const kt_expr *, sizes.count);
   for (int i = 0; i < sizes.count; i++) {
-    sizes.items[i] = kt_rewrite(node->pool, kt_element_of(node, x, i), KT_TO_INT, without_floats, NULL);
+    sizes.items[i] =
+        kt_rewrite(node->pool, kt_element_of(node, x, i), KT_TO_INT, without_floats, NULL);
     node->open_extents += (sizes.items[i]->flags & KT_READS) != 0;
   }
   return sizes;

@@ -23,10 +23,13 @@ int kt_add_found_dimension(kt_node *node, int64_t most) {
   kt_graph *graph = node->builder->graph;
   kt_graph_control *control = &graph->control;
   if (graph->dimensions.count == KT_MOST_DIMENSIONS) {
-    kt_unsupported(node, "the model is past the limit of %d sizes that vary or depend on data; "
-                         "give what decides some with --constant", KT_MOST_DIMENSIONS);
+    kt_unsupported(node,
+                   "the model is past the limit of %d sizes that vary or depend on data; "
+                   "give what decides some with --constant",
+                   KT_MOST_DIMENSIONS);
   }
-  kt_dimension dimension = {.name = kt_format(graph->arena, "%s%d", prefix, control->found.count + 1),
+  kt_dimension dimension = {.name =
+                                kt_format(graph->arena, "%s%d", prefix, control->found.count + 1),
                             .most = kt_lesser(most, KT_MAX_ELEMENTS)};
   for (int i = 0; i < node->builder->bound_count; i++) {
     const kt_dimension *given = &node->builder->bounds[i];
@@ -95,7 +98,9 @@ static const kt_expr *expand_load(kt_pool *pool, const kt_expr *load, void *cont
   expansion *e = context;
   const kt_tensor *source = &e->graph->tensors.items[load->number];
   if (source->role != KT_STAGE) return kt_load_as_literal(pool, load, e->graph);
-  if (source->reducer || (source->value->flags & KT_MAY_FAIL) || --e->loads_left < 0) return load;
+  if (source->reducer || source->dtype == KT_FLOAT64 || (source->value->flags & KT_MAY_FAIL) ||
+      --e->loads_left < 0)
+    return load;
   for (int i = 0; i < load->count; i++) {
     const kt_expr *index = load->operands[i];
     if (index->op != KT_CONSTANT || index->number < 0 || index->number >= source->shape.dims[i])
@@ -103,7 +108,8 @@ static const kt_expr *expand_load(kt_pool *pool, const kt_expr *load, void *cont
   }
   const kt_expr *value = kt_substitute(pool, source->value, load->count, load->operands);
   value = kt_cast(pool, kt_rewrite(pool, value, KT_LOAD, expand_load, e), source->dtype);
-  return value->flags & KT_READS ? kt_graph_load(e->graph, (int)load->number, load->operands) : value;
+  return value->flags & KT_READS ? kt_graph_load(e->graph, (int)load->number, load->operands)
+                                 : value;
 }
 
 const kt_expr *kt_element_of(kt_node *node, const kt_node_value *x, int64_t position) {
@@ -114,5 +120,6 @@ const kt_expr *kt_element_of(kt_node *node, const kt_node_value *x, int64_t posi
   kt_need_fixed(node, &x->shape, ~0U);
   kt_indices i;
   kt_unflatten(node->pool, kt_int(node->pool, position), x->shape.rank, x->shape.dims, i.at);
-  return kt_rewrite(node->pool, kt_at(node, x, i), KT_LOAD, expand_load, &(expansion){graph, MOST_LOADS});
+  return kt_rewrite(node->pool, kt_at(node, x, i), KT_LOAD, expand_load,
+                    &(expansion){graph, MOST_LOADS});
 }

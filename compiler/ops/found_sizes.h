@@ -1,4 +1,5 @@
-/* Sizes that depend on data. Each is a dimension with a range, which a directive sets in the run. */
+/* Sizes that depend on data. Each is a dimension with a range, which a directive sets in the run.
+ */
 #ifndef KT_COMPILER_OPS_FOUND_SIZES_H
 #define KT_COMPILER_OPS_FOUND_SIZES_H
 

@@ -88,7 +88,8 @@ static void read_pads(kt_node *node, int rank, const kt_expr **before, const kt_
   for (int axis = 0; axis < rank; axis++) before[axis] = after[axis] = kt_int(node->pool, 0);
   for (int k = 0; k < pads.count; k++) {
     const kt_expr *pad = pads.items[k];
-    if (!(pad->flags & KT_READS) && (pad->least < -KT_MAX_ELEMENTS || pad->most > KT_MAX_ELEMENTS)) {
+    if (!(pad->flags & KT_READS) &&
+        (pad->least < -KT_MAX_ELEMENTS || pad->most > KT_MAX_ELEMENTS)) {
       kt_unsupported(node, "the pad %" PRId64 " is past the limit of %" PRId64,
                      pad->most > 0 ? pad->most : pad->least, KT_MAX_ELEMENTS);
     }

@@ -1,5 +1,5 @@
-/* If, Loop and Scan. Where the compiler can decide them, it builds only the branch that is taken, or
- * the body once for each trip. */
+/* If, Loop and Scan. Where the compiler can decide them, it builds only the branch that is taken,
+ * or the body once for each trip. */
 #include <inttypes.h>
 
 #include "compiler/ops/control_flow.h"
@@ -60,9 +60,11 @@ static bool holds(const kt_node_value *condition) {
 static const kt_node_value *branch(kt_node *node) {
   const kt_body *bodies[2];
   for (int side = 0; side < 2; side++) {
-    const kt_attribute *given = kt_find_attribute(node, side ? "else_branch" : "then_branch", KT_GRAPH_ATTRIBUTE);
+    const kt_attribute *given =
+        kt_find_attribute(node, side ? "else_branch" : "then_branch", KT_GRAPH_ATTRIBUTE);
     if (!given || given->body->input_count || given->body->output_count != node->output_count) {
-      kt_invalid(node, "it needs 'then_branch' and 'else_branch', each a graph of %d outputs", node->output_count);
+      kt_invalid(node, "it needs 'then_branch' and 'else_branch', each a graph of %d outputs",
+                 node->output_count);
     }
     bodies[side] = given->body;
   }
@@ -81,11 +83,13 @@ static const kt_node_value *branch(kt_node *node) {
 enum { TRIPS, CONDITION, CARRIED };
 
 static const kt_node_value *first_condition(kt_node *node) {
-  return node->inputs[CONDITION] ? node->inputs[CONDITION]
-                                 : kt_compute(node, KT_BOOL, &(kt_shape){0}, kt_bool(node->pool, true));
+  return node->inputs[CONDITION]
+             ? node->inputs[CONDITION]
+             : kt_compute(node, KT_BOOL, &(kt_shape){0}, kt_bool(node->pool, true));
 }
 
-/* Each trip of a long loop would have kernels of its own, so only sequences make that worth while. */
+/* Each trip of a long loop would have kernels of its own, so only sequences make that worth while.
+ */
 static int64_t most_unrolled(const kt_node *node) {
   enum { SHORT = 32 };
   for (int k = 0; k < node->input_count; k++) {
@@ -140,7 +144,8 @@ static const kt_node_value *loop(kt_node *node) {
   if ((!most || most->op == KT_CONSTANT) && unroll_loop(node, &u, most ? most->number : INT64_MAX))
     return node->outputs[0];
   kt_return_to(node, before);
-  const kt_node_value **values = KT_NEW(node->scratch, const kt_node_value *, 1 + node->output_count);
+  const kt_node_value **values =
+      KT_NEW(node->scratch, const kt_node_value *, 1 + node->output_count);
   const kt_node_value **inputs = KT_NEW(node->scratch, const kt_node_value *, 1 + carried);
   inputs[0] = as_condition(node, first_condition(node));
   for (int k = 0; k < carried; k++) inputs[1 + k] = node->inputs[CARRIED + k];
@@ -149,7 +154,10 @@ static const kt_node_value *loop(kt_node *node) {
                                    .counts_trips = true,
                                    .carried_count = 1 + carried,
                                    .collected_count = node->output_count - carried,
-                                   .inputs = inputs, .outputs = values, .trip = loop_trip, .context = &u});
+                                   .inputs = inputs,
+                                   .outputs = values,
+                                   .trip = loop_trip,
+                                   .context = &u});
   for (int k = 0; k < node->output_count; k++) node->outputs[k] = values[1 + k];
   return node->outputs[0];
 }
@@ -174,7 +182,8 @@ static void unroll_scan(kt_node *node, unrolling *u, const kt_repetition *r) {
   int64_t trips = r->most_trips->number;
   for (int k = 0; k < carried; k++) u->arguments[k] = r->inputs[k];
   for (int64_t trip = 0; trip < kt_greater(trips, 1); trip++) {
-    for (int k = carried; k < node->input_count; k++) u->arguments[k] = kt_slice_at(node, r->inputs[k], 0, trip);
+    for (int k = carried; k < node->input_count; k++)
+      u->arguments[k] = kt_slice_at(node, r->inputs[k], 0, trip);
     if (trips) take_trip(node, u);
     for (int k = 0; trips && k < carried; k++) u->arguments[k] = u->results[k];
   }
@@ -187,7 +196,8 @@ static const kt_node_value *scan(kt_node *node) {
   int carried = node->input_count - scanned, collected = node->output_count - carried;
   if (collected < 0) kt_invalid(node, "it needs an output for each of its %d states", carried);
   unrolling u = start(node, node->input_count, node->output_count);
-  const kt_node_value **inputs = kt_duplicate(node->scratch, node->inputs, (size_t)node->input_count * sizeof *inputs);
+  const kt_node_value **inputs =
+      kt_duplicate(node->scratch, node->inputs, (size_t)node->input_count * sizeof *inputs);
   for (int k = 0; k < scanned; k++) {
     const kt_node_value **x = &inputs[carried + k];
     int axis = kt_axis(node, listed(node, "scan_input_axes", k, scanned), (*x)->shape.rank);
@@ -196,8 +206,13 @@ static const kt_node_value *scan(kt_node *node) {
       kt_invalid(node, "the axes that it scans differ in length");
   }
   kt_repetition r = {.most_trips = kt_size_of(node, inputs[carried]->shape.dims[0]),
-                     .carried_count = carried, .scanned_count = scanned, .collected_count = collected,
-                     .inputs = inputs, .outputs = node->outputs, .trip = scan_trip, .context = &u};
+                     .carried_count = carried,
+                     .scanned_count = scanned,
+                     .collected_count = collected,
+                     .inputs = inputs,
+                     .outputs = node->outputs,
+                     .trip = scan_trip,
+                     .context = &u};
   if (r.most_trips->op == KT_CONSTANT && r.most_trips->number <= most_unrolled(node)) {
     unroll_scan(node, &u, &r);
   } else {
@@ -231,7 +246,7 @@ static const kt_node_value *sequence_map(kt_node *node) {
 
 const kt_operator kt_loop_operators[] = {
     {"If", 1, "b", branch},
-{"Loop", 1, "|ibv*", loop},
+    {"Loop", 1, "|ibv*", loop},
     {"Scan", 9, "a|a*", scan},
     {"SequenceMap", 1, "l|v*", sequence_map},
     {0},

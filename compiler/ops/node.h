@@ -102,7 +102,7 @@ typedef struct kt_node {
   const kt_operator *row;
   const char *origin; /* for messages; it lives as long as the graph */
   kt_node_set self;
-int opset;
+  int opset;
   int input_count, output_count, attribute_count;
   const kt_node_value *const *inputs; /* NULL where one is omitted */
   kt_attribute *attributes;
@@ -117,8 +117,9 @@ int opset;
   /* Operators compute floats in float32. A first output that they leave so is then stored as this
    * type: that of the first float input, unless the operator sets another. */
   kt_dtype result_float;
-  int open_extents; /* how many its inputs leave to the data */
-bool sums_in_int32; /* the operator is defined so, even where that overflows */
+  bool is_double;     /* its stages of float32 are made float64 */
+  int open_extents;   /* how many its inputs leave to the data */
+  bool sums_in_int32; /* the operator is defined so, even where that overflows */
   kt_status refusal;
   jmp_buf escape;
 } kt_node;

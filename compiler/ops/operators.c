@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "compiler/ops/float64.h"
 #include "compiler/ops/stage.h"
 
 static const kt_operator *const families[] = {
@@ -162,6 +163,7 @@ static void run(kt_node *node) {
     if (row->from_opset_6) row->from_opset_6(node);
   }
   node->result_float = first_float_type(node);
+  node->is_double = kt_computes_in_float64(node);
   node->outputs[0] = build(node);
   if (node->outputs[0]) node->outputs[0] = kt_stored_as(node, node->outputs[0], node->result_float);
   check_nothing_is_left(node);

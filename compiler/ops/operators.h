@@ -43,7 +43,8 @@ extern const kt_operator kt_activation_operators[], kt_arithmetic_operators[],
     kt_view_operators[], kt_bitwise_operators[], kt_fused_operators[], kt_grid_operators[],
     kt_loop_operators[], kt_loss_operators[], kt_placement_operators[], kt_random_operators[],
     kt_recurrent_operators[], kt_sequence_operators[], kt_signal_operators[], kt_top_k_operators[],
-    kt_trigonometry_operators[], kt_unpooling_operators[], kt_compaction_operators[], kt_suppression_operators[];
+    kt_trigonometry_operators[], kt_unpooling_operators[], kt_compaction_operators[],
+    kt_suppression_operators[];
 
 /* NULL if there is none. ONNX's own domain is "". */
 const kt_operator *kt_find_operator(const char *domain, const char *name);

@@ -34,7 +34,7 @@ typedef struct pass {
   int direction;
   bool is_reversed;
   const kt_expr *step;
-  const kt_node_value *inputs; /* the step's part of the input's product, with its bias */
+  const kt_node_value *inputs;       /* the step's part of the input's product, with its bias */
   const kt_node_value *recurrent[2]; /* of the gates that share a product; of a GRU's last gate */
   const kt_node_value *hidden, *cell;
 } pass;
@@ -204,8 +204,7 @@ static const kt_node_value *state_of(const pass *p, const kt_expr *within, const
     const kt_expr *length =
         kt_binary(pool, KT_CHECKED, kt_at(node, lengths, kt_axes(node, &p->layer->state)),
                   kt_offset(pool, kt_size_of(node, p->layer->steps), 1));
-    within =
-        kt_select(pool, kt_binary(pool, KT_LESS, p->step, length), within, beyond);
+    within = kt_select(pool, kt_binary(pool, KT_LESS, p->step, length), within, beyond);
   }
   return kt_compute(node, KT_FLOAT32, &p->layer->state, within);
 }
@@ -291,7 +290,8 @@ static void take_trip(kt_node *node, void *context, const kt_node_value *number,
   int states = 1 + (p->layer->gates == LSTM);
   p->step = number ? kt_at(node, number, (kt_indices){0}) : NULL;
   if (number && p->is_reversed)
-    p->step = kt_sub(node->pool, kt_offset(node->pool, kt_size_of(node, p->layer->steps), -1), p->step);
+    p->step =
+        kt_sub(node->pool, kt_offset(node->pool, kt_size_of(node, p->layer->steps), -1), p->step);
   p->hidden = arguments[0], p->cell = arguments[states - 1], p->inputs = arguments[states];
   results[states] = take_step(p);
   results[states - 1] = p->cell, results[0] = p->hidden;
@@ -304,8 +304,13 @@ static const kt_node_value *repeat_steps(pass *p, const kt_node_value *inputs) {
   given[states] = kt_move_axis(node, inputs, time, 0, p->is_reversed);
   kt_repeat(node, &(kt_repetition){.most_trips = kt_size_of(node, p->layer->steps),
                                    .counts_trips = kt_input(node, LENGTHS),
-                                   .carried_count = states, .scanned_count = 1, .collected_count = 1,
-                                   .inputs = given, .outputs = results, .trip = take_trip, .context = p});
+                                   .carried_count = states,
+                                   .scanned_count = 1,
+                                   .collected_count = 1,
+                                   .inputs = given,
+                                   .outputs = results,
+                                   .trip = take_trip,
+                                   .context = p});
   p->hidden = results[0], p->cell = results[states - 1];
   return kt_move_axis(node, results[states], 0, time, p->is_reversed);
 }
@@ -317,7 +322,8 @@ static const kt_node_value *run_pass(pass *p) {
   p->recurrent[0] = matrix_of(p, R, 0, l->gates - has_own_product);
   if (has_own_product) p->recurrent[1] = matrix_of(p, R, 2, 1);
   p->hidden = first_state(p, FIRST_HIDDEN), p->cell = first_state(p, FIRST_CELL);
-  return (l->steps >= 1 && l->steps <= MOST_UNROLLED_STEPS ? unroll_steps : repeat_steps)(p, inputs);
+  return (l->steps >= 1 && l->steps <= MOST_UNROLLED_STEPS ? unroll_steps : repeat_steps)(p,
+                                                                                          inputs);
 }
 
 static const kt_node_value *recur(kt_node *node) {
@@ -325,7 +331,8 @@ static const kt_node_value *recur(kt_node *node) {
   layer l = read_layer(node, direction);
   const kt_node_value *outputs[2], *last[2][2];
   for (int d = 0; d < l.directions; d++) {
-    pass p = {.node = node, .layer = &l, .direction = d, .is_reversed = d == 1 || direction == REVERSE};
+    pass p = {
+        .node = node, .layer = &l, .direction = d, .is_reversed = d == 1 || direction == REVERSE};
     outputs[d] = run_pass(&p);
     last[0][d] = p.hidden, last[1][d] = p.cell;
   }

@@ -1,5 +1,6 @@
 /* Reductions along axes. */
 #include <float.h>
+#include <math.h>
 
 #include "compiler/ops/stage.h"
 
@@ -82,6 +83,11 @@ static const kt_node_value *reduce_log_sum(kt_node *node) {
 
 static const kt_expr *nearest_finite(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
+  if (node->is_double) {
+    const kt_expr *is_finite =
+        kt_binary(pool, KT_LESS, kt_unary(pool, KT_ABS, x[0]), kt_float(pool, INFINITY));
+    return kt_select(pool, is_finite, x[0], kt_float(pool, 0));
+  }
   return kt_binary(pool, KT_MIN, kt_binary(pool, KT_MAX, x[0], kt_float(pool, -FLT_MAX)),
                    kt_float(pool, FLT_MAX));
 }

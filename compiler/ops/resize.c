@@ -297,7 +297,8 @@ static const kt_node_value *resize_range(kt_node *node, const kt_node_value *x, 
   kt_indices source = kt_axes(node, &shape), next = source;
   coordinate at = ranged_coordinate(node, r, axis, extent, source.at[axis]);
   const kt_expr *index = rounded(pool, s->filter == KT_NEAREST ? s->rounding : KT_DOWN, at);
-  bool is_repetition = s->outputs >= s->inputs &&
+  bool is_repetition =
+      s->outputs >= s->inputs &&
       kt_is(kt_sub(pool, kt_size_of(node, shape.dims[axis]),
                    kt_scale(pool, kt_size_of(node, extent), s->outputs / s->inputs)),
             0) &&

@@ -138,7 +138,7 @@ const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_s
       source.at[axis] = kt_int(node->pool, 0);
   }
   /* A formula can then choose a cheaper form, as for x ^ 2. */
-  if (x->data && kt_most_elements(&x->shape) == 1)
+  if (x->data && kt_most_elements(&x->shape) == 1 && !node->is_double)
     return kt_element_literal(node->pool, x->dtype, x->data, 0);
   return kt_at(node, x, source);
 }
@@ -238,6 +238,7 @@ static const kt_node_value *add_stage(kt_node *node, const kt_tensor *given, boo
   kt_check_shape(node, &stage->shape);
   kt_check_shape(node, &stage->reduction);
   kt_part_extents(node, stage);
+  if (node->is_double && stage->dtype == KT_FLOAT32) stage->dtype = KT_FLOAT64;
   if (!kt_shape_equal(&stage->shape, &given->shape))
     stage->value = kt_rewrite(node->pool, stage->value, KT_CHECKED, check_within_extents, stage);
   if (graph->tensors.count >= MOST_TENSORS) {
@@ -389,6 +390,9 @@ const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float facto
 
 const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype dtype) {
   if (x->dtype == dtype) return x;
+  if ((x->dtype == KT_FLOAT64 && dtype == KT_FLOAT16) ||
+      (x->dtype == KT_FLOAT16 && dtype == KT_FLOAT64))
+    x = kt_convert(node, x, KT_FLOAT32);
   const kt_expr *element = kt_at(node, x, kt_axes(node, &x->shape));
   /* A fused kernel holds finer values than a narrow float, which could cut to another integer. */
   if (kt_is_float(x->dtype) && !kt_is_float(dtype))
@@ -447,6 +451,11 @@ const kt_node_value *kt_sum_squares(kt_node *node, const kt_node_value *x, kt_ax
 const kt_node_value *kt_mean(kt_node *node, const kt_node_value *x, kt_axis_set axes, bool keep) {
   const kt_node_value *sum = kt_reduce_axes(node, KT_REDUCE_SUM, x, axes, keep);
   const kt_expr *count = kt_count_of(node, &x->shape, axes);
+  if (node->is_double) {
+    return kt_combine(
+        node, KT_DIV, sum,
+        kt_convert(node, kt_compute(node, KT_INT64, &(kt_shape){0}, count), KT_FLOAT64));
+  }
   if (count->op == KT_CONSTANT) return kt_times(node, sum, 1 / (float)count->number);
   const kt_expr *share = kt_binary(node->pool, KT_DIV, kt_float(node->pool, 1),
                                    kt_cast(node->pool, count, KT_FLOAT32));

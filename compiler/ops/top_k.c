@@ -71,8 +71,10 @@ static const kt_node_value *top_of_varying_k(kt_node *node, ranking r) {
   candidates c = {.values = node->inputs[0]};
   kt_need_scalar(node, "k", node->inputs[1]);
   const kt_expr *length = kt_size_of(node, c.values->shape.dims[r.axis]);
-  const kt_expr *k = kt_found_size(node, kt_size_input(node, 1).items[0], kt_lesser(length->most, LARGEST_FOUND_K));
-  if (!kt_require_at_least(node, kt_sub(node->pool, length, k), 0)) kt_invalid(node, "k is greater than its axis");
+  const kt_expr *k = kt_found_size(node, kt_size_input(node, 1).items[0],
+                                   kt_lesser(length->most, LARGEST_FOUND_K));
+  if (!kt_require_at_least(node, kt_sub(node->pool, length, k), 0))
+    kt_invalid(node, "k is greater than its axis");
   r.k = kt_greater(kt_lesser(k->most, length->most), 1);
   int64_t block = kt_ceil_quotient(r.k * SHRINKAGE, LEAST_BLOCK) * LEAST_BLOCK;
   while (!c.positions || c.values->shape.dims[r.axis] != r.k)
@@ -80,7 +82,8 @@ static const kt_node_value *top_of_varying_k(kt_node *node, ranking r) {
   const kt_expr *first = kt_int(node->pool, 0);
   int64_t extent = kt_extent_from(node, kt_binary(node->pool, KT_MIN, k, kt_int(node->pool, r.k)));
   if (kt_wants(node, 1))
-    node->outputs[1] = kt_convert(node, kt_slice_from(node, c.positions, r.axis, first, extent), KT_INT64);
+    node->outputs[1] =
+        kt_convert(node, kt_slice_from(node, c.positions, r.axis, first, extent), KT_INT64);
   return kt_slice_from(node, c.values, r.axis, first, extent);
 }
 
@@ -91,7 +94,8 @@ static const kt_node_value *top_k(kt_node *node) {
                .is_descending = kt_flag_attribute(node, "largest", true)};
   kt_flag_attribute(node, "sorted", true); /* Sorted is one of the orders that it may have. */
   if (node->opset >= 10 && !node->inputs[1]->data) return top_of_varying_k(node, r);
-  r.k = node->opset >= 10 ? kt_constant_integer(node, "k", 1) : kt_required_integer(node, "k", 0, KT_MAX_ELEMENTS);
+  r.k = node->opset >= 10 ? kt_constant_integer(node, "k", 1)
+                          : kt_required_integer(node, "k", 0, KT_MAX_ELEMENTS);
   kt_shape shape = c.values->shape;
   if (r.k < 0 || r.k > KT_MAX_ELEMENTS ||
       !kt_require_at_least(node, kt_size_of(node, shape.dims[r.axis]), r.k)) {

@@ -14,7 +14,8 @@ static void find_extents(kt_node *node, kt_size_list dims, bool zero_copies) {
       *size = kt_select(pool, kt_binary(pool, KT_EQUAL, *size, kt_int(pool, 0)),
                         kt_size_of(node, source->dims[axis]), *size);
     }
-    others = kt_mul(pool, others, kt_select(pool, kt_binary(pool, KT_LESS, *size, kt_int(pool, 0)), one, *size));
+    others = kt_mul(pool, others,
+                    kt_select(pool, kt_binary(pool, KT_LESS, *size, kt_int(pool, 0)), one, *size));
   }
   const kt_expr *rest = kt_binary(pool, KT_DIV, count, kt_binary(pool, KT_MAX, others, one));
   int64_t most = count->most ? count->most : kt_default_bound(dims.count);
@@ -22,7 +23,9 @@ static void find_extents(kt_node *node, kt_size_list dims, bool zero_copies) {
   for (int axis = 0; axis < dims.count; axis++) {
     const kt_expr **size = &dims.items[axis];
     if (!((*size)->flags & KT_READS)) continue;
-    *size = kt_found_size(node, kt_select(pool, kt_binary(pool, KT_EQUAL, *size, kt_int(pool, -1)), rest, *size), most);
+    *size = kt_found_size(
+        node, kt_select(pool, kt_binary(pool, KT_EQUAL, *size, kt_int(pool, -1)), rest, *size),
+        most);
   }
 }
 

@@ -119,7 +119,8 @@ const kt_program *kt_fuse(const kt_program *program, const bool *is_fused) {
     }
     kt_add_call(&builder, workload_at(program, fusion, call),
                 fusion ? fusion->tensors : program->calls.items[call].tensors, nodes);
-    builder.program->calls.items[builder.program->calls.count - 1].slot = program->calls.items[call].slot;
+    builder.program->calls.items[builder.program->calls.count - 1].slot =
+        program->calls.items[call].slot;
   }
   return builder.program;
 }

@@ -95,6 +95,6 @@ kt_status kt_partition(const kt_graph *graph, bool fuses_epilogues, kt_program *
     kt_add_call(&builder, workload, tensors, nodes);
   }
   kt_place_calls(builder.program);
-*program = builder.program;
+  *program = builder.program;
   return NULL;
 }

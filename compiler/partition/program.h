@@ -16,7 +16,7 @@ typedef struct kt_call {
   int workload;
   const int *tensors; /* of the graph, for each port */
   kt_node_set nodes;  /* of the graph */
-int slot; /* see compiler/graph/control.h */
+  int slot;           /* see compiler/graph/control.h */
 } kt_call;
 
 /* Calls that may run as one, of a block. Fusions that share a call exclude each other. */

@@ -7,13 +7,14 @@ static kt_tensor_info describe_port(const kt_graph *graph, const kt_graph_port *
   const kt_tensor *tensor = &graph->tensors.items[port->tensor];
   kt_shape least = tensor->shape;
   bool depends_on_data = false;
-for (int axis = 0; axis < least.rank; axis++) {
+  for (int axis = 0; axis < least.rank; axis++) {
     depends_on_data |= kt_slot_of_sizes(graph->arena, graph, port->extents[axis]) > 0;
     if (port->extents[axis])
       least.dims[axis] = kt_bounded(port->extents[axis]->least, 0, least.dims[axis]);
   }
   return (kt_tensor_info){.name = port->name,
-                          .least = least, .depends_on_data = depends_on_data,
+                          .least = least,
+                          .depends_on_data = depends_on_data,
                           .dtype = tensor->dtype,
                           .shape = tensor->shape,
                           .bytes = kt_tensor_bytes(tensor->dtype, &tensor->shape)};

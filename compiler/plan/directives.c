@@ -26,7 +26,8 @@ void kt_interleave_segments(kt_arena *arena, const kt_program *program, kt_contr
     if (end > call)
       KT_PUSH(arena, control->directives, (kt_directive){.op = KT_DO_STEPS, .first = segments++});
     call = end;
-    if (slot < old.directives.count) KT_PUSH(arena, control->directives, old.directives.items[slot]);
+    if (slot < old.directives.count)
+      KT_PUSH(arena, control->directives, old.directives.items[slot]);
   }
   for (int i = 0; i < control->directives.count; i++) {
     kt_directive *d = &control->directives.items[i];

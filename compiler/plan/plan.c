@@ -19,8 +19,8 @@ typedef struct planner {
   const kt_layout_assignment *assignment;
   kt_artifact *artifact;
   allocation *allocations; /* of each tensor that lies within no other */
-  int *first_freed; /* after each call: a tensor, from 1 */
-kt_memory_plan memory;
+  int *first_freed;        /* after each call: a tensor, from 1 */
+  kt_memory_plan memory;
   kt_weight_list weights;
   int *latest_packings;          /* for each tensor, one of those, from 1; 0: none */
   KT_LIST(int) earlier_packings; /* for each stored weight, likewise another of its tensor */
@@ -102,7 +102,8 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
   }
   for (int i = 0; i < count; i++) {
     const kt_buffer *buffer = &build->arguments.items[i];
-    if (buffer->storage == KT_TEMPORARY) kt_plan_free(&p->memory, places[i].offset, bytes_of(buffer));
+    if (buffer->storage == KT_TEMPORARY)
+      kt_plan_free(&p->memory, places[i].offset, bytes_of(buffer));
   }
 }
 
@@ -117,7 +118,8 @@ static void extend_over_loops(const planner *p, const int *regions, allocation *
   int end = -1;
   for (int number = regions[calls[a->last_call - 1].slot]; number;) {
     const kt_control_region *region = kt_region_at(&p->program->graph->control, number);
-    if (region->is_loop && calls[a->first_call - 1].slot < region->first_slot) end = region->last_slot;
+    if (region->is_loop && calls[a->first_call - 1].slot < region->first_slot)
+      end = region->last_slot;
     number = region->outer;
   }
   while (a->last_call < p->program->calls.count && calls[a->last_call].slot <= end) a->last_call++;
@@ -188,7 +190,8 @@ static void add_plan(planner *p, const kt_build *builds, const kt_sized_calls *p
     free_after(p, i);
     first_steps[i + 1] = artifact->steps.count;
   }
-  if (artifact->control.directives.count) kt_add_segments(p->arena, p->program, first_steps, &artifact->control);
+  if (artifact->control.directives.count)
+    kt_add_segments(p->arena, p->program, first_steps, &artifact->control);
   if (p->memory.size > artifact->arena_bytes) artifact->arena_bytes = p->memory.size;
   if (!kt_needs_size_table(graph)) return;
   KT_PUSH(p->arena, artifact->sizes.plans,
@@ -211,6 +214,7 @@ kt_weight_list kt_plan_calls(kt_arena *arena, const kt_program *program,
     add_plan(&p, builds, &assignment->plans.items[i]);
   if (!assignment->plans.count)
     add_plan(&p, builds, &(kt_sized_calls){.instance_of_call = assignment->instance_of_call});
-  if (artifact->control.directives.count) kt_interleave_segments(arena, program, &artifact->control);
-return p.weights;
+  if (artifact->control.directives.count)
+    kt_interleave_segments(arena, program, &artifact->control);
+  return p.weights;
 }

@@ -75,12 +75,14 @@ static int term_of(tabulation *t, const kt_expr *e) {
 
 static kt_port_extents extents_of(tabulation *t, const kt_graph *graph, const kt_graph_port *port) {
   kt_port_extents extents = {.is_appended = graph->tensors.items[port->tensor].appended_at};
-  for (int axis = 0; axis < KT_MAX_RANK; axis++) extents.terms[axis] = term_of(t, port->extents[axis]);
+  for (int axis = 0; axis < KT_MAX_RANK; axis++)
+    extents.terms[axis] = term_of(t, port->extents[axis]);
   return extents;
 }
 
 static void add_ports(tabulation *t, const kt_graph *graph, const kt_graph_port *ports, int count) {
-  for (int i = 0; i < count; i++) KT_PUSH(t->arena, t->table->ports, extents_of(t, graph, &ports[i]));
+  for (int i = 0; i < count; i++)
+    KT_PUSH(t->arena, t->table->ports, extents_of(t, graph, &ports[i]));
 }
 
 static void add_control(tabulation *t, const kt_graph *graph, kt_control *control) {
@@ -118,7 +120,9 @@ void kt_tabulate_sizes(kt_arena *arena, const kt_graph *graph, kt_size_table *ta
   }
   for (int i = 0; i < graph->requirements.count; i++) {
     const kt_size_requirement *requirement = &graph->requirements.items[i];
-    kt_size_check check = {.is_equality = requirement->is_equality, .is_deferred = requirement->is_deferred, .node = requirement->node};
+    kt_size_check check = {.is_equality = requirement->is_equality,
+                           .is_deferred = requirement->is_deferred,
+                           .node = requirement->node};
     check.left = term_of(&t, requirement->left);
     check.right = term_of(&t, requirement->right);
     KT_PUSH(arena, table->checks, check);

@@ -59,7 +59,7 @@ static kt_sizes sizes_at(const kt_graph *graph, double share) {
                       ? (double)dimension->most / pow(ratio_of(dimension), 1 - share)
                       : (double)dimension->most / 4;
     if (i >= kt_given_count(graph)) size = pow((double)dimension->most + 1, found_exponent);
-    double unit =  exp2(fmax(0, floor(log2(size)) - 3));
+    double unit = exp2(fmax(0, floor(log2(size)) - 3));
     bool is_end = is_given_by_inputs(graph, i) && (share == 0 || share == 1);
     sizes.of[i] = kt_bounded(llround(is_end ? size : round(size / unit) * unit), dimension->least,
                              dimension->most);

@@ -28,7 +28,7 @@ typedef struct kt_tensor_info {
   kt_shape least; /* the same as `shape` if that is fixed */
   const char
       *dimensions[KT_MAX_RANK]; /* the name of the ranged dimension that an axis is, or NULL */
-bool depends_on_data; /* of an output: only a run tells its shape */
+  bool depends_on_data;         /* of an output: only a run tells its shape */
 } kt_tensor_info;
 
 /* `device` is "cpu", "cuda:N" or "opencl:N", or NULL for the first of the kind that the model was

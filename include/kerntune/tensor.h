@@ -17,11 +17,14 @@ typedef enum kt_dtype {
   KT_FLOAT32 = 1,
   KT_UINT8 = 2,
   KT_INT8 = 3,
+  KT_UINT16 = 4,
   KT_INT16 = 5,
   KT_INT32 = 6,
   KT_INT64 = 7,
   KT_BOOL = 9,
   KT_FLOAT16 = 10,
+  KT_FLOAT64 = 11,
+  KT_UINT32 = 12,
 } kt_dtype;
 
 #define KT_MAX_RANK 8

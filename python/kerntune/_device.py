@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import math
 import weakref
 from collections.abc import Callable
 from typing import Any

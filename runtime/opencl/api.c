@@ -21,7 +21,7 @@ static const kt_symbol symbols[] = {
     KT_SYMBOL(kt_opencl_api, clEnqueueWriteBufferRect),
     KT_SYMBOL(kt_opencl_api, clEnqueueReadBufferRect),
     KT_SYMBOL(kt_opencl_api, clEnqueueCopyBuffer),
-KT_SYMBOL(kt_opencl_api, clEnqueueCopyBufferRect),
+    KT_SYMBOL(kt_opencl_api, clEnqueueCopyBufferRect),
     KT_SYMBOL(kt_opencl_api, clEnqueueFillBuffer),
     KT_SYMBOL(kt_opencl_api, clCreateProgramWithSource),
     KT_SYMBOL(kt_opencl_api, clCreateProgramWithBinary),

@@ -102,7 +102,10 @@ typedef struct kt_opencl_api {
                                           size_t host_pitch, size_t host_slice_pitch, void *to,
                                           uint32_t wait_count, const kt_cl_event *waits,
                                           kt_cl_event *event);
-  kt_cl_result (*clEnqueueCopyBuffer)(kt_cl_queue queue, kt_cl_buffer from, kt_cl_buffer to, size_t from_offset, size_t to_offset, size_t size, uint32_t wait_count, const kt_cl_event *waits, kt_cl_event *event);
+  kt_cl_result (*clEnqueueCopyBuffer)(kt_cl_queue queue, kt_cl_buffer from, kt_cl_buffer to,
+                                      size_t from_offset, size_t to_offset, size_t size,
+                                      uint32_t wait_count, const kt_cl_event *waits,
+                                      kt_cl_event *event);
   kt_cl_result (*clEnqueueCopyBufferRect)(kt_cl_queue queue, kt_cl_buffer from, kt_cl_buffer to,
                                           const size_t *from_origin, const size_t *to_origin,
                                           const size_t *region, size_t from_pitch,

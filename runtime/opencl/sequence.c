@@ -170,11 +170,12 @@ static kt_cl_result queue_transfer(const sequence *s, const kt_transfer *t) {
   /* Within one buffer, a rectangle must have one pitch. */
   kt_cl_result result = 0;
   for (size_t row = 0; to->handle == from->handle && row < t->rows && !result; row++) {
-    result = s->api->clEnqueueCopyBuffer(s->queue, from->handle, to->handle, from->offset + row * from_pitch,
+    result = s->api->clEnqueueCopyBuffer(s->queue, from->handle, to->handle,
+                                         from->offset + row * from_pitch,
                                          to->offset + row * to_pitch, t->row_bytes, 0, NULL, NULL);
   }
   if (to->handle == from->handle) return result;
-return s->api->clEnqueueCopyBufferRect(s->queue, from->handle, to->handle, from_origin, to_origin,
+  return s->api->clEnqueueCopyBufferRect(s->queue, from->handle, to->handle, from_origin, to_origin,
                                          region, from_pitch, 0, to_pitch, 0, 0, NULL, NULL);
 }
 

@@ -220,4 +220,5 @@ const kt_template kt_across_template = {.name = "across",
                                         .legalize = legalize,
                                         .estimate = estimate,
                                         .build = build,
-                                        .serves_ranges = true};
+                                        .serves_ranges = true,
+                                        .serves_doubles = true};

@@ -85,7 +85,8 @@ const kt_template kt_window_template = {.name = "window",
                                         .features = features,
                                         .build = build,
                                         .packing = packing,
-                                        .serves_ranges = true};
+                                        .serves_ranges = true,
+                                        .serves_doubles = true};
 
 /* A map's analysis is its one tiling. A transposition goes down the rows, so that it uses up the
  * cache lines that it gathers from. */
@@ -138,4 +139,5 @@ const kt_template kt_map_template = {.name = "map",
                                      .legalize = legalize_map,
                                      .estimate = estimate_map,
                                      .build = build_map,
-                                     .serves_ranges = true};
+                                     .serves_ranges = true,
+                                     .serves_doubles = true};

@@ -64,7 +64,6 @@ ENDLESS, UNKNOWN = (
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        
         (lambda g, x: g("Loop", 2, None, x, x, body=ENDLESS), "an output for each"),
         (lambda g, x: g("Loop", 2, None, x, body=UNKNOWN), "operator Det"),
         (lambda g, x: g("SequenceConstruct", x), "is a sequence"),
@@ -108,7 +107,6 @@ def test_constants_replace_inputs(compiler, g, switched):
         ("rate=absent.npy", "absent.npy"),
         ("gains=1,2", "has the shape 2, but the input takes one such as 1x3"),
         ("gains=1,2,1e39", "value 3 is not one that float32 holds"),
-        
     ],
 )
 def test_a_bad_constant_is_refused(compiler, switched, value, message):

@@ -218,4 +218,6 @@ def test_an_endless_loop_can_be_interrupted(compiler):
     ],
 )
 def test_what_a_run_cannot_do_is_refused(compiler, text, message):
-    assert message in compiler.refusal(parse(f"g (float[2] x, bool p) => (float[2] y) {{ {text} }}"))
+    assert message in compiler.refusal(
+        parse(f"g (float[2] x, bool p) => (float[2] y) {{ {text} }}")
+    )

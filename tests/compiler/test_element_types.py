@@ -1,4 +1,4 @@
-"""Models of uint8, int8, int16 and float16: operators, files, and what stays narrow."""
+"""Models of the narrow and the unsigned types: operators, files, and what stays narrow."""
 
 import re
 
@@ -8,7 +8,7 @@ import pytest
 from models import Graph
 from onnx import TensorProto, helper, numpy_helper
 
-INTEGERS = (np.uint8, np.int8, np.int16)
+INTEGERS = (np.uint8, np.int8, np.int16, np.uint16, np.uint32)
 HALF_STEP = 2.0**-11  # the most that rounding to float16 moves a number, over its size
 
 
@@ -36,7 +36,7 @@ def test_integer_arithmetic_wraps(compiler, g, dtype):
     a, b = g.input(x), g.input(y)
     for operator in "Add Sub Mul Mod Min Max Less GreaterOrEqual Equal".split():
         g.case(operator, a, b)
-    for operator in ("Abs", "Sign") if dtype == np.uint8 else ("Abs", "Sign", "Neg", "Relu"):
+    for operator in ("Abs", "Sign") if x.dtype.kind == "u" else ("Abs", "Sign", "Neg", "Relu"):
         g.case(operator, a)
     g.expect(g("Div", a, b), np.trunc(x / y).astype(np.int64).astype(dtype))
     g.case("Mod", a, b, fmod=1)
@@ -190,7 +190,7 @@ def test_weights_and_inputs_are_read_from_each_kind_of_storage(compiler, g, stor
 
     def listed(name, x):
         tensor = helper.make_tensor(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape, x)
-        assert tensor.int32_data
+        assert tensor.int32_data or tensor.uint64_data
         return tensor
 
     if storage == "list":

@@ -11,6 +11,7 @@ def test_non_zero_and_compress(compiler, g, share):
     for shape in ((1,), (17,), (3, 5, 21), (5000,)):
         x = g.given(g.values(*shape) * (g.rng.random(shape) < share))
         g.expect(g("NonZero", x), np.array(np.nonzero(g.samples[x])))
+    g.expect(g("Shape", g("NonZero", x)), [1, np.count_nonzero(g.samples[x])])
     x, flags = g.random(4, 9), g.given(g.rng.random(7) < share, bool)
     for axis in (None, -1):
         attributes = {} if axis is None else {"axis": axis}
@@ -98,7 +99,13 @@ def test_suppression_gives_no_box_one_or_the_most(each_compiler):
     most, threshold = g.given([0], np.int64), g.given([0])
     g.expect(g("NonMaxSuppression", boxes, scores, most, np.float32([0.2]), threshold))
     each_compiler.compile(g.finish())
-    for limit, least, count in ((5, 10, 0), (5, 8, 1), (5, -9, 30), (0, -9, 0), (2**62, 0.55, None)):
+    for limit, least, count in (
+        (5, 10, 0),
+        (5, 8, 1),
+        (5, -9, 30),
+        (0, -9, 0),
+        (2**62, 0.55, None),
+    ):
         right = suppressed(g.samples[boxes], g.samples[scores], limit, 0.2, least)
         assert count in (None, len(right))
         inputs = g.samples | {most: np.array([limit]), threshold: np.float32([least])}

@@ -182,7 +182,9 @@ def test_a_recurrence_takes_any_length(compiler):
 
     def right(inputs):
         first, lengths = np.zeros((2, 2, BATCH, WIDTH)), np.full(BATCH, len(inputs[x]))
-        return reference("LSTM", inputs[x], parameters, lengths, first, [usual_functions("LSTM")] * 2, {})
+        return reference(
+            "LSTM", inputs[x], parameters, lengths, first, [usual_functions("LSTM")] * 2, {}
+        )
 
     compiler.compile(g.finish(), *g.options())
     for sizes in g.some_sizes(3):

@@ -7,7 +7,6 @@ kt_status fuzz_one(kt_arena *arena, kt_bytes input) {
   KT_TRY(kt_is_npy(input) ? kt_decode_npy(arena, input, &tensor)
                           : kt_decode_tensor(arena, input, &tensor));
   if (!kt_shape_is_valid(&tensor.shape)) return kt_fail(KT_INTERNAL, "the shape is not valid");
-  kt_dtype same_size = tensor.type == KT_ONNX_FLOAT64 ? KT_INT64 : tensor.type;
-  kt_duplicate(arena, tensor.elements, kt_tensor_bytes(same_size, &tensor.shape));
+  kt_duplicate(arena, tensor.elements, kt_tensor_bytes(tensor.type, &tensor.shape));
   return NULL;
 }

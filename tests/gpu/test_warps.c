@@ -22,8 +22,7 @@ typedef struct example {
 
 #define DEQUANTISED(type, rows)                                                                    \
   "A:" type "[" #rows ",64]; B:const i32[8,20]; C:const u8[2,20]; D:const " type "[2,20];"         \
-  "E:f32[i:" #rows                                                                                 \
-  ",j:20]=sum[r:2,s:4,t:8] "                                                                       \
+  "E:f32[i:" #rows ",j:20]=sum[r:2,s:4,t:8] "                                                      \
   "A[i,32*r+8*s+t]*((float(shr(wrap32(B[4*r+s,j]),4*t)%16)-float(C[r,j]))*D[r,j]);"                \
   "F:" type "[i:" #rows ",j:20]=E[i,j]"
 

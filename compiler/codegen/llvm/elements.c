@@ -1,5 +1,5 @@
 /* From an element in memory to the value of an expression, and back. In memory, every type but
- * float32 is an integer of its size. */
+ * float32 and float64 is an integer of its size. */
 #include "compiler/codegen/llvm/emitter.h"
 
 typedef LLVMValueRef value;
@@ -73,14 +73,17 @@ static value to_float16(kt_emitter *e, value real) {
 }
 
 LLVMTypeRef kt_memory_type(const kt_emitter *e, kt_dtype dtype) {
-  if (dtype == KT_FLOAT32) return e->real;
+  if (dtype == KT_FLOAT32) return LLVMFloatTypeInContext(e->context);
+  if (dtype == KT_FLOAT64) return LLVMDoubleTypeInContext(e->context);
   return LLVMIntTypeInContext(e->context, (unsigned)kt_traits_of(dtype)->bits);
 }
 
 value kt_emit_widening(kt_emitter *e, kt_dtype dtype, value element) {
   switch (kt_traits_of(dtype)->kind) {
-    case KT_FLOAT_KIND: return dtype == KT_FLOAT16 ? from_float16(e, element) : element;
-    case KT_UNSIGNED_KIND: return cast(e, LLVMZExt, element, e->int32);
+    case KT_FLOAT_KIND:
+      return dtype == KT_FLOAT16 ? from_float16(e, element) : cast(e, LLVMFPExt, element, e->real);
+    case KT_UNSIGNED_KIND:
+      return cast(e, LLVMZExt, element, dtype == KT_UINT32 ? e->int64 : e->int32);
     case KT_BOOL_KIND:
       return LLVMBuildICmp(e->builder, LLVMIntNE, element, LLVMConstNull(LLVMTypeOf(element)), "");
     case KT_SIGNED_KIND: break;
@@ -90,6 +93,7 @@ value kt_emit_widening(kt_emitter *e, kt_dtype dtype, value element) {
 
 value kt_emit_narrowing(kt_emitter *e, kt_dtype dtype, value x) {
   if (dtype == KT_FLOAT16) return to_float16(e, x);
+  if (dtype == KT_FLOAT32) x = cast(e, LLVMFPTrunc, x, kt_memory_type(e, dtype));
   if (dtype == KT_BOOL) return cast(e, LLVMZExt, x, e->byte);
   return kt_emit_conversion(e, x, kt_shaped_like(kt_memory_type(e, dtype), LLVMTypeOf(x)));
 }

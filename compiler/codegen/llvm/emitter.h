@@ -25,6 +25,7 @@ typedef struct kt_emitter {
   unsigned lanes;
   LLVMValueRef function;
   LLVMValueRef *buffers;
+  bool is_double; /* that is what `real` is */
   LLVMValueRef sizes[KT_MOST_DIMENSIONS];
   LLVMValueRef **callees; /* the functions of each one's kernels */
   LLVMValueRef passed;    /* room for the arguments and the parameters of a call */

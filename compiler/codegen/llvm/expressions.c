@@ -231,7 +231,7 @@ static LLVMValueRef compute(kt_emitter *e, const kt_expr *x) {
     case KT_LOGISTIC:
     case KT_EXP_NONPOSITIVE: return kt_emit_function(e, x->op, kt_emit(e, x->operands[0]), NULL);
     case KT_TO_FLOAT: {
-      const kt_expr *shorter = kt_without_integers(e->routine->pool, x);
+      const kt_expr *shorter = e->is_double ? NULL : kt_without_integers(e->routine->pool, x);
       if (shorter) return kt_emit(e, shorter);
       break;
     }

@@ -3,84 +3,7 @@
  * not Taylor series are minimax fits of the relative error. */
 #include <math.h>
 
-#include "compiler/codegen/llvm/emitter.h"
-
-typedef LLVMValueRef value;
-
-static value like(value model, double constant) {
-  return kt_real_constant(LLVMTypeOf(model), constant);
-}
-
-static value bits_like(value model, int64_t constant) {
-  return kt_integer_constant(LLVMTypeOf(model), constant);
-}
-
-static value apply(kt_emitter *e, LLVMOpcode op, value a, value b) {
-  return LLVMBuildBinOp(e->builder, op, a, b, "");
-}
-
-static value plus(kt_emitter *e, value a, double b) {
-  return apply(e, LLVMFAdd, a, like(a, b));
-}
-
-static value times(kt_emitter *e, value a, double b) {
-  return apply(e, LLVMFMul, a, like(a, b));
-}
-
-static value fused(kt_emitter *e, value a, value b, value c) {
-  return kt_call_intrinsic(e, "llvm.fmuladd", (value[]){a, b, c}, 3);
-}
-
-/* A link in a chain of dependent ones. */
-static value multiply_add(kt_emitter *e, value a, value b, value c) {
-  return kt_keep_in_step(e, fused(e, a, b, c));
-}
-
-static value test(kt_emitter *e, value a, LLVMRealPredicate predicate, double b) {
-  return LLVMBuildFCmp(e->builder, predicate, a, like(a, b), "");
-}
-
-static value choose(kt_emitter *e, value condition, value a, value b) {
-  return LLVMBuildSelect(e->builder, condition, a, b, "");
-}
-
-static value magnitude(kt_emitter *e, value a) {
-  return kt_call_intrinsic(e, "llvm.fabs", &a, 1);
-}
-
-static value with_sign(kt_emitter *e, value size, value sign) {
-  return kt_call_intrinsic(e, "llvm.copysign", (value[]){size, sign}, 2);
-}
-
-static value clamp(kt_emitter *e, value a, double least, double most) {
-  return kt_emit_extreme(e, KT_MIN, kt_emit_extreme(e, KT_MAX, a, like(a, least)), like(a, most));
-}
-
-static value reinterpret(kt_emitter *e, value a, LLVMTypeRef element) {
-  return LLVMBuildBitCast(e->builder, a, kt_shaped_like(element, LLVMTypeOf(a)), "");
-}
-
-static value to_precision(kt_emitter *e, value a, LLVMTypeRef element) {
-  return LLVMBuildFPCast(e->builder, a, kt_shaped_like(element, LLVMTypeOf(a)), "");
-}
-
-static value polynomial(kt_emitter *e, value x, const double *coefficients, int count) {
-  value sum = like(x, coefficients[count - 1]);
-  for (int i = count - 2; i >= 0; i--) sum = multiply_add(e, sum, x, like(x, coefficients[i]));
-  return sum;
-}
-
-/* `unit` is the power of two from which every number of a's type is whole: adding it rounds. */
-static value round_with(kt_emitter *e, value a, double unit) {
-  value size = magnitude(e, a), whole = plus(e, plus(e, size, unit), -unit);
-  return choose(e, test(e, size, LLVMRealOLT, unit), with_sign(e, whole, a), a);
-}
-
-static value floor_of(kt_emitter *e, value a) {
-  value nearest = round_with(e, a, 0x1p23);
-  return choose(e, LLVMBuildFCmp(e->builder, LLVMRealOGT, nearest, a, ""), plus(e, nearest, -1),
-                nearest);
-}
+#include "compiler/codegen/llvm/arithmetic.h"
 
 /* 2^n e^r, for x from -87.4, which gives 0, to 89. The sum that rounds n leaves the exponent of
  * 2^(n-1) in its low bits, and the series is doubled, so that n may be 128. */
@@ -289,10 +212,11 @@ static value fmod_of(kt_emitter *e, value a, value b) {
 }
 
 LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b) {
+  if (e->is_double && op != KT_ABS && op != KT_SQRT) return kt_emit_double_function(e, op, a);
   switch (op) {
     case KT_ABS: return magnitude(e, a);
     case KT_SQRT: return kt_call_intrinsic(e, "llvm.sqrt", &a, 1);
-    case KT_FLOOR: return floor_of(e, a);
+    case KT_FLOOR: return floor_with(e, a, 0x1p23);
     case KT_ROUND: return round_with(e, a, 0x1p23);
     case KT_EXP: return exp_of(e, a);
     case KT_EXP_NONPOSITIVE: return exp_of_nonpositive(e, a);

@@ -52,7 +52,7 @@ static LLVMValueRef join(const kt_emitter *e, LLVMValueRef *parts, unsigned coun
  * that takes and gives all the parts is a point that none can pass alone. */
 LLVMValueRef kt_keep_in_step(kt_emitter *e, LLVMValueRef a) {
   unsigned count = e->interleaved;
-  if (!count || LLVMGetElementType(LLVMTypeOf(a)) != e->real) return a;
+  if (!count || e->is_double || LLVMGetElementType(LLVMTypeOf(a)) != e->real) return a;
   LLVMValueRef parts[KT_MOST_INTERLEAVED];
   LLVMTypeRef types[KT_MOST_INTERLEAVED];
   const char *output = strncmp(e->target->triple, "aarch64", strlen("aarch64")) == 0 ? "=w" : "=v";

@@ -249,7 +249,10 @@ void kt_emit_kernels(kt_emitter *e, int first_entry) {
   e->byte = LLVMInt8TypeInContext(e->context);
   e->int32 = LLVMInt32TypeInContext(e->context);
   e->int64 = LLVMInt64TypeInContext(e->context);
-  e->real = LLVMFloatTypeInContext(e->context);
+  e->is_double = false;
+  for (int i = 0; i < e->routine->buffers.count; i++)
+    e->is_double |= e->routine->buffers.items[i].dtype == KT_FLOAT64;
+  e->real = kt_memory_type(e, e->is_double ? KT_FLOAT64 : KT_FLOAT32);
   e->pointer = LLVMPointerTypeInContext(e->context, 0);
   e->buffers = KT_NEW(e->arena, LLVMValueRef, e->routine->buffers.count);
   e->callees = KT_NEW(e->arena, LLVMValueRef *, e->routine->callees.count);
