@@ -283,6 +283,8 @@ static kt_status build_graph(importer *im, scope *in, const Kt__Onnx__Graph *gra
                              const kt_node_value **results) {
   for (size_t i = 0; i < graph->n_initializers; i++) {
     const Kt__Onnx__Tensor *tensor = graph->initializers[i];
+    const binding *given = in->outer ? NULL : own_binding(in, tensor->name);
+    if (given && given->value) continue; /* --constant replaces an input's default */
     KT_TRY(define(im, in, tensor->name, (binding){.initializer = tensor}));
   }
   task *tasks = NULL;

@@ -209,6 +209,8 @@ class Context:
         """Python raises KeyboardInterrupt only in a thread that is not within a call of C."""
         future = thread.submit(run, self._handle)
         try:
+            while not future.done():
+                wait([future], 0.1)  # A signal that another thread takes would not end the wait.
             return future.result()
         except BaseException:
             self.interrupt()

@@ -9,14 +9,14 @@ from onnx import TensorProto, helper
 def test_everything_unsupported_is_in_one_error(compiler, g):
     x = g.random(3, 3)
     y = g("Cast", g("com.example.Magic", g("Det", g("Det", x))), to=TensorProto.BFLOAT16)
-    g.input(np.zeros(3, np.uint16), "pixels")
+    g.input(np.zeros(3, np.complex64), "pixels")
     message = compiler.refusal(g.model(g("Add", y, np.ones(3, np.uint64))))
     for part in (
         "operator Det ('det_0', 'det_1')",
         "operator com.example.Magic ('magic_2')",
         "type bfloat16 (Cast 'cast_3')",
         "type uint64 (Add 'add_4')",
-        "type uint16 (input 'pixels')",
+        "type complex64 (input 'pixels')",
     ):
         assert part in message
 
@@ -72,8 +72,8 @@ def test_a_shape_option_that_contradicts_a_reshape(compiler, g):
     assert "Reshape 'reshape_0': a tensor of shape 2x4x3 cannot become 1x12" in message
 
 
-def test_a_shape_that_depends_on_data(compiler, g):
-    model = g.model(g("Reshape", g.random(6), g.given([2, 3], np.int64)))
+def test_axes_that_depend_on_data(compiler, g):
+    model = g.model(g("Unsqueeze", g.random(6), g.given([0], np.int64)))
     assert "known only at run time" in compiler.refusal(model)
 
 

@@ -111,3 +111,10 @@ def test_constants_replace_inputs(compiler, g, switched):
 )
 def test_a_bad_constant_is_refused(compiler, switched, value, message):
     assert message in compiler.refusal(switched, "--constant", value)
+
+
+def test_a_constant_replaces_an_inputs_default(compiler, g, switched):
+    switched.graph.initializer.append(onnx.numpy_helper.from_array(np.array(8000), "rate"))
+    compiler.compile(switched, "--constant", "rate=16000", "--constant", "shape=2,3")
+    x, gains = g.samples["x"], np.ones((1, 3), np.float32)
+    np.testing.assert_array_equal(compiler.run({"x": x, "gains": gains})[0], -x.reshape(2, 3))

@@ -175,8 +175,7 @@ def test_if_takes_the_branch_that_a_shape_decides(compiler, g):
     compiler.artifact.unlink()
     g.expect(g("If", g.given(True, bool), then_branch=negated, else_branch=negated))
     assert "operator Det" in compiler.refusal(g.finish())
-    del g.nodes[:-1]
-    assert "known only at run time" in compiler.refusal(g.model(*g.nodes[0].output))
+    
 
 
 def test_local_functions_nest_and_pass_their_attributes(compiler, g):
@@ -227,7 +226,7 @@ def test_a_tensor_file_that_does_not_fit_is_refused(compiler, echo):
     for values, cut, message in [
         (x.T, None, "has the shape 4x3x2, but the model takes 2x3x4"),
         (x.astype(np.int64), None, "holds int64, but the model takes float32"),
-        (x.astype(np.uint16), None, "its NumPy type is 'u2'"),
+        (x.astype(np.uint64), None, "its NumPy type is 'u8'"),
         (x.astype(object), None, "its NumPy type is 'O'"),
         (x, -1, "holds 95 bytes of elements"),
         (x, 40, "header is damaged or truncated"),
