@@ -72,3 +72,14 @@ bool kt_find_lane_runs(kt_pool *pool, const kt_expr *index, int width, kt_lane_r
   }
   return true;
 }
+
+const kt_expr *kt_clamped_term(const kt_expr *index) {
+  const kt_expr *term = index->op == KT_SUM ? NULL : index;
+  for (int i = 0; index->op == KT_SUM && i < index->count; i++) {
+    if (!(index->operands[i]->flags & KT_VARIES)) continue;
+    if (term || index->factors[i] != 1) return NULL;
+    term = index->operands[i];
+  }
+  bool is_clamped = term && (term->op == KT_MIN || term->op == KT_MAX);
+  return is_clamped && term->least >= 0 && term->most <= INT32_MAX ? term : NULL;
+}

@@ -30,4 +30,7 @@ typedef struct kt_lane_runs {
 /* False if the lanes' distances are not constants, or too many runs of `width` are needed. */
 bool kt_find_lane_runs(kt_pool *pool, const kt_expr *index, int width, kt_lane_runs *runs);
 
+/* The one term of `index` that varies, if that is held within an axis, as where one is resized. */
+const kt_expr *kt_clamped_term(const kt_expr *index);
+
 #endif

@@ -29,7 +29,9 @@ static void count_calls(kt_arena *arena, const kt_artifact *artifact, const kt_s
 static kt_status find_floors(kt_arena *arena, const kt_inference *inference, kt_profile *profile) {
   const kt_artifact *artifact = inference->artifact;
   KT_TRY(kt_inference_peak(arena, inference, artifact->weights.size, &profile->peak));
-  if (!(profile->peak.flops > 0) || artifact->sizes.dimension_count) return NULL;
+  if (!(profile->peak.flops > 0) || artifact->sizes.dimension_count ||
+      artifact->control.directives.count)
+    return NULL;
   kt_target target;
   KT_TRY(kt_target_parse(arena, artifact->target, &target));
   for (int i = 0; i < profile->kernels.count; i++) {

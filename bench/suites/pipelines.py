@@ -55,7 +55,9 @@ class Suite:
         execute([self.kerntune.program, "compile", *setting, "-o", artifact])
         return self.package.load(artifact).context(), open_session(path, threads)
 
-    def compare(self, title: str, engines: tuple[Any, Any], stream: list[Inputs]) -> None:
+    def compare(
+        self, title: str, engines: tuple[Any, Any], stream: list[Inputs], is_timed: bool = True
+    ) -> None:
         own, peer = engines
         error = 0.0
         for request in stream:
@@ -63,12 +65,15 @@ class Suite:
             if [x.shape for x in outputs] != [x.shape for x in expected]:
                 raise BenchError(f"{title} gives {[x.shape for x in outputs]}, which is wrong")
             error = max(error, worst_error(outputs, expected) if expected[0].size else 0)
-        runs = {"ONNX Runtime": lambda request: peer.run(None, request), "Kerntune": own.run}
-        times = time_streams(runs, stream, self.options.rounds)
-        ratio = times["ONNX Runtime"].over(times["Kerntune"])
-        row = {"Model": title, **{engine: f"{x.median_ms:.1f}" for engine, x in times.items()}}
-        verdict = "" if error <= TOLERANCE else ", past the tolerance"
-        self.page.add(row | {"Over ORT": f"{ratio:.2f}x", "Error": f"{error:.0e}{verdict}"})
+        if error > TOLERANCE:
+            raise BenchError(f"{title} has an error of {error:.1e}")
+        row = {"Model": title, "ONNX Runtime": "-", "Kerntune": "-", "Over ORT": "-"}
+        if is_timed:
+            runs = {"ONNX Runtime": lambda request: peer.run(None, request), "Kerntune": own.run}
+            times = time_streams(runs, stream, self.options.rounds)
+            row |= {engine: f"{x.median_ms:.1f}" for engine, x in times.items()}
+            row["Over ORT"] = f"{times['ONNX Runtime'].over(times['Kerntune']):.2f}x"
+        self.page.add(row | {"Error": f"{error:.0e}"})
 
     def piper(self) -> None:
         stream = []
@@ -77,7 +82,9 @@ class Suite:
             phonemes[0, 1::2] = self.rng.integers(14, 60, length // 2)
             phonemes[0, [0, -1]] = 1, 2
             scales = np.array([0, 1, 0], np.float32)
-            stream.append({"input": phonemes, "input_lengths": np.array([length]), "scales": scales})
+            stream.append(
+                {"input": phonemes, "input_lengths": np.array([length]), "scales": scales}
+            )
         words: list[Argument] = ["--dim", "batch_size=1", "--dim", "phonemes=1..512"]
         engines = self.engines("piper", download(*PIPER), words, True)
         self.compare("Piper, 5 to 301 phonemes", engines, stream)
@@ -97,7 +104,7 @@ class Suite:
         keep(KOKORO_SOURCE)
         source = open_session(path, self.options.threads).run(None, request)[0]
         keep(KOKORO_PITCH)
-        self.compare("Kokoro's pitch, untuned", self.engines("kokoro", path, words, False), [request])
+        self.compare("Kokoro's pitch", self.engines("kokoro", path, words, False), [request], False)
         for node in model.graph.node:
             node.input[:] = ["source" if name == KOKORO_SOURCE else name for name in node.input]
         port = onnx.helper.make_tensor_value_info("source", onnx.TensorProto.FLOAT, source.shape)

@@ -47,3 +47,10 @@ int kt_add_directive(kt_graph *graph, kt_graph_directive directive) {
   KT_PUSH(graph->arena, graph->control.directives, directive);
   return graph->control.directives.count - 1;
 }
+
+int kt_loops_around(const kt_graph_control *control, int region) {
+  int count = 0;
+  for (; region; region = kt_region_at(control, region)->outer)
+    count += kt_region_at(control, region)->is_loop;
+  return count;
+}

@@ -60,4 +60,7 @@ static inline kt_control_region *kt_region_at(const kt_graph_control *control, i
   return &control->regions.items[number - 1];
 }
 
+/* Counting the region itself, if it is one. */
+int kt_loops_around(const kt_graph_control *control, int region);
+
 #endif

@@ -205,14 +205,6 @@ typedef struct repeater {
   int *collected;
 } repeater;
 
-static int loops_around(const kt_node *node) {
-  const kt_graph_control *control = control_of(node);
-  int count = 0;
-  for (int region = control->open_region; region; region = kt_region_at(control, region)->outer)
-    count += kt_region_at(control, region)->is_loop;
-  return count;
-}
-
 static bool has_known_trips(const kt_repetition *loop) {
   return !loop->has_condition && loop->most_trips && !(loop->most_trips->flags & KT_READS);
 }
@@ -355,7 +347,7 @@ void kt_repeat(kt_node *node, const kt_repetition *loop) {
   int carried_count = loop->carried_count;
   repeater r = {.node = node,
                 .loop = loop,
-                .depth = loops_around(node),
+                .depth = kt_loops_around(control_of(node), control_of(node)->open_region),
                 .carried = KT_NEW(node->scratch, carried, carried_count),
                 .arguments = KT_NEW(node->scratch, const kt_node_value *,
                                     carried_count + loop->scanned_count),

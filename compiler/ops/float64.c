@@ -1,5 +1,5 @@
-/* An expression's literals are float32. So an operator is exact in float64 only if its own are whole
- * numbers or attributes, and its functions are those of compiler/codegen/llvm/doubles.c. */
+/* An expression's literals are float32. So an operator is exact in float64 only if its own are
+ * whole numbers or attributes, and its functions are those of compiler/codegen/llvm/doubles.c. */
 #include "compiler/ops/float64.h"
 
 #include <string.h>

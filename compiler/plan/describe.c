@@ -38,8 +38,21 @@ static const char *label_of(kt_arena *arena, const kt_graph *graph, const kt_pro
   return label.data;
 }
 
+/* How often such an instance runs is not known. */
+static const bool *find_repeated(kt_arena *arena, const kt_layout_assignment *assignment) {
+  const kt_program *program = assignment->program;
+  const int *regions = kt_regions_of_slots(arena, program->graph);
+  bool *is_repeated = KT_NEW(arena, bool, assignment->instances.count);
+  for (int i = 0; i < program->calls.count; i++) {
+    is_repeated[assignment->instance_of_call[i]] |=
+        kt_loops_around(&program->graph->control, regions[program->calls.items[i].slot]) > 0;
+  }
+  return is_repeated;
+}
+
 static void describe_instances(kt_arena *arena, const kt_selection *selection,
                                kt_artifact *artifact) {
+  const bool *is_repeated = find_repeated(arena, selection->assignment);
   for (int i = 0; i < selection->assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &selection->assignment->instances.items[i];
     const kt_workload *workload = instance->space->nest->problem.workload;
@@ -51,7 +64,7 @@ static void describe_instances(kt_arena *arena, const kt_selection *selection,
                       .layouts = kt_io_layouts_text(arena, &instance->layouts),
                       .schedule = kt_schedule_text(arena, &choice->schedule),
                       .origin = kt_origin_name(choice->origin),
-                      .flops = workload->has_sizes ? 0 : workload->flops});
+                      .flops = workload->has_sizes || is_repeated[i] ? 0 : workload->flops});
   }
 }
 

@@ -12,13 +12,15 @@
 /* Empirical, as schedules/cpu/core.h means it. */
 #define STRIDED_LANE_CYCLES 0.8  /* a gather or scatter whose offsets are constants */
 #define GATHERED_LANE_CYCLES 1.2 /* and one that works them out */
+#define PERMUTED_CYCLES 5        /* a read along an axis that is enlarged */
 #define INDEX_CYCLES 1.5         /* a scalar division by a constant, or a vector's bounds check */
 #define MASKED_STEP_CYCLES 2
 #define TYPICAL_VECTORS 4 /* of a tile, which share an input */
 #define MOST_PANEL_REUSE 64
 #define CLEARLY_BETTER 0.98 /* otherwise the axis that is innermost in the output stays */
 
-static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr *index, int axis) {
+static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr *index, int axis,
+                            const kt_tensor *source) {
   if (axis < 0 || !kt_uses(index, axis)) return KT_PORT_CYCLES;
   kt_pool *pool = kt_pool_create(arena);
   int64_t extent = nest->extents[axis], lanes = kt_lesser(nest->problem.target->lanes, extent);
@@ -29,7 +31,13 @@ static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr 
   index = kt_substitute(pool, index, KT_MOST_AXES, point.at);
   kt_lane_walk walk = kt_walk_lanes(pool, index);
   kt_lane_runs runs;
-  if (!walk.is_regular && kt_find_lane_runs(pool, index, (int)lanes, &runs)) return runs.count;
+  bool is_in_map = source && !nest->reducer;
+  bool is_table = is_in_map && source->role == KT_WEIGHT && walk.is_regular && walk.stride > 1;
+  if ((!walk.is_regular || is_table) && kt_find_lane_runs(pool, index, (int)lanes, &runs))
+    return runs.count;
+  const kt_expr *clamped = is_in_map && source->dtype == KT_FLOAT32 ? kt_clamped_term(index) : NULL;
+  if (clamped && clamped->most < extent && kt_target_has(nest->problem.target, KT_CPU_AVX2))
+    return PERMUTED_CYCLES;
   if (walk.is_regular && (walk.stride == 0 || walk.stride == 1)) return KT_PORT_CYCLES;
   return (walk.is_regular ? STRIDED_LANE_CYCLES : GATHERED_LANE_CYCLES) * (double)lanes;
 }
@@ -56,7 +64,8 @@ kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, in
     const kt_expr *node = nodes.items[i];
     if (is_of_sizes_alone(arena, node)) continue;
     if (node->op == KT_READ) {
-      work.loads += access_cycles(arena, nest, node->operands[0], axis);
+      work.loads += access_cycles(arena, nest, node->operands[0], axis,
+                                  &nest->problem.workload->tensors[node->number]);
     } else if (node->type == KT_FLOAT32 && node->op >= KT_ADD && node->op != KT_LOCAL) {
       bool is_slow = node->op == KT_DIV || node->op == KT_SQRT;
       work.arithmetic +=
@@ -76,7 +85,7 @@ kt_work kt_result_work_along(kt_arena *arena, const kt_nest *nest, int axis) {
   const kt_expr *result =
       nest->reducer ? nest->result : kt_largest_piece(kt_pool_create(arena), nest->result);
   kt_work work = kt_work_along(arena, nest, result, axis);
-  work.loads += 2 * access_cycles(arena, nest, nest->position, axis);
+  work.loads += 2 * access_cycles(arena, nest, nest->position, axis, NULL);
   return work;
 }
 

@@ -175,7 +175,6 @@ def test_if_takes_the_branch_that_a_shape_decides(compiler, g):
     compiler.artifact.unlink()
     g.expect(g("If", g.given(True, bool), then_branch=negated, else_branch=negated))
     assert "operator Det" in compiler.refusal(g.finish())
-    
 
 
 def test_local_functions_nest_and_pass_their_attributes(compiler, g):

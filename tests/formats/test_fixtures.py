@@ -62,6 +62,17 @@ def test_a_stored_artifact_with_a_range_a_state_and_two_cpus_gives_its_answer(tm
         np.testing.assert_array_equal(np.load(tmp_path / "out" / "output_0.npy"), right)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
+def test_a_stored_artifact_with_a_loop_and_a_found_size_gives_its_answer(tmp_path):
+    """It halves x, n times and rounding down, and gives the places of what is not then 0."""
+    stored, artifact = Kerntune(tmp_path), Path(__file__).parent / "control" / "x86_64.ktm"
+    np.save(tmp_path / "x.npy", np.float32([9, 0, 3, 8, 1, 4]))
+    for trips, right in ((0, [0, 2, 3, 4, 5]), (3, [0, 3])):
+        np.save(tmp_path / "n.npy", np.int64(trips))
+        stored("run", artifact, "--input", "x=x.npy", "--input", "n=n.npy", "--output-dir", "out")
+        np.testing.assert_array_equal(np.load(tmp_path / "out" / "output_0.npy"), [right])
+
+
 def test_the_same_model_log_and_options_give_the_same_bytes(stored):
     made = []
     for log in ("log.db", "log.db", "export.jsonl"):

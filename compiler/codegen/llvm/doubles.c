@@ -23,7 +23,8 @@ static value exp_of(kt_emitter *e, value a) {
   value rest = fused(e, n, like(n, -log_2_low), fused(e, n, like(n, -log_2_high), x));
   value whole = LLVMBuildFPToSI(e->builder, n, kt_shaped_like(e->int64, LLVMTypeOf(n)), "");
   value half = apply(e, LLVMAShr, whole, bits_like(whole, 1));
-  value y = apply(e, LLVMFMul, polynomial(e, rest, series, KT_COUNT(series)), power_of_two(e, half));
+  value y =
+      apply(e, LLVMFMul, polynomial(e, rest, series, KT_COUNT(series)), power_of_two(e, half));
   y = apply(e, LLVMFMul, y, power_of_two(e, apply(e, LLVMSub, whole, half)));
   return choose(e, test(e, a, LLVMRealUNO, 0), a, y);
 }
@@ -41,7 +42,8 @@ static value log_of(kt_emitter *e, value a) {
   value n = LLVMBuildSIToFP(e->builder, whole, LLVMTypeOf(a), "");
   n = choose(e, is_tiny, plus(e, n, -54), n);
   value s = apply(e, LLVMFDiv, plus(e, m, -1), plus(e, m, 1));
-  value y = apply(e, LLVMFMul, s, polynomial(e, apply(e, LLVMFMul, s, s), series, KT_COUNT(series)));
+  value y =
+      apply(e, LLVMFMul, s, polynomial(e, apply(e, LLVMFMul, s, s), series, KT_COUNT(series)));
   y = fused(e, n, like(n, log_2_high), fused(e, n, like(n, log_2_low), y));
   y = choose(e, test(e, a, LLVMRealOEQ, INFINITY), a, y);
   y = choose(e, test(e, a, LLVMRealOEQ, 0), like(a, -INFINITY), y);
@@ -54,7 +56,8 @@ value kt_emit_double_function(kt_emitter *e, kt_op op, value a) {
     case KT_ROUND: return round_with(e, a, 0x1p52);
     case KT_LOG: return log_of(e, a);
     case KT_LOGISTIC:
-      return apply(e, LLVMFDiv, like(a, 1), plus(e, exp_of(e, LLVMBuildFNeg(e->builder, a, "")), 1));
+      return apply(e, LLVMFDiv, like(a, 1),
+                   plus(e, exp_of(e, LLVMBuildFNeg(e->builder, a, "")), 1));
     default: return exp_of(e, a);
   }
 }

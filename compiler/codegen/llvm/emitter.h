@@ -147,4 +147,7 @@ void kt_release_matrices(kt_emitter *e);
 
 void kt_emit_matrix_statement(kt_emitter *e, const kt_statement *s);
 
+LLVMBasicBlockRef kt_new_block(const kt_emitter *e, const char *name);
+void kt_continue_at(const kt_emitter *e, LLVMBasicBlockRef block);
+
 #endif

@@ -8,11 +8,11 @@ enum { MOST_PASSED = 96 }; /* a workload's ports, a few temporaries, and the par
 
 static void emit_block(kt_emitter *e, const kt_block *block);
 
-static LLVMBasicBlockRef new_block(const kt_emitter *e, const char *name) {
+LLVMBasicBlockRef kt_new_block(const kt_emitter *e, const char *name) {
   return LLVMAppendBasicBlockInContext(e->context, e->function, name);
 }
 
-static void continue_at(const kt_emitter *e, LLVMBasicBlockRef block) {
+void kt_continue_at(const kt_emitter *e, LLVMBasicBlockRef block) {
   LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(e->builder));
   LLVMPositionBuilderAtEnd(e->builder, block);
 }
@@ -29,10 +29,10 @@ static void emit_scope(kt_emitter *e, const kt_block *block, const kt_expr *vari
 static void emit_loop(kt_emitter *e, const kt_expr *variable, LLVMValueRef begin, LLVMValueRef end,
                       const kt_block *body) {
   LLVMBuilderRef builder = e->builder;
-  LLVMBasicBlockRef from = LLVMGetInsertBlock(builder), loop = new_block(e, "loop"),
-                    after = new_block(e, "after");
+  LLVMBasicBlockRef from = LLVMGetInsertBlock(builder), loop = kt_new_block(e, "loop"),
+                    after = kt_new_block(e, "after");
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), loop, after);
-  continue_at(e, loop);
+  kt_continue_at(e, loop);
   LLVMValueRef counter = LLVMBuildPhi(builder, e->int64, "");
   const kt_expr *outer = e->counter;
   e->counter = variable;
@@ -42,19 +42,19 @@ static void emit_loop(kt_emitter *e, const kt_expr *variable, LLVMValueRef begin
   LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
                   (LLVMBasicBlockRef[]){from, LLVMGetInsertBlock(builder)}, 2);
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), loop, after);
-  continue_at(e, after);
+  kt_continue_at(e, after);
 }
 
 static void emit_choice(kt_emitter *e, const kt_statement *s) {
-  LLVMBasicBlockRef sides[] = {new_block(e, "then"), new_block(e, "else")},
-                    after = new_block(e, "after");
+  LLVMBasicBlockRef sides[] = {kt_new_block(e, "then"), kt_new_block(e, "else")},
+                    after = kt_new_block(e, "after");
   LLVMBuildCondBr(e->builder, kt_emit(e, s->value), sides[0], sides[1]);
   for (int i = 0; i < 2; i++) {
-    continue_at(e, sides[i]);
+    kt_continue_at(e, sides[i]);
     emit_scope(e, i ? &s->otherwise : &s->body, NULL, NULL);
     LLVMBuildBr(e->builder, after);
   }
-  continue_at(e, after);
+  kt_continue_at(e, after);
 }
 
 static LLVMValueRef combine(kt_emitter *e, const kt_statement *fold, LLVMValueRef a,
@@ -169,7 +169,7 @@ static void begin_function(kt_emitter *e, const char *name) {
   set_attribute(e, "no-builtins", "");
   set_attribute(e, "prefer-vector-width", "512");
   set_attribute(e, "min-legal-vector-width", "512");
-  LLVMPositionBuilderAtEnd(e->builder, new_block(e, "entry"));
+  LLVMPositionBuilderAtEnd(e->builder, kt_new_block(e, "entry"));
 }
 
 static void find_buffers(kt_emitter *e) {

@@ -175,6 +175,54 @@ static LLVMValueRef load_strided(kt_emitter *e, const access *a) {
   return all;
 }
 
+/* x86 makes one instruction of this. */
+static LLVMValueRef permute(kt_emitter *e, LLVMValueRef vector, LLVMValueRef picks) {
+  LLVMValueRef all = LLVMGetPoison(LLVMTypeOf(vector));
+  for (unsigned i = 0; i < e->lanes; i++) {
+    LLVMValueRef lane = kt_integer_constant(e->int32, i);
+    LLVMValueRef pick = LLVMBuildExtractElement(e->builder, picks, lane, "");
+    all = LLVMBuildInsertElement(e->builder, all,
+                                 LLVMBuildExtractElement(e->builder, vector, pick, ""), lane, "");
+  }
+  return all;
+}
+
+/* Where an axis is enlarged, the lanes' elements lie within a vector of the first one's. Then a
+ * load and a permutation take the place of the gather. */
+static LLVMValueRef load_nearby(kt_emitter *e, const access *a, const kt_expr *term,
+                                LLVMValueRef mask) {
+  LLVMBuilderRef b = e->builder;
+  LLVMTypeRef words = LLVMVectorType(e->int32, e->lanes);
+  LLVMValueRef zero = LLVMConstNull(e->int32), places = kt_emit_as(e, term, words);
+  LLVMValueRef start =
+      advanced(e, a, e->buffers[a->buffer], kt_sub(e->routine->pool, a->index, term));
+  LLVMValueRef first = LLVMBuildExtractElement(b, places, zero, "");
+  LLVMValueRef offsets = LLVMBuildSub(b, places, kt_emit_conversion(e, first, words), "");
+  offsets = LLVMBuildSelect(b, mask, offsets, LLVMConstNull(words), "");
+  LLVMValueRef reach = kt_call_intrinsic(e, "llvm.vector.reduce.umax", &offsets, 1);
+  LLVMValueRef is_near =
+      LLVMBuildICmp(b, LLVMIntULT, reach, kt_integer_constant(e->int32, e->lanes), "");
+  LLVMBasicBlockRef sides[] = {kt_new_block(e, "near"), kt_new_block(e, "far")},
+                    after = kt_new_block(e, "after");
+  LLVMBuildCondBr(b, LLVMBuildAnd(b, is_near, LLVMBuildExtractElement(b, mask, zero, ""), ""),
+                  sides[0], sides[1]);
+  LLVMValueRef values[2];
+  kt_continue_at(e, sides[0]);
+  LLVMValueRef span =
+      LLVMBuildICmp(b, LLVMIntULE, kt_ramp(words, 0, 1), kt_emit_conversion(e, reach, words), "");
+  values[0] = permute(
+      e, load_masked(e, a, LLVMBuildGEP2(b, a->element, start, &first, 1, ""), span), offsets);
+  values[0] = LLVMBuildSelect(b, mask, values[0], LLVMConstNull(LLVMTypeOf(values[0])), "");
+  LLVMBuildBr(b, after);
+  kt_continue_at(e, sides[1]);
+  values[1] = load_masked(e, a, LLVMBuildGEP2(b, a->element, start, &places, 1, ""), mask);
+  LLVMBuildBr(b, after);
+  kt_continue_at(e, after);
+  LLVMValueRef chosen = LLVMBuildPhi(b, LLVMTypeOf(values[0]), "");
+  LLVMAddIncoming(chosen, values, sides, 2);
+  return chosen;
+}
+
 static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
   const kt_expr *wanted = read->operands[1];
   access a = access_of(e, (int)read->number, read->operands[0]);
@@ -188,6 +236,9 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
   if (kt_is(wanted, true) && a.walk.is_regular && a.walk.stride != 1) return load_strided(e, &a);
   LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
   mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
+  const kt_expr *term = kt_clamped_term(a.index);
+  if (term && a.dtype == KT_FLOAT32 && kt_target_has(e->target, KT_CPU_AVX2))
+    return load_nearby(e, &a, term, mask);
   bool is_run = a.walk.is_regular && a.walk.stride == 1;
   return load_masked(e, &a, is_run ? address_of_masked_run(e, &a) : addresses_of_all(e, &a), mask);
 }
