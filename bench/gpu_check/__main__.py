@@ -1,4 +1,4 @@
-"""Runs the back ends' suite, and then tunes products and networks and compares them with PyTorch."""
+"""Runs the back ends' suite, then tunes products and networks and compares them with PyTorch."""
 
 import argparse
 import importlib

@@ -1,4 +1,4 @@
-"""Ranges, states, streams and tensors on the device, on one layer of attention over its own cache."""
+"""Ranges, states, streams and device tensors, on one layer of attention over its own cache."""
 
 import contextlib
 from pathlib import Path

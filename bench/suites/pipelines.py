@@ -32,7 +32,7 @@ KOKORO_SOURCE = "/decoder/decoder/generator/Concat_3_output_0"
 
 
 def download(repository: str, file: str) -> Path:
-    import huggingface_hub  # noqa: PLC0415
+    import huggingface_hub
 
     return Path(huggingface_hub.hf_hub_download(repository, file))
 
@@ -92,7 +92,7 @@ class Suite:
     def kokoro(self) -> None:
         tokens = np.pad(self.rng.integers(43, 70, (1, 28)), ((0, 0), (1, 1)))
         style = self.rng.normal(0, 0.1, (1, 256)).astype(np.float32)
-        request = {"input_ids": tokens, "style": style, "speed": np.ones(1, np.float32)}
+        request: Inputs = {"input_ids": tokens, "style": style, "speed": np.ones(1, np.float32)}
         model, path = onnx.load(download(*KOKORO)), self.folder / "kokoro.onnx"
         words: list[Argument] = ["--dim", "sequence_length=3..512"]
 
@@ -114,7 +114,7 @@ class Suite:
         self.compare("Kokoro's sound, untuned", engines, [request | {"source": source}])
 
     def detector(self) -> None:
-        from bench.models.pipelines import MOST_BOXES, export_detector  # noqa: PLC0415
+        from bench.models.pipelines import MOST_BOXES, export_detector
 
         path = self.folder / "detector.onnx"
         image = export_detector(path)
@@ -130,7 +130,7 @@ class Suite:
             self.compare(f"Detector, {count} found", engines, [request(threshold)] * 10)
 
     def recogniser(self) -> None:
-        from bench.models.pipelines import LINE_HEIGHT, export_recogniser  # noqa: PLC0415
+        from bench.models.pipelines import LINE_HEIGHT, export_recogniser
 
         path = self.folder / "recogniser.onnx"
         export_recogniser(path)

@@ -5,6 +5,8 @@
 #include <string.h>
 
 static const char computing[] =
+    " AveragePool BatchNormalization Conv ConvTranspose GlobalAveragePool GlobalMaxPool"
+    " InstanceNormalization LeakyRelu MaxPool Pow PRelu Softsign Tanh"
     " Abs Add ArgMax ArgMin Ceil Clip Compress Concat CumSum Div Dropout Einsum Equal Exp Expand"
     " Flatten Floor Gather GatherElements GatherND Gemm Greater GreaterOrEqual IsInf IsNaN Less"
     " LessOrEqual Log LogSoftmax MatMul Max Mean Min Mul Neg NonZero Pad Range Reciprocal ReduceL1"

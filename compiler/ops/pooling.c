@@ -83,7 +83,8 @@ static const kt_node_value *divide_by_taps(kt_node *node, const kt_window *windo
                           taps_before(pool, window, axis, place, first)));
   }
   count = kt_binary(pool, KT_MAX, count, kt_int(pool, 1));
-  if (count->op == KT_CONSTANT) return kt_times(node, totals, 1 / (float)count->number);
+  if (count->op == KT_CONSTANT && !node->is_double)
+    return kt_times(node, totals, 1 / (float)count->number);
   return kt_compute(
       node, KT_FLOAT32, &totals->shape,
       kt_binary(pool, KT_DIV, kt_at(node, totals, i), kt_cast(pool, count, KT_FLOAT32)));

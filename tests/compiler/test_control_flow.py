@@ -1,6 +1,7 @@
 """If, Loop and Scan that are decided at run time."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -8,88 +9,18 @@ import numpy as np
 import onnx
 import pytest
 from models import assert_close
+from random_programs import parse, random_program
 from ranged import RangedGraph, check_at
 
 body = onnx.parser.parse_graph
 
 
-def parse(text):
-    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 21]> {text}')
-
-
-class Program:
-    """Random nested control flow over vectors. Few operators and weights make equal stages meet."""
-
-    def __init__(self, seed):
-        self.rng, self.count = np.random.default_rng(seed), 0
-        self.weights = self.rng.standard_normal((6, 6)).astype(np.float32) / 3
-
-    def name(self):
-        self.count += 1
-        return f"v{self.count}"
-
-    def block(self, names, depth):
-        """Gives its text, a function that adds its values to a dict, and its last name."""
-        names, texts, steps = list(names), [], []
-        for _ in range(self.rng.integers(2, 5)):
-            kinds = [self.arithmetic] + [self.branch, self.loop] * (depth > 0)
-            a, b = (names[-1 - min(self.rng.geometric(0.4) - 1, len(names) - 1)] for _ in "ab")
-            names.append(self.name())
-            text, step = kinds[self.rng.integers(len(kinds))](names, a, b, depth - 1)
-            texts.append(text), steps.append(step)
-
-        def run(values):
-            for name, step in zip(names[-len(steps) :], steps, strict=True):
-                values[name] = step(values)
-            return values[names[-1]]
-
-        return "\n".join(texts), run, names[-1]
-
-    def arithmetic(self, names, a, b, _):
-        y = names[-1]
-        return [
-            (f"{y} = Sub({a}, {b})", lambda v: v[a] - v[b]),
-            (f"{y} = Cos({a})", lambda v: np.cos(v[a])),
-            (f"{y} = Identity({a})", lambda v: v[a]),
-            (f"{y}p = MatMul({a}, w) {y} = Tanh({y}p)", lambda v: np.tanh(v[a] @ self.weights)),
-        ][self.rng.integers(4)]
-
-    def branch(self, names, _a, _b, depth):
-        y, flag = names[-1], f"flag{self.rng.integers(2)}"
-        sides = [self.block(names[:-1], depth) for _ in range(2)]
-        then, otherwise = (f"g () => (float[6] {last}) {{ {text} }}" for text, _, last in sides)
-        text = f"{y} = If<then_branch = {then}, else_branch = {otherwise}>({flag})"
-        return text, lambda v: sides[not v[flag]][1](dict(v))
-
-    def loop(self, names, a, b, depth):
-        """It carries two values, which it swaps, and sums what it collects."""
-        y = names[-1]
-        inner, run, last = self.block([*names[:-1], f"{y}a", f"{y}b"], depth)
-        text = f"""{y}f, {y}g, {y}all = Loop<body = g (int64 {y}i, bool {y}on, float[6] {y}a,
-            float[6] {y}b) => (bool {y}on, float[6] {last}, float[6] {y}a, float[6] {y}b)
-            {{ {inner} }}>(trips, , {a}, {b})
-            {y}s = ReduceSum<keepdims = 0>({y}all, zero) {y} = Sum({y}f, {y}g, {y}s)"""
-
-        def step(v):
-            first, second, total = v[a], v[b], 0
-            for _ in range(v["trips"]):
-                total = total + second
-                first, second = run(v | {f"{y}a": first, f"{y}b": second}), first
-            return first + second + total
-
-        return text, step
-
-
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KERNTUNE_TEST_PROGRAMS", "6"))))
 def test_random_programs(compiler, seed):
-    program = Program(seed)
-    text, run, last = program.block(["x"], 2)
-    model = parse(f"""g (float[6] x, bool flag0, bool flag1, int64 trips) => (float[6] {last})
-        <int64[1] zero = {{0}}> {{ {text} }}""")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(program.weights, "w"))
+    (model, run), rng = random_program(seed), np.random.default_rng(seed)
     compiler.compile(model, f"-O{3 * (seed % 3 > 0)}")
     for trips, flags in ((3, (True, False)), (0, (True, True)), (2, (False, True))):
-        inputs = {"x": program.rng.standard_normal(6).astype(np.float32), "trips": np.array(trips)}
+        inputs = {"x": rng.standard_normal(6).astype(np.float32), "trips": np.array(trips)}
         inputs |= {f"flag{i}": np.array(flag) for i, flag in enumerate(flags)}
         assert_close(compiler.run(inputs)[0], run(dict(inputs)), noise=1e-4)
 

@@ -63,6 +63,22 @@ def test_every_operator(compiler, g):
     g.case("ScatterElements", x, np.zeros((1, 37), int), weights.T[:1])
     g.case("Squeeze", g("Unsqueeze", g("Reshape", x, [37, 5]), [0]))
     g.case("Expand", y, [2, 37]), g.case("Slice", x, [1], [3]), g.case("Split", x, [5])
+    image, filters = g.input(g.rng.random((1, 3, 7, 6))), g.rng.random((3, 3, 3, 3))
+    for name in ("Conv", "ConvTranspose"):
+        g.case(name, image, filters, filters[0, 0, 0], pads=[1] * 4, strides=[2, 1])
+    for name in ("AveragePool", "MaxPool"):
+        (
+            g.case(name, image, kernel_shape=[3, 3]),
+            g.case(name, image, kernel_shape=[3, 2], pads=[1] * 4),
+        )
+    g.case("GlobalAveragePool", image), g.case("PRelu", x, y), g.case("LeakyRelu", x, alpha=0.25)
+    g.expect(g("GlobalMaxPool", image), g.samples[image].max((2, 3), keepdims=True))
+    scale, bias, mean, variance = g.rng.random((4, 3)) + [[0], [9], [0], [0]]
+    g.case("BatchNormalization", image, scale, bias, mean, variance, epsilon=0.125)
+    g.case("InstanceNormalization", image, scale, bias, epsilon=0.125)
+    g.case("Softsign", x), g.case("Tanh", x)
+    for exponent in (0, 2, -3, 0.5, -0.5):
+        g.case("Pow", positive, float(exponent))
     check_closely(compiler, g, 1e-13)
     listed = re.search(
         r"computing\[\] =(.*?);", (ROOT / "compiler/ops/float64.c").read_text(), re.S
@@ -74,7 +90,8 @@ def test_functions_at_the_extremes(compiler, g):
     special = [0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1.7e308, -1, 1 + 1e-15, 1 - 1e-15]
     g.case("Exp", g.input(np.concatenate([special, np.linspace(-760, 720, 999)])))
     g.case("Log", g.input(np.concatenate([special, np.exp(np.linspace(-740, 709, 999))])))
-    check_closely(compiler, g, 5e-16)
+    g.case("Tanh", g.input(np.concatenate([special, np.geomspace(-1e-9, -30, 999)])))
+    check_closely(compiler, g, 7e-16)
 
 
 def test_conversions_round_once(compiler, g):

@@ -18,6 +18,8 @@ kt_status fuzz_one(kt_arena *arena, kt_bytes input) {
   const kt_program *program = compilation.program;
   for (int i = 0; i < program->workloads.count; i++) {
     const kt_workload *workload = program->workloads.items[i].workload, *parsed;
+    if (program->workloads.items[i].workload->has_sizes)
+      continue; /* Only its samples are stored. */
     fuzz_insist(
         kt_annotate(kt_workload_parse(arena, workload->text, &parsed), "%s", workload->text));
     if (strcmp(parsed->text, workload->text) == 0) continue;

@@ -10,9 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from conformance import DEFAULT_CASES, ROOT, documented_operators, fix_inputs, is_in_scope, unpack
+from conformance import (
+    DEFAULT_CASES,
+    ROOT,
+    deciding_names,
+    documented_operators,
+    fix_inputs,
+    is_in_scope,
+    unpack,
+)
 from onnx import helper, numpy_helper
 from random_graphs import RandomGraph
+from random_programs import random_program
 
 LARGEST_SEED = 4096
 STORED = ROOT / "tests/formats/1"
@@ -31,6 +40,8 @@ TARGETS = [
 def models():
     for seed in range(600):
         yield RandomGraph(seed, steps=2 + seed % 6).finish()
+
+    yield from (random_program(seed)[0] for seed in range(60))
     if not (ROOT / DEFAULT_CASES).exists():
         print(f"warning: without {DEFAULT_CASES}, few operators have seeds", file=sys.stderr)
         return
@@ -40,8 +51,10 @@ def models():
         for path in sorted(Path(folder).rglob("model.onnx")):
             model = onnx.load(path)
             if is_in_scope(model.graph, operators):
-                fix_inputs(model, path.parent / "test_data_set_0")
                 yield model
+                if deciding := deciding_names(model.graph):
+                    fix_inputs(model, path.parent / "test_data_set_0", deciding)
+                    yield model
 
 
 def write_tensors(folder):
@@ -88,8 +101,8 @@ def write_texts(folder, texts):
 def main(folder):
     for name in ("importer", "tensors", "loader", "protocol", "target", "workload"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    for artifact in STORED.glob("*.ktm"):
-        shutil.copy(artifact, folder / "loader")
+    for artifact in STORED.parent.rglob("*.ktm"):
+        shutil.copy(artifact, folder / "loader" / f"{artifact.parent.name}-{artifact.name}")
     (folder / "protocol/0").write_bytes(conversation())
     targets = (ROOT / "configs/targets").iterdir()
     strings = [" ".join(path.read_text().splitlines()[1:]) for path in targets]

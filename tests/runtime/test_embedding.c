@@ -182,6 +182,31 @@ static void loads_leak_nothing_and_runs_allocate_nothing(void **state) {
   assert_int_equal(count_descriptors(), descriptors);
 }
 
+/* tests/formats/test_fixtures.py says what the model does. */
+static void loops_and_found_sizes_allocate_nothing(void **state) {
+  (void)state;
+#ifndef __x86_64__
+  skip();
+#endif
+  const float x[] = {9, 0, 3, 8, 1, 4};
+  int64_t trips = 3, places[KT_COUNT(x)];
+  long blocks = live_blocks;
+  session s = {0};
+  assert_ok(kt_model_load_file(KT_FIXTURES "/control/x86_64.ktm", NULL, &s.model));
+  assert_ok(kt_context_create(s.model, &s.context));
+  long before = allocations;
+  assert_ok(kt_context_bind_input(s.context, 0, x, sizeof x));
+  assert_ok(kt_context_bind_input(s.context, 1, &trips, sizeof trips));
+  assert_ok(kt_context_bind_output(s.context, 0, places, sizeof places));
+  assert_ok(kt_context_run(s.context));
+  kt_shape shape;
+  assert_ok(kt_context_output_shape(s.context, 0, &shape));
+  assert_true(shape.dims[1] == 2 && places[0] == 0 && places[1] == 3);
+  assert_int_equal(allocations, before);
+  close_session(&s);
+  assert_int_equal(live_blocks, blocks);
+}
+
 static void each_allocation_of_a_load_may_fail(void **state) {
   const char *path = compile(*state);
   long blocks = live_blocks, bytes = live_bytes, failures = 0;
@@ -262,6 +287,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(threads_share_a_model_and_agree_with_one_thread),
       cmocka_unit_test(loads_leak_nothing_and_runs_allocate_nothing),
+      cmocka_unit_test(loops_and_found_sizes_allocate_nothing),
       cmocka_unit_test(each_allocation_of_a_load_may_fail),
       cmocka_unit_test(two_models_run_side_by_side_and_in_a_forked_child),
       cmocka_unit_test(dlpack_tensors_are_checked_and_used_in_place),

@@ -81,7 +81,7 @@ static inline value floor_with(kt_emitter *e, value a, double unit) {
                 nearest);
 }
 
-/* Rounding, exp, log and the logistic function, where `real` is a double. */
+/* Rounding, exp, log, tanh and the logistic function, where `real` is a double. */
 value kt_emit_double_function(kt_emitter *e, kt_op op, value a);
 
 #endif

@@ -50,10 +50,21 @@ static value log_of(kt_emitter *e, value a) {
   return choose(e, test(e, a, LLVMRealULT, 0), like(a, NAN), y);
 }
 
+/* m / (m + 2), where m is e^2x - 1. Near 0 that has a series of its own, lest it cancel. */
+static value tanh_of(kt_emitter *e, value a) {
+  double series[19] = {1};
+  for (int i = 1; i < KT_COUNT(series); i++) series[i] = series[i - 1] / (i + 1);
+  value x = times(e, clamp(e, magnitude(e, a), 0, 20), 2);
+  value near = apply(e, LLVMFMul, x, polynomial(e, x, series, KT_COUNT(series)));
+  value m = choose(e, test(e, x, LLVMRealOLT, 1), near, plus(e, exp_of(e, x), -1));
+  return with_sign(e, apply(e, LLVMFDiv, m, plus(e, m, 2)), a);
+}
+
 value kt_emit_double_function(kt_emitter *e, kt_op op, value a) {
   switch (op) {
     case KT_FLOOR: return floor_with(e, a, 0x1p52);
     case KT_ROUND: return round_with(e, a, 0x1p52);
+    case KT_TANH: return tanh_of(e, a);
     case KT_LOG: return log_of(e, a);
     case KT_LOGISTIC:
       return apply(e, LLVMFDiv, like(a, 1),
