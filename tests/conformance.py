@@ -25,9 +25,8 @@ ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_CASES = "../shared/data/onnx-node-tests.tar.xz"
 REQUIRED_SHARE = 0.97
 TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}  # those of ONNX's own runner
-TYPES = {
-    getattr(TensorProto, name) for name in "FLOAT FLOAT16 INT64 INT32 INT16 INT8 UINT8 BOOL".split()
-}
+TYPE_NAMES = "FLOAT FLOAT16 DOUBLE INT64 INT32 INT16 INT8 UINT32 UINT16 UINT8 BOOL"
+TYPES = {getattr(TensorProto, name) for name in TYPE_NAMES.split()}
 
 # These inputs decide a shape. A case that is refused as it stands is tried with them as constants.
 SECOND = """Reshape Expand Tile Squeeze Unsqueeze Split CumSum Upsample TopK OneHot AffineGrid

@@ -18,24 +18,29 @@ static const kt_expr *bitwise_xor(kt_node *node, const kt_expr *const *x) {
 }
 
 static const kt_expr *bitwise_not(kt_node *node, const kt_expr *const *x) {
-  return kt_sub(node->pool, kt_int(node->pool, node->inputs[0]->dtype == KT_UINT8 ? UINT8_MAX : -1),
-                x[0]);
+  const kt_dtype_traits *traits = kt_traits_of(node->inputs[0]->dtype);
+  return kt_sub(node->pool, kt_int(node->pool, traits->least + traits->most), x[0]);
 }
 
-/* A shift by the type's width or more leaves no bit. */
+/* A shift by the type's width or more leaves no bit. It takes two steps, since one is below 32. */
 static const kt_expr *bit_shift(kt_node *node, const kt_expr *const *x) {
-  enum { BITS = 8 };
+  enum { STEP = 16 };
   kt_pool *pool = node->pool;
-  if (node->inputs[0]->dtype != KT_UINT8)
-    kt_unsupported(node, "it shifts a signed type; use uint8");
+  const kt_dtype_traits *traits = kt_traits_of(node->inputs[0]->dtype);
+  if (traits->kind != KT_UNSIGNED_KIND)
+    kt_unsupported(node, "it shifts a signed type; use an unsigned one");
   if (!kt_find_attribute(node, "direction", KT_TEXT_ATTRIBUTE))
     kt_invalid(node, "the attribute 'direction' is missing");
-  const kt_expr *by = kt_clamp(pool, x[1], 0, BITS);
-  if (kt_choice_attribute(node, "direction", "LEFT, RIGHT"))
-    return kt_binary(pool, KT_SHIFT_RIGHT, x[0], by);
-  const kt_expr *moved = kt_binary(pool, KT_SHIFT_RIGHT, kt_scale(pool, x[0], 1 << BITS),
-                                   kt_sub(pool, kt_int(pool, BITS), by));
-  return kt_remainder(pool, moved, 1 << BITS);
+  bool goes_right = kt_choice_attribute(node, "direction", "LEFT, RIGHT");
+  const kt_expr *by = kt_clamp(pool, x[1], 0, traits->bits), *moved = x[0];
+  for (int half = 0; half < 2; half++) {
+    const kt_expr *own = kt_quotient(pool, kt_offset(pool, by, half), 2);
+    const kt_expr *factor = kt_binary(pool, KT_SHIFT_RIGHT, kt_int(pool, 1 << STEP),
+                                      kt_sub(pool, kt_int(pool, STEP), own));
+    moved = goes_right ? kt_binary(pool, KT_SHIFT_RIGHT, moved, own)
+                       : kt_remainder(pool, kt_mul(pool, moved, factor), traits->most + 1);
+  }
+  return moved;
 }
 
 const kt_operator kt_bitwise_operators[] = {

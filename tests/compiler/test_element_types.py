@@ -30,6 +30,21 @@ def check_exactly(compiler, g):
         np.testing.assert_array_equal(actual, right, g.describe(name), strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
+def test_the_top_bit_of_an_unsigned_type_is_no_sign(compiler, g, dtype):
+    x, by = whole_range(g, dtype, 5, 37), np.arange(37, dtype=dtype)
+    a, wide = g.input(x), x.astype(object)
+    for direction, right in (("LEFT", wide << by.astype(int)), ("RIGHT", wide >> by.astype(int))):
+        kept = (right & np.iinfo(dtype).max).astype(dtype)
+        g.expect(g("BitShift", a, g.input(by), direction=direction), kept)
+    g.expect(g("Cast", g("BitwiseNot", a), to=TensorProto.INT64), (~x).astype(np.int64))
+    g.expect(g("MatMul", a, x.T), x @ x.T)
+    g.expect(g("ReduceSum", a, [1]), x.sum(1, dtype, keepdims=True))
+    g.case("ReduceMax", a, [1]), g.case("ReduceMin", a, [0]), g.case("ArgMax", a, axis=1)
+    g.case("Cast", a, to=TensorProto.FLOAT), g.case("BitwiseXor", a, x[0])
+    check_exactly(compiler, g)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_arithmetic_wraps(compiler, g, dtype):
     x, y = whole_range(g, dtype, 3, 37), whole_range(g, dtype, 37) | 1
