@@ -95,7 +95,11 @@ if(NOT KT_RUNTIME_ONLY)
   kt_library(kt_db db/*.c)
   target_link_libraries(kt_db PUBLIC kt_base PkgConfig::SQLITE PkgConfig::JANSSON)
 
-  kt_library(kt_graph compiler/graph/*.c)
+  find_package(ZLIB REQUIRED)
+  kt_library(kt_spec spec/*.c)
+  target_link_libraries(kt_spec PUBLIC kt_base PkgConfig::JANSSON PRIVATE ZLIB::ZLIB)
+
+kt_library(kt_graph compiler/graph/*.c)
   target_link_libraries(kt_graph PUBLIC kt_ir)
 
   add_subdirectory(compiler/onnx)

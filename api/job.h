@@ -22,7 +22,8 @@ struct kt_job {
   kt_typical_list typical;
   kt_words logs, runners, workloads, workload_files, inputs;
   kt_import_options import;
-  const char *target, *preset, *search, *device, *dump_folder, *export_file, *operator_name;
+  const char *target, *preset, *search, *device, *dump_folder, *export_file, *replay_file,
+      *operator_name;
   int64_t level, threads, trials, seed, runs;
   double seconds;
   kt_shard shard;

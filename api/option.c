@@ -156,6 +156,7 @@ static const struct job_option {
     {"trials", {INTO(kt_read_number, trials), 1, INT32_MAX}},
     {"preset", {INTO(kt_read_string, preset)}},
     {"search", {INTO(kt_read_string, search)}},
+    {"replay", {INTO(kt_read_string, replay_file)}},
     {"seed", {INTO(kt_read_number, seed), 0, INT64_MAX}},
     {"runner", {INTO(kt_read_strings, runners)}},
     {"device", {INTO(kt_read_string, device)}},

@@ -8,6 +8,7 @@
 
 #include "api/autotvm.h"
 #include "api/lines.h"
+#include "api/own_kernels.h"
 #include "base/file.h"
 #include "base/log_file.h"
 #include "base/map.h"
@@ -150,6 +151,12 @@ kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_setting 
   *programs = (kt_programs){0};
   for (int i = 0; i < job->models.count; i++) {
     const kt_model_source *source = &job->models.items[i];
+    if (kt_is_specification(arena, source)) {
+      return kt_fail(KT_UNSUPPORTED,
+                     "%s is a T1 specification, whose kernel cannot be built; `kerntune workloads` "
+                     "describes its space",
+                     source->name);
+    }
     if (!source->is_in_memory && is_list(source->name)) {
       KT_TRY(add_list(arena, job, source->name, programs));
     } else {

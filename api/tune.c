@@ -6,6 +6,7 @@
 
 #include "api/coverage.h"
 #include "api/installation.h"
+#include "api/own_kernels.h"
 #include "api/programs.h"
 #include "api/setting.h"
 #include "api/targets.h"
@@ -127,7 +128,8 @@ static kt_status find_workers(const kt_job_call *call, kt_tune_options *options)
 
 static kt_status tune(const kt_job_call *call) {
   kt_job *job = call->job;
-  if (!job->models.count && !job->workloads.count && !job->workload_files.count) {
+  if (!job->replay_file && !job->models.count && !job->workloads.count &&
+      !job->workload_files.count) {
     return kt_fail(KT_INVALID, "there is nothing to tune; give a model or a workload");
   }
   kt_preset preset;
@@ -146,6 +148,7 @@ static kt_status tune(const kt_job_call *call) {
       .report = report,
       .context = &r,
   };
+  if (job->replay_file) return kt_tune_by_replay(call, &r.options);
   kt_programs programs;
   kt_setting setting;
   KT_TRY(find_workers(call, &r.options));

@@ -85,3 +85,8 @@ kt_json_list kt_list_at(kt_arena *arena, const json_t *object, const char *key) 
     KT_PUSH(arena, list, json_array_get(array, i));
   return list;
 }
+
+const char *kt_scalar_text(kt_arena *arena, const json_t *value) {
+  return json_is_string(value) ? json_string_value(value)
+                               : kt_format(arena, "%.15g", json_number_value(value));
+}

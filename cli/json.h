@@ -35,4 +35,7 @@ const char *kt_shape_of(kt_arena *arena, const json_t *tensor);
 typedef KT_LIST(const json_t *) kt_json_list;
 kt_json_list kt_list_at(kt_arena *arena, const json_t *object, const char *key);
 
+/* A string as it is, or a number. */
+const char *kt_scalar_text(kt_arena *arena, const json_t *value);
+
 #endif

@@ -37,7 +37,8 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
                          "An input's shape, as in input=1x3x224x224, or with ranges, as in "
                          "input=1..8x3x224x224; repeatable"},
     [KT_OPTION_DIM] = {"--dim", 0, "NAME=N",
-                       "A named dimension of all inputs: a size, or a range as in seq=1..512; "
+                       "A named dimension of all inputs: a size, or a range as in seq=1..512. Or "
+                       "the bound of a size that depends on data, as in found1=0..40000; "
                        "repeatable"},
     [KT_OPTION_STATE] = {"--state", 0, "OUTPUT=INPUT",
                          "Keep an output in the context as the next run's input; one * in each "
@@ -68,7 +69,10 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_SEED] = {"--seed", 0, "N", "For the random choices; default: 0"},
     [KT_OPTION_PRESET] = {"--preset", 0, "PRESET", "quick, default, thorough, or a JSON file"},
     [KT_OPTION_SEARCH] = {"--search", 0, "NAME",
-                          "guided (the default), or a baseline: random, grid or genetic"},
+                          "guided (the default), bayesian, or a baseline: random, grid or genetic"},
+    [KT_OPTION_REPLAY] =
+        {"--replay", 0, "FILE",
+         "Search the results in a cache of Kernel Tuner's or a T4 file, with no device"},
     [KT_OPTION_RUNNER] = {"--runner", 0, "COMMAND",
                           "Use the worker that this shell command starts, such as 'ssh board "
                           "kerntune-worker'; host then means its machine. `tune` takes several"},

@@ -7,13 +7,14 @@ ROOT = Path(__file__).parents[1]
 
 RUNNING = {"base", "runtime", "ir"}
 COMPILING = RUNNING | {"db", "schedules"}
-TUNING = COMPILING | {"compiler", "tuner/worker"}
+TUNING = COMPILING | {"compiler", "spec", "tuner/worker"}
 MAY_INCLUDE = {
     "include": set(),
     "base": set(),
     "runtime": {"base"},
     "ir": {"base"},
     "db": {"base"},
+    "spec": {"base"},
     "schedules": {"base", "ir"},
     "compiler": COMPILING,
     "tuner/worker": RUNNING,

@@ -43,7 +43,22 @@ static void add_times(kt_table *table, const char *mark, const json_t *object, c
   kt_cell(table, "%.2fx", speedup(before, after));
 }
 
-static void show(const kt_invocation *call, const json_t *result) {
+static void show_replay(kt_arena *arena, const json_t *result) {
+  const json_t *best = json_object_get(result, "best");
+  json_t *parameters = json_object_get(best, "parameters");
+  kt_table table = {.arena = arena, .alignments = "lr"};
+  kt_cells(&table, "Parameter|Best");
+  for (void *at = json_object_iter(parameters); at; at = json_object_iter_next(parameters, at)) {
+    kt_cell(&table, "%s", json_object_iter_key(at));
+    kt_cell(&table, "%s", kt_scalar_text(arena, json_object_iter_value(at)));
+  }
+  if (parameters) kt_print_table(&table), printf("\n%s ms, after ", kt_time_at(arena, best, "ms"));
+  printf("%s (%.0f failed) of %s\n", kt_count_at(arena, result, "trials", "trial"),
+         kt_number_at(result, "failed"),
+         kt_count_at(arena, result, "configurations", "configuration"));
+}
+
+static void show_models(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
   kt_json_list instances = kt_list_at(arena, result, "workloads");
   kt_json_list models = kt_list_at(arena, result, "models");
@@ -90,11 +105,17 @@ static void show(const kt_invocation *call, const json_t *result) {
   kt_print_unsearched(arena, result);
 }
 
+static void show(const kt_invocation *call, const json_t *result) {
+  call->arguments.given[KT_OPTION_REPLAY] ? show_replay(call->arena, result)
+                                          : show_models(call, result);
+}
+
 static kt_status tune(kt_invocation *call) {
   kt_job *job = call->job;
   kt_words models = call->arguments.operands;
   const bool *given = call->arguments.given;
-  if (!models.count && !given[KT_OPTION_WORKLOAD] && !given[KT_OPTION_WORKLOADS]) {
+  if (!models.count && !given[KT_OPTION_WORKLOAD] && !given[KT_OPTION_WORKLOADS] &&
+      !given[KT_OPTION_REPLAY]) {
     call->is_misuse = true;
     return kt_fail(KT_INVALID, "`tune` needs a MODEL, --workload or --workloads");
   }
@@ -115,8 +136,8 @@ const kt_command kt_tune_command = {
     .most_operands = INT_MAX,
     .options = {KT_OPTION_TIME, KT_OPTION_TRIALS, KT_OPTION_PRESET, KT_OPTION_SEARCH,
                 KT_OPTION_SEED, KT_OPTION_WORKLOAD, KT_OPTION_WORKLOADS, KT_SETTING_OPTIONS,
-                KT_OPTION_TYPICAL, KT_OPTION_RUNNER, KT_OPTION_TUNED_DEVICE, KT_OPTION_SHARD,
-                KT_COMMON_OPTIONS},
+                KT_OPTION_TYPICAL, KT_OPTION_REPLAY, KT_OPTION_RUNNER, KT_OPTION_TUNED_DEVICE,
+                KT_OPTION_SHARD, KT_COMMON_OPTIONS},
     .run = tune,
     .show = show,
 };

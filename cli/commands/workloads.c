@@ -5,7 +5,25 @@
 #include "cli/summary.h"
 #include "cli/table.h"
 
-static void show(const kt_invocation *call, const json_t *result) {
+static void show_space(kt_arena *arena, const json_t *result) {
+  kt_json_list parameters = kt_list_at(arena, result, "parameters");
+  kt_table table = {.arena = arena, .alignments = "ll"};
+  kt_cells(&table, "Parameter|Values");
+  for (int i = 0; i < parameters.count; i++) {
+    kt_json_list values = kt_list_at(arena, parameters.items[i], "values");
+    kt_text all = {.arena = arena};
+    for (int k = 0; k < values.count; k++)
+      kt_append(&all, "%s%s", k ? ", " : "", kt_scalar_text(arena, values.items[k]));
+    kt_cell(&table, "%s", kt_text_at(parameters.items[i], "name"));
+    kt_cell(&table, "%s", kt_text_string(&all));
+  }
+  kt_print_table(&table);
+  printf("\n%s%.0f of %.0f combinations are legal\n",
+         kt_flag_at(result, "is_exact") ? "" : "About ", kt_number_at(result, "configurations"),
+         kt_number_at(result, "combinations"));
+}
+
+static void show_workloads(const kt_invocation *call, const json_t *result) {
   kt_arena *arena = call->arena;
   kt_json_list list = kt_list_at(arena, result, "workloads");
   bool verbose = call->arguments.given[KT_OPTION_VERBOSE];
@@ -44,6 +62,11 @@ static void show(const kt_invocation *call, const json_t *result) {
   }
 }
 
+static void show(const kt_invocation *call, const json_t *result) {
+  json_object_get(result, "parameters") ? show_space(call->arena, result)
+                                        : show_workloads(call, result);
+}
+
 static kt_status workloads(kt_invocation *call) {
   KT_TRY(kt_job_add_model_file(call->job, call->arguments.operands.items[0]));
   return kt_job_workloads(call->job);
@@ -53,7 +76,8 @@ const kt_command kt_workloads_command = {
     .name = "workloads",
     .synopsis = "MODEL",
     .summary = "List a model's workloads and what is logged for them",
-    .description = "MODEL is an ONNX file, a list of workloads or an AutoTVM log. -v adds each "
+    .description = "MODEL is an ONNX file, a list of workloads, an AutoTVM log or a T1 "
+                   "specification. -v adds each "
                    "workload's text, which `kerntune tune --workload` takes.",
     .least_operands = 1,
     .most_operands = 1,

@@ -37,6 +37,13 @@ TARGETS = [
 ]
 
 
+EXPRESSIONS = [
+    "[1, 2.5] + [2**i for i in range(0, 6, 2) if i not in (3,)]",
+    "y == 'a' or not 32 <= max(x // -3, abs(7 % 2), math.log2(8)) < 9 and True",
+    "sum(int(k / 2) for k in list([1])) if len([x])  else [floor(1e3), ceil(float(1))][-1]",
+]
+
+
 def models():
     for seed in range(600):
         yield RandomGraph(seed, steps=2 + seed % 6).finish()
@@ -99,7 +106,7 @@ def write_texts(folder, texts):
 
 
 def main(folder):
-    for name in ("importer", "tensors", "loader", "protocol", "target", "workload"):
+    for name in ("importer", "tensors", "loader", "protocol", "target", "workload", "expression"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     for artifact in STORED.parent.rglob("*.ktm"):
         shutil.copy(artifact, folder / "loader" / f"{artifact.parent.name}-{artifact.name}")
@@ -111,7 +118,8 @@ def main(folder):
     workloads = sorted({json.loads(line)["workload"] for line in lines})
     record = json.dumps({"input": ["llvm", *DENSE]})
     write_texts(folder / "workload", [lines[0], TUPLE, record, *workloads])
-    write_tensors(folder / "tensors")
+    write_texts(folder / "expression", EXPRESSIONS)
+write_tensors(folder / "tensors")
     for index, model in enumerate(models()):
         if model.ByteSize() <= LARGEST_SEED:
             onnx.save(model, folder / "importer" / f"{index}.onnx")

@@ -3,7 +3,7 @@
 #define KT_TUNER_MODEL_HISTORY_H
 
 #include "base/map.h"
-#include "schedules/space.h"
+#include "tuner/model/gaussian_process.h"
 
 typedef struct kt_observation {
   kt_schedule schedule;
@@ -29,7 +29,8 @@ typedef struct kt_history {
   double best_ratio;
   int idle_batches; /* since the last gain */
 
-  int64_t grid_position; /* of the grid search */
+  int64_t grid_position;              /* of the grid search */
+  kt_hyperparameters hyperparameters; /* of the Bayesian search */
 } kt_history;
 
 typedef KT_LIST(kt_history *) kt_history_list;

@@ -52,11 +52,12 @@ kt_status kt_find_strategy(const char *name, const kt_strategy **strategy) {
   static const kt_strategy random = {.name = "random", .propose = propose_random},
                            grid = {.name = "grid", .propose = propose_grid},
                            genetic = {.name = "genetic", .propose = propose_genetic};
-  static const kt_strategy *const strategies[] = {&kt_guided_strategy, &random, &grid, &genetic};
+  static const kt_strategy *const strategies[] = {&kt_guided_strategy, &kt_bayesian_strategy,
+                                                  &random, &grid, &genetic};
   for (int i = 0; i < KT_COUNT(strategies); i++) {
     *strategy = strategies[i];
     if (strcmp(name, strategies[i]->name) == 0) return NULL;
   }
-  return kt_fail(KT_NOT_FOUND, "there is no search '%s'; use guided, random, grid or genetic",
-                 name);
+  return kt_fail(KT_NOT_FOUND,
+                 "there is no search '%s'; use guided, bayesian, random, grid or genetic", name);
 }

@@ -27,7 +27,7 @@ typedef struct kt_strategy {
   kt_status (*propose)(kt_search *search, kt_proposal *proposal);
 } kt_strategy;
 
-extern const kt_strategy kt_guided_strategy;
+extern const kt_strategy kt_guided_strategy, kt_bayesian_strategy;
 
 kt_status kt_find_strategy(const char *name, const kt_strategy **strategy);
 
