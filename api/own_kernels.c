@@ -35,11 +35,15 @@ kt_status kt_describe_specification(const kt_job_call *call) {
   for (int i = 0; i < specification.parameters.count; i++) {
     const kt_parameter *parameter = &specification.parameters.items[i];
     json_t *values = json_array();
-    for (int k = 0; k < parameter->values.count; k++) json_array_append_new(values, kt_json_of_datum(parameter->values.items[k]));
-    json_array_append_new(parameters, json_pack("{ss so}", "name", parameter->name, "values", values));
+    for (int k = 0; k < parameter->values.count; k++)
+      json_array_append_new(values, kt_json_of_datum(parameter->values.items[k]));
+    json_array_append_new(parameters,
+                          json_pack("{ss so}", "name", parameter->name, "values", values));
   }
-  return kt_job_set_result(call->job, json_pack("{so sb so so}", "configurations", json_count(count.legal), "is_exact", count.is_exact,
-                                                "combinations", json_count(count.all), "parameters", parameters));
+  return kt_job_set_result(call->job,
+                           json_pack("{so sb so so}", "configurations", json_count(count.legal),
+                                     "is_exact", count.is_exact, "combinations",
+                                     json_count(count.all), "parameters", parameters));
 }
 
 static json_t *json_best(const kt_results *results, const kt_result *best) {
@@ -47,7 +51,8 @@ static json_t *json_best(const kt_results *results, const kt_result *best) {
   json_t *parameters = json_object();
   for (int i = 0; i < results->parameters.count; i++) {
     const kt_parameter *parameter = &results->parameters.items[i];
-    json_object_set_new(parameters, parameter->name, kt_json_of_datum(parameter->values.items[best->choices[i]]));
+    json_object_set_new(parameters, parameter->name,
+                        kt_json_of_datum(parameter->values.items[best->choices[i]]));
   }
   return json_pack("{so sf}", "parameters", parameters, "ms", best->milliseconds);
 }
@@ -62,7 +67,9 @@ kt_status kt_tune_by_replay(const kt_job_call *call, const kt_tune_options *opti
   kt_replay replay;
   KT_TRY(kt_read_results(call->arena, job->replay_file, &results));
   KT_TRY(kt_replay_search(call->arena, &results, &own, &replay));
-  return kt_job_set_result(job, json_pack("{sI sI sf sf si so}", "trials", (json_int_t)replay.trials, "failed", (json_int_t)replay.failed,
-                                          "seconds", kt_now() - call->started, "search_seconds", replay.search_seconds,
-                                          "configurations", results.all.count, "best", json_best(&results, replay.best)));
+  return kt_job_set_result(
+      job, json_pack("{sI sI sf sf si so}", "trials", (json_int_t)replay.trials, "failed",
+                     (json_int_t)replay.failed, "seconds", kt_now() - call->started,
+                     "search_seconds", replay.search_seconds, "configurations", results.all.count,
+                     "best", json_best(&results, replay.best)));
 }

@@ -157,10 +157,14 @@ void kt_invent_input(const kt_model *model, int index, const kt_shape *shape, kt
 }
 
 bool kt_model_has_open_loop(const kt_model *model) {
+  enum { MANY_TRIPS = 1 << 20 };
   const kt_control *control = &model->artifact.control;
   for (int i = 0; i + 1 < control->directives.count; i++) {
     const kt_directive *d = &control->directives.items[i];
-    if (d->op == KT_DO_LOOP && d[1].op != KT_DO_JUMP_AT) return true;
+    if (d->op != KT_DO_LOOP) continue;
+    if (d[1].op != KT_DO_JUMP_AT) return true;
+    const kt_term *trips = &model->artifact.sizes.terms.items[d[1].second];
+    if (trips->op == KT_TERM_CONSTANT && trips->first > MANY_TRIPS) return true;
   }
   return false;
 }

@@ -21,9 +21,11 @@ static kt_status passes(counter *c, int parameter, bool *holds) {
   for (int i = 0; *holds && i < c->of->conditions.count; i++) {
     const kt_condition *condition = &c->of->conditions.items[i];
     if (kt_greater(condition->last_parameter, 0) != parameter) continue;
-    if (++c->tests % TESTS_OF_AN_ARENA < 2) kt_arena_destroy(c->scratch), c->scratch = kt_arena_child(c->arena);
+    if (++c->tests % TESTS_OF_AN_ARENA < 2)
+      kt_arena_destroy(c->scratch), c->scratch = kt_arena_child(c->arena);
     kt_datum result;
-    KT_TRY(kt_annotate(kt_evaluate_formula(c->scratch, condition->formula, c->values, &result), "the condition '%.200s'", condition->text));
+    KT_TRY(kt_annotate(kt_evaluate_formula(c->scratch, condition->formula, c->values, &result),
+                       "the condition '%.200s'", condition->text));
     *holds = kt_is_true(result);
   }
   return NULL;
@@ -62,9 +64,11 @@ static kt_status sample(counter *c, double *share) {
 
 kt_status kt_count_configurations(kt_arena *arena, const kt_specification *specification,
                                   kt_configuration_count *count) {
-  counter c = {.arena = arena, .scratch = kt_arena_child(arena), .of = specification, .constrained = 1};
+  counter c = {
+      .arena = arena, .scratch = kt_arena_child(arena), .of = specification, .constrained = 1};
   for (int i = 0; i < specification->conditions.count; i++)
-    c.constrained = (int)kt_greater(c.constrained, specification->conditions.items[i].last_parameter + 1);
+    c.constrained =
+        (int)kt_greater(c.constrained, specification->conditions.items[i].last_parameter + 1);
   KT_TRY(count_from(&c, 0));
   *count = (kt_configuration_count){.all = 1, .legal = c.legal, .is_exact = c.tests < MOST_TESTS};
   for (int i = 0; i < specification->parameters.count; i++) {

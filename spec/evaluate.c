@@ -36,7 +36,9 @@ static long double size_of(kt_datum a) {
 }
 
 bool kt_is_true(kt_datum datum) {
-  return is_number(datum) ? size_of(datum) != 0 : datum.kind == KT_TEXT_DATUM ? *datum.text : datum.count;
+  return is_number(datum)              ? size_of(datum) != 0
+         : datum.kind == KT_TEXT_DATUM ? *datum.text
+                                       : datum.count;
 }
 
 bool kt_same_datum(kt_datum a, kt_datum b) {
@@ -76,7 +78,8 @@ static kt_status on_integers(kt_syntax op, int64_t a, int64_t b, int64_t *y) {
     case KT_PY_MULTIPLY: overflows = __builtin_mul_overflow(a, b, y); break;
     case KT_PY_POWER:
       for (*y = 1; b && !overflows; b /= 2)
-        overflows = (b % 2 && __builtin_mul_overflow(*y, a, y)) || (b > 1 && __builtin_mul_overflow(a, a, &a));
+        overflows = (b % 2 && __builtin_mul_overflow(*y, a, y)) ||
+                    (b > 1 && __builtin_mul_overflow(a, a, &a));
       break;
     default:
       if (a == INT64_MIN && b == -1) return overflow();
@@ -104,13 +107,16 @@ static kt_status arithmetic(machine *m, kt_syntax op, kt_datum a, kt_datum b, kt
   if (op == KT_PY_ADD && a.kind == KT_LIST_DATUM && b.kind == KT_LIST_DATUM) {
     KT_TRY(spend(m, a.count + b.count));
     datum_list both = {0};
-    for (int i = 0; i < a.count + b.count; i++) KT_PUSH(m->arena, both, i < a.count ? a.items[i] : b.items[i - a.count]);
+    for (int i = 0; i < a.count + b.count; i++)
+      KT_PUSH(m->arena, both, i < a.count ? a.items[i] : b.items[i - a.count]);
     *y = list_of(both);
     return NULL;
   }
   if (!is_number(a) || !is_number(b)) return wrong_type("numbers");
-  if (op >= KT_PY_FLOOR_DIVIDE && op <= KT_PY_REMAINDER && !kt_is_true(b)) return kt_fail(KT_INVALID, "it divides by zero");
-  if (a.kind == KT_INTEGER_DATUM && b.kind == a.kind && op != KT_PY_DIVIDE && (op != KT_PY_POWER || b.integer >= 0)) {
+  if (op >= KT_PY_FLOOR_DIVIDE && op <= KT_PY_REMAINDER && !kt_is_true(b))
+    return kt_fail(KT_INVALID, "it divides by zero");
+  if (a.kind == KT_INTEGER_DATUM && b.kind == a.kind && op != KT_PY_DIVIDE &&
+      (op != KT_PY_POWER || b.integer >= 0)) {
     *y = integer(0);
     return on_integers(op, a.integer, b.integer, &y->integer);
   }
@@ -130,7 +136,8 @@ static kt_status compare(machine *m, kt_syntax op, kt_datum a, kt_datum b, bool 
   } else {
     if (!is_number(a) || !is_number(b)) return wrong_type("numbers");
     long double left = size_of(a), right = size_of(b);
-    *holds = left == right ? op <= KT_PY_AT_LEAST : (left < right) == (op == KT_PY_AT_MOST || op == KT_PY_LESS);
+    *holds = left == right ? op <= KT_PY_AT_LEAST
+                           : (left < right) == (op == KT_PY_AT_MOST || op == KT_PY_LESS);
   }
   return NULL;
 }
@@ -155,13 +162,15 @@ static kt_status range(machine *m, kt_datum given, kt_datum *y) {
 
 static kt_status fold(machine *m, kt_python_function function, kt_datum given, kt_datum *y) {
   if (given.count == 1) given = given.items[0];
-  if (given.kind != KT_LIST_DATUM || (!given.count && function != KT_PY_SUM)) return wrong_type("a list of numbers");
+  if (given.kind != KT_LIST_DATUM || (!given.count && function != KT_PY_SUM))
+    return wrong_type("a list of numbers");
   KT_TRY(spend(m, given.count));
   *y = function == KT_PY_SUM ? integer(0) : given.items[0];
   for (int i = 0; i < given.count; i++) {
     bool wins = false;
     KT_TRY(function == KT_PY_SUM ? arithmetic(m, KT_PY_ADD, *y, given.items[i], y)
-                                 : compare(m, function == KT_PY_MIN ? KT_PY_LESS : KT_PY_GREATER, given.items[i], *y, &wins));
+                                 : compare(m, function == KT_PY_MIN ? KT_PY_LESS : KT_PY_GREATER,
+                                           given.items[i], *y, &wins));
     if (wins) *y = given.items[i];
   }
   return NULL;
@@ -183,9 +192,11 @@ static kt_status of_number(machine *m, kt_python_function function, kt_datum a, 
 
 static kt_status call(machine *m, kt_python_function function, kt_datum given, kt_datum *y) {
   if (function == KT_PY_RANGE) return range(m, given, y);
-  if (function == KT_PY_MAX || function == KT_PY_MIN || function == KT_PY_SUM) return fold(m, function, given, y);
+  if (function == KT_PY_MAX || function == KT_PY_MIN || function == KT_PY_SUM)
+    return fold(m, function, given, y);
   if (given.count != 1) return wrong_type("one argument");
-  if (function != KT_PY_LEN && function != KT_PY_AS_LIST) return of_number(m, function, given.items[0], y);
+  if (function != KT_PY_LEN && function != KT_PY_AS_LIST)
+    return of_number(m, function, given.items[0], y);
   if (given.items[0].kind != KT_LIST_DATUM) return wrong_type("a list");
   *y = function == KT_PY_LEN ? integer(given.items[0].count) : given.items[0];
   return NULL;
@@ -195,7 +206,8 @@ static kt_status evaluate(machine *m, const node *at, kt_datum *y);
 
 static kt_status list(machine *m, const node *at, kt_datum *y) {
   kt_datum *items = KT_NEW(m->arena, kt_datum, at->operands.count);
-  for (int i = 0; i < at->operands.count; i++) KT_TRY(evaluate(m, at->operands.items[i], &items[i]));
+  for (int i = 0; i < at->operands.count; i++)
+    KT_TRY(evaluate(m, at->operands.items[i], &items[i]));
   kt_datum all = {KT_LIST_DATUM, at->operands.count, .items = items};
   *y = all;
   return at->kind == KT_PY_CALL ? call(m, (kt_python_function)at->number, all, y) : NULL;
@@ -230,7 +242,8 @@ static kt_status comparisons(machine *m, const node *at, kt_datum left, kt_datum
 }
 
 static kt_status item_at(kt_datum list, kt_datum index, kt_datum *y) {
-  if (list.kind != KT_LIST_DATUM || index.kind != KT_INTEGER_DATUM || index.integer < -list.count || index.integer >= list.count)
+  if (list.kind != KT_LIST_DATUM || index.kind != KT_INTEGER_DATUM || index.integer < -list.count ||
+      index.integer >= list.count)
     return wrong_type("a list and an index within it");
   *y = list.items[index.integer + (index.integer < 0 ? list.count : 0)];
   return NULL;
@@ -245,7 +258,8 @@ static kt_status operation(machine *m, const node *at, kt_datum *y) {
     case KT_PY_IF: return evaluate(m, operands[kt_is_true(a) ? 0 : 2], y);
     case KT_PY_NOT: return NULL;
     case KT_PY_OR:
-    case KT_PY_AND: return kt_is_true(a) == (at->kind == KT_PY_OR) ? NULL : evaluate(m, operands[1], y);
+    case KT_PY_AND:
+      return kt_is_true(a) == (at->kind == KT_PY_OR) ? NULL : evaluate(m, operands[1], y);
     case KT_PY_COMPARE: return comparisons(m, at, a, y);
     default: break;
   }

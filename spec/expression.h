@@ -13,7 +13,12 @@ enum {
 };
 
 typedef struct kt_datum {
-  enum { KT_INTEGER_DATUM, KT_REAL_DATUM, KT_TEXT_DATUM, KT_LIST_DATUM } kind; /* a bool is 0 or 1 */
+  enum {
+    KT_INTEGER_DATUM,
+    KT_REAL_DATUM,
+    KT_TEXT_DATUM,
+    KT_LIST_DATUM
+  } kind; /* a bool is 0 or 1 */
   int count;
   union {
     int64_t integer;

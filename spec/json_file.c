@@ -26,7 +26,8 @@ kt_status kt_load_json_file(kt_arena *arena, const char *path, json_t **root) {
   } else if (code != Z_OK) {
     status = kt_fail(KT_INVALID, "cannot read %s; copy it again", damage);
   } else if (!*root) {
-    status = kt_fail(KT_INVALID, "%s:%d: it is not JSON: %s; correct it", path, error.line, error.text);
+    status =
+        kt_fail(KT_INVALID, "%s:%d: it is not JSON: %s; correct it", path, error.line, error.text);
   }
   gzclose(file);
   kt_arena_defer(arena, release, *root);

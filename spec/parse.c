@@ -1,5 +1,5 @@
-/* Recursive descent, with Python's precedences. Names are resolved afterwards, since a comprehension
- * uses its variable before it names it. */
+/* Recursive descent, with Python's precedences. Names are resolved afterwards, since a
+ * comprehension uses its variable before it names it. */
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -80,7 +80,8 @@ static node *number(parser *p) {
   errno = 0;
   kt_datum value = is_real ? (kt_datum){KT_REAL_DATUM, .real = strtod(p->at, &end)}
                            : (kt_datum){KT_INTEGER_DATUM, .integer = strtoll(p->at, &end, 10)};
-  if (errno || end == p->at || word_length(end)) return refuse(p, "a number is malformed or too large");
+  if (errno || end == p->at || word_length(end))
+    return refuse(p, "a number is malformed or too large");
   p->at = end;
   return leaf(p, KT_PY_LITERAL, value);
 }
@@ -115,7 +116,8 @@ static node *bracketed(parser *p, const char *closing, bool *has_comma) {
 static node *call(parser *p, const char *name) {
   int function = 0;
   while (function < KT_COUNT(functions) && strcmp(functions[function], name) != 0) function++;
-  if (function == KT_COUNT(functions)) return refuse(p, kt_format(p->arena, "the function '%.60s' is unknown", name));
+  if (function == KT_COUNT(functions))
+    return refuse(p, kt_format(p->arena, "the function '%.60s' is unknown", name));
   bool has_comma;
   node *made = bracketed(p, ")", &has_comma);
   if (made->kind != KT_PY_LIST) made = over(p, KT_PY_CALL, made);
@@ -128,7 +130,9 @@ static node *atom(parser *p) {
   if (take(p, "[")) return bracketed(p, "]", &has_comma);
   if (take(p, "(")) {
     node *list = bracketed(p, ")", &has_comma);
-    return list->kind == KT_PY_LIST && list->operands.count == 1 && !has_comma ? list->operands.items[0] : list;
+    return list->kind == KT_PY_LIST && list->operands.count == 1 && !has_comma
+               ? list->operands.items[0]
+               : list;
   }
   if (isdigit((unsigned char)*p->at) || *p->at == '.') return number(p);
   if (*p->at == '"' || *p->at == '\'') return string(p);
@@ -140,7 +144,8 @@ static node *atom(parser *p) {
 }
 
 static node *nested(parser *p, node *(*rule)(parser *p)) {
-  if (p->depth == KT_DEEPEST_FORMULA) return refuse(p, kt_format(p->arena, "it nests past the limit of %d", KT_DEEPEST_FORMULA));
+  if (p->depth == KT_DEEPEST_FORMULA)
+    return refuse(p, kt_format(p->arena, "it nests past the limit of %d", KT_DEEPEST_FORMULA));
   p->depth++;
   node *made = rule(p);
   p->depth--;
@@ -164,11 +169,11 @@ static node *factor(parser *p) {
 /* One of the kinds from `first` to `last`, or else a literal. */
 static kt_syntax take_operator(parser *p, kt_syntax first, kt_syntax last) {
   static const char *const tokens[] = {
-      [KT_PY_OR] = "or",        [KT_PY_AND] = "and",         [KT_PY_EQUAL] = "==",
-      [KT_PY_UNEQUAL] = "!=",   [KT_PY_AT_MOST] = "<=",      [KT_PY_AT_LEAST] = ">=",
-      [KT_PY_LESS] = "<",       [KT_PY_GREATER] = ">",       [KT_PY_IN] = "in",
-      [KT_PY_NOT_IN] = "not",   [KT_PY_ADD] = "+",           [KT_PY_SUBTRACT] = "-",
-      [KT_PY_MULTIPLY] = "*",   [KT_PY_FLOOR_DIVIDE] = "//", [KT_PY_DIVIDE] = "/",
+      [KT_PY_OR] = "or",      [KT_PY_AND] = "and",         [KT_PY_EQUAL] = "==",
+      [KT_PY_UNEQUAL] = "!=", [KT_PY_AT_MOST] = "<=",      [KT_PY_AT_LEAST] = ">=",
+      [KT_PY_LESS] = "<",     [KT_PY_GREATER] = ">",       [KT_PY_IN] = "in",
+      [KT_PY_NOT_IN] = "not", [KT_PY_ADD] = "+",           [KT_PY_SUBTRACT] = "-",
+      [KT_PY_MULTIPLY] = "*", [KT_PY_FLOOR_DIVIDE] = "//", [KT_PY_DIVIDE] = "/",
       [KT_PY_REMAINDER] = "%"};
   for (kt_syntax kind = first; kind <= last; kind++) {
     if (!take(p, tokens[kind])) continue;

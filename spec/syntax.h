@@ -6,8 +6,8 @@
 
 typedef enum kt_syntax {
   KT_PY_LITERAL,
-  KT_PY_NAME,          /* `number` is its position */
-  KT_PY_ITEM,          /* of the comprehension that has `number` others around it */
+  KT_PY_NAME, /* `number` is its position */
+  KT_PY_ITEM, /* of the comprehension that has `number` others around it */
   KT_PY_LIST,
   KT_PY_COMPREHENSION, /* the element, the list, and perhaps a condition; `number` as above */
   KT_PY_CALL,          /* of the function `number` */
@@ -16,7 +16,8 @@ typedef enum kt_syntax {
   KT_PY_OR,
   KT_PY_AND,
   KT_PY_NOT,
-  KT_PY_COMPARE, /* a chain: each operand after the first is one of the next eight, of one operand */
+  KT_PY_COMPARE, /* a chain: each operand after the first is one of the next eight, of one operand
+                  */
   KT_PY_EQUAL,
   KT_PY_UNEQUAL,
   KT_PY_AT_MOST,
@@ -53,7 +54,7 @@ typedef enum kt_python_function {
 struct kt_formula_node {
   kt_syntax kind;
   int number;
-  int height; /* of the tree, which bounds the evaluator's recursion */
+  int height;       /* of the tree, which bounds the evaluator's recursion */
   kt_datum literal; /* of a name that is not yet resolved: its text */
   KT_LIST(struct kt_formula_node *) operands;
 };

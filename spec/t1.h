@@ -14,7 +14,8 @@ typedef struct kt_parameter {
 typedef KT_LIST(kt_parameter) kt_parameter_list;
 
 /* The position of `value` among the parameter's, to which it is added if it is new. */
-kt_status kt_add_parameter_value(kt_arena *arena, kt_parameter *parameter, kt_datum value, int *position);
+kt_status kt_add_parameter_value(kt_arena *arena, kt_parameter *parameter, kt_datum value,
+                                 int *position);
 
 typedef struct kt_condition {
   const char *text;

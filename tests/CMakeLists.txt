@@ -38,7 +38,8 @@ get_property(all_tests DIRECTORY PROPERTY TESTS)
 list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni)")
 set_tests_properties(${all_tests} compiler/bad_input.py compiler/files.py compiler/nodes.py
                      compiler/operators.py compiler/packed_weights.py compiler/random_graphs.py
-                     compiler/random_ranges.py runtime/loading.py formats/fixtures.py cli/text.py PROPERTIES LABELS sanitized)
+                     compiler/random_ranges.py compiler/control_flow.py spec/spaces.py
+                     runtime/loading.py formats/fixtures.py cli/text.py PROPERTIES LABELS sanitized)
 
 # tests/install, tests/compat and bench/ build these themselves. This lists them for clang-tidy.
 add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c

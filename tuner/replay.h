@@ -13,6 +13,7 @@ typedef struct kt_replay {
 
 /* The strategy learns a result only by spending a trial on it. Of the options, the strategy, the
  * limits, the seed and the interruption count. */
-kt_status kt_replay_search(kt_arena *arena, const kt_results *results, const kt_tune_options *options, kt_replay *replay);
+kt_status kt_replay_search(kt_arena *arena, const kt_results *results,
+                           const kt_tune_options *options, kt_replay *replay);
 
 #endif

@@ -138,7 +138,7 @@ const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_s
       source.at[axis] = kt_int(node->pool, 0);
   }
   /* A formula can then choose a cheaper form, as for x ^ 2. */
-  if (x->data && kt_most_elements(&x->shape) == 1 && !node->is_double)
+  if (x->data && kt_most_elements(&x->shape) == 1 && !node->is_double && x->dtype != KT_FLOAT64)
     return kt_element_literal(node->pool, x->dtype, x->data, 0);
   return kt_at(node, x, source);
 }

@@ -115,7 +115,7 @@ KT_API kt_status kt_context_wait(kt_context *context);
  * thread may call it, and so may a signal handler. */
 KT_API void kt_context_interrupt(kt_context *context);
 
-/* Whether the model has a loop whose end depends on the data, so that a run may never end. */
+/* Whether the model has a loop whose end depends on the data, or is over a million trips away. */
 KT_API bool kt_model_has_open_loop(const kt_model *model);
 
 /* Makes the states what they were at first: of their least size, and zero. */

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import math
+import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -147,8 +148,8 @@ class Context:
         self._output_names = {info.name for info in weights.outputs}
         self._is_for_cuda = weights.is_for_cuda
         self._found = [i for i, info in enumerate(weights.outputs) if info.depends_on_data]
-        has_open_loop = runtime.kt_model_has_open_loop(weights.handle)
-        self._thread = ThreadPoolExecutor(1, "kerntune") if has_open_loop else None
+        self._has_open_loop: bool = runtime.kt_model_has_open_loop(weights.handle)
+        self._threads: dict[int, ThreadPoolExecutor] = {}  # By process, since a fork keeps none.
         self._lock = threading.RLock()
         self._started: list[Bound] = []  # What the latest run may still be using.
 
@@ -195,7 +196,7 @@ class Context:
             runtime.kt_context_reset(self._handle)
 
     def _call(self, run: Callable[[int], int], outputs: Arrays, out: Mapping[str, object]) -> None:
-        check(self._call_interruptibly(self._thread, run) if self._thread else run(self._handle))
+        check(self._call_interruptibly(run) if self._has_open_loop else run(self._handle))
         for index in self._found:
             name, shape = self._outputs[index].name, self._output_shape(index)
             y = outputs[name]
@@ -205,9 +206,11 @@ class Context:
                 y = y.reshape(-1)[: math.prod(shape)].reshape(shape)
                 outputs[name] = y if name in out else y.copy()
 
-    def _call_interruptibly(self, thread: ThreadPoolExecutor, run: Callable[[int], int]) -> int:
+    def _call_interruptibly(self, run: Callable[[int], int]) -> int:
         """Python raises KeyboardInterrupt only in a thread that is not within a call of C."""
-        future = thread.submit(run, self._handle)
+        if os.getpid() not in self._threads:
+            self._threads[os.getpid()] = ThreadPoolExecutor(1, "kerntune")
+        future = self._threads[os.getpid()].submit(run, self._handle)
         try:
             while not future.done():
                 wait([future], 0.1)  # A signal that another thread takes would not end the wait.

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from models import Compiler
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from tests.support.command import BUILD, ROOT
 
@@ -104,6 +104,7 @@ def test_conversions_round_once(compiler, g):
     g.expect(cast(cast(large, "DOUBLE"), "INT64"))
     g.expect(g("Div", cast(np.array(2**40 + 1), "DOUBLE"), cast(np.float32(3), "DOUBLE")))
     g.expect(cast(cast(doubles(g, 33), "FLOAT16"), "DOUBLE"))
+    g.case("ConstantOfShape", [3], value=numpy_helper.from_array(np.array([0.1])))
     check_closely(compiler, g, 0)
 
 

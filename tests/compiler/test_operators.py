@@ -17,7 +17,7 @@ def test_the_documented_operators_are_those_in_the_code():
     page = (ROOT / "docs" / "operators.md").read_text()
     documented = re.findall(r"`(\w+)`", page[page.index("| Family |") :].split("\n\n")[0])
     code = "".join(path.read_text() for path in (ROOT / "compiler" / "ops").glob("*.[ch]"))
-    assert sorted(documented) == sorted([*re.findall(r'\{"(\w+)", \d+, "', code), "If"])
+    assert sorted(documented) == sorted(re.findall(r'\{"(\w+)", \d+, "', code))
     assert f"opsets 6 to {re.search(r'KT_NEWEST_OPSET = (.+) }', code)[1]}," in page
 
 

@@ -9,7 +9,8 @@ kt_status fuzz_one(kt_arena *arena, kt_bytes input) {
   const kt_python_formula *formula;
   int last_name;
   KT_TRY(kt_parse_formula(arena, kt_string_of(arena, input.data, input.size),
-                          (kt_words){.items = names, .count = KT_COUNT(names)}, &formula, &last_name));
+                          (kt_words){.items = names, .count = KT_COUNT(names)}, &formula,
+                          &last_name));
   kt_datum result;
   return kt_evaluate_formula(arena, formula, values, &result);
 }

@@ -98,5 +98,11 @@ if(CUDA_HEADERS AND nvrtc)
   set(standin KT_TEST_TARGET=cuda LD_LIBRARY_PATH=${gpu_folder}/standin KERNTUNE_NVRTC=${nvrtc}
       KT_TEST_TERMS=100000 ${foreign_leaks})
   suite(standin ${standin})
-  catches(standin bounds CUDA_ERROR_ILLEGAL_ADDRESS ${standin})
+  # Any test of tests/compiler runs on a GPU so. These are the ones that the host takes part in.
+  add_test(NAME standin/control_flow WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+           COMMAND ${KT_PYTHON} -B -m pytest -q -p no:cacheprovider compiler/test_control_flow.py
+                   compiler/test_recurrent.py)
+  set_tests_properties(standin/control_flow PROPERTIES ENVIRONMENT
+                       "${standin};KERNTUNE_TEST_TARGET=cuda;KERNTUNE_BUILD=${PROJECT_BINARY_DIR}")
+catches(standin bounds CUDA_ERROR_ILLEGAL_ADDRESS ${standin})
 endif()

@@ -136,7 +136,7 @@ def test_a_worker_of_the_first_release_gets_only_launches_that_it_knows(cuda):
     schedules = {}
     for log, runner in (("new.db", []), ("old.db", ["--runner", proxy("--no-blocks")])):
         setting = ["--target", "cuda", "--db", log, "--no-packs", "--seed", 1]
-        cuda("tune", "network.onnx", *setting, "--trials", 24, *runner)
+        cuda("tune", "network.onnx", *setting, "--search", "random", "--trials", 10, *runner)
         cuda("db", "export", "--db", log, "-o", "all.jsonl")
         schedules[log] = (cuda.folder / "all.jsonl").read_text()
     assert "join=last_block" in schedules["new.db"]

@@ -52,7 +52,8 @@ def test_expressions_mean_what_they_do_in_python(kerntune):
     parameters = describe(kerntune, {f"p{i}": text for i, text in enumerate(right)})["parameters"]
     for (text, values), parameter in zip(right.items(), parameters, strict=True):
         numbers = [int(x) if isinstance(x, bool) else x for x in values]
-        assert parameter["values"] == pytest.approx(numbers, rel=1e-14), text
+        rounded = [float(f"{x:.15g}") if isinstance(x, float) else x for x in numbers]
+        assert parameter["values"] == rounded, text
 
 
 def test_legal_configurations_are_counted(kerntune):

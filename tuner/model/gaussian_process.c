@@ -7,7 +7,8 @@ enum { POINTS = KT_MOST_PROCESS_POINTS, CHAIN_STEPS = 24 };
 enum { PLACE, IDENTITY, ALIGNMENT };
 
 /* The priors: medians, for a variant of one knob, and the deviation of the logarithms. */
-static const double usual_weights[KT_DIFFERENCES_OF_A_KNOB] = {2, 0.4, 0.6}, usual_noise = 1e-3, prior_deviation = 1.5;
+static const double usual_weights[KT_DIFFERENCES_OF_A_KNOB] = {2, 0.4, 0.6}, usual_noise = 1e-3,
+                    prior_deviation = 1.5;
 
 typedef struct point {
   float places[KT_MOST_KNOBS], alignments[KT_MOST_KNOBS]; /* from 0 to 1 */
@@ -38,7 +39,8 @@ static point point_of(const kt_gaussian_process *g, const kt_schedule *schedule)
       most = (int)kt_greater(most, alignment_of(choices->values[k]));
     }
     made.places[i] = (float)below / (float)(choices->count - 1);
-    if (most > least) made.alignments[i] = (float)(alignment_of(value) - least) / (float)(most - least);
+    if (most > least)
+      made.alignments[i] = (float)(alignment_of(value) - least) / (float)(most - least);
   }
   return made;
 }
@@ -62,7 +64,8 @@ static double dot(const double *a, const double *b, int count) {
 }
 
 /* Solves the first `count` rows of factor * x = the correlations of `at` with the points. */
-static void whiten_correlations(const kt_gaussian_process *g, const point *at, int count, double *x) {
+static void whiten_correlations(const kt_gaussian_process *g, const point *at, int count,
+                                double *x) {
   for (int i = 0; i < count; i++)
     x[i] = (correlation(g, at, &g->points[i]) - dot(g->factor[i], x, i)) / g->factor[i][i];
 }
@@ -72,7 +75,8 @@ static double condition(kt_gaussian_process *g, const kt_hyperparameters *h) {
   double squares = h->noise * h->noise, log_determinant = 0;
   for (int i = 0; i < g->knob_count * KT_DIFFERENCES_OF_A_KNOB; i++) {
     int kind = i % KT_DIFFERENCES_OF_A_KNOB;
-    g->weights[kind][i / KT_DIFFERENCES_OF_A_KNOB] = (float)(usual_weights[kind] * exp(h->weights[i]) / g->knob_count);
+    g->weights[kind][i / KT_DIFFERENCES_OF_A_KNOB] =
+        (float)(usual_weights[kind] * exp(h->weights[i]) / g->knob_count);
     squares += h->weights[i] * h->weights[i];
   }
   double noise = usual_noise * exp(h->noise);
@@ -84,7 +88,8 @@ static double condition(kt_gaussian_process *g, const kt_hyperparameters *h) {
     log_determinant += log(row[i]);
   }
   g->variance = (dot(g->whitened, g->whitened, g->count) + 1) / (g->count + 1);
-  return -g->count * log(g->variance) / 2 - log_determinant - squares / (2 * prior_deviation * prior_deviation);
+  return -g->count * log(g->variance) / 2 - log_determinant -
+         squares / (2 * prior_deviation * prior_deviation);
 }
 
 static void standardise(kt_gaussian_process *g, const double *values) {
@@ -101,8 +106,9 @@ static double uniform(kt_random *random) {
   return (double)(kt_random_bits(random) >> 11) * 0x1p-53;
 }
 
-const kt_gaussian_process *kt_fit_process(kt_arena *arena, kt_schedule_list points, const double *values,
-                                          kt_hyperparameters *fitted, kt_random *random) {
+const kt_gaussian_process *kt_fit_process(kt_arena *arena, kt_schedule_list points,
+                                          const double *values, kt_hyperparameters *fitted,
+                                          kt_random *random) {
   kt_gaussian_process *g = KT_NEW(arena, kt_gaussian_process, 1);
   g->variant = points.items[0].variant, g->count = points.count;
   for (int knob = 0; knob < g->variant->knob_count; knob++) {
@@ -111,10 +117,12 @@ const kt_gaussian_process *kt_fit_process(kt_arena *arena, kt_schedule_list poin
   for (int i = 0; i < g->count; i++) g->points[i] = point_of(g, &points.items[i]);
   standardise(g, values);
   double density = condition(g, fitted);
-  for (int step = 0, weights = g->knob_count * KT_DIFFERENCES_OF_A_KNOB; step < CHAIN_STEPS; step++) {
+  for (int step = 0, weights = g->knob_count * KT_DIFFERENCES_OF_A_KNOB; step < CHAIN_STEPS;
+       step++) {
     kt_hyperparameters next = *fitted;
     int moved = kt_random_below(random, weights + 1);
-    *(moved < weights ? &next.weights[moved] : &next.noise) += 3 * prior_deviation * (uniform(random) - 0.5);
+    *(moved < weights ? &next.weights[moved] : &next.noise) +=
+        3 * prior_deviation * (uniform(random) - 0.5);
     double own = condition(g, &next);
     if (own - density > log(uniform(random))) *fitted = next, density = own;
   }

@@ -18,10 +18,11 @@ typedef struct kt_hyperparameters {
 
 typedef struct kt_gaussian_process kt_gaussian_process;
 
-/* Moves `fitted` on by some steps of a Markov chain, and conditions on `values`, of which there is one
- * for each of the 1 to KT_MOST_PROCESS_POINTS `points`. */
-const kt_gaussian_process *kt_fit_process(kt_arena *arena, kt_schedule_list points, const double *values,
-                                          kt_hyperparameters *fitted, kt_random *random);
+/* Moves `fitted` on by some steps of a Markov chain, and conditions on `values`, of which there is
+ * one for each of the 1 to KT_MOST_PROCESS_POINTS `points`. */
+const kt_gaussian_process *kt_fit_process(kt_arena *arena, kt_schedule_list points,
+                                          const double *values, kt_hyperparameters *fitted,
+                                          kt_random *random);
 
 /* By how much the value of `schedule` is expected to pass the greatest so far. */
 double kt_expected_improvement(const kt_gaussian_process *process, const kt_schedule *schedule);

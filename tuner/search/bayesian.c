@@ -63,17 +63,20 @@ static kt_schedule_list choose_points(const kt_proposal *proposal, double *speed
   kt_schedule_list points = {0};
   int count = (int)kt_lesser(own.count, KT_MOST_PROCESS_POINTS), half = count / 2;
   for (int i = 0; i < count; i++) {
-    const kt_observation *chosen = &own.items[i < half ? i : half + (int64_t)(i - half) * (own.count - half) / (count - half)];
+    const kt_observation *chosen =
+        &own.items[i < half ? i : half + (int64_t)(i - half) * (own.count - half) / (count - half)];
     KT_PUSH(proposal->arena, points, chosen->schedule);
     speeds[i] = 1 / chosen->ratio;
   }
   return points;
 }
 
-static void propose_promising(kt_search *search, kt_proposal *proposal, kt_schedule_list points, const double *speeds) {
+static void propose_promising(kt_search *search, kt_proposal *proposal, kt_schedule_list points,
+                              const double *speeds) {
   kt_random *random = &search->random;
   scoring s = {.proposal = proposal,
-               .process = kt_fit_process(proposal->arena, points, speeds, &proposal->history->hyperparameters, random),
+               .process = kt_fit_process(proposal->arena, points, speeds,
+                                         &proposal->history->hyperparameters, random),
                .variant = points.items[0].variant};
   for (int i = 0; i < SAMPLES; i++) {
     kt_schedule sample = kt_random_schedule(proposal->history->space, random);
@@ -81,7 +84,8 @@ static void propose_promising(kt_search *search, kt_proposal *proposal, kt_sched
   }
   for (int i = 0; i < PARENTS; i++) score_neighbours(&s, points.items[i], random);
   for (int i = 0; i < CLIMBS && s.all.count; i++) score_neighbours(&s, s.best.schedule, random);
-  if (s.all.count) qsort(s.all.items, (size_t)s.all.count, sizeof *s.all.items, compare_improvements);
+  if (s.all.count)
+    qsort(s.all.items, (size_t)s.all.count, sizeof *s.all.items, compare_improvements);
   for (int i = 0; i < s.all.count; i++) kt_propose(proposal, &s.all.items[i].schedule);
 }
 
@@ -89,7 +93,8 @@ static void propose_promising(kt_search *search, kt_proposal *proposal, kt_sched
 static kt_status propose(kt_search *search, kt_proposal *proposal) {
   double speeds[KT_MOST_PROCESS_POINTS];
   kt_schedule_list points = choose_points(proposal, speeds);
-  if (proposal->history->space->variants.count > 1) kt_propose_at_random(search, proposal, proposal->wanted / 4);
+  if (proposal->history->space->variants.count > 1)
+    kt_propose_at_random(search, proposal, proposal->wanted / 4);
   if (points.count >= FIRST_AT_RANDOM) propose_promising(search, proposal, points, speeds);
   kt_propose_at_random(search, proposal, proposal->wanted);
   return NULL;
