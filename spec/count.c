@@ -48,7 +48,7 @@ static kt_status count_from(counter *c, int parameter) {
 
 static kt_status sample(counter *c, double *share) {
   kt_random random = {0};
-  double samples = 0;
+  int samples = 0;
   for (c->tests = 0, c->legal = 0; c->tests < MOST_TESTS; samples++) {
     bool holds = true;
     for (int i = 0; holds && i < c->constrained; i++) {

@@ -35,7 +35,7 @@ include(runtime/allocations.cmake)
 # What ./dev test runs again under the sanitizers, where starting a program takes ten times as long:
 # the C tests, and the scripts that feed the parsers and the importer.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
-list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni)")
+list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni|standin/gpu_warps)")
 set_tests_properties(${all_tests} compiler/bad_input.py compiler/files.py compiler/nodes.py
                      compiler/operators.py compiler/packed_weights.py compiler/random_graphs.py
                      compiler/random_ranges.py compiler/control_flow.py spec/spaces.py

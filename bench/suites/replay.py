@@ -13,7 +13,7 @@ from bench.support.command import Kerntune
 from bench.support.errors import BenchError
 from bench.support.machine import usable_cores
 from bench.support.options import positive
-from bench.support.process import execute_json
+from bench.support.process import Argument, execute_json
 from bench.support.results import Results
 
 LEGEND = """\
@@ -36,9 +36,20 @@ def optimum_of(path: Path) -> float:
 
 
 def replay(options: argparse.Namespace, kerntune: Kerntune, path: Path, search: str) -> list[Any]:
-    command = [kerntune.program, "tune", "--replay", path, "--search", search, "--trials", options.trials]
+    command: list[Argument] = [
+        kerntune.program,
+        "tune",
+        "--replay",
+        path,
+        "--search",
+        search,
+        "--trials",
+        options.trials,
+    ]
     with ThreadPoolExecutor(usable_cores()) as threads:
-        return list(threads.map(lambda seed: execute_json([*command, "--seed", seed]), range(options.seeds)))
+        return list(
+            threads.map(lambda seed: execute_json([*command, "--seed", seed]), range(options.seeds))
+        )
 
 
 def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
@@ -51,7 +62,9 @@ def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
         optimum, row = optimum_of(path), {"Space": path.name.removesuffix(".json.gz")}
         runs = {search: replay(options, kerntune, path, search) for search in searches}
         for search, results in runs.items():
-            ratios[search].append(statistics.geometric_mean(x["best"]["ms"] / optimum for x in results))
+            ratios[search].append(
+                statistics.geometric_mean(x["best"]["ms"] / optimum for x in results)
+            )
             row[search] = f"{ratios[search][-1]:.3f}"
         cost = statistics.mean(x["search_seconds"] / x["trials"] for x in runs[searches[0]])
         page.add(row | {"ms": f"{1000 * cost:.1f}"})

@@ -73,7 +73,7 @@ def test_every_operator(compiler, g):
         )
     g.case("GlobalAveragePool", image), g.case("PRelu", x, y), g.case("LeakyRelu", x, alpha=0.25)
     g.expect(g("GlobalMaxPool", image), g.samples[image].max((2, 3), keepdims=True))
-    scale, bias, mean, variance = g.rng.random((4, 3)) + [[0], [9], [0], [0]]
+    scale, bias, mean, variance = g.rng.random((4, 3)) + np.array([[0], [9], [0], [0]])
     g.case("BatchNormalization", image, scale, bias, mean, variance, epsilon=0.125)
     g.case("InstanceNormalization", image, scale, bias, epsilon=0.125)
     g.case("Softsign", x), g.case("Tanh", x)

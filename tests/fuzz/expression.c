@@ -1,6 +1,7 @@
 /* Any text as an expression of a specification, which is parsed and evaluated. */
 #include "spec/expression.h"
 
+#include "base/numbers.h"
 #include "tests/fuzz/fuzz.h"
 
 kt_status fuzz_one(kt_arena *arena, kt_bytes input) {

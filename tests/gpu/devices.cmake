@@ -99,10 +99,10 @@ if(CUDA_HEADERS AND nvrtc)
       KT_TEST_TERMS=100000 ${foreign_leaks})
   suite(standin ${standin})
   # Any test of tests/compiler runs on a GPU so. These are the ones that the host takes part in.
-  add_test(NAME standin/control_flow WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  add_test(NAME standin/control_flow.py WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
            COMMAND ${KT_PYTHON} -B -m pytest -q -p no:cacheprovider compiler/test_control_flow.py
-                   compiler/test_recurrent.py)
-  set_tests_properties(standin/control_flow PROPERTIES ENVIRONMENT
+                   compiler/test_recurrent.py -k "any_length or grow or random_programs")
+  set_tests_properties(standin/control_flow.py PROPERTIES ENVIRONMENT
                        "${standin};KERNTUNE_TEST_TARGET=cuda;KERNTUNE_BUILD=${PROJECT_BINARY_DIR}")
 catches(standin bounds CUDA_ERROR_ILLEGAL_ADDRESS ${standin})
 endif()

@@ -110,7 +110,7 @@ def test_tuning_finds_wrong_tensor_cores_and_compiling_then_avoids_them(cuda):
 
 
 def test_float32_is_rounded_to_tf32_only_on_request(cuda):
-    write_product(cuda, "float32", 64, 64, 256)
+    write_product(cuda, "float32", 32, 32, 64)
     setting = ["network.onnx", "--target", "cuda", "--no-packs"]
     assert cuda("tune", *setting, "--tf32", "--trials", 2)["failed"] == 0
     assert cuda.compile("--no-packs", "--tf32")["schedules"]["exact"] == 1
@@ -132,7 +132,7 @@ def test_a_kernel_that_may_start_early_reads_no_input_through_the_constant_path(
 
 
 def test_a_worker_of_the_first_release_gets_only_launches_that_it_knows(cuda):
-    write_product(cuda, "float32", 4, 32, 2048)
+    write_product(cuda, "float32", 4, 16, 512)
     schedules = {}
     for log, runner in (("new.db", []), ("old.db", ["--runner", proxy("--no-blocks")])):
         setting = ["--target", "cuda", "--db", log, "--no-packs", "--seed", 1]

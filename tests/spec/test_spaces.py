@@ -35,7 +35,11 @@ def expression(rng, depth):
     forms = [f"{{}} {op} {{}}" for op in "+ - * / // % < <= > >= == != and or".split()]
     forms += ["({})", "-({})", "(not {})", "({} if {} else {})", "({}) ** 2", "min({}, {})"]
     forms += ["max([{}, {}])", "abs({})", "int({})", "math.ceil({})", "[{}, {}][-1]"]
-    forms += ["({} in (1, 2))", "({} not in [0])", "sum(i * ({}) for i in range(5, 0, -2) if i > 1)"]
+    forms += [
+        "({} in (1, 2))",
+        "({} not in [0])",
+        "sum(i * ({}) for i in range(5, 0, -2) if i > 1)",
+    ]
     return rng.choice(forms).format(*(expression(rng, rng.randrange(depth)) for _ in range(3)))
 
 
@@ -57,12 +61,21 @@ def test_expressions_mean_what_they_do_in_python(kerntune):
 
 
 def test_legal_configurations_are_counted(kerntune):
-    values = {"x": "list(range(1, 40))", "y": [1, 2, 4, 8], "kind": "['a', 'b']", "free": "[0, 1, 1]"}
+    values = {
+        "x": "list(range(1, 40))",
+        "y": [1, 2, 4, 8],
+        "kind": "['a', 'b']",
+        "free": "[0, 1, 1]",
+    }
     conditions = ["8 <= x * y < 64", "kind == 'a' or x % y == 0"]
     every = itertools.product(range(1, 40), values["y"], "ab", range(2))
     legal = sum(8 <= x * y < 64 and (kind == "a" or x % y == 0) for x, y, kind, _ in every)
     result = describe(kerntune, values, conditions)
-    assert (result["configurations"], result["combinations"], result["is_exact"]) == (legal, 624, True)
+    assert (result["configurations"], result["combinations"], result["is_exact"]) == (
+        legal,
+        624,
+        True,
+    )
 
 
 def test_a_huge_space_is_sampled(kerntune):
@@ -89,7 +102,9 @@ def test_a_huge_space_is_sampled(kerntune):
     ],
 )
 def test_a_bad_specification_is_refused(kerntune, values, condition, message):
-    assert message in kerntune.error("workloads", write_specification(kerntune, {"x": values}, [condition]))
+    assert message in kerntune.error(
+        "workloads", write_specification(kerntune, {"x": values}, [condition])
+    )
 
 
 def milliseconds(x, y, kind):
@@ -99,7 +114,9 @@ def milliseconds(x, y, kind):
 def write_results(folder):
     points = itertools.product(range(4, 100, 4), range(1, 21), "abc")
     rows = [({"x": x, "y": y, "kind": k}, milliseconds(x, y, k)) for x, y, k in points if x != y]
-    cache = {str(i): row | {"time": ms or "RuntimeFailedConfig"} for i, (row, ms) in enumerate(rows)}
+    cache = {
+        str(i): row | {"time": ms or "RuntimeFailedConfig"} for i, (row, ms) in enumerate(rows)
+    }
     text = json.dumps({"tune_params_keys": ["x", "y", "kind"], "cache": cache})
     (folder / "cache.json.gz").write_bytes(gzip.compress(text.encode()))
     results = [
@@ -131,6 +148,10 @@ def test_a_replay_tries_each_configuration_once(kerntune):
 def test_a_damaged_file_of_results_is_refused(kerntune):
     write_results(kerntune.folder)
     whole = (kerntune.folder / "cache.json.gz").read_bytes()
-    for contents, message in ((whole[:999], "end of file"), (b"{}", "no results"), (b"x", "not JSON")):
+    for contents, message in (
+        (whole[:999], "end of file"),
+        (b"{}", "no results"),
+        (b"x", "not JSON"),
+    ):
         (kerntune.folder / "bad").write_bytes(contents)
         assert message in kerntune.error("tune", "--replay", "bad")
