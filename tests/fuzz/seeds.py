@@ -119,7 +119,7 @@ def main(folder):
     record = json.dumps({"input": ["llvm", *DENSE]})
     write_texts(folder / "workload", [lines[0], TUPLE, record, *workloads])
     write_texts(folder / "expression", EXPRESSIONS)
-write_tensors(folder / "tensors")
+    write_tensors(folder / "tensors")
     for index, model in enumerate(models()):
         if model.ByteSize() <= LARGEST_SEED:
             onnx.save(model, folder / "importer" / f"{index}.onnx")
