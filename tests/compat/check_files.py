@@ -13,6 +13,15 @@ def schedules(kernels):
     return sorted((k["text"], k["layouts"], k["schedule"]) for k in kernels)
 
 
+def origins(listing):
+    """A block that is chosen stands for its members."""
+    return {
+        text: entry["origin"]
+        for entry in listing["workloads"]
+        for text in entry.get("members") or [entry["text"]]
+    }
+
+
 def timed_whole(kerntune, *options):
     """The estimate is the whole model's time as long as its record is found."""
     return kerntune.compile(*options)["estimated_ms"]
@@ -107,4 +116,4 @@ def test_target_files_and_named_targets_mean_what_they_did(release, today):
         then, now = release(*listing), today(*listing)
         # Features and Arm cores, which the release did not name, may be added.
         assert set(then["target"].split()) <= set(now["target"].split())
-        assert [w["origin"] for w in now["workloads"]] == [w["origin"] for w in then["workloads"]]
+        assert origins(now) == origins(then)
