@@ -178,7 +178,10 @@ kt_status kt_extract_stages(kt_pool *pool, const kt_tensor *tensors, const int *
     stage->guard = kt_rewrite(pool, stage->guard, KT_LOAD, renumber, &all);
     made->flops += count_flops(arena, stage);
   }
-  for (int i = 0; i < made->count; i++) made->has_sizes |= kt_has_sizes(&own[i]);
+  for (int i = 0; i < made->count; i++) {
+    made->has_sizes |= kt_has_sizes(&own[i]);
+    made->has_doubles |= own[i].dtype == KT_FLOAT64;
+  }
   made->text = kt_print_tensors(arena, own, made->count);
   made->family = made->anchor_key = made->key = kt_hash_string(made->text);
   bool is_block = count > 1 + has_epilogue(arena, made, all.count);
@@ -266,11 +269,4 @@ int kt_window_axis(kt_arena *arena, const kt_tensor *stage, int axis) {
     }
   }
   return -1;
-}
-
-bool kt_has_doubles(const kt_workload *workload) {
-  for (int i = 0; i < workload->count; i++) {
-    if (workload->tensors[i].dtype == KT_FLOAT64) return true;
-  }
-  return false;
 }

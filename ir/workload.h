@@ -42,7 +42,8 @@ struct kt_workload {
   uint64_t family;     /* the same at any batch or resolution too; logs store it */
   const char *label;   /* a few words for tables; not unique */
   double flops;
-  bool has_sizes; /* see ir/sizes.h; its text then cannot be read back */
+  bool has_sizes;   /* see ir/sizes.h; its text then cannot be read back */
+  bool has_doubles; /* it computes in float64 */
 };
 
 /* The position of a port's tensor. */
@@ -88,8 +89,5 @@ kt_expr_list kt_loads_of(kt_arena *arena, const kt_tensor *stage);
 bool kt_stage_reads(kt_arena *arena, const kt_tensor *stage, int source);
 
 const char *kt_workload_label(kt_arena *arena, const kt_workload *workload);
-
-/* Whether it computes in float64. */
-bool kt_has_doubles(const kt_workload *workload);
 
 #endif

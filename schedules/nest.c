@@ -22,7 +22,7 @@ const kt_expr *kt_run_extent(kt_pool *pool, const kt_nest *nest, int axis) {
 
 bool kt_nest_is_product(const kt_nest *nest) {
   return nest->reducer == KT_REDUCE_SUM && nest->term->type == KT_FLOAT32 &&
-         nest->term->op == KT_MUL && !kt_has_doubles(nest->problem.workload);
+         nest->term->op == KT_MUL && !nest->problem.workload->has_doubles;
 }
 
 static bool is_short(const kt_expr *e) {

@@ -69,7 +69,7 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
   for (const kt_template *const *entry = kt_templates_of(backend); *entry; entry++) {
     if ((*entry)->serves_blocks != (problem->workload->member_count > 0)) continue;
     if (problem->workload->has_sizes && !(*entry)->serves_ranges) continue;
-    if (kt_has_doubles(problem->workload) && !(*entry)->serves_doubles) continue;
+    if (problem->workload->has_doubles && !(*entry)->serves_doubles) continue;
     const kt_variant *variant = variant_of(arena, *entry, made->nest);
     if (!variant) continue;
     if (problem->is_strict && (*entry)->mixes_inputs) {

@@ -5,8 +5,10 @@
 #include <math.h>
 #include <strings.h>
 
+#include "compiler/ops/float64.h"
 #include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
+#include "compiler/ops/trigonometry.h"
 
 static const kt_expr *parameter(kt_node *node, const char *name, float otherwise) {
   return kt_float(node->pool, kt_real_attribute(node, name, otherwise));
@@ -76,18 +78,19 @@ static const kt_expr *sigmoid(kt_node *node, const kt_expr *const *x) {
   return kt_binary(pool, KT_DIV, kt_float(pool, 1), kt_plus_real(pool, decay, 1));
 }
 
-static const kt_expr *ramp(kt_pool *pool, const kt_expr *x, float alpha, float beta) {
-  return between(pool, kt_plus_real(pool, kt_times_real(pool, x, alpha), beta), kt_float(pool, 0),
-                 kt_float(pool, 1));
+static const kt_expr *ramp(kt_node *node, const kt_expr *x, double alpha, float beta) {
+  kt_pool *pool = node->pool;
+  return between(pool, kt_plus_real(pool, kt_mul(pool, x, kt_real(node, alpha)), beta),
+                 kt_float(pool, 0), kt_float(pool, 1));
 }
 
 static const kt_expr *hard_sigmoid(kt_node *node, const kt_expr *const *x) {
-  return ramp(node->pool, x[0], kt_real_attribute(node, "alpha", 0.2F),
+  return ramp(node, x[0], kt_real_attribute(node, "alpha", 0.2F),
               kt_real_attribute(node, "beta", 0.5F));
 }
 
 static const kt_expr *hard_swish(kt_node *node, const kt_expr *const *x) {
-  return kt_mul(node->pool, x[0], ramp(node->pool, x[0], 1.0F / 6, 0.5F));
+  return kt_mul(node->pool, x[0], ramp(node, x[0], 1.0 / 6, 0.5F));
 }
 
 enum { WITH_TANH = 1 };
@@ -98,10 +101,10 @@ static const kt_expr *gelu(kt_node *node, const kt_expr *const *inputs) {
   const kt_expr *x[] = {inputs[1] ? kt_add(pool, inputs[0], inputs[1]) : inputs[0]}, *curve;
   if (node->row->variant == WITH_TANH || kt_choice_attribute(node, "approximate", "none, tanh")) {
     const kt_expr *cube = kt_mul(pool, kt_mul(pool, x[0], x[0]), x[0]);
-    const kt_expr *cubic = kt_add(pool, x[0], kt_times_real(pool, cube, 0.044715F));
-    curve = kt_unary(pool, KT_TANH, kt_times_real(pool, cubic, (float)sqrt(M_2_PI)));
+    const kt_expr *cubic = kt_add(pool, x[0], kt_mul(pool, cube, kt_real(node, 0.044715)));
+    curve = kt_unary(pool, KT_TANH, kt_mul(pool, cubic, kt_real(node, sqrt(M_2_PI))));
   } else {
-    curve = kt_unary(pool, KT_ERF, kt_times_real(pool, x[0], (float)M_SQRT1_2));
+    curve = kt_unary(pool, KT_ERF, kt_mul(pool, x[0], kt_real(node, M_SQRT1_2)));
   }
   return kt_mul(pool, kt_times_real(pool, x[0], 0.5F), kt_plus_real(pool, curve, 1));
 }
@@ -125,6 +128,7 @@ static const kt_expr *selu(kt_node *node, const kt_expr *const *x) {
 static const kt_expr *softplus(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
   const kt_expr *e = kt_unary(pool, KT_EXP, kt_unary(pool, KT_NEG, kt_unary(pool, KT_ABS, x[0])));
+  if (node->is_double) return kt_add(pool, relu(node, x), kt_log_of_one_plus(pool, e));
   const kt_expr *series = kt_mul(
       pool, e,
       kt_plus_real(

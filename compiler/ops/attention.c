@@ -121,7 +121,9 @@ static const kt_node_value *scaled_products(kt_node *node, const kt_node_value *
   const kt_expr *term =
       kt_mul(node->pool, kt_at(node, q, of_query), shared_at(node, k, &shape, of_key));
   return kt_times(node, kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &shape, &depth, term, NULL),
-                  isnan(scale) ? 1 / sqrtf((float)depth.dims[0]) : scale);
+                  !isnan(scale)     ? scale
+                  : node->is_double ? 1 / sqrt((double)depth.dims[0])
+                                    : 1 / sqrtf((float)depth.dims[0]));
 }
 
 /* `x` over each row's sum, or 0 for a row that is masked whole. */
@@ -161,7 +163,7 @@ const kt_node_value *kt_attend(kt_node *node, const kt_node_value *q, const kt_n
   check_heads(node, q, k, v);
   if (!steps) steps = KT_NEW(node->scratch, const kt_node_value *, SCORE_STEPS);
   steps[PRODUCTS] = scaled_products(node, q, k, rule->scale);
-  float cap = rule->cap;
+  double cap = rule->cap;
   steps[CAPPED] =
       cap == 0
           ? steps[PRODUCTS]

@@ -65,7 +65,7 @@ static void add_input(kt_node *node, equation *e, int input, const char *text) {
     int64_t extent = x->shape.dims[axis], *known = &e->extents[label];
     if (e->uses[label]++ == 0 || *known == 1) *known = extent;
     e->last_input[label] = input;
-    if (extent == 1 || kt_match_extents(node, *known, extent)) continue;
+    if (kt_broadcast_extents(node, known, extent)) continue;
     kt_invalid(node, "the equation '%s' pairs axes of %" PRId64 " and %" PRId64, e->text,
                kt_bound_of(*known), kt_bound_of(extent));
   }
@@ -129,8 +129,10 @@ static term contract(kt_node *node, const equation *e, int input, int count, con
   for (int k = 0; k < count; k++) {
     kt_indices source = {0};
     for (int axis = 0; axis < terms[k].rank; axis++) {
-      bool repeated = terms[k].value->shape.dims[axis] == 1;
-      source.at[axis] = repeated ? kt_int(node->pool, 0) : variables[terms[k].labels[axis]];
+      int label = terms[k].labels[axis];
+      source.at[axis] = kt_broadcast_index(node, terms[k].value->shape.dims[axis],
+                                           e->extents[label], variables[label]);
+      if (!source.at[axis]) refuse(node, e, "pairs axes that do not broadcast");
     }
     const kt_expr *factor = kt_at(node, terms[k].value, source);
     product = product ? kt_mul(node->pool, product, factor) : factor;

@@ -19,6 +19,15 @@ bool kt_is_found_name(const char *name) {
   return *name && !name[strspn(name, "0123456789")];
 }
 
+bool kt_is_found(kt_node *node, const kt_expr *size) {
+  kt_expr_list sizes = {0};
+  kt_collect(node->scratch, size, KT_SIZE, &sizes);
+  for (int i = 0; i < sizes.count; i++) {
+    if (sizes.items[i]->number >= kt_given_count(node->builder->graph)) return true;
+  }
+  return false;
+}
+
 int kt_add_found_dimension(kt_node *node, int64_t most) {
   kt_graph *graph = node->builder->graph;
   kt_graph_control *control = &graph->control;

@@ -11,6 +11,9 @@ int64_t kt_default_bound(int extents);
 /* Whether --dim can name a found dimension so. */
 bool kt_is_found_name(const char *name);
 
+/* Whether a formula of sizes depends on a found one. */
+bool kt_is_found(kt_node *node, const kt_expr *size);
+
 /* Adds a dimension of 0..most, or of what --dim says, and returns its number. */
 int kt_add_found_dimension(kt_node *node, int64_t most);
 const kt_expr *kt_size_numbered(kt_node *node, int dimension);

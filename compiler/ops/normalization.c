@@ -2,6 +2,7 @@
  * the maximum: the one-pass forms lose everything in float32 when the values are large. */
 #include <inttypes.h>
 
+#include "compiler/ops/float64.h"
 #include "compiler/ops/opset6.h"
 #include "compiler/ops/stage.h"
 
@@ -37,7 +38,7 @@ static const kt_node_value *scale_channels(kt_node *node, const kt_node_value *x
 
 /* running * momentum + current * (1 - momentum) */
 static const kt_node_value *update(kt_node *node, const kt_node_value *running,
-                                   const kt_node_value *current, float momentum) {
+                                   const kt_node_value *current, double momentum) {
   const kt_node_value *kept = kt_times(node, running, momentum);
   const kt_node_value *gained =
       kt_times(node, kt_reshape(node, current, &running->shape), 1 - momentum);
@@ -95,7 +96,7 @@ static const kt_node_value *mean_variance_normalization(kt_node *node) {
 
 static void need_float32_statistics(kt_node *node) {
   int64_t type = kt_integer_attribute(node, "stash_type", KT_FLOAT32);
-  if (type == KT_FLOAT32) return;
+  if (type == KT_FLOAT32 || (type == KT_FLOAT64 && node->is_double)) return;
   kt_unsupported(node, "the attribute 'stash_type' is %" PRId64 "; only 1, float32, is supported",
                  type);
 }
@@ -138,9 +139,12 @@ static const kt_node_value *scale_elements(kt_node *node, const kt_node_value *x
 static const kt_node_value *layer_normalization(kt_node *node) {
   need_float32_statistics(node);
   moments m = standardize(node, node->inputs[0], trailing_axes(node, -1));
-  if (kt_wants(node, 1)) node->outputs[1] = m.mean;
-  if (kt_wants(node, 2)) node->outputs[2] = m.inverse_deviation;
-  return scale_elements(node, m.normalized, node->inputs[1], kt_input(node, 2));
+  const kt_node_value *y = scale_elements(node, m.normalized, node->inputs[1], kt_input(node, 2));
+  kt_dtype stash = kt_type_attribute(node, "stash_type", KT_FLOAT32);
+  node->is_double = false;
+  if (kt_wants(node, 1)) node->outputs[1] = kt_convert(node, m.mean, stash);
+  if (kt_wants(node, 2)) node->outputs[2] = kt_convert(node, m.inverse_deviation, stash);
+  return y;
 }
 
 static const kt_node_value *inverse_root_mean_square(kt_node *node, const kt_node_value *x,
@@ -211,7 +215,7 @@ static const kt_node_value *local_response_normalization(kt_node *node) {
   const kt_node_value *sum = kt_reduce(node, KT_REDUCE_SUM, KT_FLOAT32, &x->shape, &window, square,
                                        kt_within_extent(node, near.at[1], x->shape.dims[1]));
 
-  const kt_expr *alpha = kt_float(pool, kt_real_attribute(node, "alpha", 1e-4F) / (float)size);
+  const kt_expr *alpha = kt_real(node, kt_real_attribute(node, "alpha", 1e-4F) / (double)size);
   const kt_expr *base = kt_add(pool, kt_mul(pool, kt_at(node, sum, i), alpha),
                                kt_float(pool, kt_real_attribute(node, "bias", 1)));
   const kt_expr *exponent = kt_float(pool, -kt_real_attribute(node, "beta", 0.75F));

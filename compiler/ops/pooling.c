@@ -163,7 +163,7 @@ static const kt_node_value *global_pool(kt_node *node) {
 
 enum { GLOBAL = 1 };
 
-static const kt_node_value *power_of(kt_node *node, const kt_node_value *x, float exponent) {
+static const kt_node_value *power_of(kt_node *node, const kt_node_value *x, double exponent) {
   if (exponent == 1) return x;
   if (exponent == 2) return kt_combine(node, KT_MUL, x, x);
   if (exponent == 0.5F) return kt_apply(node, KT_SQRT, x);
@@ -172,7 +172,7 @@ static const kt_node_value *power_of(kt_node *node, const kt_node_value *x, floa
 
 static const kt_node_value *lp_pool(kt_node *node) {
   const kt_node_value *x = node->inputs[0];
-  float p = (float)kt_integer_attribute(node, "p", 2);
+  double p = (double)kt_integer_attribute(node, "p", 2);
   if (p < 1) kt_invalid(node, "the attribute 'p' is %g; it must be at least 1", p);
   kt_need_rank(node, x, KT_FIRST_SPATIAL, KT_MAX_RANK);
   x = power_of(node, kt_apply(node, KT_ABS, x), p);

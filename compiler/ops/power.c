@@ -278,33 +278,14 @@ static const kt_node_value *power_by_float(kt_node *node, const kt_node_value *x
   return kt_convert(node, MAP(signed_power, base, y, power), x->dtype);
 }
 
-/* By squaring, so only for a constant exponent that is whole or a half. */
-static const kt_node_value *double_power(kt_node *node, const kt_node_value *x,
-                                         const kt_node_value *y) {
-  enum { LARGEST = 64 };
-  double exponent = y->data && kt_most_elements(&y->shape) == 1
-                        ? kt_element_as_double(y->dtype, y->data, 0)
-                        : NAN;
-  double size = fabs(exponent);
-  if (x->dtype != KT_FLOAT64 || !(size == 0.5 || (size == floor(size) && size <= LARGEST)))
-    kt_unsupported(
-        node, "in float64 it needs one constant exponent, whole or a half; add a Cast to float32");
-  kt_pool *pool = node->pool;
-  kt_shape shape = kt_broadcast_shapes(node, &x->shape, &y->shape);
-  const kt_expr *base = kt_broadcast_at(node, x, &shape, kt_axes(node, &shape)),
-                *one = kt_float(pool, 1);
-  const kt_expr *result = size == 0.5 ? kt_unary(pool, KT_SQRT, base) : one;
-  if (exponent < 0)
-    base = kt_binary(pool, KT_DIV, one, base), result = kt_binary(pool, KT_DIV, one, result);
-  for (int bits = (int)size; bits; bits /= 2, base = kt_mul(pool, base, base)) {
-    if (bits % 2) result = kt_mul(pool, result, base);
-  }
-  return kt_compute(node, KT_FLOAT64, &shape, result);
-}
-
 static const kt_node_value *power(kt_node *node) {
   const kt_node_value *x = node->inputs[0], *y = node->inputs[1];
-  if (node->is_double) return double_power(node, x, y);
+  if (node->is_double) {
+    const kt_node_value *powers =
+        MAP(real_power, kt_convert(node, x, KT_FLOAT64), kt_convert(node, y, KT_FLOAT64));
+    node->is_double = false;
+    return kt_convert(node, powers, x->dtype);
+  }
   if (kt_is_float(x->dtype))
     return MAP(is_exact_as_floats(y) ? real_power : power_in_two_parts, x, y);
   return kt_is_float(y->dtype) ? power_by_float(node, x, y) : integer_power(node, x, y);

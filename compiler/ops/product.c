@@ -38,13 +38,13 @@ static const kt_node_value *gemm(kt_node *node) {
 }
 
 /* Element [row, column] of the matrix of `x` that broadcasts to the batch at `i`. */
-static kt_indices matrix_at(kt_node *node, const kt_node_value *x, int batch_rank, kt_indices i,
-                            const kt_expr *row, const kt_expr *column) {
+static kt_indices matrix_at(kt_node *node, const kt_node_value *x, const kt_shape *batch,
+                            kt_indices i, const kt_expr *row, const kt_expr *column) {
   int own = x->shape.rank - 2;
   kt_indices source = {0};
-  for (int axis = 0; axis < own; axis++) {
-    bool repeated = x->shape.dims[axis] == 1;
-    source.at[axis] = repeated ? kt_int(node->pool, 0) : i.at[batch_rank - own + axis];
+  for (int axis = 0, at = batch->rank - own; axis < own; axis++, at++) {
+    source.at[axis] = kt_broadcast_index(node, x->shape.dims[axis], batch->dims[at], i.at[at]);
+    if (!source.at[axis]) kt_invalid(node, "its batches do not broadcast; check the input shapes");
   }
   source.at[own] = row;
   source.at[own + 1] = column;
@@ -63,8 +63,7 @@ static const kt_node_value *matmul(kt_node *node) {
 
   kt_shape a_batch = kt_shape_part(&a->shape, 0, a_rank - 2);
   kt_shape b_batch = kt_shape_part(&b->shape, 0, b_rank - 2);
-  kt_shape shape = kt_broadcast_shapes(node, &a_batch, &b_batch);
-  int batch = shape.rank;
+  kt_shape batch = kt_broadcast_shapes(node, &a_batch, &b_batch), shape = batch;
   if (a_rank > 1) kt_append_axis(node, &shape, a->shape.dims[a_rank - 2]);
   if (b_rank > 1) kt_append_axis(node, &shape, b->shape.dims[b_rank - 1]);
 
@@ -72,8 +71,8 @@ static const kt_node_value *matmul(kt_node *node) {
   kt_products products = {
       .shape = shape,
       .reduction = depth,
-      .input = {a, a_rank > 1 ? matrix_at(node, a, batch, i, i.at[batch], k.at[0]) : k},
-      .weight = {b, b_rank > 1 ? matrix_at(node, b, batch, i, k.at[0], i.at[shape.rank - 1]) : k}};
+      .input = {a, a_rank > 1 ? matrix_at(node, a, &batch, i, i.at[batch.rank], k.at[0]) : k},
+      .weight = {b, b_rank > 1 ? matrix_at(node, b, &batch, i, k.at[0], i.at[shape.rank - 1]) : k}};
   return kt_sum_of_products(node, &products);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "compiler/ops/float64.h"
 #include "compiler/ops/quantized.h"
 #include "compiler/ops/sampling.h"
 #include "compiler/ops/stage.h"
@@ -179,9 +180,11 @@ static bool is_unchanged(const kt_sampling *s) {
 
 /* Whether tap `tap`, or any if that is -1, has a weight of 0 at some output. */
 static bool is_ever_absent(const kt_node_value *weights, int64_t tap) {
-  const float *elements = weights->data;
+
   for (int64_t k = 0; k < kt_most_elements(&weights->shape); k++) {
-    if (elements[k] == 0 && (tap < 0 || k % weights->shape.dims[1] == tap)) return true;
+    if (kt_element_as_double(weights->dtype, weights->data, k) == 0 &&
+        (tap < 0 || k % weights->shape.dims[1] == tap))
+      return true;
   }
   return false;
 }
@@ -197,9 +200,11 @@ static const kt_node_value *resize_axis(kt_node *node, const kt_node_value *x, i
   kt_indices source = kt_axes(node, &shape), entry = {.at = {source.at[axis], kt_int(pool, 0)}};
   void *index_data, *weight_data;
   const kt_node_value *indices = kt_new_constant(node, KT_INT32, &table, &index_data);
-  const kt_node_value *weights = kt_new_constant(node, KT_FLOAT32, &table, &weight_data);
+  const kt_node_value *weights = kt_real_table(node, &table, &weight_data);
+  double *own = KT_NEW(node->scratch, double, taps);
   for (int64_t place = 0; place < s->outputs; place++) {
-    kt_sample(s, place, (int32_t *)index_data + place * taps, (float *)weight_data + place * taps);
+    kt_sample(s, place, (int32_t *)index_data + place * taps, own);
+    for (int64_t k = 0; k < taps; k++) kt_set_real(node, weight_data, place * taps + k, own[k]);
   }
   if (s->filter == KT_NEAREST) {
     source.at[axis] = kt_look_up_index(node, indices, entry, s->inputs);
@@ -209,7 +214,8 @@ static const kt_node_value *resize_axis(kt_node *node, const kt_node_value *x, i
   if (taps > MOST_UNROLLED_TAPS) {
     /* An absent tap gets the index -1, and the guard leaves it out; the term stays a product. */
     for (int64_t k = 0; k < s->outputs * taps; k++) {
-      if (((const float *)weight_data)[k] == 0) ((int32_t *)index_data)[k] = -1;
+      if (kt_element_as_double(weights->dtype, weight_data, k) == 0)
+        ((int32_t *)index_data)[k] = -1;
     }
     entry.at[1] = kt_reduction_axes(node, &window).at[0];
     const kt_expr *index = kt_at(node, indices, entry);

@@ -65,7 +65,7 @@ static double tap_weight(const kt_sampling *s, double index, double x) {
   return s->excludes_outside && index != held_inside(s, index) ? 0 : response(s, index - x);
 }
 
-void kt_sample(const kt_sampling *s, int64_t place, int32_t *indices, float *weights) {
+void kt_sample(const kt_sampling *s, int64_t place, int32_t *indices, double *weights) {
   double x = kt_is_extrapolated(s, place) ? 0 : coordinate(s, place), total = 0;
   if (s->filter == KT_NEAREST) {
     *indices = held_inside(s, nearest(s, x));
@@ -77,6 +77,6 @@ void kt_sample(const kt_sampling *s, int64_t place, int32_t *indices, float *wei
   for (int64_t k = 0; k < taps; k++) total += tap_weight(s, first + (double)k, x);
   for (int64_t k = 0; k < taps; k++) {
     indices[k] = held_inside(s, first + (double)k);
-    weights[k] = total == 0 ? 0 : (float)(tap_weight(s, first + (double)k, x) / total);
+    weights[k] = total == 0 ? 0 : tap_weight(s, first + (double)k, x) / total;
   }
 }

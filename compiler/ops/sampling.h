@@ -43,6 +43,6 @@ bool kt_is_extrapolated(const kt_sampling *sampling, int64_t place);
 int64_t kt_sampling_taps(const kt_sampling *sampling);
 
 /* Gives each tap of output `place` an index within the input, and a weight. */
-void kt_sample(const kt_sampling *sampling, int64_t place, int32_t *indices, float *weights);
+void kt_sample(const kt_sampling *sampling, int64_t place, int32_t *indices, double *weights);
 
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "compiler/ops/float64.h"
 #include "compiler/ops/sum_of_products.h"
 
 enum { HANN, HAMMING, BLACKMAN };
@@ -14,14 +15,16 @@ static const kt_node_value *cosine_window(kt_node *node) {
   const double *a = terms[node->row->variant];
   kt_need_scalar(node, "the size", node->inputs[0]);
   kt_shape shape = kt_shape_from(node, kt_size_input(node, 0));
+  kt_dtype dtype = kt_type_attribute(node, "output_datatype", KT_FLOAT32);
+  node->is_double = dtype == KT_FLOAT64;
   void *elements;
-  const kt_node_value *window = kt_new_constant(node, KT_FLOAT32, &shape, &elements);
+  const kt_node_value *window = kt_real_table(node, &shape, &elements);
   int64_t period = shape.dims[0] - !kt_flag_attribute(node, "periodic", true);
   for (int64_t n = 0; n < shape.dims[0]; n++) {
     double angle = 2 * M_PI * (double)n / (double)period;
-    ((float *)elements)[n] = (float)(a[0] - a[1] * cos(angle) + a[2] * cos(2 * angle));
+    kt_set_real(node, elements, n, a[0] - a[1] * cos(angle) + a[2] * cos(2 * angle));
   }
-  return kt_convert(node, window, kt_type_attribute(node, "output_datatype", KT_FLOAT32));
+  return kt_convert(node, window, dtype);
 }
 
 typedef struct transform {
@@ -34,10 +37,10 @@ static const kt_node_value *cosines_of(kt_node *node, const transform *t) {
   int64_t steps = 4 * t->length;
   void *elements;
   const kt_node_value *table =
-      kt_new_constant(node, KT_FLOAT32, &(kt_shape){.rank = 1, .dims = {steps}}, &elements);
+      kt_real_table(node, &(kt_shape){.rank = 1, .dims = {steps}}, &elements);
   for (int64_t k = 0; k < steps; k++) {
     double cosine = k % (steps / 2) == t->length ? 0 : cos(2 * M_PI * (double)k / (double)steps);
-    ((float *)elements)[k] = (float)(t->is_inverse ? cosine / (double)t->length : cosine);
+    kt_set_real(node, elements, k, t->is_inverse ? cosine / (double)t->length : cosine);
   }
   return table;
 }

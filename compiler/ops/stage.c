@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "compiler/ops/float64.h"
+#include "compiler/ops/found_sizes.h"
 #include "compiler/ops/quantized.h"
 #include "ir/rewrite.h"
 
@@ -54,15 +56,39 @@ static _Noreturn void refuse_broadcast(kt_node *node, const kt_shape *a, const k
              kt_shape_words(node, a), kt_shape_words(node, b));
 }
 
+/* A range that the user gave must equal the other extent. One that the run finds is nobody's
+ * promise, and so broadcasts whenever it is 1. */
+static bool may_broadcast_in_a_run(kt_node *node, int64_t extent, int64_t other) {
+  const kt_expr *size = kt_size_of(node, extent);
+  return extent != other && size->least <= 1 && size->most >= 1 &&
+         (kt_is_found(node, size) || kt_is_found(node, kt_size_of(node, other)));
+}
+
+/* `other` where `extent` is 1, and `extent` elsewhere. */
+static int64_t unless_one(kt_node *node, int64_t extent, int64_t other) {
+  const kt_expr *size = kt_size_of(node, extent),
+                *is_one = kt_binary(node->pool, KT_EQUAL, size, kt_int(node->pool, 1));
+  return kt_extent_from(node, kt_select(node->pool, is_one, kt_size_of(node, other), size));
+}
+
+bool kt_broadcast_extents(kt_node *node, int64_t *extent, int64_t other) {
+  if (*extent == 1) *extent = other;
+  if (other == 1) return true;
+  bool yields = may_broadcast_in_a_run(node, *extent, other),
+       other_yields = may_broadcast_in_a_run(node, other, *extent);
+  if (yields) *extent = other_yields ? unless_one(node, *extent, other) : other;
+  if (yields || other_yields) return true;
+  if (!kt_match_extents(node, *extent, other)) return false;
+  if (!kt_is_ranged(other)) *extent = other;
+  return true;
+}
+
 kt_shape kt_broadcast_shapes(kt_node *node, const kt_shape *a, const kt_shape *b) {
   const kt_shape *shorter = a->rank < b->rank ? a : b;
   kt_shape shape = shorter == a ? *b : *a;
   for (int i = 0; i < shorter->rank; i++) {
-    int64_t *extent = &shape.dims[shape.rank - shorter->rank + i];
-    if (*extent == 1) *extent = shorter->dims[i];
-    if (shorter->dims[i] == 1) continue;
-    if (!kt_match_extents(node, *extent, shorter->dims[i])) refuse_broadcast(node, b, a);
-    if (!kt_is_ranged(shorter->dims[i])) *extent = shorter->dims[i];
+    if (!kt_broadcast_extents(node, &shape.dims[shape.rank - shorter->rank + i], shorter->dims[i]))
+      refuse_broadcast(node, b, a);
   }
   return shape;
 }
@@ -117,15 +143,24 @@ static bool repeats_along(kt_node *node, const kt_node_value *x, int axis) {
   return done == bytes;
 }
 
+const kt_expr *kt_broadcast_index(kt_node *node, int64_t extent, int64_t whole,
+                                  const kt_expr *index) {
+  kt_pool *pool = node->pool;
+  if (extent == 1) return kt_int(pool, 0);
+  if (!may_broadcast_in_a_run(node, extent, whole))
+    return kt_match_extents(node, whole, extent) ? index : NULL;
+  if (!kt_match_extents(node, whole, unless_one(node, extent, whole))) return NULL;
+  return kt_binary(pool, KT_MAX, kt_clamp_index(node, index, extent), kt_int(pool, 0));
+}
+
 kt_indices kt_broadcast_indices(kt_node *node, const kt_node_value *x, const kt_shape *shape,
                                 kt_indices i) {
   kt_indices source = {0};
   for (int axis = 0, outer = shape->rank - x->shape.rank; axis < x->shape.rank; axis++) {
-    int64_t extent = x->shape.dims[axis];
-    if (outer < 0 || (extent != 1 && !kt_match_extents(node, shape->dims[outer + axis], extent))) {
-      refuse_broadcast(node, &x->shape, shape);
-    }
-    source.at[axis] = extent == 1 ? kt_int(node->pool, 0) : i.at[outer + axis];
+    if (outer >= 0)
+      source.at[axis] = kt_broadcast_index(node, x->shape.dims[axis], shape->dims[outer + axis],
+                                           i.at[outer + axis]);
+    if (!source.at[axis]) refuse_broadcast(node, &x->shape, shape);
   }
   return source;
 }
@@ -329,10 +364,10 @@ const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_sha
   return kt_add_weight(node, dtype, shape, *elements);
 }
 
-const kt_node_value *kt_scalar(kt_node *node, float value) {
+const kt_node_value *kt_scalar(kt_node *node, double value) {
   void *element;
-  const kt_node_value *scalar = kt_new_constant(node, KT_FLOAT32, &(kt_shape){0}, &element);
-  memcpy(element, &value, sizeof value);
+  const kt_node_value *scalar = kt_real_table(node, &(kt_shape){0}, &element);
+  kt_set_real(node, element, 0, value);
   return scalar;
 }
 
@@ -384,7 +419,7 @@ const kt_node_value *kt_combine(kt_node *node, kt_op op, const kt_node_value *a,
   return kt_compute(node, working_type(a->dtype), &shape, kt_binary(node->pool, op, left, right));
 }
 
-const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float factor) {
+const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, double factor) {
   return factor == 1 ? x : kt_combine(node, KT_MUL, x, kt_scalar(node, factor));
 }
 

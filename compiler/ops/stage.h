@@ -18,6 +18,9 @@ kt_shape kt_shape_part(const kt_shape *shape, int first, int end);
 kt_shape kt_join_shapes(kt_node *node, kt_shape a, kt_shape b);
 kt_shape kt_broadcast_shapes(kt_node *node, const kt_shape *a, const kt_shape *b);
 
+/* The same for one axis: makes `extent` the result's. False if the two cannot broadcast. */
+bool kt_broadcast_extents(kt_node *node, int64_t *extent, int64_t other);
+
 /* The product of the extents of `axes`. */
 int64_t kt_extent_of(kt_node *node, const kt_shape *shape, kt_axis_set axes);
 
@@ -34,6 +37,10 @@ const kt_expr *kt_broadcast_at(kt_node *node, const kt_node_value *x, const kt_s
 /* Where that element is. */
 kt_indices kt_broadcast_indices(kt_node *node, const kt_node_value *x, const kt_shape *shape,
                                 kt_indices i);
+
+/* The same along one axis, of `extent`, for `index` of `whole`. NULL if it cannot broadcast. */
+const kt_expr *kt_broadcast_index(kt_node *node, int64_t extent, int64_t whole,
+                                  const kt_expr *index);
 
 /* `value` as a literal of the type of `like`. */
 const kt_expr *kt_literal_like(kt_pool *pool, const kt_expr *like, float value);
@@ -88,7 +95,7 @@ const kt_node_value *kt_add_weight(kt_node *node, kt_dtype dtype, const kt_shape
 /* A constant of zeros, for the caller to fill through `*elements`. */
 const kt_node_value *kt_new_constant(kt_node *node, kt_dtype dtype, const kt_shape *shape,
                                      void **elements);
-const kt_node_value *kt_scalar(kt_node *node, float value);
+const kt_node_value *kt_scalar(kt_node *node, double value);
 
 /* The float32 tensor `x` kept as the float type `dtype`; any other tensor as it is. Unlike a
  * conversion, this rounds only if the result is ever stored. */
@@ -100,7 +107,7 @@ const kt_node_value *kt_map_elements(kt_node *node, kt_formula *formula, int cou
 const kt_node_value *kt_apply(kt_node *node, kt_op op, const kt_node_value *x);
 const kt_node_value *kt_combine(kt_node *node, kt_op op, const kt_node_value *a,
                                 const kt_node_value *b);
-const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, float factor);
+const kt_node_value *kt_times(kt_node *node, const kt_node_value *x, double factor);
 const kt_node_value *kt_convert(kt_node *node, const kt_node_value *x, kt_dtype dtype);
 const kt_node_value *kt_reshape(kt_node *node, const kt_node_value *x, const kt_shape *shape);
 

@@ -66,6 +66,13 @@ static candidates keep_first(kt_node *node, const ranking *r, candidates c, int6
                       c.positions ? kt_view(node, c.positions, &shape, source) : places};
 }
 
+static candidates keep_in_rounds(kt_node *node, const ranking *r, candidates c) {
+  int64_t block = kt_ceil_quotient(r->k * SHRINKAGE, LEAST_BLOCK) * LEAST_BLOCK;
+  while (!c.positions || c.values->shape.dims[r->axis] != r->k)
+    c = keep_first(node, r, c, kt_bounded(kt_bound_of(c.values->shape.dims[r->axis]), 1, block));
+  return c;
+}
+
 /* It ranks as many as k can be. */
 static const kt_node_value *top_of_varying_k(kt_node *node, ranking r) {
   candidates c = {.values = node->inputs[0]};
@@ -76,9 +83,7 @@ static const kt_node_value *top_of_varying_k(kt_node *node, ranking r) {
   if (!kt_require_at_least(node, kt_sub(node->pool, length, k), 0))
     kt_invalid(node, "k is greater than its axis");
   r.k = kt_greater(kt_lesser(k->most, length->most), 1);
-  int64_t block = kt_ceil_quotient(r.k * SHRINKAGE, LEAST_BLOCK) * LEAST_BLOCK;
-  while (!c.positions || c.values->shape.dims[r.axis] != r.k)
-    c = keep_first(node, &r, c, kt_bounded(kt_bound_of(c.values->shape.dims[r.axis]), 1, block));
+  c = keep_in_rounds(node, &r, c);
   const kt_expr *first = kt_int(node->pool, 0);
   int64_t extent = kt_extent_from(node, kt_binary(node->pool, KT_MIN, k, kt_int(node->pool, r.k)));
   if (kt_wants(node, 1))
@@ -107,9 +112,7 @@ static const kt_node_value *top_k(kt_node *node) {
     c.positions = kt_compute(node, KT_INT64, &shape, kt_int(node->pool, 0));
     c.values = kt_convert(node, c.positions, c.values->dtype);
   }
-  int64_t block = kt_ceil_quotient(r.k * SHRINKAGE, LEAST_BLOCK) * LEAST_BLOCK;
-  while (!c.positions || c.values->shape.dims[r.axis] != r.k)
-    c = keep_first(node, &r, c, kt_lesser(block, kt_bound_of(c.values->shape.dims[r.axis])));
+  c = keep_in_rounds(node, &r, c);
   if (kt_wants(node, 1)) node->outputs[1] = kt_convert(node, c.positions, KT_INT64);
   return c.values;
 }

@@ -1,7 +1,9 @@
 /* The trigonometric and hyperbolic functions that the back ends lack, from those that they have. */
+#include "compiler/ops/trigonometry.h"
+
 #include <math.h>
 
-#include "compiler/ops/stage.h"
+#include "compiler/ops/float64.h"
 
 static const kt_expr *over(kt_pool *pool, const kt_expr *a, const kt_expr *b) {
   return kt_binary(pool, KT_DIV, a, b);
@@ -24,17 +26,20 @@ static const kt_expr *with_sign_of(kt_pool *pool, const kt_expr *x, const kt_exp
 }
 
 /* x + c[0] * x^3 + c[1] * x^5 + ... */
-static const kt_expr *odd_series(kt_pool *pool, const kt_expr *x, int count, const float *c) {
-  const kt_expr *square = kt_mul(pool, x, x), *sum = kt_float(pool, c[count - 1]);
-  for (int k = count - 2; k >= 0; k--) sum = kt_plus_real(pool, kt_mul(pool, sum, square), c[k]);
+static const kt_expr *odd_series(kt_node *node, const kt_expr *x, int count, const double *c) {
+  kt_pool *pool = node->pool;
+  const kt_expr *square = kt_mul(pool, x, x), *sum = kt_real(node, c[count - 1]);
+  for (int k = count - 2; k >= 0; k--)
+    sum = kt_add(pool, kt_mul(pool, sum, square), kt_real(node, c[k]));
   return kt_mul(pool, x, kt_plus_real(pool, kt_mul(pool, sum, square), 1));
 }
 
 /* The angle of a point with no negative coordinate. Turned by a multiple of 45 degrees, it is
  * within 22.5 of 0, where the series is short. */
-static const kt_expr *angle_of(kt_pool *pool, const kt_expr *y, const kt_expr *x) {
-  static const float terms[] = {-1.0F / 3,  1.0F / 5,  -1.0F / 7, 1.0F / 9,
-                                -1.0F / 11, 1.0F / 13, -1.0F / 15};
+static const kt_expr *angle_of(kt_node *node, const kt_expr *y, const kt_expr *x) {
+  kt_pool *pool = node->pool;
+  double terms[19];
+  for (int k = 0; k < KT_COUNT(terms); k++) terms[k] = (k % 2 ? 1.0 : -1.0) / (2 * k + 3);
   const kt_expr *is_steep = kt_binary(pool, KT_LESS, kt_times_real(pool, x, (float)M_SQRT2 + 1), y);
   const kt_expr *is_flat = kt_binary(pool, KT_LESS, y, kt_times_real(pool, x, (float)M_SQRT2 - 1));
   const kt_expr *rise = kt_select(pool, is_steep, kt_unary(pool, KT_NEG, x),
@@ -42,13 +47,15 @@ static const kt_expr *angle_of(kt_pool *pool, const kt_expr *y, const kt_expr *x
   const kt_expr *run =
       kt_select(pool, is_steep, y, kt_select(pool, is_flat, x, kt_add(pool, y, x)));
   const kt_expr *turn =
-      kt_select(pool, is_steep, kt_float(pool, (float)M_PI_2),
-                kt_select(pool, is_flat, kt_float(pool, 0), kt_float(pool, (float)M_PI_4)));
-  return kt_add(pool, turn, odd_series(pool, over(pool, rise, run), KT_COUNT(terms), terms));
+      kt_select(pool, is_steep, kt_real(node, M_PI_2),
+                kt_select(pool, is_flat, kt_float(pool, 0), kt_real(node, M_PI_4)));
+  return kt_add(
+      pool, turn,
+      odd_series(node, over(pool, rise, run), node->is_double ? KT_COUNT(terms) : 7, terms));
 }
 
-/* log(1 + u). Dividing by what 1 + u kept of a small u makes up for its rounding. */
-static const kt_expr *log_of_one_plus(kt_pool *pool, const kt_expr *u) {
+/* Dividing by what 1 + u kept of a small u makes up for its rounding. */
+const kt_expr *kt_log_of_one_plus(kt_pool *pool, const kt_expr *u) {
   const kt_expr *sum = kt_plus_real(pool, u, 1), *kept = kt_plus_real(pool, sum, -1);
   const kt_expr *share =
       kt_select(pool, exceeds(pool, u, 1), kt_float(pool, 1), over(pool, u, kept));
@@ -63,19 +70,19 @@ static const kt_expr *tangent(kt_node *node, const kt_expr *const *x) {
 
 static const kt_expr *arc_tangent(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
-  return with_sign_of(pool, x[0], angle_of(pool, kt_unary(pool, KT_ABS, x[0]), kt_float(pool, 1)));
+  return with_sign_of(pool, x[0], angle_of(node, kt_unary(pool, KT_ABS, x[0]), kt_float(pool, 1)));
 }
 
 static const kt_expr *arc_sine(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
   const kt_expr *cosine =
       kt_unary(pool, KT_SQRT, kt_mul(pool, one_minus(pool, x[0]), kt_plus_real(pool, x[0], 1)));
-  return with_sign_of(pool, x[0], angle_of(pool, kt_unary(pool, KT_ABS, x[0]), cosine));
+  return with_sign_of(pool, x[0], angle_of(node, kt_unary(pool, KT_ABS, x[0]), cosine));
 }
 
 static const kt_expr *arc_cosine(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
-  const kt_expr *half = angle_of(pool, kt_unary(pool, KT_SQRT, one_minus(pool, x[0])),
+  const kt_expr *half = angle_of(node, kt_unary(pool, KT_SQRT, one_minus(pool, x[0])),
                                  kt_unary(pool, KT_SQRT, kt_plus_real(pool, x[0], 1)));
   return kt_times_real(pool, half, 2);
 }
@@ -88,12 +95,13 @@ static const kt_expr *mean_of_exponentials(kt_pool *pool, const kt_expr *a, floa
 }
 
 static const kt_expr *hyperbolic_sine(kt_node *node, const kt_expr *const *x) {
-  static const float terms[] = {1.0F / 6, 1.0F / 120, 1.0F / 5040, 1.0F / 362880};
+  double terms[9] = {1.0 / 6};
+  for (int k = 1; k < KT_COUNT(terms); k++) terms[k] = terms[k - 1] / ((2 * k + 2) * (2 * k + 3));
   kt_pool *pool = node->pool;
   const kt_expr *a = kt_unary(pool, KT_ABS, x[0]);
   return kt_select(pool, exceeds(pool, a, 1),
                    with_sign_of(pool, x[0], mean_of_exponentials(pool, a, -1)),
-                   odd_series(pool, x[0], KT_COUNT(terms), terms));
+                   odd_series(node, x[0], node->is_double ? KT_COUNT(terms) : 4, terms));
 }
 
 static const kt_expr *hyperbolic_cosine(kt_node *node, const kt_expr *const *x) {
@@ -101,10 +109,11 @@ static const kt_expr *hyperbolic_cosine(kt_node *node, const kt_expr *const *x) 
 }
 
 /* log(1 + u), for a 1 + u that tends to 2 * a, and may overflow. */
-static const kt_expr *log_near_double(kt_pool *pool, const kt_expr *a, const kt_expr *u) {
-  return kt_select(pool, exceeds(pool, a, 4096),
-                   kt_plus_real(pool, kt_unary(pool, KT_LOG, a), (float)M_LN2),
-                   log_of_one_plus(pool, u));
+static const kt_expr *log_near_double(kt_node *node, const kt_expr *a, const kt_expr *u) {
+  kt_pool *pool = node->pool;
+  return kt_select(pool, exceeds(pool, a, node->is_double ? 0x1p27F : 4096),
+                   kt_add(pool, kt_unary(pool, KT_LOG, a), kt_real(node, M_LN2)),
+                   kt_log_of_one_plus(pool, u));
 }
 
 static const kt_expr *area_sine(kt_node *node, const kt_expr *const *x) {
@@ -112,7 +121,7 @@ static const kt_expr *area_sine(kt_node *node, const kt_expr *const *x) {
   const kt_expr *a = kt_unary(pool, KT_ABS, x[0]), *square = kt_mul(pool, a, a);
   const kt_expr *root = kt_unary(pool, KT_SQRT, kt_plus_real(pool, square, 1));
   const kt_expr *u = kt_add(pool, a, over(pool, square, kt_plus_real(pool, root, 1)));
-  return with_sign_of(pool, x[0], log_near_double(pool, a, u));
+  return with_sign_of(pool, x[0], log_near_double(node, a, u));
 }
 
 static const kt_expr *area_cosine(kt_node *node, const kt_expr *const *x) {
@@ -120,14 +129,14 @@ static const kt_expr *area_cosine(kt_node *node, const kt_expr *const *x) {
   const kt_expr *excess = kt_plus_real(pool, x[0], -1);
   const kt_expr *root = kt_mul(pool, kt_unary(pool, KT_SQRT, excess),
                                kt_unary(pool, KT_SQRT, kt_plus_real(pool, x[0], 1)));
-  return log_near_double(pool, x[0], kt_add(pool, excess, root));
+  return log_near_double(node, x[0], kt_add(pool, excess, root));
 }
 
 static const kt_expr *area_tangent(kt_node *node, const kt_expr *const *x) {
   kt_pool *pool = node->pool;
   const kt_expr *a = kt_unary(pool, KT_ABS, x[0]);
   const kt_expr *u = over(pool, kt_times_real(pool, a, 2), one_minus(pool, a));
-  return with_sign_of(pool, x[0], kt_times_real(pool, log_of_one_plus(pool, u), 0.5F));
+  return with_sign_of(pool, x[0], kt_times_real(pool, kt_log_of_one_plus(pool, u), 0.5F));
 }
 
 const kt_operator kt_trigonometry_operators[] = {

@@ -227,6 +227,7 @@ static const kt_node_value *expand(kt_node *node) {
     int own = axis + x->shape.rank - dims.count;
     if (!((*size)->flags & KT_READS) || own < 0 || x->shape.dims[own] == 1) continue;
     const kt_expr *extent = kt_size_of(node, x->shape.dims[own]);
+    if (extent->least <= 1 && kt_is_found(node, extent)) continue;
     *size = kt_select(pool, kt_binary(pool, KT_EQUAL, *size, kt_int(pool, 1)), extent, *size);
     *size = kt_found_size(node, *size, extent->most);
     if (kt_match_extents(node, kt_extent_from(node, *size), x->shape.dims[own])) *size = extent;

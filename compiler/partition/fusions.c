@@ -87,7 +87,7 @@ static void add_fusion(finder *f, const int *calls, int count) {
   int stages[2 * MOST_MEMBERS], stage_count = 0, ports[KT_MOST_TENSORS];
   for (int i = 0; i < count; i++) {
     if (f->program->calls.items[calls[i]].slot != f->program->calls.items[calls[0]].slot) return;
-    if (kt_has_doubles(workload_of(f, calls[i]))) return;
+    if (workload_of(f, calls[i])->has_doubles) return;
     int anchor = anchor_of(f, calls[i]);
     if (anchor >= 0) stages[stage_count++] = anchor;
     stages[stage_count++] = output_of(f, calls[i]);

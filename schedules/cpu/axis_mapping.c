@@ -12,7 +12,7 @@
 /* Empirical, as schedules/cpu/core.h means it. */
 #define STRIDED_LANE_CYCLES 0.8  /* a gather or scatter whose offsets are constants */
 #define GATHERED_LANE_CYCLES 1.2 /* and one that works them out */
-#define PERMUTED_CYCLES 5        /* a read along an axis that is enlarged */
+#define PERMUTED_CYCLES 5        /* a read along an axis that is resized */
 #define INDEX_CYCLES 1.5         /* a scalar division by a constant, or a vector's bounds check */
 #define MASKED_STEP_CYCLES 2
 #define TYPICAL_VECTORS 4 /* of a tile, which share an input */
@@ -36,8 +36,9 @@ static double access_cycles(kt_arena *arena, const kt_nest *nest, const kt_expr 
   if ((!walk.is_regular || is_table) && kt_find_lane_runs(pool, index, (int)lanes, &runs))
     return runs.count;
   const kt_expr *clamped = is_in_map && source->dtype == KT_FLOAT32 ? kt_clamped_term(index) : NULL;
-  if (clamped && clamped->most < extent && kt_target_has(nest->problem.target, KT_CPU_AVX2))
-    return PERMUTED_CYCLES;
+  if (clamped && clamped->most < KT_MOST_LANE_RUNS * extent &&
+      kt_target_has(nest->problem.target, KT_CPU_AVX2))
+    return PERMUTED_CYCLES + (double)kt_floor_quotient(clamped->most, extent);
   if (walk.is_regular && (walk.stride == 0 || walk.stride == 1)) return KT_PORT_CYCLES;
   return (walk.is_regular ? STRIDED_LANE_CYCLES : GATHERED_LANE_CYCLES) * (double)lanes;
 }

@@ -20,6 +20,21 @@ def test_non_zero_and_compress(compiler, g, share):
     compiler.check(g)
 
 
+def test_a_found_extent_of_one_broadcasts(compiler, g):
+    x, rows = g.random(20, 2, 2), g.random(5, 1, 1)
+    flags = [g.given(np.arange(20) < 5, bool) for _ in range(2)]
+    a, b = (g("Compress", x, each, axis=0) for each in flags)
+    g.case("Sub", a, b), g.case("MatMul", a, b), g.case("Einsum", a, b, equation="...j,...j")
+    g.case("Mul", a, rows), g.case("Expand", a, g.given([5, 1, 1], np.int64))
+    compiler.compile(g.finish())
+    for counts in ((5, 5), (1, 5), (5, 1), (1, 1), (1, 0), (1, 19)):
+        g.samples |= {each: np.arange(20) >= 20 - n for each, n in zip(flags, counts, strict=True)}
+        for actual, right in zip(compiler.run(g.samples), g.expected(), strict=True):
+            assert_close(actual, right, str(counts))
+    g.samples[flags[0]] = np.arange(20) < 5
+    assert "Sub" in compiler.failure(g.samples)
+
+
 def test_found_sizes_follow_ranges(compiler):
     g = RangedGraph(n=(0, 300), m=(1, 5))
     x = g.ranged("m", "n", dtype=np.int32, below=9)

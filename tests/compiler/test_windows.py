@@ -1,6 +1,7 @@
 """Convolutions, pools, their gradients and Resize, on seeded random geometries."""
 
 import itertools
+import platform
 
 import numpy as np
 import pytest
@@ -158,6 +159,18 @@ def test_resize(compiler, g, mode):
     g.case("Resize", x, [0.3, -0.2, 1.3, 0.9], None, [5, 4], **crop, **how)
     if mode != "nearest":
         g.case("Resize", x, None, [0.3, 0.7], antialias=1, exclude_outside=1, **how)
+    compiler.check(g)
+
+
+@pytest.mark.parametrize("cpu", ["host", "llvm -mcpu=nehalem"])
+def test_resize_along_the_last_axis_by_any_ratio(compiler, g, cpu):
+    if platform.machine() == "x86_64" and compiler.target == "host":
+        compiler.target = cpu
+    x = g.random(301)
+    for size in (9, 37, 70, 100, 163, 300, 777):
+        at = (np.arange(size) + 0.5) * 301 / size - 0.5
+        right = np.interp(at, range(301), g.samples[x])
+        g.expect(g("Resize", x, None, None, [size], mode="linear"), right)
     compiler.check(g)
 
 

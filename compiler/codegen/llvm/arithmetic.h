@@ -81,7 +81,13 @@ static inline value floor_with(kt_emitter *e, value a, double unit) {
                 nearest);
 }
 
-/* Rounding, exp, log, tanh and the logistic function, where `real` is a double. */
-value kt_emit_double_function(kt_emitter *e, kt_op op, value a);
+/* Of a double: what it has over the nearest whole number. */
+static inline value fraction_of(kt_emitter *e, value a) {
+  return apply(e, LLVMFSub, a, round_with(e, a, 0x1p52));
+}
+
+/* The elementary functions where `real` is a double. The power is of a's magnitude. */
+value kt_emit_double_function(kt_emitter *e, kt_op op, value a, value b);
+value kt_emit_double_power(kt_emitter *e, value a, value b);
 
 #endif

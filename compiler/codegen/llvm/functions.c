@@ -133,10 +133,6 @@ static value erf_of(kt_emitter *e, value a) {
   return saturating(e, a, p, q, KT_COUNT(p), 4.2);
 }
 
-static value fraction_of(kt_emitter *e, value a) {
-  return apply(e, LLVMFSub, a, round_with(e, a, 0x1p52));
-}
-
 /* sin(a + 2 pi * phase). A float times 28 bits of 1 / (2 pi) is exact in a double, so the whole
  * turns drop out exactly, however large the angle. */
 static value sine_of(kt_emitter *e, value a, double phase) {
@@ -173,11 +169,13 @@ static value positive_power(kt_emitter *e, value a, value b) {
 }
 
 static value is_whole(kt_emitter *e, value a) {
-  return LLVMBuildFCmp(e->builder, LLVMRealOEQ, round_with(e, a, 0x1p23), a, "");
+  return LLVMBuildFCmp(e->builder, LLVMRealOEQ, round_with(e, a, e->is_double ? 0x1p52 : 0x1p23), a,
+                       "");
 }
 
 static value pow_of(kt_emitter *e, value a, value b) {
-  value result = positive_power(e, a, b), whole = is_whole(e, b);
+  value result = (e->is_double ? kt_emit_double_power : positive_power)(e, a, b),
+        whole = is_whole(e, b);
   value is_one =
       apply(e, LLVMOr, test(e, magnitude(e, a), LLVMRealOEQ, 1), test(e, b, LLVMRealOEQ, 0));
   result = choose(e, is_one, like(a, 1), result);
@@ -212,7 +210,8 @@ static value fmod_of(kt_emitter *e, value a, value b) {
 }
 
 LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b) {
-  if (e->is_double && op != KT_ABS && op != KT_SQRT) return kt_emit_double_function(e, op, a);
+  if (e->is_double && op != KT_ABS && op != KT_SQRT && op != KT_POW)
+    return kt_emit_double_function(e, op, a, b);
   switch (op) {
     case KT_ABS: return magnitude(e, a);
     case KT_SQRT: return kt_call_intrinsic(e, "llvm.sqrt", &a, 1);

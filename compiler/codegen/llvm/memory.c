@@ -67,9 +67,7 @@ static bool is_whole(const kt_emitter *e, const access *a) {
   return a->walk.active == 0 || a->walk.active == (int)e->lanes;
 }
 
-/* `address` if `wanted` holds, and otherwise that of some zeros: a choice with no branch. */
-static LLVMValueRef address_if(kt_emitter *e, const kt_expr *wanted, LLVMValueRef address) {
-  if (kt_is(wanted, true)) return address;
+static LLVMValueRef zeros_of(kt_emitter *e) {
   LLVMValueRef zeros = LLVMGetNamedGlobal(e->module, "zeros");
   if (!zeros) {
     LLVMTypeRef type = LLVMArrayType2(e->int64, KT_MOST_LANES);
@@ -78,7 +76,13 @@ static LLVMValueRef address_if(kt_emitter *e, const kt_expr *wanted, LLVMValueRe
     LLVMSetGlobalConstant(zeros, true);
     LLVMSetLinkage(zeros, LLVMPrivateLinkage);
   }
-  return LLVMBuildSelect(e->builder, kt_emit(e, wanted), address, zeros, "");
+  return zeros;
+}
+
+/* `address` if `wanted` holds, and otherwise that of some zeros: a choice with no branch. */
+static LLVMValueRef address_if(kt_emitter *e, const kt_expr *wanted, LLVMValueRef address) {
+  if (kt_is(wanted, true)) return address;
+  return LLVMBuildSelect(e->builder, kt_emit(e, wanted), address, zeros_of(e), "");
 }
 
 static LLVMValueRef load(kt_emitter *e, const access *a, LLVMTypeRef type, LLVMValueRef address) {
@@ -187,8 +191,49 @@ static LLVMValueRef permute(kt_emitter *e, LLVMValueRef vector, LLVMValueRef pic
   return all;
 }
 
-/* Where an axis is enlarged, the lanes' elements lie within a vector of the first one's. Then a
- * load and a permutation take the place of the gather. */
+/* A load and a permutation for each vector's length of `reach`, in a loop that this block enters.
+ */
+static LLVMValueRef load_permuted(kt_emitter *e, const access *a, LLVMValueRef address,
+                                  LLVMValueRef offsets, LLVMValueRef reach,
+                                  LLVMBasicBlockRef after) {
+  LLVMBuilderRef b = e->builder;
+  LLVMTypeRef words = LLVMTypeOf(offsets), vector = LLVMVectorType(a->element, e->lanes);
+  LLVMBasicBlockRef from[] = {LLVMGetInsertBlock(b), kt_new_block(e, "runs")};
+  LLVMBuildBr(b, from[1]);
+  kt_continue_at(e, from[1]);
+  LLVMValueRef done = LLVMBuildPhi(b, e->int32, ""), so_far = LLVMBuildPhi(b, vector, "");
+  LLVMValueRef left = kt_emit_conversion(e, LLVMBuildSub(b, reach, done, ""), words);
+  LLVMValueRef run = load_masked(e, a, LLVMBuildGEP2(b, a->element, address, &done, 1, ""),
+                                 LLVMBuildICmp(b, LLVMIntSLE, kt_ramp(words, 0, 1), left, ""));
+  LLVMValueRef picks = LLVMBuildAnd(b, offsets, kt_integer_constant(words, e->lanes - 1), "");
+  LLVMValueRef is_ahead =
+      LLVMBuildICmp(b, LLVMIntSGE, offsets, kt_emit_conversion(e, done, words), "");
+  LLVMValueRef all = LLVMBuildSelect(b, is_ahead, permute(e, run, picks), so_far, "");
+  LLVMValueRef next = LLVMBuildAdd(b, done, kt_integer_constant(e->int32, e->lanes), "");
+  LLVMAddIncoming(done, (LLVMValueRef[]){LLVMConstNull(e->int32), next}, from, 2);
+  LLVMAddIncoming(so_far, (LLVMValueRef[]){LLVMConstNull(vector), all}, from, 2);
+  LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLE, next, reach, ""), from[1], after);
+  return all;
+}
+
+/* With no branch: a lane that is not wanted reads zeros. */
+static LLVMValueRef load_each_lane(kt_emitter *e, const access *a, LLVMValueRef start,
+                                   LLVMValueRef places, LLVMValueRef mask) {
+  LLVMBuilderRef b = e->builder;
+  LLVMValueRef all = LLVMConstNull(LLVMVectorType(a->element, e->lanes));
+  for (unsigned i = 0; i < e->lanes; i++) {
+    LLVMValueRef lane = kt_integer_constant(e->int32, i),
+                 place = LLVMBuildExtractElement(b, places, lane, "");
+    LLVMValueRef address =
+        LLVMBuildSelect(b, LLVMBuildExtractElement(b, mask, lane, ""),
+                        LLVMBuildGEP2(b, a->element, start, &place, 1, ""), zeros_of(e), "");
+    all = LLVMBuildInsertElement(b, all, load(e, a, a->element, address), lane, "");
+  }
+  return all;
+}
+
+/* Where an axis is resized, the lanes' elements lie within a few vectors of the first one's. Then
+ * loads and permutations take the place of the gather, and elsewhere plain loads do. */
 static LLVMValueRef load_nearby(kt_emitter *e, const access *a, const kt_expr *term,
                                 LLVMValueRef mask) {
   LLVMBuilderRef b = e->builder;
@@ -196,31 +241,30 @@ static LLVMValueRef load_nearby(kt_emitter *e, const access *a, const kt_expr *t
   LLVMValueRef zero = LLVMConstNull(e->int32), places = kt_emit_as(e, term, words);
   LLVMValueRef start =
       advanced(e, a, e->buffers[a->buffer], kt_sub(e->routine->pool, a->index, term));
+  if (a->dtype != KT_FLOAT32 || !kt_target_has(e->target, KT_CPU_AVX2))
+    return load_each_lane(e, a, start, places, mask);
   LLVMValueRef first = LLVMBuildExtractElement(b, places, zero, "");
   LLVMValueRef offsets = LLVMBuildSub(b, places, kt_emit_conversion(e, first, words), "");
   offsets = LLVMBuildSelect(b, mask, offsets, LLVMConstNull(words), "");
   LLVMValueRef reach = kt_call_intrinsic(e, "llvm.vector.reduce.umax", &offsets, 1);
-  LLVMValueRef is_near =
-      LLVMBuildICmp(b, LLVMIntULT, reach, kt_integer_constant(e->int32, e->lanes), "");
+  LLVMValueRef is_near = LLVMBuildICmp(
+      b, LLVMIntULT, reach, kt_integer_constant(e->int32, KT_MOST_LANE_RUNS * e->lanes), "");
   LLVMBasicBlockRef sides[] = {kt_new_block(e, "near"), kt_new_block(e, "far")},
                     after = kt_new_block(e, "after");
   LLVMBuildCondBr(b, LLVMBuildAnd(b, is_near, LLVMBuildExtractElement(b, mask, zero, ""), ""),
                   sides[0], sides[1]);
   LLVMValueRef values[2];
   kt_continue_at(e, sides[0]);
-  LLVMValueRef span =
-      LLVMBuildICmp(b, LLVMIntULE, kt_ramp(words, 0, 1), kt_emit_conversion(e, reach, words), "");
-  values[0] = permute(
-      e, load_masked(e, a, LLVMBuildGEP2(b, a->element, start, &first, 1, ""), span), offsets);
-  values[0] = LLVMBuildSelect(b, mask, values[0], LLVMConstNull(LLVMTypeOf(values[0])), "");
-  LLVMBuildBr(b, after);
+  values[0] = load_permuted(e, a, LLVMBuildGEP2(b, a->element, start, &first, 1, ""), offsets,
+                            reach, after);
+  sides[0] = LLVMGetInsertBlock(b);
   kt_continue_at(e, sides[1]);
-  values[1] = load_masked(e, a, LLVMBuildGEP2(b, a->element, start, &places, 1, ""), mask);
+  values[1] = load_each_lane(e, a, start, places, mask);
   LLVMBuildBr(b, after);
   kt_continue_at(e, after);
   LLVMValueRef chosen = LLVMBuildPhi(b, LLVMTypeOf(values[0]), "");
   LLVMAddIncoming(chosen, values, sides, 2);
-  return chosen;
+  return LLVMBuildSelect(b, mask, chosen, LLVMConstNull(LLVMTypeOf(chosen)), "");
 }
 
 static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
@@ -237,8 +281,7 @@ static LLVMValueRef load_elements(kt_emitter *e, const kt_expr *read) {
   LLVMValueRef mask = kt_lane_mask(e, kt_active_lanes(read));
   mask = LLVMBuildAnd(e->builder, kt_emit_as(e, wanted, LLVMTypeOf(mask)), mask, "");
   const kt_expr *term = kt_clamped_term(a.index);
-  if (term && a.dtype == KT_FLOAT32 && kt_target_has(e->target, KT_CPU_AVX2))
-    return load_nearby(e, &a, term, mask);
+  if (term) return load_nearby(e, &a, term, mask);
   bool is_run = a.walk.is_regular && a.walk.stride == 1;
   return load_masked(e, &a, is_run ? address_of_masked_run(e, &a) : addresses_of_all(e, &a), mask);
 }
