@@ -2,6 +2,7 @@
 #include "compiler/compile.h"
 
 #include "api/coverage.h"
+#include "api/kernels/specification.h"
 #include "api/programs.h"
 #include "api/setting.h"
 #include "api/tuning_command.h"
@@ -129,7 +130,11 @@ static kt_status build_target(target_build *build) {
                                 .before_select = check_interrupt,
                                 .before_generate = check_selection,
                                 .hook_context = build};
-  KT_TRY(kt_compile(call->arena, &job->models.items[0], &options, &build->compilation));
+  kt_model_source source =
+      job->models.count ? job->models.items[0] : (kt_model_source){.name = "--workload"};
+  if (!job->models.count)
+    KT_TRY(kt_read_workload(call->arena, job->workloads.items[0], &source.workload));
+  KT_TRY(kt_compile(call->arena, &source, &options, &build->compilation));
   const kt_selection *selection = build->compilation.selection;
   build->coverage = kt_begin_coverage(call);
   KT_TRY(kt_add_coverage(&build->coverage, &build->setting, selection));
@@ -142,8 +147,10 @@ static kt_status build_target(target_build *build) {
 static kt_status compile(const kt_job_call *call) {
   kt_arena *arena = call->arena;
   kt_job *job = call->job;
-  if (job->models.count != 1) {
-    return kt_fail(KT_INVALID, "compiling takes one model, and the job has %d", job->models.count);
+  if (kt_job_has_specification(job)) return kt_compile_specification(call);
+  if (job->models.count != 1 && (job->models.count || job->workloads.count != 1)) {
+    return kt_fail(KT_INVALID, "compiling takes one model or one workload, and the job has %d",
+                   job->models.count + job->workloads.count);
   }
   int count = (int)kt_greater(job->targets.count, 1);
   if (count > MOST_TARGETS) {

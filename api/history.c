@@ -1,9 +1,12 @@
 /* How a model's tuning went: the trials of the instances that compiling would use, read back. */
+#include "api/history.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/coverage.h"
+#include "api/kernels/specification.h"
 #include "api/programs.h"
 #include "api/setting.h"
 #include "base/numbers.h"
@@ -163,12 +166,11 @@ static kt_status read_model(kt_arena *arena, const kt_program *program, model_hi
   return model->tried ? measure_host_peak(arena, program, model) : NULL;
 }
 
-static json_t *json_candidates(kt_arena *arena, const instance_history *history) {
+json_t *kt_json_candidates(kt_arena *arena, kt_trial_list trials, double default_seconds) {
   json_t *list = json_array();
-  for (int i = 0; i < history->trials.count; i++) {
-    const kt_trial *trial = &history->trials.items[i];
+  for (const kt_trial *trial = trials.items; trial != trials.items + trials.count; trial++) {
     if (trial->is_confirmed) continue;
-    double baseline = trial->baseline ? (double)trial->baseline / 1e9 : history->default_seconds;
+    double baseline = trial->baseline ? (double)trial->baseline / 1e9 : default_seconds;
     double ratio = trial->outcome == KT_TRIAL_OK ? kt_trial_seconds(trial) / baseline : NAN;
     json_array_append_new(list, json_pack("{so ss so so}", "schedule",
                                           kt_json_text(arena, trial->schedule), "outcome",
@@ -189,7 +191,7 @@ static json_t *json_instance(kt_arena *arena, const instance_history *history) {
                    "schedule", kt_schedule_text(arena, &history->choice->schedule), "default_ms",
                    kt_json_number(history->default_seconds * 1e3), "best_ms",
                    kt_json_number(history->choice->seconds * 1e3), "candidates",
-                   json_candidates(arena, history));
+                   kt_json_candidates(arena, history->trials, history->default_seconds));
 }
 
 static kt_status set_result(const kt_job_call *call, const model_history *model) {
@@ -223,6 +225,7 @@ static kt_status set_result(const kt_job_call *call, const model_history *model)
 }
 
 static kt_status report_history(const kt_job_call *call) {
+  if (kt_job_has_specification(call->job)) return kt_specification_history(call);
   kt_programs programs;
   model_history model = {.coverage = kt_begin_coverage(call)};
   KT_TRY(kt_open_setting(call->arena, call->job, &model.setting));

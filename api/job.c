@@ -99,6 +99,7 @@ kt_status kt_job_execute(kt_job *job, kt_status (*work)(const kt_job_call *call)
   job->results = NULL;
   job->result = NULL;
   job->artifact = (kt_bytes){0};
+  job->parameters = (kt_map){0};
   for (int i = 0; i < paths.count; i++) {
     if (!paths.items || !paths.items[i])
       return kt_fail(KT_INVALID, "a path is null; name the file");

@@ -23,11 +23,12 @@ struct kt_job {
   kt_words logs, runners, workloads, workload_files, inputs;
   kt_import_options import;
   const char *target, *preset, *search, *device, *dump_folder, *export_file, *replay_file,
-      *operator_name;
+      *operator_name, *problem_size;
   int64_t level, threads, trials, seed, runs;
   double seconds;
   kt_shard shard;
-  bool no_packs, is_strict, allows_tf32, requires_tuned, prefers_size, profiles, best_only, verbose;
+  bool no_packs, is_strict, allows_tf32, requires_tuned, prefers_size, profiles, best_only,
+      exports_t4, verbose;
 
   kt_listener listener; /* passes on to `message_handler` the messages that the options ask for */
   kt_listener message_handler;
@@ -35,9 +36,10 @@ struct kt_job {
   void *progress_context;
   volatile sig_atomic_t interrupted;
 
-  kt_arena *results; /* holds the two below */
+  kt_arena *results; /* holds the three below */
   const char *result;
   kt_bytes artifact;
+  kt_map parameters; /* of a kernel's configuration: each one's value, by its name */
 };
 
 /* One call of a job. */

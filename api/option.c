@@ -7,6 +7,7 @@
 #include "base/shape.h"
 #include "base/suggestion.h"
 #include "runtime/artifact.h"
+#include "spec/record.h"
 
 /* Reads digits with at most one point, whatever the locale. */
 static double read_decimal(const char **at) {
@@ -133,6 +134,18 @@ static KT_OPTION_READER(read_goal) {
   return *(bool *)place || strcmp(value, "speed") == 0 ? NULL : "speed or size";
 }
 
+static KT_OPTION_READER(read_format) {
+  *(bool *)place = strcasecmp(value, "t4") == 0;
+  return *(bool *)place || strcasecmp(value, "jsonl") == 0 ? NULL : "jsonl or t4";
+}
+
+static KT_OPTION_READER(read_problem_size) {
+  *(const char **)place = value;
+  return kt_problem_size_of_text(arena, value, &(kt_datum){0})
+             ? NULL
+             : "sizes above 0, such as 4096 or 512x512";
+}
+
 #define INTO(reader, member) reader, offsetof(kt_job, member)
 
 static const struct job_option {
@@ -172,6 +185,8 @@ static const struct job_option {
     {"export", {INTO(kt_read_string, export_file)}},
     {"operator", {INTO(kt_read_string, operator_name)}},
     {"best", {INTO(kt_read_flag, best_only)}},
+    {"format", {INTO(read_format, exports_t4)}},
+    {"problem-size", {INTO(read_problem_size, problem_size)}},
 };
 
 typedef struct option_to_set {

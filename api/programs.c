@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "api/autotvm.h"
+#include "api/kernels/specification.h"
 #include "api/lines.h"
-#include "api/own_kernels.h"
 #include "base/file.h"
 #include "base/log_file.h"
 #include "base/map.h"
@@ -93,6 +93,13 @@ static kt_status add_workload(workload_set *c, const char *text) {
   return NULL;
 }
 
+kt_status kt_read_workload(kt_arena *arena, const char *text, const kt_workload **workload) {
+  workload_set c = {.seen = {.arena = arena}};
+  KT_TRY(kt_annotate(add_workload(&c, text), "--workload"));
+  *workload = c.workloads.items[0];
+  return NULL;
+}
+
 static kt_status add_list(kt_arena *arena, const kt_job *job, const char *path,
                           kt_programs *programs) {
   kt_line_list lines;
@@ -151,12 +158,10 @@ kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_setting 
   *programs = (kt_programs){0};
   for (int i = 0; i < job->models.count; i++) {
     const kt_model_source *source = &job->models.items[i];
-    if (kt_is_specification(arena, source)) {
+    if (kt_is_specification(source))
       return kt_fail(KT_UNSUPPORTED,
-                     "%s is a T1 specification, whose kernel cannot be built; `kerntune workloads` "
-                     "describes its space",
+                     "%s is a T1 specification, which is tuned alone; give it a run of its own",
                      source->name);
-    }
     if (!source->is_in_memory && is_list(source->name)) {
       KT_TRY(add_list(arena, job, source->name, programs));
     } else {

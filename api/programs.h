@@ -22,7 +22,10 @@ kt_import_options kt_import_options_for(const kt_job *job, const kt_target *targ
 kt_status kt_load_programs(kt_arena *arena, const kt_job *job, const kt_setting *setting,
                            kt_programs *programs);
 
-/* The same, for a call that takes exactly one. */
+/* In our spelling or AutoTVM's. */
+kt_status kt_read_workload(kt_arena *arena, const char *text, const kt_workload **workload);
+
+/* As kt_load_programs, for a call that takes exactly one. */
 kt_status kt_load_one_program(kt_arena *arena, const kt_job *job, const kt_setting *setting,
                               kt_programs *programs);
 

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "compiler/select/lookup.h"
 #include "runtime/cpu/affinity.h"
+#include "spec/record.h"
 
 kt_words kt_log_paths(kt_arena *arena, const kt_job *job) {
   kt_words paths = {0}, given = job->logs;
@@ -19,12 +20,16 @@ kt_words kt_log_paths(kt_arena *arena, const kt_job *job) {
   return paths;
 }
 
+static bool is_usable(const kt_trial *trial) {
+  return kt_is_kernel_text(trial->key.workload) || kt_is_usable_trial(trial);
+}
+
 kt_status kt_open_logs(kt_arena *arena, const kt_job *job, kt_log_mode mode, bool with_packs,
                        kt_log **log) {
   kt_words paths = kt_log_paths(arena, job), packs = kt_shipped_files(arena, "packs", ".jsonl");
   for (int i = 0; with_packs && i < packs.count; i++) KT_PUSH(arena, paths, packs.items[i]);
   KT_TRY(kt_log_open(arena, paths.items, paths.count, mode, &job->listener, log));
-  kt_log_set_usable(*log, kt_is_usable_trial);
+  kt_log_set_usable(*log, is_usable);
   return NULL;
 }
 

@@ -6,7 +6,7 @@
 
 #include "api/coverage.h"
 #include "api/installation.h"
-#include "api/own_kernels.h"
+#include "api/kernels/specification.h"
 #include "api/programs.h"
 #include "api/setting.h"
 #include "api/targets.h"
@@ -152,6 +152,7 @@ static kt_status tune(const kt_job_call *call) {
   kt_programs programs;
   kt_setting setting;
   KT_TRY(find_workers(call, &r.options));
+  if (kt_job_has_specification(job)) return kt_tune_specification(call, &r.options);
   KT_TRY(kt_begin_setting(call->arena, job, true, &setting));
   KT_TRY(kt_load_programs(call->arena, job, &setting, &programs));
   KT_TRY(kt_open_setting_logs(call->arena, job, KT_LOG_WRITE, &setting));

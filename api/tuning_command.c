@@ -25,6 +25,7 @@ const char *kt_tuning_command(kt_arena *arena, const kt_job *job) {
   add_options(&command, "--workloads", job->workload_files);
   add_options(&command, "--workload", job->workloads);
   add_options(&command, "--runner", job->runners);
+  add_option(&command, "--problem-size", job->problem_size);
   add_option(&command, "--device", job->device);
   add_option(&command, "--target", job->target);
   if (job->threads) kt_append(&command, " --threads %" PRId64, job->threads);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "api/coverage.h"
-#include "api/own_kernels.h"
+#include "api/kernels/specification.h"
 #include "api/programs.h"
 #include "api/setting.h"
 
@@ -67,8 +67,7 @@ static kt_status set_result(const kt_job_call *call, const kt_programs *programs
 }
 
 static kt_status list_workloads(const kt_job_call *call) {
-  if (call->job->models.count == 1 && kt_is_specification(call->arena, call->job->models.items))
-    return kt_describe_specification(call);
+  if (kt_job_has_specification(call->job)) return kt_describe_specification(call);
   kt_programs programs;
   kt_setting setting;
   const kt_selection *selection;

@@ -19,6 +19,11 @@ typedef struct kt_exit_reason {
 } kt_exit_reason;
 bool kt_wait_for_program(pid_t child, kt_exit_reason *reason);
 
+/* Runs `command` to its end in the caller's process group, reading `input`. `printed` gets the
+ * start of its output and errors. Fails only if it cannot be started. */
+kt_status kt_capture_program(const char *const *command, int input, char *printed, size_t room,
+                             bool *succeeded);
+
 /* Runs `command` to its end. A failure quotes the start of what it printed. */
 kt_status kt_run_program(const char *const *command);
 

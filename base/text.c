@@ -133,3 +133,10 @@ int kt_edit_distance(const char *a, const char *b) {
 const char *kt_counted(kt_arena *arena, int64_t count, const char *noun) {
   return kt_format(arena, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
 }
+
+const char *kt_first_error(kt_arena *arena, const char *log) {
+  const char *at = strstr(log, "error");
+  if (!at) at = log + strspn(log, "\n");
+  while (at > log && at[-1] != '\n') at--;
+  return kt_format(arena, "%.400s", kt_string_of(arena, at, strcspn(at, "\n")));
+}

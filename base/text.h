@@ -46,6 +46,10 @@ const char *kt_printable(kt_arena *arena, const char *string);
 /* Such as "1 trial" or "2 trials". */
 const char *kt_counted(kt_arena *arena, int64_t count, const char *noun);
 
+/* The first line of a compiler's log that tells of an error, or else its first; cut to 400 bytes.
+ */
+const char *kt_first_error(kt_arena *arena, const char *log);
+
 /* The number of single-character edits between two short words, for "did you mean". */
 int kt_edit_distance(const char *a, const char *b);
 

@@ -34,7 +34,7 @@ typedef struct kt_command {
 #define KT_SETTING_OPTIONS                                                                         \
   KT_OPTION_TARGET, KT_OPTION_THREADS, KT_OPTION_DB, KT_OPTION_NO_PACKS, KT_OPTION_SHAPE,          \
       KT_OPTION_DIM, KT_OPTION_STATE, KT_OPTION_CONSTANT, KT_OPTION_LEVEL, KT_OPTION_STRICT,       \
-      KT_OPTION_TF32
+      KT_OPTION_TF32, KT_OPTION_PROBLEM_SIZE
 
 extern const kt_command kt_workloads_command, kt_tune_command, kt_compile_command, kt_run_command,
     kt_bench_command, kt_inspect_command, kt_devices_command, kt_db_list_command,

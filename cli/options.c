@@ -78,7 +78,9 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
                           "kerntune-worker'; host then means its machine. `tune` takes several"},
     [KT_OPTION_TUNED_DEVICE] = {"--device", 0, "DEVICE",
                                 "cuda:N or opencl:N, where there are several; implies the target"},
-    [KT_OPTION_SHARD] = {"--shard", 0, "I/N", "Tune part I of N of the workloads, I from 0"},
+    [KT_OPTION_SHARD] =
+        {"--shard", 0, "I/N",
+         "Tune part I of N of the workloads, or of a kernel's configurations; I from 0"},
     [KT_OPTION_REQUIRE_TUNED] = {"--require-tuned", 0, NULL,
                                  "Fail rather than fall back to a schedule that was not measured"},
     [KT_OPTION_OPTIMIZE] =
@@ -96,10 +98,19 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_OPERATOR] =
         {"--operator", 0, "WORD",
          "Only workloads with this word in their labels, such as conv or matmul"},
-    [KT_OPTION_MODEL] = {"--model", 0, "MODEL",
-                         "Only the workloads of this ONNX model or list of workloads",
-                         INTO(kt_read_string, model)},
+    [KT_OPTION_MODEL] =
+        {"--model", 0, "MODEL",
+         "Only the workloads of this ONNX model, specification or list of workloads",
+         INTO(kt_read_string, model)},
     [KT_OPTION_BEST] = {"--best", 0, NULL, "Only the trials that `kerntune db prune` would keep"},
+    [KT_OPTION_FORMAT] =
+        {"--format", 0, "FORMAT",
+         "jsonl (the default), or t4: a result for each configuration, as other tuners read them"},
+    [KT_OPTION_PROBLEM_SIZE] = {"--problem-size", 0, "SIZE",
+                                "Replaces a specification's ProblemSize, such as 512x512"},
+    [KT_OPTION_COMPILED_WORKLOAD] = {"--workload", 0, "TEXT",
+                                     "Compile this workload instead of a model; --constant gives "
+                                     "its const operands their values"},
     [KT_OPTION_JSON] = {"--json", 0, NULL, "Print the result as one JSON object",
                         INTO(kt_read_flag, given[KT_OPTION_JSON])},
     [KT_OPTION_VERBOSE] = {"--verbose", 'v', NULL, "Show details"},

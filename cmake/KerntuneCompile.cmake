@@ -48,3 +48,42 @@ function(kerntune_compile name)
                      COMMAND ${program} compile "${model}" -o "${output}" ${options} VERBATIM)
   add_custom_target(${name} ALL DEPENDS "${output}")
 endfunction()
+
+# kerntune_header(NAME SPECIFICATION file.json [HEADER tuned.h] [PROBLEM_SIZE 512x512] ...)
+#
+# Adds the interface library NAME. A target that links it can include HEADER, by default NAME.h,
+# which has a #define for each parameter of the specification's kernel. The further arguments are
+# those of kerntune_compile; list under DEPENDS the files that the kernel includes.
+function(kerntune_header name)
+  cmake_parse_arguments(PARSE_ARGV 1 given "REQUIRE_TUNED"
+                        "SPECIFICATION;HEADER;PROBLEM_SIZE;TARGET;THREADS" "DB;OPTIONS;DEPENDS")
+  if(NOT given_SPECIFICATION OR given_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "kerntune_header takes NAME SPECIFICATION file.json, and then HEADER, "
+                        "PROBLEM_SIZE, TARGET, THREADS, DB, REQUIRE_TUNED, OPTIONS or DEPENDS")
+  endif()
+  if(NOT given_HEADER)
+    set(given_HEADER ${name}.h)
+  endif()
+  get_filename_component(specification "${given_SPECIFICATION}" ABSOLUTE)
+  get_filename_component(beside "${specification}" DIRECTORY)
+  file(READ "${specification}" text)
+  string(JSON kernel ERROR_VARIABLE absence GET "${text}" KernelSpecification KernelFile)
+  if(NOT absence)
+    get_filename_component(kernel "${kernel}" ABSOLUTE BASE_DIR "${beside}")
+    list(APPEND given_DEPENDS "${kernel}")
+  endif()
+  if(given_PROBLEM_SIZE)
+    list(APPEND given_OPTIONS --problem-size ${given_PROBLEM_SIZE})
+  endif()
+  if(given_REQUIRE_TUNED)
+    list(APPEND given_OPTIONS --require-tuned)
+  endif()
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}_include")
+  file(MAKE_DIRECTORY "${folder}")
+  kerntune_compile(${name}_lookup MODEL "${specification}" OUTPUT "${folder}/${given_HEADER}"
+                   TARGET ${given_TARGET} THREADS ${given_THREADS} DB ${given_DB}
+                   OPTIONS ${given_OPTIONS} DEPENDS ${given_DEPENDS})
+  add_library(${name} INTERFACE)
+  target_include_directories(${name} INTERFACE "${folder}")
+  add_dependencies(${name} ${name}_lookup)
+endfunction()

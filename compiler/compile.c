@@ -8,6 +8,7 @@
 #include "compiler/plan/describe.h"
 #include "compiler/plan/plan.h"
 #include "compiler/select/range_selection.h"
+#include "compiler/workload_graph.h"
 
 static kt_status import(kt_arena *arena, const kt_model_source *model,
                         const kt_import_options *options, kt_graph **graph) {
@@ -29,6 +30,22 @@ static kt_status select_for_ranges(kt_arena *arena, const kt_setting *setting, k
   return kt_select_for_ranges(arena, samples, c->selection, setting, &c->compiled);
 }
 
+static kt_status make_graph(kt_arena *arena, const kt_model_source *model,
+                            const kt_compile_options *options, kt_graph **graph) {
+  /* No pass may change a workload, or its records would not be found. */
+  if (model->workload)
+    return in_model(model, kt_graph_of_workload(arena, model->workload, &options->import, graph));
+  KT_TRY(import(arena, model, &options->import, graph));
+  if (options->level >= KT_LEVEL_INLINE) {
+    kt_inline_stages(*graph);
+  } else {
+    kt_separate_outputs(*graph);
+  }
+  if (options->level >= KT_LEVEL_FOLD_SCALES) KT_TRY(in_model(model, kt_fold_scales(*graph)));
+  kt_append_in_place(*graph);
+  return NULL;
+}
+
 kt_status kt_compile(kt_arena *arena, const kt_model_source *model,
                      const kt_compile_options *options, kt_compilation *compilation) {
   kt_compilation *c = compilation;
@@ -38,14 +55,7 @@ kt_status kt_compile(kt_arena *arena, const kt_model_source *model,
 
   /* From the model to calls of workloads. No log is read, so tuning sees the same workloads. */
   kt_graph *graph;
-  KT_TRY(import(arena, model, &options->import, &graph));
-  if (level >= KT_LEVEL_INLINE) {
-    kt_inline_stages(graph);
-  } else {
-    kt_separate_outputs(graph);
-  }
-  if (level >= KT_LEVEL_FOLD_SCALES) KT_TRY(in_model(model, kt_fold_scales(graph)));
-  kt_append_in_place(graph);
+  KT_TRY(make_graph(arena, model, options, &graph));
   kt_program *program;
   KT_TRY(in_model(model, kt_partition(graph, level >= KT_LEVEL_EPILOGUES, &program)));
   if (level >= KT_LEVEL_BLOCKS) kt_find_fusions(program);

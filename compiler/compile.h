@@ -14,6 +14,7 @@ typedef struct kt_model_source {
   const char *name; /* the path, unless it is in memory */
   bool is_in_memory;
   kt_bytes bytes;
+  const kt_workload *workload; /* if not NULL, it stands for the model */
 } kt_model_source;
 
 /* What the passes have made so far, in order and in the arena. The rest is zero. */

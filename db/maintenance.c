@@ -56,15 +56,17 @@ static kt_status merge_file(kt_arena *arena, kt_writer *writer, const char *path
   return kt_store_end(source);
 }
 
-kt_status kt_log_merge(kt_log *log, const char *const *sources, int count,
+kt_status kt_log_merge(kt_log *log, kt_words sources, kt_trial_list others,
                        kt_merge_result *result) {
   *result = (kt_merge_result){0};
   kt_writer writer = {.arena = log->arena};
   KT_TRY(kt_writable_store(log, &writer.store));
   kt_store_begin(writer.store, KT_LOG_WRITE);
-  for (int i = 0; i < count && !writer.store->failure; i++) {
+  for (int i = 0; i < others.count && !writer.store->failure; i++)
+    kt_write_trial(&writer, &others.items[i]);
+  for (int i = 0; i < sources.count && !writer.store->failure; i++) {
     kt_arena *scratch = kt_arena_child(log->arena);
-    kt_store_fail(writer.store, merge_file(scratch, &writer, sources[i], result));
+    kt_store_fail(writer.store, merge_file(scratch, &writer, sources.items[i], result));
     kt_arena_destroy(scratch);
   }
   kt_flush_writer(&writer);

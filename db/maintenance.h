@@ -19,9 +19,10 @@ typedef struct kt_merge_result {
   int64_t skipped;      /* rows of the sources that were edited or damaged */
 } kt_merge_result;
 
-/* Adds the trials of logs and exports, told apart by content, to the log's first file: all or
- * nothing. It needs the same memory for any number of trials. */
-kt_status kt_log_merge(kt_log *log, const char *const *sources, int count, kt_merge_result *result);
+/* Adds the trials of logs and exports, told apart by content, and the `others` to the log's first
+ * file: all or nothing. It needs the same memory for files of any size. */
+kt_status kt_log_merge(kt_log *log, kt_words sources, kt_trial_list others,
+                       kt_merge_result *result);
 
 /* Writes the union of the log's files in an order that depends on the trials alone. With
  * `best_only`, just what pruning would keep. */

@@ -20,7 +20,7 @@ bool kt_legalize_schedule(kt_schedule *schedule) {
 static kt_schedule first_choices(const kt_variant *variant) {
   kt_schedule schedule = {.variant = variant};
   for (int i = 0; i < variant->knob_count; i++) {
-    schedule.values[i] = variant->choices[i].values[0];
+    schedule.values[i] = *kt_values_of(&variant->choices[i]);
   }
   return schedule;
 }
@@ -32,6 +32,19 @@ bool kt_first_schedule(const kt_variant *variant, kt_schedule *schedule) {
 
 bool kt_space_has_estimate(const kt_space *space) {
   return space->variants.items[0]->estimate != NULL;
+}
+
+int kt_place_among(const kt_knob_values *choices, int value) {
+  int low = 0, high = choices->count - 1;
+  while (low < high) {
+    int middle = (low + high) / 2;
+    if (kt_values_of(choices)[middle] < value) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
 }
 
 bool kt_space_has_knobs(const kt_space *space) {
@@ -172,7 +185,7 @@ kt_schedule kt_random_schedule(const kt_space *space, kt_random *random) {
   for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
     for (int i = 0; i < variant->knob_count; i++) {
       const kt_knob_values *choices = &variant->choices[i];
-      schedule.values[i] = choices->values[kt_random_below(random, choices->count)];
+      schedule.values[i] = kt_values_of(choices)[kt_random_below(random, choices->count)];
     }
     if (kt_legalize_schedule(&schedule)) return schedule;
   }

@@ -10,7 +10,7 @@
 #include "base/arena.h"
 #include "base/numbers.h"
 
-enum { KT_MOST_KNOBS = 20, KT_MOST_CHOICES = 48, KT_MOST_FEATURES = 8 };
+enum { KT_MOST_KNOBS = 48, KT_MOST_CHOICES = 48, KT_MOST_FEATURES = 8 };
 
 /* A knob that is added to a released template has `is_added` set, and an `absent` value that builds
  * what the template built before and that `legalize` leaves alone. The text leaves the knob out
@@ -26,7 +26,16 @@ typedef struct kt_knob {
 typedef struct kt_knob_values {
   int count;
   int values[KT_MOST_CHOICES];
+  const int
+      *many; /* takes the place of those where there are more; no template's knob has so many */
 } kt_knob_values;
+
+static inline const int *kt_values_of(const kt_knob_values *choices) {
+  return choices->many ? choices->many : choices->values;
+}
+
+/* The position of the first that is at least `value`, or else of the last. */
+int kt_place_among(const kt_knob_values *choices, int value);
 
 /* Adds `value` in its place, unless it is there already or there is no room. */
 void kt_offer(kt_knob_values *choices, int64_t value);

@@ -10,17 +10,22 @@ typedef struct counter {
   kt_arena *arena, *scratch;
   const kt_specification *of;
   int constrained; /* no condition reads a parameter from this one on */
-  kt_datum values[KT_MOST_PARAMETERS];
+  kt_datum values[KT_MOST_PARAMETERS + 1];
   int64_t tests;
   double legal;
 } counter;
+
+static int last_parameter_of(const kt_condition *condition) {
+  return condition->parameters.count ? condition->parameters.items[condition->parameters.count - 1]
+                                     : 0;
+}
 
 /* Tries the conditions that `parameter` is the last to decide. */
 static kt_status passes(counter *c, int parameter, bool *holds) {
   *holds = true, c->tests++;
   for (int i = 0; *holds && i < c->of->conditions.count; i++) {
     const kt_condition *condition = &c->of->conditions.items[i];
-    if (kt_greater(condition->last_parameter, 0) != parameter) continue;
+    if (last_parameter_of(condition) != parameter) continue;
     if (++c->tests % TESTS_OF_AN_ARENA < 2)
       kt_arena_destroy(c->scratch), c->scratch = kt_arena_child(c->arena);
     kt_datum result;
@@ -68,7 +73,8 @@ kt_status kt_count_configurations(kt_arena *arena, const kt_specification *speci
       .arena = arena, .scratch = kt_arena_child(arena), .of = specification, .constrained = 1};
   for (int i = 0; i < specification->conditions.count; i++)
     c.constrained =
-        (int)kt_greater(c.constrained, specification->conditions.items[i].last_parameter + 1);
+        (int)kt_greater(c.constrained, last_parameter_of(&specification->conditions.items[i]) + 1);
+  c.values[specification->parameters.count] = specification->problem_size;
   KT_TRY(count_from(&c, 0));
   *count = (kt_configuration_count){.all = 1, .legal = c.legal, .is_exact = c.tests < MOST_TESTS};
   for (int i = 0; i < specification->parameters.count; i++) {

@@ -39,6 +39,8 @@ typedef struct kt_formula_node kt_python_formula;
 kt_status kt_parse_formula(kt_arena *arena, const char *text, kt_words names,
                            const kt_python_formula **formula, int *last_name);
 
+bool kt_formula_reads(const kt_python_formula *formula, int name);
+
 /* `values` has one for each of those names, up to that last. Lists are made in `arena`. */
 kt_status kt_evaluate_formula(kt_arena *arena, const kt_python_formula *formula,
                               const kt_datum *values, kt_datum *result);

@@ -1,37 +1,79 @@
 /* zlib passes on as it is what is not gzipped. */
 #include "spec/json_file.h"
 
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
 #include <zlib.h>
 
-enum { LARGEST_FILE = 1 << 30 };
+#include "base/log_file.h"
 
-static size_t read_part(void *buffer, size_t size, void *file) {
-  return gztell(file) > LARGEST_FILE ? (size_t)-1 : (size_t)gzread(file, buffer, (unsigned)size);
-}
+enum { LARGEST_FILE = 1 << 30 };
 
 static void release(void *root) {
   json_decref(root);
 }
 
-kt_status kt_load_json_file(kt_arena *arena, const char *path, json_t **root) {
-  gzFile file = gzopen(path, "rbe");
-  if (!file) return kt_fail_errno("cannot open %s", path);
+json_t *kt_keep_json(kt_arena *arena, json_t *value) {
+  kt_arena_defer(arena, release, value);
+  return value;
+}
+
+kt_status kt_load_json(kt_arena *arena, const char *name, kt_bytes text, json_t **root) {
   json_error_t error;
-  *root = json_load_callback(read_part, file, 0, &error);
-  int code;
-  const char *damage = gzerror(file, &code);
-  kt_status status = NULL;
-  if (gztell(file) > LARGEST_FILE) {
-    status = kt_fail(KT_UNSUPPORTED, "%s is past the limit of 1 GiB; split it", path);
-  } else if (code != Z_OK) {
-    status = kt_fail(KT_INVALID, "cannot read %s; copy it again", damage);
-  } else if (!*root) {
-    status =
-        kt_fail(KT_INVALID, "%s:%d: it is not JSON: %s; correct it", path, error.line, error.text);
-  }
+  *root = kt_keep_json(arena, json_loadb(text.data, text.size, 0, &error));
+  if (*root) return NULL;
+  return kt_fail(KT_INVALID, "%s:%d: it is not JSON: %s; correct it", name, error.line, error.text);
+}
+
+static void close_file(void *file) {
   gzclose(file);
-  kt_arena_defer(arena, release, *root);
+}
+
+static kt_status unpack(const char *path, kt_text *text) {
+  int descriptor, code;
+  KT_TRY(kt_open_input(path, 0, &descriptor));
+  gzFile file = gzdopen(descriptor, "rb");
+  if (!file) return close(descriptor), kt_out_of_memory();
+  kt_arena_defer(text->arena, close_file, file);
+  char part[1 << 16];
+  for (int size; (size = gzread(file, part, sizeof part)) > 0;) {
+    if (text->size > LARGEST_FILE)
+      return kt_fail(KT_UNSUPPORTED, "%s is past the limit of 1 GiB; split it", path);
+    kt_append_bytes(text, part, (size_t)size);
+  }
+  const char *damage = gzerror(file, &code);
+  return code == Z_OK ? NULL
+                      : kt_fail(KT_INVALID, "cannot read %s: %s; copy it again", path,
+                                strrchr(damage, ':') + 2);
+}
+
+/* While it runs, and if it is stopped, Kernel Tuner leaves its cache open after a comma. */
+static void close_cache(kt_text *text) {
+  size_t end = text->size;
+  while (end && isspace((unsigned char)text->data[end - 1])) end--;
+  if (!end || text->data[end - 1] != ',' || !strstr(text->data, "\"tune_params_keys\"")) return;
+  text->size = end - 1;
+  kt_append(text, "}}");
+}
+
+kt_status kt_load_json_file(kt_arena *arena, const char *path, json_t **root) {
+  kt_text text = {.arena = kt_arena_child(arena)};
+  KT_TRY(unpack(path, &text));
+  close_cache(&text);
+  kt_status status = kt_load_json(arena, path, (kt_bytes){kt_text_string(&text), text.size}, root);
+  kt_arena_destroy(text.arena);
   return status;
+}
+
+const char *kt_json_string_at(const json_t *object, const char *key, const char *otherwise) {
+  const char *given = json_string_value(json_object_get(object, key));
+  return given ? given : otherwise;
+}
+
+bool kt_json_says(const json_t *object, const char *key, const char *word) {
+  return strcasecmp(kt_json_string_at(object, key, ""), word) == 0;
 }
 
 bool kt_datum_of_json(const json_t *value, kt_datum *datum) {

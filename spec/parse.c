@@ -271,3 +271,10 @@ kt_status kt_parse_formula(kt_arena *arena, const char *text, kt_words names,
   *formula = root, *last_name = top.last_name;
   return NULL;
 }
+
+bool kt_formula_reads(const kt_python_formula *formula, int name) {
+  for (int i = 0; i < formula->operands.count; i++) {
+    if (kt_formula_reads(formula->operands.items[i], name)) return true;
+  }
+  return formula->kind == KT_PY_NAME && formula->number == name;
+}

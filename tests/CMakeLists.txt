@@ -38,10 +38,16 @@ get_property(all_tests DIRECTORY PROPERTY TESTS)
 list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni|standin/gpu_warps)")
 set_tests_properties(${all_tests} compiler/bad_input.py compiler/files.py compiler/nodes.py
                      compiler/operators.py compiler/packed_weights.py compiler/random_graphs.py
-                     compiler/random_ranges.py compiler/control_flow.py spec/spaces.py
+                     compiler/random_ranges.py compiler/control_flow.py spec/spaces.py spec/results.py
                      runtime/loading.py formats/fixtures.py cli/text.py PROPERTIES LABELS sanitized)
 
 # tests/install, tests/compat and bench/ build these themselves. This lists them for clang-tidy.
 add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c
-            compat/added_knob.c ../bench/support/peaks.c)
+            ../examples/kernels/ask.c ../examples/kernels/run_product.c ../examples/kernels/run_stencil.c
+            ../examples/kernels/stencil.c compat/added_knob.c ../bench/support/peaks.c)
+file(GENERATE OUTPUT stencil_tuned.h CONTENT
+     "#define TILE_WIDTH 16\n#define TILE_HEIGHT 16\n#define SEPARABLE 0\n#define SCHEDULE static\n")
+file(GENERATE OUTPUT product_tuned.h CONTENT
+     "#define GROUP_X 8\n#define GROUP_Y 8\n#define WIDTH 1\n#define ROWS 1\n")
+target_include_directories(examples PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(examples PRIVATE OpenMP::OpenMP_C)

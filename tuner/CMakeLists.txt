@@ -1,7 +1,7 @@
 kt_library(kt_protocol worker/protocol.c)
 target_link_libraries(kt_protocol PUBLIC kt_ir)
 
-file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.c)
+file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.c worker/kernels/*.c)
 list(FILTER worker_sources EXCLUDE REGEX "/(main|protocol)\\.c$")
 add_library(kt_worker STATIC ${worker_sources})
 target_link_libraries(kt_worker PUBLIC kt_protocol kt_ir kt_runtime)
@@ -25,6 +25,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
 file(GENERATE OUTPUT presets.inc CONTENT "${rows}")
 
 find_library(KT_XGBOOST xgboost REQUIRED)
-kt_library(kt_tuner *.c tasks/*.c search/*.c measure/*.c model/*.c)
+kt_library(kt_tuner *.c tasks/*.c search/*.c measure/*.c model/*.c kernels/*.c)
 target_include_directories(kt_tuner PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(kt_tuner PUBLIC kt_compiler kt_protocol kt_spec PRIVATE ${KT_XGBOOST})

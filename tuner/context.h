@@ -50,9 +50,11 @@ typedef struct kt_tune_context {
 } kt_tune_context;
 
 bool kt_is_interrupted(const kt_tune_context *tuner);
+kt_status kt_interrupted_tuning(void);
 
 /* Starts the workers, and sets the target to the device that they reach. */
 kt_status kt_start_workers(kt_tune_context *tuner);
+kt_status kt_measure_device_peak(kt_tune_context *tuner);
 
 /* Adds a program with all its layout assignments, or a further layout assignment of one. */
 kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program);

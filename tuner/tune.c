@@ -10,6 +10,11 @@ bool kt_is_interrupted(const kt_tune_context *tuner) {
   return tuner->options->interrupted && *tuner->options->interrupted;
 }
 
+kt_status kt_interrupted_tuning(void) {
+  return kt_fail(KT_INTERRUPTED,
+                 "interrupted; the trials so far are saved, and another run continues from them");
+}
+
 static kt_progress progress_of(const kt_tune_context *tuner, const char *label) {
   kt_progress progress = {.seconds = kt_now() - tuner->options->started,
                           .trials = tuner->trials,
@@ -169,6 +174,7 @@ static void warn_of_short_time(const kt_tune_context *tuner, double needed) {
 static kt_status run(kt_tune_context *tuner, const kt_program *const *programs, int count,
                      kt_tuning *tuning) {
   KT_TRY(kt_start_workers(tuner));
+  KT_TRY(kt_measure_device_peak(tuner));
   KT_TRY(kt_toolchain_open(tuner->arena, tuner->setting.target, &tuner->toolchain));
   for (int i = 0; i < count; i++) KT_TRY(kt_add_model(tuner, programs[i]));
   const kt_preset *preset = &tuner->options->preset;
@@ -205,10 +211,7 @@ kt_status kt_tune(kt_arena *arena, const kt_program *const *programs, int count,
   list_instances(&tuner, tuning);
   if (status && kt_status_code(status) != KT_INTERRUPTED) return status;
   kt_status_free(status);
-  if (kt_is_interrupted(&tuner)) {
-    return kt_fail(KT_INTERRUPTED, "interrupted; the trials so far are saved, and another run "
-                                   "continues from them");
-  }
+  if (kt_is_interrupted(&tuner)) return kt_interrupted_tuning();
   warn_of_short_time(&tuner, tuning->needed_seconds);
   return NULL;
 }

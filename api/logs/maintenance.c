@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "api/logs/schedule_syntax.h"
+#include "api/logs/t4.h"
 #include "api/setting.h"
+#include "spec/results.h"
 
 static kt_status require_files(kt_words paths) {
   for (int i = 0; i < paths.count; i++) {
@@ -71,9 +73,18 @@ static kt_status merge(const kt_job_call *call) {
   kt_merge_result result;
   if (call->paths.count < 1) return kt_fail(KT_INVALID, "there is nothing to merge; give a source");
   KT_TRY(require_files(call->paths));
+  kt_words logs = {0};
+  kt_trial_list imported = {0};
+  for (int i = 0; i < call->paths.count; i++) {
+    if (kt_looks_like_results(call->paths.items[i])) {
+      KT_TRY(kt_import_results(call->arena, call->paths.items[i], &imported));
+    } else {
+      KT_PUSH(call->arena, logs, call->paths.items[i]);
+    }
+  }
   KT_TRY(open_log(call, KT_LOG_WRITE, &log));
   KT_TRY(kt_job_begin_writing(call));
-  KT_TRY(kt_log_merge(log, call->paths.items, call->paths.count, &result));
+  KT_TRY(kt_log_merge(log, logs, imported, &result));
   return kt_job_set_result(call->job,
                            json_pack("{so sI sI sI}", "db", written_log(call), "added",
                                      (json_int_t)result.added, "known", (json_int_t)result.known,
@@ -89,11 +100,13 @@ static kt_status export(const kt_job_call *call) {
   kt_log *log;
   kt_atomic_file *output;
   int64_t trials;
+
   KT_TRY(kt_check_output(call->arena, call->job, path));
   KT_TRY(open_existing_log(call, KT_LOG_READ, &log));
   KT_TRY(kt_job_begin_writing(call));
   KT_TRY(kt_atomic_file_open(call->arena, path, &output));
-  KT_TRY(kt_log_export(log, call->job->best_only, output, &trials));
+  KT_TRY(call->job->exports_t4 ? kt_export_t4(call, log, output, &trials)
+                               : kt_log_export(log, call->job->best_only, output, &trials));
   KT_TRY(kt_atomic_file_commit(output));
   return kt_job_set_result(call->job,
                            json_pack("{so sI}", "output", kt_json_text(call->arena, path), "trials",

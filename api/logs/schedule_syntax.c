@@ -1,11 +1,12 @@
 /* A schedule is `template knob=value ...`, or a model record as compiler/select/model_record.h
- * describes it. */
+ * describes it, or a kernel's configuration. */
 #include "api/logs/schedule_syntax.h"
 
 #include <string.h>
 
 #include "base/map.h"
 #include "compiler/select/model_record.h"
+#include "spec/record.h"
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -119,6 +120,10 @@ static const char *knobs_error(kt_arena *arena, kt_words words, int version) {
 }
 
 const char *kt_schedule_syntax_error(kt_arena *arena, const kt_trial *trial) {
+  if (kt_is_kernel_text(trial->key.workload))
+    return kt_read_configuration(trial->schedule, (kt_parameter_list){0}, NULL) < 0
+               ? "its configuration is not a JSON object"
+               : NULL;
   kt_words words = {0};
   for (const char *at = trial->schedule; *(at += strspn(at, " ")); at += strcspn(at, " ")) {
     KT_PUSH(arena, words, kt_string_of(arena, at, strcspn(at, " ")));

@@ -60,7 +60,7 @@ const kt_command kt_db_list_command = {
     .description = "The packs are not included.",
     .options = {KT_OPTION_DB, KT_OPTION_ONLY_TARGET, KT_OPTION_OPERATOR, KT_OPTION_MODEL,
                 KT_OPTION_SHAPE, KT_OPTION_DIM, KT_OPTION_STATE, KT_OPTION_CONSTANT,
-                KT_OPTION_LEVEL, KT_COMMON_OPTIONS},
+                KT_OPTION_PROBLEM_SIZE, KT_OPTION_LEVEL, KT_COMMON_OPTIONS},
     .run = list,
     .show = show,
 };

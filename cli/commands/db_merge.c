@@ -33,8 +33,9 @@ const kt_command kt_db_merge_command = {
 const kt_command kt_db_import_command = {
     .name = "db import",
     .synopsis = "FILE...",
-    .summary = "Add the trials of exports to the log",
-    .description = "Trials that are there already are not repeated. If any line is wrong, the "
+    .summary = "Add the trials of exports, or other tuners' results, to the log",
+    .description = "A file may also be a cache of Kernel Tuner's or T4 results, gzipped or not. "
+                   "Trials that are there already are not repeated. If any line is wrong, the "
                    "error names it and nothing is added.",
     .least_operands = 1,
     .most_operands = INT_MAX,

@@ -14,7 +14,7 @@ static kt_status summarise(kt_invocation *call, const json_t *history) {
                               (json_int_t)kt_number_at(history, "trials"), "all_trials",
                               (json_int_t)kt_number_at(history, "all_trials"), "untuned",
                               (json_int_t)kt_number_at(history, "untuned"), "unsearched",
-                              json_deep_copy(kt_object_at(history, "unsearched")));
+                              json_deep_copy(json_object_get(history, "unsearched")));
   char *text = json_dumps(summary, JSON_INDENT(2));
   json_decref(summary);
   if (!text) return kt_out_of_memory();
@@ -31,7 +31,8 @@ static kt_status report(kt_invocation *call) {
   KT_TRY(kt_job_check_output(call->job, call->arguments.output));
   KT_TRY(kt_job_history(call->job));
   KT_TRY(kt_read_json(call->arena, kt_job_result(call->job), &history));
-  kt_bytes page = kt_report_page(call->arena, model, history);
+  kt_bytes page = (kt_has_member(history, "kernel") ? kt_kernel_report_page
+                                                    : kt_report_page)(call->arena, model, history);
   kt_defer_interruption(NULL);
   KT_TRY(kt_write_file(call->arena, call->arguments.output, page));
   return summarise(call, history);

@@ -43,7 +43,7 @@ static void add_times(kt_table *table, const char *mark, const json_t *object, c
   kt_cell(table, "%.2fx", speedup(before, after));
 }
 
-static void show_replay(kt_arena *arena, const json_t *result) {
+static void show_kernel(kt_arena *arena, const json_t *result) {
   const json_t *best = json_object_get(result, "best");
   json_t *parameters = json_object_get(best, "parameters");
   kt_table table = {.arena = arena, .alignments = "lr"};
@@ -52,10 +52,21 @@ static void show_replay(kt_arena *arena, const json_t *result) {
     kt_cell(&table, "%s", json_object_iter_key(at));
     kt_cell(&table, "%s", kt_scalar_text(arena, json_object_iter_value(at)));
   }
-  if (parameters) kt_print_table(&table), printf("\n%s ms, after ", kt_time_at(arena, best, "ms"));
-  printf("%s (%.0f failed) of %s\n", kt_count_at(arena, result, "trials", "trial"),
-         kt_number_at(result, "failed"),
-         kt_count_at(arena, result, "configurations", "configuration"));
+  if (parameters) kt_print_table(&table), printf("\n%s ms", kt_time_at(arena, best, "ms"));
+  if (!parameters) printf("No configuration worked");
+  bool is_replay = kt_has_member(result, "configurations");
+  if (!is_replay && kt_number_at(result, "default_ms") > 0)
+    printf(", %.2fx the default",
+           speedup(kt_number_at(result, "default_ms"), kt_number_at(best, "ms")));
+  printf("; %s (%.0f failed)", kt_count_at(arena, result, "trials", "trial"),
+         kt_number_at(result, "failed"));
+  if (is_replay) {
+    printf(" of %s\n", kt_count_at(arena, result, "configurations", "configuration"));
+    return;
+  }
+  printf(" in %.1f s, saved in %s\n", kt_number_at(result, "seconds"),
+         kt_printable(arena, kt_text_at(result, "db")));
+  if (kt_flag_at(result, "converged")) puts("It stopped early: no untried configuration was left");
 }
 
 static void show_models(const kt_invocation *call, const json_t *result) {
@@ -106,8 +117,7 @@ static void show_models(const kt_invocation *call, const json_t *result) {
 }
 
 static void show(const kt_invocation *call, const json_t *result) {
-  call->arguments.given[KT_OPTION_REPLAY] ? show_replay(call->arena, result)
-                                          : show_models(call, result);
+  kt_has_member(result, "best") ? show_kernel(call->arena, result) : show_models(call, result);
 }
 
 static kt_status tune(kt_invocation *call) {
@@ -132,7 +142,7 @@ const kt_command kt_tune_command = {
     .summary = "Search for fast schedules and log every trial",
     .description = "Time goes to the workloads that weigh most. Ctrl-C keeps what was measured, "
                    "and another run continues from there. --workload or --workloads can stand in "
-                   "for a model.",
+                   "for a model. So can a T1 specification, whose kernel is then built and run.",
     .most_operands = INT_MAX,
     .options = {KT_OPTION_TIME, KT_OPTION_TRIALS, KT_OPTION_PRESET, KT_OPTION_SEARCH,
                 KT_OPTION_SEED, KT_OPTION_WORKLOAD, KT_OPTION_WORKLOADS, KT_SETTING_OPTIONS,

@@ -296,21 +296,75 @@ static void add_trials(kt_text *page, const report *all) {
   }
 }
 
-kt_bytes kt_report_page(kt_arena *arena, const char *model, const json_t *history) {
-  report all = read_history(arena, history);
-  kt_json_list milestones = kt_list_at(arena, history, "milestones");
+static kt_text begin_page(kt_arena *arena, const char *model) {
   kt_text page = {.arena = arena};
   kt_append(&page,
             "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
             "<meta name=\"viewport\" content=\"width=device-width\">\n"
             "<title>%s: Kerntune report</title>\n<style>\n%s</style>\n",
             kt_html_text(arena, model), style_sheet);
+  return page;
+}
+
+kt_bytes kt_report_page(kt_arena *arena, const char *model, const json_t *history) {
+  report all = read_history(arena, history);
+  kt_json_list milestones = kt_list_at(arena, history, "milestones");
+  kt_text page = begin_page(arena, model);
   add_summary(&page, model, &all);
   add_untuned(&page, &all);
   if (milestones.count) add_milestones(&page, milestones);
   add_workloads(&page, &all);
   if (milestones.count) add_roofline(&page, &all);
   add_trials(&page, &all);
+  kt_append(&page, "</html>\n");
+  return (kt_bytes){page.data, page.size};
+}
+
+static void add_configuration(kt_text *page, const json_t *history) {
+  json_t *parameters = json_object_get(history, "parameters");
+  kt_append(page,
+            "<h2>Configuration</h2>\n<p>The %s one, which <code>compile</code> would write.</p>\n"
+            "<table>\n<tr><th>Parameter<th>Value<th>\n",
+            kt_text_at(history, "origin"));
+  for (void *at = json_object_iter(parameters); at; at = json_object_iter_next(parameters, at)) {
+    kt_append(page, "<tr><td>%s<td>%s<td>\n", kt_html_text(page->arena, json_object_iter_key(at)),
+              kt_html_text(page->arena, kt_scalar_text(page->arena, json_object_iter_value(at))));
+  }
+  kt_append(page, "</table>\n");
+}
+
+static void add_failures(kt_text *page, kt_json_list trials) {
+  enum { MOST_SHOWN = 100 };
+  kt_append(page, "<h2>Failures</h2>\n<p>At most the first %d.</p>\n<ul>\n", MOST_SHOWN);
+  for (int i = 0, shown = 0; i < trials.count && shown < MOST_SHOWN; i++) {
+    const json_t *trial = trials.items[i];
+    if (strcmp(kt_text_at(trial, "outcome"), "ok") == 0) continue;
+    kt_append(page, "<li><code>%s</code> (%s): %s</li>\n", html_at(page, trial, "schedule"),
+              html_at(page, trial, "outcome"), html_at(page, trial, "message"));
+    shown++;
+  }
+  kt_append(page, "</ul>\n");
+}
+
+kt_bytes kt_kernel_report_page(kt_arena *arena, const char *specification, const json_t *history) {
+  kt_json_list trials = kt_list_at(arena, history, "candidates");
+  kt_text page = begin_page(arena, specification);
+  kt_append(&page, "<h1>%s</h1>\n<p><code>%s</code>, %s</p>\n<div class=\"figures\">\n",
+            html_at(&page, history, "kernel"), html_at(&page, history, "target"),
+            kt_count_at(arena, history, "threads", "thread"));
+  if (kt_number_at(history, "tuned_ms") > 0)
+    add_times(&page, kt_number_at(history, "default_ms"), kt_number_at(history, "tuned_ms"),
+              "kernel");
+  add_figure(&page, kt_format(arena, "%d", trials.count), "",
+             kt_format(arena, "trials, %.0f failed", kt_number_at(history, "failed")));
+  kt_append(&page, "</div>\n");
+  add_configuration(&page, history);
+  if (trials.count) {
+    kt_append(&page, "<h2>Trials</h2>\n<p>Point at a dot for its parameters. Slower trials, and in "
+                     "red the failed ones, lie on the top edge.</p>\n");
+    plot_trials(&page, trials);
+  }
+  if (kt_number_at(history, "failed") > 0) add_failures(&page, trials);
   kt_append(&page, "</html>\n");
   return (kt_bytes){page.data, page.size};
 }

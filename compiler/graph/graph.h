@@ -31,6 +31,7 @@ typedef struct kt_graph {
   KT_LIST(kt_graph_port) inputs;
   KT_LIST(kt_graph_port) outputs;
   KT_LIST(kt_float_fallback) float_fallbacks;
+  KT_LIST(int) feature_maps; /* stages that are such even where their readers do not show it */
   KT_LIST(kt_dimension) dimensions;               /* that have a range; a KT_SIZE numbers them */
   const kt_expr *definitions[KT_MOST_DIMENSIONS]; /* of one that follows from others, or NULL */
   KT_LIST(kt_size_requirement) requirements;

@@ -64,11 +64,34 @@ static bool may_broadcast_in_a_run(kt_node *node, int64_t extent, int64_t other)
          (kt_is_found(node, size) || kt_is_found(node, kt_size_of(node, other)));
 }
 
-/* `other` where `extent` is 1, and `extent` elsewhere. */
-static int64_t unless_one(kt_node *node, int64_t extent, int64_t other) {
-  const kt_expr *size = kt_size_of(node, extent),
-                *is_one = kt_binary(node->pool, KT_EQUAL, size, kt_int(node->pool, 1));
-  return kt_extent_from(node, kt_select(node->pool, is_one, kt_size_of(node, other), size));
+/* `other` where `size` is 1, and `size` elsewhere. */
+static const kt_expr *unless_one(kt_pool *pool, const kt_expr *size, const kt_expr *other) {
+  return kt_select(pool, kt_binary(pool, KT_EQUAL, size, kt_int(pool, 1)), other, size);
+}
+
+/* Adds the sizes that `size` is the broadcast of to a set, which is kept in the pool's order. */
+static void add_broadcast_sizes(kt_node *node, const kt_expr *size, kt_expr_list *set) {
+  if (size->op == KT_SELECT &&
+      size == unless_one(node->pool, size->operands[2], size->operands[1])) {
+    add_broadcast_sizes(node, size->operands[1], set);
+    size = size->operands[2];
+  }
+  for (int i = 0; i < set->count; i++) {
+    if (set->items[i] == size) return;
+  }
+  KT_PUSH(node->scratch, *set, size);
+  for (int at = set->count - 1; at > 0 && set->items[at - 1]->id > size->id; at--)
+    set->items[at] = set->items[at - 1], set->items[at - 1] = size;
+}
+
+/* In one form for each set of sizes, so that a chain of operators does not lengthen it. */
+static int64_t broadcast_in_a_run(kt_node *node, int64_t a, int64_t b) {
+  kt_expr_list set = {0};
+  add_broadcast_sizes(node, kt_size_of(node, a), &set);
+  add_broadcast_sizes(node, kt_size_of(node, b), &set);
+  const kt_expr *size = set.items[0];
+  for (int i = 1; i < set.count; i++) size = unless_one(node->pool, set.items[i], size);
+  return kt_extent_from(node, size);
 }
 
 bool kt_broadcast_extents(kt_node *node, int64_t *extent, int64_t other) {
@@ -76,7 +99,7 @@ bool kt_broadcast_extents(kt_node *node, int64_t *extent, int64_t other) {
   if (other == 1) return true;
   bool yields = may_broadcast_in_a_run(node, *extent, other),
        other_yields = may_broadcast_in_a_run(node, other, *extent);
-  if (yields) *extent = other_yields ? unless_one(node, *extent, other) : other;
+  if (yields) *extent = other_yields ? broadcast_in_a_run(node, *extent, other) : other;
   if (yields || other_yields) return true;
   if (!kt_match_extents(node, *extent, other)) return false;
   if (!kt_is_ranged(other)) *extent = other;
@@ -149,7 +172,8 @@ const kt_expr *kt_broadcast_index(kt_node *node, int64_t extent, int64_t whole,
   if (extent == 1) return kt_int(pool, 0);
   if (!may_broadcast_in_a_run(node, extent, whole))
     return kt_match_extents(node, whole, extent) ? index : NULL;
-  if (!kt_match_extents(node, whole, unless_one(node, extent, whole))) return NULL;
+  const kt_expr *stretched = unless_one(pool, kt_size_of(node, extent), kt_size_of(node, whole));
+  if (!kt_match_extents(node, whole, kt_extent_from(node, stretched))) return NULL;
   return kt_binary(pool, KT_MAX, kt_clamp_index(node, index, extent), kt_int(pool, 0));
 }
 

@@ -45,6 +45,8 @@ static const int *find_owners(const kt_graph *graph, const kt_usage *usage,
 static const bool *find_free_layouts(const kt_graph *graph, const kt_usage *usage) {
   bool *is_feature_map =
       kt_find_feature_maps(graph->arena, graph->tensors.items, graph->tensors.count);
+  for (int i = 0; i < graph->feature_maps.count; i++)
+    is_feature_map[graph->feature_maps.items[i]] = true;
   for (int at = 0; at < graph->tensors.count; at++) {
     const kt_tensor *tensor = &graph->tensors.items[at];
     is_feature_map[at] &= tensor->role == KT_STAGE && !usage[at].is_output &&

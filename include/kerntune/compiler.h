@@ -26,22 +26,23 @@ KT_API void kt_job_free(kt_job *job);
  * is there, or is NULL for a flag. Both are copied. A call ignores what does not apply to it.
  *
  *   all calls   target, threads, db*, no-packs, shape*, dim*, state*, constant*, opt-level, strict,
- *               tf32, runner*, device, verbose
- *   tune        time, trials, preset, search, seed, shard, workload*, workloads*, typical*
- *   compile     target*, require-tuned, optimize, dump
+ *               tf32, runner*, device, problem-size, verbose
+ *   tune        time, trials, preset, search, seed, shard, workload*, workloads*, typical*, replay
+ *   compile     target*, require-tuned, optimize, dump, workload
  *   run, bench  input*; for bench also runs, profile, seed
  *   devices     export
- *   db          operator (list), best (export)
+ *   db          operator (list), best and format (export)
  *
  * Those with a star may be repeated; set each of the others once. */
 KT_API kt_status kt_job_set(kt_job *job, const char *name, const char *value);
 
-/* An ONNX file; for tuning and lookup, also a list of workloads or an AutoTVM log. Each call reads
- * it anew. */
+/* An ONNX file or a T1 specification; for tuning and lookup, also a list of workloads or an AutoTVM
+ * log. Each call reads it anew. */
 KT_API kt_status kt_job_add_model_file(kt_job *job, const char *path);
 
-/* A serialised ONNX model that holds its own weights. `name` is for messages and results. The bytes
- * are not copied: keep them until the job is freed. */
+/* A serialised ONNX model that holds its own weights, or a specification, whose files lie beside
+ * `name`. That is otherwise for messages and results. The bytes are not copied: keep them until the
+ * job is freed. */
 KT_API kt_status kt_job_add_model_memory(kt_job *job, const void *bytes, size_t size,
                                          const char *name);
 
@@ -76,9 +77,17 @@ KT_API kt_status kt_job_workloads(kt_job *job);
 /* `kerntune tune`: tunes all the job's models and workloads, appending to the log. */
 KT_API kt_status kt_job_tune(kt_job *job);
 
-/* `kerntune compile`: compiles the job's one model. The file appears whole or not at all. With NULL
- * for `path`, no file is written. */
+/* `kerntune compile`: compiles the job's one model, or without one its one workload; for a
+ * specification, it writes a header. The file appears whole or not at all. With NULL for `path`, no
+ * file is written. */
 KT_API kt_status kt_job_compile(kt_job *job, const char *path);
+
+/* Looks up the configuration of the job's one specification, as compiling it does. */
+KT_API kt_status kt_job_configuration(kt_job *job);
+
+/* After either: a parameter's value, as its #define spells it; NULL if there is none of that name.
+ * It is valid as long as the result is. */
+KT_API const char *kt_job_parameter(const kt_job *job, const char *name);
 
 /* `kerntune run` and `kerntune bench`, on a .ktm file. kerntune/runtime.h runs one on memory. */
 KT_API kt_status kt_job_run(kt_job *job, const char *artifact, const char *output_folder);
@@ -95,7 +104,8 @@ KT_API kt_status kt_job_db_check(kt_job *job);
 
 KT_API kt_status kt_job_db_prune(kt_job *job);
 
-/* `kerntune db merge` and `db import`: a source is a log or an export. */
+/* `kerntune db merge` and `db import`: a source is a log, an export, a cache of Kernel Tuner's or a
+ * T4 file. */
 KT_API kt_status kt_job_db_merge(kt_job *job, const char *const *sources, int count);
 KT_API kt_status kt_job_db_export(kt_job *job, const char *path);
 

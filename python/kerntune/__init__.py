@@ -5,7 +5,7 @@ kerntune.compile("model.onnx", "model.ktm")
 outputs = kerntune.load("model.ktm").run({"input": x})
 """
 
-from kerntune._compiler import Compilation, Progress, compile, tune, workloads
+from kerntune._compiler import Compilation, Progress, compile, configuration, tune, workloads
 from kerntune._device import DeviceTensor
 from kerntune._errors import Code, Error, InvalidError, KerntuneWarning, NotFoundError
 from kerntune._library import version as _version
@@ -26,6 +26,7 @@ __all__ = [
     "Progress",
     "TensorInfo",
     "compile",
+    "configuration",
     "load",
     "tune",
     "workloads",

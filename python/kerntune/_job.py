@@ -95,7 +95,9 @@ class Job:
             self._add(model)
         is_verbose = logging.getLogger("kerntune").isEnabledFor(logging.DEBUG)
         for name, value in {**options, "verbose": is_verbose}.items():
-            for word in spell(value, "," if name in ("typical", "constant") else "x"):
+            is_size = name == "problem_size" and value is not None
+            given = spell_sizes(value, "x") if is_size else value
+            for word in spell(given, "," if name in ("typical", "constant") else "x"):
                 check(self.library.kt_job_set(self._handle, encode(name.replace("_", "-")), word))
 
     def _add(self, model: ModelSource) -> None:

@@ -124,6 +124,7 @@ COMPILER: Signatures = {
     "kt_job_workloads": (STATUS, HANDLE),
     "kt_job_tune": (STATUS, HANDLE),
     "kt_job_compile": (STATUS, HANDLE, c_char_p),
+    "kt_job_configuration": (STATUS, HANDLE),
     "kt_job_result": (c_char_p, HANDLE),
     "kt_job_artifact": (c_void_p, HANDLE, ctypes.POINTER(c_size_t)),
 }

@@ -30,6 +30,7 @@ static const kt_symbol symbols[] = {
     KT_SYMBOL(kt_cuda_api, cuModuleLoadData),
     KT_SYMBOL(kt_cuda_api, cuModuleUnload),
     KT_SYMBOL(kt_cuda_api, cuModuleGetFunction),
+    KT_SYMBOL(kt_cuda_api, cuModuleGetGlobal_v2),
     KT_SYMBOL(kt_cuda_api, cuFuncGetAttribute),
     KT_SYMBOL(kt_cuda_api, cuFuncSetAttribute),
     KT_SYMBOL(kt_cuda_api, cuLaunchKernelEx),

@@ -124,6 +124,8 @@ typedef struct kt_cuda_api {
   kt_cu_result (*cuModuleUnload)(kt_cu_module module);
   kt_cu_result (*cuModuleGetFunction)(kt_cu_function *function, kt_cu_module module,
                                       const char *name);
+  kt_cu_result (*cuModuleGetGlobal_v2)(kt_cu_address *address, size_t *size, kt_cu_module module,
+                                       const char *name);
   kt_cu_result (*cuFuncGetAttribute)(int *value, unsigned attribute, kt_cu_function function);
   kt_cu_result (*cuFuncSetAttribute)(kt_cu_function function, unsigned attribute, int value);
   kt_cu_result (*cuLaunchKernelEx)(const kt_cu_launch *launch, kt_cu_function function,

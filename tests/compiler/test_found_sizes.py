@@ -25,6 +25,10 @@ def test_a_found_extent_of_one_broadcasts(compiler, g):
     flags = [g.given(np.arange(20) < 5, bool) for _ in range(2)]
     a, b = (g("Compress", x, each, axis=0) for each in flags)
     g.case("Sub", a, b), g.case("MatMul", a, b), g.case("Einsum", a, b, equation="...j,...j")
+    chain = a
+    for _ in range(12):
+        chain = g("Sub", b, g("Add", chain, a))
+    g.expect(chain)
     g.case("Mul", a, rows), g.case("Expand", a, g.given([5, 1, 1], np.int64))
     compiler.compile(g.finish())
     for counts in ((5, 5), (1, 5), (5, 1), (1, 1), (1, 0), (1, 19)):

@@ -88,3 +88,24 @@ def test_the_manual_and_the_completion_follow_the_help(prefix, kerntune):
     complete = ["bash", "-c", script, prefix / "share/bash-completion/completions/kerntune"]
     assert sorted(call(*complete, "tune", "--").split()) == sorted(options)
     assert call(*complete, "db", "me").split() == ["merge"]
+
+
+def test_the_kernels_build_with_their_tuned_headers(prefix, kerntune):
+    kernels, out, log = ROOT / "examples/kernels", kerntune.folder / "out", kerntune.folder / "k.db"
+    cache = {"POCL_CACHE_DIR": str(BUILD / "tests/gpu/pocl")}
+    best = {}
+    for name in ("stencil", "product"):
+        result = kerntune.where(**cache)(
+            "tune", kernels / f"{name}.json", "--trials=3", "--db", log
+        )
+        best[name] = result["best"]["parameters"]
+        assert result["failed"] == 0
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DLOG={log}"]
+    call("cmake", "-G", "Ninja", "-S", kernels, "-B", out, *settings)
+    assert "warning" not in call("cmake", "--build", out)
+    for name, parameters in best.items():
+        text = (out / f"{name}_tuned_include/{name}_tuned.h").read_text()
+        assert re.findall(r"#define (.*)", text) == [f"{n} {x}" for n, x in parameters.items()]
+        call(out / f"run_{name}", kernels / "product.cl", env=os.environ | cache)
+    answer = call(out / "ask", kernels / "stencil.json", log, "900x700", "TILE_WIDTH")
+    assert int(answer) == best["stencil"]["TILE_WIDTH"]

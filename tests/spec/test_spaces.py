@@ -1,19 +1,11 @@
-"""T1 specifications, and replaying measured spaces. Python itself is the reference."""
+"""The spaces of T1 specifications. Python itself is the reference."""
 
-import gzip
 import itertools
 import json
 import math
 import random
 
 import pytest
-
-from tests.support.command import Kerntune
-
-
-@pytest.fixture
-def kerntune(tmp_path):
-    return Kerntune(tmp_path)
 
 
 def write_specification(kerntune, values, conditions=()):
@@ -105,53 +97,3 @@ def test_a_bad_specification_is_refused(kerntune, values, condition, message):
     assert message in kerntune.error(
         "workloads", write_specification(kerntune, {"x": values}, [condition])
     )
-
-
-def milliseconds(x, y, kind):
-    return None if x * y > 900 else 1 + abs(math.log(x / 24)) + abs(y - 13) / 9 + (kind != "b")
-
-
-def write_results(folder):
-    points = itertools.product(range(4, 100, 4), range(1, 21), "abc")
-    rows = [({"x": x, "y": y, "kind": k}, milliseconds(x, y, k)) for x, y, k in points if x != y]
-    cache = {
-        str(i): row | {"time": ms or "RuntimeFailedConfig"} for i, (row, ms) in enumerate(rows)
-    }
-    text = json.dumps({"tune_params_keys": ["x", "y", "kind"], "cache": cache})
-    (folder / "cache.json.gz").write_bytes(gzip.compress(text.encode()))
-    results = [
-        {
-            "configuration": row,
-            "invalidity": "correct" if ms else "correctness",
-            "measurements": [{"name": "time", "value": ms or 1e-3}],
-        }
-        for row, ms in rows
-    ]
-    (folder / "t4.json").write_text(json.dumps({"results": results}, indent=1), newline="\r\n")
-    return rows
-
-
-def test_a_replay_finds_the_optimum_in_few_trials(kerntune):
-    write_results(kerntune.folder)
-    for file, seed in (("cache.json.gz", 0), ("t4.json", 1), ("t4.json", 2)):
-        result = kerntune("tune", "--replay", file, "--trials", 60, "--seed", seed)
-        assert result["trials"] == 60
-        assert result["best"] == {"parameters": {"x": 24, "y": 13, "kind": "b"}, "ms": 1}
-
-
-def test_a_replay_tries_each_configuration_once(kerntune):
-    rows = write_results(kerntune.folder)
-    result = kerntune("tune", "--replay", "t4.json", "--search", "random", "--trials", 9999)
-    assert (result["trials"], result["failed"]) == (len(rows), sum(not ms for _, ms in rows))
-
-
-def test_a_damaged_file_of_results_is_refused(kerntune):
-    write_results(kerntune.folder)
-    whole = (kerntune.folder / "cache.json.gz").read_bytes()
-    for contents, message in (
-        (whole[:999], "end of file"),
-        (b"{}", "no results"),
-        (b"x", "not JSON"),
-    ):
-        (kerntune.folder / "bad").write_bytes(contents)
-        assert message in kerntune.error("tune", "--replay", "bad")

@@ -80,7 +80,7 @@ static kt_status use_device_facts(kt_tune_context *tuner, const kt_runner *runne
 }
 
 /* Taking the weights to be in a cache gives the lowest floor, so no task stops too early. */
-static kt_status measure_peak(kt_tune_context *tuner) {
+kt_status kt_measure_device_peak(kt_tune_context *tuner) {
   kt_runner *runner = tuner->runners.items[0];
   int threads = tuner->setting.threads;
   kt_status status = kt_runner_peak(runner, tuner->arena, threads, 0, &tuner->peak);
@@ -133,5 +133,5 @@ kt_status kt_start_workers(kt_tune_context *tuner) {
             "%d threads are more than the %d cores at hand, so the times say little; use --threads",
             tuner->setting.threads, (int)device->cores);
   }
-  return measure_peak(tuner);
+  return NULL;
 }

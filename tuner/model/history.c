@@ -46,6 +46,12 @@ static int compare_ratios(const void *first, const void *second) {
   return (a->ratio > b->ratio) - (a->ratio < b->ratio);
 }
 
+void kt_sort_observations(kt_observations observations) {
+  if (observations.count)
+    qsort(observations.items, (size_t)observations.count, sizeof *observations.items,
+          compare_ratios);
+}
+
 kt_schedule_list kt_fastest_observed(kt_arena *arena, const kt_history *history, int count) {
   size_t all = (size_t)history->observations.count;
   kt_observation *sorted = kt_duplicate(arena, history->observations.items, all * sizeof *sorted);

@@ -10,6 +10,8 @@ typedef struct kt_observation {
   double ratio; /* its time over the default's; infinite if it failed */
 } kt_observation;
 
+typedef KT_LIST(kt_observation) kt_observations;
+
 typedef struct kt_history {
   kt_arena *arena;
   const kt_space *space;
@@ -21,7 +23,9 @@ typedef struct kt_history {
   kt_schedule_list best_estimated; /* the first is the default */
   kt_schedule_list similar;        /* the best of similar spaces, the nearest first */
 
-  KT_LIST(kt_observation) observations;
+  KT_LIST(const struct kt_prior *) priors; /* of the same space elsewhere, the nearest first */
+
+  kt_observations observations;
   kt_map tried; /* by kt_schedule: those observed, and those whose code was another's */
 
   /* The owner says which is best, since a lucky observation does not make it so. */
@@ -48,6 +52,9 @@ void kt_mark_tried(kt_history *history, const kt_schedule *schedule);
 
 /* Whether more than one schedule has been observed: the default alone is no search. */
 bool kt_is_searched(const kt_history *history);
+
+/* The fastest first. */
+void kt_sort_observations(kt_observations observations);
 
 /* The `count` fastest that were observed, or as many as did not fail. */
 kt_schedule_list kt_fastest_observed(kt_arena *arena, const kt_history *history, int count);

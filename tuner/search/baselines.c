@@ -15,7 +15,8 @@ static bool point_of_grid(const kt_space *space, int64_t position, kt_schedule *
   position /= space->variants.count;
   *point = (kt_schedule){.variant = variant};
   for (int knob = 0; knob < variant->knob_count; knob++) {
-    point->values[knob] = variant->choices[knob].values[position % variant->choices[knob].count];
+    point->values[knob] =
+        kt_values_of(&variant->choices[knob])[position % variant->choices[knob].count];
     position /= variant->choices[knob].count;
   }
   return position == 0 && kt_legalize_schedule(point);

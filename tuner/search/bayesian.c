@@ -1,36 +1,73 @@
-/* Bayesian optimisation, which needs no estimate. It never lists the space: it scores a sample, and
- * the neighbours of the fastest schedules and of the most promising. */
+/* Bayesian optimisation, which needs no estimate but takes one as a hint, as it does the priors. It
+ * never lists the space: it scores a sample, the priors' best, and the neighbours of the fastest
+ * schedules and of the most promising. */
+#include <math.h>
 #include <stdlib.h>
 
+#include "tuner/model/prior.h"
 #include "tuner/search/search.h"
 
-enum { FIRST_AT_RANDOM = 10, SAMPLES = 300, PARENTS = 4, MUTANTS = 40, CLIMBS = 3 };
+enum { FIRST_AT_RANDOM = 10, FIRST_FROM_PRIORS = 3, CHAIN_STEPS = 24 };
+enum {
+  SAMPLES = 300,
+  BEST_OF_A_PRIOR = 64,
+  PARENTS = 4,
+  MUTANTS = 40,
+  CLIMBS = 3,
+  MOST_STEPS = 160
+};
 
 typedef struct candidate {
   kt_schedule schedule;
-  double improvement;
+  double score;
 } candidate;
 
 typedef struct scoring {
   const kt_proposal *proposal;
-  const kt_gaussian_process *process;
+  const kt_gaussian_process *process; /* without one, the score is the hints' sum */
   const kt_variant *variant;
+  kt_map seen;
   KT_LIST(candidate) all;
   candidate best;
 } scoring;
 
-static void score(scoring *s, const kt_schedule *schedule) {
-  if (schedule->variant != s->variant || kt_has_tried(s->proposal->history, schedule)) return;
-  candidate own = {*schedule, kt_expected_improvement(s->process, schedule)};
-  KT_PUSH(s->proposal->arena, s->all, own);
-  if (s->all.count == 1 || own.improvement > s->best.improvement) s->best = own;
+/* Returns how many there are. */
+static int add_hints(const kt_history *history, kt_process_input *input) {
+  int count = 0;
+  if (kt_space_has_estimate(history->space))
+    input->hints[count++] =
+        (float)fmin(history->default_estimate / kt_estimate(&input->schedule), 1);
+  for (int i = 0; i < history->priors.count && count < KT_MOST_HINTS; i++)
+    input->hints[count++] = kt_prior_speed(history->priors.items[i], &input->schedule);
+  return count;
 }
 
+static void score(scoring *s, const kt_schedule *schedule) {
+  const kt_history *history = s->proposal->history;
+  if (schedule->variant != s->variant || kt_has_tried(history, schedule) ||
+      kt_map_get(&s->seen, schedule, sizeof *schedule))
+    return;
+  kt_map_put(&s->seen, schedule, sizeof *schedule, s);
+  kt_process_input input = {*schedule};
+  candidate own = {*schedule, 0};
+  for (int i = add_hints(history, &input) - 1; i >= 0; i--) own.score += input.hints[i];
+  if (s->process) own.score = kt_expected_improvement(s->process, &input);
+  KT_PUSH(s->proposal->arena, s->all, own);
+  if (s->all.count == 1 || own.score > s->best.score) s->best = own;
+}
+
+/* Each other value of each knob, or where those are many, the next two and a sample. */
 static void score_neighbours(scoring *s, kt_schedule centre, kt_random *random) {
+  int steps = 0;
+  for (int knob = 0; knob < s->variant->knob_count; knob++)
+    steps += s->variant->choices[knob].count - 1;
   for (int knob = 0; knob < s->variant->knob_count; knob++) {
-    for (int i = 0; i < s->variant->choices[knob].count; i++) {
+    const kt_knob_values *choices = &s->variant->choices[knob];
+    for (int i = 0, own = kt_place_among(choices, centre.values[knob]); i < choices->count; i++) {
+      if (steps > MOST_STEPS && abs(i - own) > 1 && kt_random_below(random, steps) >= MOST_STEPS)
+        continue;
       kt_schedule next = centre;
-      int value = s->variant->choices[knob].values[i];
+      int value = kt_values_of(choices)[i];
       if (value != centre.values[knob] && kt_set_knob(&next, knob, value)) score(s, &next);
     }
   }
@@ -40,62 +77,73 @@ static void score_neighbours(scoring *s, kt_schedule centre, kt_random *random) 
   }
 }
 
-static int compare_improvements(const void *first, const void *second) {
+static void score_best_of_priors(scoring *s) {
+  const kt_history *history = s->proposal->history;
+  for (int i = 0; i < history->priors.count; i++) {
+    kt_observations known = history->priors.items[i]->observations;
+    for (int k = 0; k < known.count && k < BEST_OF_A_PRIOR && isfinite(known.items[k].ratio); k++)
+      score(s, &known.items[k].schedule);
+  }
+}
+
+static int compare_scores(const void *first, const void *second) {
   const candidate *a = first, *b = second;
-  return (a->improvement < b->improvement) - (a->improvement > b->improvement);
+  return (a->score < b->score) - (a->score > b->score);
 }
 
-static int compare_ratios(const void *first, const void *second) {
-  const kt_observation *a = first, *b = second;
-  return (a->ratio > b->ratio) - (a->ratio < b->ratio);
+static void propose_best(scoring *s, kt_proposal *proposal, int count) {
+  if (s->all.count) qsort(s->all.items, (size_t)s->all.count, sizeof *s->all.items, compare_scores);
+  for (int i = 0; i < s->all.count && count > 0; i++)
+    count -= kt_propose(proposal, &s->all.items[i].schedule);
 }
 
-/* The fastest of the best variant, and where there are too many, an even spread of the rest. What
- * is modelled is speed, which tells the best apart and makes a failure 0. */
-static kt_schedule_list choose_points(const kt_proposal *proposal, double *speeds) {
-  const kt_history *history = proposal->history;
-  KT_LIST(kt_observation) own = {0};
+static scoring begin_scoring(const kt_proposal *proposal) {
+  return (scoring){.proposal = proposal,
+                   .variant = proposal->history->best.variant,
+                   .seen = {.arena = proposal->arena}};
+}
+
+void kt_propose_promising(kt_search *search, kt_proposal *proposal, int count) {
+  kt_history *history = proposal->history;
+  kt_random *random = &search->random;
+  scoring s = begin_scoring(proposal);
+  kt_observations own = {0};
   for (int i = 0; i < history->observations.count; i++) {
-    if (history->observations.items[i].schedule.variant == history->best.variant)
+    if (history->observations.items[i].schedule.variant == s.variant)
       KT_PUSH(proposal->arena, own, history->observations.items[i]);
   }
-  if (own.count) qsort(own.items, (size_t)own.count, sizeof *own.items, compare_ratios);
-  kt_schedule_list points = {0};
-  int count = (int)kt_lesser(own.count, KT_MOST_PROCESS_POINTS), half = count / 2;
-  for (int i = 0; i < count; i++) {
-    const kt_observation *chosen =
-        &own.items[i < half ? i : half + (int64_t)(i - half) * (own.count - half) / (count - half)];
-    KT_PUSH(proposal->arena, points, chosen->schedule);
-    speeds[i] = 1 / chosen->ratio;
-  }
-  return points;
-}
-
-static void propose_promising(kt_search *search, kt_proposal *proposal, kt_schedule_list points,
-                              const double *speeds) {
-  kt_random *random = &search->random;
-  scoring s = {.proposal = proposal,
-               .process = kt_fit_process(proposal->arena, points, speeds,
-                                         &proposal->history->hyperparameters, random),
-               .variant = points.items[0].variant};
+  if (count < 1 || own.count < (history->priors.count ? FIRST_FROM_PRIORS : FIRST_AT_RANDOM))
+    return;
+  kt_process_data *data = kt_speeds_to_model(proposal->arena, own);
+  for (int i = 0; i < data->count; i++) data->hint_count = add_hints(history, &data->inputs[i]);
+  s.process = kt_fit_process(proposal->arena, data, CHAIN_STEPS, &history->hyperparameters, random);
   for (int i = 0; i < SAMPLES; i++) {
-    kt_schedule sample = kt_random_schedule(proposal->history->space, random);
+    kt_schedule sample = kt_random_schedule(history->space, random);
     score(&s, &sample);
   }
-  for (int i = 0; i < PARENTS; i++) score_neighbours(&s, points.items[i], random);
+  score_best_of_priors(&s);
+  for (int i = 0; i < PARENTS && i < data->count; i++)
+    score_neighbours(&s, data->inputs[i].schedule, random);
   for (int i = 0; i < CLIMBS && s.all.count; i++) score_neighbours(&s, s.best.schedule, random);
-  if (s.all.count)
-    qsort(s.all.items, (size_t)s.all.count, sizeof *s.all.items, compare_improvements);
-  for (int i = 0; i < s.all.count; i++) kt_propose(proposal, &s.all.items[i].schedule);
+  propose_best(&s, proposal, count);
+}
+
+/* First what is fastest in all the priors together, and then in each. */
+static void propose_from_priors(kt_proposal *proposal) {
+  const kt_history *history = proposal->history;
+  scoring s = begin_scoring(proposal);
+  if (history->observations.count < 2) score_best_of_priors(&s);
+  propose_best(&s, proposal, 1);
+  for (int i = 0; i < history->priors.count; i++)
+    kt_propose(proposal, &history->priors.items[i]->observations.items[0].schedule);
 }
 
 /* Other variants than the best are reached by a quarter of each batch. */
 static kt_status propose(kt_search *search, kt_proposal *proposal) {
-  double speeds[KT_MOST_PROCESS_POINTS];
-  kt_schedule_list points = choose_points(proposal, speeds);
+  propose_from_priors(proposal);
   if (proposal->history->space->variants.count > 1)
     kt_propose_at_random(search, proposal, proposal->wanted / 4);
-  if (points.count >= FIRST_AT_RANDOM) propose_promising(search, proposal, points, speeds);
+  kt_propose_promising(search, proposal, proposal->wanted - proposal->schedules.count);
   kt_propose_at_random(search, proposal, proposal->wanted);
   return NULL;
 }

@@ -97,7 +97,7 @@ static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
     const kt_knob_values *choices = &best->variant->choices[knob];
     for (int i = 0; i < choices->count; i++) {
       kt_schedule step = *best;
-      if (kt_set_knob(&step, knob, choices->values[i])) KT_PUSH(proposal->arena, steps, step);
+      if (kt_set_knob(&step, knob, kt_values_of(choices)[i])) KT_PUSH(proposal->arena, steps, step);
     }
   }
   KT_TRY(sort_by_score(search, proposal, &steps));

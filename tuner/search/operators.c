@@ -27,11 +27,9 @@ void kt_propose_at_random(kt_search *search, kt_proposal *proposal, int count) {
 /* The position among a knob's choices of the one nearest to its value. */
 static int nearest_choice(const kt_schedule *schedule, int knob) {
   const kt_knob_values *choices = &schedule->variant->choices[knob];
-  int value = schedule->values[knob], nearest = 0;
-  for (int i = 1; i < choices->count; i++) {
-    if (abs(choices->values[i] - value) < abs(choices->values[nearest] - value)) nearest = i;
-  }
-  return nearest;
+  const int *values = kt_values_of(choices);
+  int value = schedule->values[knob], above = kt_place_among(choices, value);
+  return above - (above > 0 && abs(values[above - 1] - value) <= abs(values[above] - value));
 }
 
 kt_schedule kt_mutate(kt_schedule schedule, kt_random *random) {
@@ -46,7 +44,7 @@ kt_schedule kt_mutate(kt_schedule schedule, kt_random *random) {
       choice = kt_random_below(random, choices->count);
     }
     kt_schedule before = schedule;
-    kt_set_knob(&schedule, knob, choices->values[choice]);
+    kt_set_knob(&schedule, knob, kt_values_of(choices)[choice]);
     changes -= !kt_schedule_equal(&before, &schedule);
   }
   return schedule;

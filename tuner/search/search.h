@@ -37,6 +37,10 @@ bool kt_propose(kt_proposal *proposal, const kt_schedule *schedule);
 /* Up to `count` more, as far as untried ones can be found. */
 void kt_propose_at_random(kt_search *search, kt_proposal *proposal, int count);
 
+/* Up to `count` more of the best schedule's variant, by their expected improvement under a Gaussian
+ * process. None until there are enough observations for one. */
+void kt_propose_promising(kt_search *search, kt_proposal *proposal, int count);
+
 /* Changes a knob or two, numbers mostly to a value nearby. */
 kt_schedule kt_mutate(kt_schedule schedule, kt_random *random);
 

@@ -84,6 +84,69 @@ kt_buffer kt_get_buffer(kt_reader *in) {
   return buffer;
 }
 
+static void put_fill(kt_text *out, const kt_fill *fill) {
+  kt_put_bytes(out, fill->pattern);
+  kt_put_real(out, fill->limit);
+  kt_put_integer(out, fill->seed);
+}
+
+static kt_fill get_fill(kt_reader *in) {
+  kt_fill fill = {.pattern = kt_get_bytes(in)};
+  fill.limit = kt_get_real(in);
+  fill.seed = kt_get_integer(in, INT64_MIN, INT64_MAX);
+  return fill;
+}
+
+void kt_put_kernel_argument(kt_text *out, const kt_kernel_argument *argument) {
+  kt_put_string(out, argument->name);
+  kt_put_integer(out, argument->memory);
+  kt_put_integer(out, argument->dtype);
+  kt_put_integer(out, argument->elements);
+  put_fill(out, &argument->fill);
+  kt_put_integer(out, argument->is_restored);
+  kt_put_integer(out, argument->is_also_symbol);
+  kt_put_integer(out, argument->validation);
+  kt_put_real(out, argument->threshold);
+  kt_put_integer(out, argument->has_reference);
+  put_fill(out, &argument->reference);
+}
+
+kt_kernel_argument kt_get_kernel_argument(kt_reader *in) {
+  kt_kernel_argument argument = {.name = kt_get_string(in)};
+  argument.memory = (kt_argument_memory)kt_get_integer(in, 0, KT_SYMBOL_ARGUMENT);
+  argument.dtype = kt_get_dtype(in);
+  argument.elements = kt_get_integer(in, 1, KT_LARGEST_KERNEL_ARGUMENT);
+  argument.fill = get_fill(in);
+  argument.is_restored = kt_get_integer(in, 0, 1);
+  argument.is_also_symbol = kt_get_integer(in, 0, 1);
+  argument.validation = (kt_validation)kt_get_integer(in, 0, KT_EACH_RELATIVE_DIFFERENCE);
+  argument.threshold = kt_get_real(in);
+  argument.has_reference = kt_get_integer(in, 0, 1);
+  argument.reference = get_fill(in);
+  in->failed |=
+      argument.memory != KT_VECTOR_ARGUMENT && (argument.validation || argument.is_restored);
+  return argument;
+}
+
+void kt_put_kernel_launch(kt_text *out, const kt_kernel_launch *launch, int arguments) {
+  for (int axis = 0; axis < KT_COUNT(launch->blocks); axis++)
+    kt_put_integer(out, launch->blocks[axis]), kt_put_integer(out, launch->threads[axis]);
+  kt_put_integer(out, launch->shared_bytes);
+  for (int i = 0; i < arguments; i++) kt_put_integer(out, launch->local_bytes[i]);
+}
+
+kt_kernel_launch kt_get_kernel_launch(kt_reader *in, int arguments) {
+  kt_kernel_launch launch = {0};
+  for (int axis = 0; axis < KT_COUNT(launch.blocks); axis++) {
+    launch.blocks[axis] = kt_get_integer(in, 1, UINT32_MAX);
+    launch.threads[axis] = kt_get_integer(in, 1, UINT32_MAX);
+  }
+  launch.shared_bytes = kt_get_integer(in, 0, INT32_MAX);
+  for (int i = 0; i < arguments; i++)
+    launch.local_bytes[i] = kt_get_integer(in, 0, (int64_t)1 << 44);
+  return launch;
+}
+
 kt_status kt_check_frame(const kt_reader *in) {
   if (!in->failed) return NULL;
   return kt_fail(KT_INVALID, "a message between tuner and worker is malformed; check that nothing "

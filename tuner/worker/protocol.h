@@ -7,8 +7,9 @@
  *
  *   kind      request                                   reply
  *   HELLO     protocol version, back end, device        release, emulated, the device's facts,
- *                                                       whether it can check blocks, and whether
- *                                                       it has more than basic launches
+ *                                                       whether it can check blocks, whether it
+ *                                                       has more than basic launches, and whether
+ *                                                       it takes a user's kernels
  *   PEAK      threads, the bytes of weights             the three rates of a kt_peak
  *   RESET     whether to unload the units too,
  *             threads, the bytes of a run's weights
@@ -26,6 +27,12 @@
  *             (whether it is given, bytes)
  *   INFER     runs, by launch or not, with outputs      for each run: seconds, and then as for
  *             or not                                    TIME; then the outputs
+ *   KERNEL    a user's: threads, options, arguments
+ *   BUILD     a slot, the function's name, source or
+ *             a CUDA unit, a launch
+ *   VERIFY    a slot, whether it gives the reference    what is wrong ("" if nothing), whether it
+ *                                                       damaged memory, seconds
+ *   SAMPLE    rounds, slots                             for each round and slot: seconds
  *
  * CHECK checks a candidate for the workload and PLAN lays out a whole model. Each makes a loaded
  * candidate, if it succeeds, and they are numbered as they come. The facts end with the names of
@@ -36,12 +43,13 @@
 #define KT_TUNER_WORKER_PROTOCOL_H
 
 #include "base/device.h"
+#include "base/kernel_arguments.h"
 #include "base/wire.h"
 #include "ir/loop.h"
 
 #define KT_GREETING "\nkerntune-worker\n"
 #define KT_LARGEST_FRAME ((int64_t)1 << 36)
-enum { KT_PROTOCOL_VERSION = 1, KT_MOST_ROUNDS = 100000 };
+enum { KT_PROTOCOL_VERSION = 1, KT_MOST_ROUNDS = 100000, KT_KERNEL_SLOTS = 3 };
 
 typedef enum kt_request {
   KT_HELLO,
@@ -54,6 +62,10 @@ typedef enum kt_request {
   KT_TIME,
   KT_MODEL,
   KT_INFER,
+  KT_KERNEL,
+  KT_BUILD,
+  KT_VERIFY,
+  KT_SAMPLE,
   KT_REQUEST_COUNT,
 } kt_request;
 
@@ -65,6 +77,13 @@ void kt_put_buffer(kt_text *out, const kt_buffer *buffer);
 kt_buffer kt_get_buffer(kt_reader *in);
 
 kt_dtype kt_get_dtype(kt_reader *in);
+
+/* What is read points into the frame. */
+void kt_put_kernel_argument(kt_text *out, const kt_kernel_argument *argument);
+kt_kernel_argument kt_get_kernel_argument(kt_reader *in);
+
+void kt_put_kernel_launch(kt_text *out, const kt_kernel_launch *launch, int arguments);
+kt_kernel_launch kt_get_kernel_launch(kt_reader *in, int arguments);
 
 /* KT_INVALID if anything read from `in` was missing or out of range. */
 kt_status kt_check_frame(const kt_reader *in);

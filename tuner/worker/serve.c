@@ -36,6 +36,7 @@ static kt_status serve_hello(kt_worker *worker, kt_exchange *exchange) {
   kt_put_facts(&exchange->out, &worker->device.facts);
   kt_put_integer(&exchange->out, true); /* it knows blocks */
   kt_put_integer(&exchange->out, true); /* and extended launches */
+  kt_put_integer(&exchange->out, true); /* and users' kernels */
   return NULL;
 }
 
@@ -84,6 +85,8 @@ static kt_status dispatch(kt_worker *worker, kt_exchange *exchange) {
       [KT_CHECK] = kt_serve_check,       [KT_PLAN] = kt_serve_plan,
       [KT_WORKLOAD] = kt_serve_workload, [KT_TIME] = kt_serve_time,
       [KT_MODEL] = kt_serve_model,       [KT_INFER] = kt_serve_infer,
+      [KT_KERNEL] = kt_serve_kernel,     [KT_BUILD] = kt_serve_build,
+      [KT_VERIFY] = kt_serve_verify,     [KT_SAMPLE] = kt_serve_sample,
   };
   int64_t kind = kt_get_integer(&exchange->in, 0, worker->device.driver ? KT_REQUEST_COUNT - 1 : 0);
   KT_TRY(kt_check_frame(&exchange->in));

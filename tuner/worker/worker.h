@@ -40,6 +40,8 @@ typedef struct kt_session {
   kt_context *context; /* of a MODEL */
   const kt_model *model;
   kt_bytes *outputs;
+
+  struct kt_kernel_session *kernel; /* of a KERNEL */
 } kt_session;
 
 typedef struct kt_worker {
@@ -77,6 +79,11 @@ kt_status kt_serve_plan(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_model(kt_worker *worker, kt_exchange *exchange);
 kt_status kt_serve_infer(kt_worker *worker, kt_exchange *exchange);
+
+kt_status kt_serve_kernel(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_build(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_verify(kt_worker *worker, kt_exchange *exchange);
+kt_status kt_serve_sample(kt_worker *worker, kt_exchange *exchange);
 
 /* Makes room for the workload's inputs and output, and gives the inputs their test data. */
 kt_status kt_allocate_operands(kt_worker *worker);

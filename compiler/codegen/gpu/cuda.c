@@ -13,11 +13,6 @@ typedef struct toolchain {
   bool awaits_inputs; /* see AWAIT_INPUTS in dialect.c */
 } toolchain;
 
-typedef struct build {
-  const kt_nvrtc_api *api;
-  kt_nvrtc_program program;
-} build;
-
 static kt_status open_toolchain(kt_arena *arena, const kt_target *target, void **handle) {
   const char *architecture = target->device.architecture;
   toolchain *tools = KT_NEW(arena, toolchain, 1);
@@ -25,21 +20,6 @@ static kt_status open_toolchain(kt_arena *arena, const kt_target *target, void *
   *handle = tools;
   tools->awaits_inputs = target->capability >= 90;
   return kt_nvrtc_load(arena, target->capability, &tools->nvrtc);
-}
-
-static void destroy_program(void *resource) {
-  build *job = resource;
-  if (job->program) job->api->nvrtcDestroyProgram(&job->program);
-}
-
-/* One of a program's products, followed by a zero byte; empty if it has none. */
-static kt_bytes fetch(kt_arena *arena, kt_nvrtc_program program,
-                      kt_nvrtc_result (*get_size)(kt_nvrtc_program, size_t *),
-                      kt_nvrtc_result (*get)(kt_nvrtc_program, char *)) {
-  size_t size = 0;
-  if (get_size(program, &size)) size = 0;
-  char *bytes = KT_NEW(arena, char, size + 1);
-  return (kt_bytes){bytes, size && !get(program, bytes) ? size : 0};
 }
 
 /* For each kernel the assembler logs "8 bytes stack frame, 4 bytes spill stores, ...". */
@@ -52,35 +32,21 @@ static int spilled_bytes(const char *log) {
   return total;
 }
 
-static kt_status run_nvrtc(const toolchain *tools, const char *source, build *job) {
-  /* The loop IR says where to fuse. NVRTC's cache starts the GPU's driver, and gives no log. */
-  const char *options[] = {tools->architecture_option, "--fmad=false", "--disable-warnings",
-                           "--ptxas-options=-v", "--no-cache"};
-  bool has_cache = tools->nvrtc.major * 100 + tools->nvrtc.minor >= 1209;
-  kt_nvrtc_result result =
-      job->api->nvrtcCreateProgram(&job->program, source, "kernel.cu", 0, NULL, NULL);
-  if (!result)
-    result = job->api->nvrtcCompileProgram(job->program, KT_COUNT(options) - !has_cache, options);
-  return result
-             ? kt_fail(KT_INTERNAL, "NVRTC failed with %s", job->api->nvrtcGetErrorString(result))
-             : NULL;
-}
-
 static kt_status assemble(kt_arena *scratch, const toolchain *tools, const char *source,
                           kt_text *unit, kt_object *object) {
-  const kt_nvrtc_api *api = &tools->nvrtc.api;
-  build *job = kt_duplicate(scratch, &(build){.api = api}, sizeof *job);
-  kt_arena_defer(scratch, destroy_program, job);
-  kt_status cause = run_nvrtc(tools, source, job);
-  const char *log =
-      fetch(scratch, job->program, api->nvrtcGetProgramLogSize, api->nvrtcGetProgramLog).data;
+  /* The loop IR says where to fuse. */
+  const char *options[] = {tools->architecture_option, "--fmad=false", "--disable-warnings",
+                           "--ptxas-options=-v"};
+  kt_nvrtc_output output;
+  kt_status cause = kt_nvrtc_compile(scratch, &tools->nvrtc, source,
+                                     (kt_words){options, KT_COUNT(options)}, NULL, &output);
+  const char *log = output.log, *ptx = output.ptx;
   if (cause) {
     kt_status status = kt_fail(KT_INTERNAL, "%s: %.600s", kt_status_message(cause), log);
     kt_status_free(cause);
     return status;
   }
-  const char *ptx = fetch(scratch, job->program, api->nvrtcGetPTXSize, api->nvrtcGetPTX).data;
-  kt_put_bytes(unit, fetch(scratch, job->program, api->nvrtcGetCUBINSize, api->nvrtcGetCUBIN));
+  kt_put_bytes(unit, output.cubin);
   kt_put_string(unit, ptx);
   size_t ptx_end = unit->size - 1;
   kt_put_integer(unit, tools->awaits_inputs);

@@ -1,4 +1,5 @@
-/* Finding an NVRTC that knows the architecture, and whose code the driver can load. */
+/* Finding an NVRTC that knows the architecture, and whose code the driver can load; and calling it.
+ */
 #include "compiler/codegen/gpu/nvrtc.h"
 
 #include <limits.h>
@@ -23,6 +24,8 @@ static const kt_symbol symbols[] = {
     KT_SYMBOL(kt_nvrtc_api, nvrtcGetCUBIN),
     KT_SYMBOL(kt_nvrtc_api, nvrtcGetPTXSize),
     KT_SYMBOL(kt_nvrtc_api, nvrtcGetPTX),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcAddNameExpression),
+    KT_SYMBOL(kt_nvrtc_api, nvrtcGetLoweredName),
 };
 _Static_assert(KT_COUNT(symbols) * sizeof(void *) == sizeof(kt_nvrtc_api), "a symbol has no row");
 
@@ -122,4 +125,46 @@ kt_status kt_nvrtc_load(kt_arena *arena, int capability, kt_nvrtc *nvrtc) {
   return kt_fail(KT_UNAVAILABLE,
                  "compiling for CUDA needs NVRTC, which is not here; install the CUDA Toolkit 12 "
                  "or 13 and set CUDA_HOME, or set KERNTUNE_NVRTC to a libnvrtc.so");
+}
+
+typedef struct build {
+  const kt_nvrtc_api *api;
+  kt_nvrtc_program program;
+} build;
+
+static void destroy_program(void *resource) {
+  build *job = resource;
+  if (job->program) job->api->nvrtcDestroyProgram(&job->program);
+}
+
+/* One of a program's products, followed by a zero byte; empty if it has none. */
+static kt_bytes fetch(kt_arena *arena, kt_nvrtc_program program,
+                      kt_nvrtc_result (*get_size)(kt_nvrtc_program, size_t *),
+                      kt_nvrtc_result (*get)(kt_nvrtc_program, char *)) {
+  size_t size = 0;
+  if (get_size(program, &size)) size = 0;
+  char *bytes = KT_NEW(arena, char, size + 1);
+  return (kt_bytes){bytes, size && !get(program, bytes) ? size : 0};
+}
+
+kt_status kt_nvrtc_compile(kt_arena *arena, const kt_nvrtc *nvrtc, const char *source,
+                           kt_words options, const char *kernel, kt_nvrtc_output *output) {
+  const kt_nvrtc_api *api = &nvrtc->api;
+  build *job = kt_duplicate(arena, &(build){.api = api}, sizeof *job);
+  kt_arena_defer(arena, destroy_program, job);
+  kt_words all = {0};
+  for (int i = 0; i < options.count; i++) KT_PUSH(arena, all, options.items[i]);
+  /* NVRTC's cache starts the GPU's driver, and gives no log. */
+  if (nvrtc->major * 100 + nvrtc->minor >= 1209) KT_PUSH(arena, all, "--no-cache");
+  kt_nvrtc_result result =
+      api->nvrtcCreateProgram(&job->program, source, "kernel.cu", 0, NULL, NULL);
+  if (!result && kernel) result = api->nvrtcAddNameExpression(job->program, kernel);
+  if (!result) result = api->nvrtcCompileProgram(job->program, all.count, all.items);
+  *output = (kt_nvrtc_output){
+      .log = fetch(arena, job->program, api->nvrtcGetProgramLogSize, api->nvrtcGetProgramLog).data};
+  if (!result && kernel) result = api->nvrtcGetLoweredName(job->program, kernel, &output->symbol);
+  if (result) return kt_fail(KT_INVALID, "NVRTC failed with %s", api->nvrtcGetErrorString(result));
+  output->ptx = fetch(arena, job->program, api->nvrtcGetPTXSize, api->nvrtcGetPTX).data;
+  output->cubin = fetch(arena, job->program, api->nvrtcGetCUBINSize, api->nvrtcGetCUBIN);
+  return NULL;
 }

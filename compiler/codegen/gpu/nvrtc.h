@@ -3,7 +3,7 @@
 #ifndef KT_COMPILER_CODEGEN_GPU_NVRTC_H
 #define KT_COMPILER_CODEGEN_GPU_NVRTC_H
 
-#include "base/arena.h"
+#include "base/text.h"
 
 typedef unsigned kt_nvrtc_result;
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the tag is NVIDIA's. */
@@ -29,6 +29,9 @@ typedef struct kt_nvrtc_api {
   kt_nvrtc_result (*nvrtcGetCUBIN)(kt_nvrtc_program program, char *cubin);
   kt_nvrtc_result (*nvrtcGetPTXSize)(kt_nvrtc_program program, size_t *size);
   kt_nvrtc_result (*nvrtcGetPTX)(kt_nvrtc_program program, char *ptx);
+  kt_nvrtc_result (*nvrtcAddNameExpression)(kt_nvrtc_program program, const char *name);
+  kt_nvrtc_result (*nvrtcGetLoweredName)(kt_nvrtc_program program, const char *name,
+                                         const char **lowered);
 } kt_nvrtc_api;
 
 typedef struct kt_nvrtc {
@@ -41,5 +44,15 @@ typedef struct kt_nvrtc {
  * /usr/local/cuda; in each place for CUDA 12 and then 13. It takes the first whose cubin and PTX
  * this machine's driver loads, else the first whose cubin it loads, else the first. */
 kt_status kt_nvrtc_load(kt_arena *arena, int capability, kt_nvrtc *nvrtc);
+
+typedef struct kt_nvrtc_output {
+  kt_bytes cubin;
+  const char *ptx, *log;
+  const char *symbol; /* of the kernel that was asked for */
+} kt_nvrtc_output;
+
+/* `kernel` is a name as C++ spells it, or NULL. A failure, KT_INVALID, leaves the log. */
+kt_status kt_nvrtc_compile(kt_arena *arena, const kt_nvrtc *nvrtc, const char *source,
+                           kt_words options, const char *kernel, kt_nvrtc_output *output);
 
 #endif

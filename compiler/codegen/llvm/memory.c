@@ -206,7 +206,8 @@ static LLVMValueRef load_permuted(kt_emitter *e, const access *a, LLVMValueRef a
   LLVMValueRef run = load_masked(e, a, LLVMBuildGEP2(b, a->element, address, &done, 1, ""),
                                  LLVMBuildICmp(b, LLVMIntSLE, kt_ramp(words, 0, 1), left, ""));
   /* Frozen, or LLVM would work each lane's out apart, and no longer see a permutation. */
-  LLVMValueRef picks = LLVMBuildFreeze(b, LLVMBuildSub(b, offsets, kt_emit_conversion(e, done, words), ""), "");
+  LLVMValueRef picks =
+      LLVMBuildFreeze(b, LLVMBuildSub(b, offsets, kt_emit_conversion(e, done, words), ""), "");
   LLVMValueRef is_ahead = LLVMBuildICmp(b, LLVMIntSGE, picks, LLVMConstNull(words), "");
   LLVMValueRef all = LLVMBuildSelect(b, is_ahead, permute(e, run, picks), so_far, "");
   LLVMValueRef next = LLVMBuildAdd(b, done, kt_integer_constant(e->int32, e->lanes), "");

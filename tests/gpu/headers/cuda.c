@@ -19,7 +19,7 @@ extern __typeof__(cuEventElapsedTime_v2) cuEventElapsedTime;
   X(cuStreamDestroy_v2) X(cuStreamSynchronize) X(cuStreamBeginCapture_v2) X(cuStreamEndCapture) \
   X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphExecDestroy) X(cuGraphDestroy) \
   X(cuEventCreate) X(cuEventDestroy_v2) X(cuEventRecord) X(cuEventElapsedTime) \
-  X(cuMemcpyDtoDAsync_v2) X(cuMemsetD8Async) X(cuPointerGetAttribute)
+  X(cuMemcpyDtoDAsync_v2) X(cuMemsetD8Async) X(cuPointerGetAttribute) X(cuModuleGetGlobal_v2)
 /* clang-format on */
 /* CUDA 13 no longer declares cuStreamGetCaptureInfo_v2, and three take these structs. */
 SAME_FUNCTIONS(kt_cuda_api, FUNCTIONS, 4);

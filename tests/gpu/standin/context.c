@@ -227,6 +227,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   ptx_module *parsed = ptx_parse(image);
   if (!parsed) return CUDA_ERROR_INVALID_PTX;
   add_range(parsed->constants, sizeof parsed->constants);
+  context.is_on_device[context.range_count - 1] = true;
   *module = (CUmodule)parsed;
   return CUDA_SUCCESS;
 }
@@ -244,6 +245,17 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   *function = (CUfunction)kernel;
   if (!kernel) return CUDA_ERROR_NOT_FOUND;
   return kernel->shared_bytes > MOST_SHARED_BYTES ? CUDA_ERROR_INVALID_PTX : CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *name) {
+  STANDIN_ENTER();
+  const ptx_module *parsed = (const ptx_module *)module;
+  for (int i = 0; i < parsed->symbol_count; i++) {
+    if (strcmp(parsed->symbols[i].name, name) != 0) continue;
+    *address = parsed->symbols[i].address, *size = parsed->symbols[i].size;
+    return CUDA_SUCCESS;
+  }
+  return CUDA_ERROR_NOT_FOUND;
 }
 
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {

@@ -123,6 +123,7 @@ typedef struct ptx_instruction {
 typedef struct ptx_kernel {
   char name[32];
   int parameters, most_threads;
+  bool is_narrow[128]; /* of each parameter: it has 32 bits */
   size_t shared_bytes, local_bytes, allowed_dynamic_bytes;
   int instruction_count, register_count;
   ptx_instruction *instructions;
@@ -133,6 +134,12 @@ typedef struct ptx_kernel {
 typedef struct ptx_module {
   ptx_kernel *kernels;
   unsigned char constants[256]; /* its global variables */
+  struct {
+    char name[32];
+    uintptr_t address;
+    size_t size;
+  } symbols[8];
+  int symbol_count;
 } ptx_module;
 
 /* NULL, with the reason on standard error, if `text` is not understood. */

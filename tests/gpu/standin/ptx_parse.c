@@ -158,6 +158,11 @@ static bool read_variable(parser *p, char *text) {
   p->constant_bytes += size;
   if (p->constant_bytes > sizeof p->module->constants || p->variable_count == MOST_VARIABLES)
     return false;
+  if (p->module->symbol_count < 8) {
+    __typeof__(*p->module->symbols) *symbol = &p->module->symbols[p->module->symbol_count++];
+    snprintf(symbol->name, sizeof symbol->name, "%s", name);
+    symbol->address = (uintptr_t)bytes, symbol->size = size;
+  }
   p->variables[p->variable_count].name = name;
   p->variables[p->variable_count++].address = (uintptr_t)bytes;
   for (char *word; (word = next_word(&text, "] ={,}"));)
@@ -171,6 +176,7 @@ static void begin_kernel(parser *p, char *header) {
   if (p->kernel) hdestroy_r(&p->names);
   if (!k || !hcreate_r(MOST_NAMES, &p->names)) abort();
   k->next = p->kernel;
+  k->most_threads = 1024;
   p->kernel = p->module->kernels = k;
   define(p, "1", 1);
   define(p, "%tid.x", 0);
@@ -180,6 +186,7 @@ static void begin_kernel(parser *p, char *header) {
     define(p, p->variables[i].name, p->variables[i].address);
   snprintf(k->name, sizeof k->name, "%s", next_word(&header, " \t\n("));
   for (char *word; (word = next_word(&header, " \t\n,()"));) {
+    if (word[0] == '.' && strcmp(word + 2, "32") == 0) k->is_narrow[k->parameters] = true;
     if (strstr(word, "_param_")) define(p, word, sizeof(uint64_t) * (size_t)k->parameters++);
     if (strcmp(word, ".maxntid") == 0) k->most_threads = (int)strtol(header, NULL, 10);
   }
@@ -196,8 +203,8 @@ static bool read_item(parser *p, char **text) {
       starts_with(item, ".address_size")) {
     return strsep(text, "\n") != NULL;
   }
-  if (starts_with(item, ".visible .entry")) {
-    begin_kernel(p, strsep(text, "{") + strlen(".visible .entry"));
+  if (starts_with(item, ".visible .entry") || starts_with(item, ".weak .entry")) {
+    begin_kernel(p, strstr(strsep(text, "{"), ".entry") + strlen(".entry"));
     return true;
   }
   if (starts_with(item, ".extern .shared")) {

@@ -124,7 +124,8 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *c, CUstream stream) {
 
 static void take_arguments(ptx_launch *launch, void *const *parameters) {
   for (int i = 0; i < launch->kernel->parameters; i++)
-    memcpy(&launch->arguments[i], parameters[i], sizeof(uint64_t));
+    memcpy(&launch->arguments[i], parameters[i],
+           launch->kernel->is_narrow[i] ? sizeof(uint32_t) : sizeof(uint64_t));
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters,
