@@ -73,7 +73,7 @@ static int compare_device_names(const void *a, const void *b) {
   return strcmp(((const kt_device_count *)a)->device, ((const kt_device_count *)b)->device);
 }
 
-kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
+kt_status kt_log_devices(kt_log *log, kt_arena *arena, const uint64_t *family,
                          kt_device_count_list *devices) {
   kt_device_count_list all = {0};
   kt_begin_reading(log);

@@ -120,8 +120,9 @@ typedef struct kt_device_count {
 
 typedef KT_LIST(kt_device_count) kt_device_count_list;
 
-/* The devices on which the family was measured, in the order of their names. */
-kt_status kt_log_devices(kt_log *log, kt_arena *arena, uint64_t family,
+/* The devices on which the family was measured, or with NULL anything, in the order of their names.
+ */
+kt_status kt_log_devices(kt_log *log, kt_arena *arena, const uint64_t *family,
                          kt_device_count_list *devices);
 
 /* The record keys of one device: those of one family, or all. */

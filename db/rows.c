@@ -61,11 +61,13 @@ void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *filter,
   }
 }
 
-void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
+void kt_read_devices(kt_store *store, kt_arena *arena, const uint64_t *family,
                      kt_device_count_list *devices) {
   sqlite3_stmt *row =
-      kt_query(store, "SELECT d.target, count(*)" FROM_KEYS " WHERE w.family = ? GROUP BY d.id",
-               "l", (int64_t)family);
+      family ? kt_query(store,
+                        "SELECT d.target, count(*)" FROM_KEYS " WHERE w.family = ? GROUP BY d.id",
+                        "l", (int64_t)*family)
+             : kt_query(store, "SELECT d.target, count(*)" FROM_KEYS " GROUP BY d.id", "");
   while (kt_next_row(store, row)) {
     KT_PUSH(
         arena, *devices,

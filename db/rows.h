@@ -18,7 +18,7 @@ typedef KT_LIST(kt_key_row) kt_key_rows;
 void kt_read_keys(kt_store *store, kt_arena *arena, const kt_log_filter *filter, kt_key_rows *rows);
 
 /* Appends the devices that have record keys of the family. */
-void kt_read_devices(kt_store *store, kt_arena *arena, uint64_t family,
+void kt_read_devices(kt_store *store, kt_arena *arena, const uint64_t *family,
                      kt_device_count_list *devices);
 
 /* Its id is 0 if the file does not have it. */

@@ -76,13 +76,8 @@ kt_status kt_default_configuration(kt_arena *arena, const kt_specification *spec
   enum { STARTS = 40, TESTS = 50000 };
   int *found = KT_NEW(arena, int, specification->parameters.count);
   *choices = found;
-  for (int i = 0; i < specification->parameters.count; i++) {
-    const kt_parameter *parameter = &specification->parameters.items[i];
-    if ((found[i] = parameter->usual) < 0)
-      return kt_fail(KT_INVALID,
-                     "the \"Default\" of '%s' is not among its \"Values\"; add it there",
-                     parameter->name);
-  }
+  for (int i = 0; i < specification->parameters.count; i++)
+    found[i] = specification->parameters.items[i].usual;
   kt_random random = {0};
   for (int start = 0; start < STARTS; start++) {
     if (kt_satisfy_conditions(arena, specification, TESTS, found)) return NULL;

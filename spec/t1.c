@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/numbers.h"
 #include "spec/record.h"
 
 int kt_find_parameter_value(const kt_parameter *parameter, kt_datum value) {
@@ -38,12 +39,12 @@ static kt_status listed_values(kt_arena *arena, const json_t *given, kt_datum *l
   return NULL;
 }
 
-/* Some files put it in a list, or spell a number as a string. */
+/* Some files put it in a list, spell a number as a string, or keep one that they no longer offer.
+ * -1 if it is none of the values. */
 static int default_of(kt_arena *arena, const json_t *given, const kt_parameter *parameter) {
   if (json_array_size(given) == 1) given = json_array_get(given, 0);
   kt_datum value;
-  if (!kt_datum_of_json(given, &value))
-    return json_array_size(given) || json_is_object(given) ? -1 : 0;
+  if (!kt_datum_of_json(given, &value)) return -1;
   int position = kt_find_parameter_value(parameter, value);
   if (position >= 0 || value.kind != KT_TEXT_DATUM) return position;
   kt_status status = listed_values(arena, given, &value);
@@ -63,7 +64,8 @@ static kt_status read_parameter(kt_arena *arena, const json_t *given, kt_paramet
     is_flat = list.items[i].kind != KT_LIST_DATUM;
     if (is_flat) KT_TRY(kt_add_parameter_value(arena, parameter, list.items[i], &position));
   }
-  parameter->usual = default_of(arena, json_object_get(given, "Default"), parameter);
+  parameter->usual =
+      (int)kt_greater(default_of(arena, json_object_get(given, "Default"), parameter), 0);
   if (is_flat) return NULL;
   return kt_fail(
       KT_INVALID,

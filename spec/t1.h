@@ -9,7 +9,7 @@ enum { KT_MOST_PARAMETERS = 256, KT_MOST_PARAMETER_VALUES = 4096, KT_MOST_CONDIT
 typedef struct kt_parameter {
   const char *name;
   KT_LIST(kt_datum) values; /* distinct, and no lists */
-  int usual;                /* the position of its default; -1 if that is none of its values */
+  int usual;                /* the position of its default */
 } kt_parameter;
 
 typedef KT_LIST(kt_parameter) kt_parameter_list;

@@ -27,4 +27,5 @@ file(GENERATE OUTPUT presets.inc CONTENT "${rows}")
 find_library(KT_XGBOOST xgboost REQUIRED)
 kt_library(kt_tuner *.c tasks/*.c search/*.c measure/*.c model/*.c kernels/*.c)
 target_include_directories(kt_tuner PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(kt_tuner PRIVATE -fno-math-errno) # so that square roots are vectorised
 target_link_libraries(kt_tuner PUBLIC kt_compiler kt_protocol kt_spec PRIVATE ${KT_XGBOOST})

@@ -68,7 +68,7 @@ kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
 /* A task that is yet to be loaded, and is not among the run's. */
 kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance);
 
-/* Gives the cost model what the log has of workloads other than the run's. */
+/* Gives the cost model what the log has of other workloads, thread counts and devices. */
 kt_status kt_warm_start(kt_tune_context *tuner);
 
 /* Adds layout assignments that mix layouts, if it is time to and they look faster. */

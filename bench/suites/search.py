@@ -28,12 +28,13 @@ AGREEING_RUNS = 5  # The least of hundreds of noisy times is luck, unless this m
 SHUFFLES = 101
 ROUNDS = 9
 WARM, RANDOM = "Warm log", "Random"
-VARIANTS: dict[str, dict[str, bool]] = {
+VARIANTS: dict[str, dict[str, float]] = {
     "All parts": {},
     WARM: {},
     "No analytic start": {"analytic_start": False},
     "No learning": {"learning": False},
     "No descent": {"descent": False},
+    "No Bayesian step": {"bayesian": 0},
 }
 LEGEND = """\
 A schedule's time is relative to the default beside it, as the median over the runs that measured
@@ -121,7 +122,7 @@ def traces_of(runs: dict[str, list[Trials]]) -> dict[str, list[list[float]]]:
     distance = distances([trials for each in runs.values() for trials in each])
     (drawn,) = runs[RANDOM]
     traces = {
-        name: [trace(t, distance, VARIANTS[name].get("analytic_start", True)) for t in each]
+        name: [trace(t, distance, "analytic_start" not in VARIANTS[name]) for t in each]
         for name, each in runs.items()
         if name != RANDOM
     }

@@ -142,7 +142,7 @@ kt_status kt_lookup_create(kt_arena *arena, const kt_program *program, const kt_
     family *f = kt_duplicate(arena, &(family){.key = key}, sizeof *f);
     kt_map_put(&made->families, &key, sizeof key, f);
     KT_PUSH(arena, families, f);
-    if (setting->log) KT_TRY(kt_log_devices(setting->log, arena, key, &f->devices));
+    if (setting->log) KT_TRY(kt_log_devices(setting->log, arena, &key, &f->devices));
     for (int j = 0; j < f->devices.count; j++) {
       kt_count_device(made->devices, f->devices.items[j].device, f->devices.items[j].keys);
     }

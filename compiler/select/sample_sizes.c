@@ -202,7 +202,7 @@ kt_status kt_find_tuned_sizes(kt_arena *arena, const kt_graph *graph, const kt_s
   kt_record_key own = kt_sizes_key(arena, graph, setting, &(kt_sizes){0});
   kt_device_count_list devices = {0};
   kt_ranking_list keys = {0};
-  if (setting->log) KT_TRY(kt_log_devices(setting->log, arena, own.family, &devices));
+  if (setting->log) KT_TRY(kt_log_devices(setting->log, arena, &own.family, &devices));
   for (int i = 0; i < devices.count; i++) {
     kt_log_filter filter = {.family = own.family, .device = devices.items[i].device};
     KT_TRY(kt_log_keys(setting->log, arena, &filter, &keys));

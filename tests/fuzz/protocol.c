@@ -43,6 +43,14 @@ static bool is_small_plan(kt_reader *in) {
   return small;
 }
 
+static bool is_small_kernel(kt_reader *in) {
+  bool small = next(in) <= 1;
+  for (int left = kt_get_count(in); left > 0; left--) kt_get_string(in);
+  for (int left = kt_get_count(in); left > 0; left--)
+    small &= kt_get_kernel_argument(in).elements <= MOST_ELEMENTS;
+  return small;
+}
+
 /* The request to send in place of `frame`; empty to leave it out. */
 static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
   kt_reader in = kt_reader_of(frame);
@@ -65,6 +73,8 @@ static kt_bytes tamed(kt_arena *arena, kt_bytes frame) {
     case KT_WORKLOAD: is_tame = is_small(arena, kt_get_string(&in)); break;
     case KT_PLAN: is_tame = is_small_plan(&in); break;
     case KT_TIME: is_tame = next(&in) <= 8; break;
+    case KT_KERNEL: is_tame = is_small_kernel(&in); break;
+    case KT_BUILD:
     case KT_PEAK:
     case KT_INFER: is_tame = false; break;
     default: break;

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support.command import WORKER, runner, wait_until
-from tests.support.kernels import SCALE, outcomes, scalar, vector, write_kernel
+from tests.support.kernels import SCALE, outcomes, scalar, specification, vector, write_kernel
 
 STEPS = {"STEP": [1, 8, 64]}
 FAULTY = """
@@ -74,7 +74,7 @@ def test_lookup_falls_back_with_one_warning(kerntune):
     assert values == {"STEP": "1"} and "have changed since it was tuned" in warning
     done = kerntune.execute("tune", "spec.json", "--trials", 2, "-v", "--json")
     assert "starts from" in done.stderr
-    assert json.loads(done.stdout)["best"]["parameters"]["STEP"] in (8, 64)
+    assert json.loads(done.stdout)["best"]["parameters"]["STEP"] == 8
     assert "kernel's source" in kerntune.error("compile", "spec.json", "-o", "kernel.txt")
 
 
@@ -175,3 +175,11 @@ def test_a_missing_compiler_or_the_wrong_device_is_named(kerntune):
     assert "install a C compiler" in kerntune.where(CC="absent").error("tune", "spec.json")
     assert "cannot run on 'sm_80'" in kerntune.error("tune", "spec.json", "--target", "sm_80")
     assert not kerntune.trials()
+
+
+@pytest.mark.parametrize(("given", "taken"), [(8, "8"), ([8], "8"), ("8", "8"), (7, "4")])
+def test_a_default_that_is_not_on_offer_gives_way_to_the_first_value(kerntune, given, taken):
+    spec = specification({"STEP": [4, 8]}, KernelSource=SCALE)
+    spec["ConfigurationSpace"]["TuningParameters"][0]["Default"] = given
+    (kerntune.folder / "spec.json").write_text(json.dumps(spec))
+    assert header(kerntune)[0] == {"STEP": taken}

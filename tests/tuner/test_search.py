@@ -29,8 +29,15 @@ def test_the_ranking_model_starts_from_other_workloads_in_the_log(kerntune):
     known = {(t["layouts"], t["schedule"]) for t in kerntune.trials()}
     (count,) = re.findall(r"starts from (\d+) candidates", said(second, 8))
     assert 10 <= int(count) <= len(known)
-    assert "starts from" not in said(second, 1, threads=2)
+    assert "starts from" in said(second, 1, threads=2)
     assert "starts from" not in said(second, 1, "--search", "random")
+
+    trials = kerntune.trials()
+    for target, helps in ("llvm -mcpu=x86-64-v3", True), ("cuda -arch=sm_80", False), ("?", False):
+        lines = (json.dumps(t | {"target": target}) + "\n" for t in trials)
+        (kerntune.folder / "theirs.jsonl").write_text("".join(lines))
+        stack = ["--db", "mine.db", "--db", "theirs.jsonl", "--no-packs"]
+        assert ("starts from" in said(first, 1, *stack)) == helps
 
 
 def test_a_preset_is_a_file_of_differences(kerntune):

@@ -85,7 +85,7 @@ static kt_status read_relatives(kt_arena *arena, kt_log *log, const kt_kernel_id
                                 relative_list *all) {
   kt_device_count_list devices;
   kt_ranking_list keys = {0};
-  KT_TRY(kt_log_devices(log, arena, KT_KERNEL_FAMILY, &devices));
+  KT_TRY(kt_log_devices(log, arena, &(uint64_t){KT_KERNEL_FAMILY}, &devices));
   for (int i = 0; i < devices.count; i++)
     KT_TRY(kt_log_keys(log, arena, &(kt_log_filter){KT_KERNEL_FAMILY, devices.items[i].device},
                        &keys));
@@ -112,7 +112,8 @@ static void sort_relatives(kt_arena *arena, const kt_record_key *key, const kt_k
   if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, compare_relatives);
 }
 
-/* A time counts against the default's beside it, where there was one. */
+/* A time counts against the default's beside it, where there was one. Each configuration's last
+ * trial stands for it, which is its confirmation or its failure if it had one. */
 static kt_status read_observations(kt_log *log, kt_arena *arena, const kt_record_key *key,
                                    const kt_parameter_space *space, const int *others,
                                    kt_observations *all) {
@@ -122,12 +123,15 @@ static kt_status read_observations(kt_log *log, kt_arena *arena, const kt_record
   double usual = 0;
   for (int i = 0; i < trials.count && usual == 0; i++) usual = (double)trials.items[i].baseline;
   *all = (kt_observations){0};
-  for (const kt_trial *trial = trials.items; trial != trials.items + trials.count; trial++) {
+  kt_map seen = {.arena = scratch};
+  for (int i = trials.count - 1; i >= 0; i--) {
+    const kt_trial *trial = &trials.items[i];
     kt_observation own = {.ratio =
                               trial->outcome == KT_TRIAL_OK ? kt_trial_seconds(trial) : INFINITY};
-    if (trial->is_emulated || trial->is_confirmed ||
-        !kt_schedule_of_record(space, trial->schedule, others, &own.schedule))
+    if (trial->is_emulated || !kt_schedule_of_record(space, trial->schedule, others, &own.schedule))
       continue;
+    if (kt_map_get(&seen, &own.schedule, sizeof own.schedule)) continue;
+    kt_map_put(&seen, &own.schedule, sizeof own.schedule, &seen);
     if (trial->baseline) own.ratio *= usual / (double)trial->baseline;
     KT_PUSH(arena, *all, own);
   }

@@ -1,20 +1,30 @@
-/* Exact inference through a Cholesky factor. Values are standardised, and hints centred. */
+/* Exact inference through a Cholesky factor, for each of several samples of the hyperparameters.
+ * What is modelled is a value's difference from the mean of its hints, standardised. */
 #include "tuner/model/gaussian_process.h"
 
 #include <math.h>
 
-enum { POINTS = KT_MOST_PROCESS_POINTS };
+enum { POINTS = KT_MOST_PROCESS_POINTS, MOST_SAMPLES = 8 };
 enum { PLACE, IDENTITY, ALIGNMENT };
 
-/* The priors: medians, for a variant of one knob and one hint, and the deviation of the logarithms.
- */
+/* The priors: medians, for a variant of one knob and one hint, and the logarithms' deviation. */
 static const double usual_weights[KT_DIFFERENCES_OF_A_KNOB] = {2, 0.4, 0.6}, usual_noise = 1e-3,
-                    usual_hint_weight = 2, usual_slope_variance = 4, prior_deviation = 1.5;
+                    usual_hint_weight = 2, usual_slope_variance = 4, prior_deviation = 2;
+
+/* A search crowds its points where values are alike, so they understate how the others vary. */
+static const double deviation_margin = 2;
 
 typedef struct point {
   float places[KT_MOST_KNOBS], alignments[KT_MOST_KNOBS]; /* from 0 to 1 */
-  float hints[KT_MOST_HINTS];
+  float hints[KT_MOST_HINTS];                             /* centred */
 } point;
+
+typedef struct posterior {
+  float weights[KT_DIFFERENCES_OF_A_KNOB][KT_MOST_KNOBS];
+  float hint_weights[KT_MOST_HINTS], slope_variances[KT_MOST_HINTS];
+  float columns[POINTS][POINTS], inverse_diagonal[POINTS]; /* of the factor */
+  float whitened[POINTS], variance;
+} posterior;
 
 struct kt_gaussian_process {
   const kt_variant *variant;
@@ -22,12 +32,13 @@ struct kt_gaussian_process {
   int least_alignments[KT_MOST_KNOBS], most_alignments[KT_MOST_KNOBS];
   float mean_hints[KT_MOST_HINTS];
   point points[POINTS];
-  double values[POINTS], greatest, mean, deviation;
-  float weights[KT_DIFFERENCES_OF_A_KNOB][KT_MOST_KNOBS];
-  float hint_weights[KT_MOST_HINTS], slope_variances[KT_MOST_HINTS];
-  double factor[POINTS][POINTS], whitened[POINTS];
-  double coefficients[POINTS]; /* of the covariances with the points, in the expected value */
-  double variance;
+  /* The same by coordinate, so that loops over the points are vectors. */
+  float places[KT_MOST_KNOBS][POINTS], alignments[KT_MOST_KNOBS][POINTS],
+      hints[KT_MOST_HINTS][POINTS];
+  float values[POINTS];
+  double greatest, mean, deviation;
+  int sample_count;
+  posterior *samples;
 };
 
 static int alignment_of(int value) {
@@ -46,7 +57,7 @@ static void add_knob(kt_gaussian_process *g, int knob) {
 }
 
 static point point_of(const kt_gaussian_process *g, const kt_process_input *input) {
-  point made;
+  point made = {0};
   for (int i = 0; i < g->knob_count; i++) {
     const kt_knob_values *choices = &g->variant->choices[g->knobs[i]];
     int value = input->schedule.values[g->knobs[i]], least = g->least_alignments[i],
@@ -59,36 +70,65 @@ static point point_of(const kt_gaussian_process *g, const kt_process_input *inpu
   return made;
 }
 
-static double covariance(const kt_gaussian_process *g, const point *a, const point *b) {
-  float square = 0, linear = 0;
-#pragma omp simd reduction(+ : square)
-  for (int i = 0; i < g->knob_count; i++) {
-    float place = a->places[i] - b->places[i], alignment = a->alignments[i] - b->alignments[i];
-    square += g->weights[PLACE][i] * place * place + g->weights[IDENTITY][i] * (float)(place != 0) +
-              g->weights[ALIGNMENT][i] * alignment * alignment;
-  }
-  for (int i = 0; i < g->hint_count; i++) {
-    square += g->hint_weights[i] * (a->hints[i] - b->hints[i]) * (a->hints[i] - b->hints[i]);
-    linear += g->slope_variances[i] * a->hints[i] * b->hints[i];
-  }
-  float distance = sqrtf(3 * square);
-  return (1 + distance) * expf(-distance) + linear;
-}
-
-static double dot(const double *a, const double *b, int count) {
+static double mean_of_hints(const kt_gaussian_process *g, const kt_process_input *input) {
   double sum = 0;
-#pragma omp simd reduction(+ : sum)
-  for (int i = 0; i < count; i++) sum += a[i] * b[i];
+  for (int i = 0; i < g->hint_count; i++) sum += input->hints[i] / (double)g->hint_count;
   return sum;
 }
 
-/* Solves the first `count` rows of factor * x = the covariances of `at` with the points. Returns
- * the variance that they leave there. */
-static double whiten_covariances(const kt_gaussian_process *g, const point *at, int count,
-                                 double *x) {
-  for (int i = 0; i < count; i++)
-    x[i] = (covariance(g, at, &g->points[i]) - dot(g->factor[i], x, i)) / g->factor[i][i];
-  return fmax(covariance(g, at, at) - dot(x, x, count), 1e-12);
+/* Matern's (1 + d) exp(-d), averaged over a narrow gamma distribution of scales. That is still a
+ * covariance, and has no exponential. */
+static inline float correlation(float square) {
+  float distance = sqrtf(3 * square), base = 16 / (16 + distance), power = base * base;
+  power *= power, power *= power;
+  return power * power * (1 + distance * base);
+}
+
+/* Of `at` with the first `count` points. Returns its own variance. */
+static float find_covariances(const kt_gaussian_process *g, const posterior *p, const point *at,
+                              int count, float *restrict x) {
+  float squares[POINTS] = {0}, own = 1;
+  for (int k = 0; k < g->knob_count; k++) {
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+      float place = at->places[k] - g->places[k][i],
+            alignment = at->alignments[k] - g->alignments[k][i];
+      squares[i] += p->weights[PLACE][k] * place * place +
+                    p->weights[IDENTITY][k] * (float)(place != 0) +
+                    p->weights[ALIGNMENT][k] * alignment * alignment;
+    }
+  }
+  for (int i = 0; i < count; i++) x[i] = 0;
+  for (int k = 0; k < g->hint_count; k++) {
+    float hint = at->hints[k], slope = p->slope_variances[k] * hint;
+    own += slope * hint;
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+      squares[i] += p->hint_weights[k] * (hint - g->hints[k][i]) * (hint - g->hints[k][i]);
+      x[i] += slope * g->hints[k][i];
+    }
+  }
+#pragma omp simd
+  for (int i = 0; i < count; i++) x[i] += correlation(squares[i]);
+  return own;
+}
+
+typedef struct prediction {
+  float mean, variance;
+} prediction;
+
+/* From the first `count` points. Solves factor * x = the covariances of `at` with them. */
+static prediction predict(const kt_gaussian_process *g, const posterior *p, const point *at,
+                          int count, float *restrict x) {
+  prediction made = {0, find_covariances(g, p, at, count, x)};
+  for (int i = 0; i < count; i++) {
+    float own = x[i] *= p->inverse_diagonal[i];
+    made.mean += own * p->whitened[i], made.variance -= own * own;
+#pragma omp simd
+    for (int k = i + 1; k < count; k++) x[k] -= own * p->columns[i][k];
+  }
+  made.variance = fmaxf(made.variance, 1e-6F);
+  return made;
 }
 
 static int count_hyperparameters(const kt_gaussian_process *g) {
@@ -96,51 +136,69 @@ static int count_hyperparameters(const kt_gaussian_process *g) {
 }
 
 /* Returns the logarithm of the posterior density, with the variance at its most likely. */
-static double condition(kt_gaussian_process *g, const kt_hyperparameters *h) {
+static double condition(const kt_gaussian_process *g, const kt_hyperparameters *h, posterior *p) {
   const double *next = h->logarithms;
-  double noise = usual_noise * exp(*next++), log_determinant = 0;
+  double noise = usual_noise * exp(*next++), density = 0, squares = 1;
   for (int i = 0; i < g->knob_count; i++) {
     for (int kind = 0; kind < KT_DIFFERENCES_OF_A_KNOB; kind++)
-      g->weights[kind][i] = (float)(usual_weights[kind] * exp(*next++) / g->knob_count);
+      p->weights[kind][i] = (float)(usual_weights[kind] * exp(*next++) / g->knob_count);
   }
   for (int i = 0; i < g->hint_count; i++) {
-    g->hint_weights[i] = (float)(usual_hint_weight * exp(*next++) / g->hint_count);
-    g->slope_variances[i] = (float)(usual_slope_variance * exp(*next++) / g->hint_count);
+    p->hint_weights[i] = (float)(usual_hint_weight * exp(*next++) / g->hint_count);
+    p->slope_variances[i] = (float)(usual_slope_variance * exp(*next++) / g->hint_count);
   }
   for (int i = 0; i < g->count; i++) {
-    double *row = g->factor[i];
-    row[i] = sqrt(whiten_covariances(g, &g->points[i], i, row) + noise);
-    g->whitened[i] = (g->values[i] - dot(row, g->whitened, i)) / row[i];
-    log_determinant += log(row[i]);
+    float row[POINTS];
+    prediction expected = predict(g, p, &g->points[i], i, row);
+    for (int k = 0; k < i; k++) p->columns[k][i] = row[k];
+    p->inverse_diagonal[i] = (float)(1 / sqrt(expected.variance + noise));
+    p->whitened[i] = (g->values[i] - expected.mean) * p->inverse_diagonal[i];
+    density += logf(p->inverse_diagonal[i]), squares += p->whitened[i] * p->whitened[i];
   }
-  g->variance = (dot(g->whitened, g->whitened, g->count) + 1) / (g->count + 1);
-  return -g->count * log(g->variance) / 2 - log_determinant -
-         dot(h->logarithms, h->logarithms, count_hyperparameters(g)) /
-             (2 * prior_deviation * prior_deviation);
+  p->variance = (float)(squares / (g->count + 1));
+  for (const double *own = h->logarithms; own != next; own++)
+    density -= *own * *own / (2 * prior_deviation * prior_deviation);
+  return density - g->count * (double)logf(p->variance) / 2;
 }
 
-static void standardise(kt_gaussian_process *g, const kt_process_data *data) {
-  double squares = 0;
+static void take_points(kt_gaussian_process *g, const kt_process_data *data) {
+  double differences[POINTS], squares = 0;
   for (int i = 0; i < g->count; i++) {
-    g->mean += data->values[i] / g->count;
+    differences[i] = data->values[i] - mean_of_hints(g, &data->inputs[i]);
+    g->mean += differences[i] / g->count, g->greatest = fmax(g->greatest, data->values[i]);
     for (int k = 0; k < g->hint_count; k++)
       g->mean_hints[k] += data->inputs[i].hints[k] / (float)g->count;
   }
   for (int i = 0; i < g->count; i++)
-    squares += (data->values[i] - g->mean) * (data->values[i] - g->mean);
-  g->deviation = sqrt(squares / g->count);
+    squares += (differences[i] - g->mean) * (differences[i] - g->mean);
+  g->deviation = sqrt(squares / g->count) + 1e-9;
   for (int i = 0; i < g->count; i++) {
-    g->values[i] = squares > 0 ? (data->values[i] - g->mean) / g->deviation : 0;
-    g->greatest = fmax(g->greatest, g->values[i]);
+    g->values[i] = (float)((differences[i] - g->mean) / g->deviation);
+    g->points[i] = point_of(g, &data->inputs[i]);
+    for (int k = 0; k < g->knob_count; k++)
+      g->places[k][i] = g->points[i].places[k], g->alignments[k][i] = g->points[i].alignments[k];
+    for (int k = 0; k < g->hint_count; k++) g->hints[k][i] = g->points[i].hints[k];
   }
 }
 
-static void find_coefficients(kt_gaussian_process *g) {
-  for (int i = g->count - 1; i >= 0; i--) {
-    double rest = g->whitened[i];
-    for (int k = i + 1; k < g->count; k++) rest -= g->factor[k][i] * g->coefficients[k];
-    g->coefficients[i] = rest / g->factor[i][i];
+static void draw_sample(const kt_gaussian_process *g, int steps, kt_hyperparameters *fitted,
+                        kt_random *random, posterior *p) {
+  double density = condition(g, fitted, p);
+  for (int step = 0; step < steps; step++) {
+    kt_hyperparameters next = *fitted;
+    int moved = kt_random_below(random, count_hyperparameters(g));
+    next.logarithms[moved] += 3 * prior_deviation * (kt_random_unit(random) - 0.5);
+    double own = condition(g, &next, p);
+    if (own - density > log(kt_random_unit(random))) *fitted = next, density = own;
   }
+  condition(g, fitted, p);
+}
+
+/* Few points leave the hyperparameters in most doubt, and make a sample cheapest. */
+static int count_samples(const kt_gaussian_process *g) {
+  enum { AFFORDABLE_WORK = 6000 };
+  return (int)kt_bounded(AFFORDABLE_WORK / (g->count * (1 + g->knob_count + g->count / 8)), 1,
+                         MOST_SAMPLES);
 }
 
 const kt_gaussian_process *kt_fit_process(kt_arena *arena, const kt_process_data *data, int steps,
@@ -151,33 +209,29 @@ const kt_gaussian_process *kt_fit_process(kt_arena *arena, const kt_process_data
   for (int knob = 0; knob < g->variant->knob_count; knob++) {
     if (g->variant->choices[knob].count > 1) add_knob(g, knob);
   }
-  standardise(g, data);
-  for (int i = 0; i < g->count; i++) g->points[i] = point_of(g, &data->inputs[i]);
-  double density = condition(g, fitted);
-  for (int step = 0; step < steps; step++) {
-    kt_hyperparameters next = *fitted;
-    int moved = kt_random_below(random, count_hyperparameters(g));
-    next.logarithms[moved] += 3 * prior_deviation * (kt_random_unit(random) - 0.5);
-    double own = condition(g, &next);
-    if (own - density > log(kt_random_unit(random))) *fitted = next, density = own;
-  }
-  condition(g, fitted);
-  find_coefficients(g);
+  take_points(g, data);
+  g->sample_count = count_samples(g);
+  g->samples = KT_NEW(arena, posterior, g->sample_count);
+  for (int i = 0; i < g->sample_count; i++) draw_sample(g, steps, fitted, random, &g->samples[i]);
   return g;
 }
 
-double kt_expected_value(const kt_gaussian_process *process, const kt_process_input *input) {
-  point at = point_of(process, input);
-  double sum = 0;
-  for (int i = 0; i < process->count; i++)
-    sum += process->coefficients[i] * covariance(process, &at, &process->points[i]);
-  return process->mean + process->deviation * sum;
+double kt_expected_value(const kt_gaussian_process *g, const kt_process_input *input) {
+  point at = point_of(g, input);
+  float x[POINTS];
+  return mean_of_hints(g, input) + g->mean +
+         g->deviation * predict(g, &g->samples[g->sample_count - 1], &at, g->count, x).mean;
 }
 
-double kt_expected_improvement(const kt_gaussian_process *process, const kt_process_input *input) {
-  point at = point_of(process, input);
-  double x[POINTS];
-  double deviation = sqrt(process->variance * whiten_covariances(process, &at, process->count, x));
-  double z = (dot(x, process->whitened, process->count) - process->greatest) / deviation;
-  return deviation * (z * erfc(-z * M_SQRT1_2) / 2 + exp(-z * z / 2) / sqrt(2 * M_PI));
+double kt_expected_improvement(const kt_gaussian_process *g, const kt_process_input *input) {
+  point at = point_of(g, input);
+  double bar = (g->greatest - mean_of_hints(g, input) - g->mean) / g->deviation, sum = 0;
+  for (const posterior *p = g->samples; p != g->samples + g->sample_count; p++) {
+    float x[POINTS];
+    prediction own = predict(g, p, &at, g->count, x);
+    double deviation = deviation_margin * sqrtf(p->variance * own.variance),
+           z = (own.mean - bar) / deviation;
+    sum += deviation * (z * erfc(-z * M_SQRT1_2) / 2 + exp(-z * z / 2) / sqrt(2 * M_PI));
+  }
+  return isfinite(sum) ? sum * g->deviation / g->sample_count : 0;
 }

@@ -3,8 +3,9 @@
  * Two schedules are correlated by a Matern function of a weighted sum of their knobs' differences.
  * Each knob differs in three ways: in the place of its value, in being equal at all, and in the
  * power of two that divides it, as hardware cares about. A hint is a guess at the value from
- * elsewhere, from 0 to 1. It is one more coordinate, and the value may also be in proportion to it.
- * All the weights are fitted to the data, so a hint that misleads comes to be ignored. */
+ * elsewhere; both are from 0 to 1. The hints' mean is what is expected at first. Each is also one
+ * more coordinate, and has a slope. All the weights are fitted to the data, so a hint that misleads
+ * comes to be ignored. */
 #ifndef KT_TUNER_MODEL_GAUSSIAN_PROCESS_H
 #define KT_TUNER_MODEL_GAUSSIAN_PROCESS_H
 
@@ -31,12 +32,13 @@ typedef struct kt_hyperparameters {
 
 typedef struct kt_gaussian_process kt_gaussian_process;
 
-/* Moves `fitted` on by `steps` of a Markov chain, and conditions on the data. */
+/* Conditions on the data, under a few samples of the hyperparameters. They lie `steps` apart in a
+ * Markov chain, which goes on from `fitted`. */
 const kt_gaussian_process *kt_fit_process(kt_arena *arena, const kt_process_data *data, int steps,
                                           kt_hyperparameters *fitted, kt_random *random);
 
 /* The value that is expected there, and by how much it is expected to pass the greatest so far. */
-double kt_expected_value(const kt_gaussian_process *process, const kt_process_input *input);
-double kt_expected_improvement(const kt_gaussian_process *process, const kt_process_input *input);
+double kt_expected_value(const kt_gaussian_process *g, const kt_process_input *input);
+double kt_expected_improvement(const kt_gaussian_process *g, const kt_process_input *input);
 
 #endif

@@ -8,6 +8,7 @@
 typedef struct kt_prior {
   kt_observations observations; /* the fastest first, which did not fail */
   kt_map by_schedule;
+  kt_schedule_list local_optima;      /* the best few that no change of one knob was seen to beat */
   const kt_gaussian_process *process; /* for the schedules that were not observed */
 } kt_prior;
 
@@ -18,7 +19,8 @@ const kt_prior *kt_prior_create(kt_arena *arena, kt_observations observations);
 float kt_prior_speed(const kt_prior *prior, const kt_schedule *schedule);
 
 /* Sorts the observations, and takes the fastest, and where there are too many, an even spread of
- * the rest. What is modelled is speed, which tells the best apart and makes a failure 0. */
+ * the rest. What is modelled is speed as a share of the best, which tells the best apart and makes
+ * a failure 0. */
 kt_process_data *kt_speeds_to_model(kt_arena *arena, kt_observations observations);
 
 #endif

@@ -7,7 +7,7 @@
 #include "tuner/model/prior.h"
 #include "tuner/search/search.h"
 
-enum { FIRST_AT_RANDOM = 10, FIRST_FROM_PRIORS = 3, CHAIN_STEPS = 24 };
+enum { FIRST_AT_RANDOM = 10, FIRST_FROM_PRIORS = 3, CHAIN_STEPS = 24, LOCAL_OPTIMUM_PERIOD = 4 };
 enum {
   SAMPLES = 300,
   BEST_OF_A_PRIOR = 64,
@@ -86,6 +86,26 @@ static void score_best_of_priors(scoring *s) {
   }
 }
 
+/* A region that was second best elsewhere may be the best here, and scores too low to be found. */
+static void score_local_optima_of_priors(scoring *s) {
+  const kt_history *history = s->proposal->history;
+  for (int i = 0; i < history->priors.count; i++) {
+    kt_schedule_list optima = history->priors.items[i]->local_optima;
+    for (int k = 0; k < optima.count; k++) score(s, &optima.items[k]);
+  }
+}
+
+static void score_widely(scoring *s, const kt_process_data *data, kt_random *random) {
+  for (int i = 0; i < SAMPLES; i++) {
+    kt_schedule sample = kt_random_schedule(s->proposal->history->space, random);
+    score(s, &sample);
+  }
+  score_best_of_priors(s);
+  for (int i = 0; i < PARENTS && i < data->count; i++)
+    score_neighbours(s, data->inputs[i].schedule, random);
+  for (int i = 0; i < CLIMBS && s->all.count; i++) score_neighbours(s, s->best.schedule, random);
+}
+
 static int compare_scores(const void *first, const void *second) {
   const candidate *a = first, *b = second;
   return (a->score < b->score) - (a->score > b->score);
@@ -117,25 +137,21 @@ void kt_propose_promising(kt_search *search, kt_proposal *proposal, int count) {
   kt_process_data *data = kt_speeds_to_model(proposal->arena, own);
   for (int i = 0; i < data->count; i++) data->hint_count = add_hints(history, &data->inputs[i]);
   s.process = kt_fit_process(proposal->arena, data, CHAIN_STEPS, &history->hyperparameters, random);
-  for (int i = 0; i < SAMPLES; i++) {
-    kt_schedule sample = kt_random_schedule(history->space, random);
-    score(&s, &sample);
-  }
-  score_best_of_priors(&s);
-  for (int i = 0; i < PARENTS && i < data->count; i++)
-    score_neighbours(&s, data->inputs[i].schedule, random);
-  for (int i = 0; i < CLIMBS && s.all.count; i++) score_neighbours(&s, s.best.schedule, random);
+  if (own.count % LOCAL_OPTIMUM_PERIOD == 0) score_local_optima_of_priors(&s);
+  if (s.all.count < count) score_widely(&s, data, random);
   propose_best(&s, proposal, count);
 }
 
-/* First what is fastest in all the priors together, and then in each. */
+/* What is fastest in the nearest prior, in all of them together, and in each other. */
 static void propose_from_priors(kt_proposal *proposal) {
   const kt_history *history = proposal->history;
   scoring s = begin_scoring(proposal);
-  if (history->observations.count < 2) score_best_of_priors(&s);
-  propose_best(&s, proposal, 1);
-  for (int i = 0; i < history->priors.count; i++)
+  for (int i = 0; i < history->priors.count; i++) {
     kt_propose(proposal, &history->priors.items[i]->observations.items[0].schedule);
+    if (i > 0 || history->observations.count > 2) continue;
+    score_best_of_priors(&s);
+    propose_best(&s, proposal, 1);
+  }
 }
 
 /* Other variants than the best are reached by a quarter of each batch. */

@@ -1,6 +1,6 @@
 /* The guided search. A batch takes, in this order: the best of similar spaces, the best by the
- * estimate, changes to the best so far if the preset has descent, and the top of a population that
- * has evolved under the cost model. */
+ * estimate, changes to the best so far if the preset has descent, those that a Gaussian process
+ * finds promising, and the top of a population that has evolved under the cost model. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -178,6 +178,7 @@ static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
     KT_TRY(change_leading_knobs(search, proposal, wanted / 4));
     KT_TRY(descend(search, proposal, history->idle_batches % 2 ? wanted / 2 : wanted / 3));
   }
+  if (!is_first) kt_propose_promising(search, proposal, (int)(preset->bayesian * wanted));
   KT_TRY(evolve(search, proposal));
   kt_propose_at_random(search, proposal, wanted);
   return NULL;

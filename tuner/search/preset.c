@@ -20,6 +20,7 @@ static kt_status check_ranges(const kt_preset *p) {
       : p->batch < 1 || p->batch > 256                    ? "a batch from 1 to 256"
       : p->patience < 0                                   ? "a patience of 0 or more"
       : !(p->exploration >= 0 && p->exploration <= 1)     ? "an exploration from 0 to 1"
+      : !(p->bayesian >= 0 && p->bayesian <= 1)           ? "a bayesian share from 0 to 1"
       : !(p->model_timing >= 0 && p->model_timing <= 0.5) ? "a rehearsal from 0 to 0.5"
                                                           : NULL;
   return wanted ? kt_fail(KT_INVALID, "it needs %s", wanted) : NULL;
@@ -39,6 +40,7 @@ static kt_status check_types(const json_t *json) {
       {"batch", "i", "a whole number"},
       {"patience", "i", "a whole number"},
       {"exploration", "F", "a number"},
+      {"bayesian", "F", "a number"},
       {"rehearsal", "F", "a number"},
       {"analytic_start", "b", "true or false"},
       {"transfer", "b", "true or false"},
@@ -68,11 +70,11 @@ static kt_status apply(kt_arena *arena, kt_bytes text, kt_preset *p) {
   KT_TRY(check_types(json));
   const char *strategy = NULL;
   int flags[] = {p->analytic_start, p->transfer, p->learning, p->descent};
-  if (json_unpack_ex(json, &error, JSON_STRICT, "{s?s s?F s?i s?i s?F s?F s?b s?b s?b s?b}",
+  if (json_unpack_ex(json, &error, JSON_STRICT, "{s?s s?F s?i s?i s?F s?F s?F s?b s?b s?b s?b}",
                      "search", &strategy, "seconds", &p->seconds, "batch", &p->batch, "patience",
-                     &p->patience, "exploration", &p->exploration, "rehearsal", &p->model_timing,
-                     "analytic_start", &flags[0], "transfer", &flags[1], "learning", &flags[2],
-                     "descent", &flags[3]) != 0) {
+                     &p->patience, "exploration", &p->exploration, "bayesian", &p->bayesian,
+                     "rehearsal", &p->model_timing, "analytic_start", &flags[0], "transfer",
+                     &flags[1], "learning", &flags[2], "descent", &flags[3]) != 0) {
     return kt_fail(KT_INVALID, "%s; docs/tuning.md lists the keys", error.text);
   }
   p->analytic_start = flags[0], p->transfer = flags[1];

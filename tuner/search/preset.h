@@ -10,6 +10,7 @@ typedef struct kt_preset {
   int batch;           /* candidates in a batch */
   int patience;        /* batches without a gain that finish a workload; 0: it is never finished */
   double exploration;  /* the part of each batch that is random */
+  double bayesian;     /* the part that is chosen by expected improvement */
   double model_timing; /* the share of the time that is kept for timing whole models */
   bool analytic_start, transfer, learning, descent;
 } kt_preset;

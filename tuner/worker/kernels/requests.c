@@ -4,7 +4,16 @@
 #include "tuner/worker/kernels/kernels.h"
 
 /* A vector is followed by these bytes, which no kernel may change. As floats they are NaNs. */
-enum { GUARD_BYTES = 4096, GUARD = 0xFF };
+enum { GUARD_BYTES = 4096 };
+
+/* Floats are signalling NaNs, which spoil what reads them and which any arithmetic changes. The low
+ * byte tells the arguments apart, so that a copy from one guard zone to another shows. */
+static void fill_guard(kt_dtype dtype, int position, char *guard) {
+  int quiet_bit = dtype == KT_FLOAT16 ? 9 : dtype == KT_FLOAT32 ? 22 : 51;
+  uint64_t bits = ~((uint64_t)1 << quiet_bit) - (uint64_t)position;
+  kt_fill fill = {.pattern = {&bits, kt_dtype_size(dtype)}};
+  kt_fill_elements(&fill, KT_UINT8, GUARD_BYTES, guard);
+}
 
 static const kt_language *language_of(const kt_worker *worker) {
   static const kt_language *const languages[KT_BACKEND_COUNT] = {
@@ -12,10 +21,11 @@ static const kt_language *language_of(const kt_worker *worker) {
   return languages[worker->device.facts.backend];
 }
 
-static const void *filled(kt_arena *arena, const kt_held_argument *argument, const kt_fill *fill) {
+static const void *filled(kt_arena *arena, const kt_held_argument *argument, int position,
+                          const kt_fill *fill) {
   char *elements = kt_allocate_aligned(arena, argument->bytes + GUARD_BYTES);
   kt_fill_elements(fill, argument->facts.dtype, argument->facts.elements, elements);
-  memset(elements + argument->bytes, GUARD, GUARD_BYTES);
+  fill_guard(argument->facts.dtype, position, elements + argument->bytes);
   return elements;
 }
 
@@ -25,8 +35,9 @@ static kt_status hold(kt_kernel_session *session, kt_arena *arena,
                            .bytes = (size_t)facts->elements * kt_dtype_size(facts->dtype)};
   held.facts.name = kt_format(arena, "%s", facts->name);
   held.facts.fill = held.facts.reference = (kt_fill){0};
-  held.initial = filled(arena, &held, &facts->fill);
-  if (facts->has_reference) held.expected = filled(arena, &held, &facts->reference);
+  held.initial = filled(arena, &held, session->arguments.count, &facts->fill);
+  if (facts->has_reference)
+    held.expected = filled(arena, &held, session->arguments.count, &facts->reference);
   if (facts->memory == KT_VECTOR_ARGUMENT)
     KT_TRY(
         kt_worker_allocate(session->worker, arena, NULL, held.bytes + GUARD_BYTES, &held.memory));
