@@ -3,6 +3,9 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 # Each tests/FOLDER/test_NAME.c is a cmocka program, linked with the helpers in support/.
 kt_library(kt_test_support support/*.c)
 target_link_libraries(kt_test_support PUBLIC kt_api kt_worker PkgConfig::CMOCKA)
+if(KT_LLVM_PROGRAMS) # Its linker takes a fraction of the time.
+  target_link_options(kt_test_support INTERFACE -B${KT_LLVM_PROGRAMS} -fuse-ld=lld)
+endif()
 
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 foreach(source ${programs})
@@ -18,13 +21,38 @@ add_executable(check_ranges compiler/check_ranges.c)
 set_target_properties(check_ranges PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(check_ranges PRIVATE kt_test_support)
 
-# Each tests/FOLDER/test_NAME.py drives the built programs under pytest.
-file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
-foreach(script ${scripts})
-  string(REPLACE "test_" "" name ${script})
-  add_test(NAME ${name} COMMAND ${KT_PYTHON} -B -m pytest -q -p no:cacheprovider ${script}
+# pytest(NAME SCRIPT...): the scripts drive the built programs. They share a process, which takes a
+# second to start, and its fixtures.
+function(pytest name)
+  add_test(NAME ${name} COMMAND ${KT_PYTHON} -B -m pytest -q -p no:cacheprovider ${ARGN}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT KERNTUNE_BUILD=${PROJECT_BINARY_DIR})
+  list(LENGTH ARGN cost)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT KERNTUNE_BUILD=${PROJECT_BINARY_DIR}
+                       COST ${cost})
+endfunction()
+
+# The test FOLDER.py is all of tests/FOLDER/test_*.py. Those that feed the parsers and the importer
+# are apart, as FOLDER/inputs.py.
+set(input_scripts bad_input files nodes operators packed_weights random_graphs random_ranges
+                  control_flow spaces results loading fixtures text)
+list(JOIN input_scripts "|" input_pattern)
+set(input_pattern "^(compiler|spec|runtime|formats|cli)/test_(${input_pattern})\\.py$")
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+list(TRANSFORM scripts REPLACE "(/.*|\\.py)$" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder ${folders})
+  set(others ${scripts})
+  list(FILTER others INCLUDE REGEX "^${folder}(/|\\.py$)")
+  set(inputs ${others})
+  list(FILTER inputs INCLUDE REGEX ${input_pattern})
+  list(FILTER others EXCLUDE REGEX ${input_pattern})
+  if(inputs)
+    pytest(${folder}/inputs.py ${inputs})
+    set_tests_properties(${folder}/inputs.py PROPERTIES LABELS sanitized)
+  endif()
+  if(others)
+    pytest(${folder}.py ${others})
+  endif()
 endforeach()
 
 add_subdirectory(fuzz)
@@ -36,10 +64,7 @@ include(runtime/allocations.cmake)
 # the C tests, and the scripts that feed the parsers and the importer.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni|standin/gpu_warps)")
-set_tests_properties(${all_tests} compiler/bad_input.py compiler/files.py compiler/nodes.py
-                     compiler/operators.py compiler/packed_weights.py compiler/random_graphs.py
-                     compiler/random_ranges.py compiler/control_flow.py spec/spaces.py spec/results.py
-                     runtime/loading.py formats/fixtures.py cli/text.py PROPERTIES LABELS sanitized)
+set_tests_properties(${all_tests} PROPERTIES LABELS sanitized)
 
 # tests/install, tests/compat and bench/ build these themselves. This lists them for clang-tidy.
 add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c

@@ -12,7 +12,7 @@ from tests.support.command import BUILD, ROOT, arm_runner
 BIONIC = """
 _exit abort access aligned_alloc bsearch calloc clock_gettime close closedir dirfd dlclose dlerror
 dlopen dlsym dup dup2 environ fclose fcntl fgets fopen fprintf fputs free fstat fstatat fsync
-futimens fwrite getauxval getenv getpid isatty longjmp lstat madvise malloc memchr memcmp memcpy
+futimens fwrite getauxval getenv getpid isatty longjmp lseek lstat madvise malloc memchr memcmp memcpy
 memmove memset mkdir mkostemp mmap mprotect munmap open opendir pipe2 poll
 posix_spawn_file_actions_adddup2 posix_spawn_file_actions_destroy posix_spawn_file_actions_init
 posix_spawnattr_destroy posix_spawnattr_init posix_spawnattr_setflags posix_spawnp pread
@@ -22,7 +22,7 @@ realloc realpath rename rewinddir sched_getaffinity sched_getcpu
 sched_setaffinity sched_yield setrlimit sleep
 snprintf stat stderr stdout strcasecmp strcasestr strchr strcmp strcpy strcspn strdup strerror
 strlen strncasecmp strncmp strnlen strpbrk strrchr strsep strsignal strspn strstr strtod strtof
-strtol strtoll strtoul strtoull sysconf unlink unlinkat uselocale vsnprintf waitpid write
+strtol strtoll strtoul strtoull syscall sysconf unlink unlinkat uselocale vsnprintf waitpid write
 """.split()
 MATH = """
 acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs

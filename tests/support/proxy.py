@@ -10,7 +10,7 @@ import sys
 import zlib
 
 GREETING = b"\nkerntune-worker\n"
-KINDS = "hello peak reset unit workload check plan time model infer".split()
+KINDS = "hello peak reset unit workload check plan time model infer kernel build verify sample".split()
 
 # Kernels that trap, spin, and return at once without writing their output.
 FAULTS = {
@@ -88,7 +88,7 @@ def change_facts(reply, options):
     architecture = options.architecture and string(options.architecture.encode())
     model = options.model and string(options.model.encode())
     facts = (architecture or reply[start:middle]) + (model or reply[middle:end])
-    return reply[:start] + facts + reply[end : -16 if options.no_blocks else None]
+    return reply[:start] + facts + reply[end : -24 if options.no_blocks else None]
 
 
 def misbehave(action, worker):
