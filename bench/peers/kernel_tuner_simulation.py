@@ -14,11 +14,12 @@ import numpy as np
 
 from bench.support.errors import BenchError
 
-# All but brute_force, and nsga2 and nsga3, which are for several objectives.
+# All but brute_force; nsga2 and nsga3, which are for several objectives; and pyatf_strategies,
+# which fails with the pyATF on PyPI.
 STRATEGIES = (
     "random_sample minimize basinhopping diff_evo genetic_algorithm greedy_mls ordered_greedy_mls "
     "greedy_ils dual_annealing mls pso simulated_annealing firefly_algorithm bayes_opt "
-    "pyatf_strategies hybrid_vndx adaptive_tabu_greywolf skopt"
+    "hybrid_vndx adaptive_tabu_greywolf skopt"
 ).split()
 
 
@@ -49,7 +50,7 @@ class Simulation:
                 strategy_options={"max_fevals": trials},
                 seed=seed,
             )
-        return min(x["time"] for x in results if x and isinstance(x.get("time"), float))
+        return float(min(x["time"] for x in results if x and isinstance(x.get("time"), float)))
 
 
 def conditions_of(path: Path, names: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The `kernels` suite: the kernels of examples/kernels, built with their tuned and default headers."""
+"""The `kernels` suite: the kernels of examples/kernels, with tuned and default headers."""
 
 import argparse
 import os
@@ -39,7 +39,7 @@ def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
     page, log = Results(kerntune, folder, LEGEND), folder / "kernels.db"
     remove_log(log)
     for name in BUILDS:
-        command = ["tune", EXAMPLES / f"{name}.json", "--db", log, "--time", options.time]
+        command = ["tune", str(EXAMPLES / f"{name}.json"), "--db", log, "--time", options.time]
         tuning = execute_json([kerntune.program, *command], show_progress=True)
         logs = {"default": folder / "absent.db", "tuned": log}
         timers = {kind: build(kerntune, name, folder / kind, x) for kind, x in logs.items()}

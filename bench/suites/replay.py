@@ -37,7 +37,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--spaces", type=Path, default=SHARED_DATA / "spaces", help="default: %(default)s")
     add("--searches", nargs="*", default=["bayesian", "genetic", "random"], help="Kerntune's")
     strategies = kernel_tuner_simulation.STRATEGIES
-    add("--strategies", nargs="*", choices=strategies, default=strategies, help="Kernel Tuner's")
+    add(
+        "--strategies",
+        nargs="*",
+        choices=strategies,
+        default=[name for name in strategies if name != "skopt"],
+        help="Kernel Tuner's; by default all but skopt, which takes minutes for a seed",
+    )
     add("--trials", type=positive, default=100, help="default: %(default)s")
     add("--trials-with-priors", type=positive, default=25, help="default: %(default)s")
     add("--seeds", type=positive, default=20, help="default: %(default)s")

@@ -34,7 +34,7 @@ def fill_arguments(
 ) -> list[Specification]:
     if unknown := set(arguments) - {entry.get("Name") for entry in declared}:
         raise error(Code.NOT_FOUND, f"the specification has no argument {min(unknown)!r}")
-    filled = []
+    filled: list[Specification] = []
     for entry in declared:
         name = entry.get("Name", "")
         given = describe(name, arguments[name], folder) if name in arguments else {}

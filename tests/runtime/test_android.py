@@ -12,8 +12,8 @@ from tests.support.command import BUILD, ROOT, arm_runner
 BIONIC = """
 _exit abort access aligned_alloc bsearch calloc clock_gettime close closedir dirfd dlclose dlerror
 dlopen dlsym dup dup2 environ fclose fcntl fgets fopen fprintf fputs free fstat fstatat fsync
-futimens fwrite getauxval getenv getpid isatty longjmp lseek lstat madvise malloc memchr memcmp memcpy
-memmove memset mkdir mkostemp mmap mprotect munmap open opendir pipe2 poll
+futimens fwrite getauxval getenv getpid isatty longjmp lseek lstat madvise malloc memchr memcmp
+memcpy memmove memset mkdir mkostemp mmap mprotect munmap open opendir pipe2 poll
 posix_spawn_file_actions_adddup2 posix_spawn_file_actions_destroy posix_spawn_file_actions_init
 posix_spawnattr_destroy posix_spawnattr_init posix_spawnattr_setflags posix_spawnp pread
 pthread_attr_destroy pthread_attr_init pthread_attr_setstacksize pthread_create pthread_detach

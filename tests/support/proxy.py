@@ -10,7 +10,8 @@ import sys
 import zlib
 
 GREETING = b"\nkerntune-worker\n"
-KINDS = "hello peak reset unit workload check plan time model infer kernel build verify sample".split()
+KINDS = "hello peak reset unit workload check plan time model infer".split()
+KINDS += "kernel build verify sample".split()
 
 # Kernels that trap, spin, and return at once without writing their output.
 FAULTS = {
