@@ -27,7 +27,7 @@ int kt_winograd_polynomial(const kt_winograd *w, int skipped, double *coefficien
   return count;
 }
 
-static double value_of(const kt_winograd *w, int point) {
+double kt_winograd_point(const kt_winograd *w, int point) {
   return point >= 2 * w->pairs ? 0 : point % 2 ? -w->roots[point / 2] : w->roots[point / 2];
 }
 
@@ -36,9 +36,9 @@ void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOG
     row[0] = row[1] = 0, row[2] = 1;
     return;
   }
-  double at = value_of(w, point), distances = 1;
+  double at = kt_winograd_point(w, point), distances = 1;
   for (int other = 0; other < w->points - 1; other++) {
-    if (other != point) distances *= at - value_of(w, other);
+    if (other != point) distances *= at - kt_winograd_point(w, other);
   }
   row[0] = 1 / distances, row[1] = at / distances, row[2] = at * at / distances;
 }

@@ -22,6 +22,9 @@ kt_winograd kt_winograd_of(int outputs);
  * which may be -1. Returns their number; the last is 1. */
 int kt_winograd_polynomial(const kt_winograd *w, int skipped, double *coefficients);
 
+/* Where the polynomials are evaluated; 0 for infinity too. */
+double kt_winograd_point(const kt_winograd *w, int point);
+
 /* What each tap of a filter is multiplied by to give its value at a point. */
 void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOGRAD_TAPS]);
 

@@ -95,25 +95,37 @@ static int64_t weight_stride(const kt_filter *f, int axis) {
   return stride;
 }
 
-kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int width) {
+static void add_packed_axis(const kt_filter *f, int axis, kt_packing *packing) {
+  packing->axes[packing->rank++] =
+      (kt_packed_axis){.extent = f->nest->extents[axis], .stride = weight_stride(f, axis)};
+}
+
+/* Without `sides`, the taps are left as they are. */
+static kt_packing packing_of(const kt_filter *f, const kt_winograd *sides, int width) {
   int64_t columns = f->nest->extents[f->column], across = weight_stride(f, f->column);
-  kt_packing packing = {
-      .rank = 2,
-      .axes = {{kt_ceil_quotient(columns, width), width * across, width},
-               {(int64_t)sides[0].points * sides[1].points}},
-      .offset = kt_constant_term(f->weight->operands[0]),
-      .columns = columns,
-      .filter = {.outputs = {sides[0].outputs, sides[1].outputs},
-                 .strides = {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},
-                 .axis = 1},
-  };
-  for (int i = 0; i < f->channels.count; i++) {
-    int axis = f->channels.axes[i];
-    packing.axes[packing.rank++] =
-        (kt_packed_axis){.extent = f->nest->extents[axis], .stride = weight_stride(f, axis)};
+  kt_packing packing = {.rank = 1,
+                        .axes = {{kt_ceil_quotient(columns, width), width * across, width}},
+                        .offset = kt_constant_term(f->weight->operands[0]),
+                        .columns = columns};
+  if (sides) {
+    packing.filter = (kt_filter_transform){
+        .outputs = {sides[0].outputs, sides[1].outputs},
+        .strides = {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},
+        .axis = packing.rank};
+    packing.axes[packing.rank++].extent = (int64_t)sides[0].points * sides[1].points;
   }
+  for (int i = 0; i < f->channels.count; i++) add_packed_axis(f, f->channels.axes[i], &packing);
+  for (int side = 0; side < 2 && !sides; side++) add_packed_axis(f, f->taps[side], &packing);
   packing.axes[packing.rank++] = (kt_packed_axis){.extent = width, .stride = across, .column = 1};
   return packing;
+}
+
+kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int width) {
+  return packing_of(f, sides, width);
+}
+
+kt_packing kt_compact_filter_packing(const kt_filter *f, int width) {
+  return packing_of(f, NULL, width);
 }
 
 /* a * factor + b, where `b` may be NULL. */
@@ -132,6 +144,17 @@ static const kt_expr *apply(kt_pool *pool, const kt_winograd *w, int skipped,
     sum = add_scaled(pool, first[2 * i], coefficients[i], sum);
   }
   return sum;
+}
+
+void kt_transform_taps(kt_pool *pool, const kt_winograd *w, const kt_expr *const *taps,
+                       const kt_expr **values) {
+  for (int pair = 0; pair < w->pairs; pair++) {
+    const kt_expr *even = add_scaled(pool, taps[2], w->roots[pair] * w->roots[pair], taps[0]);
+    *values++ = add_scaled(pool, taps[1], w->roots[pair], even);
+    *values++ = add_scaled(pool, taps[1], -w->roots[pair], even);
+  }
+  if (w->has_zero) *values++ = taps[0];
+  *values = taps[2];
 }
 
 void kt_transform_inputs(kt_pool *pool, const kt_winograd *w, const kt_expr *const *inputs,

@@ -32,6 +32,13 @@ const kt_expr *kt_filter_covers(kt_builder *b, const kt_filter *filter, kt_point
 /* [column tile][point][channel][a tile's `width` columns] */
 kt_packing kt_filter_packing(const kt_filter *filter, const kt_winograd sides[2], int width);
 
+/* [column tile][channel][tap][a tile's `width` columns], with no transform. */
+kt_packing kt_compact_filter_packing(const kt_filter *filter, int width);
+
+/* From three taps to their polynomial's value at each point, without Lagrange's weights. */
+void kt_transform_taps(kt_pool *pool, const kt_winograd *w, const kt_expr *const *taps,
+                       const kt_expr **values);
+
 /* From `points` inputs to as many values, and from `points` products to `outputs` results. */
 void kt_transform_inputs(kt_pool *pool, const kt_winograd *w, const kt_expr *const *inputs,
                          const kt_expr **values);

@@ -150,6 +150,10 @@ kt_schedule kt_default_schedule(const kt_space *space) {
   return best.entries[0].schedule;
 }
 
+kt_schedule kt_default_of_variant(const kt_variant *variant) {
+  return kt_default_schedule(&(kt_space){.variants = {.items = &variant, .count = 1}});
+}
+
 kt_schedule_list kt_best_estimated(kt_arena *arena, const kt_space *space, int count) {
   shortlist best;
   find_best_estimated(space, &best);

@@ -105,6 +105,7 @@ bool kt_first_schedule(const kt_variant *variant, kt_schedule *schedule);
 
 /* The analytic model's pick, or without one the first variant's first schedule. */
 kt_schedule kt_default_schedule(const kt_space *space);
+kt_schedule kt_default_of_variant(const kt_variant *variant);
 
 /* The default, and then the best by the estimate that differ in their leading knobs: up to `count`
  * in all. */

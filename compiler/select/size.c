@@ -34,8 +34,28 @@ static kt_status added_bytes(kt_arena *arena, const kt_space *space, const kt_sc
   return NULL;
 }
 
-/* The best known first: what the log has for strict schedules, and then those
- * with the least estimates. */
+static void add_estimated(kt_arena *arena, const kt_choice *choice, const kt_schedule *schedule,
+                          kt_choice_list *list) {
+  double seconds = choice->seconds * kt_estimate(schedule) / kt_estimate(&choice->schedule);
+  KT_PUSH(arena, *list,
+          (kt_choice){.schedule = *schedule, .origin = KT_DEFAULT, .seconds = seconds});
+}
+
+/* Of each algorithm that is expected to beat `direct` without adding to the weights. */
+static void add_faster_algorithms(kt_arena *arena, const kt_space *space, const kt_choice *choice,
+                                  const kt_schedule *direct, kt_choice_list *list) {
+  for (int i = 0; i < space->variants.count; i++) {
+    const kt_variant *variant = space->variants.items[i];
+    if (!variant->template->effort) continue;
+    kt_schedule own = kt_default_of_variant(variant);
+    if (variant->template->effort(variant->analysis, own.values).bytes == 0 &&
+        kt_estimate(&own) < kt_estimate(direct))
+      add_estimated(arena, choice, &own, list);
+  }
+}
+
+/* The best known first: what the log has for strict schedules, and then compact algorithms and the
+ * direct schedules with the least estimates. */
 static kt_status list_alternatives(kt_arena *arena, kt_lookup *lookup,
                                    const kt_kernel_instance *instance, const kt_choice *choice,
                                    kt_choice_list *list) {
@@ -43,18 +63,15 @@ static kt_status list_alternatives(kt_arena *arena, kt_lookup *lookup,
   kt_kernel_instance strict = *instance;
   problem.is_strict = true;
   KT_TRY(kt_space_create(arena, &problem, &strict.space));
+  kt_schedule_list best = kt_best_estimated(arena, strict.space, ESTIMATED_ALTERNATIVES);
   kt_choice exact = {0};
   if (!strict.space->is_restricted) {
     *list = kt_find_records(lookup, instance);
-  } else if (kt_find_exact(lookup, &strict, &exact)) {
-    KT_PUSH(arena, *list, exact);
+  } else {
+    if (kt_find_exact(lookup, &strict, &exact)) KT_PUSH(arena, *list, exact);
+    add_faster_algorithms(arena, instance->space, choice, best.items, list);
   }
-  kt_schedule_list best = kt_best_estimated(arena, strict.space, ESTIMATED_ALTERNATIVES);
-  for (int i = 0; i < best.count; i++) {
-    double seconds = choice->seconds * kt_estimate(&best.items[i]) / kt_estimate(&choice->schedule);
-    KT_PUSH(arena, *list,
-            (kt_choice){.schedule = best.items[i], .origin = KT_DEFAULT, .seconds = seconds});
-  }
+  for (int i = 0; i < best.count; i++) add_estimated(arena, choice, &best.items[i], list);
   return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* The Winograd template: its knobs and its analytic cost. */
+/* The Winograd templates, plain and compact: their knobs and their analytic cost. */
 #include "schedules/cpu/winograd.h"
 
 #include <math.h>
@@ -22,6 +22,10 @@ enum {
 };
 enum { FEWEST_CHANNELS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22, MOST_UNROLL = 8 };
 
+/* Of compact Winograd. A term passes through a chunk's additions and then one for each chunk, which
+ * together keep within the bound of schedules/summation.h. */
+enum { CHUNK = 64, MOST_CHUNKS = 80, FILTER_REGISTERS = 4 };
+
 _Static_assert((int)KNOB_COUNT == KT_WINOGRAD_KNOBS && WIDTH + 1 == KT_LEADING_WINOGRAD_KNOBS,
                "winograd.h counts the knobs");
 
@@ -43,10 +47,11 @@ typedef struct analysis {
   kt_streams streams;
   kt_work result;
   double input_bytes, result_bytes;
+  bool is_compact;
 } analysis;
 
-static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
-  analysis s;
+static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  analysis s = {0};
   if (!kt_find_filter(arena, nest, &s.filter)) return NULL;
   const kt_filter *f = &s.filter;
   /* Transformed weights would lose their accuracy in a narrow type. */
@@ -88,6 +93,32 @@ static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_kno
   return kt_duplicate(arena, &s, sizeof s);
 }
 
+static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  return analyze_filter(arena, nest, choices);
+}
+
+static const void *analyze_compact(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  analysis *s = analyze_filter(arena, nest, choices);
+  if (!s || s->filter.channels.points > (int64_t)CHUNK * MOST_CHUNKS ||
+      !nest->problem.target->has_memory_broadcast)
+    return NULL;
+  s->is_compact = true, s->streams.count = 0;
+  choices[ROWS].count = 5, choices[PREFETCH].count = KT_PREFETCH_NEXT_PANEL + 1;
+  choices[VECTORS].count = choices[UNROLL].count = choices[PREFETCH_ROWS].count =
+      choices[PREFETCH_PRODUCTS].count = 1;
+  return s;
+}
+
+/* The points 1 and -1 need no constants, for which a tile has no registers to spare. */
+static void legalize_compact(const kt_target *target, int *values, kt_winograd_plan *plan) {
+  if (plan->sides[1].pairs == 2) plan->sides[1].roots[0] = 0.5, plan->sides[1].roots[1] = 1;
+  values[ROWS] =
+      (int)kt_lesser(values[ROWS], (target->registers - FILTER_REGISTERS) / plan->sides[1].points);
+  values[VECTORS] = values[UNROLL] = 1, values[PREFETCH_PRODUCTS] = 0;
+  values[PREFETCH] = (int)kt_lesser(values[PREFETCH], KT_PREFETCH_NEXT_PANEL);
+  plan->is_compact = true, plan->chunk = (int)kt_balanced(plan->filter->channels.points, CHUNK);
+}
+
 static void legalize_patches(const kt_filter *f, int *values, kt_winograd_plan *plan) {
   int *sizes[] = {&values[HEIGHT], &values[WIDTH]};
   int64_t *counts[] = {&plan->down, &plan->across};
@@ -110,6 +141,7 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   *plan = (kt_winograd_plan){
       .filter = f, .lanes = target->lanes, .columns = f->nest->extents[f->column]};
   legalize_patches(f, values, plan);
+  if (s->is_compact) legalize_compact(target, values, plan);
   int64_t vectors = kt_ceil_quotient(plan->columns, plan->lanes), channels = f->channels.points;
   plan->vectors = values[VECTORS] =
       (int)kt_balanced(vectors, kt_bounded(values[VECTORS], 1, KT_MOST_TILE));
@@ -159,6 +191,11 @@ kt_stream_pace kt_winograd_pace(const kt_winograd_plan *plan) {
                           .steps = plan->filter->channels.points};
 }
 
+kt_packing kt_winograd_packing(const kt_winograd_plan *plan) {
+  return plan->is_compact ? kt_compact_filter_packing(plan->filter, plan->width)
+                          : kt_filter_packing(plan->filter, plan->sides, plan->width);
+}
+
 static bool legalize(const void *s, int *values) {
   kt_winograd_plan plan;
   return plan_of(s, values, &plan);
@@ -176,6 +213,8 @@ static kt_winograd_plan legal_plan(const analysis *s, const int *values) {
  * activations hides under the transforms. */
 #define OUTPUT_TRANSFORM_SHARE 0.8
 #define UNHIDDEN_TRAFFIC 0.5
+#define COMPACT_LOAD_INTERFERENCE                                                                  \
+  0.4 /* the share of the loads that shows, with as many as multiply-adds */
 #define PREFETCHING_SLOWDOWN 0.005 /* of the products, for each stream */
 
 /* Of one patch and one vector of channels. Counted: over the two passes a point takes three loads
@@ -205,6 +244,30 @@ static double product_cycles(const kt_winograd_plan *plan, double tiles) {
           storing);
 }
 
+/* The values that are stored of a filter. */
+static int stored_points(const kt_winograd_plan *plan) {
+  return plan->is_compact ? KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS : plan->points;
+}
+
+/* The multiply-adds that transform one filter for one row tile. */
+static double filter_operations(const kt_winograd_plan *plan) {
+  if (!plan->is_compact) return 0;
+  return 4 * KT_WINOGRAD_TAPS * plan->sides[0].pairs +
+         3 * plan->sides[0].points * plan->sides[1].pairs;
+}
+
+/* As product_cycles. Each multiply-add loads its input. */
+static double compact_product_cycles(const kt_winograd_plan *plan, double tiles) {
+  const kt_winograd *down = &plan->sides[0];
+  double totals = plan->points * (double)plan->patches / (double)plan->row_tiles;
+  double loads = totals + KT_WINOGRAD_TAPS * (down->points + 4 * down->pairs);
+  double step =
+      (totals + filter_operations(plan) + COMPACT_LOAD_INTERFERENCE * loads) * KT_PORT_CYCLES;
+  double channels = (double)plan->filter->channels.points;
+  return tiles * channels *
+         (step + (totals + down->points * 2 * KT_TILE_START_CYCLES) / plan->chunk);
+}
+
 static double estimate(const void *given, const int *values) {
   const analysis *s = given;
   kt_winograd_plan plan = legal_plan(s, values);
@@ -217,7 +280,7 @@ static double estimate(const void *given, const int *values) {
   double column_tiles = (double)kt_ceil_quotient(plan.column_tiles, plan.column_blocks);
   double channels = (double)s->filter.channels.points, vectors = column_tiles * plan.vectors;
 
-  double weights = 4 * channels * plan.points * column_tiles * plan.width;
+  double weights = 4 * channels * stored_points(&plan) * column_tiles * plan.width;
   double inputs = 4 * channels * plan.points * patches,
          products = 4.0 * plan.width * plan.points * patches;
   double again = (tasks - 1) * kt_miss_rate(weights + inputs + products, cache);
@@ -226,7 +289,8 @@ static double estimate(const void *given, const int *values) {
   double spilt = kt_miss_rate(inputs + products + weights / column_tiles, cache);
   fetching +=
       tasks * spilt * (inputs * (column_tiles + 1) + 2 * products * column_tiles) / KT_SHARED_RATE;
-  double multiplying = tasks * column_tiles * product_cycles(&plan, tiles);
+  double multiplying = tasks * column_tiles *
+                       (plan.is_compact ? compact_product_cycles : product_cycles)(&plan, tiles);
   double hiding = plan.prefetch == KT_PREFETCH_NEXT_PANEL ? multiplying : multiplying / tiles;
   double cycles = multiplying - hiding +
                   kt_overlapped(hiding, fetching * (plan.prefetch ? 1 : KT_UNPREFETCHED_SLOWDOWN));
@@ -252,14 +316,17 @@ static void build(kt_builder *b, const void *s, const int *values) {
 
 static kt_packing packing(const void *s, const int *values) {
   kt_winograd_plan plan = legal_plan(s, values);
-  return kt_filter_packing(plan.filter, plan.sides, plan.width);
+  return kt_winograd_packing(&plan);
 }
 
 static kt_effort effort(const void *s, const int *values) {
   kt_winograd_plan plan = legal_plan(s, values);
   double filters = (double)plan.filter->channels.points * (double)plan.columns;
-  return (kt_effort){.flops = 2 * filters * plan.points * (double)plan.patches,
-                     .bytes = 4 * filters * (plan.points - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
+  return (kt_effort){
+      .flops =
+          2 * filters *
+          (plan.points * (double)plan.patches + filter_operations(&plan) * (double)plan.row_tiles),
+      .bytes = 4 * filters * (stored_points(&plan) - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
 }
 
 static void features(const void *given, const int *values, float *out) {
@@ -277,6 +344,22 @@ const kt_template kt_winograd_template = {
     .legalize = legalize,
     .estimate = estimate,
     .features = features,
+    .build = build,
+    .effort = effort,
+    .packing = packing,
+    .serves_ranges = true,
+    .mixes_inputs = true,
+};
+
+const kt_template kt_compact_winograd_template = {
+    .name = "compact_winograd",
+    .version = 1,
+    .knobs = kt_winograd_knobs,
+    .knob_count = KNOB_COUNT,
+    .leading_knobs = WIDTH + 1,
+    .analyze = analyze_compact,
+    .legalize = legalize,
+    .estimate = estimate,
     .build = build,
     .effort = effort,
     .packing = packing,

@@ -8,7 +8,9 @@
  *       for each point, for each row tile of patches: a register tile, into scratch
  *       transform those products back, and store them through the epilogue
  *
- * The weights are transformed when they are packed, and are read in order, once for each block. */
+ * The weights are transformed when they are packed, and are read in order, once for each block.
+ * Compact Winograd packs them as they are instead, and transforms them at each use. That costs a
+ * third more arithmetic, and pays where there are few patches and the weights come from memory. */
 #ifndef KT_SCHEDULES_CPU_WINOGRAD_H
 #define KT_SCHEDULES_CPU_WINOGRAD_H
 
@@ -27,6 +29,9 @@ typedef struct kt_winograd_plan {
   bool prefetches_products;         /* the lines that a tile will store */
   bool splits_columns;              /* among the threads; otherwise patches */
 
+  bool is_compact; /* a tile is then a row of points by `rows` patches, with one vector */
+  int chunk;       /* of compact Winograd: the channels that a tile sums */
+
   const kt_streams *streams; /* to prefetch; may be NULL */
 
   int points, width;
@@ -39,6 +44,8 @@ typedef struct kt_winograd_plan {
 
 /* Of the prefetches of streams: a pass is a block, and a part is a patch. */
 kt_stream_pace kt_winograd_pace(const kt_winograd_plan *plan);
+
+kt_packing kt_winograd_packing(const kt_winograd_plan *plan);
 
 void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan);
 

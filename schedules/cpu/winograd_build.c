@@ -2,36 +2,10 @@
  * small buffer between them, since a patch does not fit the registers. */
 #include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tiling.h"
-#include "schedules/cpu/winograd.h"
+#include "schedules/cpu/winograd_state.h"
 #include "schedules/scope.h"
 
-enum { LINE = 16, AHEAD = 768 }; /* in floats */
-
-/* [point][patch][channel or column] */
-typedef struct patch_buffer {
-  int buffer;
-  int64_t row, plane;
-} patch_buffer;
-
-typedef struct winograd_state {
-  kt_builder *b;
-  const kt_winograd_plan *plan;
-  patch_buffer inputs, products;
-  int between; /* the buffer of a transform's first pass */
-  int spill;   /* and that of a tile's totals, between the blocks of a long sum */
-  kt_summation summation;
-
-  const kt_expr *counts[2], *patches,
-      *row_tiles; /* the first: of patches down and along an image */
-  const kt_expr
-      *full_tiles; /* the others have a row fewer, and may even so reach past the patches */
-
-  const kt_expr *first_tile, *end_tile, *first_patch, *end_patch; /* of the block */
-  const kt_expr *column_tile;
-  const kt_expr *patch; /* within the block */
-  const kt_expr *corner[2];
-  kt_point point;
-} winograd_state;
+enum { AHEAD = 768 }; /* in floats */
 
 /* An odd number of cache lines, so that strided accesses spread over all the cache's sets. */
 static int64_t odd_lines(int64_t floats) {
@@ -47,21 +21,6 @@ static int add_scratch(kt_builder *b, int64_t floats) {
 static patch_buffer add_patch_buffer(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
   int64_t plane = odd_lines(row * plan->scratch_patches);
   return (patch_buffer){.buffer = add_scratch(b, plane * plan->points), .row = row, .plane = plane};
-}
-
-static const kt_expr *index_in(const winograd_state *s, const patch_buffer *in,
-                               const kt_expr *point, const kt_expr *patch, const kt_expr *element) {
-  return kt_step(s->b->pool, point, in->plane, kt_step(s->b->pool, patch, in->row, element));
-}
-
-/* Vector number `vector` of something that holds whole vectors. */
-static const kt_expr *lanes_of(const winograd_state *s, const kt_expr *vector) {
-  return kt_step(s->b->pool, vector, s->plan->lanes, kt_lane(s->b, s->plan->lanes));
-}
-
-/* Point (y, x), as its number. */
-static const kt_expr *point_at(const winograd_state *s, const kt_expr *y, const kt_expr *x) {
-  return kt_step(s->b->pool, y, s->plan->sides[1].points, x);
 }
 
 /* Stores would make the reads under a transform stale, and so be followed by new ones. */
@@ -243,13 +202,6 @@ static void prefetch(const void *context, const kt_expr *channel) {
   if (plan->streams) prefetch_streams(p, channel);
 }
 
-static const kt_expr *first_patch_of(const winograd_state *s, const kt_expr *row_tile) {
-  const kt_winograd_plan *plan = s->plan;
-
-  return kt_step(s->b->pool, row_tile, plan->rows - 1,
-                 kt_binary(s->b->pool, KT_MIN, row_tile, s->full_tiles));
-}
-
 static void multiply_tile(product p, int rows) {
   const winograd_state *s = p.s;
   kt_builder *b = s->b;
@@ -396,7 +348,7 @@ static const kt_expr *count_patches(winograd_state *s) {
 void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   kt_pool *pool = b->pool;
   kt_buffer *weight = &b->routine->buffers.items[plan->filter->weight->number];
-  weight->packing = kt_filter_packing(plan->filter, plan->sides, plan->width);
+  weight->packing = kt_winograd_packing(plan);
   weight->elements = kt_packed_elements(&weight->packing);
   winograd_state s = {.b = b, .plan = plan};
   s.between = add_scratch(b, (int64_t)plan->points * plan->lanes);
@@ -406,7 +358,8 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   s.summation =
       kt_plan_summation(plan->filter->nest,
                         &(kt_sum_loops){.count = 1, .extents = &rounds, .unrolled = plan->unroll});
-  if (s.summation.loop >= 0) s.spill = add_scratch(b, (int64_t)plan->rows * plan->width);
+  if (s.summation.loop >= 0 && !plan->is_compact)
+    s.spill = add_scratch(b, (int64_t)plan->rows * plan->width);
 
   const kt_expr *blocks = count_patches(&s);
   const kt_expr *unit = kt_begin_units(b, plan->row_blocks * plan->column_blocks, plan->lanes,
@@ -425,7 +378,7 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
                        s.patches->most);
   transform_inputs(s);
   KT_WITHIN(b, s.column_tile = kt_for(b, columns.begin, columns.end)) {
-    multiply(&s);
+    (plan->is_compact ? kt_multiply_compact : multiply)(&s);
     transform_products(s);
   }
 }

@@ -34,10 +34,11 @@ def test_the_answer_is_the_same(compiler):
 
 def test_only_small_filters_keep_winograd(kerntune):
     weights = (kerntune.folder / "network.onnx").stat().st_size
-    assert kerntune.compile("--optimize", "speed")["bytes"] > 2 * weights
+    assert kerntune.compile("--optimize", "speed")["bytes"] > 1.25 * weights
     assert kerntune.compile("--optimize", "size")["bytes"] < 1.1 * weights
     kernels = kerntune.kernels("--optimize", "size")
-    kept = [kernel["text"] for kernel in kernels if "winograd" in kernel["schedule"]]
+    enlarged = ("winograd", "transposed_winograd")
+    kept = [kernel["text"] for kernel in kernels if kernel["schedule"].startswith(enlarged)]
     assert kept and not any("192,192" in text for text in kept)
 
 

@@ -166,24 +166,26 @@ static void layers_are_right(void **state) {
   }
 }
 
-static const kt_variant *winograd_of(const kt_space *space) {
-  for (int i = 0; i < space->variants.count; i++) {
-    if (strstr(space->variants.items[i]->template->name, "winograd"))
-      return space->variants.items[i];
+static const kt_variant *any_winograd(const kt_space *space, kt_random *random) {
+  const kt_variant *chosen = NULL;
+  for (int i = 0, seen = 0; i < space->variants.count; i++) {
+    if (strstr(space->variants.items[i]->template->name, "winograd") &&
+        kt_random_below(random, ++seen) == 0)
+      chosen = space->variants.items[i];
   }
-  return NULL;
+  return chosen;
 }
 
 static void winograd_is_right(void **state) {
   sampler s = open_sampler(*state);
   if (s.device->target.device.backend != KT_CPU) skip();
-  for (int done = 0, tries = 0; done < 2 * s.cases; tries++) {
-    assert_in_range(tries, 0, 100 * s.cases);
+  for (int done = 0, tries = 0; done < 4 * s.cases; tries++) {
+    assert_in_range(tries, 0, 200 * s.cases);
     kt_rig *rig = next_rig(&s);
     layer l = random_layer(&s.random, FILTER, s.most_terms);
     kt_space space =
         *kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_PLAIN, KT_CHANNELS_LAST, 16));
-    const kt_variant *only = winograd_of(&space);
+    const kt_variant *only = any_winograd(&space, &s.random);
     if (only) {
       space.variants.items = &only, space.variants.count = 1;
       const kt_workload *workload = space.nest->problem.workload;

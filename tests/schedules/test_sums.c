@@ -148,7 +148,7 @@ static void winograd_sums_channels_accurately(void **state) {
                                  "sum[r:#,s:3,t:3] A[0,r,k+s-1,l+t-1]*B[j,r,s,t]"
                                  " if inside(k+s-1,6)&inside(l+t-1,6)",
                          .layout = KT_CHANNELS_LAST};
-  const int channels[] = {128, 512, 2048, 7000};
+  const int channels[] = {128, 512, 5000, 7000};
   for (int i = 0; i < KT_COUNT(channels); i++) {
     const kt_space *space = space_of(rig, &filter, channels[i]);
     const kt_tensor *tensors = evaluate(*state, space->nest->problem.workload, channels[i], EQUAL);
@@ -157,6 +157,9 @@ static void winograd_sums_channels_accurately(void **state) {
       kt_schedule schedule;
       assert_in_range(kt_read_schedule(space, text, 1, &schedule), KT_AS_WRITTEN, KT_LEGALIZED);
       check_sums(rig, space, &schedule, tensors);
+      if (kt_read_schedule(space, kt_format(*state, "compact_%s", text), 1, &schedule) <=
+          KT_LEGALIZED)
+        check_sums(rig, space, &schedule, tensors);
     }
   }
 }

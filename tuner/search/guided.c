@@ -89,6 +89,19 @@ static kt_status transfer(kt_search *search, kt_proposal *proposal, int count) {
   return NULL;
 }
 
+/* Estimates err most between algorithms, so each that may be the best gets a trial. */
+static void try_other_variants(kt_proposal *proposal) {
+  const double hopeless = 1.5;
+  const kt_history *history = proposal->history;
+  for (int i = 0; i < history->space->variants.count && kt_space_has_estimate(history->space);
+       i++) {
+    const kt_variant *variant = history->space->variants.items[i];
+    if (variant == history->default_schedule.variant) continue;
+    kt_schedule own = kt_default_of_variant(variant);
+    if (kt_estimate(&own) < hopeless * history->default_estimate) kt_propose(proposal, &own);
+  }
+}
+
 /* Coordinate descent: every other value of each knob, in the model's order. */
 static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
   const kt_schedule *best = &proposal->history->best;
@@ -173,7 +186,10 @@ static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
   kt_propose_at_random(search, proposal,
                        (int)(preset->exploration * wanted + kt_random_unit(&search->random)));
   if (preset->transfer) KT_TRY(transfer(search, proposal, is_first ? wanted / 3 : wanted / 8));
-  if (preset->analytic_start && is_first) take(proposal, history->best_estimated, wanted / 2, 1);
+  if (preset->analytic_start && is_first) {
+    try_other_variants(proposal);
+    take(proposal, history->best_estimated, wanted / 2, 1);
+  }
   if (preset->descent && !is_first) {
     KT_TRY(change_leading_knobs(search, proposal, wanted / 4));
     KT_TRY(descend(search, proposal, history->idle_batches % 2 ? wanted / 2 : wanted / 3));
