@@ -15,7 +15,7 @@ kt_status kt_read_lines(kt_arena *arena, const char *path, kt_line_list *lines) 
   *lines = (kt_line_list){0};
   for (int number = 1; *at; number++) {
     /* Files that were joined have a mark in the middle. */
-    if (strncmp(at, "\xef\xbb\xbf", 3) == 0) at += 3;
+    at += kt_after_byte_order_mark(at) - at;
     char *start = at + strspn(at, " \t"), *end = start + strcspn(start, "\r\n");
     at = end + (*end != 0) + (end[0] == '\r' && end[1] == '\n');
     while (end > start && (end[-1] == ' ' || end[-1] == '\t')) end--;

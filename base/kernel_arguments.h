@@ -36,6 +36,7 @@ typedef struct kt_kernel_argument {
   kt_dtype dtype;
   int64_t elements; /* of that type; a float4 is four */
   kt_fill fill;
+  bool is_read_only;
   bool is_restored;    /* before each run, since the kernel both reads and writes it */
   bool is_also_symbol; /* CUDA: a variable of that name gets a copy, if there is one */
 

@@ -136,7 +136,14 @@ const char *kt_counted(kt_arena *arena, int64_t count, const char *noun) {
 
 const char *kt_first_error(kt_arena *arena, const char *log) {
   const char *at = strstr(log, "error");
+  bool is_from_linker = strstr(log, "ld returned") || strstr(log, "linker command failed");
+  if (is_from_linker) at = strstr(log, "undefined");
   if (!at) at = log + strspn(log, "\n");
   while (at > log && at[-1] != '\n') at--;
   return kt_format(arena, "%.400s", kt_string_of(arena, at, strcspn(at, "\n")));
+}
+
+const char *kt_after_byte_order_mark(const char *text) {
+  static const char mark[] = "\xef\xbb\xbf";
+  return strncmp(text, mark, strlen(mark)) ? text : text + strlen(mark);
 }

@@ -50,6 +50,9 @@ const char *kt_counted(kt_arena *arena, int64_t count, const char *noun);
  */
 const char *kt_first_error(kt_arena *arena, const char *log);
 
+/* `text` itself if it starts with none. */
+const char *kt_after_byte_order_mark(const char *text);
+
 /* The number of single-character edits between two short words, for "did you mean". */
 int kt_edit_distance(const char *a, const char *b);
 

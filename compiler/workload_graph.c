@@ -6,7 +6,6 @@
 
 #include "base/shape.h"
 #include "compiler/partition/program.h"
-#include "ir/print.h"
 
 typedef struct builder {
   kt_graph *graph;
@@ -16,7 +15,7 @@ typedef struct builder {
 } builder;
 
 static const char *name_of(const builder *b, int tensor) {
-  return kt_tensor_name(b->graph->arena, tensor);
+  return b->workload->given_names[tensor];
 }
 
 static int add_copy(kt_graph *graph, int source) {
@@ -69,8 +68,8 @@ static kt_status check_names(const builder *b) {
     int operand = b->workload->operand_count - 1;
     while (operand >= 0 && strcmp(name_of(b, operand), given) != 0) operand--;
     if (operand < 0)
-      return kt_fail(KT_NOT_FOUND, "--constant names '%s', which is no operand of: %s", given,
-                     b->workload->text);
+      return kt_fail(KT_NOT_FOUND, "--constant names '%s', which is no operand of the workload",
+                     given);
   }
   return NULL;
 }

@@ -9,8 +9,6 @@
 
 #include "base/log_file.h"
 
-static const char byte_order_mark[] = "\xef\xbb\xbf";
-
 static int append_piece(const char *piece, size_t size, void *out) {
   kt_append_bytes(out, piece, size);
   return 0;
@@ -162,7 +160,7 @@ kt_status kt_parse_trial(kt_arena *arena, kt_bytes line, kt_trial *trial) {
 }
 
 static const char *skip_blanks(const char *text) {
-  if (strncmp(text, byte_order_mark, 3) == 0) text += 3;
+  text = kt_after_byte_order_mark(text);
   return text + strspn(text, " \t\r\n");
 }
 

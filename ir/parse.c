@@ -234,5 +234,11 @@ kt_status kt_workload_parse(kt_arena *arena, const char *text, const kt_workload
   if (p->tensors[p->count - 1].role != KT_STAGE) {
     return kt_fail(KT_UNSUPPORTED, "a workload ends with its output, a tensor that has a formula");
   }
-  return kt_extract_stages(p->pool, p->tensors, stages, count, sources, workload);
+  KT_TRY(kt_extract_stages(p->pool, p->tensors, stages, count, sources, workload));
+  kt_workload *named = kt_duplicate(p->arena, *workload, sizeof *named);
+  const char **names = KT_NEW(p->arena, const char *, named->count);
+  for (int i = 0; i < named->count; i++)
+    names[i] = p->names[i < named->operand_count ? sources[i] : stages[i - named->count + count]];
+  named->given_names = names, *workload = named;
+  return NULL;
 }

@@ -37,10 +37,11 @@ struct kt_workload {
   const kt_member *members;
   int member_count; /* 0 unless it is a block */
   const char *text;
-  uint64_t key;        /* XXH3-64 of the text */
-  uint64_t anchor_key; /* likewise, of the anchor alone: the same under any epilogue */
-  uint64_t family;     /* the same at any batch or resolution too; logs store it */
-  const char *label;   /* a few words for tables; not unique */
+  uint64_t key;                   /* XXH3-64 of the text */
+  uint64_t anchor_key;            /* likewise, of the anchor alone: the same under any epilogue */
+  uint64_t family;                /* the same at any batch or resolution too; logs store it */
+  const char *label;              /* a few words for tables; not unique */
+  const char *const *given_names; /* of the tensors, in the text that was parsed; otherwise NULL */
   double flops;
   bool has_sizes;   /* see ir/sizes.h; its text then cannot be read back */
   bool has_doubles; /* it computes in float64 */

@@ -69,9 +69,9 @@ static kt_status evaluate_for_all(kt_arena *arena, const kt_own_kernel *kernel, 
                       : (kt_datum){KT_LIST_DATUM, own->values.count, .items = own->values.items};
     }
     kt_status_free(status);
-    if (!(status = kt_evaluate_member(arena, kernel, given, values, number))) break;
+    if (!(status = kt_evaluate_member(arena, kernel, given, values, number))) return NULL;
   }
-  return status;
+  return kt_annotate(status, "a parameter stands for all its values here, as in max(NAME)");
 }
 
 static kt_status store_number(kt_dtype dtype, void *elements, int64_t at, kt_datum number) {
@@ -128,6 +128,8 @@ static kt_status read_fill(kt_arena *arena, const kt_own_kernel *kernel, const j
   if (source && kt_json_says(given, "FillType", "Generator"))
     return kt_annotate(generate(arena, kernel, source, argument, &fill->pattern), "'%.200s'",
                        source);
+  if (source && !json_object_get(given, "FillType"))
+    return kt_fail(KT_INVALID, "its \"DataSource\" needs the \"FillType\" BinaryRaw or Generator");
   bool is_random = kt_json_says(given, "FillType", "Random");
   if (!is_random && json_object_get(given, "FillType") &&
       !kt_json_says(given, "FillType", "Constant"))
@@ -179,6 +181,7 @@ static kt_status read_argument(kt_arena *arena, const kt_own_kernel *kernel, con
   if (argument->memory == KT_LOCAL_ARGUMENT) return NULL;
   if (argument->memory == KT_VECTOR_ARGUMENT) {
     bool is_written = !kt_json_says(given, "AccessType", "ReadOnly");
+    argument->is_read_only = !is_written;
     argument->is_restored = is_written && !kt_json_says(given, "AccessType", "WriteOnly");
     argument->is_also_symbol =
         kernel->backend == KT_CUDA && kt_json_says(given, "MemType", "Constant");
@@ -228,13 +231,15 @@ static kt_status read_validation(const json_t *given, kt_kernel_argument *argume
                              "SideBySideComparison or SideBySideRelativeComparison");
 }
 
-/* One without a "FillType" only sets how the default configuration's output is compared. */
+/* One without a value only sets how the default configuration's output is compared. */
 static kt_status read_reference(kt_arena *arena, kt_own_kernel *kernel, const json_t *given) {
   const char *target = kt_json_string_at(given, "TargetName", "");
   for (int i = 0; i < kernel->arguments.count; i++) {
     kt_kernel_argument *argument = &kernel->arguments.items[i];
     if (argument->memory != KT_VECTOR_ARGUMENT || strcmp(argument->name, target) != 0) continue;
-    argument->has_reference = json_object_get(given, "FillType");
+    argument->has_reference = json_object_get(given, "FillType") ||
+                              json_object_get(given, "FillValue") ||
+                              json_object_get(given, "DataSource");
     kt_status status = read_validation(given, argument);
     if (!status && argument->has_reference)
       status = read_fill(arena, kernel, given, argument, &argument->reference);

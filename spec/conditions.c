@@ -71,6 +71,19 @@ bool kt_satisfy_conditions(kt_arena *arena, const kt_specification *specificatio
   return met == count;
 }
 
+/* One that cannot be evaluated does not hold, so its fault shows only when nothing is legal. */
+static kt_status check_conditions(kt_arena *arena, const kt_specification *specification,
+                                  const int *choices) {
+  kt_datum values[KT_MOST_PARAMETERS + 1], result;
+  kt_bind_names(specification, choices, values);
+  for (int i = 0; i < specification->conditions.count; i++) {
+    const kt_condition *own = &specification->conditions.items[i];
+    KT_TRY(kt_annotate(kt_evaluate_formula(arena, own->formula, values, &result),
+                       "the condition '%.200s'", own->text));
+  }
+  return NULL;
+}
+
 kt_status kt_default_configuration(kt_arena *arena, const kt_specification *specification,
                                    const int **choices) {
   enum { STARTS = 40, TESTS = 50000 };
@@ -84,6 +97,7 @@ kt_status kt_default_configuration(kt_arena *arena, const kt_specification *spec
     for (int i = 0; i < specification->parameters.count; i++)
       found[i] = kt_random_below(&random, specification->parameters.items[i].values.count);
   }
+  KT_TRY(check_conditions(arena, specification, found));
   return kt_fail(KT_INVALID,
                  "no configuration was found that meets all the conditions; loosen them, "
                  "or give each parameter a \"Default\" that does");

@@ -76,6 +76,12 @@ static kt_status on_integers(kt_syntax op, int64_t a, int64_t b, int64_t *y) {
     case KT_PY_ADD: overflows = __builtin_add_overflow(a, b, y); break;
     case KT_PY_SUBTRACT: overflows = __builtin_sub_overflow(a, b, y); break;
     case KT_PY_MULTIPLY: overflows = __builtin_mul_overflow(a, b, y); break;
+    case KT_PY_BIT_OR: *y = a | b; break;
+    case KT_PY_BIT_AND: *y = a & b; break;
+    case KT_PY_SHIFT_LEFT:
+      overflows = b < 0 || b > 62 || __builtin_mul_overflow(a, (int64_t)1 << b, y);
+      break;
+    case KT_PY_SHIFT_RIGHT: overflows = b < 0, *y = a >> kt_bounded(b, 0, 63); break;
     case KT_PY_POWER:
       for (*y = 1; b && !overflows; b /= 2)
         overflows = (b % 2 && __builtin_mul_overflow(*y, a, y)) ||
@@ -120,6 +126,7 @@ static kt_status arithmetic(machine *m, kt_syntax op, kt_datum a, kt_datum b, kt
     *y = integer(0);
     return on_integers(op, a.integer, b.integer, &y->integer);
   }
+  if (op >= KT_PY_BIT_OR) return wrong_type("integers");
   *y = real(on_reals(op, (double)size_of(a), (double)size_of(b)));
   return isfinite(y->real) ? NULL : overflow();
 }

@@ -22,7 +22,9 @@ json_t *kt_keep_json(kt_arena *arena, json_t *value) {
 
 kt_status kt_load_json(kt_arena *arena, const char *name, kt_bytes text, json_t **root) {
   json_error_t error;
-  *root = kt_keep_json(arena, json_loadb(text.data, text.size, 0, &error));
+  const char *start = text.size < 3 ? text.data : kt_after_byte_order_mark(text.data);
+  *root = kt_keep_json(
+      arena, json_loadb(start, text.size - (size_t)(start - (const char *)text.data), 0, &error));
   if (*root) return NULL;
   return kt_fail(KT_INVALID, "%s:%d: it is not JSON: %s; correct it", name, error.line, error.text);
 }

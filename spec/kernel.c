@@ -25,8 +25,12 @@ static kt_status read_options(kt_arena *arena, kt_own_kernel *kernel) {
   bool is_list = !given || json_is_null(given) || json_is_array(given);
   for (size_t i = 0; is_list && i < json_array_size(given); i++) {
     const char *at = json_string_value(json_array_get(given, i));
-    for (is_list = at; at && *(at += strspn(at, " ")); at += strcspn(at, " "))
+    for (is_list = at; at && *(at += strspn(at, " ")); at += strcspn(at, " ")) {
+      /* Specifications that serve CUDA too have this, which OpenCL's compilers refuse. */
+      if (kernel->backend == KT_OPENCL && strncmp(at, "-std=c++", strlen("-std=c++")) == 0)
+        continue;
       KT_PUSH(arena, kernel->options, kt_string_of(arena, at, strcspn(at, " ")));
+    }
   }
   return is_list ? NULL : kt_fail(KT_INVALID, "its \"CompilerOptions\" must be a list of strings");
 }
@@ -52,7 +56,7 @@ static kt_status read_source(kt_arena *arena, kt_own_kernel *kernel) {
   if (!text.data && access(kernel->source_path, F_OK) != 0) return NULL;
   if (!text.data) KT_TRY(kt_read_file(arena, kernel->source_path, &text));
   return kt_gather_source(arena, kernel->source_path, text.data, include_folders(arena, kernel),
-                          &kernel->source);
+                          &kernel->source, &kernel->included);
 }
 
 static uint64_t hash_source(kt_arena *arena, const kt_own_kernel *kernel) {
@@ -63,24 +67,35 @@ static uint64_t hash_source(kt_arena *arena, const kt_own_kernel *kernel) {
   return kt_hash(all.data, all.size);
 }
 
-/* Their types and sizes, the scalars' values, and how the grid is found. */
+static void put_json(kt_text *all, const json_t *given) {
+  const size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY;
+  size_t size = json_dumpb(given, NULL, 0, flags);
+  char *text = KT_NEW(all->arena, char, size + 1);
+  json_dumpb(given, text, size, flags);
+  kt_put_string(all, text);
+}
+
+/* Their types and sizes, the scalars' values, and how the grid is found. Also the tolerances, which
+ * decide what is right, and the default configuration, which times are compared by. */
 static uint64_t hash_arguments(kt_arena *arena, const kt_own_kernel *kernel) {
   static const char *const geometry[] = {"GlobalSize", "LocalSize", "GlobalSizeType", "GridDivX",
                                          "GridDivY",   "GridDivZ",  "SharedMemory"};
-  const size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY;
   kt_text all = {.arena = arena};
   for (int i = 0; i < kernel->arguments.count; i++) {
     const kt_kernel_argument *argument = &kernel->arguments.items[i];
     kt_put_integer(&all, argument->dtype), kt_put_integer(&all, argument->elements);
     if (argument->memory == KT_SCALAR_ARGUMENT) kt_put_bytes(&all, argument->fill.pattern);
   }
-  for (int i = 0; i < KT_COUNT(geometry); i++) {
-    const json_t *given = json_object_get(kernel->json, geometry[i]);
-    size_t size = json_dumpb(given, NULL, 0, flags);
-    char *text = KT_NEW(arena, char, size + 1);
-    json_dumpb(given, text, size, flags);
-    kt_put_string(&all, text);
+  for (int i = 0; i < KT_COUNT(geometry); i++)
+    put_json(&all, json_object_get(kernel->json, geometry[i]));
+  const json_t *references = json_object_get(kernel->json, "ReferenceArguments");
+  for (size_t i = 0; i < json_array_size(references); i++) {
+    const json_t *method = json_object_get(json_array_get(references, i), "ValidationMethod"),
+                 *threshold = json_object_get(json_array_get(references, i), "ValidationThreshold");
+    if (method || threshold) put_json(&all, method), put_json(&all, threshold);
   }
+  kt_put_string(&all,
+                kt_configuration_text(arena, kernel->space.parameters, kernel->default_choices));
   return kt_hash(all.data, all.size);
 }
 

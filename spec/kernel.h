@@ -14,6 +14,7 @@ typedef struct kt_own_kernel {
   kt_backend backend;
   kt_words options;
   const char *source, *source_path; /* the first is NULL if that file is absent */
+  kt_words included;                /* the paths of the files that are part of the source */
   kt_kernel_arguments arguments;    /* without their vectors' data, until that is loaded */
   kt_kernel_identity identity;
 } kt_own_kernel;

@@ -59,6 +59,13 @@ static kt_status blocks_of(kt_arena *arena, const kt_own_kernel *kernel, int axi
     return *blocks <= UINT32_MAX ? NULL
                                  : kt_fail(KT_INVALID, "\"%s\" leaves more than 2^32 blocks", key);
   }
+  if (!json_object_get(kernel->json, "GlobalSize") && axis < kernel->space.problem_size.count) {
+    *blocks =
+        kt_ceil_quotient(kernel->space.problem_size.items[axis].integer, launch->threads[axis]);
+    return *blocks <= UINT32_MAX
+               ? NULL
+               : kt_fail(KT_INVALID, "the problem size needs more than 2^32 blocks");
+  }
   KT_TRY(extent_of(arena, kernel, "GlobalSize", axis, values, blocks));
   bool counts_threads = json_object_get(kernel->json, "GlobalSizeType")
                             ? kt_json_says(kernel->json, "GlobalSizeType", "OpenCL")

@@ -169,12 +169,13 @@ static node *factor(parser *p) {
 /* One of the kinds from `first` to `last`, or else a literal. */
 static kt_syntax take_operator(parser *p, kt_syntax first, kt_syntax last) {
   static const char *const tokens[] = {
-      [KT_PY_OR] = "or",      [KT_PY_AND] = "and",         [KT_PY_EQUAL] = "==",
-      [KT_PY_UNEQUAL] = "!=", [KT_PY_AT_MOST] = "<=",      [KT_PY_AT_LEAST] = ">=",
-      [KT_PY_LESS] = "<",     [KT_PY_GREATER] = ">",       [KT_PY_IN] = "in",
-      [KT_PY_NOT_IN] = "not", [KT_PY_ADD] = "+",           [KT_PY_SUBTRACT] = "-",
-      [KT_PY_MULTIPLY] = "*", [KT_PY_FLOOR_DIVIDE] = "//", [KT_PY_DIVIDE] = "/",
-      [KT_PY_REMAINDER] = "%"};
+      [KT_PY_OR] = "or",         [KT_PY_AND] = "and",         [KT_PY_EQUAL] = "==",
+      [KT_PY_UNEQUAL] = "!=",    [KT_PY_AT_MOST] = "<=",      [KT_PY_AT_LEAST] = ">=",
+      [KT_PY_LESS] = "<",        [KT_PY_GREATER] = ">",       [KT_PY_IN] = "in",
+      [KT_PY_NOT_IN] = "not",    [KT_PY_ADD] = "+",           [KT_PY_SUBTRACT] = "-",
+      [KT_PY_MULTIPLY] = "*",    [KT_PY_FLOOR_DIVIDE] = "//", [KT_PY_DIVIDE] = "/",
+      [KT_PY_REMAINDER] = "%",   [KT_PY_BIT_OR] = "|",        [KT_PY_BIT_AND] = "&",
+      [KT_PY_SHIFT_LEFT] = "<<", [KT_PY_SHIFT_RIGHT] = ">>"};
   for (kt_syntax kind = first; kind <= last; kind++) {
     if (!take(p, tokens[kind])) continue;
     if (kind == KT_PY_NOT_IN) expect(p, "in");
@@ -198,11 +199,23 @@ static node *sum(parser *p) {
   return chain(p, KT_PY_ADD, KT_PY_SUBTRACT, product);
 }
 
+static node *shift(parser *p) {
+  return chain(p, KT_PY_SHIFT_LEFT, KT_PY_SHIFT_RIGHT, sum);
+}
+
+static node *common_bits(parser *p) {
+  return chain(p, KT_PY_BIT_AND, KT_PY_BIT_AND, shift);
+}
+
+static node *any_bits(parser *p) {
+  return chain(p, KT_PY_BIT_OR, KT_PY_BIT_OR, common_bits);
+}
+
 static node *negation(parser *p) {
   if (take(p, "not")) return over(p, KT_PY_NOT, nested(p, negation));
-  node *first = sum(p), *all = over(p, KT_PY_COMPARE, first);
+  node *first = any_bits(p), *all = over(p, KT_PY_COMPARE, first);
   for (kt_syntax kind; (kind = take_operator(p, KT_PY_EQUAL, KT_PY_NOT_IN));)
-    all = with_operand(p, all, over(p, kind, sum(p)));
+    all = with_operand(p, all, over(p, kind, any_bits(p)));
   return all->operands.count > 1 ? all : first;
 }
 

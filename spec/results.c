@@ -144,6 +144,10 @@ static kt_status read_t4(kt_arena *arena, json_t *root, kt_results_list *list) {
     record = own;
     kt_result result = {NULL, measured_time(entry, unit),
                         kt_json_string_at(entry, "invalidity", "correct"), date_of(entry)};
+    const json_t *correctness = json_object_get(entry, "correctness");
+    bool is_wrong = json_is_false(correctness) ||
+                    (json_is_number(correctness) && json_number_value(correctness) == 0);
+    if (is_wrong && strcmp(result.invalidity, "correct") == 0) result.invalidity = "correctness";
     KT_TRY(add_result(arena, json_object_get(entry, "configuration"), result,
                       &list->items[list->count - 1]));
   }

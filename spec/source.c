@@ -17,7 +17,7 @@ static const char blanks[] = " \t",
 
 typedef struct gathering {
   kt_text all;
-  kt_words folders;
+  kt_words folders, *included;
   const char *open[DEEPEST];
   int depth;
 } gathering;
@@ -58,9 +58,10 @@ static bool ends_in_comment(const char *at, bool is_in_comment) {
 static const char *find_included(const gathering *g, const char *line) {
   kt_arena *arena = g->all.arena;
   const char *name = after_directive(line, "include");
-  if (!name || *name != '"') return NULL;
-  name = kt_string_of(arena, name + 1, strcspn(name + 1, "\""));
-  for (int i = -1; i < g->folders.count; i++) {
+  if (!name || (*name != '"' && *name != '<')) return NULL;
+  bool is_quoted = *name == '"';
+  name = kt_string_of(arena, name + 1, strcspn(name + 1, is_quoted ? "\"" : ">"));
+  for (int i = -is_quoted; i < g->folders.count; i++) {
     const char *path = i < 0 ? kt_path_beside(arena, g->open[g->depth - 1], name)
                              : kt_format(arena, "%s/%s", g->folders.items[i], name);
     if (access(path, F_OK) == 0) return path;
@@ -86,13 +87,35 @@ static kt_status add_included(gathering *g, const char *path, const char *line) 
   }
   kt_bytes text;
   KT_TRY(kt_read_file(g->all.arena, path, &text));
-  if (strncmp(text.data, KT_TUNED_HEADER_MARK, strlen(KT_TUNED_HEADER_MARK)) != 0)
+  if (strncmp(text.data, KT_TUNED_HEADER_MARK, strlen(KT_TUNED_HEADER_MARK)) != 0) {
+    KT_PUSH(g->all.arena, *g->included, path);
     return add_file(g, path, text.data);
+  }
   kt_append(&g->all, "%s\n", line);
   return NULL;
 }
 
+/* As in Kernel Tuner, a parameter loop_unroll_factor_* of 0 leaves the loop to the compiler. */
+static const char *unroll_factor_of(kt_arena *arena, const char *pragma) {
+  static const char word[] = "unroll", prefix[] = "loop_unroll_factor";
+  if (!pragma || strncmp(pragma, word, strlen(word)) != 0) return NULL;
+  const char *name = pragma + strlen(word) + strspn(pragma + strlen(word), " \t(");
+  return strncmp(name, prefix, strlen(prefix))
+             ? NULL
+             : kt_string_of(arena, name, strspn(name, name_characters));
+}
+
+/* The same for copies of a file, wherever they lie and whatever their line ends. */
+static uint64_t hash_lines(const char *text) {
+  uint64_t hash = 0;
+  for (; *(text += strspn(text, "\r\n")); text += strcspn(text, "\r\n"))
+    hash = 31 * hash + kt_hash(text, strcspn(text, "\r\n"));
+  return hash;
+}
+
 static kt_status add_file(gathering *g, const char *path, const char *text) {
+  text = kt_after_byte_order_mark(text);
+  uint64_t guard = hash_lines(text);
   if (g->depth == DEEPEST || g->all.size + strlen(text) > LARGEST)
     return kt_fail(KT_UNSUPPORTED,
                    "%s takes the source past the limit of 16 MiB, or of %d nested files", path,
@@ -107,17 +130,19 @@ static kt_status add_file(gathering *g, const char *path, const char *text) {
     bool was_in_comment = is_in_comment;
     is_in_comment = ends_in_comment(line, is_in_comment);
     const char *included = was_in_comment ? NULL : find_included(g, line),
-               *pragma = was_in_comment || is_once ? NULL : after_directive(line, "pragma");
+               *pragma = was_in_comment ? NULL : after_directive(line, "pragma"),
+               *factor = is_in_comment ? NULL : unroll_factor_of(g->all.arena, pragma);
     size_t before = g->all.size;
-    if (pragma && strncmp(pragma, "once", strlen("once")) == 0) {
-      const char *slash = strrchr(path, '/');
-      uint64_t guard =
-          kt_hash_string(slash ? slash + 1 : path) + kt_hash(text, strcspn(text, "\r\n"));
+    if (pragma && !is_once && strncmp(pragma, "once", strlen("once")) == 0) {
       kt_append(&g->all, "#ifndef KERNTUNE_ONCE_%" PRIx64 "\n#define KERNTUNE_ONCE_%" PRIx64 "\n",
                 guard, guard);
       is_once = true;
-    } else if (included && !is_in_comment) {
-      KT_TRY(add_included(g, included, line));
+    } else if (factor) {
+      kt_append(&g->all, "#if %s\n%s\n#endif\n", factor, line);
+    } else if (included) {
+      KT_TRY(
+          add_included(g, included, is_in_comment ? kt_format(g->all.arena, "%s*/", line) : line));
+      if (is_in_comment) mark_line(g, number), kt_append(&g->all, "/*\n");
     } else {
       kt_append(&g->all, "%s\n", line);
     }
@@ -129,8 +154,8 @@ static kt_status add_file(gathering *g, const char *path, const char *text) {
 }
 
 kt_status kt_gather_source(kt_arena *arena, const char *path, const char *text, kt_words folders,
-                           const char **source) {
-  gathering g = {.all = {.arena = arena}, .folders = folders};
+                           const char **source, kt_words *included) {
+  gathering g = {.all = {.arena = arena}, .folders = folders, .included = included};
   KT_TRY(add_file(&g, path, text));
   *source = g.all.data;
   return NULL;

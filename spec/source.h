@@ -11,9 +11,10 @@
 const char *kt_path_beside(kt_arena *arena, const char *beside, const char *path);
 
 /* Replaces each `#include "FILE"` in `text`, which is the file `path`'s, by that file if it is
- * beside the includer or in one of `folders`. Line ends become "\n". */
+ * beside the includer or in one of `folders`, and each `#include <FILE>` if it is in one of those.
+ * Their paths are appended to `included`. Line ends become "\n". */
 kt_status kt_gather_source(kt_arena *arena, const char *path, const char *text, kt_words folders,
-                           const char **source);
+                           const char **source, kt_words *included);
 
 /* Refuses a name or a value that a #define could not hold as it is. */
 kt_status kt_check_definable(kt_parameter_list parameters);

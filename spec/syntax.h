@@ -33,6 +33,10 @@ typedef enum kt_syntax {
   KT_PY_DIVIDE,
   KT_PY_REMAINDER,
   KT_PY_POWER,
+  KT_PY_BIT_OR,
+  KT_PY_BIT_AND,
+  KT_PY_SHIFT_LEFT,
+  KT_PY_SHIFT_RIGHT,
 } kt_syntax;
 
 /* In the order of the parser's names. */

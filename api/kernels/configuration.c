@@ -74,10 +74,14 @@ kt_status kt_compile_specification(const kt_job_call *call) {
   if (path) KT_TRY(kt_check_output(call->arena, job, path));
   KT_TRY(find(call, &lookup));
   const kt_own_kernel *kernel = &lookup.kernel;
-  if (path && kt_same_file(path, kernel->source_path))
-    return kt_fail(KT_INVALID,
-                   "the output would replace %s, which is the kernel's source; name another file",
-                   path);
+  bool is_source = path && kt_same_file(path, kernel->source_path);
+  for (int i = 0; path && i < kernel->included.count; i++)
+    is_source |= kt_same_file(path, kernel->included.items[i]);
+  if (is_source)
+    return kt_fail(
+        KT_INVALID,
+        "the output would replace %s, which is part of the kernel's source; name another file",
+        path);
   const char *header = kt_format(
       job->results, "%s for %s: the %s configuration. */\n%s", KT_TUNED_HEADER_MARK,
       kt_kernel_label(call->arena, &kernel->identity), kt_origin_name(lookup.found.origin),

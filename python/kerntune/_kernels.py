@@ -1,6 +1,7 @@
 """A user's own kernel, from a T1 specification in a dict and arguments in NumPy arrays."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from kerntune._errors import Code, error
 Specification = Mapping[str, Any]
 Argument = np.ndarray[Any, Any] | np.generic
 TYPES = {"float16": "half", "float32": "float", "float64": "double"}
+ALIASES = {"int": "int32", "uint": "uint32", "float32": "float", "float64": "double"}
 
 
 def describe(name: str, value: Argument, folder: Path | None) -> dict[str, Any]:
@@ -20,6 +22,8 @@ def describe(name: str, value: Argument, folder: Path | None) -> dict[str, Any]:
         message = f"'{name}' must be a NumPy array, or a scalar with a type such as numpy.int32(7)"
         raise error(Code.INVALID, message)
     entry = {"Type": TYPES.get(value.dtype.name, value.dtype.name)}
+    if value.ndim == 0 and not np.isfinite(value):
+        raise error(Code.INVALID, f"'{name}' is {value}; give a finite scalar, or pass an array")
     if value.ndim == 0:
         return entry | {"MemoryType": "Scalar", "FillType": "Constant", "FillValue": value.item()}
     path = None if folder is None else folder / str(len([*folder.iterdir()]))
@@ -27,6 +31,15 @@ def describe(name: str, value: Argument, folder: Path | None) -> dict[str, Any]:
         value.astype(value.dtype.newbyteorder("="), copy=False).tofile(path)
     vector = {"MemoryType": "Vector", "Size": value.size}
     return entry | vector | {"FillType": "BinaryRaw", "DataSource": str(path)}
+
+
+def check_type(name: str, given: Specification, declared: str) -> None:
+    element = re.sub(r"^(half|float|double)(2|4|8|16)$", r"\1", declared.lower())
+    if given["MemoryType"] == "Vector" and ALIASES.get(element, element) not in (
+        given["Type"],
+        "custom",
+    ):
+        raise error(Code.INVALID, f"{name} is {given['Type']}; convert it to {declared}")
 
 
 def fill_arguments(
@@ -38,7 +51,10 @@ def fill_arguments(
     for entry in declared:
         name = entry.get("Name", "")
         given = describe(name, arguments[name], folder) if name in arguments else {}
-        filled.append({**entry, **given, "MemoryType": (given | dict(entry)).get("MemoryType")})
+        if given and "Type" in entry:
+            check_type(f"'{name}'", given, entry["Type"])
+        kept = {key: entry[key] for key in ("MemoryType", "Type", "Size") if key in entry}
+        filled.append({**entry, **given, **kept})
     return filled
 
 
@@ -49,9 +65,7 @@ def fill_references(
     types = {entry.get("Name"): entry.get("Type") for entry in kernel["Arguments"]}
     for name, value in references.items():
         given = describe(name, value, folder)
-        if types.get(name, given["Type"]) != given["Type"]:
-            message = f"the reference for '{name}' is {given['Type']}; convert it to {types[name]}"
-            raise error(Code.INVALID, message)
+        check_type(f"the reference for '{name}'", given, types.get(name) or given["Type"])
         declared[name] = {**declared.get(name, {}), "TargetName": name, **given}
     return [*declared.values()]
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.command import SETTING, Kerntune
 
-PRODUCT = "x:f32[9,20]; w:const f32[20,33]; y:f32[i:9,j:33]=sum[r:20] x[i,r]*w[r,j]"
+PRODUCT = "B:const f32[20,33]; A:f32[9,20]; y:f32[i:9,j:33]=sum[r:20] B[r,j]*A[i,r]"
 LAYER = (
     "A:f32[1,24,9,9]; B:const f32[20,24,3,3]; C:f32[1,20,7,7];"
     "D:f32[i:1,j:20,k:7,l:7]=sum[r:24,s:3,t:3] A[0,r,k+s,l+t]*B[j,r,s,t];"

@@ -52,6 +52,18 @@ def test_opencl(opencl):
     assert "unfinished" in found[4][1]
 
 
+def test_kernel_tuners_grid_and_unrolling(opencl):
+    source = """__kernel void scale(__global float *y) {
+      #pragma unroll loop_unroll_factor_k
+      for (int k = 0; k < 2; k++) y[get_global_id(1) * 8 + get_global_id(0)] += 1;
+    }"""
+    kernel = {"Language": "OpenCL", "ProblemSize": [8, 4], "LocalSize": {"X": 4, "Y": 2}}
+    kernel["Arguments"] = [vector("y", "ReadWrite", Size=32)]
+    kernel["ReferenceArguments"] = [{"TargetName": "y", "FillValue": 2}]
+    write_kernel(opencl.folder, source, {"loop_unroll_factor_k": [0]}, **kernel)
+    assert tune(opencl, "loop_unroll_factor_k") == {0: ("ok", "")}
+
+
 def test_cuda(cuda):
     offsets = vector("offsets", "ReadOnly", "Generator", DataSource="i + 5", Size=2)
     arguments = [vector("y", "WriteOnly"), vector("x", "ReadOnly", "Generator", DataSource="i")]

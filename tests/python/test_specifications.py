@@ -23,3 +23,10 @@ def test_a_dict_and_arrays(package, tmp_path):
         package.tune(kernel, arguments={"n": 600})
     with pytest.raises(package.InvalidError, match="convert it to float"):
         package.tune(kernel, references={"y": np.zeros(600)}, **options)
+
+
+def test_arrays_must_suit_the_declared_arguments(package, tmp_path):
+    kernel, log = specification({"STEP": [4]}, KernelSource=SCALE), tmp_path / "log.db"
+    for x, words in (np.ones(1000), "'x' is double; convert"), (np.ones(9, "f"), "has 36 bytes"):
+        with pytest.raises(package.InvalidError, match=words):
+            package.tune(kernel, arguments={"x": x}, db=log)

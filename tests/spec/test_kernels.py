@@ -160,6 +160,7 @@ def test_an_interrupted_run_keeps_its_trials(kerntune):
         (STEPS, {"Arguments": [vector("y", "WriteOnly", "Script")]}, "use Constant or Random"),
         (STEPS, {"Arguments": [scalar("n", "int8", 300)]}, "300 is not a value that int8 holds"),
         (STEPS, {"ReferenceArguments": [{"TargetName": "z"}]}, "name of a vector argument"),
+        (STEPS, {"KernelSource": "void scale() {}"}, "it changed no output"),
         (STEPS, {"ProblemSize": [0]}, "whole numbers above 0"),
         ({"A B": [1]}, {}, "cannot be a macro"),
         ({"STEP": ["1\nint x;"]}, {}, "which a #define would not keep"),
@@ -183,3 +184,49 @@ def test_a_default_that_is_not_on_offer_gives_way_to_the_first_value(kerntune, g
     spec["ConfigurationSpace"]["TuningParameters"][0]["Default"] = given
     (kerntune.folder / "spec.json").write_text(json.dumps(spec))
     assert header(kerntune)[0] == {"STEP": taken}
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("((float *)x)[3] = 0", "'x', which is ReadOnly"),
+        ("((float *)x)[n] = x[n] * 2", "past the end of 'x'"),
+        ("y[5] = 0", "element 5 of 'y'"),
+    ],
+)
+def test_neither_inputs_nor_a_sentinel_hide_a_fault(kerntune, fault, words):
+    source = SCALE.rstrip()[:-1] + f"y[0] = 3.4e38f; if (STEP == 2) {fault}; }}"
+    kerntune("tune", write_kernel(kerntune.folder, source, {"STEP": [1, 2]}))
+    outcome, message = outcomes(kerntune.trials(), "STEP")[2]
+    assert outcome == "wrong" and words in message
+
+
+def test_a_corrected_reference_or_compiler_takes_effect(kerntune):
+    def write(**reference):
+        source = "void scale(float *y) { for (int i = 0; i < 1000; i++) y[i] = VALUE; }"
+        kernel = {"Arguments": [vector("y", "WriteOnly")]}
+        kernel["ReferenceArguments"] = [{"TargetName": "y"} | reference]
+        return write_kernel(kerntune.folder, source, {"VALUE": [2, 2.25]}, **kernel)
+
+    assert "no configuration worked" in kerntune.error("tune", write(FillValue=7))
+    assert "bogus" in kerntune.where(CC="cc -mbogus").error("tune", write(FillValue=2))
+    assert not kerntune.trials()
+    assert kerntune("tune", write(FillValue=2.25, ValidationThreshold=0.5))["failed"] == 0
+    result = kerntune("tune", write(FillValue=2, ValidationThreshold=0.001))
+    assert (result["failed"], result["best"]["parameters"]) == (1, {"VALUE": 2})
+    changed = write(FillValue=3, ValidationThreshold=0.001)
+    assert "should be 3" in kerntune.error("tune", changed)
+    assert "fell back" in kerntune.error("compile", changed, "-o", "t.h", "--require-tuned")
+
+
+def test_files_as_people_write_them(kerntune):
+    for name in "ab":
+        (kerntune.folder / name).mkdir()
+        (kerntune.folder / name / "c.h").write_text(f"#pragma once\n\n#define {name}_ONE 1\n")
+    source = '\ufeff#include "a/c.h" /* one\n two */\n#include <c.h>\nint both = a_ONE + b_ONE;'
+    space = {"STEP": "[1 << i | 1 for i in range(2)]"}, ["STEP & 2 == 2 >> 0"]
+    write_kernel(kerntune.folder, source + SCALE, *space, CompilerOptions=["-Ib"])
+    path = kerntune.folder / "spec.json"
+    path.write_text(path.read_text(), encoding="utf-8-sig")
+    assert kerntune("tune", "spec.json")["best"]["parameters"] == {"STEP": 3}
+    assert "kernel's source" in kerntune.error("compile", "spec.json", "-o", "b/c.h")

@@ -33,6 +33,8 @@ typedef struct kernel_run {
   int best_slot;
   int64_t listed; /* combinations that have been looked through for an untried one */
   const kt_trial *first_failure;
+  int saved; /* of the trials. Failures wait for a success, since the fault may be no
+                configuration's */
 } kernel_run;
 
 static const char *text_of(const kernel_run *r, kt_arena *arena, const kt_schedule *schedule) {
@@ -75,6 +77,7 @@ static kt_status resume(kernel_run *r) {
         kt_schedule_of_record(r->space, trials.items[i].schedule, NULL, &schedule))
       remember(r, trials.items[i], &schedule);
   }
+  r->saved = r->trials.count;
   rank(r);
   return NULL;
 }
@@ -96,11 +99,16 @@ static kt_trial trial_of(kernel_run *r, kt_trial trial, const kt_schedule *sched
 
 static kt_status save(kernel_run *r, const kt_trial *trials, const kt_schedule *schedules,
                       int count) {
-  KT_TRY(kt_log_append(r->tuner.setting.log, trials, count));
   for (int i = 0; i < count; i++) remember(r, trials[i], &schedules[i]);
   if (!r->has_best || trials->is_confirmed || kt_schedule_equal(schedules, &r->history.best))
     rank(r);
-  return NULL;
+  if (!r->has_best && !r->saved) return NULL;
+  int waiting = r->trials.count - r->saved;
+  kt_trial *logged =
+      kt_duplicate(r->tuner.arena, &r->trials.items[r->saved], (size_t)waiting * sizeof *logged);
+  for (int i = 0; i < waiting; i++) logged[i].is_emulated = r->tuner.common_trial.is_emulated;
+  r->saved = r->trials.count;
+  return kt_log_append(r->tuner.setting.log, logged, waiting);
 }
 
 static kt_status save_failure(kernel_run *r, const kt_schedule *schedule,
@@ -263,6 +271,8 @@ static bool has_budget(const kernel_run *r) {
 static kt_status search(kernel_run *r, kt_kernel_tuning *tuning) {
   const kt_tune_options *options = r->tuner.options;
   const char *label = kt_kernel_label(r->tuner.arena, &r->kernel->identity);
+  /* The references may have changed since the best was logged. */
+  if (r->has_best) KT_TRY(load_references(r, r->tuner.arena));
   while (has_budget(r)) {
     kt_schedule next = r->history.default_schedule;
     double start = kt_now();
@@ -324,6 +334,11 @@ kt_status kt_tune_kernel(kt_arena *arena, const kt_own_kernel *kernel, const kt_
   if (status && kt_status_code(status) != KT_INTERRUPTED) return status;
   kt_status_free(status);
   if (kt_is_interrupted(&r.tuner)) return kt_interrupted_tuning();
+  if (!r.has_best && r.first_failure) {
+    return kt_fail(KT_INVALID, "no configuration worked; the first was %s (%s): %s",
+                   r.first_failure->schedule, kt_outcome_name(r.first_failure->outcome),
+                   r.first_failure->message);
+  }
   if (!r.has_best && !r.first_failure && !tuning->is_exhausted)
     kt_tell(&setting->listener, KT_WARNING,
             "the time ran out before anything was measured; give a longer --time");

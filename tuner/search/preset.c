@@ -60,8 +60,7 @@ static kt_status check_types(const json_t *json) {
 }
 
 static kt_status apply(kt_arena *arena, kt_bytes text, kt_preset *p) {
-  static const char mark[] = "\xef\xbb\xbf";
-  size_t skipped = strncmp(text.data, mark, strlen(mark)) ? 0 : strlen(mark);
+  size_t skipped = (size_t)(kt_after_byte_order_mark(text.data) - (const char *)text.data);
   json_error_t error;
   json_t *json = json_loadb((const char *)text.data + skipped, text.size - skipped,
                             JSON_REJECT_DUPLICATES, &error);

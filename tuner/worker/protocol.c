@@ -103,6 +103,7 @@ void kt_put_kernel_argument(kt_text *out, const kt_kernel_argument *argument) {
   kt_put_integer(out, argument->dtype);
   kt_put_integer(out, argument->elements);
   put_fill(out, &argument->fill);
+  kt_put_integer(out, argument->is_read_only);
   kt_put_integer(out, argument->is_restored);
   kt_put_integer(out, argument->is_also_symbol);
   kt_put_integer(out, argument->validation);
@@ -117,6 +118,7 @@ kt_kernel_argument kt_get_kernel_argument(kt_reader *in) {
   argument.dtype = kt_get_dtype(in);
   argument.elements = kt_get_integer(in, 1, KT_LARGEST_KERNEL_ARGUMENT);
   argument.fill = get_fill(in);
+  argument.is_read_only = kt_get_integer(in, 0, 1);
   argument.is_restored = kt_get_integer(in, 0, 1);
   argument.is_also_symbol = kt_get_integer(in, 0, 1);
   argument.validation = (kt_validation)kt_get_integer(in, 0, KT_EACH_RELATIVE_DIFFERENCE);

@@ -21,28 +21,34 @@ void kt_fill_elements(const kt_fill *fill, kt_dtype dtype, int64_t count, void *
   }
 }
 
-/* Of the finite ones, since a sum that cancels errs by a share of its terms. */
-static double mean_magnitude(const kt_kernel_argument *facts, const void *elements) {
-  double sum = 0;
+/* A sum that cancels errs by a share of its terms, which this stands for. It is the power of two
+ * above the median, leaving out zeros and such sentinels as FLT_MAX, so outliers loosen no check.
+ */
+static double typical_magnitude(const kt_kernel_argument *facts, const void *elements) {
+  enum { LEAST_EXPONENT = -1074, SENTINEL_EXPONENT = 100 };
+  int64_t counts[SENTINEL_EXPONENT - LEAST_EXPONENT] = {0}, all = 0;
   for (int64_t i = 0; i < facts->elements; i++) {
     double size = fabs(kt_element_as_double(facts->dtype, elements, i));
-    if (isfinite(size)) sum += size / (double)facts->elements;
+    if (size > 0 && size < ldexp(1, SENTINEL_EXPONENT))
+      counts[ilogb(size) - LEAST_EXPONENT]++, all++;
   }
-  return sum;
+  int binade = 0;
+  for (int64_t seen = counts[0]; 2 * seen < all;) seen += counts[++binade];
+  return ldexp(2, binade + LEAST_EXPONENT);
 }
 
-static double allowed_difference(const kt_kernel_argument *facts, double right, double mean) {
+static double allowed_difference(const kt_kernel_argument *facts, double right, double typical) {
   if (facts->validation == KT_EACH_RELATIVE_DIFFERENCE) return facts->threshold * fabs(right);
   if (facts->validation != KT_WITHIN_ROUNDING) return facts->threshold;
   double share = facts->dtype == KT_FLOAT16 ? 1e-2 : facts->dtype == KT_FLOAT32 ? 1e-4 : 1e-10;
-  return kt_is_float(facts->dtype) ? share * (fabs(right) + mean) : 0;
+  return kt_is_float(facts->dtype) ? share * (fabs(right) + typical) : 0;
 }
 
 const char *kt_compare_output(kt_arena *arena, const kt_held_argument *argument,
                               const void *actual) {
   const kt_kernel_argument *facts = &argument->facts;
   if (memcmp(actual, argument->expected, argument->bytes) == 0) return NULL;
-  double mean = mean_magnitude(facts, argument->expected), sum = 0;
+  double typical = typical_magnitude(facts, argument->expected), sum = 0;
   for (int64_t i = 0; i < facts->elements; i++) {
     double own = kt_element_as_double(facts->dtype, actual, i),
            right = kt_element_as_double(facts->dtype, argument->expected, i);
@@ -52,7 +58,7 @@ const char *kt_compare_output(kt_arena *arena, const kt_held_argument *argument,
       difference = fmax(difference, 1);
     sum += difference;
     if (difference != 0 &&
-        !(isfinite(difference) && difference <= allowed_difference(facts, right, mean)))
+        !(isfinite(difference) && difference <= allowed_difference(facts, right, typical)))
       return kt_format(arena, "element %" PRId64 " of '%s' is %.9g, and should be %.9g", i,
                        facts->name, own, right);
   }

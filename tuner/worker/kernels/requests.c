@@ -99,7 +99,7 @@ static kt_status run_afresh(const kt_kernel_session *session, const kt_built_ker
 
 typedef struct verdict {
   const char *fault;
-  bool has_damaged_memory;
+  bool has_damaged_memory, has_result;
 } verdict;
 
 static kt_status judge(kt_worker *worker, kt_arena *arena, kt_held_argument *own,
@@ -109,7 +109,17 @@ static kt_status judge(kt_worker *worker, kt_arena *arena, kt_held_argument *own
                                          own->bytes + GUARD_BYTES));
   if (memcmp(actual + own->bytes, (const char *)own->initial + own->bytes, GUARD_BYTES) != 0) {
     *v = (verdict){kt_format(arena, "it wrote past the end of '%s'", own->facts.name), true};
-  } else if (!own->expected && gives_reference) {
+    return NULL;
+  }
+  bool has_changed = memcmp(actual, own->initial, own->bytes) != 0;
+  if (!own->facts.validation) {
+    if (own->facts.is_read_only && has_changed)
+      *v =
+          (verdict){kt_format(arena, "it wrote to '%s', which is ReadOnly", own->facts.name), true};
+    return NULL;
+  }
+  v->has_result |= has_changed || own->facts.has_reference;
+  if (!own->expected && gives_reference) {
     own->expected = kt_duplicate(worker->session.arena, actual, own->bytes);
   } else if (!v->fault) {
     v->fault = own->expected ? kt_compare_output(arena, own, actual) : "there is no reference";
@@ -128,8 +138,9 @@ kt_status kt_serve_verify(kt_worker *worker, kt_exchange *exchange) {
   verdict v = {0};
   for (int i = 0; i < session->arguments.count; i++) {
     kt_held_argument *own = &session->arguments.items[i];
-    if (own->facts.validation) KT_TRY(judge(worker, exchange->arena, own, gives_reference, &v));
+    if (own->memory) KT_TRY(judge(worker, exchange->arena, own, gives_reference, &v));
   }
+  if (!v.fault && !v.has_result) v.fault = "it changed no output, which leaves nothing to check";
   kt_put_string(&exchange->out, v.fault ? v.fault : "");
   kt_put_integer(&exchange->out, v.has_damaged_memory);
   kt_put_real(&exchange->out, seconds);
