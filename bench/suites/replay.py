@@ -42,7 +42,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         choices=strategies,
         default=[name for name in strategies if name != "skopt"],
-        help="Kernel Tuner's; by default all but skopt, which takes minutes for a seed",
+        help="Kernel Tuner's; by default all but skopt, which is slow and often fails",
     )
     add("--trials", type=positive, default=100, help="default: %(default)s")
     add("--trials-with-priors", type=positive, default=25, help="default: %(default)s")
