@@ -39,8 +39,8 @@ def run(options: argparse.Namespace, kerntune: Kerntune, folder: Path) -> None:
     page, log = Results(kerntune, folder, LEGEND), folder / "kernels.db"
     remove_log(log)
     for name in BUILDS:
-        command = ["tune", str(EXAMPLES / f"{name}.json"), "--db", log, "--time", options.time]
-        tuning = execute_json([kerntune.program, *command], show_progress=True)
+        command = ["tune", str(EXAMPLES / f"{name}.json"), "--time", options.time]
+        tuning = execute_json([kerntune.program, *command, "--db", log], show_progress=True)
         logs = {"default": folder / "absent.db", "tuned": log}
         timers = {kind: build(kerntune, name, folder / kind, x) for kind, x in logs.items()}
         times = alternate(timers, options.rounds)
