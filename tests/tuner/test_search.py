@@ -33,7 +33,8 @@ def test_the_ranking_model_starts_from_other_workloads_in_the_log(kerntune):
     assert "starts from" not in said(second, 1, "--search", "random")
 
     trials = kerntune.trials()
-    for target, helps in ("llvm -mcpu=x86-64-v3", True), ("cuda -arch=sm_80", False), ("?", False):
+    similar = trials[0]["target"].partition(" -model")[0] + " -model=other"
+    for target, helps in (similar, True), ("cuda -arch=sm_80", False), ("?", False):
         lines = (json.dumps(t | {"target": target}) + "\n" for t in trials)
         (kerntune.folder / "theirs.jsonl").write_text("".join(lines))
         stack = ["--db", "mine.db", "--db", "theirs.jsonl", "--no-packs"]
