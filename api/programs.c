@@ -3,14 +3,11 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "api/autotvm.h"
 #include "api/kernels/specification.h"
 #include "api/lines.h"
 #include "base/file.h"
-#include "base/log_file.h"
 #include "base/map.h"
 #include "compiler/select/samples.h"
 
@@ -139,14 +136,9 @@ static kt_status add_single_workloads(kt_arena *arena, const kt_job *job, kt_pro
 /* A list starts with text that has a comment or a bracket in it. A model has control characters
  * from its first bytes on. A pipe cannot be read twice, and is taken for a model. */
 static bool is_list(const char *path) {
-  struct stat facts;
-  if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode)) return false;
-  int descriptor;
-  kt_status_free(kt_open_input(path, 0, &descriptor)); /* Reading it as a model says why. */
-  if (descriptor < 0) return false;
   unsigned char start[1024] = {0};
-  int64_t size = kt_read_all(descriptor, start, sizeof start - 1);
-  close(descriptor);
+  int64_t size = kt_peek_file(path, start, sizeof start - 1);
+  if (size < 0) return false;
   for (int64_t i = 0; i < size; i++) {
     if (start[i] < ' ' && start[i] != '\t' && start[i] != '\r' && start[i] != '\n') return false;
   }

@@ -141,3 +141,14 @@ bool kt_same_file(const char *a, const char *b) {
   return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
          first.st_ino == second.st_ino;
 }
+
+int64_t kt_peek_file(const char *path, void *start, size_t size) {
+  struct stat facts;
+  int descriptor = -1;
+  if (stat(path, &facts) == 0 && S_ISREG(facts.st_mode))
+    kt_status_free(kt_open_input(path, 0, &descriptor));
+  if (descriptor < 0) return -1;
+  int64_t count = kt_read_all(descriptor, start, size);
+  close(descriptor);
+  return count;
+}

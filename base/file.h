@@ -28,6 +28,10 @@ bool kt_write_all(int descriptor, const void *bytes, size_t size);
 /* Reads up to `size` bytes, fewer only at the end of the input. -1 with errno set. */
 int64_t kt_read_all(int descriptor, void *bytes, size_t size);
 
+/* Reads the first `size` bytes of a regular file, to tell its kind. Returns how many it has; -1 for
+ * a log, or for anything that cannot be read, about which a later reading will say why. */
+int64_t kt_peek_file(const char *path, void *start, size_t size);
+
 /* Whether both paths name one existing file. */
 bool kt_same_file(const char *a, const char *b);
 

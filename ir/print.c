@@ -22,12 +22,6 @@ static void print_tensor_name(kt_text *out, int64_t index) {
   }
 }
 
-const char *kt_tensor_name(kt_arena *arena, int index) {
-  kt_text name = {.arena = arena};
-  print_tensor_name(&name, index);
-  return name.data;
-}
-
 static void print_variable(kt_text *out, int64_t name) {
   if (name < KT_AXIS_NAMES) {
     kt_append(out, "%c", "ijklmnoprstuvwxy"[name]);

@@ -8,9 +8,6 @@
  * migration that reads each stored workload and writes it anew. */
 const char *kt_print_tensors(kt_arena *arena, const kt_tensor *tensors, int count);
 
-/* What that line calls the tensor at a position. */
-const char *kt_tensor_name(kt_arena *arena, int index);
-
 /* One entry of that line. */
 void kt_print_tensor(kt_text *out, const kt_tensor *tensors, int index);
 

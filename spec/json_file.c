@@ -69,6 +69,14 @@ kt_status kt_load_json_file(kt_arena *arena, const char *path, json_t **root) {
   return status;
 }
 
+const char *kt_canonical_json(kt_arena *arena, const json_t *value, size_t more_flags) {
+  size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY | more_flags,
+         size = json_dumpb(value, NULL, 0, flags);
+  char *text = KT_NEW(arena, char, size + 1);
+  json_dumpb(value, text, size, flags);
+  return text;
+}
+
 const char *kt_json_string_at(const json_t *object, const char *key, const char *otherwise) {
   const char *given = json_string_value(json_object_get(object, key));
   return given ? given : otherwise;

@@ -15,6 +15,9 @@ kt_status kt_load_json(kt_arena *arena, const char *name, kt_bytes text, json_t 
 /* Takes `value`, and frees it with `arena`. */
 json_t *kt_keep_json(kt_arena *arena, json_t *value);
 
+/* Compact, with sorted keys; "" for NULL. */
+const char *kt_canonical_json(kt_arena *arena, const json_t *value, size_t more_flags);
+
 /* The member if it is a string, and otherwise `otherwise`. */
 const char *kt_json_string_at(const json_t *object, const char *key, const char *otherwise);
 

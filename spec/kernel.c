@@ -68,11 +68,7 @@ static uint64_t hash_source(kt_arena *arena, const kt_own_kernel *kernel) {
 }
 
 static void put_json(kt_text *all, const json_t *given) {
-  const size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY;
-  size_t size = json_dumpb(given, NULL, 0, flags);
-  char *text = KT_NEW(all->arena, char, size + 1);
-  json_dumpb(given, text, size, flags);
-  kt_put_string(all, text);
+  kt_put_string(all, kt_canonical_json(all->arena, given, 0));
 }
 
 /* Their types and sizes, the scalars' values, and how the grid is found. Also the tolerances, which

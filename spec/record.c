@@ -102,11 +102,8 @@ json_t *kt_json_of_configuration(kt_parameter_list parameters, const int *choice
 
 const char *kt_configuration_text(kt_arena *arena, kt_parameter_list parameters,
                                   const int *choices) {
-  const size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENSURE_ASCII;
   json_t *object = kt_json_of_configuration(parameters, choices);
-  size_t size = json_dumpb(object, NULL, 0, flags);
-  char *text = KT_NEW(arena, char, size + 1);
-  json_dumpb(object, text, size, flags);
+  const char *text = kt_canonical_json(arena, object, JSON_ENSURE_ASCII);
   json_decref(object);
   return text;
 }

@@ -5,13 +5,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/hash.h"
-#include "base/log_file.h"
 #include "base/map.h"
 #include "base/numbers.h"
 
@@ -190,14 +187,8 @@ kt_status kt_read_results(kt_arena *arena, const char *path, kt_results_list *li
 bool kt_looks_like_results(const char *path) {
   static const char *const keys[] = {"\"cache\"", "\"device_name\"", "\"tune_params_keys\"",
                                      "\"results\"", "\"metadata\""};
-  struct stat facts;
-  int descriptor = -1;
-  if (stat(path, &facts) == 0 && S_ISREG(facts.st_mode))
-    kt_status_free(kt_open_input(path, 0, &descriptor));
-  if (descriptor < 0) return false;
   char start[4096] = "";
-  kt_read_all(descriptor, start, sizeof start - 1);
-  close(descriptor);
+  if (kt_peek_file(path, start, sizeof start - 1) < 0) return false;
   bool is_so = strncmp(start, "\x1f\x8b", 2) == 0;
   for (int i = 0; i < KT_COUNT(keys); i++) is_so |= *start != '#' && strstr(start, keys[i]);
   return is_so;

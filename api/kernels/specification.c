@@ -2,17 +2,14 @@
 #include "api/kernels/specification.h"
 
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "api/setting.h"
 #include "base/file.h"
-#include "base/log_file.h"
 
 /* It is a JSON object, but so is each line of an AutoTVM log. */
 static bool starts_as_specification(kt_bytes start) {
   const char *text = start.data;
-  size_t at = start.size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+  size_t at = start.size < 3 ? 0 : (size_t)(kt_after_byte_order_mark(text) - text);
   while (at < start.size && text[at] && strchr(" \t\r\n", text[at])) at++;
   static const char *const keys[] = {"\"ConfigurationSpace\"", "\"KernelSpecification\""};
   bool is_so = false;
@@ -23,15 +20,9 @@ static bool starts_as_specification(kt_bytes start) {
 
 bool kt_is_specification(const kt_model_source *model) {
   if (model->is_in_memory) return starts_as_specification(model->bytes);
-  struct stat facts;
-  int descriptor = -1;
-  if (stat(model->name, &facts) == 0 && S_ISREG(facts.st_mode))
-    kt_status_free(kt_open_input(model->name, 0, &descriptor));
-  if (descriptor < 0) return false;
   char start[1 << 15];
-  int64_t size = kt_read_all(descriptor, start, sizeof start);
-  close(descriptor);
-  return starts_as_specification((kt_bytes){start, (size_t)kt_greater(size, 0)});
+  int64_t size = kt_peek_file(model->name, start, sizeof start);
+  return size > 0 && starts_as_specification((kt_bytes){start, (size_t)size});
 }
 
 bool kt_job_has_specification(const kt_job *job) {
@@ -39,7 +30,7 @@ bool kt_job_has_specification(const kt_job *job) {
          kt_is_specification(job->models.items);
 }
 
-kt_status kt_load_specification(const kt_job_call *call, json_t **root) {
+static kt_status load_specification(const kt_job_call *call, json_t **root) {
   const kt_model_source *source = call->job->models.items;
   return source->is_in_memory ? kt_load_json(call->arena, source->name, source->bytes, root)
                               : kt_load_json_file(call->arena, source->name, root);
@@ -54,7 +45,7 @@ static kt_datum given_size(const kt_job_call *call) {
 kt_status kt_load_kernel(const kt_job_call *call, kt_own_kernel *kernel) {
   const char *path = call->job->models.items[0].name;
   json_t *root;
-  KT_TRY(kt_load_specification(call, &root));
+  KT_TRY(load_specification(call, &root));
   return kt_annotate(kt_read_kernel(call->arena, path, root, given_size(call), kernel), "%s", path);
 }
 
@@ -89,7 +80,7 @@ kt_status kt_describe_specification(const kt_job_call *call) {
   json_t *root;
   kt_specification specification;
   kt_configuration_count count;
-  KT_TRY(kt_load_specification(call, &root));
+  KT_TRY(load_specification(call, &root));
   KT_TRY(kt_annotate(kt_read_specification(call->arena, root, given_size(call), &specification),
                      "%s", path));
   KT_TRY(kt_annotate(kt_count_configurations(call->arena, &specification, &count), "%s", path));

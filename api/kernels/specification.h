@@ -11,7 +11,6 @@ bool kt_is_specification(const kt_model_source *model);
 /* Whether the job has one such model and nothing else to work on. */
 bool kt_job_has_specification(const kt_job *job);
 
-kt_status kt_load_specification(const kt_job_call *call, json_t **root);
 kt_status kt_load_kernel(const kt_job_call *call, kt_own_kernel *kernel);
 
 /* The target is by default this machine's device for the kernel's language. */

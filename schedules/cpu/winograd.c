@@ -98,10 +98,9 @@ static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_kno
 }
 
 static const void *analyze_compact(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  if (!nest->problem.target->has_memory_broadcast) return NULL;
   analysis *s = analyze_filter(arena, nest, choices);
-  if (!s || s->filter.channels.points > (int64_t)CHUNK * MOST_CHUNKS ||
-      !nest->problem.target->has_memory_broadcast)
-    return NULL;
+  if (!s || s->filter.channels.points > (int64_t)CHUNK * MOST_CHUNKS) return NULL;
   s->is_compact = true, s->streams.count = 0;
   choices[ROWS].count = 5, choices[PREFETCH].count = KT_PREFETCH_NEXT_PANEL + 1;
   choices[VECTORS].count = choices[UNROLL].count = choices[PREFETCH_ROWS].count =

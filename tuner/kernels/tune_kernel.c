@@ -28,7 +28,7 @@ typedef struct kernel_run {
   kt_record_key key;
   kt_history history;   /* in seconds, as if the machine always ran as it did for the default */
   kt_trial_list trials; /* all of the key's */
-  bool has_best, has_default, has_tried_default;
+  bool has_best, has_default;
   double default_seconds, best_seconds;
   int best_slot;
   int64_t listed; /* combinations that have been looked through for an untried one */
@@ -339,7 +339,7 @@ kt_status kt_tune_kernel(kt_arena *arena, const kt_own_kernel *kernel, const kt_
                    r.first_failure->schedule, kt_outcome_name(r.first_failure->outcome),
                    r.first_failure->message);
   }
-  if (!r.has_best && !r.first_failure && !tuning->is_exhausted)
+  if (!r.has_best && !tuning->is_exhausted)
     kt_tell(&setting->listener, KT_WARNING,
             "the time ran out before anything was measured; give a longer --time");
   if (r.first_failure && 2 * r.tuner.failed > r.tuner.trials) {

@@ -55,7 +55,7 @@ void kt_sort_observations(kt_observations observations) {
 kt_schedule_list kt_fastest_observed(kt_arena *arena, const kt_history *history, int count) {
   size_t all = (size_t)history->observations.count;
   kt_observation *sorted = kt_duplicate(arena, history->observations.items, all * sizeof *sorted);
-  qsort(sorted, all, sizeof *sorted, compare_ratios);
+  kt_sort_observations((kt_observations){.items = sorted, .count = (int)all});
   kt_schedule_list fastest = {0};
   for (size_t i = 0; i < all && fastest.count < count && isfinite(sorted[i].ratio); i++) {
     KT_PUSH(arena, fastest, sorted[i].schedule);
