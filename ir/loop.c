@@ -21,6 +21,12 @@ int kt_add_buffer(kt_builder *b, const kt_buffer *buffer) {
   return b->routine->buffers.count - 1;
 }
 
+int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements) {
+  return kt_add_buffer(
+      b,
+      &(kt_buffer){.storage = storage, .dtype = dtype, .elements = elements, .is_written = true});
+}
+
 int kt_routine_argument_count(const kt_routine *routine) {
   int count = 0;
   while (count < routine->buffers.count && routine->buffers.items[count].storage != KT_SHARED) {

@@ -144,6 +144,10 @@ enum { KT_FIRST_PARAMETER = 48, KT_FIRST_LOOP_NAME = 64 };
 
 kt_builder *kt_builder_create(kt_pool *pool);
 int kt_add_buffer(kt_builder *b, const kt_buffer *buffer);
+
+/* A buffer that the routine writes and then reads: KT_SHARED or KT_TEMPORARY. */
+int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements);
+
 kt_kernel *kt_begin_kernel(kt_builder *b, int64_t tasks, int block_threads, int lanes);
 
 /* Appends a copy of a statement that opens no block. */

@@ -9,7 +9,15 @@
 enum { TAPS = KT_WINOGRAD_TAPS, POINTS = KT_MOST_WINOGRAD_POINTS, GROUP = 16 };
 enum { SMALLEST_PART = 1 << 16 };
 
+kt_balanced_matrix kt_packed_matrix(const kt_packing *packing) {
+  int64_t rows = 1;
+  for (int i = 1; i < packing->rank - 1; i++) rows *= packing->axes[i].extent;
+  return kt_balanced_matrix_of(packing->axes[0].extent, rows,
+                               packing->axes[packing->rank - 1].extent);
+}
+
 int64_t kt_packed_elements(const kt_packing *packing) {
+  if (packing->is_balanced) return kt_packed_matrix(packing).elements;
   int64_t elements = 1;
   for (int i = 0; i < packing->rank; i++) elements *= packing->axes[i].extent;
   return elements;
@@ -18,7 +26,7 @@ int64_t kt_packed_elements(const kt_packing *packing) {
 /* Joins the axes that run on into each other, as the chunks of a reduction and their steps may. */
 static kt_packing simplified(const kt_packing *packing) {
   kt_packing made = *packing;
-  if (packing->filter.outputs[0]) return made;
+  if (packing->filter.outputs[0] || packing->is_balanced) return made;
   made.rank = 0;
   for (int i = 0; i < packing->rank; i++) {
     kt_packed_axis axis = packing->axes[i];
@@ -35,6 +43,7 @@ static kt_packing simplified(const kt_packing *packing) {
 bool kt_packing_equal(const kt_packing *first, const kt_packing *second) {
   kt_packing both[] = {simplified(first), simplified(second)}, *a = both, *b = both + 1;
   return a->rank == b->rank && a->offset == b->offset && a->columns == b->columns &&
+         a->is_balanced == b->is_balanced &&
          memcmp(&a->filter, &b->filter, sizeof a->filter) == 0 &&
          memcmp(a->axes, b->axes, (size_t)a->rank * sizeof *a->axes) == 0;
 }
@@ -160,8 +169,9 @@ static kt_status pack_part(kt_arena *arena, int part, void *context) {
 
 kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const kt_tensor *source,
                   kt_dtype packed_dtype, void *packed) {
-  if (packing->filter.outputs[0] ? !kt_is_float(source->dtype) || !kt_is_float(packed_dtype)
-                                 : source->dtype != packed_dtype) {
+  if (packing->filter.outputs[0]
+          ? !kt_is_float(source->dtype) || !kt_is_float(packed_dtype)
+          : source->dtype != packed_dtype || (packing->is_balanced && packed_dtype != KT_FLOAT32)) {
     return kt_fail(KT_INVALID, "a weight of %s cannot be packed as %s in this way",
                    kt_dtype_name(source->dtype), kt_dtype_name(packed_dtype));
   }
@@ -186,5 +196,9 @@ kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const
     job.shared_axis++;
   }
   job.parts = job.shared_axis < packing->rank - 1 ? (int)parts : 1;
-  return kt_parallel_for(arena, job.parts, job.parts, pack_part, &job);
+  KT_TRY(kt_parallel_for(arena, job.parts, job.parts, pack_part, &job));
+  if (!packing->is_balanced) return NULL;
+  kt_balanced_matrix matrix = kt_packed_matrix(packing);
+  kt_balance(arena, &matrix, packed);
+  return NULL;
 }

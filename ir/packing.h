@@ -3,6 +3,7 @@
 #define KT_IR_PACKING_H
 
 #include "base/arena.h"
+#include "ir/balancing.h"
 #include "ir/tensor.h"
 
 enum { KT_MAX_PACKED_RANK = 40 };
@@ -29,7 +30,10 @@ typedef struct kt_packing {
   kt_packed_axis axes[KT_MAX_PACKED_RANK];
   int64_t offset, columns;
   kt_filter_transform filter;
+  bool is_balanced; /* as a float32 matrix: its first axis has the tiles, and its last the width */
 } kt_packing;
+
+kt_balanced_matrix kt_packed_matrix(const kt_packing *packing);
 
 int64_t kt_packed_elements(const kt_packing *packing);
 bool kt_packing_equal(const kt_packing *a, const kt_packing *b);

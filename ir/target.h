@@ -26,6 +26,8 @@ typedef struct kt_target {
   bool has_masks;            /* partial vectors load and store as cheaply as whole ones */
   bool has_memory_broadcast; /* a multiplication can broadcast an operand from memory */
 
+  bool has_basic_packing; /* the worker that measures on it cannot balance weights */
+
   /* GPU. But for the last two, these follow from the device's facts. */
   int capability;            /* CUDA: 86 for sm_86; otherwise 0 */
   int64_t most_shared_bytes; /* of a block, with what a launch may add to the static limit */
@@ -45,6 +47,13 @@ kt_status kt_target_parse(kt_arena *arena, const char *text, kt_target *target);
 /* Whether a routine for this target may use all of `features`. */
 static inline bool kt_target_has(const kt_target *target, kt_cpu_features features) {
   return !(features & ~target->device.features);
+}
+
+/* Whether whole vectors are added in ports that multiply-adds do not use. That has been measured
+ * on Zen 5, the only CPU that has AVX-512 and AVX-VNNI without AVX512-FP16. */
+static inline bool kt_has_vector_adders(const kt_target *target) {
+  return kt_target_has(target, KT_CPU_AVX512F | KT_CPU_AVX_VNNI) &&
+         !kt_target_has(target, KT_CPU_AVX512_FP16);
 }
 
 /* Those of `features` that are beyond the target's level. */

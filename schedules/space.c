@@ -133,6 +133,7 @@ static void find_best_estimated(const kt_space *space, shortlist *best) {
   best->count = 0;
   for (int v = 0; v < space->variants.count; v++) {
     const kt_variant *variant = space->variants.items[v];
+    if (variant->needs_trial && space->variants.count > 1) continue;
     int leading = variant->leading_knobs;
     shortlist starts = {0};
     add_combinations(first_choices(variant), 0, &starts);

@@ -51,6 +51,7 @@ typedef struct kt_variant {
   const kt_knob *knobs;
   int knob_count;
   int leading_knobs; /* the first few depend on each other, and so are chosen together; may be 0 */
+  bool needs_trial;  /* only a measurement chooses it over another; never the estimate */
   kt_knob_values choices[KT_MOST_KNOBS]; /* the first of each, together, can be legalised */
   const void *analysis;                  /* the source's own data, for the functions */
 

@@ -5,9 +5,6 @@
 
 #include "schedules/schedule.h"
 
-/* 1e-5 is 167 roundings. The rest are left for working out a term, and for a mean's division. */
-enum { MOST_ADDITIONS = 160 };
-
 /* In terms. Joining a block takes one addition, or five operations if it is compensated. */
 enum { SHORTEST_PLAIN_BLOCK = 48, COMPENSATED_BLOCK = 128, SHORT_BLOCK = 16 };
 
@@ -34,13 +31,13 @@ static kt_summation cut(const kt_sum_loops *loops, int64_t most, int64_t *additi
 kt_summation kt_plan_summation(const kt_nest *nest, const kt_sum_loops *loops) {
   int64_t terms = loops->unrolled, additions;
   for (int i = 0; i < loops->count; i++) terms *= loops->extents[i];
-  if (!kt_is_float_sum(nest) || !loops->count || terms + loops->later <= MOST_ADDITIONS) {
+  if (!kt_is_float_sum(nest) || !loops->count || terms + loops->later <= KT_MOST_ADDITIONS) {
     return (kt_summation){.loop = -1};
   }
-  for (int most = MOST_ADDITIONS; most >= SHORTEST_PLAIN_BLOCK && !loops->has_idle_adder;
+  for (int most = KT_MOST_ADDITIONS; most >= SHORTEST_PLAIN_BLOCK && !loops->has_idle_adder;
        most -= 8) {
     kt_summation plan = cut(loops, most, &additions);
-    if (additions <= MOST_ADDITIONS) return plan;
+    if (additions <= KT_MOST_ADDITIONS) return plan;
   }
   kt_summation plan =
       cut(loops, loops->has_idle_adder ? SHORT_BLOCK : COMPENSATED_BLOCK, &additions);

@@ -15,6 +15,9 @@
 
 #include "schedules/nest.h"
 
+/* 1e-5 is 167 roundings. The rest are left for working out a term, and for a mean's division. */
+enum { KT_MOST_ADDITIONS = 160 };
+
 /* The loops that add terms to one total, the outermost first. */
 typedef struct kt_sum_loops {
   int count;

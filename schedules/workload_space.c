@@ -29,6 +29,7 @@ static const kt_variant *variant_of(kt_arena *arena, const kt_template *template
                         .knobs = template->knobs,
                         .knob_count = template->knob_count,
                         .leading_knobs = template->leading_knobs,
+                        .needs_trial = template->needs_trial,
                         .legalize = template->legalize,
                         .estimate = template->estimate,
                         .features = template->features,
@@ -73,7 +74,7 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
     const kt_variant *variant = variant_of(arena, *entry, made->nest);
     if (!variant) continue;
     if (problem->is_strict && (*entry)->mixes_inputs) {
-      made->is_restricted = true;
+      made->is_restricted |= !variant->needs_trial;
     } else {
       KT_PUSH(arena, made->variants, variant);
     }

@@ -17,6 +17,7 @@ typedef struct kt_tune_model {
   const kt_program *program;
   kt_layout_assigner *assigner;
   kt_lookup *lookup;
+  size_t weight_bytes; /* that a run reads, as the defaults pack them */
 
   /* The first is what compiling takes when nothing is tuned. */
   KT_LIST(kt_layout_candidate) layout_candidates;

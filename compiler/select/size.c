@@ -46,7 +46,7 @@ static void add_faster_algorithms(kt_arena *arena, const kt_space *space, const 
                                   const kt_schedule *direct, kt_choice_list *list) {
   for (int i = 0; i < space->variants.count; i++) {
     const kt_variant *variant = space->variants.items[i];
-    if (!variant->template->effort) continue;
+    if (!variant->template->effort || variant->needs_trial) continue;
     kt_schedule own = kt_default_of_variant(variant);
     if (variant->template->effort(variant->analysis, own.values).bytes == 0 &&
         kt_estimate(&own) < kt_estimate(direct))

@@ -135,12 +135,6 @@ void kt_inherit_member_tiles(const kt_member_plans *plans, const kt_schedule *al
   }
 }
 
-static int add_scratch(kt_builder *b, kt_dtype dtype, int64_t elements) {
-  return kt_add_buffer(
-      b,
-      &(kt_buffer){.storage = KT_SHARED, .dtype = dtype, .elements = elements, .is_written = true});
-}
-
 kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space *space,
                           const kt_schedule *schedule, const int *buffers, const int *common) {
   kt_arena *arena = kt_pool_arena(b->pool);
@@ -155,12 +149,12 @@ kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space
     const kt_buffer *buffer = &routine->buffers.items[i];
     bool is_port = i < member->workload->port_count;
     arguments[i].buffer =
-        is_port ? buffers[member->tensors[i]] : add_scratch(b, buffer->dtype, buffer->elements);
+        is_port ? buffers[member->tensors[i]] : kt_add_scratch(b, KT_SHARED, buffer->dtype, buffer->elements);
     if (!buffer->packing.rank) continue;
     kt_buffer *weight = &b->routine->buffers.items[arguments[i].buffer];
     weight->packing = buffer->packing, weight->elements = buffer->elements;
   }
-  arguments[count].buffer = common ? *common : add_scratch(b, KT_UINT8, 0);
+  arguments[count].buffer = common ? *common : kt_add_scratch(b, KT_SHARED, KT_UINT8, 0);
   int64_t *room = &b->routine->buffers.items[arguments[count].buffer].elements;
   *room = kt_greater(*room, (int64_t)kt_shared_offset(routine, routine->buffers.count));
   return (kt_callee){.routine = routine, .arguments = arguments};

@@ -53,12 +53,6 @@ static void pack(const state *s, const kt_expr *read) {
   buffer->elements = kt_packed_elements(&buffer->packing);
 }
 
-static int add_buffer(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements) {
-  return kt_add_buffer(
-      b,
-      &(kt_buffer){.storage = storage, .dtype = dtype, .elements = elements, .is_written = true});
-}
-
 /* `word` counts within the present segment. */
 static const kt_expr *input_index(const state *s, const kt_expr *row, const kt_expr *word,
                                   int plane, const kt_expr *field) {
@@ -380,11 +374,11 @@ void kt_build_blockwise(kt_builder *b, const kt_blockwise_plan *plan) {
              .segments = a->blocks * a->segments};
   pack(&s, a->words), pack(&s, a->scale), pack(&s, a->offset);
   int64_t all = a->most_rows * s.segments;
-  s.inputs = add_buffer(b, KT_TEMPORARY, plan->digits ? KT_INT8 : KT_FLOAT32,
+  s.inputs = kt_add_scratch(b, KT_TEMPORARY, plan->digits ? KT_INT8 : KT_FLOAT32,
                         all * a->segment_words * s.planes * s.fields);
-  s.facts = add_buffer(b, KT_TEMPORARY, KT_FLOAT32, all * SEGMENT_FACTS);
+  s.facts = kt_add_scratch(b, KT_TEMPORARY, KT_FLOAT32, all * SEGMENT_FACTS);
   s.totals =
-      add_buffer(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->rows * plan->vectors * plan->lanes);
+      kt_add_scratch(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->rows * plan->vectors * plan->lanes);
   prepare_inputs(s);
 
   const kt_expr *task =

@@ -37,12 +37,6 @@ static kt_summation plan_chunk(const kt_tiling *t, int64_t later) {
   return kt_plan_summation(nest, &loops);
 }
 
-static int add_buffer(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements) {
-  return kt_add_buffer(
-      b,
-      &(kt_buffer){.storage = storage, .dtype = dtype, .elements = elements, .is_written = true});
-}
-
 kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
   const kt_nest *nest = t->mapping->nest;
   kt_tile tile = {.b = b,
@@ -56,22 +50,22 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
                   .widened_input = -1};
   const kt_buffer output = b->routine->buffers.items[nest->output];
   if (t->chunks > 1 && output.dtype != nest->accumulator) {
-    tile.partial_sums = add_buffer(b, KT_TEMPORARY, nest->accumulator, output.elements);
+    tile.partial_sums = kt_add_scratch(b, KT_TEMPORARY, nest->accumulator, output.elements);
   }
   if (tile.registers.summation.is_compensated && t->chunks > KT_MOST_LATER_ADDITIONS) {
-    tile.compensation = add_buffer(b, KT_TEMPORARY, nest->accumulator, output.elements);
+    tile.compensation = kt_add_scratch(b, KT_TEMPORARY, nest->accumulator, output.elements);
     tile.registers.summation = plan_chunk(t, KT_COMPENSATED_ADDITIONS);
   }
   if (t->knobs[KT_KNOB_WIDEN_INPUT]) {
     kt_dtype wide = t->instruction.input ? t->instruction.input : nest->accumulator;
     int source = (int)t->mapping->bare_term->number;
     tile.widened_input =
-        add_buffer(b, KT_TEMPORARY, wide, b->routine->buffers.items[source].elements);
+        kt_add_scratch(b, KT_TEMPORARY, wide, b->routine->buffers.items[source].elements);
   }
   tile.scratch = kt_prepare_panel(b, t);
   if (t->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE || tile.registers.summation.loop >= 0) {
     tile.registers.spill =
-        add_buffer(b, KT_SHARED, nest->accumulator, (int64_t)t->knobs[KT_KNOB_ROWS] * t->width);
+        kt_add_scratch(b, KT_SHARED, nest->accumulator, (int64_t)t->knobs[KT_KNOB_ROWS] * t->width);
   }
   return tile;
 }

@@ -208,8 +208,7 @@ static void offer_range(kt_knob_values *choices, int first, int last) {
   for (int value = first; value <= last; value++) kt_offer(choices, value);
 }
 
-/* 0, and sizes that grow by about half, up to half of `total`. */
-static void offer_blocks(kt_knob_values *choices, int64_t least, int64_t total) {
+void kt_offer_blocks(kt_knob_values *choices, int64_t least, int64_t total) {
   kt_offer(choices, 0);
   for (int64_t size = least; size < total && size <= 16384; size *= 2) {
     kt_offer(choices, size);
@@ -248,8 +247,8 @@ void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values 
   offer_range(&choices[KT_KNOB_ORDER], KT_WEIGHTS_OUTER, KT_INPUTS_OUTER);
   offer_range(&choices[KT_KNOB_SPLIT], 0,
               nest->problem.threads > 1 ? KT_SPLIT_NONE : KT_SPLIT_COLUMNS);
-  offer_blocks(&choices[KT_KNOB_BLOCK_ROWS], 16, mapping->rows * mapping->lines.points);
-  offer_blocks(&choices[KT_KNOB_BLOCK_COLUMNS], 32, mapping->columns);
+  kt_offer_blocks(&choices[KT_KNOB_BLOCK_ROWS], 16, mapping->rows * mapping->lines.points);
+  kt_offer_blocks(&choices[KT_KNOB_BLOCK_COLUMNS], 32, mapping->columns);
   int64_t innermost =
       nest->axis_count > nest->spatial_count ? nest->extents[nest->axis_count - 1] : 1;
   for (int limit = 1; limit <= 8; limit++) {

@@ -83,6 +83,9 @@ kt_tiling kt_tiling_of(const kt_axis_mapping *mapping, const int *values, int co
 /* Fills the choices of the first `count` knobs. */
 void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values *choices);
 
+/* Offers 0, and sizes that grow by about half, up to half of `total`. */
+void kt_offer_blocks(kt_knob_values *choices, int64_t least, int64_t total);
+
 /* Whether a row tile is finished before the next begins. Otherwise only a block of them is. */
 bool kt_finishes_row_tiles(const kt_tiling *tiling);
 

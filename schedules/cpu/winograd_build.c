@@ -12,15 +12,9 @@ static int64_t odd_lines(int64_t floats) {
   return (kt_ceil_quotient(floats, LINE) | 1) * LINE;
 }
 
-static int add_scratch(kt_builder *b, int64_t floats) {
-  return kt_add_buffer(
-      b, &(kt_buffer){
-             .storage = KT_SHARED, .dtype = KT_FLOAT32, .elements = floats, .is_written = true});
-}
-
 static patch_buffer add_patch_buffer(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
   int64_t plane = odd_lines(row * plan->scratch_patches);
-  return (patch_buffer){.buffer = add_scratch(b, plane * plan->points), .row = row, .plane = plane};
+  return (patch_buffer){.buffer = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, plane * plan->points), .row = row, .plane = plane};
 }
 
 /* Stores would make the reads under a transform stale, and so be followed by new ones. */
@@ -351,7 +345,7 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   weight->packing = kt_winograd_packing(plan);
   weight->elements = kt_packed_elements(&weight->packing);
   winograd_state s = {.b = b, .plan = plan};
-  s.between = add_scratch(b, (int64_t)plan->points * plan->lanes);
+  s.between = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->points * plan->lanes);
   s.inputs = add_patch_buffer(b, plan, odd_lines(plan->filter->channels.points));
   s.products = add_patch_buffer(b, plan, plan->width);
   int64_t rounds = plan->filter->channels.points / plan->unroll;
@@ -359,7 +353,7 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
       kt_plan_summation(plan->filter->nest,
                         &(kt_sum_loops){.count = 1, .extents = &rounds, .unrolled = plan->unroll});
   if (s.summation.loop >= 0 && !plan->is_compact)
-    s.spill = add_scratch(b, (int64_t)plan->rows * plan->width);
+    s.spill = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->rows * plan->width);
 
   const kt_expr *blocks = count_patches(&s);
   const kt_expr *unit = kt_begin_units(b, plan->row_blocks * plan->column_blocks, plan->lanes,

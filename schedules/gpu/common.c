@@ -156,12 +156,6 @@ const kt_expr *kt_fold_term(kt_builder *b, const kt_nest *nest, const kt_point *
   return kt_select(b->pool, guard, kt_reduce_into(b->pool, nest->reducer, total, term), total);
 }
 
-int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements) {
-  return kt_add_buffer(
-      b,
-      &(kt_buffer){.storage = storage, .dtype = dtype, .elements = elements, .is_written = true});
-}
-
 int kt_within(int64_t value, int64_t most) {
   return (int)kt_greater(1, kt_lesser(value, most));
 }

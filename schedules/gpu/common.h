@@ -78,9 +78,6 @@ const kt_expr *kt_check_only_if(kt_pool *pool, const kt_expr *e, const kt_expr *
 const kt_expr *kt_fold_term(kt_builder *b, const kt_nest *nest, const kt_point *point,
                             const kt_expr *total);
 
-/* Adds a buffer that the routine writes. */
-int kt_add_scratch(kt_builder *b, kt_storage storage, kt_dtype dtype, int64_t elements);
-
 /* For `legalize`: `value` within [1, most]; the greatest power of two up to it; the least from it.
  */
 int kt_within(int64_t value, int64_t most);

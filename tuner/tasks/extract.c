@@ -53,8 +53,7 @@ kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance
   return kt_duplicate(arena, &task, sizeof task);
 }
 
-static kt_task *task_for(kt_tune_context *tuner, const kt_program *program,
-                         const kt_kernel_instance *instance) {
+static kt_task *task_for(kt_tune_context *tuner, const kt_kernel_instance *instance) {
   kt_arena *arena = tuner->arena;
   const kt_workload *workload = instance->space->nest->problem.workload;
   if (!kt_space_has_knobs(instance->space)) return NULL;
@@ -71,12 +70,38 @@ static kt_task *task_for(kt_tune_context *tuner, const kt_program *program,
     kt_map_put(&tuner->tasks_by_key, key.data, key.size, task);
     KT_PUSH(arena, tuner->tasks, task);
   }
-  if (program->samples) program = program->samples->model;
-  size_t bytes =
-      kt_program_is_model(program) ? kt_program_weight_bytes(program) : usual_model_bytes;
-  if (bytes > task->model_bytes) task->model_bytes = bytes;
-  task->caches = caches_for(tuner, task->model_bytes);
   return task;
+}
+
+/* Winograd's filters may take several times the model's own, and so fall out of a cache that those
+ * would fit. A model with ranges has each layer at several sizes, and goes by its own. */
+static size_t packed_weight_bytes(const kt_tune_model *model) {
+  const kt_program *program = model->program;
+  if (program->samples) return kt_program_weight_bytes(program->samples->model);
+  if (!kt_program_is_model(program)) return usual_model_bytes;
+  const kt_layout_candidate *layout = model->layout_candidates.items;
+  double added = 0;
+  for (int i = 0; i < layout->assignment->instances.count; i++) {
+    if (!layout->tasks[i]) continue;
+    const kt_schedule *schedule = &layout->tasks[i]->history.default_schedule;
+    const kt_variant *variant = schedule->variant;
+    if (!variant->template->effort) continue;
+    added += layout->assignment->instances.items[i].count *
+             variant->template->effort(variant->analysis, schedule->values).bytes;
+  }
+  return kt_program_weight_bytes(program) + (size_t)fmax(added, 0);
+}
+
+static void share_weight_bytes(const kt_tune_context *tuner, const kt_tune_model *model) {
+  for (int p = 0; p < model->layout_candidates.count; p++) {
+    const kt_layout_candidate *layout = &model->layout_candidates.items[p];
+    for (int i = 0; i < layout->assignment->instances.count; i++) {
+      kt_task *task = layout->tasks[i];
+      if (!task) continue;
+      if (model->weight_bytes > task->model_bytes) task->model_bytes = model->weight_bytes;
+      task->caches = caches_for(tuner, task->model_bytes);
+    }
+  }
 }
 
 typedef struct estimate_job {
@@ -135,10 +160,11 @@ kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
   int first = tuner->tasks.count;
   for (int i = 0; i < assignment->instances.count; i++) {
     const kt_kernel_instance *instance = &assignment->instances.items[i];
-    layout.tasks[i] = task_for(tuner, model->program, instance);
+    layout.tasks[i] = task_for(tuner, instance);
     if (!layout.tasks[i]) layout.fixed_seconds[i] = kt_fixed_seconds_of(model, instance->space);
   }
   KT_PUSH(arena, model->layout_candidates, layout);
+  share_weight_bytes(tuner, model);
   return load_tasks(tuner, model->lookup, first);
 }
 
@@ -170,6 +196,8 @@ kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program) {
       layout_candidates[i] = layout_candidates[0], layout_candidates[0] = latest;
     }
   }
+  model.weight_bytes = packed_weight_bytes(&model);
+  share_weight_bytes(tuner, &model);
   KT_TRY(kt_add_estimated_fusions(tuner, &model));
   KT_PUSH(tuner->arena, tuner->models, model);
   return NULL;

@@ -11,7 +11,7 @@ typedef struct kt_task {
   const kt_kernel_instance *instance;
   kt_record_key key;
   int members;        /* of a block; otherwise 0 */
-  size_t model_bytes; /* of the weights of the largest model that has it */
+  size_t model_bytes; /* of the packed weights of the largest model that has it */
   const char *caches;
   bool is_emulated;
   kt_map *units; /* shared by all tasks */

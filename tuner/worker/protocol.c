@@ -30,6 +30,9 @@ kt_device_facts kt_get_facts(kt_reader *in) {
   return facts;
 }
 
+/* A balanced matrix has no filter transform, and is marked by this in place of that one's axis. */
+enum { BALANCED = KT_MAX_PACKED_RANK };
+
 void kt_put_buffer(kt_text *out, const kt_buffer *buffer) {
   const kt_packing *packing = &buffer->packing;
   kt_put_integer(out, buffer->storage);
@@ -47,7 +50,7 @@ void kt_put_buffer(kt_text *out, const kt_buffer *buffer) {
     kt_put_integer(out, packing->filter.outputs[side]);
     kt_put_integer(out, packing->filter.strides[side]);
   }
-  kt_put_integer(out, packing->filter.axis);
+  kt_put_integer(out, packing->is_balanced ? BALANCED : packing->filter.axis);
 }
 
 kt_dtype kt_get_dtype(kt_reader *in) {
@@ -78,9 +81,9 @@ kt_buffer kt_get_buffer(kt_reader *in) {
   }
   packing->filter.axis = kt_get_integer(in, 0, KT_MAX_PACKED_RANK);
   in->failed |= !kt_filter_is_valid(packing);
-  if (packing->rank && elements != buffer.elements) {
-    in->failed = true;
-  }
+  packing->is_balanced = packing->filter.axis == BALANCED && packing->rank > 2;
+  if (packing->is_balanced) packing->filter.axis = 0;
+  in->failed = in->failed || (packing->rank && kt_packed_elements(packing) != buffer.elements);
   return buffer;
 }
 

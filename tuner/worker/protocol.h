@@ -8,8 +8,9 @@
  *   kind      request                                   reply
  *   HELLO     protocol version, back end, device        release, emulated, the device's facts,
  *                                                       whether it can check blocks, whether it
- *                                                       has more than basic launches, and whether
- *                                                       it takes a user's kernels
+ *                                                       has more than basic launches, whether it
+ *                                                       takes a user's kernels, and whether it
+ *                                                       balances weights
  *   PEAK      threads, the bytes of weights             the three rates of a kt_peak
  *   RESET     whether to unload the units too,
  *             threads, the bytes of a run's weights

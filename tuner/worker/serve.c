@@ -37,6 +37,7 @@ static kt_status serve_hello(kt_worker *worker, kt_exchange *exchange) {
   kt_put_integer(&exchange->out, true); /* it knows blocks */
   kt_put_integer(&exchange->out, true); /* and extended launches */
   kt_put_integer(&exchange->out, true); /* and users' kernels */
+  kt_put_integer(&exchange->out, true); /* and balanced weights */
   return NULL;
 }
 
