@@ -139,14 +139,14 @@ static void divide_by_scales(const kt_balanced_matrix *m, const margins *factors
 }
 
 static void find_corrections(kt_arena *arena, const kt_balanced_matrix *m, float *packed) {
-  int64_t run = KT_PAIRED_RUN * m->width;
   double *sums = KT_NEW(arena, double, m->tiles * m->width);
   for (int64_t tile = 0; tile < m->tiles; tile++) {
-    for (int64_t row = 0; row < m->rows - m->rows % KT_PAIRED_GROUP; row++) {
-      if (row % KT_PAIRED_GROUP >= KT_PAIRED_RUN) continue;
+    for (int64_t step = 0; step < kt_paired_steps(m->rows); step++) {
+      int64_t first = step / KT_PAIRED_RUN * KT_PAIRED_GROUP, row = first + step % KT_PAIRED_RUN;
+      int64_t run = first + KT_PAIRED_GROUP <= m->rows ? KT_PAIRED_RUN : kt_last_run(m->rows);
       const float *weights = packed + (tile * m->rows + row) * m->width;
       for (int64_t i = 0; i < m->width; i++)
-        sums[tile * m->width + i] += (double)weights[i] * weights[run + i];
+        sums[tile * m->width + i] += (double)weights[i] * weights[run * m->width + i];
     }
   }
   for (int64_t i = 0; i < m->tiles * m->width; i++)

@@ -14,8 +14,18 @@
 
 #include "base/arena.h"
 
-/* In each whole group of rows, those of the first run are paired with those of the second. */
+/* The rows are in groups of three runs, and those of the first run are paired with those of the
+ * second. */
 enum { KT_PAIRED_RUN = 16, KT_PAIRED_GROUP = 3 * KT_PAIRED_RUN };
+
+/* The length of the runs in a group of the rows that are left over, or 0 if those are too few. */
+static inline int64_t kt_last_run(int64_t rows) {
+  return rows % KT_PAIRED_GROUP < KT_PAIRED_RUN ? 0 : rows % KT_PAIRED_GROUP / 3;
+}
+
+static inline int64_t kt_paired_steps(int64_t rows) {
+  return rows / KT_PAIRED_GROUP * KT_PAIRED_RUN + kt_last_run(rows);
+}
 
 /* A packed matrix, [tile][row][width], and the positions of what follows it. */
 typedef struct kt_balanced_matrix {

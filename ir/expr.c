@@ -70,6 +70,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
     [KT_EXP_NONPOSITIVE] = {"exp_nonpositive", 0, 1, REALS},
     [KT_LOGISTIC] = {"logistic", 0, 1, REALS},
     [KT_FMA_I16] = {.name = "fma_i16", .arity = 3, .accepts = INTEGERS},
+    [KT_ADD_PAIRS] = {.name = "add_pairs", .arity = 2, .accepts = REALS},
 };
 
 const kt_op_facts *kt_op_facts_of(kt_op op) {

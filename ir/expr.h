@@ -95,6 +95,9 @@ typedef enum kt_op {
 
   KT_FMA_I16, /* a * b + c in each half of the words a and c, wrapping; b is a constant */
 
+  /* On the CPU, of two whole vectors of floats laid end to end: the sums of neighbouring lanes. */
+  KT_ADD_PAIRS,
+
   KT_OP_COUNT,
 } kt_op;
 

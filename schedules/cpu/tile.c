@@ -28,7 +28,7 @@ static kt_summation plan_chunk(const kt_tiling *t, int64_t later) {
   int64_t extents[KT_MOST_AXES];
   kt_sum_loops loops = {.extents = extents,
                         .unrolled = t->knobs[KT_KNOB_UNROLL],
-                        .later = later,
+                        .later = later + t->knobs[KT_KNOB_TWO_LANES],
                         .has_idle_adder = !t->mapping->panel};
   for (int axis = nest->spatial_count; axis < nest->axis_count; axis++) {
     int64_t most = nest->limits[axis] ? nest->bounds[axis] : t->extents[axis];
@@ -65,7 +65,7 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
   tile.scratch = kt_prepare_panel(b, t);
   if (t->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE || tile.registers.summation.loop >= 0) {
     tile.registers.spill =
-        kt_add_scratch(b, KT_SHARED, nest->accumulator, (int64_t)t->knobs[KT_KNOB_ROWS] * t->width);
+        kt_add_scratch(b, KT_SHARED, nest->accumulator, (int64_t)t->knobs[KT_KNOB_ROWS] * (t->width << t->knobs[KT_KNOB_TWO_LANES]));
   }
   return tile;
 }
@@ -84,13 +84,28 @@ static void add_partial_sum(const kt_tile *tile, int i) {
   kt_assign(b, total, both);
 }
 
+static void join_lanes(kt_builder *b, kt_register_tile *registers, int vectors) {
+  const kt_expr **joined = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, registers->rows * vectors);
+  for (int i = 0; i < registers->rows * vectors; i++) {
+    kt_tile_cell first = {.row = i / vectors, .vector = 2 * (i % vectors)}, second = first;
+    second.vector += second.vector + 1 < registers->vectors;
+    joined[i] = kt_local(b,
+                         kt_binary(b->pool, KT_ADD_PAIRS, kt_total_at(registers, first),
+                                   kt_total_at(registers, second)),
+                         true);
+  }
+  registers->totals = joined, registers->vectors = vectors;
+}
+
 static void reduce(kt_tile *tile) {
   kt_builder *b = tile->b;
-  int size = tile->rows * tile->registers.vectors;
+  int vectors = tile->registers.vectors, size = tile->rows * vectors;
+  tile->registers.vectors = kt_summed_vectors(tile->tiling, tile->columns);
   const kt_expr *identity = kt_at_point(b, tile->tiling->mapping->nest->identity, &tile->point);
   kt_begin_tile(&tile->registers, identity);
   kt_reduce_chunk(tile);
   kt_end_tile(&tile->registers);
+  if (tile->tiling->knobs[KT_KNOB_TWO_LANES]) join_lanes(b, &tile->registers, vectors);
   if (tile->tiling->chunks == 1) return;
   KT_WITHIN(b, kt_if(b, kt_binary(b->pool, KT_LESS, kt_int(b->pool, 0), tile->chunk))) {
     for (int i = 0; i < size; i++) add_partial_sum(tile, i);

@@ -111,6 +111,11 @@ const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector)
   kt_builder *b = tile->b;
   const kt_tiling *t = tile->tiling;
   if (t->knobs[KT_KNOB_PACKING] == KT_PACK_NOTHING) return unpacked(tile, vector);
+  if (t->knobs[KT_KNOB_TWO_LANES]) {
+    const kt_expr *first = kt_step(b->pool, packed_index(tile, step, 0), 2,
+                                   kt_int(b->pool, (int64_t)vector * t->knobs[KT_KNOB_LANES]));
+    return kt_read(b, (int)t->mapping->panel->number, whole_vector(tile, first), NULL);
+  }
   const kt_expr *lanes =
       kt_add(b->pool, packed_index(tile, step, vector), kt_lane(b, panel_lanes(tile, vector)));
   if (!t->mapping->can_pack) return kt_read(b, tile->scratch, lanes, NULL);

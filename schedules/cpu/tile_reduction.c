@@ -40,6 +40,12 @@ static const kt_expr *edge_guard(const kt_tile *tile, int row) {
 }
 
 static const kt_expr *input_operand(const kt_tile *tile, const kt_expr *input) {
+  if (tile->tiling->knobs[KT_KNOB_TWO_LANES] && input->op == KT_READ) {
+    kt_pool *pool = tile->b->pool;
+    const kt_expr *parity = kt_remainder(pool, kt_lane(tile->b, tile->b->kernel->lanes), 2);
+    return kt_read(tile->b, (int)input->number, kt_add(pool, input->operands[0], parity),
+                   input->operands[1]);
+  }
   if (tile->widened_input >= 0 && input->op == KT_READ) {
     input = kt_read(tile->b, tile->widened_input, input->operands[0], input->operands[1]);
   }
@@ -49,7 +55,8 @@ static const kt_expr *input_operand(const kt_tile *tile, const kt_expr *input) {
 static void add_term(const kt_tile *tile, kt_tile_cell cell, const kt_expr *weight) {
   kt_builder *b = tile->b;
   const kt_axis_mapping *mapping = tile->tiling->mapping;
-  kt_point point = kt_tile_point(tile, cell.row, cell.vector);
+  kt_point point =
+      kt_tile_point(tile, cell.row, tile->tiling->knobs[KT_KNOB_TWO_LANES] ? 0 : cell.vector);
   const kt_expr *wanted = all_at(tile, &mapping->varying, &point),
                 *total = kt_total_at(&tile->registers, cell);
   if (kt_is(wanted, false)) return;

@@ -23,6 +23,7 @@ const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
                          (const char *const[]){"panels", "vectors", "scratch", "none", NULL}},
     [KT_KNOB_PREFETCH] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
     [KT_KNOB_WIDEN_INPUT] = {"widen_input", .is_added = true},
+    [KT_KNOB_TWO_LANES] = {"two_lanes", .is_added = true},
 };
 
 int64_t kt_balanced(int64_t total, int64_t size) {
@@ -43,6 +44,19 @@ static bool can_widen(const kt_axis_mapping *mapping, const kt_instruction *inst
   if (slices && !slices[mapping->bare_term->number].is_apart) return false;
   if (mapping->factors.sum == KT_FLOAT32) return mapping->input_size < (int)sizeof(float);
   return instruction->k > 1 && mapping->factors.input_bits < kt_traits_of(instruction->input)->bits;
+}
+
+int kt_summed_vectors(const kt_tiling *t, int64_t columns) {
+  return (int)kt_ceil_quotient(columns << t->knobs[KT_KNOB_TWO_LANES], t->knobs[KT_KNOB_LANES]);
+}
+
+/* It gains where the last vector would be half empty, or the only one. */
+static bool can_use_two_lanes(const kt_axis_mapping *m, int lanes) {
+  const kt_nest *nest = m->nest;
+  bool leaves_half = m->columns % lanes && m->columns % lanes <= lanes / 2;
+  return m->is_contraction && m->can_pack && nest->accumulator == KT_FLOAT32 && lanes >= 8 &&
+         m->factors.run % 2 == 0 && m->input_size == 4 && m->panel_size == 4 &&
+         !kt_uses(nest->guard, m->column) && (leaves_half || m->columns == lanes);
 }
 
 static void legalize_instruction(kt_tiling *t) {
@@ -70,6 +84,11 @@ static bool legalize_tile(kt_tiling *t) {
   t->column_tiles = kt_ceil_quotient(vectors, knobs[KT_KNOB_VECTORS]);
   t->line_tiles = kt_ceil_quotient(mapping->rows, knobs[KT_KNOB_ROWS]);
   t->row_tiles = t->line_tiles * mapping->lines.points;
+  int *has_two = &knobs[KT_KNOB_TWO_LANES];
+  *has_two = *has_two && can_use_two_lanes(mapping, knobs[KT_KNOB_LANES]);
+  *has_two = *has_two && kt_tile_fits(target, &t->instruction, knobs[KT_KNOB_ROWS],
+                                      kt_summed_vectors(t, kt_lesser(t->width, mapping->columns)));
+  if (*has_two) t->instruction.k = 2, knobs[KT_KNOB_PACKING] = KT_PACK_PANELS;
   return kt_tile_fits(target, &t->instruction, knobs[KT_KNOB_ROWS], knobs[KT_KNOB_VECTORS]);
 }
 
@@ -263,5 +282,6 @@ void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values 
   kt_instruction instruction;
   kt_legalize_instruction(target, &mapping->factors, fastest, &instruction);
   offer_range(&choices[KT_KNOB_WIDEN_INPUT], 0, can_widen(mapping, &instruction));
+  offer_range(&choices[KT_KNOB_TWO_LANES], 0, can_use_two_lanes(mapping, target->lanes));
   offer_contractions(mapping, choices);
 }

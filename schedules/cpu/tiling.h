@@ -38,6 +38,9 @@ enum {
   KT_KNOB_PACKING,
   KT_KNOB_PREFETCH,
   KT_KNOB_WIDEN_INPUT, /* a kernel of its own first widens the input to the instruction's type */
+  /* Each column has two lanes, for its even terms and its odd ones. Half a vector of columns then
+   * fills a whole one, and one broadcast brings two inputs. */
+  KT_KNOB_TWO_LANES,
   KT_TILING_KNOBS,
 };
 extern const kt_knob kt_tiling_knobs[KT_TILING_KNOBS];
@@ -97,6 +100,9 @@ int kt_group_along(const kt_tiling *tiling, int axis);
 
 /* The bytes that a step reads of the panel for each lane. */
 int kt_panel_lane_bytes(const kt_tiling *tiling);
+
+/* The vectors of totals that a row of `columns` has during the reduction. */
+int kt_summed_vectors(const kt_tiling *tiling, int64_t columns);
 
 /* The rows that one round of a looped epilogue takes. */
 int kt_epilogue_rows(const kt_tiling *tiling);

@@ -29,6 +29,7 @@
 #define PREFETCHED_TRAFFIC 0.15 /* of it, which prefetching the next rows hides */
 #define MANY_STREAMS_SHARE 0.9  /* of the wait for weights, if each vector has its own pages */
 #define BLOCK_START_CYCLES 20
+#define LANE_JOIN_CYCLES 2.5 /* two shuffles and an addition */
 #define PREFETCH_CYCLES 0.15 /* of one in a loop, where the load ports have room */
 
 static const kt_target *target_of(const kt_tiling *t) {
@@ -114,9 +115,8 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   bool keeps_panel = t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER;
   double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
   double missed = kt_miss_rate(resident, target->device.caches[0]);
-  double bytes = mapping->panel ? kt_panel_lane_bytes(t) * vectors * t->knobs[KT_KNOB_LANES] *
-                                      larger(missed, 1 / f->rows)
-                                : 0;
+  double columns = vectors * t->knobs[KT_KNOB_LANES] / (1 + t->knobs[KT_KNOB_TWO_LANES]);
+  double bytes = mapping->panel ? kt_panel_lane_bytes(t) * columns * larger(missed, 1 / f->rows) : 0;
   double shared = keeps_panel || !mapping->is_contraction ? 1 : f->columns;
   bytes += 2 * f->tile_input / (double)t->steps / shared;
   if (!slides && kt_tile_is_crowded(target, t->knobs[KT_KNOB_ROWS], (int)vectors))
@@ -124,8 +124,9 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
 }
 
-static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors) {
+static double tile_cycles(const kt_tiling *t, const footprint *f, int64_t columns) {
   const kt_axis_mapping *mapping = t->mapping;
+  double vectors = (double)kt_ceil_quotient(columns, t->knobs[KT_KNOB_LANES]);
   const kt_nest *nest = mapping->nest;
   double rows = (double)mapping->rows / (double)t->line_tiles, totals = rows * vectors;
   double chunks = (double)t->chunks, steps = nest->reducer ? (double)t->steps * chunks : 0;
@@ -134,7 +135,8 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors
                      : innermost / t->knobs[KT_KNOB_UNROLL] > PREDICTED_ROUNDS
                          ? KT_MISPREDICTION_CYCLES
                          : SHORT_LOOP_END_CYCLES;
-  double cycles = steps * (step_cycles(t, f, rows, vectors) + loop_ends / (double)innermost);
+  double cycles = steps * (step_cycles(t, f, rows, kt_summed_vectors(t, columns)) + loop_ends / (double)innermost);
+  if (t->knobs[KT_KNOB_TWO_LANES]) cycles += chunks * totals * LANE_JOIN_CYCLES;
   cycles += chunks * KT_TILE_START_CYCLES + (chunks - 1) * totals * JOIN_CYCLES;
   cycles += totals * (mapping->result_work.loads + mapping->result_work.arithmetic);
   /* Bytes are packed four vectors at a time, which are taken apart again for each row. */
@@ -156,10 +158,10 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, double vectors
 
 static double arithmetic_cycles(const kt_tiling *t, const footprint *f) {
   const kt_axis_mapping *mapping = t->mapping;
-  int vectors = t->knobs[KT_KNOB_VECTORS];
-  int64_t all = kt_ceil_quotient(mapping->columns, t->knobs[KT_KNOB_LANES]), whole = all / vectors;
-  double across = (double)whole * tile_cycles(t, f, vectors);
-  if (all % vectors) across += tile_cycles(t, f, (double)(all % vectors));
+  int64_t all = kt_ceil_quotient(mapping->columns, t->knobs[KT_KNOB_LANES]);
+  int64_t whole = mapping->columns / t->width, rest = mapping->columns % t->width;
+  double across = whole ? (double)whole * tile_cycles(t, f, t->width) : 0;
+  if (rest) across += tile_cycles(t, f, rest);
   double cycles = across * (double)t->row_tiles;
   if (t->knobs[KT_KNOB_PACKING] == KT_PACK_SCRATCH) {
     double copies = (double)(all * t->steps * t->chunks * t->row_blocks);

@@ -154,11 +154,18 @@ LLVMValueRef kt_emit_extreme(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueR
   return LLVMBuildSelect(e->builder, b_wins, b, a, "");
 }
 
+static LLVMValueRef emit_pair_sums(kt_emitter *e, LLVMValueRef a, LLVMValueRef b) {
+  LLVMTypeRef picks = LLVMVectorType(e->int32, e->lanes);
+  return LLVMBuildFAdd(e->builder, LLVMBuildShuffleVector(e->builder, a, b, kt_ramp(picks, 0, 2), ""),
+                       LLVMBuildShuffleVector(e->builder, a, b, kt_ramp(picks, 1, 2), ""), "");
+}
+
 static LLVMValueRef emit_on_reals(kt_emitter *e, const kt_expr *x, LLVMValueRef a, LLVMValueRef b) {
   LLVMBuilderRef builder = e->builder;
   const kt_expr *last = x->operands[x->count - 1];
   switch (x->op) {
     case KT_ADD: return LLVMBuildFAdd(builder, a, b, "");
+    case KT_ADD_PAIRS: return emit_pair_sums(e, a, b);
     case KT_SUB: return LLVMBuildFSub(builder, a, b, "");
     case KT_NEG: return LLVMBuildFNeg(builder, a, "");
     case KT_MUL: return LLVMBuildFMul(builder, a, b, "");
@@ -185,12 +192,34 @@ static LLVMValueRef emit_on_reals(kt_emitter *e, const kt_expr *x, LLVMValueRef 
   return kt_emit_function(e, x->op, a, b);
 }
 
+/* x86's multiply-add overwrites any one operand. Where both factors end with it, LLVM may take one
+ * of those, and then has to move every total of a loop back. An empty instruction that uses them
+ * afterwards leaves it only the total. */
+static LLVMValueRef outlived_by_factors(kt_emitter *e, LLVMValueRef sum, LLVMValueRef *factors) {
+  static const char constraints[] = "=v,0,v,v";
+  LLVMTypeRef vector = LLVMTypeOf(sum);
+  LLVMTypeRef type = LLVMFunctionType(vector, (LLVMTypeRef[]){vector, vector, vector}, 3, false);
+  LLVMValueRef nothing = LLVMGetInlineAsm(type, "", 0, constraints, sizeof constraints - 1, false,
+                                          false, LLVMInlineAsmDialectATT, false);
+  return LLVMBuildCall2(e->builder, type, nothing, (LLVMValueRef[]){sum, factors[0], factors[1]}, 3,
+                        "");
+}
+
+static bool adds_product_of_sums(const kt_emitter *e, const kt_expr *x) {
+  return e->target->has_memory_broadcast && !e->is_double && e->lanes == KT_MOST_LANES &&
+         (x->flags & KT_VARIES) && x->operands[0]->op == KT_ADD && x->operands[1]->op == KT_ADD &&
+         x->operands[2]->op == KT_LOCAL;
+}
+
 /* A core that does 512 bits in two passes takes half the time for half a vector, and no core takes
  * longer. */
 static LLVMValueRef emit_fma(kt_emitter *e, const kt_expr *x, LLVMValueRef *operands) {
   enum { HALF = 8 };
   int active = e->lanes == 2 * HALF && x->operands[2]->op == KT_LOCAL ? kt_active_lanes(x) : 0;
-  if (!active || active > HALF) return kt_call_intrinsic(e, "llvm.fmuladd", operands, 3);
+  if (!active || active > HALF) {
+    LLVMValueRef sum = kt_call_intrinsic(e, "llvm.fmuladd", operands, 3);
+    return adds_product_of_sums(e, x) ? outlived_by_factors(e, sum, operands) : sum;
+  }
   for (int i = 0; i < 3; i++) operands[i] = kt_resize_vector(e, operands[i], HALF);
   return kt_resize_vector(e, kt_call_intrinsic(e, "llvm.fmuladd", operands, 3), e->lanes);
 }

@@ -68,9 +68,9 @@ static void load(const state *s, operands *of, kt_tile_cell cell) {
       kt_read(b, s->weights, lanes_of(s, panel_index(s, of->term), cell.vector), NULL);
 }
 
-static void add_pair(const state *s, const kt_expr *term) {
+static void add_pair(const state *s, const kt_expr *term, const kt_expr *run) {
   kt_pool *pool = s->b->pool;
-  operands first = {.term = term}, second = {.term = kt_offset(pool, term, KT_PAIRED_RUN)};
+  operands first = {.term = term}, second = {.term = kt_add(pool, term, run)};
   for (int i = 0; i < s->registers.rows * s->registers.vectors; i++) {
     kt_tile_cell cell = kt_cell_in_order(&s->registers, i);
     load(s, &first, cell), load(s, &second, cell);
@@ -96,7 +96,7 @@ static void add_plain(const state *s, const kt_expr *term) {
 static void prefetch_weights(const state *s, const kt_expr *step) {
   kt_pool *pool = s->b->pool;
   const kt_inner_product_plan *plan = s->plan;
-  int64_t paired = plan->terms - plan->terms % KT_PAIRED_GROUP;
+  int64_t paired = 3 * kt_paired_steps(plan->terms);
   int64_t each = kt_ceil_quotient(3 * plan->terms * plan->width,
                                   paired * (plan->row_tiles / plan->row_blocks));
   const kt_expr *first = kt_scale(pool, s->chunk, plan->depth);
@@ -127,22 +127,29 @@ static void reduce_chunk(const state *s) {
   kt_pool *pool = b->pool;
   const kt_inner_product_plan *plan = s->plan;
   const kt_expr *first = kt_scale(pool, s->chunk, plan->depth), *group, *place;
-  const kt_expr *count = kt_binary(pool, KT_MIN, kt_sub(pool, kt_int(pool, plan->terms), first),
-                                   kt_int(pool, plan->depth));
-  const kt_expr *groups =
+  const kt_expr *left = kt_sub(pool, kt_int(pool, kt_paired_steps(plan->terms)),
+                               kt_scale(pool, s->chunk, plan->depth / 3));
+  const kt_expr *steps =
       kt_let(b,
              kt_select(pool, kt_read(b, s->scaled.is_paired, s->tile.number, NULL),
-                       kt_quotient(pool, count, KT_PAIRED_GROUP), kt_int(pool, 0)),
-             0, plan->depth / KT_PAIRED_GROUP);
-  KT_WITHIN(b, group = kt_for(b, kt_int(pool, 0), groups)) {
-    place = kt_for_range(b, 0, KT_PAIRED_RUN);
+                       kt_binary(pool, KT_MIN, left, kt_int(pool, plan->depth / 3)), kt_int(pool, 0)),
+             0, plan->depth / 3);
+  KT_WITHIN(b, group = kt_for(b, kt_int(pool, 0), kt_parts_of(pool, steps, KT_PAIRED_RUN))) {
+    const kt_expr *run = kt_int(pool, KT_PAIRED_RUN);
+    if (kt_last_run(plan->terms)) {
+      run = kt_let(b, kt_binary(pool, KT_MIN, run, kt_step(pool, group, -KT_PAIRED_RUN, steps)), 1,
+                   KT_PAIRED_RUN);
+    }
+    place = kt_for(b, kt_int(pool, 0), run);
     const kt_expr *term = kt_add(pool, first, kt_step(pool, group, KT_PAIRED_GROUP, place));
     if (plan->prefetch) prefetch_weights(s, kt_step(pool, group, KT_PAIRED_RUN, place));
     if (plan->prefetches_rows) prefetch_rows(s, kt_step(pool, group, KT_PAIRED_RUN, place));
-    add_pair(s, term);
-    add_plain(s, kt_offset(pool, term, 2L * KT_PAIRED_RUN));
+    add_plain(s, kt_step(pool, run, 2, term));
+    add_pair(s, term, run);
   }
-  KT_WITHIN(b, place = kt_for(b, kt_scale(pool, groups, KT_PAIRED_GROUP), count)) {
+  const kt_expr *count = kt_binary(pool, KT_MIN, kt_sub(pool, kt_int(pool, plan->terms), first),
+                                   kt_int(pool, plan->depth));
+  KT_WITHIN(b, place = kt_for(b, kt_scale(pool, steps, 3), count)) {
     add_plain(s, kt_add(pool, first, place));
   }
 }

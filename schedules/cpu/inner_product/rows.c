@@ -114,6 +114,12 @@ static const kt_expr *scale_vector(const scaler *s, const kt_expr *term, const k
   return value;
 }
 
+static const kt_expr *short_run(const scaler *s, int64_t first, int64_t length) {
+  kt_builder *b = s->b;
+  const kt_expr *place = place_of(s, kt_int(b->pool, first));
+  return kt_read(b, s->scaled->inputs, place, kt_inside(b->pool, kt_lane(b, KT_PAIRED_RUN), length));
+}
+
 static void normalize_row(const scaler *s) {
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
@@ -130,6 +136,11 @@ static void normalize_row(const scaler *s) {
   }
   for (int64_t term = groups * KT_PAIRED_GROUP; term < terms; term += KT_PAIRED_RUN)
     scale_vector(s, kt_int(pool, term), factor);
+  int64_t first = groups * KT_PAIRED_GROUP, run = kt_last_run(terms);
+  if (run) {
+    kt_assign(b, unwanted,
+              kt_fused(pool, short_run(s, first, run), short_run(s, first + run, run), unwanted));
+  }
   kt_store(b, s->scaled->corrections, s->row, kt_fold_lanes(b, KT_REDUCE_SUM, unwanted));
 }
 

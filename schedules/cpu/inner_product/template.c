@@ -141,7 +141,7 @@ kt_stream_pace kt_inner_product_pace(const kt_inner_product_plan *plan) {
   return (kt_stream_pace){.parts = plan->row_tiles,
                           .size = size,
                           .tiles = size * plan->column_tiles,
-                          .steps = plan->terms / KT_PAIRED_GROUP * KT_PAIRED_RUN};
+                          .steps = kt_paired_steps(plan->terms)};
 }
 
 kt_packing kt_inner_product_packing(const kt_inner_product_plan *plan) {
@@ -192,7 +192,7 @@ static double tile_cycles(const kt_inner_product_plan *plan, double vectors) {
   double step = fmax(totals * paired, 2 * KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN) + 3 * loading +
                 (plan->prefetch > 0) * PREFETCH_CYCLES +
                 plan->prefetches_rows * m->streams.count * PREFETCH_CYCLES;
-  int64_t rest = plan->terms % KT_PAIRED_GROUP;
+  int64_t rest = plan->terms - 3 * kt_paired_steps(plan->terms);
   return (double)(plan->terms - rest) / 3 * step +
          (double)rest * (totals * KT_PORT_CYCLES + loading) +
          (double)plan->chunks * (KT_TILE_START_CYCLES + 2 * totals * KT_PORT_CYCLES) +
@@ -252,7 +252,7 @@ static kt_packing packing(const void *analysis, const int *values) {
 static kt_effort effort(const void *analysis, const int *values) {
   (void)values;
   const kt_inner_product_plan *plan = analysis;
-  int64_t pairs = plan->terms / KT_PAIRED_GROUP * KT_PAIRED_RUN;
+  int64_t pairs = kt_paired_steps(plan->terms);
   int64_t operations = plan->terms + CORRECTION_OPERATIONS +
                        (kt_has_vector_adders(plan->mapping->nest->problem.target) ? -pairs : pairs);
   return (kt_effort){.flops = 2.0 * (double)operations * (double)plan->positions.points *
