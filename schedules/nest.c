@@ -154,3 +154,19 @@ static const kt_expr *confine(kt_pool *pool, const kt_expr *read, void *wanted) 
 const kt_expr *kt_confine_reads(kt_pool *pool, const kt_expr *e, const kt_expr *wanted) {
   return kt_rewrite(pool, e, KT_READ, confine, (void *)wanted);
 }
+
+kt_packing kt_panels_along(const kt_nest *nest, const kt_expr *index, int column,
+                           const kt_axis_list *axes, int64_t width) {
+  int64_t across, stride, columns = nest->extents[column];
+  kt_stride_of(index, column, &across);
+  kt_packing packing = {.rank = 1,
+                        .axes[0] = {kt_ceil_quotient(columns, width), width * across, width},
+                        .offset = kt_constant_term(index),
+                        .columns = columns};
+  for (int i = 0; i < axes->count; i++) {
+    kt_stride_of(index, axes->axes[i], &stride);
+    packing.axes[packing.rank++] = (kt_packed_axis){nest->extents[axes->axes[i]], stride, 0};
+  }
+  packing.axes[packing.rank++] = (kt_packed_axis){width, across, 1};
+  return packing;
+}

@@ -52,8 +52,8 @@ typedef struct kt_template {
    * rounding. A strict problem has no such schedules. */
   bool mixes_inputs;
 
-  /* It gains on some CPUs only, and so is no default. Strict runs and others then time candidates
-   * against the same one, and share their records. */
+  /* It is never a default. Strict runs and others then time candidates against the same one, and
+   * go on sharing their records. */
   bool needs_trial;
 
   bool serves_blocks; /* and nothing else */

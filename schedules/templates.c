@@ -8,6 +8,7 @@ static const kt_template *const cpu_templates[] = {&kt_contraction_template,
                                                    &kt_winograd_template,
                                                    &kt_transposed_winograd_template,
                                                    &kt_compact_winograd_template,
+                                                   &kt_polyphase_winograd_template,
                                                    &kt_inner_product_template,
                                                    &kt_im2col_template,
                                                    &kt_integer_winograd_template,
@@ -18,6 +19,7 @@ static const kt_template *const cpu_templates[] = {&kt_contraction_template,
                                                    &kt_bands_template,
                                                    &kt_siblings_template,
                                                    &kt_decoding_template,
+                                                   &kt_scaled_weights_template,
                                                    NULL};
 
 static const kt_template *const gpu_templates[] = {

@@ -135,6 +135,17 @@ void kt_inherit_member_tiles(const kt_member_plans *plans, const kt_schedule *al
   }
 }
 
+bool kt_has_one_kernel(kt_arena *arena, const kt_space *space, const kt_schedule *schedule) {
+  kt_arena *scratch = kt_arena_child(arena);
+  const kt_routine *routine;
+  kt_status status = kt_lower(scratch, space, schedule, &routine);
+  bool is_so = !status && routine->kernels.count == 1 &&
+               kt_routine_argument_count(routine) == space->nest->problem.workload->port_count;
+  kt_status_free(status);
+  kt_arena_destroy(scratch);
+  return is_so;
+}
+
 kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space *space,
                           const kt_schedule *schedule, const int *buffers, const int *common) {
   kt_arena *arena = kt_pool_arena(b->pool);

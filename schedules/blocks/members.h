@@ -43,6 +43,9 @@ void kt_legalize_members(const kt_member_plans *plans, int *values, kt_schedule 
 /* Sets the KT_MEMBER_KNOBS `values` as kt_template's `inherit` does. */
 void kt_inherit_member_tiles(const kt_member_plans *plans, const kt_schedule *alone, int *values);
 
+/* A routine of several kernels needs its barriers. A tile of another size adds none. */
+bool kt_has_one_kernel(kt_arena *arena, const kt_space *space, const kt_schedule *schedule);
+
 /* A member that is lowered, with a place for each of its arguments and for its scratch. */
 typedef struct kt_callee {
   const kt_routine *routine;

@@ -109,6 +109,17 @@ static void write_squeeze_and_excitation(writer *w) {
   kt_append(&w->stages, "; Y:f32%s=T0[i,j,k,l]*G[i,j]", map_axes(w));
 }
 
+static void write_scaled_product(writer *w) {
+  const int dims[] = {1, ANY(w->random, 16, 24, 37, 96, 240), ANY(w->random, 7, 19),
+                      ANY(w->random, 5, 14)};
+  memcpy(w->dims, dims, sizeof dims);
+  kt_append(&w->operands, "T0:f32[1,%d,%d,%d]; G:f32[1,%d,1,1]", dims[1], dims[2], dims[3], dims[1]);
+  kt_append(&w->stages, "; T1:f32%s=%s", map_axes(w),
+            ANY(w->random, 0, 1) ? "G[0,j,0,0]*T0[i,j,k,l]" : "T0[i,j,k,l]*G[0,j,0,0]");
+  w->last = 1;
+  add_layer(w, POINTWISE, 1, ANY(w->random, 0, 0, 1) ? "+T0[i,j,k,l]" : NULL);
+}
+
 static void write_siblings(writer *w) {
   begin_map(w, ANY(w->random, 8, 16, 37));
   int channels = w->dims[1];
@@ -249,6 +260,10 @@ static void chains_are_right(void **state) {
   check(*state, write_squeeze_and_excitation, "bands", 1);
 }
 
+static void scaled_weights_are_right(void **state) {
+  check(*state, write_scaled_product, "scaled_weights", 2);
+}
+
 static void integer_chains_are_exact(void **state) {
   check(*state, write_integer_chain, "bands", 1);
 }
@@ -325,6 +340,7 @@ static void attention_is_right(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(chains_are_right),
+      cmocka_unit_test(scaled_weights_are_right),
       cmocka_unit_test(integer_chains_are_exact),
       cmocka_unit_test(overlapping_bands_read_no_output),
       cmocka_unit_test(a_block_inherits_its_members_tiles),

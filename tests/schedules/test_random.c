@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "schedules/cpu/tiling.h"
 #include "tests/support/rig.h"
 
 typedef enum kind { DENSE, FILTER, POINTWISE, DEPTHWISE, GROUPED, MAXIMUM, AVERAGE, KINDS } kind;
@@ -121,6 +122,14 @@ static void compare(kt_rig *rig, const kt_space *space, kt_schedule schedule,
   }
 }
 
+static void check_layer(kt_rig *rig, const layer *l, const kt_space *space, kt_schedule schedule,
+                        kt_random *random) {
+  const kt_workload *workload = space->nest->problem.workload;
+  kt_tensor *tensors = kt_random_tensors(rig->arena, workload, random);
+  compute_layer(l, tensors, (float *)tensors[workload->count - 1].data);
+  compare(rig, space, schedule, tensors);
+}
+
 typedef struct sampler {
   kt_rig *device;
   kt_random random;
@@ -158,10 +167,7 @@ static void layers_are_right(void **state) {
     layer l = random_layer(&s.random, (kind)(i % KINDS), s.most_terms);
     kt_layout layout = ANY(&s.random, KT_PLAIN, KT_CHANNELS_LAST, KT_CHANNELS_LAST, 8, 16);
     const kt_space *space = kt_rig_space(rig, text_of(rig->arena, &l), layout);
-    const kt_workload *workload = space->nest->problem.workload;
-    kt_tensor *tensors = kt_random_tensors(rig->arena, workload, &s.random);
-    compute_layer(&l, tensors, (float *)tensors[workload->count - 1].data);
-    compare(rig, space, any_schedule(space, &s.random), tensors);
+    check_layer(rig, &l, space, any_schedule(space, &s.random), &s.random);
     kt_arena_destroy(rig->arena);
   }
 }
@@ -188,10 +194,59 @@ static void winograd_is_right(void **state) {
     const kt_variant *only = any_winograd(&space, &s.random);
     if (only) {
       space.variants.items = &only, space.variants.count = 1;
-      const kt_workload *workload = space.nest->problem.workload;
-      kt_tensor *tensors = kt_random_tensors(rig->arena, workload, &s.random);
-      compute_layer(&l, tensors, (float *)tensors[workload->count - 1].data);
-      compare(rig, &space, any_schedule(&space, &s.random), tensors);
+      check_layer(rig, &l, &space, any_schedule(&space, &s.random), &s.random);
+      done++;
+    }
+    kt_arena_destroy(rig->arena);
+  }
+}
+
+static layer random_stem(kt_random *random) {
+  layer l = random_layer(random, DENSE, INFINITY);
+  l.channels = ANY(random, 1, 3, 3, 4), l.columns = ANY(random, 16, 48, 64);
+  for (int side = 0; side < 2; side++) {
+    l.stride[side] = ANY(random, 1, 2, 2, 4), l.dilation[side] = 1;
+    l.taps[side] = l.stride[side] == 1 ? 5 : ANY(random, 5, 6, 7, 9);
+    l.padding[side] = kt_random_below(random, l.taps[side] / 2 + 1);
+    l.size[side] = l.taps[side] + l.stride[side] * ANY(random, 8, 11, 20) + ANY(random, 0, 1);
+    l.out[side] = (l.size[side] + 2 * l.padding[side] - l.taps[side]) / l.stride[side] + 1;
+  }
+  return l;
+}
+
+static void stems_are_right_by_polyphase_winograd(void **state) {
+  sampler s = open_sampler(*state);
+  if (s.device->target.device.backend != KT_CPU) skip();
+  for (int done = 0, tries = 0; done < s.cases; tries++) {
+    assert_in_range(tries, 0, 3 * s.cases);
+    kt_rig *rig = next_rig(&s);
+    layer l = random_stem(&s.random);
+    const kt_space *space =
+        kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 16));
+    for (int i = 0; i < space->variants.count; i++) {
+      if (strcmp(space->variants.items[i]->name, "polyphase_winograd") != 0) continue;
+      check_layer(rig, &l, space, kt_random_of_variant(space, i, &s.random), &s.random);
+      done++;
+    }
+    kt_arena_destroy(rig->arena);
+  }
+}
+
+static void narrow_layers_are_right_with_two_lanes_a_column(void **state) {
+  sampler s = open_sampler(*state);
+  if (s.device->target.lanes < 8) skip();
+  for (int done = 0, tries = 0; done < s.cases; tries++) {
+    assert_in_range(tries, 0, 50 * s.cases);
+    kt_rig *rig = next_rig(&s);
+    layer l = random_layer(&s.random, tries % 2 ? DENSE : POINTWISE, s.most_terms);
+    l.columns = ANY(&s.random, 8, 16, 19, 20, 24, 36, 40);
+    if (l.kind == POINTWISE) l.channels = ANY(&s.random, 2, 18, 144, 672);
+    const kt_space *space =
+        kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 16));
+    kt_schedule schedule = kt_random_of_variant(space, 0, &s.random);
+    if (strcmp(schedule.variant->name, "contraction") == 0 &&
+        kt_set_knob(&schedule, KT_KNOB_TWO_LANES, 1) && schedule.values[KT_KNOB_TWO_LANES]) {
+      check_layer(rig, &l, space, schedule, &s.random);
       done++;
     }
     kt_arena_destroy(rig->arena);
@@ -232,6 +287,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(layers_are_right),
       cmocka_unit_test(winograd_is_right),
+      cmocka_unit_test(stems_are_right_by_polyphase_winograd),
+      cmocka_unit_test(narrow_layers_are_right_with_two_lanes_a_column),
       cmocka_unit_test(products_are_right),
   };
   return kt_run_tests(tests, KT_COUNT(tests));

@@ -23,18 +23,6 @@ typedef struct analysis {
   kt_member_plans members;
 } analysis;
 
-/* A routine of several kernels needs its barriers. A tile of another size adds none. */
-static bool has_one_kernel(kt_arena *arena, const kt_space *space, const kt_schedule *schedule) {
-  kt_arena *scratch = kt_arena_child(arena);
-  const kt_routine *routine;
-  kt_status status = kt_lower(scratch, space, schedule, &routine);
-  bool is_so = !status && routine->kernels.count == 1 &&
-               kt_routine_argument_count(routine) == space->nest->problem.workload->port_count;
-  kt_status_free(status);
-  kt_arena_destroy(scratch);
-  return is_so;
-}
-
 static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
   const kt_workload *block = nest->problem.workload;
   if (block->port_count - block->operand_count < block->member_count ||
@@ -46,7 +34,7 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
   for (int i = 0; i < block->member_count; i++) {
     kt_problem own = kt_member_problem(arena, s.problem, i);
     if (!kt_plan_member(arena, &own, NULL, &s.members, choices + FIRST_MEMBER_KNOB) ||
-        !has_one_kernel(arena, s.members.spaces[i], &s.members.defaults[i]))
+        !kt_has_one_kernel(arena, s.members.spaces[i], &s.members.defaults[i]))
       return NULL;
   }
   return kt_duplicate(arena, &s, sizeof s);

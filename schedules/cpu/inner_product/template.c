@@ -146,19 +146,11 @@ kt_stream_pace kt_inner_product_pace(const kt_inner_product_plan *plan) {
 
 kt_packing kt_inner_product_packing(const kt_inner_product_plan *plan) {
   const kt_axis_mapping *m = plan->mapping;
-  const kt_expr *index = m->panel->operands[0];
-  int64_t across, stride;
-  kt_stride_of(index, m->column, &across);
-  kt_packing packing = {.rank = 1,
-                        .axes[0] = {plan->column_tiles, plan->width * across, plan->width},
-                        .offset = kt_constant_term(index),
-                        .columns = m->columns,
-                        .is_balanced = true};
-  for (int axis = m->nest->spatial_count; axis < m->nest->axis_count; axis++) {
-    kt_stride_of(index, axis, &stride);
-    packing.axes[packing.rank++] = (kt_packed_axis){m->nest->extents[axis], stride, 0};
-  }
-  packing.axes[packing.rank++] = (kt_packed_axis){plan->width, across, 1};
+  kt_axis_list terms = {.points = 1};
+  for (int axis = m->nest->spatial_count; axis < m->nest->axis_count; axis++)
+    kt_add_axis(m->nest, &terms, axis);
+  kt_packing packing = kt_panels_along(m->nest, m->panel->operands[0], m->column, &terms, plan->width);
+  packing.is_balanced = true;
   return packing;
 }
 
