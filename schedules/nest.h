@@ -131,7 +131,8 @@ typedef struct kt_axis_list {
 
 void kt_add_axis(const kt_nest *nest, kt_axis_list *list, int axis);
 
-/* The packing [tile][each of `axes`][width] of a weight at `index`, by tiles along axis `column`. */
+/* The packing [tile][each of `axes`][width] of a weight at `index`, by tiles along axis `column`.
+ */
 kt_packing kt_panels_along(const kt_nest *nest, const kt_expr *index, int column,
                            const kt_axis_list *axes, int64_t width);
 

@@ -159,8 +159,8 @@ kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space
   for (int i = 0; i < count; i++) {
     const kt_buffer *buffer = &routine->buffers.items[i];
     bool is_port = i < member->workload->port_count;
-    arguments[i].buffer =
-        is_port ? buffers[member->tensors[i]] : kt_add_scratch(b, KT_SHARED, buffer->dtype, buffer->elements);
+    arguments[i].buffer = is_port ? buffers[member->tensors[i]]
+                                  : kt_add_scratch(b, KT_SHARED, buffer->dtype, buffer->elements);
     if (!buffer->packing.rank) continue;
     kt_buffer *weight = &b->routine->buffers.items[arguments[i].buffer];
     weight->packing = buffer->packing, weight->elements = buffer->elements;

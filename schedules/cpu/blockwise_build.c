@@ -375,7 +375,7 @@ void kt_build_blockwise(kt_builder *b, const kt_blockwise_plan *plan) {
   pack(&s, a->words), pack(&s, a->scale), pack(&s, a->offset);
   int64_t all = a->most_rows * s.segments;
   s.inputs = kt_add_scratch(b, KT_TEMPORARY, plan->digits ? KT_INT8 : KT_FLOAT32,
-                        all * a->segment_words * s.planes * s.fields);
+                            all * a->segment_words * s.planes * s.fields);
   s.facts = kt_add_scratch(b, KT_TEMPORARY, KT_FLOAT32, all * SEGMENT_FACTS);
   s.totals =
       kt_add_scratch(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->rows * plan->vectors * plan->lanes);

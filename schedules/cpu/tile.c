@@ -65,7 +65,8 @@ kt_tile kt_prepare_tile(kt_builder *b, const kt_tiling *t) {
   tile.scratch = kt_prepare_panel(b, t);
   if (t->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE || tile.registers.summation.loop >= 0) {
     tile.registers.spill =
-        kt_add_scratch(b, KT_SHARED, nest->accumulator, (int64_t)t->knobs[KT_KNOB_ROWS] * (t->width << t->knobs[KT_KNOB_TWO_LANES]));
+        kt_add_scratch(b, KT_SHARED, nest->accumulator,
+                       (int64_t)t->knobs[KT_KNOB_ROWS] * (t->width << t->knobs[KT_KNOB_TWO_LANES]));
   }
   return tile;
 }
@@ -85,7 +86,8 @@ static void add_partial_sum(const kt_tile *tile, int i) {
 }
 
 static void join_lanes(kt_builder *b, kt_register_tile *registers, int vectors) {
-  const kt_expr **joined = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, registers->rows * vectors);
+  const kt_expr **joined =
+      KT_NEW(kt_pool_arena(b->pool), const kt_expr *, registers->rows *vectors);
   for (int i = 0; i < registers->rows * vectors; i++) {
     kt_tile_cell first = {.row = i / vectors, .vector = 2 * (i % vectors)}, second = first;
     second.vector += second.vector + 1 < registers->vectors;

@@ -116,7 +116,8 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   double resident = f->panel * (keeps_panel ? 1 : f->columns) + 2 * f->tile_input + f->tile_output;
   double missed = kt_miss_rate(resident, target->device.caches[0]);
   double columns = vectors * t->knobs[KT_KNOB_LANES] / (1 + t->knobs[KT_KNOB_TWO_LANES]);
-  double bytes = mapping->panel ? kt_panel_lane_bytes(t) * columns * larger(missed, 1 / f->rows) : 0;
+  double bytes =
+      mapping->panel ? kt_panel_lane_bytes(t) * columns * larger(missed, 1 / f->rows) : 0;
   double shared = keeps_panel || !mapping->is_contraction ? 1 : f->columns;
   bytes += 2 * f->tile_input / (double)t->steps / shared;
   if (!slides && kt_tile_is_crowded(target, t->knobs[KT_KNOB_ROWS], (int)vectors))
@@ -135,7 +136,8 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, int64_t column
                      : innermost / t->knobs[KT_KNOB_UNROLL] > PREDICTED_ROUNDS
                          ? KT_MISPREDICTION_CYCLES
                          : SHORT_LOOP_END_CYCLES;
-  double cycles = steps * (step_cycles(t, f, rows, kt_summed_vectors(t, columns)) + loop_ends / (double)innermost);
+  double cycles = steps * (step_cycles(t, f, rows, kt_summed_vectors(t, columns)) +
+                           loop_ends / (double)innermost);
   if (t->knobs[KT_KNOB_TWO_LANES]) cycles += chunks * totals * LANE_JOIN_CYCLES;
   cycles += chunks * KT_TILE_START_CYCLES + (chunks - 1) * totals * JOIN_CYCLES;
   cycles += totals * (mapping->result_work.loads + mapping->result_work.arithmetic);

@@ -14,7 +14,9 @@ static int64_t odd_lines(int64_t floats) {
 
 static patch_buffer add_patch_buffer(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
   int64_t plane = odd_lines(row * plan->scratch_patches);
-  return (patch_buffer){.buffer = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, plane * plan->points), .row = row, .plane = plane};
+  return (patch_buffer){.buffer = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, plane * plan->points),
+                        .row = row,
+                        .plane = plane};
 }
 
 /* Stores would make the reads under a transform stale, and so be followed by new ones. */

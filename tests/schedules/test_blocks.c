@@ -113,7 +113,8 @@ static void write_scaled_product(writer *w) {
   const int dims[] = {1, ANY(w->random, 16, 24, 37, 96, 240), ANY(w->random, 7, 19),
                       ANY(w->random, 5, 14)};
   memcpy(w->dims, dims, sizeof dims);
-  kt_append(&w->operands, "T0:f32[1,%d,%d,%d]; G:f32[1,%d,1,1]", dims[1], dims[2], dims[3], dims[1]);
+  kt_append(&w->operands, "T0:f32[1,%d,%d,%d]; G:f32[1,%d,1,1]", dims[1], dims[2], dims[3],
+            dims[1]);
   kt_append(&w->stages, "; T1:f32%s=%s", map_axes(w),
             ANY(w->random, 0, 1) ? "G[0,j,0,0]*T0[i,j,k,l]" : "T0[i,j,k,l]*G[0,j,0,0]");
   w->last = 1;

@@ -134,7 +134,8 @@ static void scales_of_rows_columns_and_terms_cost_no_accuracy(void **state) {
       for (int column = 0; column < p.columns; column++) p.weights[column * p.terms + term] /= unit;
     }
     for (int line = 0; line < p.rows + p.columns; line++) {
-      float *first = line < p.rows ? p.inputs + line * p.terms : p.weights + (line - p.rows) * p.terms;
+      float *first =
+          line < p.rows ? p.inputs + line * p.terms : p.weights + (line - p.rows) * p.terms;
       float scale = line % 7 ? any_magnitude(&random, line < p.rows ? 18 : 6) : 0;
       for (int term = 0; term < p.terms; term++) first[term] *= scale;
     }
@@ -170,7 +171,8 @@ static void a_filter_bank_keeps_its_small_outputs(void **state) {
     for (int at = 0; at < p.rows * p.terms; at++) p.inputs[at] = any_magnitude(&random, 6);
     for (int at = 0; at < p.columns * p.terms; at++) {
       int centre = at / p.terms * p.terms / p.columns, distance = abs(at % p.terms - centre);
-      p.weights[at] *= i % 2 ? (float)(distance < 5) : expf((float)(-distance * distance) / 50) + 1e-9F;
+      p.weights[at] *=
+          i % 2 ? (float)(distance < 5) : expf((float)(-distance * distance) / 50) + 1e-9F;
     }
     check(&p, usual_tolerance);
   }

@@ -12,21 +12,23 @@ void kt_put_timing(kt_text *out, const kt_timing *timing, int launches) {
   for (int i = 0; i < launches; i++) kt_put_real(out, timing->launches[i]);
 }
 
-/* In a model each thread has just written its part of the inputs, and holds that part alone. */
-static void rewrite_inputs(const kt_session *session) {
+/* In a model each thread has just written its part of the inputs, and holds that part alone. It
+ * will read its part of the outputs next, so a kernel that divides them otherwise pays for that. */
+static void rewrite_activations(const kt_session *session) {
   const kt_workload *workload = session->vectors->workload;
   const cpu_set_t *cores = kt_cores_for(session->threads);
 #pragma omp parallel num_threads(session->threads) if (session->threads > 1)
   {
     cpu_set_t before;
     bool is_pinned = cores && kt_pin_thread(cores, &before);
-    for (int i = workload->operand_count - 1; i >= 0; i--) {
-      const kt_tensor *tensor = &workload->tensors[i];
+    int ports = session->threads > 1 ? workload->port_count : workload->operand_count;
+    for (int i = ports - 1; i >= 0; i--) {
+      const kt_tensor *tensor = &workload->tensors[kt_port_position(workload, i)];
       if (tensor->role == KT_WEIGHT) continue;
       size_t size = kt_tensor_bytes(tensor->dtype, &tensor->shape);
       if (size > BEYOND_CACHES) continue;
-      const kt_argument *input = &session->operands[i];
-      volatile char *bytes = (char *)input->memory->handle + input->offset;
+      const kt_argument *port = &session->operands[i];
+      volatile char *bytes = (char *)port->memory->handle + port->offset;
 #pragma omp for schedule(static) nowait
       for (size_t at = 0; at < size; at += CACHE_LINE) bytes[at] = bytes[at];
     }
@@ -42,7 +44,7 @@ static kt_status take_sample(kt_worker *worker, const kt_loaded_candidate *candi
     *weight->argument = (kt_argument){.memory = &worker->cold_weights,
                                       .offset = kt_next_cold_weights(worker, weight->bytes)};
   }
-  if (session->vectors && worker->device.driver->uses_host_memory) rewrite_inputs(session);
+  if (session->vectors && worker->device.driver->uses_host_memory) rewrite_activations(session);
   kt_status status = worker->device.driver->run(candidate->sequence, timing);
   timing->total /= candidate->repeats;
   if (session->vectors || kt_status_code(status) != KT_INVALID) return status;

@@ -156,7 +156,8 @@ LLVMValueRef kt_emit_extreme(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueR
 
 static LLVMValueRef emit_pair_sums(kt_emitter *e, LLVMValueRef a, LLVMValueRef b) {
   LLVMTypeRef picks = LLVMVectorType(e->int32, e->lanes);
-  return LLVMBuildFAdd(e->builder, LLVMBuildShuffleVector(e->builder, a, b, kt_ramp(picks, 0, 2), ""),
+  return LLVMBuildFAdd(e->builder,
+                       LLVMBuildShuffleVector(e->builder, a, b, kt_ramp(picks, 0, 2), ""),
                        LLVMBuildShuffleVector(e->builder, a, b, kt_ramp(picks, 1, 2), ""), "");
 }
 

@@ -34,7 +34,8 @@ static bool find_scaling(const kt_workload *block, analysis *s) {
   if (map->reducer || map->dtype != KT_FLOAT32 || map->shape.rank < 3 || map->shape.dims[0] != 1 ||
       value->op != KT_MUL || value->operands[0]->op != KT_LOAD || value->operands[1]->op != KT_LOAD)
     return false;
-  int side = kt_is_own_position(map, &block->tensors[value->operands[1]->number], value->operands[1]);
+  int side =
+      kt_is_own_position(map, &block->tensors[value->operands[1]->number], value->operands[1]);
   const kt_expr *input = value->operands[side], *scale = value->operands[!side];
   s->input = (int)input->number, s->scales = (int)scale->number;
   s->channels = map->shape.dims[CHANNEL_AXIS];
@@ -44,7 +45,8 @@ static bool find_scaling(const kt_workload *block, analysis *s) {
     indices += index->op == KT_VARIABLE && index->number == CHANNEL_AXIS ? 1 : 2 * !kt_is(index, 0);
   }
   return indices == 1 && kt_shape_elements(&block->tensors[s->scales].shape) == s->channels &&
-         block->tensors[s->input].dtype == KT_FLOAT32 && block->tensors[s->input].role != KT_WEIGHT &&
+         block->tensors[s->input].dtype == KT_FLOAT32 &&
+         block->tensors[s->input].role != KT_WEIGHT &&
          kt_is_own_position(map, &block->tensors[s->input], input);
 }
 
@@ -61,7 +63,8 @@ static bool find_weights(kt_arena *arena, const kt_workload *block, analysis *s)
     if (kt_stage_reads(arena, &block->tensors[at], s->scaled)) return false;
   }
   return weights->role == KT_WEIGHT && weights->dtype == KT_FLOAT32 &&
-         weight->count > CHANNEL_AXIS && weight->operands[CHANNEL_AXIS] == input->operands[CHANNEL_AXIS] &&
+         weight->count > CHANNEL_AXIS &&
+         weight->operands[CHANNEL_AXIS] == input->operands[CHANNEL_AXIS] &&
          weights->shape.dims[CHANNEL_AXIS] == s->channels &&
          kt_shape_elements(&weights->shape) == weights->shape.dims[0] * s->channels;
 }
@@ -162,7 +165,8 @@ static void build(kt_builder *b, const void *given, const int *values) {
   const kt_workload *block = s->problem->workload;
   kt_schedule schedule = schedule_of(s, values);
   int buffers[KT_MOST_TENSORS];
-  for (int port = 0; port < block->port_count; port++) buffers[kt_port_position(block, port)] = port;
+  for (int port = 0; port < block->port_count; port++)
+    buffers[kt_port_position(block, port)] = port;
   buffers[s->scaled] = s->input;
   int64_t parts = (int64_t)values[PARTS] * s->problem->threads;
   const kt_expr *part = kt_begin_kernel(b, parts, 0, s->problem->target->lanes)->task;

@@ -44,7 +44,8 @@ static const kt_expr *for_row_tiles(state *s) {
 }
 
 static const kt_expr *lanes_of(const state *s, const kt_expr *first, int vector) {
-  return kt_add(s->b->pool, first, kt_offset(s->b->pool, kt_lane(s->b, LANES), (int64_t)vector * LANES));
+  return kt_add(s->b->pool, first,
+                kt_offset(s->b->pool, kt_lane(s->b, LANES), (int64_t)vector * LANES));
 }
 
 static const kt_expr *panel_index(const state *s, const kt_expr *term) {
@@ -104,7 +105,8 @@ static void prefetch_weights(const state *s, const kt_expr *step) {
   const kt_expr *steps =
       kt_quotient(pool, kt_binary(pool, KT_MIN, left, kt_int(pool, plan->depth)), 3);
   const kt_expr *progress = kt_add(pool, kt_mul(pool, s->tile.number, steps), step);
-  const kt_expr *ahead = panel_index(s, kt_offset(pool, first, (int64_t)plan->prefetch * plan->depth));
+  const kt_expr *ahead =
+      panel_index(s, kt_offset(pool, first, (int64_t)plan->prefetch * plan->depth));
   for (int64_t offset = 0; offset < each; offset += LANES) {
     kt_prefetch_at(s->b, s->weights, kt_step(pool, progress, each, kt_offset(pool, ahead, offset)),
                    KT_TO_LEVEL_2);
@@ -129,11 +131,11 @@ static void reduce_chunk(const state *s) {
   const kt_expr *first = kt_scale(pool, s->chunk, plan->depth), *group, *place;
   const kt_expr *left = kt_sub(pool, kt_int(pool, kt_paired_steps(plan->terms)),
                                kt_scale(pool, s->chunk, plan->depth / 3));
-  const kt_expr *steps =
-      kt_let(b,
-             kt_select(pool, kt_read(b, s->scaled.is_paired, s->tile.number, NULL),
-                       kt_binary(pool, KT_MIN, left, kt_int(pool, plan->depth / 3)), kt_int(pool, 0)),
-             0, plan->depth / 3);
+  const kt_expr *steps = kt_let(
+      b,
+      kt_select(pool, kt_read(b, s->scaled.is_paired, s->tile.number, NULL),
+                kt_binary(pool, KT_MIN, left, kt_int(pool, plan->depth / 3)), kt_int(pool, 0)),
+      0, plan->depth / 3);
   KT_WITHIN(b, group = kt_for(b, kt_int(pool, 0), kt_parts_of(pool, steps, KT_PAIRED_RUN))) {
     const kt_expr *run = kt_int(pool, KT_PAIRED_RUN);
     if (kt_last_run(plan->terms)) {
@@ -251,7 +253,8 @@ static kt_span begin_task(state *s, const kt_expr *row_tiles) {
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
   const kt_inner_product_plan *plan = s->plan;
-  const kt_expr *blocks = kt_int(pool, plan->row_blocks), *strips = kt_int(pool, plan->column_blocks);
+  const kt_expr *blocks = kt_int(pool, plan->row_blocks),
+                *strips = kt_int(pool, plan->column_blocks);
   if (row_tiles->op != KT_CONSTANT) {
     const kt_expr *fewest = kt_parts_of(pool, row_tiles, plan->block_tiles);
     blocks = kt_scale(pool, kt_parts_of(pool, fewest, plan->parts), plan->parts);
@@ -266,7 +269,8 @@ static kt_span begin_task(state *s, const kt_expr *row_tiles) {
   s->tiles.begin = kt_let(b, tiles.begin, 0, row_tiles->most - 1);
   s->tiles.end = kt_let(b, tiles.end, 1, row_tiles->most);
   s->tile.first_row = kt_let(b, first_row_of(s, s->tiles.begin), 0, s->all_rows->most - 1);
-  const kt_expr *strip = kt_let(b, plan->splits_columns ? major : minor, 0, plan->column_blocks - 1);
+  const kt_expr *strip =
+      kt_let(b, plan->splits_columns ? major : minor, 0, plan->column_blocks - 1);
   return kt_block_of(pool, strip, plan->column_blocks, plan->column_tiles);
 }
 
@@ -290,12 +294,14 @@ void kt_build_inner_product(kt_builder *b, const kt_inner_product_plan *plan) {
   const kt_expr *whole = kt_int(pool, mapping->columns / plan->width);
   if (whole->number) {
     s.columns = plan->width;
-    KT_WITHIN(b, s.column_tile = kt_for(b, columns.begin, kt_binary(pool, KT_MIN, columns.end, whole))) {
+    KT_WITHIN(b, s.column_tile =
+                     kt_for(b, columns.begin, kt_binary(pool, KT_MIN, columns.end, whole))) {
       multiply_column_tile(s, row_tiles);
     }
   }
   s.columns = mapping->columns % plan->width, s.column_tile = whole;
   if (s.columns) {
-    KT_WITHIN(b, kt_if(b, kt_binary(pool, KT_LESS, whole, columns.end))) multiply_column_tile(s, row_tiles);
+    KT_WITHIN(b, kt_if(b, kt_binary(pool, KT_LESS, whole, columns.end)))
+      multiply_column_tile(s, row_tiles);
   }
 }

@@ -18,12 +18,12 @@
 
 typedef struct kt_inner_product_plan {
   const kt_axis_mapping *mapping;
-  const kt_expr *input; /* the factor that is not the panel */
-  kt_axis_list positions; /* the axes that number the rows */
+  const kt_expr *input;     /* the factor that is not the panel */
+  kt_axis_list positions;   /* the axes that number the rows */
   int rows, vectors, width; /* of the register tile; the last row tiles have a row fewer */
   int depth;                /* the terms of a chunk: whole groups */
   int prefetch;             /* how many chunks ahead weights are asked for; 0: they are not */
-  bool prefetches_results; /* the lines that a tile's epilogue reads and writes */
+  bool prefetches_results;  /* the lines that a tile's epilogue reads and writes */
   bool prefetches_rows;     /* the next block's activations */
   bool splits_columns;      /* among the threads; otherwise rows */
 
@@ -42,18 +42,18 @@ void kt_build_inner_product(kt_builder *b, const kt_inner_product_plan *plan);
 
 /* A block's rows in scratch. */
 typedef struct kt_scaled_rows {
-  int inputs;     /* [row][pitch] */
+  int inputs; /* [row][pitch] */
   int64_t pitch;
-  int scales;     /* of each row: what undoes its scaling */
+  int scales;      /* of each row: what undoes its scaling */
   int corrections; /* of each row: the sum of its a0 a1 */
-  int is_paired;  /* of each row tile */
+  int is_paired;   /* of each row tile */
 } kt_scaled_rows;
 
 /* A row tile of a block. */
 typedef struct kt_row_tile {
-  const kt_expr *number;      /* within the block */
-  const kt_expr *first_row;   /* of the block, among all */
-  kt_span rows;               /* within the block */
+  const kt_expr *number;    /* within the block */
+  const kt_expr *first_row; /* of the block, among all */
+  kt_span rows;             /* within the block */
 } kt_row_tile;
 
 kt_scaled_rows kt_add_scaled_rows(kt_builder *b, const kt_inner_product_plan *plan);

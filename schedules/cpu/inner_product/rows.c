@@ -54,7 +54,8 @@ static const kt_expr *place_of(const scaler *s, const kt_expr *term) {
   return kt_step(pool, s->row, s->scaled->pitch, kt_add(pool, term, kt_lane(s->b, KT_PAIRED_RUN)));
 }
 
-/* `active` inputs from number `first` of the last axis on, which is term number `before + first`. */
+/* `active` inputs from number `first` of the last axis on, which is term number `before + first`.
+ */
 static void copy_vector(const scaler *s, kt_point point, const kt_expr *before,
                         const kt_expr *first, int64_t active) {
   kt_builder *b = s->b;
@@ -117,7 +118,8 @@ static const kt_expr *scale_vector(const scaler *s, const kt_expr *term, const k
 static const kt_expr *short_run(const scaler *s, int64_t first, int64_t length) {
   kt_builder *b = s->b;
   const kt_expr *place = place_of(s, kt_int(b->pool, first));
-  return kt_read(b, s->scaled->inputs, place, kt_inside(b->pool, kt_lane(b, KT_PAIRED_RUN), length));
+  return kt_read(b, s->scaled->inputs, place,
+                 kt_inside(b->pool, kt_lane(b, KT_PAIRED_RUN), length));
 }
 
 static void normalize_row(const scaler *s) {
@@ -130,7 +132,8 @@ static void normalize_row(const scaler *s) {
   KT_WITHIN(b, group = kt_for_range(b, 0, groups)) {
     for (int i = 0; i < KT_COUNT(runs); i++) {
       runs[i] = scale_vector(
-          s, kt_step(pool, group, KT_PAIRED_GROUP, kt_int(pool, (int64_t)i * KT_PAIRED_RUN)), factor);
+          s, kt_step(pool, group, KT_PAIRED_GROUP, kt_int(pool, (int64_t)i * KT_PAIRED_RUN)),
+          factor);
     }
     kt_assign(b, unwanted, kt_fused(pool, runs[0], runs[1], unwanted));
   }

@@ -19,7 +19,12 @@ enum {
   PREFETCH_ROWS,
   KNOB_COUNT
 };
-enum { LANES = KT_PAIRED_RUN, FEWEST_COLUMNS = 32, FEWEST_ROWS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22 };
+enum {
+  LANES = KT_PAIRED_RUN,
+  FEWEST_COLUMNS = 32,
+  FEWEST_ROWS = 8,
+  MOST_SCRATCH_ELEMENTS = 1 << 22
+};
 enum { MOST_VECTORS = 6, MOST_GROUPS = 3, FARTHEST_PREFETCH = 2, CORRECTION_OPERATIONS = 3 };
 
 static const kt_knob knobs[KNOB_COUNT] = {
@@ -108,7 +113,8 @@ static void legalize_blocks(int *values, kt_inner_product_plan *plan) {
   plan->column_blocks = kt_legalize_block(&values[BLOCK_COLUMNS], plan->column_tiles, plan->width,
                                           threads / plan->parts);
   int64_t most = MOST_SCRATCH_ELEMENTS / (plan->terms + plan->width) / plan->rows;
-  plan->row_blocks = kt_legalize_block(&values[BLOCK_ROWS], plan->row_tiles, plan->rows, plan->parts);
+  plan->row_blocks =
+      kt_legalize_block(&values[BLOCK_ROWS], plan->row_tiles, plan->rows, plan->parts);
   if (kt_ceil_quotient(plan->row_tiles, plan->row_blocks) > most) {
     values[BLOCK_ROWS] = (int)most * plan->rows;
     plan->row_blocks =
@@ -149,7 +155,8 @@ kt_packing kt_inner_product_packing(const kt_inner_product_plan *plan) {
   kt_axis_list terms = {.points = 1};
   for (int axis = m->nest->spatial_count; axis < m->nest->axis_count; axis++)
     kt_add_axis(m->nest, &terms, axis);
-  kt_packing packing = kt_panels_along(m->nest, m->panel->operands[0], m->column, &terms, plan->width);
+  kt_packing packing =
+      kt_panels_along(m->nest, m->panel->operands[0], m->column, &terms, plan->width);
   packing.is_balanced = true;
   return packing;
 }
@@ -188,8 +195,8 @@ static double tile_cycles(const kt_inner_product_plan *plan, double vectors) {
   return (double)(plan->terms - rest) / 3 * step +
          (double)rest * (totals * KT_PORT_CYCLES + loading) +
          (double)plan->chunks * (KT_TILE_START_CYCLES + 2 * totals * KT_PORT_CYCLES) +
-         totals * (CORRECTION_OPERATIONS * KT_PORT_CYCLES + m->result_work.loads + m->result_work.arithmetic +
-                   plan->prefetches_results * KT_PORT_CYCLES);
+         totals * (CORRECTION_OPERATIONS * KT_PORT_CYCLES + m->result_work.loads +
+                   m->result_work.arithmetic + plan->prefetches_results * KT_PORT_CYCLES);
 }
 
 static double estimate(const void *analysis, const int *values) {
@@ -199,8 +206,8 @@ static double estimate(const void *analysis, const int *values) {
   int64_t cache = problem->target->device.caches[1], vectors = kt_ceil_quotient(m->columns, LANES);
   double tasks = (double)kt_ceil_quotient(plan.row_blocks * plan.column_blocks, problem->threads);
   double tiles = (double)plan.row_tiles / (double)plan.row_blocks;
-  double strip = (double)kt_ceil_quotient(plan.column_tiles, plan.column_blocks) /
-                 (double)plan.column_tiles;
+  double strip =
+      (double)kt_ceil_quotient(plan.column_tiles, plan.column_blocks) / (double)plan.column_tiles;
   if (tasks == 1) tiles = ceil(tiles);
   double rows = tiles * (double)plan.positions.points / (double)plan.row_tiles;
   int64_t whole = vectors / plan.vectors, narrow = vectors % plan.vectors;
@@ -209,9 +216,11 @@ static double estimate(const void *analysis, const int *values) {
   double multiplying = tasks * tiles * strip * across;
 
   double weights = m->panel_bytes * strip, inputs = 4 * rows * (double)plan.terms;
-  double visits = ceil(fmin(tasks, (double)plan.row_blocks * (plan.splits_columns ? 1 : 1.0 / plan.parts)));
+  double visits =
+      ceil(fmin(tasks, (double)plan.row_blocks * (plan.splits_columns ? 1 : 1.0 / plan.parts)));
   double again = (visits - 1) / visits * kt_miss_rate(weights + inputs, cache);
-  double fetching = tasks * weights * (1 / visits / kt_weight_rate(problem) + again / KT_SHARED_RATE);
+  double fetching =
+      tasks * weights * (1 / visits / kt_weight_rate(problem) + again / KT_SHARED_RATE);
   double hiding = plan.prefetch ? multiplying : multiplying / tiles;
   double cycles = multiplying - hiding +
                   kt_overlapped(hiding, fetching * (plan.prefetch ? 1 : KT_UNPREFETCHED_SLOWDOWN));
@@ -224,8 +233,9 @@ static double estimate(const void *analysis, const int *values) {
   double far = kt_miss_rate(read + written + inputs, cache) / KT_SHARED_RATE;
   cycles += tasks * rows * (ROW_CYCLES + SCALING_CYCLES * (double)plan.terms / LANES);
   cycles += far * (plan.prefetches_rows ? KT_UNHIDDEN_SHARE : UNHIDDEN_TRAFFIC) * read;
-  cycles += far * written *
-            (plan.prefetches_rows || plan.prefetches_results ? KT_UNHIDDEN_SHARE : UNHIDDEN_TRAFFIC);
+  cycles +=
+      far * written *
+      (plan.prefetches_rows || plan.prefetches_results ? KT_UNHIDDEN_SHARE : UNHIDDEN_TRAFFIC);
   if (problem->threads > 1) cycles += KT_BARRIER_CYCLES;
   return cycles / KT_CYCLES_PER_SECOND;
 }

@@ -31,7 +31,8 @@ static kt_packing packing_of(const state *s) {
   const kt_expr *index = m->panel->operands[0];
   kt_axis_list axes = {.points = 1};
   kt_add_axis(m->nest, &axes, plan->down.tap);
-  for (int i = 0; i < plan->channels.count; i++) kt_add_axis(m->nest, &axes, plan->channels.axes[i]);
+  for (int i = 0; i < plan->channels.count; i++)
+    kt_add_axis(m->nest, &axes, plan->channels.axes[i]);
   kt_add_axis(m->nest, &axes, plan->along.tap);
   return kt_panels_along(m->nest, index, m->column, &axes, s->width);
 }
@@ -78,7 +79,8 @@ static void transform_weights(state s) {
   KT_WITHIN(b, s.column_tile = kt_for_range(b, 0, plan->column_tiles)) {
     const kt_expr *row = kt_for_range(b, 0, plan->steps / plan->along.stride);
     const kt_expr *vector = kt_for_range(b, 0, plan->vectors);
-    for (int phase = 0; phase < plan->along.stride; phase++) transform_phase(&s, row, phase, vector);
+    for (int phase = 0; phase < plan->along.stride; phase++)
+      transform_phase(&s, row, phase, vector);
   }
 }
 
@@ -95,7 +97,8 @@ static void copy_line(state s) {
   KT_WITHIN(b, vector = kt_for_range(b, 0, line_vectors(s.plan))) {
     const kt_expr *x = s.point.at[along->tap] = lanes_of(&s, vector);
     s.point.at[along->pixel] = kt_int(b->pool, 0);
-    const kt_expr *wanted = kt_inside(b->pool, x, (along->pixels - 1) * along->stride + along->taps);
+    const kt_expr *wanted =
+        kt_inside(b->pool, x, (along->pixels - 1) * along->stride + along->taps);
     wanted = kt_and(b->pool, wanted, kt_at_point(b, s.plan->mapping->nest->guard, &s.point));
     kt_store(b, s.line, x,
              kt_confine_reads(b->pool, kt_at_point(b, s.plan->input, &s.point), wanted));
@@ -112,7 +115,8 @@ static const kt_expr *input_factors(const state *s, int input, int vector) {
   const kt_expr *own = kt_quotient(pool, lanes_of(s, kt_int(pool, vector)), s->plan->along.stride);
   const kt_expr *factors = kt_float(pool, 0);
   for (int point = 0; point < w->points; point++)
-    factors = kt_select(pool, kt_binary(pool, KT_EQUAL, own, kt_int(pool, point)), values[point], factors);
+    factors = kt_select(pool, kt_binary(pool, KT_EQUAL, own, kt_int(pool, point)), values[point],
+                        factors);
   return factors;
 }
 
@@ -147,7 +151,8 @@ static void transform_inputs(state s, const kt_expr *lines) {
   kt_builder *b = s.b;
   kt_pool *pool = b->pool;
   const kt_polyphase_plan *plan = s.plan;
-  const kt_expr *count = kt_step(pool, lines, plan->down.stride, kt_int(pool, kt_input_lines(plan, 0)));
+  const kt_expr *count =
+      kt_step(pool, lines, plan->down.stride, kt_int(pool, kt_input_lines(plan, 0)));
   const kt_expr *y;
   KT_WITHIN(b, y = kt_for(b, kt_int(pool, 0), count)) {
     const kt_expr *channel = kt_for_range(b, 0, plan->channels.points);
@@ -165,9 +170,10 @@ static const kt_expr *tile_input(const void *context, const kt_expr *step, int r
   int64_t stride = plan->along.stride;
   const kt_expr *line = kt_step(pool, s->output_line, plan->down.stride * plan->channels.points,
                                 kt_quotient(pool, step, stride));
-  const kt_expr *element = kt_step(pool, s->winograd_point, stride, kt_remainder(pool, step, stride));
-  return kt_read(s->b, s->inputs, input_index(s, line, kt_offset(pool, s->first_patch, row), element),
-                 NULL);
+  const kt_expr *element =
+      kt_step(pool, s->winograd_point, stride, kt_remainder(pool, step, stride));
+  return kt_read(s->b, s->inputs,
+                 input_index(s, line, kt_offset(pool, s->first_patch, row), element), NULL);
 }
 
 static const kt_expr *tile_weight(const void *context, const kt_expr *step, int vector) {
@@ -179,7 +185,8 @@ static const kt_expr *tile_weight(const void *context, const kt_expr *step, int 
 static const kt_expr *product_index(const state *s, const kt_expr *point, const kt_expr *row,
                                     const kt_expr *vector) {
   kt_pool *pool = s->b->pool;
-  return lanes_of(s, kt_step(pool, kt_step(pool, point, s->plan->rows, row), s->plan->vectors, vector));
+  return lanes_of(
+      s, kt_step(pool, kt_step(pool, point, s->plan->rows, row), s->plan->vectors, vector));
 }
 
 static kt_point output_at(const state *s, const kt_expr *x, const kt_expr *vector) {
@@ -271,15 +278,16 @@ static void compute_line(state s) {
   int64_t full = plan->patches - plan->row_tiles * (plan->rows - 1);
   const kt_expr *tile = kt_for_range(b, 0, plan->row_tiles);
   const kt_expr *is_full = kt_binary(pool, KT_LESS, tile, kt_int(pool, full));
-  s.first_patch =
-      kt_let(b, kt_step(pool, tile, plan->rows - 1, kt_binary(pool, KT_MIN, tile, kt_int(pool, full))),
-             0, plan->patches - 1);
+  s.first_patch = kt_let(
+      b, kt_step(pool, tile, plan->rows - 1, kt_binary(pool, KT_MIN, tile, kt_int(pool, full))), 0,
+      plan->patches - 1);
   KT_WITHIN(b, kt_if(b, is_full)) {
     multiply(s, plan->rows);
     kt_else(b);
     if (full < plan->row_tiles) multiply(s, plan->rows - 1);
   }
-  store_patches(&s, kt_select(pool, is_full, kt_int(pool, plan->rows), kt_int(pool, plan->rows - 1)));
+  store_patches(&s,
+                kt_select(pool, is_full, kt_int(pool, plan->rows), kt_int(pool, plan->rows - 1)));
 }
 
 static int add_scratch(kt_builder *b, int64_t floats) {
@@ -301,7 +309,8 @@ void kt_build_polyphase(kt_builder *b, const kt_polyphase_plan *plan) {
   const kt_expr *task = kt_begin_kernel(b, plan->tasks, 0, plan->lanes)->task;
   transform_weights(s);
   int64_t all = plan->images.points * plan->bands;
-  const kt_expr *band = kt_let(b, kt_for_span(b, kt_block_of(pool, task, plan->tasks, all)), 0, all - 1);
+  const kt_expr *band =
+      kt_let(b, kt_for_span(b, kt_block_of(pool, task, plan->tasks, all)), 0, all - 1);
   kt_place_axes(pool, plan->mapping->nest, &plan->images, kt_quotient(pool, band, plan->bands),
                 &s.point);
   kt_span lines =

@@ -99,7 +99,8 @@ static double input_floats(const kt_polyphase_plan *plan) {
 static bool plan_of(const void *analysis, int *values, kt_polyphase_plan *plan) {
   *plan = *(const kt_polyphase_plan *)analysis;
   const kt_problem *problem = &plan->mapping->nest->problem;
-  int points = values[POINTS] = (int)kt_bounded(values[POINTS], FEWEST_POINTS, KT_MOST_WINOGRAD_POINTS);
+  int points = values[POINTS] =
+      (int)kt_bounded(values[POINTS], FEWEST_POINTS, KT_MOST_WINOGRAD_POINTS);
   plan->winograd = kt_winograd_of(points - KT_WINOGRAD_TAPS + 1);
   plan->winograd.outputs = points - plan->phase_taps + 1;
   plan->patches = kt_ceil_quotient(plan->along.pixels, plan->winograd.outputs);
@@ -107,10 +108,12 @@ static bool plan_of(const void *analysis, int *values, kt_polyphase_plan *plan) 
   int64_t vectors = plan->mapping->columns / plan->lanes;
   plan->vectors = values[VECTORS] =
       kt_divisor_up_to(vectors, kt_bounded(values[VECTORS], 1, KT_MOST_TILE));
-  plan->rows = values[ROWS] = (int)kt_balanced(plan->patches, kt_bounded(values[ROWS], 1, KT_MOST_TILE));
+  plan->rows = values[ROWS] =
+      (int)kt_balanced(plan->patches, kt_bounded(values[ROWS], 1, KT_MOST_TILE));
   plan->row_tiles = kt_ceil_quotient(plan->patches, plan->rows);
   plan->column_tiles = vectors / plan->vectors;
-  plan->band = values[BAND] = (int)kt_bounded(values[BAND], 1, kt_lesser(MOST_BAND, plan->down.pixels));
+  plan->band = values[BAND] =
+      (int)kt_bounded(values[BAND], 1, kt_lesser(MOST_BAND, plan->down.pixels));
   int64_t parts = problem->threads > 1 ? (int64_t)TASKS_PER_THREAD * problem->threads : 1;
   plan->bands = kt_lesser(kt_round_up(kt_ceil_quotient(plan->down.pixels, plan->band), parts),
                           plan->down.pixels);
@@ -149,9 +152,10 @@ static double line_cycles(const kt_polyphase_plan *plan) {
                      fmax(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN)) +
                 kt_load_interference(target) * loads + KT_LOOP_BRANCH_CYCLES;
   if (kt_tile_is_crowded(target, plan->rows, plan->vectors)) step *= KT_CROWDED_SLOWDOWN;
-  double tile = plan->winograd.points *
-                    ((double)plan->steps * step + KT_TILE_START_CYCLES + totals * POINT_CYCLES) +
-                totals * plan->winograd.outputs * (m->result_work.loads + m->result_work.arithmetic);
+  double tile =
+      plan->winograd.points *
+          ((double)plan->steps * step + KT_TILE_START_CYCLES + totals * POINT_CYCLES) +
+      totals * plan->winograd.outputs * (m->result_work.loads + m->result_work.arithmetic);
   return tile * (double)(plan->row_tiles * plan->column_tiles);
 }
 
