@@ -13,6 +13,8 @@ GREETING = b"\nkerntune-worker\n"
 KINDS = "hello peak reset unit workload check plan time model infer".split()
 KINDS += "kernel build verify sample".split()
 
+CAPABILITIES = 4  # at the end of the reply to HELLO
+
 # Kernels that trap, spin, and return at once without writing their output.
 FAULTS = {
     "x86_64": {"crash": "0f0b", "hang": "ebfe", "wrong": "31c0c3"},
@@ -89,7 +91,7 @@ def change_facts(reply, options):
     architecture = options.architecture and string(options.architecture.encode())
     model = options.model and string(options.model.encode())
     facts = (architecture or reply[start:middle]) + (model or reply[middle:end])
-    return reply[:start] + facts + reply[end : -24 if options.no_blocks else None]
+    return reply[:start] + facts + reply[end : -8 * CAPABILITIES if options.no_blocks else None]
 
 
 def misbehave(action, worker):
