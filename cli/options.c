@@ -105,7 +105,8 @@ const kt_option kt_options[KT_OPTION_COUNT] = {
     [KT_OPTION_BEST] = {"--best", 0, NULL, "Only the trials that `kerntune db prune` would keep"},
     [KT_OPTION_FORMAT] =
         {"--format", 0, "FORMAT",
-         "jsonl (the default), or t4: a result for each configuration, as other tuners read them"},
+         "jsonl (the default), or t4: a result for each configuration, as other tuners read them",
+         INTO(kt_read_string, format)},
     [KT_OPTION_PROBLEM_SIZE] = {"--problem-size", 0, "SIZE",
                                 "Replaces a specification's ProblemSize, such as 512x512"},
     [KT_OPTION_COMPILED_WORKLOAD] = {"--workload", 0, "TEXT",

@@ -59,7 +59,7 @@ typedef enum kt_option_id {
 /* A command line, parsed, but for the values that go to its job. What was not given is zero. */
 typedef struct kt_arguments {
   kt_words operands;
-  const char *output, *output_folder, *model;
+  const char *output, *output_folder, *model, *format;
   bool given[KT_OPTION_COUNT];
 } kt_arguments;
 

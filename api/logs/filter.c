@@ -32,7 +32,11 @@ kt_status kt_make_key_filter(const kt_job_call *call, kt_log *log, kt_key_filter
   const char *target = call->job->target;
   kt_setting setting;
   if (target && strncmp(target, KT_IMPORTED_DEVICE, strlen(KT_IMPORTED_DEVICE)) == 0) {
-    f->device = target, f->has_model = false;
+    if (f->has_model) {
+      return kt_fail(KT_INVALID, "imported results belong to no model or specification; leave out "
+                                 "--model, or name another --target");
+    }
+    f->device = target;
     return NULL;
   }
   if (!target && !f->has_model) return NULL;

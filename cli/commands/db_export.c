@@ -1,10 +1,16 @@
 /* `kerntune db export`: the log as JSON Lines. */
+#include <strings.h>
+
 #include "base/file.h"
 #include "cli/command.h"
 
 static kt_status export(kt_invocation *call) {
   const bool *given = call->arguments.given;
-  if (!given[KT_OPTION_FORMAT] &&
+  const char *format = given[KT_OPTION_FORMAT] ? call->arguments.format : "jsonl";
+  kt_status status = kt_job_set(call->job, "format", format);
+  call->is_misuse = status != NULL;
+  KT_TRY(status);
+  if (strcasecmp(format, "t4") != 0 &&
       (given[KT_OPTION_MODEL] || given[KT_OPTION_ONLY_TARGET] || given[KT_OPTION_PROBLEM_SIZE])) {
     call->is_misuse = true;
     return kt_fail(KT_INVALID, "JSON Lines hold the whole log; add --format t4 to choose a part");

@@ -47,6 +47,7 @@ static void prefer_similar(kt_lookup *lookup, const kt_kernel_instance *instance
   kt_similar_list similar_records = kt_find_similar(lookup, instance);
   for (int i = 0; i < similar_records.count; i++) {
     const kt_similar_record *similar = &similar_records.items[i];
+    if (similar->schedule.variant->needs_trial) continue;
     /* A strict record was never timed against a default of that kind. */
     if (similar->is_strict && choice->schedule.variant->template->mixes_inputs) continue;
     if (kt_estimate(&similar->schedule) > choice->seconds * (similar->is_same_anchor ? 2 : 1.2))

@@ -35,11 +35,15 @@ def as_winners(trials):
     return defaults + [trial | winner for trial in defaults]
 
 
+def write_product(folder, rows):
+    g = Graph()
+    y = g("Relu", g("MatMul", g.random(rows, 200), g.values(200, 96) / np.float32(8)))
+    onnx.save(g.model(y), folder / "network.onnx")
+
+
 @pytest.fixture
 def product(tmp_path):
-    g = Graph()
-    y = g("Relu", g("MatMul", g.random(64, 200), g.values(200, 96) / np.float32(8)))
-    onnx.save(g.model(y), tmp_path / "network.onnx")
+    write_product(tmp_path, rows=64)
     return Kerntune(tmp_path)
 
 
@@ -53,6 +57,13 @@ def test_a_record_serves_unless_the_run_is_strict(product):
     (kernel,) = product.kernels(*log, "--strict", "--require-tuned")
     assert not is_paired(kernel) and kernel["origin"] == "exact"
     assert product("inspect", "n.ktm")["strict"] is True
+
+
+def test_a_similar_workload_does_not_take_it_without_a_trial(product):
+    product.tune(trials=2)
+    log = ["--db", product.write_trials("paired.jsonl", as_winners(product.trials()))]
+    write_product(product.folder, rows=70)
+    assert not is_paired(*product.kernels(*log))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +87,9 @@ def test_it_serves_every_length_of_a_range(compiler):
     onnx.save(g.finish(), compiler.folder / "network.onnx")
     kerntune.tune(*g.options(), "--typical", "seq=40", "--typical", "batch=2", trials=2)
     log = kerntune.write_trials("paired.jsonl", as_winners(kerntune.trials()))
-    compiler.compile(g.finish(), *g.options(), "--threads", str(SETTING[1]), "--db", compiler.folder / log)
+    compiler.compile(
+        g.finish(), *g.options(), "--threads", str(SETTING[1]), "--db", compiler.folder / log
+    )
     assert any(map(is_paired, kerntune("inspect", compiler.artifact)["kernels"]))
     for sizes in g.some_sizes(8):
         check_at(compiler, g, sizes)

@@ -29,7 +29,8 @@ static bool balance(kt_arena *arena, float *weights) {
   const float *given = kt_duplicate(arena, weights, ELEMENTS * sizeof *weights);
   kt_balance(arena, &m, weights);
   for (int at = 0; at < ELEMENTS; at++) {
-    double scale = (double)weights[m.row_scales + row_of(at)] * weights[m.column_scales + column_of(at)];
+    double scale =
+        (double)weights[m.row_scales + row_of(at)] * weights[m.column_scales + column_of(at)];
     assert_true(weights[at] * scale == given[at]);
   }
   return isinf(weights[m.refusal]);
@@ -48,7 +49,8 @@ static void weights_of_any_scale_become_about_one(void **state) {
 
 static void rows_and_columns_of_zeros_are_allowed(void **state) {
   float *weights = random_matrix(*state);
-  for (int at = 0; at < ELEMENTS; at++) weights[at] *= (float)(row_of(at) % 2 && column_of(at) < 20);
+  for (int at = 0; at < ELEMENTS; at++)
+    weights[at] *= (float)(row_of(at) % 2 && column_of(at) < 20);
   assert_false(balance(*state, weights));
 }
 

@@ -86,6 +86,11 @@ def test_results_go_through_the_log_and_back(kerntune):
 
     export = ["db", "export", "--format", "T4", "-o"]
     kerntune(*export, "one.json", "--target", "imported First")
+    whole = ["db", "export", "--format", "jsonl", "-o", "all.jsonl", "--target", "imported First"]
+    assert "whole log" in kerntune.error(*whole, status=2)
+    assert "belong to no model" in kerntune.error(
+        *export, "none.json", "--target", "imported First", "--model", "t4.json"
+    )
     written = json.loads((kerntune.folder / "one.json").read_text())["results"]
     times = {
         json.dumps(r["configuration"], sort_keys=True): [m["value"] for m in r["measurements"]]
