@@ -85,7 +85,7 @@ def test_it_serves_every_length_of_a_range(compiler):
     g.noise = 1e-5
     kerntune = Kerntune(compiler.folder)
     onnx.save(g.finish(), compiler.folder / "network.onnx")
-    kerntune.tune(*g.options(), "--typical", "seq=40", "--typical", "batch=2", trials=2)
+    kerntune.tune(*g.options(), trials=8)
     log = kerntune.write_trials("paired.jsonl", as_winners(kerntune.trials()))
     compiler.compile(
         g.finish(), *g.options(), "--threads", str(SETTING[1]), "--db", compiler.folder / log
