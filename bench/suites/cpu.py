@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from bench.models.networks import Model, get_model
 from bench.peers.onnx_runtime import OnnxRuntime
@@ -24,13 +24,15 @@ DEFAULT_NETWORKS = (
     "resnet18,resnet50,mobilenet_v2,mobilenet_v3_small,efficientnet_b0,squeezenet1_1,"
     "mobilefacenet,minilm,bert_base,whisper_tiny_encoder,vit_small,yolo_640"
 )
+PROFILES = 7
 LEGEND = """\
 Float32; times in ms. A time is the median of the rounds ± half their interquartile range. A ratio
 is the median of the peer's time over Kerntune's in each round. The floor is that of `kerntune bench
---profile`. The error is relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is
-what running the network adds, at its peak, to a process that has the engine's libraries loaded.
-"Predicted" is the latency that `tune` printed against the `bench` that follows it, and "Later"
-against the rounds."""
+--profile`, and "Over floor" the median of the time over the floor in each of several such runs. The
+error is relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is what running
+the network adds, at its peak, to a process that has the engine's libraries loaded. "Predicted" is
+the latency that `tune` printed against the `bench` that follows it, and "Later" against the
+rounds."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Result:
     errors: dict[str, float]  # By variant.
     timings: dict[str, Timing]  # By peer and by variant.
     floor_ms: float
+    over_floor: float
     megabytes: dict[str, float]  # Of ONNX Runtime, and by variant.
 
     def speeds(self) -> dict[str, float]:
@@ -131,10 +134,21 @@ def measure(
         errors[variant] = worst_error(outputs, reference.outputs)
         timers[variant] = partial(kerntune.median_ms, model, artifact, threads)
         megabytes[variant] = kerntune.run_with_peak_memory("bench", artifact, "--runs", 3)[1] - idle
-    floor_ms = kerntune.bench(best, "--profile")["floor_ms"]
+    profiles = [kerntune.bench(best, "--profile") for _ in range(PROFILES)]
+    floor_ms = median(profile["floor_ms"] for profile in profiles)
+    over_floor = median(profile["median_ms"] / profile["floor_ms"] for profile in profiles)
     timings = alternate(timers, options.rounds, turn_ms=150)
     return Result(
-        model.name, threads, tuning, next_ms, compilations, errors, timings, floor_ms, megabytes
+        model.name,
+        threads,
+        tuning,
+        next_ms,
+        compilations,
+        errors,
+        timings,
+        floor_ms,
+        over_floor,
+        megabytes,
     )
 
 
@@ -142,6 +156,7 @@ def speed_row(result: Result) -> Row:
     return {
         **{engine[0].upper() + engine[1:]: str(time) for engine, time in result.timings.items()},
         "Floor": f"{result.floor_ms:.2f}",
+        "Over floor": f"{result.over_floor:.2f}x",
         **{heading: f"{speed:.2f}x" for heading, speed in result.speeds().items()},
         "Error": f"{max(result.errors.values()):.0e}",
     }

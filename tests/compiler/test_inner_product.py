@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(
 )
 SCHEDULE = (
     "inner_product rows=4 vectors=3 split=rows block_rows=0 block_columns=0 depth=96"
-    " prefetch_chunks=1 prefetch_output=0 prefetch_rows=0"
+    " prefetch_chunks=1 prefetch_output=0 prefetch_rows=0 epilogue=looped"
 )
 
 

@@ -128,6 +128,7 @@ static void reduce_chunk(const state *s) {
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
   const kt_inner_product_plan *plan = s->plan;
+  int depth = b->open.count;
   const kt_expr *first = kt_scale(pool, s->chunk, plan->depth), *group, *place;
   const kt_expr *left = kt_sub(pool, kt_int(pool, kt_paired_steps(plan->terms)),
                                kt_scale(pool, s->chunk, plan->depth / 3));
@@ -154,29 +155,11 @@ static void reduce_chunk(const state *s) {
   KT_WITHIN(b, place = kt_for(b, kt_scale(pool, steps, 3), count)) {
     add_plain(s, kt_add(pool, first, place));
   }
+  kt_end_to(b, depth);
 }
 
 static const kt_expr *total_index(const state *s, const kt_expr *row, int vector) {
   return lanes_of(s, kt_scale(s->b->pool, row, s->plan->width), vector);
-}
-
-static void multiply_tile(state s, int rows) {
-  kt_builder *b = s.b;
-  kt_pool *pool = b->pool;
-  int vectors = (int)kt_ceil_quotient(s.columns, LANES);
-  s.registers = (kt_register_tile){
-      .b = b, .accumulator = KT_FLOAT32, .rows = rows, .vectors = vectors, .summation.loop = -1};
-  kt_begin_tile(&s.registers, kt_float(pool, 0));
-  reduce_chunk(&s);
-  const kt_expr *indices[KT_MOST_TILE], **totals = s.registers.totals;
-  for (int i = 0; i < rows * vectors; i++)
-    indices[i] = total_index(&s, kt_offset(pool, s.tile.rows.begin, i / vectors), i % vectors);
-  KT_WITHIN(b, kt_if(b, kt_binary(pool, KT_LESS, kt_int(pool, 0), s.chunk))) {
-    for (int i = 0; i < rows * vectors; i++)
-      kt_assign(b, totals[i], kt_add(pool, totals[i], kt_read(b, s.totals, indices[i], NULL)));
-  }
-  for (int i = 0; i < rows * vectors; i++) kt_store(b, s.totals, indices[i], totals[i]);
-  kt_end(b);
 }
 
 static const kt_expr *of_columns(const state *s, int64_t start, int vector) {
@@ -194,30 +177,89 @@ static kt_point at_vector(const state *s, kt_point point, int vector) {
   return point;
 }
 
-static void store_tile(const state *s) {
+static int vectors_of(const state *s) {
+  return (int)kt_ceil_quotient(s->columns, LANES);
+}
+
+/* What each vector of columns adds to its totals: nothing, if they were summed plainly. */
+static void hold_corrections(const state *s, const kt_expr **corrections) {
+  kt_builder *b = s->b;
+  const kt_expr *sign = kt_select(b->pool, kt_read(b, s->scaled.is_paired, s->tile.number, NULL),
+                                  kt_float(b->pool, -1), kt_float(b->pool, 0));
+  for (int v = 0; v < vectors_of(s); v++)
+    corrections[v] =
+        kt_local(b, kt_mul(b->pool, of_columns(s, s->matrix.corrections, v), sign), true);
+}
+
+static void store_row(const state *s, const kt_expr *row, kt_point point,
+                      const kt_expr *const *totals, const kt_expr *const *corrections) {
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
-  int vectors = (int)kt_ceil_quotient(s->columns, LANES);
-  const kt_expr *corrections[KT_MOST_TILE], *sums[KT_MOST_TILE], *row;
-  const kt_expr *sign = kt_select(pool, kt_read(b, s->scaled.is_paired, s->tile.number, NULL),
-                                  kt_float(pool, -1), kt_float(pool, 0));
-  for (int v = 0; v < vectors; v++)
-    corrections[v] = kt_local(b, kt_mul(pool, of_columns(s, s->matrix.corrections, v), sign), true);
-  kt_point point = {0};
-  KT_WITHIN(b, row = kt_for_tile_rows(b, s->plan, &s->tile, &point)) {
-    const kt_expr *scale = kt_local(b, kt_read(b, s->scaled.scales, row, NULL), false);
-    const kt_expr *unwanted = kt_local(b, kt_read(b, s->scaled.corrections, row, NULL), false);
-    for (int v = 0; v < vectors; v++) {
-      const kt_expr *sum =
-          kt_sub(pool, kt_read(b, s->totals, total_index(s, row, v), NULL), unwanted);
-      sum = kt_fused(pool, sum, of_columns(s, s->matrix.column_scales, v), corrections[v]);
-      sums[v] = kt_local(b, kt_mul(pool, sum, scale), true);
-    }
-    for (int v = 0; v < vectors; v++) {
-      kt_point own = at_vector(s, point, v);
-      kt_store_result(b, s->plan->mapping->nest, &own, sums[v]);
-    }
+  const kt_expr *scale = kt_local(b, kt_read(b, s->scaled.scales, row, NULL), false);
+  const kt_expr *unwanted = kt_local(b, kt_read(b, s->scaled.corrections, row, NULL), false);
+  const kt_expr *sums[KT_MOST_TILE];
+  int vectors = vectors_of(s);
+  for (int v = 0; v < vectors; v++) {
+    const kt_expr *sum = kt_fused(pool, kt_sub(pool, totals[v], unwanted),
+                                  of_columns(s, s->matrix.column_scales, v), corrections[v]);
+    sums[v] = kt_local(b, kt_mul(pool, sum, scale), true);
   }
+  for (int v = 0; v < vectors; v++) {
+    kt_point own = at_vector(s, point, v);
+    kt_store_result(b, s->plan->mapping->nest, &own, sums[v]);
+  }
+}
+
+static void store_from_scratch(const state *s) {
+  const kt_expr *corrections[KT_MOST_TILE] = {0}, *totals[KT_MOST_TILE] = {0}, *row;
+  hold_corrections(s, corrections);
+  kt_point point = {0};
+  KT_WITHIN(s->b, row = kt_for_tile_rows(s->b, s->plan, &s->tile, &point)) {
+    for (int v = 0; v < vectors_of(s); v++)
+      totals[v] = kt_read(s->b, s->totals, total_index(s, row, v), NULL);
+    store_row(s, row, point, totals, corrections);
+  }
+}
+
+static void store_from_registers(const state *s) {
+  kt_builder *b = s->b;
+  const kt_inner_product_plan *plan = s->plan;
+  const kt_expr *corrections[KT_MOST_TILE] = {0};
+  hold_corrections(s, corrections);
+  const kt_expr *first = kt_let(b, kt_add(b->pool, s->tile.first_row, s->tile.rows.begin), 0,
+                                plan->positions.points - s->registers.rows);
+  for (int i = 0; i < s->registers.rows; i++) {
+    kt_point point = {0};
+    kt_place_axes(b->pool, plan->mapping->nest, &plan->positions, kt_offset(b->pool, first, i),
+                  &point);
+    store_row(s, kt_offset(b->pool, s->tile.rows.begin, i), point,
+              s->registers.totals + (ptrdiff_t)i * s->registers.vectors, corrections);
+  }
+  kt_end(b);
+}
+
+static void multiply_tile(state s, int rows, const kt_expr *is_last) {
+  kt_builder *b = s.b;
+  kt_pool *pool = b->pool;
+  int vectors = vectors_of(&s), depth = b->open.count;
+  s.registers = (kt_register_tile){
+      .b = b, .accumulator = KT_FLOAT32, .rows = rows, .vectors = vectors, .summation.loop = -1};
+  kt_begin_tile(&s.registers, kt_float(pool, 0));
+  reduce_chunk(&s);
+  const kt_expr *indices[KT_MOST_TILE], **totals = s.registers.totals;
+  for (int i = 0; i < rows * vectors; i++)
+    indices[i] = total_index(&s, kt_offset(pool, s.tile.rows.begin, i / vectors), i % vectors);
+  KT_WITHIN(b, kt_if(b, kt_binary(pool, KT_LESS, kt_int(pool, 0), s.chunk))) {
+    for (int i = 0; i < rows * vectors; i++)
+      kt_assign(b, totals[i], kt_add(pool, totals[i], kt_read(b, s.totals, indices[i], NULL)));
+  }
+  if (s.plan->unrolls_epilogue) {
+    kt_if(b, is_last);
+    store_from_registers(&s);
+    kt_else(b);
+  }
+  for (int i = 0; i < rows * vectors; i++) kt_store(b, s.totals, indices[i], totals[i]);
+  kt_end_to(b, depth);
 }
 
 static void prefetch_results(const state *s) {
@@ -241,11 +283,12 @@ static void multiply_column_tile(state s, const kt_expr *row_tiles) {
     KT_WITHIN(b, kt_if(b, is_last)) prefetch_results(&s);
   }
   KT_WITHIN(b, kt_if(b, kt_binary(pool, KT_LESS, tile, s.full_tiles))) {
-    multiply_tile(s, plan->rows);
+    multiply_tile(s, plan->rows, is_last);
     kt_else(b);
-    if (plan->rows > 1 && s.full_tiles != row_tiles) multiply_tile(s, plan->rows - 1);
+    if (plan->rows > 1 && s.full_tiles != row_tiles) multiply_tile(s, plan->rows - 1, is_last);
   }
-  KT_WITHIN(b, kt_if(b, is_last)) store_tile(&s);
+  if (plan->unrolls_epilogue) return;
+  KT_WITHIN(b, kt_if(b, is_last)) store_from_scratch(&s);
 }
 
 /* Begins the kernel, places its block of row tiles, and returns its column tiles. */

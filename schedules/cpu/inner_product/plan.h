@@ -25,7 +25,8 @@ typedef struct kt_inner_product_plan {
   int prefetch;             /* how many chunks ahead weights are asked for; 0: they are not */
   bool prefetches_results;  /* the lines that a tile's epilogue reads and writes */
   bool prefetches_rows;     /* the next block's activations */
-  bool splits_columns;      /* among the threads; otherwise rows */
+  bool unrolls_epilogue;
+  bool splits_columns; /* among the threads; otherwise rows */
 
   int64_t terms, chunks;
   int64_t row_tiles, column_tiles, row_blocks, column_blocks;

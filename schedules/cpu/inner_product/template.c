@@ -17,6 +17,7 @@ enum {
   PREFETCH,
   PREFETCH_OUTPUT,
   PREFETCH_ROWS,
+  EPILOGUE,
   KNOB_COUNT
 };
 enum {
@@ -37,6 +38,7 @@ static const kt_knob knobs[KNOB_COUNT] = {
     [PREFETCH] = {"prefetch_chunks"},
     [PREFETCH_OUTPUT] = {"prefetch_output"},
     [PREFETCH_ROWS] = {"prefetch_rows"},
+    [EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
 };
 
 /* A term passes through a chunk's additions, and then one for each other chunk. */
@@ -86,6 +88,8 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
   for (int chunks = 0; chunks <= FARTHEST_PREFETCH; chunks++) kt_offer(&choices[PREFETCH], chunks);
   for (int is_on = 0; is_on <= 1; is_on++)
     kt_offer(&choices[PREFETCH_OUTPUT], is_on), kt_offer(&choices[PREFETCH_ROWS], is_on);
+  kt_offer(&choices[EPILOGUE], KT_UNROLLED_EPILOGUE),
+      kt_offer(&choices[EPILOGUE], KT_LOOPED_EPILOGUE);
   return kt_duplicate(arena, &plan, sizeof plan);
 }
 
@@ -139,6 +143,10 @@ static bool plan_of(const void *analysis, int *values, kt_inner_product_plan *pl
   values[PREFETCH_ROWS] = plan->prefetches_rows =
       values[PREFETCH_ROWS] && plan->mapping->streams.count && plan->column_blocks == 1 &&
       plan->row_blocks > plan->parts;
+  /* With a range, a tile may reach past the last row. */
+  const kt_nest *nest = plan->mapping->nest;
+  if (kt_has_range(nest, 0, nest->spatial_count)) values[EPILOGUE] = KT_LOOPED_EPILOGUE;
+  plan->unrolls_epilogue = values[EPILOGUE] == KT_UNROLLED_EPILOGUE;
   return (double)(plan->terms + 3) * (double)(plan->column_tiles * plan->width) < KT_MAX_ELEMENTS;
 }
 
@@ -191,12 +199,14 @@ static double tile_cycles(const kt_inner_product_plan *plan, double vectors) {
   double step = fmax(totals * paired, 2 * KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN) + 3 * loading +
                 (plan->prefetch > 0) * PREFETCH_CYCLES +
                 plan->prefetches_rows * m->streams.count * PREFETCH_CYCLES;
+  bool spills = plan->unrolls_epilogue == ((m->nest->result->flags & KT_IS_COSTLY) != 0);
   int64_t rest = plan->terms - 3 * kt_paired_steps(plan->terms);
   return (double)(plan->terms - rest) / 3 * step +
          (double)rest * (totals * KT_PORT_CYCLES + loading) +
          (double)plan->chunks * (KT_TILE_START_CYCLES + 2 * totals * KT_PORT_CYCLES) +
          totals * (CORRECTION_OPERATIONS * KT_PORT_CYCLES + m->result_work.loads +
-                   m->result_work.arithmetic + plan->prefetches_results * KT_PORT_CYCLES);
+                   m->result_work.arithmetic + plan->prefetches_results * KT_PORT_CYCLES +
+                   (spills ? 2 * KT_PORT_CYCLES : 0));
 }
 
 static double estimate(const void *analysis, const int *values) {

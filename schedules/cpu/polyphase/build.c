@@ -18,6 +18,7 @@ typedef struct state {
   kt_point point;
   const kt_expr *first_line, *output_line; /* of the band; within it */
   const kt_expr *column_tile, *first_patch, *winograd_point;
+  int64_t phases; /* that have weights at that point */
 } state;
 
 static const kt_expr *lanes_of(const state *s, const kt_expr *vector) {
@@ -169,15 +170,17 @@ static const kt_expr *tile_input(const void *context, const kt_expr *step, int r
   const kt_polyphase_plan *plan = s->plan;
   int64_t stride = plan->along.stride;
   const kt_expr *line = kt_step(pool, s->output_line, plan->down.stride * plan->channels.points,
-                                kt_quotient(pool, step, stride));
+                                kt_quotient(pool, step, s->phases));
   const kt_expr *element =
-      kt_step(pool, s->winograd_point, stride, kt_remainder(pool, step, stride));
+      kt_step(pool, s->winograd_point, stride, kt_remainder(pool, step, s->phases));
   return kt_read(s->b, s->inputs,
                  input_index(s, line, kt_offset(pool, s->first_patch, row), element), NULL);
 }
 
 static const kt_expr *tile_weight(const void *context, const kt_expr *step, int vector) {
   const state *s = context;
+  step = kt_step(s->b->pool, kt_quotient(s->b->pool, step, s->phases), s->plan->along.stride,
+                 kt_remainder(s->b->pool, step, s->phases));
   return kt_read(s->b, s->weights,
                  weight_index(s, s->winograd_point, step, kt_int(s->b->pool, vector)), NULL);
 }
@@ -213,10 +216,10 @@ static void prefetch_results(const state *s) {
   }
 }
 
-static void multiply(state s, int rows) {
+static void multiply_points(state s, int rows, int first, int end) {
   kt_builder *b = s.b;
   const kt_polyphase_plan *plan = s.plan;
-  KT_WITHIN(b, s.winograd_point = kt_for_range(b, 0, plan->winograd.points)) {
+  KT_WITHIN(b, s.winograd_point = kt_for_range(b, first, end)) {
     if (plan->prefetches_results) prefetch_results(&s);
     kt_register_tile tile = {.b = b,
                              .instruction = &kt_instructions[KT_PLAIN_MULTIPLY_ADD],
@@ -224,8 +227,8 @@ static void multiply(state s, int rows) {
                              .rows = rows,
                              .vectors = plan->vectors,
                              .summation.loop = -1};
-    kt_multiply_tile(&tile, &(kt_tile_operands){&s, tile_input, tile_weight, NULL}, plan->steps,
-                     (int)plan->along.stride);
+    kt_multiply_tile(&tile, &(kt_tile_operands){&s, tile_input, tile_weight, NULL},
+                     plan->steps / plan->along.stride * s.phases, (int)s.phases);
     for (int i = 0; i < rows * plan->vectors; i++) {
       kt_store(b, s.products,
                product_index(&s, s.winograd_point, kt_int(b->pool, i / plan->vectors),
@@ -233,6 +236,16 @@ static void multiply(state s, int rows) {
                tile.totals[i]);
     }
   }
+}
+
+/* The point at infinity takes the last tap of each phase, which a short phase lacks. */
+static void multiply(state s, int rows) {
+  const kt_polyphase_side *along = &s.plan->along;
+  int points = s.plan->winograd.points, whole = points - (along->taps % along->stride != 0);
+  s.phases = along->stride;
+  multiply_points(s, rows, 0, whole);
+  s.phases = along->taps % along->stride;
+  if (s.phases) multiply_points(s, rows, whole, points);
 }
 
 static void store_patch(const state *s, const kt_expr *row, const kt_expr *vector, int outputs) {
