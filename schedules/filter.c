@@ -95,37 +95,23 @@ static int64_t weight_stride(const kt_filter *f, int axis) {
   return stride;
 }
 
-static void add_packed_axis(const kt_filter *f, int axis, kt_packing *packing) {
-  packing->axes[packing->rank++] =
-      (kt_packed_axis){.extent = f->nest->extents[axis], .stride = weight_stride(f, axis)};
-}
-
-/* Without `sides`, the taps are left as they are. */
-static kt_packing packing_of(const kt_filter *f, const kt_winograd *sides, int width) {
-  int64_t columns = f->nest->extents[f->column], across = weight_stride(f, f->column);
-  kt_packing packing = {.rank = 1,
-                        .axes = {{kt_ceil_quotient(columns, width), width * across, width}},
-                        .offset = kt_constant_term(f->weight->operands[0]),
-                        .columns = columns};
-  if (sides) {
-    packing.filter = (kt_filter_transform){
-        .outputs = {sides[0].outputs, sides[1].outputs},
-        .strides = {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},
-        .axis = packing.rank};
-    packing.axes[packing.rank++].extent = (int64_t)sides[0].points * sides[1].points;
-  }
-  for (int i = 0; i < f->channels.count; i++) add_packed_axis(f, f->channels.axes[i], &packing);
-  for (int side = 0; side < 2 && !sides; side++) add_packed_axis(f, f->taps[side], &packing);
-  packing.axes[packing.rank++] = (kt_packed_axis){.extent = width, .stride = across, .column = 1};
+kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int width) {
+  kt_packing packing =
+      kt_panels_along(f->nest, f->weight->operands[0], f->column, &f->channels, width);
+  /* The points of the transform go between the tiles and the channels. */
+  for (int i = packing.rank++; i > 1; i--) packing.axes[i] = packing.axes[i - 1];
+  packing.axes[1] = (kt_packed_axis){.extent = (int64_t)sides[0].points * sides[1].points};
+  packing.filter =
+      (kt_filter_transform){.outputs = {sides[0].outputs, sides[1].outputs},
+                            .strides = {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},
+                            .axis = 1};
   return packing;
 }
 
-kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int width) {
-  return packing_of(f, sides, width);
-}
-
 kt_packing kt_compact_filter_packing(const kt_filter *f, int width) {
-  return packing_of(f, NULL, width);
+  kt_axis_list axes = f->channels;
+  for (int side = 0; side < 2; side++) kt_add_axis(f->nest, &axes, f->taps[side]);
+  return kt_panels_along(f->nest, f->weight->operands[0], f->column, &axes, width);
 }
 
 /* a * factor + b, where `b` may be NULL. */

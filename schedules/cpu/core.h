@@ -39,6 +39,13 @@
 /* Empirical: of the shorter of two overlapping times, this much shows. */
 #define KT_UNHIDDEN_SHARE 0.15
 
+/* A count of 32-bit words, rounded up to an odd number of cache lines, so that strided accesses
+ * spread over all the cache's sets. */
+static inline int64_t kt_odd_lines(int64_t words) {
+  int64_t line = KT_CACHE_LINE / sizeof(int32_t);
+  return (kt_ceil_quotient(words, line) | 1) * line;
+}
+
 /* The part of a working set that has to be fetched again each time round. */
 static inline double kt_miss_rate(double bytes, int64_t cache) {
   double load = bytes / (double)cache;

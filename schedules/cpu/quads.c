@@ -1,8 +1,6 @@
 /* Recognising a product of quads, and reaching its operands. */
 #include "schedules/cpu/quads.h"
 
-#include "schedules/cpu/core.h"
-
 const kt_expr *kt_input_factor(const kt_axis_mapping *mapping) {
   const kt_expr *term = mapping->nest->term;
   return term->operands[term->operands[0] == mapping->panel];
@@ -43,11 +41,6 @@ void kt_pack_along(const kt_axis_mapping *mapping, const kt_axis_list *axes, kt_
     int axis = axes->axes[i];
     packing->axes[packing->rank++] = kt_panel_axis(mapping, axis, mapping->nest->extents[axis], 1);
   }
-}
-
-int64_t kt_odd_lines(int64_t words) {
-  enum { LINE = KT_CACHE_LINE / sizeof(int32_t) };
-  return (kt_ceil_quotient(words, LINE) | 1) * LINE;
 }
 
 int kt_add_word_scratch(kt_builder *b, int64_t words) {

@@ -26,9 +26,6 @@ kt_packed_axis kt_panel_axis(const kt_axis_mapping *mapping, int axis, int64_t e
 /* Appends whole axes of the nest to the panel's packing. */
 void kt_pack_along(const kt_axis_mapping *mapping, const kt_axis_list *axes, kt_packing *packing);
 
-/* An odd number of cache lines, so that strided accesses spread over all the cache's sets. */
-int64_t kt_odd_lines(int64_t words);
-
 /* A thread's scratch buffer of 32-bit words. */
 int kt_add_word_scratch(kt_builder *b, int64_t words);
 

@@ -17,6 +17,15 @@ const kt_expr *kt_begin_units(kt_builder *b, int64_t tasks, int lanes, const kt_
   return kt_for(b, own.begin, own.end);
 }
 
+const kt_expr *kt_full_tiles(kt_pool *pool, const kt_expr *all, const kt_expr *tiles, int rows) {
+  return kt_binary(pool, KT_MAX, kt_step(pool, tiles, 1 - rows, all), kt_int(pool, 0));
+}
+
+const kt_expr *kt_first_row_of(kt_pool *pool, const kt_expr *tile, const kt_expr *full_tiles,
+                               int rows) {
+  return kt_step(pool, tile, rows - 1, kt_binary(pool, KT_MIN, tile, full_tiles));
+}
+
 bool kt_next_row_piece(kt_builder *b, kt_row_piece *piece, const kt_expr *first, const kt_expr *all,
                        int rows) {
   kt_pool *pool = b->pool;

@@ -13,6 +13,13 @@ kt_span kt_share_of(kt_pool *pool, const kt_expr *share, const kt_expr *shares,
  * they are as many as `tasks` at every size, that is the task. */
 const kt_expr *kt_begin_units(kt_builder *b, int64_t tasks, int lanes, const kt_expr *units);
 
+/* `all` rows go to `tiles` tiles, of which the first have `rows` rows and the others one fewer.
+ * This is how many are full. The others may even so reach past the last row. */
+const kt_expr *kt_full_tiles(kt_pool *pool, const kt_expr *all, const kt_expr *tiles, int rows);
+
+const kt_expr *kt_first_row_of(kt_pool *pool, const kt_expr *tile, const kt_expr *full_tiles,
+                               int rows);
+
 /* A register tile has code for a fixed number of rows. So rows that are too few for one go to tiles
  * of 1, 2, 4, ... rows, by the bits of their number:
  *

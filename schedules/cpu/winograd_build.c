@@ -1,5 +1,6 @@
 /* The loops of schedules/cpu/winograd.h. Each transform makes two passes, down and along, with a
  * small buffer between them, since a patch does not fit the registers. */
+#include "schedules/cpu/core.h"
 #include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tiling.h"
 #include "schedules/cpu/winograd_state.h"
@@ -7,13 +8,8 @@
 
 enum { AHEAD = 768 }; /* in floats */
 
-/* An odd number of cache lines, so that strided accesses spread over all the cache's sets. */
-static int64_t odd_lines(int64_t floats) {
-  return (kt_ceil_quotient(floats, LINE) | 1) * LINE;
-}
-
 static patch_buffer add_patch_buffer(kt_builder *b, const kt_winograd_plan *plan, int64_t row) {
-  int64_t plane = odd_lines(row * plan->scratch_patches);
+  int64_t plane = kt_odd_lines(row * plan->scratch_patches);
   return (patch_buffer){.buffer = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, plane * plan->points),
                         .row = row,
                         .plane = plane};
@@ -334,8 +330,7 @@ static const kt_expr *count_patches(winograd_state *s) {
     s->patches = kt_mul(pool, s->patches, s->counts[side]);
   }
   s->row_tiles = kt_parts_of(pool, s->patches, plan->rows);
-  s->full_tiles = kt_binary(pool, KT_MAX, kt_step(pool, s->row_tiles, 1 - plan->rows, s->patches),
-                            kt_int(pool, 0));
+  s->full_tiles = kt_full_tiles(pool, s->patches, s->row_tiles, plan->rows);
   if (s->patches->op == KT_CONSTANT) return kt_int(pool, plan->row_blocks);
   const kt_expr *fewest = kt_parts_of(pool, s->row_tiles, plan->scratch_patches / plan->rows);
   return kt_scale(pool, kt_parts_of(pool, fewest, plan->parts), plan->parts);
@@ -348,7 +343,7 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   weight->elements = kt_packed_elements(&weight->packing);
   winograd_state s = {.b = b, .plan = plan};
   s.between = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->points * plan->lanes);
-  s.inputs = add_patch_buffer(b, plan, odd_lines(plan->filter->channels.points));
+  s.inputs = add_patch_buffer(b, plan, kt_odd_lines(plan->filter->channels.points));
   s.products = add_patch_buffer(b, plan, plan->width);
   int64_t rounds = plan->filter->channels.points / plan->unroll;
   s.summation =

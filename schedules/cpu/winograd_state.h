@@ -2,6 +2,7 @@
 #ifndef KT_SCHEDULES_CPU_WINOGRAD_STATE_H
 #define KT_SCHEDULES_CPU_WINOGRAD_STATE_H
 
+#include "schedules/cpu/ranges.h"
 #include "schedules/cpu/winograd.h"
 #include "schedules/summation.h"
 
@@ -21,10 +22,8 @@ typedef struct winograd_state {
   int spill;   /* and that of a tile's totals, between the blocks of a long sum */
   kt_summation summation;
 
-  const kt_expr *counts[2], *patches,
-      *row_tiles; /* the first: of patches down and along an image */
-  const kt_expr
-      *full_tiles; /* the others have a row fewer, and may even so reach past the patches */
+  const kt_expr *counts[2]; /* of patches down and along an image */
+  const kt_expr *patches, *row_tiles, *full_tiles;
 
   const kt_expr *first_tile, *end_tile, *first_patch, *end_patch; /* of the block */
   const kt_expr *column_tile;
@@ -50,10 +49,7 @@ static inline const kt_expr *point_at(const winograd_state *s, const kt_expr *y,
 }
 
 static inline const kt_expr *first_patch_of(const winograd_state *s, const kt_expr *row_tile) {
-  const kt_winograd_plan *plan = s->plan;
-
-  return kt_step(s->b->pool, row_tile, plan->rows - 1,
-                 kt_binary(s->b->pool, KT_MIN, row_tile, s->full_tiles));
+  return kt_first_row_of(s->b->pool, row_tile, s->full_tiles, s->plan->rows);
 }
 
 /* The products of the block and the column tile, from weights that are not transformed. */

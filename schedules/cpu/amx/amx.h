@@ -20,6 +20,7 @@
 #ifndef KT_SCHEDULES_CPU_AMX_AMX_H
 #define KT_SCHEDULES_CPU_AMX_AMX_H
 
+#include "schedules/cpu/core.h"
 #include "schedules/cpu/quads.h"
 #include "schedules/summation.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "schedules/cpu/blocks/attention.h"
-#include "schedules/cpu/quads.h"
+#include "schedules/cpu/core.h"
 #include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tiling.h"
 #include "schedules/scope.h"

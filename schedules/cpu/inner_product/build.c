@@ -14,9 +14,8 @@ typedef struct state {
   kt_scaled_rows scaled;
   int weights, totals; /* buffers; the second is [row][width] */
 
-  const kt_expr *all_rows;
-  const kt_expr *full_tiles; /* the others have a row fewer, and may even so reach past the rows */
-  kt_span tiles;             /* of the block */
+  const kt_expr *all_rows, *full_tiles;
+  kt_span tiles; /* of the block */
   kt_row_tile tile;
   const kt_expr *column_tile, *chunk;
   int64_t columns; /* of the column tile */
@@ -24,8 +23,7 @@ typedef struct state {
 } state;
 
 static const kt_expr *first_row_of(const state *s, const kt_expr *row_tile) {
-  return kt_step(s->b->pool, row_tile, s->plan->rows - 1,
-                 kt_binary(s->b->pool, KT_MIN, row_tile, s->full_tiles));
+  return kt_first_row_of(s->b->pool, row_tile, s->full_tiles, s->plan->rows);
 }
 
 /* Opens the loop over the block's row tiles, and returns the number of one among all. */
@@ -329,8 +327,7 @@ void kt_build_inner_product(kt_builder *b, const kt_inner_product_plan *plan) {
   s.totals = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, plan->block_tiles * plan->rows * plan->width);
   s.all_rows = kt_run_points(pool, mapping->nest, &plan->positions);
   const kt_expr *row_tiles = kt_parts_of(pool, s.all_rows, plan->rows);
-  s.full_tiles = kt_binary(pool, KT_MAX, kt_step(pool, row_tiles, 1 - plan->rows, s.all_rows),
-                           kt_int(pool, 0));
+  s.full_tiles = kt_full_tiles(pool, s.all_rows, row_tiles, plan->rows);
 
   kt_span columns = begin_task(&s, row_tiles);
   KT_WITHIN(b, for_row_tiles(&s)) kt_scale_rows(b, plan, &s.scaled, &s.tile);

@@ -2,17 +2,16 @@
  * square of about 1 by a power of two. Neither rounds them. */
 #include <math.h>
 
+#include "schedules/cpu/core.h"
 #include "schedules/cpu/inner_product/plan.h"
 #include "schedules/scope.h"
 
 /* Sums of squares outside these have lost their accuracy, or may when they are scaled. */
 static const float least_squares = 1e-30F, most_squares = 1e30F;
 
-/* An odd number of cache lines spreads a tile's rows over the cache's sets. */
 kt_scaled_rows kt_add_scaled_rows(kt_builder *b, const kt_inner_product_plan *plan) {
   int64_t rows = plan->block_tiles * plan->rows;
-  kt_scaled_rows scaled = {.pitch =
-                               (kt_ceil_quotient(plan->terms, KT_PAIRED_RUN) | 1) * KT_PAIRED_RUN};
+  kt_scaled_rows scaled = {.pitch = kt_odd_lines(plan->terms)};
   scaled.inputs = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, rows * scaled.pitch);
   scaled.scales = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, rows);
   scaled.corrections = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, rows);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "schedules/cpu/polyphase/plan.h"
+#include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tile.h"
 #include "schedules/filter.h"
 #include "schedules/scope.h"
@@ -291,9 +292,8 @@ static void compute_line(state s) {
   int64_t full = plan->patches - plan->row_tiles * (plan->rows - 1);
   const kt_expr *tile = kt_for_range(b, 0, plan->row_tiles);
   const kt_expr *is_full = kt_binary(pool, KT_LESS, tile, kt_int(pool, full));
-  s.first_patch = kt_let(
-      b, kt_step(pool, tile, plan->rows - 1, kt_binary(pool, KT_MIN, tile, kt_int(pool, full))), 0,
-      plan->patches - 1);
+  s.first_patch =
+      kt_let(b, kt_first_row_of(pool, tile, kt_int(pool, full), plan->rows), 0, plan->patches - 1);
   KT_WITHIN(b, kt_if(b, is_full)) {
     multiply(s, plan->rows);
     kt_else(b);
