@@ -4,7 +4,7 @@
 
 static const kt_template *const cpu_templates[] = {&kt_contraction_template,
                                                    &kt_window_template,
-                                                   &kt_across_template,
+                                                   &kt_across_template, &kt_partial_sums_template,
                                                    &kt_winograd_template,
                                                    &kt_transposed_winograd_template,
                                                    &kt_compact_winograd_template,

@@ -6,6 +6,9 @@
 #include "compiler/plan/memory_plan.h"
 #include "compiler/plan/size_table.h"
 
+/* A larger arena would be in no cache by the time that it is reused. */
+enum { MOST_BYTES_BY_SIZE = 24 << 20 };
+
 typedef struct allocation {
   kt_place place;
   bool is_placed;
@@ -173,22 +176,37 @@ static void find_lifetimes(planner *p) {
   }
 }
 
-/* Plans share the weights, and each has the whole arena. */
-static void add_plan(planner *p, const kt_build *builds, const kt_sized_calls *plan) {
+/* Returns the first step of each call, and the end. */
+static const int *add_calls(planner *p, const kt_build *builds, const kt_sized_calls *plan,
+                            bool keeps_sizes) {
   kt_artifact *artifact = p->artifact;
-  const kt_graph *graph = p->program->graph;
-  int first = artifact->steps.count;
-  p->memory =
-      (kt_memory_plan){.arena = p->arena, .alignment = kt_tensor_alignment(artifact->backend)};
-  if (graph->dimensions.count) kt_plan_allocate(&p->memory, sizeof(kt_sizes));
+  p->memory = (kt_memory_plan){.arena = p->arena,
+                               .alignment = kt_tensor_alignment(artifact->backend),
+                               .keeps_sizes = keeps_sizes};
+  if (p->program->graph->dimensions.count) kt_plan_allocate(&p->memory, sizeof(kt_sizes));
   find_lifetimes(p);
   int *first_steps = KT_NEW(p->arena, int, p->program->calls.count + 1);
-  first_steps[0] = first;
+  first_steps[0] = artifact->steps.count;
   for (int i = 0; i < p->program->calls.count; i++) {
     int instance = plan->instance_of_call[i];
     if (!p->assignment->is_in_place[i]) add_call(p, i, instance, &builds[instance]);
     free_after(p, i);
     first_steps[i + 1] = artifact->steps.count;
+  }
+  return first_steps;
+}
+
+/* Plans share the weights, and each has the whole arena. With a range, threads divide only the part
+ * of a buffer that is used, so its size tells nothing. */
+static void add_plan(planner *p, const kt_build *builds, const kt_sized_calls *plan) {
+  kt_artifact *artifact = p->artifact;
+  const kt_graph *graph = p->program->graph;
+  int first = artifact->steps.count, first_operand = artifact->operands.count;
+  const int *first_steps =
+      add_calls(p, builds, plan, artifact->threads > 1 && !graph->dimensions.count);
+  if (p->memory.keeps_sizes && p->memory.size > MOST_BYTES_BY_SIZE) {
+    artifact->steps.count = first, artifact->operands.count = first_operand;
+    first_steps = add_calls(p, builds, plan, false);
   }
   if (artifact->control.directives.count)
     kt_add_segments(p->arena, p->program, first_steps, &artifact->control);

@@ -51,7 +51,7 @@ const kt_expr *kt_advance(kt_tile *tile, int axis, const kt_expr *offset, const 
 
 /* Ask for the lines that the epilogue will read and write, so that they come during the sum: at one
  * point, and all over a tile. */
-void kt_prefetch_result(kt_builder *b, const kt_axis_mapping *mapping, const kt_point *point);
+void kt_prefetch_result(kt_builder *b, const kt_nest *nest, int row, const kt_point *point);
 void kt_prefetch_results(const kt_tile *tile);
 
 void kt_store_tile(const kt_tile *tile);

@@ -5,13 +5,13 @@
 #include "schedules/cpu/tile.h"
 #include "schedules/scope.h"
 
-void kt_prefetch_result(kt_builder *b, const kt_axis_mapping *mapping, const kt_point *point) {
-  kt_expr_list reads = kt_reads_of(kt_pool_arena(b->pool), mapping->nest->result);
-  kt_lane_walk walk = kt_walk_lanes(b->pool, kt_at_point(b, mapping->nest->position, point));
-  if (walk.is_regular) kt_prefetch_at(b, mapping->nest->output, walk.first, KT_FOR_WRITING);
+void kt_prefetch_result(kt_builder *b, const kt_nest *nest, int row, const kt_point *point) {
+  kt_expr_list reads = kt_reads_of(kt_pool_arena(b->pool), nest->result);
+  kt_lane_walk walk = kt_walk_lanes(b->pool, kt_at_point(b, nest->position, point));
+  if (walk.is_regular) kt_prefetch_at(b, nest->output, walk.first, KT_FOR_WRITING);
   for (int j = 0; j < reads.count; j++) {
     const kt_expr *index = reads.items[j]->operands[0];
-    if (mapping->row < 0 || !kt_uses(index, mapping->row) || (index->flags & KT_READS)) continue;
+    if (row < 0 || !kt_uses(index, row) || (index->flags & KT_READS)) continue;
     walk = kt_walk_lanes(b->pool, kt_at_point(b, index, point));
     if (walk.is_regular) kt_prefetch_at(b, (int)reads.items[j]->number, walk.first, KT_TO_LEVEL_1);
   }
@@ -27,7 +27,7 @@ void kt_prefetch_results(const kt_tile *tile) {
   for (int i = 0; i < tile->rows * vectors; i++) {
     if (i % vectors % vectors_in_line) continue;
     kt_point point = kt_tile_point(tile, i / vectors, i % vectors);
-    kt_prefetch_result(b, mapping, &point);
+    kt_prefetch_result(b, mapping->nest, mapping->row, &point);
   }
 }
 

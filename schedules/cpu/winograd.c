@@ -18,6 +18,7 @@ enum {
   PREFETCH,
   PREFETCH_ROWS,
   PREFETCH_PRODUCTS,
+  PREFETCH_OUTPUT,
   KNOB_COUNT
 };
 enum { FEWEST_CHANNELS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22, MOST_UNROLL = 8 };
@@ -40,6 +41,7 @@ const kt_knob kt_winograd_knobs[KNOB_COUNT] = {
     [PREFETCH] = {"prefetch", (const char *const[]){"none", "next", "ahead", NULL}},
     [PREFETCH_ROWS] = {"prefetch_rows", .is_added = true},
     [PREFETCH_PRODUCTS] = {"prefetch_products", .is_added = true},
+    [PREFETCH_OUTPUT] = {"prefetch_output", .is_added = true},
 };
 
 typedef struct analysis {
@@ -74,7 +76,7 @@ static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, kt_knob_va
 
   for (int is_on = 0; is_on <= 1; is_on++) {
     kt_offer(&choices[PREFETCH_ROWS], is_on && s.streams.count);
-    kt_offer(&choices[PREFETCH_PRODUCTS], is_on);
+    kt_offer(&choices[PREFETCH_PRODUCTS], is_on), kt_offer(&choices[PREFETCH_OUTPUT], is_on);
   }
   for (int size = 2; size <= KT_LARGEST_WINOGRAD; size++) {
     kt_offer(&choices[HEIGHT], size), kt_offer(&choices[WIDTH], size);
@@ -104,7 +106,7 @@ static const void *analyze_compact(kt_arena *arena, const kt_nest *nest, kt_knob
   s->is_compact = true, s->streams.count = 0;
   choices[ROWS].count = 5, choices[PREFETCH].count = KT_PREFETCH_NEXT_PANEL + 1;
   choices[VECTORS].count = choices[UNROLL].count = choices[PREFETCH_ROWS].count =
-      choices[PREFETCH_PRODUCTS].count = 1;
+      choices[PREFETCH_PRODUCTS].count = choices[PREFETCH_OUTPUT].count = 1;
   return s;
 }
 
@@ -113,7 +115,7 @@ static void legalize_compact(const kt_target *target, int *values, kt_winograd_p
   if (plan->sides[1].pairs == 2) plan->sides[1].roots[0] = 0.5, plan->sides[1].roots[1] = 1;
   values[ROWS] =
       (int)kt_lesser(values[ROWS], (target->registers - FILTER_REGISTERS) / plan->sides[1].points);
-  values[VECTORS] = values[UNROLL] = 1, values[PREFETCH_PRODUCTS] = 0;
+  values[VECTORS] = values[UNROLL] = 1, values[PREFETCH_PRODUCTS] = values[PREFETCH_OUTPUT] = 0;
   values[PREFETCH] = (int)kt_lesser(values[PREFETCH], KT_PREFETCH_NEXT_PANEL);
   plan->is_compact = true, plan->chunk = (int)kt_balanced(plan->filter->channels.points, CHUNK);
 }
@@ -178,6 +180,7 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   plan->streams = values[PREFETCH_ROWS] ? &s->streams : NULL;
   values[PREFETCH_PRODUCTS] = values[PREFETCH_PRODUCTS] > 0;
   plan->prefetches_products = values[PREFETCH_PRODUCTS];
+  values[PREFETCH_OUTPUT] = plan->prefetches_results = values[PREFETCH_OUTPUT] > 0;
   return (double)plan->points * (double)channels * (double)(plan->column_tiles * plan->width) <
          KT_MAX_ELEMENTS;
 }
@@ -215,6 +218,9 @@ static kt_winograd_plan legal_plan(const analysis *s, const int *values) {
 #define COMPACT_LOAD_INTERFERENCE                                                                  \
   0.4 /* the share of the loads that shows, with as many as multiply-adds */
 #define PREFETCHING_SLOWDOWN 0.005 /* of the products, for each stream */
+
+#define OUTPUT_PREFETCH_CYCLES 1.0
+#define FOREIGN_STORE_CYCLES 3.0
 
 /* Of one patch and one vector of channels. Counted: over the two passes a point takes three loads
  * and stores, and an addition for each pair of opposite interpolation points. */
@@ -304,6 +310,10 @@ static double estimate(const void *given, const int *values) {
   cycles += (plan.streams ? KT_UNHIDDEN_SHARE : UNHIDDEN_TRAFFIC) * data *
             kt_miss_rate(data + inputs + products, cache) / KT_SHARED_RATE;
   if (plan.streams) cycles += PREFETCHING_SLOWDOWN * plan.streams->count * multiplying;
+  /* Columns divide the output otherwise than its readers do, so half of its lines are elsewhere. */
+  double lines = tasks * patches * vectors * outputs;
+  cycles += lines * (plan.prefetches_results ? OUTPUT_PREFETCH_CYCLES
+                                             : plan.splits_columns * FOREIGN_STORE_CYCLES);
   if (problem->threads > 1) cycles += KT_BARRIER_CYCLES;
   return cycles / KT_CYCLES_PER_SECOND;
 }

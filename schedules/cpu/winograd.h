@@ -18,7 +18,7 @@
 #include "schedules/filter.h"
 #include "schedules/space.h"
 
-enum { KT_WINOGRAD_KNOBS = 10, KT_LEADING_WINOGRAD_KNOBS = 4 };
+enum { KT_WINOGRAD_KNOBS = 11, KT_LEADING_WINOGRAD_KNOBS = 4 };
 extern const kt_knob kt_winograd_knobs[KT_WINOGRAD_KNOBS];
 
 typedef struct kt_winograd_plan {
@@ -27,7 +27,8 @@ typedef struct kt_winograd_plan {
   int lanes, rows, vectors, unroll; /* of the register tile; the last row tiles have a row fewer */
   int prefetch;                     /* KT_PREFETCH_... */
   bool prefetches_products;         /* the lines that a tile will store */
-  bool splits_columns;              /* among the threads; otherwise patches */
+  bool prefetches_results; /* and those of the epilogue, while the products are made */
+bool splits_columns;              /* among the threads; otherwise patches */
 
   bool is_compact; /* a tile is then a row of points by `rows` patches, with one vector */
   int chunk;       /* of compact Winograd: the channels that a tile sums */

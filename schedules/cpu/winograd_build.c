@@ -2,7 +2,7 @@
  * small buffer between them, since a patch does not fit the registers. */
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/ranges.h"
-#include "schedules/cpu/tiling.h"
+#include "schedules/cpu/tile.h"
 #include "schedules/cpu/winograd_state.h"
 #include "schedules/scope.h"
 
@@ -25,11 +25,9 @@ static void set_pixel(winograd_state *s, const kt_expr *y, const kt_expr *x) {
   s->point.at[s->plan->filter->pixels[1]] = kt_add(s->b->pool, s->corner[1], x);
 }
 
-/* Opens the loop over the block's patches. */
-static void for_patches(winograd_state *s) {
+static void place_patch(winograd_state *s, const kt_expr *number) {
   kt_builder *b = s->b;
   const kt_winograd_plan *plan = s->plan;
-  const kt_expr *number = kt_for(b, s->first_patch, s->end_patch);
   const kt_expr *line = kt_binary(b->pool, KT_DIV, number, s->counts[1]);
   const kt_expr *place[] = {kt_binary(b->pool, KT_DIV, line, s->counts[0]),
                             kt_binary(b->pool, KT_MOD, line, s->counts[0]),
@@ -43,6 +41,20 @@ static void for_patches(winograd_state *s) {
     s->corner[side] = kt_scale(b->pool, place[1 + side], plan->sides[side].outputs);
   }
   s->patch = kt_sub(b->pool, number, s->first_patch);
+}
+
+/* Opens the loop over the block's patches. */
+static void for_patches(winograd_state *s) {
+  place_patch(s, kt_for(s->b, s->first_patch, s->end_patch));
+}
+
+/* The outputs that a patch has on one side, which at the image's edge may be fewer. */
+static const kt_expr *outputs_along(const winograd_state *s, int side) {
+  kt_pool *pool = s->b->pool;
+  const kt_filter *filter = s->plan->filter;
+  const kt_expr *left =
+      kt_sub(pool, kt_run_extent(pool, filter->nest, filter->pixels[side]), s->corner[side]);
+  return kt_binary(pool, KT_MIN, left, kt_int(pool, s->plan->sides[side].outputs));
 }
 
 static void transform_down(winograd_state s, bool is_inside) {
@@ -194,6 +206,32 @@ static void prefetch(const void *context, const kt_expr *channel) {
   if (plan->streams) prefetch_streams(p, channel);
 }
 
+/* The points share out the rows of outputs of the tile's patches. */
+static void prefetch_results(const product *p) {
+  winograd_state s = *p->s;
+  kt_builder *b = s.b;
+  kt_pool *pool = b->pool;
+  const kt_winograd_plan *plan = s.plan;
+  const kt_filter *filter = plan->filter;
+  int depth = b->open.count, height = plan->sides[0].outputs;
+  const kt_expr *row =
+      kt_for_span(b, kt_block_of(pool, p->point, plan->points, (int64_t)plan->rows * height));
+  const kt_expr *number =
+      kt_add(pool, first_patch_of(&s, p->row_tile), kt_quotient(pool, row, height));
+  kt_if(b, kt_binary(pool, KT_LESS, number, s.end_patch));
+  place_patch(&s, kt_let(b, number, 0, s.patches->most - 1));
+  const kt_expr *y = kt_remainder(pool, row, height);
+  kt_if(b, kt_binary(pool, KT_LESS, y, outputs_along(&s, 0)));
+  set_pixel(&s, y, kt_for(b, kt_int(pool, 0), outputs_along(&s, 1)));
+  for (int column = 0; column < plan->width; column += LINE) {
+    s.point.at[filter->column] =
+        kt_binary(pool, KT_MIN, kt_step(pool, s.column_tile, plan->width, kt_int(pool, column)),
+                  kt_int(pool, plan->columns - 1));
+    kt_prefetch_result(b, filter->nest, filter->pixels[1], &s.point);
+  }
+  kt_end_to(b, depth);
+}
+
 static void multiply_tile(product p, int rows) {
   const winograd_state *s = p.s;
   kt_builder *b = s->b;
@@ -230,6 +268,7 @@ static void multiply(const winograd_state *s) {
   product p = {.s = s};
   KT_WITHIN(b, p.point = kt_for_range(b, 0, plan->points)) {
     KT_WITHIN(b, p.row_tile = kt_for(b, s->first_tile, s->end_tile)) {
+      if (plan->prefetches_results) prefetch_results(&p);
       kt_if(b, kt_binary(b->pool, KT_LESS, p.row_tile, s->full_tiles));
       multiply_tile(p, plan->rows);
       kt_else(b);
@@ -288,10 +327,7 @@ static void finish_columns(winograd_state s, const kt_expr *vector, int64_t acti
   const kt_expr *number = kt_let(b, kt_step(pool, s.column_tile, s.plan->vectors, vector), 0,
                                  (s.plan->columns - active) / s.plan->lanes);
   s.point.at[filter->column] = kt_step(pool, number, s.plan->lanes, kt_lane(b, active));
-  const kt_expr *left =
-      kt_sub(pool, kt_run_extent(pool, filter->nest, filter->pixels[0]), s.corner[0]);
-  const kt_expr *height = kt_binary(pool, KT_MIN, left, kt_int(pool, sides[0].outputs));
-  KT_WITHIN(b, y = kt_for(b, kt_int(pool, 0), height)) {
+  KT_WITHIN(b, y = kt_for(b, kt_int(pool, 0), outputs_along(&s, 0))) {
     read_row(&s, y, from);
     kt_transform_products(pool, &sides[1], from, to);
     store_row(s, y, to);

@@ -135,7 +135,7 @@ kt_status kt_load_plan(kt_model_timer *t, const kt_layout_options *group, const 
   kt_timed_plan *made = KT_NEW(t->arena, kt_timed_plan, 1);
   *made = (kt_timed_plan){.group = group,
                           .choices = own,
-                          .artifact = {.backend = t->runner->facts.backend},
+                          .artifact = {.backend = t->runner->facts.backend, .threads = t->tuner->setting.threads},
                           .series = {.loaded_id = t->loaded++}};
   kt_plan_calls(t->arena, assignment->program, assignment, builds, &made->artifact);
   KT_PUSH(t->arena, *plans, made);

@@ -14,6 +14,10 @@
 /* Any Arm code may come to run on a Cortex-A53, or on Android, which keeps x18 for itself. */
 #define ARM_FEATURES "+fix-cortex-a53-835769,+reserve-x18"
 
+/* PREFETCHW is in no level, but in every CPU with AVX-512. Without it, a prefetch for writing leaves
+ * the line in other cores' caches too, and the store still has to wait for them. */
+#define AVX512_FEATURES "+prfchw"
+
 typedef struct toolchain {
   kt_target target;
   LLVMTargetRef llvm;
@@ -58,7 +62,8 @@ static void end_job(void *resource) {
 static const char *feature_string(kt_arena *arena, const kt_target *target,
                                   const kt_routine *routine) {
   kt_cpu_features extensions = kt_target_extensions(target, routine->features);
-  const char *always = is_arm(target) ? ARM_FEATURES : "";
+  bool has_avx512 = target->level->features & KT_CPU_AVX512F;
+  const char *always = is_arm(target) ? ARM_FEATURES : has_avx512 ? AVX512_FEATURES : "";
   return kt_format(arena, "%s%s%s", always, *always && extensions ? "," : "",
                    kt_cpu_feature_list(extensions, "+").text);
 }

@@ -234,7 +234,7 @@ static void store_round(const state *s, const tile *t, const tile *next, int col
   bool is_wide = kt_dtype_size(b->routine->buffers.items[nest->output].dtype) > 2;
   for (int i = 0; i < rows * vectors && s->plan->prefetches_output; i += is_wide ? 1 : vectors) {
     kt_point point = point_in(s, next, columns, kt_offset(pool, first, i / vectors), i % vectors);
-    kt_prefetch_result(b, s->plan->mapping, &point);
+    kt_prefetch_result(b, s->plan->mapping->nest, s->plan->mapping->row, &point);
   }
   for (int i = 0; i < rows * vectors; i++) {
     kt_point point = point_in(s, t, columns, kt_offset(pool, first, i / vectors), i % vectors);

@@ -265,7 +265,7 @@ static void prefetch_results(const state *s) {
   KT_WITHIN(s->b, kt_for_tile_rows(s->b, s->plan, &s->tile, &point)) {
     for (int v = 0; (int64_t)v * LANES < s->columns; v++) {
       kt_point own = at_vector(s, point, v);
-      kt_prefetch_result(s->b, s->plan->mapping, &own);
+      kt_prefetch_result(s->b, s->plan->mapping->nest, s->plan->mapping->row, &own);
     }
   }
 }

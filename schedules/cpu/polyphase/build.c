@@ -213,7 +213,7 @@ static void prefetch_results(const state *s) {
   for (int i = 0; i < each * s->plan->vectors; i++) {
     kt_point point = output_at(s, kt_offset(pool, first, i / s->plan->vectors),
                                kt_int(pool, i % s->plan->vectors));
-    kt_prefetch_result(s->b, s->plan->mapping, &point);
+    kt_prefetch_result(s->b, s->plan->mapping->nest, s->plan->mapping->row, &point);
   }
 }
 
