@@ -52,7 +52,7 @@ bool kt_filter_is_valid(const kt_packing *packing) {
   const kt_filter_transform *filter = &packing->filter;
   if (!filter->outputs[0]) return !filter->outputs[1];
   for (int i = 0; i < 2; i++) {
-    if (filter->outputs[i] < 2 || filter->outputs[i] > KT_LARGEST_WINOGRAD) return false;
+    if (filter->outputs[i] < 1 || filter->outputs[i] > KT_LARGEST_WINOGRAD) return false;
   }
   return filter->axis >= 0 && filter->axis < packing->rank - 1 &&
          packing->axes[filter->axis].extent == (filter->outputs[0] + 2) * (filter->outputs[1] + 2);

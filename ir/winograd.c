@@ -3,6 +3,7 @@
 #include "ir/winograd.h"
 
 kt_winograd kt_winograd_of(int outputs) {
+  if (outputs == 1) return (kt_winograd){.outputs = 1, .points = KT_WINOGRAD_TAPS};
   /* Points near 1 and each other's reciprocals round least. All are exact in a float. */
   static const double roots[][3] = {{1}, {0.5, 1.5}, {0.625, 1.5}, {0.375, 1, 2.125}, {0.5, 1, 2}};
   const double *own = roots[outputs - 2];
@@ -31,14 +32,19 @@ double kt_winograd_point(const kt_winograd *w, int point) {
   return point >= 2 * w->pairs ? 0 : point % 2 ? -w->roots[point / 2] : w->roots[point / 2];
 }
 
-void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOGRAD_TAPS]) {
-  if (point == w->points - 1) {
-    row[0] = row[1] = 0, row[2] = 1;
-    return;
-  }
+double kt_lagrange_weight(const kt_winograd *w, int point) {
   double at = kt_winograd_point(w, point), distances = 1;
-  for (int other = 0; other < w->points - 1; other++) {
+  for (int other = 0; other < w->points - 1 && point < w->points - 1; other++) {
     if (other != point) distances *= at - kt_winograd_point(w, other);
   }
-  row[0] = 1 / distances, row[1] = at / distances, row[2] = at * at / distances;
+  return 1 / distances;
+}
+
+void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOGRAD_TAPS]) {
+  if (w->outputs == 1 || point == w->points - 1) {
+    for (int tap = 0; tap < KT_WINOGRAD_TAPS; tap++) row[tap] = point + KT_WINOGRAD_TAPS == w->points + tap;
+    return;
+  }
+  double at = kt_winograd_point(w, point), weight = kt_lagrange_weight(w, point);
+  row[0] = weight, row[1] = at * weight, row[2] = at * at * weight;
 }

@@ -15,7 +15,7 @@ typedef struct kt_winograd {
   double roots[KT_MOST_WINOGRAD_POINTS / 2]; /* the positive point of each pair */
 } kt_winograd;
 
-/* For 2 to KT_LARGEST_WINOGRAD outputs. */
+/* For 2 to KT_LARGEST_WINOGRAD outputs. For 1 there is no transform: the points are the taps. */
 kt_winograd kt_winograd_of(int outputs);
 
 /* The coefficients, lowest first, of the product of z - p * p over all the pairs but `skipped`,
@@ -24,6 +24,9 @@ int kt_winograd_polynomial(const kt_winograd *w, int skipped, double *coefficien
 
 /* Where the polynomials are evaluated; 0 for infinity too. */
 double kt_winograd_point(const kt_winograd *w, int point);
+
+/* What the product at a point is multiplied by, if the filter was not. */
+double kt_lagrange_weight(const kt_winograd *w, int point);
 
 /* What each tap of a filter is multiplied by to give its value at a point. */
 void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOGRAD_TAPS]);

@@ -114,6 +114,16 @@ kt_packing kt_compact_filter_packing(const kt_filter *f, int width) {
   return kt_panels_along(f->nest, f->weight->operands[0], f->column, &axes, width);
 }
 
+const kt_expr *kt_by_point(kt_pool *pool, const kt_winograd *w,
+                           double (*fact)(const kt_winograd *w, int point), const kt_expr *point) {
+  const kt_expr *value = kt_float(pool, 0);
+  for (int i = 0; i < w->points; i++) {
+    value = kt_select(pool, kt_binary(pool, KT_EQUAL, point, kt_int(pool, i)),
+                      kt_float(pool, (float)fact(w, i)), value);
+  }
+  return value;
+}
+
 /* a * factor + b, where `b` may be NULL. */
 static const kt_expr *add_scaled(kt_pool *pool, const kt_expr *a, double factor, const kt_expr *b) {
   if (!b) return factor == 1 ? a : kt_mul(pool, a, kt_float(pool, (float)factor));

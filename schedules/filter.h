@@ -35,6 +35,10 @@ kt_packing kt_filter_packing(const kt_filter *filter, const kt_winograd sides[2]
 /* [column tile][channel][tap][a tile's `width` columns], with no transform. */
 kt_packing kt_compact_filter_packing(const kt_filter *filter, int width);
 
+/* What `fact` gives for a point whose number a run decides. */
+const kt_expr *kt_by_point(kt_pool *pool, const kt_winograd *w,
+                           double (*fact)(const kt_winograd *w, int point), const kt_expr *point);
+
 /* From three taps to their polynomial's value at each point, without Lagrange's weights. */
 void kt_transform_taps(kt_pool *pool, const kt_winograd *w, const kt_expr *const *taps,
                        const kt_expr **values);

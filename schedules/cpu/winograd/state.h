@@ -3,7 +3,7 @@
 #define KT_SCHEDULES_CPU_WINOGRAD_STATE_H
 
 #include "schedules/cpu/ranges.h"
-#include "schedules/cpu/winograd.h"
+#include "schedules/cpu/winograd/plan.h"
 #include "schedules/summation.h"
 
 enum { LINE = 16 }; /* floats */
@@ -52,7 +52,20 @@ static inline const kt_expr *first_patch_of(const winograd_state *s, const kt_ex
   return kt_first_row_of(s->b->pool, row_tile, s->full_tiles, s->plan->rows);
 }
 
-/* The products of the block and the column tile, from weights that are not transformed. */
+static inline bool has_short_tiles(const winograd_state *s) {
+  return s->plan->rows > 1 && s->full_tiles != s->row_tiles;
+}
+
+static inline kt_span channels_of_chunk(const winograd_state *s, const kt_expr *chunk) {
+  kt_pool *pool = s->b->pool;
+  const kt_expr *begin = kt_scale(pool, chunk, s->plan->chunk);
+  return (kt_span){.begin = begin,
+                   .end = kt_binary(pool, KT_MIN, kt_offset(pool, begin, s->plan->chunk),
+                                    kt_int(pool, s->plan->filter->channels.points))};
+}
+
+/* The products of the block and the column tile, from filters in those forms. */
+void kt_multiply_semicompact(const winograd_state *s);
 void kt_multiply_compact(const winograd_state *s);
 
 #endif

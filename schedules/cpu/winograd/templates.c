@@ -1,9 +1,5 @@
-/* The Winograd templates, plain and compact: their knobs and their analytic cost. */
-#include "schedules/cpu/winograd.h"
-
-#include <math.h>
-
-#include "schedules/cpu/core.h"
+/* The Winograd templates, one for each form of the filters: where they apply, and their knobs. */
+#include "schedules/cpu/winograd/plan.h"
 #include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
 
@@ -23,12 +19,12 @@ enum {
 };
 enum { FEWEST_CHANNELS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22, MOST_UNROLL = 8 };
 
-/* Of compact Winograd. A term passes through a chunk's additions and then one for each chunk, which
+/* Of the compact forms. A term passes through a chunk's additions and then one for each chunk, which
  * together keep within the bound of schedules/summation.h. */
 enum { CHUNK = 64, MOST_CHUNKS = 80, FILTER_REGISTERS = 4 };
 
 _Static_assert((int)KNOB_COUNT == KT_WINOGRAD_KNOBS && WIDTH + 1 == KT_LEADING_WINOGRAD_KNOBS,
-               "winograd.h counts the knobs");
+               "plan.h counts the knobs");
 
 const kt_knob kt_winograd_knobs[KNOB_COUNT] = {
     [HEIGHT] = {"patch_height"},
@@ -47,9 +43,7 @@ const kt_knob kt_winograd_knobs[KNOB_COUNT] = {
 typedef struct analysis {
   kt_filter filter;
   kt_streams streams;
-  kt_work result;
-  double input_bytes, result_bytes;
-  bool is_compact;
+  kt_winograd_plan plan; /* without its knobs */
 } analysis;
 
 static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
@@ -65,9 +59,10 @@ static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, kt_knob_va
   if (!is_dense || kt_lesser(f->channels.points, nest->extents[f->column]) < FEWEST_CHANNELS) {
     return NULL;
   }
-  s.result = kt_result_work_along(arena, nest, f->column);
-  s.input_bytes = kt_bytes_read(arena, nest, f->input);
-  s.result_bytes = kt_bytes_read(arena, nest, nest->result) +
+  s.plan.lanes = target->lanes, s.plan.columns = nest->extents[f->column];
+  s.plan.result = kt_result_work_along(arena, nest, f->column);
+  s.plan.input_bytes = kt_bytes_read(arena, nest, f->input);
+  s.plan.result_bytes = kt_bytes_read(arena, nest, nest->result) +
                    4.0 * (double)kt_nest_points(nest, 0, nest->spatial_count);
 
   kt_axis_list positions = f->images;
@@ -99,14 +94,28 @@ static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_kno
   return analyze_filter(arena, nest, choices);
 }
 
-static const void *analyze_compact(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
-  if (!nest->problem.target->has_memory_broadcast) return NULL;
+static analysis *analyze_in_chunks(kt_arena *arena, const kt_nest *nest, kt_filter_form form,
+                                   kt_knob_values *choices) {
   analysis *s = analyze_filter(arena, nest, choices);
   if (!s || s->filter.channels.points > (int64_t)CHUNK * MOST_CHUNKS) return NULL;
-  s->is_compact = true, s->streams.count = 0;
-  choices[ROWS].count = 5, choices[PREFETCH].count = KT_PREFETCH_NEXT_PANEL + 1;
-  choices[VECTORS].count = choices[UNROLL].count = choices[PREFETCH_ROWS].count =
-      choices[PREFETCH_PRODUCTS].count = choices[PREFETCH_OUTPUT].count = 1;
+  s->plan.form = form, s->plan.chunk = (int)kt_balanced(s->filter.channels.points, CHUNK);
+  s->streams.count = 0;
+  choices[PREFETCH].count = KT_PREFETCH_NEXT_PANEL + 1;
+  choices[UNROLL].count = choices[PREFETCH_ROWS].count = choices[PREFETCH_PRODUCTS].count =
+      choices[PREFETCH_OUTPUT].count = 1;
+  return s;
+}
+
+static const void *analyze_semicompact(kt_arena *arena, const kt_nest *nest,
+                                       kt_knob_values *choices) {
+  if (nest->problem.target->has_basic_packing || !nest->problem.target->has_fma) return NULL;
+  return analyze_in_chunks(arena, nest, KT_SEMICOMPACT, choices);
+}
+
+static const void *analyze_compact(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  if (!nest->problem.target->has_memory_broadcast) return NULL;
+  const analysis *s = analyze_in_chunks(arena, nest, KT_COMPACT, choices);
+  choices[ROWS].count = 5, choices[VECTORS].count = 1;
   return s;
 }
 
@@ -115,9 +124,7 @@ static void legalize_compact(const kt_target *target, int *values, kt_winograd_p
   if (plan->sides[1].pairs == 2) plan->sides[1].roots[0] = 0.5, plan->sides[1].roots[1] = 1;
   values[ROWS] =
       (int)kt_lesser(values[ROWS], (target->registers - FILTER_REGISTERS) / plan->sides[1].points);
-  values[VECTORS] = values[UNROLL] = 1, values[PREFETCH_PRODUCTS] = values[PREFETCH_OUTPUT] = 0;
-  values[PREFETCH] = (int)kt_lesser(values[PREFETCH], KT_PREFETCH_NEXT_PANEL);
-  plan->is_compact = true, plan->chunk = (int)kt_balanced(plan->filter->channels.points, CHUNK);
+  values[VECTORS] = 1;
 }
 
 static void legalize_patches(const kt_filter *f, int *values, kt_winograd_plan *plan) {
@@ -139,17 +146,21 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   const kt_filter *f = &s->filter;
   const kt_target *target = f->nest->problem.target;
   int threads = f->nest->problem.threads;
-  *plan = (kt_winograd_plan){
-      .filter = f, .lanes = target->lanes, .columns = f->nest->extents[f->column]};
+  *plan = s->plan, plan->filter = f;
   legalize_patches(f, values, plan);
-  if (s->is_compact) legalize_compact(target, values, plan);
+  if (plan->form == KT_COMPACT) legalize_compact(target, values, plan);
+  if (plan->form != KT_TRANSFORMED) {
+    values[UNROLL] = 1, values[PREFETCH_PRODUCTS] = values[PREFETCH_OUTPUT] = 0;
+    values[PREFETCH] = (int)kt_lesser(values[PREFETCH], KT_PREFETCH_NEXT_PANEL);
+  }
   int64_t vectors = kt_ceil_quotient(plan->columns, plan->lanes), channels = f->channels.points;
   plan->vectors = values[VECTORS] =
       (int)kt_balanced(vectors, kt_bounded(values[VECTORS], 1, KT_MOST_TILE));
   plan->rows = values[ROWS] =
       (int)kt_balanced(plan->patches, kt_bounded(values[ROWS], 1, KT_MOST_TILE));
-  if (!kt_tile_fits(target, &kt_instructions[KT_PLAIN_MULTIPLY_ADD], plan->rows, plan->vectors))
-    return false;
+  kt_instruction instruction = kt_instructions[KT_PLAIN_MULTIPLY_ADD];
+  instruction.temporaries += plan->form == KT_SEMICOMPACT; /* for the point */
+  if (!kt_tile_fits(target, &instruction, plan->rows, plan->vectors)) return false;
   plan->width = plan->vectors * plan->lanes;
   plan->row_tiles = kt_ceil_quotient(plan->patches, plan->rows);
   plan->column_tiles = kt_ceil_quotient(vectors, plan->vectors);
@@ -194,8 +205,10 @@ kt_stream_pace kt_winograd_pace(const kt_winograd_plan *plan) {
 }
 
 kt_packing kt_winograd_packing(const kt_winograd_plan *plan) {
-  return plan->is_compact ? kt_compact_filter_packing(plan->filter, plan->width)
-                          : kt_filter_packing(plan->filter, plan->sides, plan->width);
+  if (plan->form == KT_COMPACT) return kt_compact_filter_packing(plan->filter, plan->width);
+  kt_winograd sides[] = {plan->sides[0], plan->sides[1]};
+  if (plan->form == KT_SEMICOMPACT) sides[1] = kt_winograd_of(1);
+  return kt_filter_packing(plan->filter, sides, plan->width);
 }
 
 static bool legalize(const void *s, int *values) {
@@ -211,111 +224,9 @@ static kt_winograd_plan legal_plan(const analysis *s, const int *values) {
   return plan;
 }
 
-/* Empirical: the output's transform makes fewer values than it takes; and half of the traffic of
- * activations hides under the transforms. */
-#define OUTPUT_TRANSFORM_SHARE 0.8
-#define UNHIDDEN_TRAFFIC 0.5
-#define COMPACT_LOAD_INTERFERENCE                                                                  \
-  0.4 /* the share of the loads that shows, with as many as multiply-adds */
-#define PREFETCHING_SLOWDOWN 0.005 /* of the products, for each stream */
-
-#define OUTPUT_PREFETCH_CYCLES 1.0
-#define FOREIGN_STORE_CYCLES 3.0
-
-/* Of one patch and one vector of channels. Counted: over the two passes a point takes three loads
- * and stores, and an addition for each pair of opposite interpolation points. */
-static double transform_cycles(const kt_winograd_plan *plan) {
-  return plan->points * KT_PORT_CYCLES * (3 + (plan->sides[0].pairs + plan->sides[1].pairs));
-}
-
-/* Of all the products of one block and one column tile. */
-static double product_cycles(const kt_winograd_plan *plan, double tiles) {
-  const kt_target *target = plan->filter->nest->problem.target;
-  double rows = (double)plan->patches / (double)plan->row_tiles, totals = rows * plan->vectors;
-  double channels = (double)plan->filter->channels.points;
-  double loads =
-      (rows + plan->vectors * (plan->prefetch == KT_PREFETCH_AHEAD ? 2 : 1)) * KT_PORT_CYCLES;
-  double step = fmax(totals * (target->has_fma ? 1 : 2) * KT_PORT_CYCLES,
-                     fmax(loads, KT_ARITHMETIC_LATENCY * KT_LATENCY_MARGIN));
-  step += kt_load_interference(target) * loads + KT_LOOP_BRANCH_CYCLES / plan->unroll +
-          KT_CODE_SIZE_CYCLES * plan->unroll * totals;
-  if (kt_tile_is_crowded(target, plan->rows, plan->vectors)) step *= KT_CROWDED_SLOWDOWN;
-  double missed = kt_miss_rate(4 * channels * (plan->width + 2 * rows), target->device.caches[0]);
-  double bytes = 4 * (plan->width * fmax(missed, 1 / tiles) + rows);
-  double storing =
-      plan->prefetches_products ? totals / 2 + channels * step * PREFETCHING_SLOWDOWN : totals;
-  return plan->points * tiles *
-         (channels * kt_overlapped(step, bytes / kt_panel_rate(target)) + KT_TILE_START_CYCLES +
-          storing);
-}
-
-/* The values that are stored of a filter. */
-static int stored_points(const kt_winograd_plan *plan) {
-  return plan->is_compact ? KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS : plan->points;
-}
-
-/* The multiply-adds that transform one filter for one row tile. */
-static double filter_operations(const kt_winograd_plan *plan) {
-  if (!plan->is_compact) return 0;
-  return 4 * KT_WINOGRAD_TAPS * plan->sides[0].pairs +
-         3 * plan->sides[0].points * plan->sides[1].pairs;
-}
-
-/* As product_cycles. Each multiply-add loads its input. */
-static double compact_product_cycles(const kt_winograd_plan *plan, double tiles) {
-  const kt_winograd *down = &plan->sides[0];
-  double totals = plan->points * (double)plan->patches / (double)plan->row_tiles;
-  double loads = totals + KT_WINOGRAD_TAPS * (down->points + 4 * down->pairs);
-  double step =
-      (totals + filter_operations(plan) + COMPACT_LOAD_INTERFERENCE * loads) * KT_PORT_CYCLES;
-  double channels = (double)plan->filter->channels.points;
-  return tiles * channels *
-         (step + (totals + down->points * 2 * KT_TILE_START_CYCLES) / plan->chunk);
-}
-
-static double estimate(const void *given, const int *values) {
-  const analysis *s = given;
+static double estimate(const void *s, const int *values) {
   kt_winograd_plan plan = legal_plan(s, values);
-  const kt_problem *problem = &s->filter.nest->problem;
-  int64_t cache = problem->target->device.caches[1];
-  double tasks = (double)kt_ceil_quotient(plan.row_blocks * plan.column_blocks, problem->threads);
-  double tiles = (double)plan.row_tiles / (double)plan.row_blocks;
-  if (tasks == 1) tiles = ceil(tiles);
-  double patches = tiles * (double)plan.patches / (double)plan.row_tiles;
-  double column_tiles = (double)kt_ceil_quotient(plan.column_tiles, plan.column_blocks);
-  double channels = (double)s->filter.channels.points, vectors = column_tiles * plan.vectors;
-
-  double weights = 4 * channels * stored_points(&plan) * column_tiles * plan.width;
-  double inputs = 4 * channels * plan.points * patches,
-         products = 4.0 * plan.width * plan.points * patches;
-  double again = (tasks - 1) * kt_miss_rate(weights + inputs + products, cache);
-  double fetching =
-      weights / kt_weight_rate(&plan.filter->nest->problem) + weights * again / KT_SHARED_RATE;
-  double spilt = kt_miss_rate(inputs + products + weights / column_tiles, cache);
-  fetching +=
-      tasks * spilt * (inputs * (column_tiles + 1) + 2 * products * column_tiles) / KT_SHARED_RATE;
-  double multiplying = tasks * column_tiles *
-                       (plan.is_compact ? compact_product_cycles : product_cycles)(&plan, tiles);
-  double hiding = plan.prefetch == KT_PREFETCH_NEXT_PANEL ? multiplying : multiplying / tiles;
-  double cycles = multiplying - hiding +
-                  kt_overlapped(hiding, fetching * (plan.prefetch ? 1 : KT_UNPREFETCHED_SLOWDOWN));
-
-  double outputs = plan.sides[0].outputs * plan.sides[1].outputs;
-  cycles +=
-      tasks * patches *
-      (transform_cycles(&plan) * (ceil(channels / plan.lanes) + OUTPUT_TRANSFORM_SHARE * vectors) +
-       vectors * outputs * (s->result.loads + s->result.arithmetic));
-  double share = tasks * patches / (double)plan.patches;
-  double data = share * (s->input_bytes + s->result_bytes / (double)plan.column_blocks);
-  cycles += (plan.streams ? KT_UNHIDDEN_SHARE : UNHIDDEN_TRAFFIC) * data *
-            kt_miss_rate(data + inputs + products, cache) / KT_SHARED_RATE;
-  if (plan.streams) cycles += PREFETCHING_SLOWDOWN * plan.streams->count * multiplying;
-  /* Columns divide the output otherwise than its readers do, so half of its lines are elsewhere. */
-  double lines = tasks * patches * vectors * outputs;
-  cycles += lines * (plan.prefetches_results ? OUTPUT_PREFETCH_CYCLES
-                                             : plan.splits_columns * FOREIGN_STORE_CYCLES);
-  if (problem->threads > 1) cycles += KT_BARRIER_CYCLES;
-  return cycles / KT_CYCLES_PER_SECOND;
+  return kt_estimate_winograd(&plan);
 }
 
 static void build(kt_builder *b, const void *s, const int *values) {
@@ -330,12 +241,7 @@ static kt_packing packing(const void *s, const int *values) {
 
 static kt_effort effort(const void *s, const int *values) {
   kt_winograd_plan plan = legal_plan(s, values);
-  double filters = (double)plan.filter->channels.points * (double)plan.columns;
-  return (kt_effort){
-      .flops =
-          2 * filters *
-          (plan.points * (double)plan.patches + filter_operations(&plan) * (double)plan.row_tiles),
-      .bytes = 4 * filters * (stored_points(&plan) - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
+  return kt_winograd_effort(&plan);
 }
 
 static void features(const void *given, const int *values, float *out) {
@@ -358,6 +264,24 @@ const kt_template kt_winograd_template = {
     .packing = packing,
     .serves_ranges = true,
     .mixes_inputs = true,
+};
+
+const kt_template kt_semicompact_winograd_template = {
+    .name = "semicompact_winograd",
+    .version = 1,
+    .knobs = kt_winograd_knobs,
+    .knob_count = KNOB_COUNT,
+    .leading_knobs = WIDTH + 1,
+    .analyze = analyze_semicompact,
+    .legalize = legalize,
+    .estimate = estimate,
+    .features = features,
+    .build = build,
+    .effort = effort,
+    .packing = packing,
+    .serves_ranges = true,
+    .mixes_inputs = true,
+    .needs_trial = true,
 };
 
 const kt_template kt_compact_winograd_template = {

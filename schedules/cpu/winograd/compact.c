@@ -10,7 +10,7 @@
  * A chunk's weights stay in the first cache for all its tiles, and it is a block of the sum. */
 #include "schedules/cpu/register_tile.h"
 #include "schedules/cpu/tiling.h"
-#include "schedules/cpu/winograd_state.h"
+#include "schedules/cpu/winograd/state.h"
 #include "schedules/scope.h"
 
 enum { TAPS = KT_WINOGRAD_TAPS, POINTS = KT_MOST_WINOGRAD_POINTS };
@@ -66,12 +66,6 @@ static void prefetch_filters(const point_row *r, const kt_expr *channel) {
                    KT_TO_LEVEL_2);
 }
 
-static double lagrange_weight(const kt_winograd *w, int point) {
-  double row[TAPS];
-  kt_winograd_filter_row(w, point, row);
-  return point == w->points - 1 ? 1 : row[0];
-}
-
 static void multiply_tile(const point_row *r, int rows) {
   const winograd_state *s = r->s;
   const kt_winograd *along = &s->plan->sides[1];
@@ -101,7 +95,7 @@ static void multiply_tile(const point_row *r, int rows) {
     const kt_expr *at =
         index_in(s, &s->products, points[i], patches[i], kt_lane(b, s->plan->lanes));
     const kt_expr *scale =
-        kt_mul(pool, r->scale, kt_float(pool, (float)lagrange_weight(along, i / rows)));
+        kt_mul(pool, r->scale, kt_float(pool, (float)kt_lagrange_weight(along, i / rows)));
     kt_store(b, s->products.buffer, at,
              kt_fused(pool, totals[i], scale, kt_read(b, s->products.buffer, at, NULL)));
   }
@@ -115,18 +109,13 @@ static void multiply_rows(point_row r, int begin, int end) {
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
   KT_WITHIN(b, r.y = kt_for_range(b, begin, end)) {
-    r.root = r.scale = kt_float(pool, 0);
-    for (int y = begin; y < end; y++) {
-      const kt_expr *is_this = kt_binary(pool, KT_EQUAL, r.y, kt_int(pool, y));
-      r.scale = kt_select(pool, is_this, kt_float(pool, (float)lagrange_weight(down, y)), r.scale);
-      r.root = kt_select(pool, is_this, kt_float(pool, (float)kt_winograd_point(down, y)), r.root);
-    }
-    if (begin >= 2 * down->pairs) r.root = NULL;
+    r.scale = kt_by_point(pool, down, kt_lagrange_weight, r.y);
+    r.root = begin < 2 * down->pairs ? kt_by_point(pool, down, kt_winograd_point, r.y) : NULL;
     KT_WITHIN(b, r.row_tile = kt_for(b, s->first_tile, s->end_tile)) {
       kt_if(b, kt_binary(pool, KT_LESS, r.row_tile, s->full_tiles));
       multiply_tile(&r, s->plan->rows);
       kt_else(b);
-      if (s->plan->rows > 1 && s->full_tiles != s->row_tiles) multiply_tile(&r, s->plan->rows - 1);
+      if (has_short_tiles(s)) multiply_tile(&r, s->plan->rows - 1);
     }
   }
 }
@@ -140,9 +129,7 @@ void kt_multiply_compact(const winograd_state *s) {
     kt_store(b, s->products.buffer, lanes_of(s, vector), kt_float(pool, 0));
   int64_t channels = plan->filter->channels.points;
   KT_WITHIN(b, chunk = kt_for_range(b, 0, kt_ceil_quotient(channels, plan->chunk))) {
-    point_row r = {.s = s, .channels.begin = kt_scale(pool, chunk, plan->chunk)};
-    r.channels.end = kt_binary(pool, KT_MIN, kt_offset(pool, r.channels.begin, plan->chunk),
-                               kt_int(pool, channels));
+    point_row r = {.s = s, .channels = channels_of_chunk(s, chunk)};
     multiply_rows(r, 0, 2 * plan->sides[0].pairs);
     multiply_rows(r, 2 * plan->sides[0].pairs, plan->sides[0].points);
   }

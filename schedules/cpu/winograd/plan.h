@@ -10,19 +10,26 @@
  *
  * The weights are transformed when they are packed, and are read in order, once for each block.
  * Compact Winograd packs them as they are instead, and transforms them at each use. That costs a
- * third more arithmetic, and pays where there are few patches and the weights come from memory. */
-#ifndef KT_SCHEDULES_CPU_WINOGRAD_H
-#define KT_SCHEDULES_CPU_WINOGRAD_H
+ * third more arithmetic, and pays where there are few patches and the weights come from memory.
+ * Semicompact Winograd is between the two: it packs them transformed down, but not along. */
+#ifndef KT_SCHEDULES_CPU_WINOGRAD_PLAN_H
+#define KT_SCHEDULES_CPU_WINOGRAD_PLAN_H
 
-#include "schedules/cpu/streams.h"
+#include "schedules/cpu/axis_mapping.h"
 #include "schedules/filter.h"
 #include "schedules/space.h"
 
 enum { KT_WINOGRAD_KNOBS = 11, KT_LEADING_WINOGRAD_KNOBS = 4 };
 extern const kt_knob kt_winograd_knobs[KT_WINOGRAD_KNOBS];
 
+typedef enum kt_filter_form { KT_TRANSFORMED, KT_SEMICOMPACT, KT_COMPACT } kt_filter_form;
+
 typedef struct kt_winograd_plan {
   const kt_filter *filter;
+  kt_filter_form form; /* a compact tile is a row of points by `rows` patches, with one vector */
+  kt_work result;
+  double input_bytes, result_bytes;
+
   kt_winograd sides[2];
   int lanes, rows, vectors, unroll; /* of the register tile; the last row tiles have a row fewer */
   int prefetch;                     /* KT_PREFETCH_... */
@@ -30,8 +37,7 @@ typedef struct kt_winograd_plan {
   bool prefetches_results; /* and those of the epilogue, while the products are made */
 bool splits_columns;              /* among the threads; otherwise patches */
 
-  bool is_compact; /* a tile is then a row of points by `rows` patches, with one vector */
-  int chunk;       /* of compact Winograd: the channels that a tile sums */
+  int chunk; /* the channels that a tile sums, unless the filters are transformed */
 
   const kt_streams *streams; /* to prefetch; may be NULL */
 
@@ -48,6 +54,8 @@ kt_stream_pace kt_winograd_pace(const kt_winograd_plan *plan);
 
 kt_packing kt_winograd_packing(const kt_winograd_plan *plan);
 
+double kt_estimate_winograd(const kt_winograd_plan *plan);
+kt_effort kt_winograd_effort(const kt_winograd_plan *plan);
 void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan);
 
 #endif

@@ -1,9 +1,9 @@
-/* The loops of schedules/cpu/winograd.h. Each transform makes two passes, down and along, with a
+/* The loops of schedules/cpu/winograd/plan.h. Each transform makes two passes, down and along, with a
  * small buffer between them, since a patch does not fit the registers. */
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tile.h"
-#include "schedules/cpu/winograd_state.h"
+#include "schedules/cpu/winograd/state.h"
 #include "schedules/scope.h"
 
 enum { AHEAD = 768 }; /* in floats */
@@ -264,7 +264,6 @@ static void multiply_tile(product p, int rows) {
 static void multiply(const winograd_state *s) {
   kt_builder *b = s->b;
   const kt_winograd_plan *plan = s->plan;
-  bool has_short_tiles = plan->rows > 1 && s->full_tiles != s->row_tiles;
   product p = {.s = s};
   KT_WITHIN(b, p.point = kt_for_range(b, 0, plan->points)) {
     KT_WITHIN(b, p.row_tile = kt_for(b, s->first_tile, s->end_tile)) {
@@ -272,7 +271,7 @@ static void multiply(const winograd_state *s) {
       kt_if(b, kt_binary(b->pool, KT_LESS, p.row_tile, s->full_tiles));
       multiply_tile(p, plan->rows);
       kt_else(b);
-      if (has_short_tiles) multiply_tile(p, plan->rows - 1);
+      if (has_short_tiles(s)) multiply_tile(p, plan->rows - 1);
     }
   }
 }
@@ -385,7 +384,7 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   s.summation =
       kt_plan_summation(plan->filter->nest,
                         &(kt_sum_loops){.count = 1, .extents = &rounds, .unrolled = plan->unroll});
-  if (s.summation.loop >= 0 && !plan->is_compact)
+  if (s.summation.loop >= 0 && plan->form == KT_TRANSFORMED)
     s.spill = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->rows * plan->width);
 
   const kt_expr *blocks = count_patches(&s);
@@ -405,7 +404,11 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
                        s.patches->most);
   transform_inputs(s);
   KT_WITHIN(b, s.column_tile = kt_for(b, columns.begin, columns.end)) {
-    (plan->is_compact ? kt_multiply_compact : multiply)(&s);
+    switch (plan->form) {
+      case KT_TRANSFORMED: multiply(&s); break;
+      case KT_SEMICOMPACT: kt_multiply_semicompact(&s); break;
+      case KT_COMPACT: kt_multiply_compact(&s); break;
+    }
     transform_products(s);
   }
 }

@@ -11,7 +11,7 @@
 
 #include "ir/feature_maps.h"
 #include "schedules/blocks/members.h"
-#include "schedules/cpu/winograd.h"
+#include "schedules/cpu/winograd/plan.h"
 
 typedef struct copy {
   int port;
