@@ -154,7 +154,8 @@ kt_status kt_time_plans(kt_model_timer *t, kt_plan_list plans, double share, boo
     series[i]->totals.count = series[i]->by_launch.count = 0;
   }
   each = fmin(each, 1.5 * plans.count * t->latency);
-  int rounds = kt_rounds_within((t->end - kt_now()) * share, each, kt_fewest_rounds(t->model),
+  if (t->runner->facts.backend == KT_CPU && each < plans.count * KT_SHORT_PLAN_SECONDS) each *= 2;
+int rounds = kt_rounds_within((t->end - kt_now()) * share, each, kt_fewest_rounds(t->model),
                                 KT_MOST_PLAN_ROUNDS);
   return kt_time_interleaved(t->runner, t->arena, series, plans.count, rounds, each, is_reliable);
 }

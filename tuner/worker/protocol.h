@@ -52,6 +52,10 @@
 #define KT_LARGEST_FRAME ((int64_t)1 << 36)
 enum { KT_PROTOCOL_VERSION = 1, KT_MOST_ROUNDS = 100000, KT_KERNEL_SLOTS = 3 };
 
+/* A CPU runs a plan that takes less than this once more before each sample. The caches then hold
+ * what they would in use, and not what another plan has left in them. */
+#define KT_SHORT_PLAN_SECONDS 10e-3
+
 typedef enum kt_request {
   KT_HELLO,
   KT_PEAK,

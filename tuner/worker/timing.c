@@ -62,7 +62,7 @@ static double sharing_seconds(const kt_session *session) {
   return UNHIDDEN_SHARING * fmax(0, shared - owned);
 }
 
-static kt_status take_sample(kt_worker *worker, const kt_loaded_candidate *candidate,
+static kt_status take_sample(kt_worker *worker, kt_loaded_candidate *candidate,
                              kt_timing *timing) {
   const kt_session *session = &worker->session;
   for (int i = 0; i < candidate->weights.count; i++) {
@@ -77,7 +77,10 @@ static kt_status take_sample(kt_worker *worker, const kt_loaded_candidate *candi
     const kt_workload *workload = session->vectors->workload;
     rewrite_ports(session, session->threads > 1 ? workload->port_count : workload->operand_count);
   }
+  if (candidate->is_short_plan) kt_status_free(worker->device.driver->run(candidate->sequence, NULL));
   kt_status status = worker->device.driver->run(candidate->sequence, timing);
+  candidate->is_short_plan = !session->vectors && worker->device.driver->uses_host_memory &&
+                             timing->total < KT_SHORT_PLAN_SECONDS;
   timing->total /= candidate->repeats;
   if (is_on_host && session->threads > 1) timing->total += sharing_seconds(session);
   if (session->vectors || kt_status_code(status) != KT_INVALID) return status;

@@ -13,7 +13,9 @@ typedef struct kt_loaded_candidate {
   int launches; /* in the sequence */
   int repeats;  /* of the candidate within the sequence */
 
-  /* A CPU candidate's weights, which move through the cold weights from sample to sample. */
+  bool is_short_plan; /* see KT_SHORT_PLAN_SECONDS; by its latest sample */
+
+/* A CPU candidate's weights, which move through the cold weights from sample to sample. */
   KT_LIST(struct kt_cold_weight) weights;
 } kt_loaded_candidate;
 
