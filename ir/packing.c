@@ -6,7 +6,7 @@
 #include "base/parallel.h"
 #include "ir/winograd.h"
 
-enum { TAPS = KT_WINOGRAD_TAPS, POINTS = KT_MOST_WINOGRAD_POINTS, GROUP = 16 };
+enum { TAPS = KT_WINOGRAD_TAPS, POINTS = KT_MOST_WINOGRAD_POINTS, PHASES = 2, GROUP = 16 };
 enum { SMALLEST_PART = 1 << 16 };
 
 kt_balanced_matrix kt_packed_matrix(const kt_packing *packing) {
@@ -48,14 +48,24 @@ bool kt_packing_equal(const kt_packing *first, const kt_packing *second) {
          memcmp(a->axes, b->axes, (size_t)a->rank * sizeof *a->axes) == 0;
 }
 
+static kt_winograd side_of(const kt_packing *packing, int side) {
+  const int64_t *outputs = packing->filter.outputs;
+  bool has_phases =
+      outputs[side] > 1 && packing->axes[packing->filter.axis].extent > (outputs[0] + 2) * (outputs[1] + 2);
+  return kt_strided_winograd_of((int)outputs[side], has_phases ? 2 : 1);
+}
+
 bool kt_filter_is_valid(const kt_packing *packing) {
   const kt_filter_transform *filter = &packing->filter;
   if (!filter->outputs[0]) return !filter->outputs[1];
   for (int i = 0; i < 2; i++) {
     if (filter->outputs[i] < 1 || filter->outputs[i] > KT_LARGEST_WINOGRAD) return false;
   }
-  return filter->axis >= 0 && filter->axis < packing->rank - 1 &&
-         packing->axes[filter->axis].extent == (filter->outputs[0] + 2) * (filter->outputs[1] + 2);
+  if (filter->axis < 0 || filter->axis >= packing->rank - 1) return false;
+  kt_winograd down = side_of(packing, 0), along = side_of(packing, 1);
+  return down.stride == along.stride &&
+         packing->axes[filter->axis].extent ==
+             (int64_t)kt_winograd_products(&down) * kt_winograd_products(&along);
 }
 
 typedef struct packer {
@@ -64,8 +74,8 @@ typedef struct packer {
   int64_t source_elements;
   const kt_dtype_traits *source_type, *packed_type;
   int64_t steps[KT_MAX_PACKED_RANK]; /* of each axis, in the packed array */
-  int points[2];
-  double rows[2][POINTS][TAPS];
+  kt_winograd sides[2];
+  double rows[2][POINTS][PHASES][TAPS];
   char *packed;
   int shared_axis, parts; /* each part takes a range of that axis */
 } packer;
@@ -92,37 +102,50 @@ copy_row(const packer *job, size_t size, int64_t position, int64_t column, int64
   }
 }
 
+static void combine(const double factors[TAPS], const double *first, ptrdiff_t stride,
+                    double *restrict sums) {
+  for (int i = 0; i < GROUP; i++) {
+    sums[i] =
+        factors[0] * first[i] + factors[1] * first[stride + i] + factors[2] * first[2 * stride + i];
+  }
+}
+
+static void store_group(const packer *job, const double *sums, int count, int64_t to) {
+  float values[GROUP];
+  for (int i = 0; i < GROUP; i++) values[i] = (float)sums[i];
+  if (count == GROUP && job->packed_type->dtype == KT_FLOAT32) {
+    memcpy((float *)job->packed + to, values, sizeof values); /* inline */
+  } else {
+    for (int i = 0; i < count; i++) job->packed_type->from_double(job->packed, to + i, values[i]);
+  }
+}
+
 /* Up to GROUP neighbours along the last axis at once, so that whole cache lines are written. */
 static void transform(const packer *job, int64_t position, int64_t column, int count, int64_t to) {
   const kt_filter_transform *filter = &job->packing->filter;
   const kt_packed_axis *last = &job->packing->axes[job->packing->rank - 1];
-  double taps[TAPS][TAPS][GROUP] = {0}, half[TAPS][GROUP];
+  double taps[TAPS * TAPS * GROUP] = {0}, half[PHASES][TAPS * GROUP], sums[GROUP];
   for (int i = 0; i < count; i++, position += last->stride, column += last->column) {
     for (int y = 0; y < TAPS; y++) {
       for (int x = 0; x < TAPS; x++) {
-        taps[y][x][i] =
+        taps[(x * TAPS + y) * GROUP + i] =
             element(job, position + y * filter->strides[0] + x * filter->strides[1], column);
       }
     }
   }
-  for (int y = 0; y < job->points[0]; y++) {
-    const double *down = job->rows[0][y];
-    for (int x = 0; x < TAPS; x++) {
-      for (int i = 0; i < GROUP; i++) {
-        half[x][i] = down[0] * taps[0][x][i] + down[1] * taps[1][x][i] + down[2] * taps[2][x][i];
-      }
+  for (int y = 0; y < job->sides[0].points; y++) {
+    int phases = kt_phases_at(&job->sides[0], y);
+    for (int phase = 0; phase < phases; phase++) {
+      for (ptrdiff_t x = 0; x < TAPS; x++)
+        combine(job->rows[0][y][phase], taps + x * TAPS * GROUP, GROUP, half[phase] + x * GROUP);
     }
-    for (int x = 0; x < job->points[1]; x++, to += job->steps[filter->axis]) {
-      const double *along = job->rows[1][x];
-      float values[GROUP];
-      for (int i = 0; i < GROUP; i++) {
-        values[i] = (float)(along[0] * half[0][i] + along[1] * half[1][i] + along[2] * half[2][i]);
-      }
-      if (count == GROUP && job->packed_type->dtype == KT_FLOAT32) {
-        memcpy((float *)job->packed + to, values, sizeof values); /* inline */
-      } else {
-        for (int i = 0; i < count; i++)
-          job->packed_type->from_double(job->packed, to + i, values[i]);
+    for (int x = 0; x < job->sides[1].points; x++) {
+      for (int pair = 0; pair < KT_PHASE_PAIRS; pair++) {
+        int down = kt_phase_in_pair(pair, 0), along = kt_phase_in_pair(pair, 1);
+        if (down >= phases || along >= kt_phases_at(&job->sides[1], x)) continue;
+        combine(job->rows[1][x][along], half[down], GROUP, sums);
+        store_group(job, sums, count, to);
+        to += job->steps[filter->axis];
       }
     }
   }
@@ -185,10 +208,10 @@ kt_status kt_pack(kt_arena *arena, int threads, const kt_packing *packing, const
     job.steps[i] = step;
   }
   for (int side = 0; side < 2 && packing->filter.outputs[0]; side++) {
-    kt_winograd w = kt_winograd_of((int)packing->filter.outputs[side]);
-    job.points[side] = w.points;
+    kt_winograd w = job.sides[side] = side_of(packing, side);
     for (int point = 0; point < w.points; point++) {
-      kt_winograd_filter_row(&w, point, job.rows[side][point]);
+      for (int phase = 0; phase < kt_phases_at(&w, point); phase++)
+        kt_phase_filter_row(&w, point, phase, job.rows[side][point][phase]);
     }
   }
   int64_t parts = kt_bounded(kt_packed_elements(packing) / SMALLEST_PART, 1, threads);

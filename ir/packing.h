@@ -15,7 +15,9 @@ typedef struct kt_packed_axis {
 } kt_packed_axis;
 
 /* Winograd's transform of 3x3 filters (see ir/winograd.h). The source position is that of a
- * filter's first tap, and the packed array holds its value at each point along one of its axes. */
+ * filter's first tap, and the packed array holds its value at each point along one of its axes. If
+ * that is longer, the convolution has a stride of 2, and a point has a value for each of its pairs
+ * of phases. */
 typedef struct kt_filter_transform {
   int64_t outputs[2]; /* down and along; 0: there is no transform; 1: none on that side */
   int64_t strides[2]; /* of the taps, in the source */

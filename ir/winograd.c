@@ -2,16 +2,30 @@
  */
 #include "ir/winograd.h"
 
-kt_winograd kt_winograd_of(int outputs) {
-  if (outputs == 1) return (kt_winograd){.outputs = 1, .points = KT_WINOGRAD_TAPS};
+kt_winograd kt_strided_winograd_of(int outputs, int stride) {
   /* Points near 1 and each other's reciprocals round least. All are exact in a float. */
-  static const double roots[][3] = {{1}, {0.5, 1.5}, {0.625, 1.5}, {0.375, 1, 2.125}, {0.5, 1, 2}};
-  const double *own = roots[outputs - 2];
+  static const double roots[][3] = {{1},          {1}, {0.5, 1.5}, {0.625, 1.5}, {0.375, 1, 2.125},
+                                    {0.5, 1, 2}};
+  int points = outputs + KT_WINOGRAD_TAPS - stride;
+  const double *own = roots[points - 3];
   return (kt_winograd){.outputs = outputs,
-                       .points = outputs + 2,
-                       .pairs = (outputs + 1) / 2,
-                       .has_zero = outputs % 2 == 0,
+                       .points = points,
+                       .pairs = (points - 1) / 2,
+                       .stride = stride,
+                       .has_zero = points % 2 == 0,
                        .roots = {own[0], own[1], own[2]}};
+}
+
+kt_winograd kt_winograd_of(int outputs) {
+  return kt_strided_winograd_of(outputs, 1);
+}
+
+int kt_phases_at(const kt_winograd *w, int point) {
+  return point == w->points - 1 ? 1 : w->stride;
+}
+
+int kt_winograd_products(const kt_winograd *w) {
+  return (w->points - 1) * w->stride + 1;
 }
 
 int kt_winograd_polynomial(const kt_winograd *w, int skipped, double *coefficients) {
@@ -47,4 +61,11 @@ void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOG
   }
   double at = kt_winograd_point(w, point), weight = kt_lagrange_weight(w, point);
   row[0] = weight, row[1] = at * weight, row[2] = at * at * weight;
+}
+
+void kt_phase_filter_row(const kt_winograd *w, int point, int phase, double row[KT_WINOGRAD_TAPS]) {
+  kt_winograd_filter_row(w, point, row);
+  if (w->stride == 1 || point == w->points - 1) return;
+  double weight = row[0];
+  row[0] = phase ? 0 : weight, row[2] = phase ? 0 : row[1], row[1] = phase ? weight : 0;
 }

@@ -1,12 +1,14 @@
 /* A filter is known by this: moving a tap changes the input just as moving its pixel does. */
 #include "schedules/filter.h"
 
-bool kt_slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap, int pixel) {
+/* With a stride, the taps go on past their own axis for as far as the pixels would take them. */
+static bool slides_by(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap, int pixel,
+                      int stride) {
   kt_point apart = {0}, together = {0};
   apart.at[tap] = kt_variable(pool, KT_MOST_AXES, 0, nest->extents[tap] - 1);
   apart.at[pixel] = kt_variable(pool, KT_MOST_AXES + 1, 0, nest->bounds[pixel] - 1);
-  together.at[tap] = kt_int(pool, 0);
-  together.at[pixel] = kt_add(pool, apart.at[tap], apart.at[pixel]);
+  together.at[stride == 1 ? tap : pixel] = kt_int(pool, 0);
+  together.at[stride == 1 ? pixel : tap] = kt_step(pool, apart.at[pixel], stride, apart.at[tap]);
   const kt_expr *parts[] = {input, nest->guard};
   for (int i = 0; i < KT_COUNT(parts); i++) {
     if (kt_substitute(pool, parts[i], KT_MOST_AXES, apart.at) !=
@@ -15,6 +17,10 @@ bool kt_slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, i
     }
   }
   return kt_uses(input->operands[0], tap);
+}
+
+bool kt_slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, int tap, int pixel) {
+  return slides_by(pool, nest, input, tap, pixel, 1);
 }
 
 static bool find_windows(kt_arena *arena, kt_filter *f) {
@@ -28,7 +34,7 @@ static bool find_windows(kt_arena *arena, kt_filter *f) {
       continue;
     }
     int pixel = 0;
-    while (pixel < nest->spatial_count && !kt_slides_along(pool, nest, f->input, tap, pixel))
+    while (pixel < nest->spatial_count && !slides_by(pool, nest, f->input, tap, pixel, f->stride))
       pixel++;
     if (sides == 2 || pixel == nest->spatial_count || kt_uses(f->weight, pixel)) return false;
     if (nest->extents[tap] != KT_WINOGRAD_TAPS) return false;
@@ -37,13 +43,14 @@ static bool find_windows(kt_arena *arena, kt_filter *f) {
   return sides == 2 && f->pixels[0] != f->pixels[1] && f->channels.count > 0;
 }
 
-bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *f) {
+bool kt_find_strided_filter(kt_arena *arena, const kt_nest *nest, int stride, kt_filter *f) {
   bool is_product = kt_nest_is_product(nest) || kt_nest_is_integer_product(nest);
   if (!is_product || (nest->guard->flags & KT_READS)) return false;
   int side = kt_nest_can_pack(arena, nest, nest->term->operands[1]);
   *f = (kt_filter){.nest = nest,
                    .input = nest->term->operands[!side],
                    .weight = nest->term->operands[side],
+                   .stride = stride,
                    .column = -1,
                    .images.points = 1,
                    .channels.points = 1};
@@ -71,20 +78,32 @@ bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *f) {
   return f->column >= 0;
 }
 
+bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *f) {
+  return kt_find_strided_filter(arena, nest, 1, f);
+}
+
+static void place_taps(kt_pool *pool, const kt_filter *f, kt_point *point) {
+  for (int side = 0; side < 2; side++) {
+    if (!point->at[f->taps[side]]) point->at[f->taps[side]] = kt_int(pool, 0);
+  }
+}
+
 const kt_expr *kt_filter_covers(kt_builder *b, const kt_filter *f, kt_point point) {
-  point.at[f->taps[0]] = point.at[f->taps[1]] = kt_int(b->pool, 0);
+  place_taps(b->pool, f, &point);
   const kt_expr *all = kt_and(b->pool, kt_at_point(b, f->nest->guard, &point),
                               kt_at_point(b, f->input->operands[1], &point));
   for (int side = 0; side < 2; side++) {
-    const kt_expr *reach =
-        kt_offset(b->pool, kt_run_extent(b->pool, f->nest, f->pixels[side]), KT_WINOGRAD_TAPS - 1);
-    all = kt_and(b->pool, all, kt_binary(b->pool, KT_INSIDE, point.at[f->pixels[side]], reach));
+    const kt_expr *reach = kt_step(b->pool, kt_run_extent(b->pool, f->nest, f->pixels[side]),
+                                   f->stride, kt_int(b->pool, KT_WINOGRAD_TAPS - f->stride));
+    const kt_expr *at =
+        kt_step(b->pool, point.at[f->pixels[side]], f->stride, point.at[f->taps[side]]);
+    all = kt_and(b->pool, all, kt_binary(b->pool, KT_INSIDE, at, reach));
   }
   return all;
 }
 
 const kt_expr *kt_filter_input(kt_builder *b, const kt_filter *f, kt_point point, bool is_inside) {
-  point.at[f->taps[0]] = point.at[f->taps[1]] = kt_int(b->pool, 0);
+  place_taps(b->pool, f, &point);
   return kt_read(b, (int)f->input->number, kt_at_point(b, f->input->operands[0], &point),
                  is_inside ? NULL : kt_filter_covers(b, f, point));
 }
@@ -100,7 +119,7 @@ kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int
       kt_panels_along(f->nest, f->weight->operands[0], f->column, &f->channels, width);
   /* The points of the transform go between the tiles and the channels. */
   for (int i = packing.rank++; i > 1; i--) packing.axes[i] = packing.axes[i - 1];
-  packing.axes[1] = (kt_packed_axis){.extent = (int64_t)sides[0].points * sides[1].points};
+  packing.axes[1] = (kt_packed_axis){.extent = (int64_t)kt_winograd_products(&sides[0]) * kt_winograd_products(&sides[1])};
   packing.filter =
       (kt_filter_transform){.outputs = {sides[0].outputs, sides[1].outputs},
                             .strides = {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},

@@ -5,11 +5,12 @@
 #include "ir/winograd.h"
 #include "schedules/nest.h"
 
-/* A dense convolution with stride and dilation 1. Side 0 is down the image, and side 1 along it. */
+/* A dense convolution with a dilation of 1. Side 0 is down the image, and side 1 along it. */
 typedef struct kt_filter {
   const kt_nest *nest;
   const kt_expr *input, *weight; /* the two KT_READs */
   int taps[2], pixels[2];        /* the axes of the window, and those that it slides along */
+  int stride; /* on both sides */
   int column;                    /* the axis of the output channels */
   kt_axis_list images, channels; /* the other spatial axes, and the other reduction axes */
 } kt_filter;
@@ -21,7 +22,10 @@ bool kt_slides_along(kt_pool *pool, const kt_nest *nest, const kt_expr *input, i
 /* False if the nest is not one. */
 bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *filter);
 
-/* The input under the first tap at `point`, whose pixels may lie past the output's; 0 outside the
+/* The same with any stride; the former wants 1. */
+bool kt_find_strided_filter(kt_arena *arena, const kt_nest *nest, int stride, kt_filter *filter);
+
+/* The input at `point`, under the first tap unless that sets them, whose pixels may lie past the output's; 0 outside the
  * image. With `is_inside` the caller knows that it is not. */
 const kt_expr *kt_filter_input(kt_builder *b, const kt_filter *filter, kt_point point,
                                bool is_inside);

@@ -102,8 +102,8 @@ static void transform_channels(winograd_state s, const kt_expr *vector, int64_t 
     kt_transform_inputs(b->pool, &plan->sides[1], from, to);
     for (int x = 0; x < plan->sides[1].points; x++) {
       const kt_expr *point = point_at(&s, y, kt_int(b->pool, x));
-      kt_store(b, s.inputs.buffer, index_in(&s, &s.inputs, point, s.patch, lanes_of(&s, vector)),
-               to[x]);
+      const kt_expr *element = kt_add(b->pool, s.first_channel, lanes_of(&s, vector));
+      kt_store(b, s.inputs.buffer, index_in(&s, &s.inputs, point, s.patch, element), to[x]);
     }
   }
 }
@@ -117,12 +117,26 @@ static const kt_expr *is_patch_inside(winograd_state s) {
   return kt_and(b->pool, first, kt_filter_covers(b, s.plan->filter, s.point));
 }
 
+/* Opens a loop over the pairs of phases, as kt_phase_in_pair orders them. */
+static void for_phases(winograd_state *s) {
+  kt_pool *pool = s->b->pool;
+  const kt_filter *filter = s->plan->filter;
+  const kt_expr *pair = kt_for_range(s->b, 0, filter->stride == 1 ? 1 : KT_PHASE_PAIRS);
+  s->first_channel = kt_scale(pool, pair, filter->channels.points);
+  for (int side = 0; side < 2 && filter->stride > 1; side++) {
+    const kt_expr *turned = kt_offset(pool, pair, (int64_t)side * (KT_PHASE_PAIRS - 1));
+    s->point.at[filter->taps[side]] =
+        kt_let(s->b, kt_quotient(pool, kt_remainder(pool, turned, KT_PHASE_PAIRS), 2), 0, 1);
+  }
+}
+
 static void transform_inputs(winograd_state s) {
   kt_builder *b = s.b;
   const kt_winograd_plan *plan = s.plan;
   int64_t whole = plan->filter->channels.points / plan->lanes;
   int64_t rest = plan->filter->channels.points % plan->lanes;
   KT_WITHIN(b, for_patches(&s)) {
+    for_phases(&s);
     const kt_expr *is_inside = is_patch_inside(s), *vector;
     if (whole) {
       KT_WITHIN(b, vector = kt_for_range(b, 0, whole))
@@ -137,12 +151,14 @@ typedef struct product {
   const winograd_state *s;
   const kt_expr *point, *row_tile, *first_patch;
   const kt_expr *panel; /* where its weights start */
+  const kt_expr *steps, *first_channel;
 } product;
 
 static const kt_expr *product_input(const void *context, const kt_expr *channel, int row) {
   const product *p = context;
   const winograd_state *s = p->s;
   const kt_expr *patch = kt_offset(s->b->pool, p->first_patch, row);
+  channel = kt_add(s->b->pool, p->first_channel, channel);
   return kt_read(s->b, s->inputs.buffer, index_in(s, &s->inputs, p->point, patch, channel), NULL);
 }
 
@@ -160,12 +176,11 @@ static void prefetch_weights(const product *p, const kt_expr *channel) {
   const kt_winograd_plan *plan = s->plan;
 
   bool is_next = plan->prefetch == KT_PREFETCH_NEXT_PANEL;
-  int64_t channels = plan->filter->channels.points;
   int64_t tiles = (2 * plan->row_tiles + plan->row_blocks - 1) / (2 * plan->row_blocks);
   int64_t pace = kt_ceil_quotient(plan->width, is_next ? tiles : 1);
   const kt_expr *place_in_block = kt_sub(pool, p->row_tile, s->first_tile);
-  const kt_expr *progress = is_next ? kt_step(pool, place_in_block, channels, channel) : channel;
-  int64_t distance = is_next ? kt_greater(channels * plan->width, AHEAD) : AHEAD;
+  const kt_expr *progress = is_next ? kt_add(pool, kt_mul(pool, place_in_block, p->steps), channel) : channel;
+  int64_t distance = is_next ? kt_greater(plan->steps * plan->width, AHEAD) : AHEAD;
   const kt_expr *first = kt_step(pool, progress, pace, kt_offset(pool, p->panel, distance));
   for (int64_t offset = 0; offset < pace * plan->unroll; offset += LINE) {
     kt_prefetch_at(s->b, (int)plan->filter->weight->number, kt_offset(pool, first, offset),
@@ -177,7 +192,7 @@ static void prefetch_products(const product *p, const kt_expr *channel) {
   const winograd_state *s = p->s;
   kt_pool *pool = s->b->pool;
   const kt_winograd_plan *plan = s->plan;
-  int64_t pace = kt_ceil_quotient((int64_t)plan->rows * plan->width, plan->filter->channels.points);
+  int64_t pace = kt_ceil_quotient((int64_t)plan->rows * plan->width, plan->steps);
   const kt_expr *first =
       index_in(s, &s->products, p->point, p->first_patch, kt_scale(pool, channel, pace));
   for (int64_t offset = 0; offset < pace * plan->unroll; offset += LINE)
@@ -232,16 +247,36 @@ static void prefetch_results(const product *p) {
   kt_end_to(b, depth);
 }
 
+/* The last point of a side has just its even phase. */
+static void place_panel(product *p) {
+  kt_pool *pool = p->s->b->pool;
+  const kt_winograd_plan *plan = p->s->plan;
+  int64_t channels = plan->filter->channels.points;
+  const kt_expr *before = p->point;
+  p->steps = kt_int(pool, channels), p->first_channel = kt_int(pool, 0);
+  if (plan->filter->stride > 1) {
+    const kt_expr *at[] = {kt_quotient(pool, p->point, plan->sides[1].points),
+                           kt_remainder(pool, p->point, plan->sides[1].points)};
+    const kt_expr *phases[2];
+    for (int side = 0; side < 2; side++)
+      phases[side] = kt_sub(pool, kt_int(pool, 2), kt_quotient(pool, at[side], plan->sides[side].points - 1));
+    before = kt_step(pool, at[0], 2L * kt_winograd_products(&plan->sides[1]),
+                     kt_scale(pool, kt_mul(pool, at[1], phases[0]), 2));
+    p->steps = kt_let(p->s->b, kt_scale(pool, kt_mul(pool, phases[0], phases[1]), channels),
+                      channels, plan->steps);
+    p->first_channel = kt_step(pool, phases[1], -channels, kt_int(pool, 2 * channels));
+  }
+  p->panel = kt_scale(pool, kt_step(pool, p->s->column_tile, plan->products, before),
+                      channels * plan->width);
+}
+
 static void multiply_tile(product p, int rows) {
   const winograd_state *s = p.s;
   kt_builder *b = s->b;
   kt_pool *pool = b->pool;
   const kt_winograd_plan *plan = s->plan;
-  int64_t channels = plan->filter->channels.points;
   p.first_patch = kt_let(b, kt_sub(pool, first_patch_of(s, p.row_tile), s->first_patch), 0,
                          plan->scratch_patches);
-  p.panel =
-      kt_scale(pool, kt_step(pool, s->column_tile, plan->points, p.point), channels * plan->width);
   kt_register_tile tile = {.b = b,
                            .instruction = &kt_instructions[KT_PLAIN_MULTIPLY_ADD],
                            .accumulator = KT_FLOAT32,
@@ -251,7 +286,7 @@ static void multiply_tile(product p, int rows) {
                            .spill = s->spill};
   kt_tile_operands operands = {
       .context = &p, .input = product_input, .weight = product_weight, .prefetch = prefetch};
-  kt_multiply_tile(&tile, &operands, channels, plan->unroll);
+  kt_multiply_rounds(&tile, &operands, kt_quotient(pool, p.steps, plan->unroll), plan->unroll);
   for (int i = 0; i < rows * tile.vectors; i++) {
     const kt_expr *patch = kt_offset(pool, p.first_patch, i / tile.vectors);
     const kt_expr *column = lanes_of(s, kt_int(pool, i % tile.vectors));
@@ -266,6 +301,7 @@ static void multiply(const winograd_state *s) {
   const kt_winograd_plan *plan = s->plan;
   product p = {.s = s};
   KT_WITHIN(b, p.point = kt_for_range(b, 0, plan->points)) {
+    place_panel(&p);
     KT_WITHIN(b, p.row_tile = kt_for(b, s->first_tile, s->end_tile)) {
       if (plan->prefetches_results) prefetch_results(&p);
       kt_if(b, kt_binary(b->pool, KT_LESS, p.row_tile, s->full_tiles));
@@ -378,9 +414,9 @@ void kt_build_winograd(kt_builder *b, const kt_winograd_plan *plan) {
   weight->elements = kt_packed_elements(&weight->packing);
   winograd_state s = {.b = b, .plan = plan};
   s.between = kt_add_scratch(b, KT_SHARED, KT_FLOAT32, (int64_t)plan->points * plan->lanes);
-  s.inputs = add_patch_buffer(b, plan, kt_odd_lines(plan->filter->channels.points));
+  s.inputs = add_patch_buffer(b, plan, kt_odd_lines(plan->steps));
   s.products = add_patch_buffer(b, plan, plan->width);
-  int64_t rounds = plan->filter->channels.points / plan->unroll;
+  int64_t rounds = plan->steps / plan->unroll;
   s.summation =
       kt_plan_summation(plan->filter->nest,
                         &(kt_sum_loops){.count = 1, .extents = &rounds, .unrolled = plan->unroll});

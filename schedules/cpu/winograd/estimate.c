@@ -26,7 +26,7 @@ static double transform_cycles(const kt_winograd_plan *plan) {
 static double product_cycles(const kt_winograd_plan *plan, double tiles) {
   const kt_target *target = plan->filter->nest->problem.target;
   double rows = (double)plan->patches / (double)plan->row_tiles, totals = rows * plan->vectors;
-  double channels = (double)plan->filter->channels.points;
+  double channels = (double)plan->filter->channels.points * plan->products / plan->points;
   double loads =
       (rows + plan->vectors * (plan->prefetch == KT_PREFETCH_AHEAD ? 2 : 1)) * KT_PORT_CYCLES;
   double step = fmax(totals * (target->has_fma ? 1 : 2) * KT_PORT_CYCLES,
@@ -45,7 +45,7 @@ static double product_cycles(const kt_winograd_plan *plan, double tiles) {
 
 /* The values that are stored of a filter. */
 static int stored_points(const kt_winograd_plan *plan) {
-  if (plan->form == KT_TRANSFORMED) return plan->points;
+  if (plan->form == KT_TRANSFORMED) return plan->products;
   return KT_WINOGRAD_TAPS * (plan->form == KT_COMPACT ? KT_WINOGRAD_TAPS : plan->sides[0].points);
 }
 
@@ -97,7 +97,7 @@ double kt_estimate_winograd(const kt_winograd_plan *plan) {
   double channels = (double)plan->filter->channels.points, vectors = column_tiles * plan->vectors;
 
   double weights = 4 * channels * stored_points(plan) * column_tiles * plan->width;
-  double inputs = 4 * channels * plan->points * patches,
+  double inputs = 4.0 * (double)plan->steps * plan->points * patches,
          products = 4.0 * plan->width * plan->points * patches;
   double again = (tasks - 1) * kt_miss_rate(weights + inputs + products, cache);
   double fetching =
@@ -114,7 +114,7 @@ double kt_estimate_winograd(const kt_winograd_plan *plan) {
   double outputs = plan->sides[0].outputs * plan->sides[1].outputs;
   cycles +=
       tasks * patches *
-      (transform_cycles(plan) * (ceil(channels / plan->lanes) + OUTPUT_TRANSFORM_SHARE * vectors) +
+      (transform_cycles(plan) * (ceil((double)plan->steps / plan->lanes) + OUTPUT_TRANSFORM_SHARE * vectors) +
        vectors * outputs * (plan->result.loads + plan->result.arithmetic));
   double share = tasks * patches / (double)plan->patches;
   double data = share * (plan->input_bytes + plan->result_bytes / (double)plan->column_blocks);
@@ -134,6 +134,6 @@ kt_effort kt_winograd_effort(const kt_winograd_plan *plan) {
   return (kt_effort){
       .flops =
           2 * filters *
-          (plan->points * (double)plan->patches + filter_operations(plan) * (double)plan->row_tiles),
+          (plan->products * (double)plan->patches + filter_operations(plan) * (double)plan->row_tiles),
       .bytes = 4 * filters * (stored_points(plan) - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
 }

@@ -11,7 +11,10 @@
  * The weights are transformed when they are packed, and are read in order, once for each block.
  * Compact Winograd packs them as they are instead, and transforms them at each use. That costs a
  * third more arithmetic, and pays where there are few patches and the weights come from memory.
- * Semicompact Winograd is between the two: it packs them transformed down, but not along. */
+ * Semicompact Winograd is between the two: it packs them transformed down, but not along.
+ *
+ * With a stride, each pair of phases of a channel counts as a channel of its own, except at the
+ * points where it has no product. */
 #ifndef KT_SCHEDULES_CPU_WINOGRAD_PLAN_H
 #define KT_SCHEDULES_CPU_WINOGRAD_PLAN_H
 
@@ -42,6 +45,8 @@ bool splits_columns;              /* among the threads; otherwise patches */
   const kt_streams *streams; /* to prefetch; may be NULL */
 
   int points, width;
+  int products; /* of a channel and a column, at all the points */
+  int64_t steps; /* the most that a register tile has */
   int64_t across, down, patches; /* patches along an image, down it, and in all */
   int64_t columns, row_tiles, column_tiles, row_blocks, column_blocks;
   int64_t block_patches;   /* the most in a block */

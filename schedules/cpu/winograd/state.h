@@ -29,6 +29,7 @@ typedef struct winograd_state {
   const kt_expr *column_tile;
   const kt_expr *patch; /* within the block */
   const kt_expr *corner[2];
+  const kt_expr *first_channel; /* of a pair of phases, in a row of `inputs` */
   kt_point point;
 } winograd_state;
 

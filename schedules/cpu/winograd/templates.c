@@ -46,20 +46,21 @@ typedef struct analysis {
   kt_winograd_plan plan; /* without its knobs */
 } analysis;
 
-static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, int stride, kt_knob_values *choices) {
   analysis s = {0};
-  if (!kt_find_filter(arena, nest, &s.filter)) return NULL;
+  if (!kt_find_strided_filter(arena, nest, stride, &s.filter)) return NULL;
   const kt_filter *f = &s.filter;
   /* Transformed weights would lose their accuracy in a narrow type. */
   if (nest->problem.workload->tensors[f->weight->number].dtype != KT_FLOAT32) return NULL;
   const kt_target *target = nest->problem.target;
   int last = f->channels.axes[f->channels.count - 1];
   bool is_dense = kt_first_stride(arena, f->input->operands[0], last) == 1 &&
-                  (f->channels.count == 1 || nest->extents[last] % target->lanes == 0);
+                  ((f->channels.count == 1 && stride == 1) || nest->extents[last] % target->lanes == 0);
   if (!is_dense || kt_lesser(f->channels.points, nest->extents[f->column]) < FEWEST_CHANNELS) {
     return NULL;
   }
   s.plan.lanes = target->lanes, s.plan.columns = nest->extents[f->column];
+  s.plan.steps = f->channels.points * stride * stride;
   s.plan.result = kt_result_work_along(arena, nest, f->column);
   s.plan.input_bytes = kt_bytes_read(arena, nest, f->input);
   s.plan.result_bytes = kt_bytes_read(arena, nest, nest->result) +
@@ -91,12 +92,17 @@ static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, kt_knob_va
 }
 
 static const void *analyze_winograd(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
-  return analyze_filter(arena, nest, choices);
+  return analyze_filter(arena, nest, 1, choices);
+}
+
+static const void *analyze_strided(kt_arena *arena, const kt_nest *nest, kt_knob_values *choices) {
+  if (nest->problem.target->has_basic_packing) return NULL;
+  return analyze_filter(arena, nest, 2, choices);
 }
 
 static analysis *analyze_in_chunks(kt_arena *arena, const kt_nest *nest, kt_filter_form form,
                                    kt_knob_values *choices) {
-  analysis *s = analyze_filter(arena, nest, choices);
+  analysis *s = analyze_filter(arena, nest, 1, choices);
   if (!s || s->filter.channels.points > (int64_t)CHUNK * MOST_CHUNKS) return NULL;
   s->plan.form = form, s->plan.chunk = (int)kt_balanced(s->filter.channels.points, CHUNK);
   s->streams.count = 0;
@@ -135,10 +141,11 @@ static void legalize_patches(const kt_filter *f, int *values, kt_winograd_plan *
     *sizes[side] =
         (int)kt_greater(2, kt_balanced(f->nest->bounds[f->pixels[side]],
                                        kt_bounded(*sizes[side], 2, KT_LARGEST_WINOGRAD)));
-    plan->sides[side] = kt_winograd_of(*sizes[side]);
+    plan->sides[side] = kt_strided_winograd_of(*sizes[side], f->stride);
     *counts[side] = kt_ceil_quotient(extent, *sizes[side]);
   }
   plan->points = plan->sides[0].points * plan->sides[1].points;
+  plan->products = kt_winograd_products(&plan->sides[0]) * kt_winograd_products(&plan->sides[1]);
   plan->patches = f->images.points * plan->down * plan->across;
 }
 
@@ -169,7 +176,7 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
                          (values[SPLIT] == KT_SPLIT_COLUMNS || plan->row_tiles == 1);
   values[SPLIT] = plan->splits_columns ? KT_SPLIT_COLUMNS : KT_SPLIT_ROWS;
   plan->column_blocks = plan->splits_columns ? kt_lesser(threads, plan->column_tiles) : 1;
-  int64_t most = MOST_SCRATCH_ELEMENTS / plan->points / (channels + plan->width) - plan->rows;
+  int64_t most = MOST_SCRATCH_ELEMENTS / plan->points / (plan->steps + plan->width) - plan->rows;
   if (most < plan->rows) return false;
   int parts = plan->parts = (int)(threads / plan->column_blocks);
   plan->row_blocks = kt_legalize_block(&values[BLOCK], plan->row_tiles, plan->rows, parts);
@@ -192,7 +199,7 @@ static bool plan_of(const analysis *s, int *values, kt_winograd_plan *plan) {
   values[PREFETCH_PRODUCTS] = values[PREFETCH_PRODUCTS] > 0;
   plan->prefetches_products = values[PREFETCH_PRODUCTS];
   values[PREFETCH_OUTPUT] = plan->prefetches_results = values[PREFETCH_OUTPUT] > 0;
-  return (double)plan->points * (double)channels * (double)(plan->column_tiles * plan->width) <
+  return (double)plan->products * (double)channels * (double)(plan->column_tiles * plan->width) <
          KT_MAX_ELEMENTS;
 }
 
@@ -201,7 +208,7 @@ kt_stream_pace kt_winograd_pace(const kt_winograd_plan *plan) {
                           .size = plan->block_patches,
                           .tiles = plan->column_tiles * plan->points *
                                    (plan->block_patches / plan->rows),
-                          .steps = plan->filter->channels.points};
+                          .steps = plan->steps};
 }
 
 kt_packing kt_winograd_packing(const kt_winograd_plan *plan) {
@@ -264,6 +271,24 @@ const kt_template kt_winograd_template = {
     .packing = packing,
     .serves_ranges = true,
     .mixes_inputs = true,
+};
+
+const kt_template kt_strided_winograd_template = {
+    .name = "strided_winograd",
+    .version = 1,
+    .knobs = kt_winograd_knobs,
+    .knob_count = KNOB_COUNT,
+    .leading_knobs = WIDTH + 1,
+    .analyze = analyze_strided,
+    .legalize = legalize,
+    .estimate = estimate,
+    .features = features,
+    .build = build,
+    .effort = effort,
+    .packing = packing,
+    .serves_ranges = true,
+    .mixes_inputs = true,
+    .needs_trial = true,
 };
 
 const kt_template kt_semicompact_winograd_template = {
