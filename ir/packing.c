@@ -50,8 +50,8 @@ bool kt_packing_equal(const kt_packing *first, const kt_packing *second) {
 
 static kt_winograd side_of(const kt_packing *packing, int side) {
   const int64_t *outputs = packing->filter.outputs;
-  bool has_phases =
-      outputs[side] > 1 && packing->axes[packing->filter.axis].extent > (outputs[0] + 2) * (outputs[1] + 2);
+  bool has_phases = outputs[side] > 1 && packing->axes[packing->filter.axis].extent >
+                                             (outputs[0] + 2) * (outputs[1] + 2);
   return kt_strided_winograd_of((int)outputs[side], has_phases ? 2 : 1);
 }
 

@@ -4,7 +4,7 @@
 
 kt_winograd kt_strided_winograd_of(int outputs, int stride) {
   /* Points near 1 and each other's reciprocals round least. All are exact in a float. */
-  static const double roots[][3] = {{1},          {1}, {0.5, 1.5}, {0.625, 1.5}, {0.375, 1, 2.125},
+  static const double roots[][3] = {{1},        {1}, {0.5, 1.5}, {0.625, 1.5}, {0.375, 1, 2.125},
                                     {0.5, 1, 2}};
   int points = outputs + KT_WINOGRAD_TAPS - stride;
   const double *own = roots[points - 3];
@@ -56,7 +56,8 @@ double kt_lagrange_weight(const kt_winograd *w, int point) {
 
 void kt_winograd_filter_row(const kt_winograd *w, int point, double row[KT_WINOGRAD_TAPS]) {
   if (w->outputs == 1 || point == w->points - 1) {
-    for (int tap = 0; tap < KT_WINOGRAD_TAPS; tap++) row[tap] = point + KT_WINOGRAD_TAPS == w->points + tap;
+    for (int tap = 0; tap < KT_WINOGRAD_TAPS; tap++)
+      row[tap] = point + KT_WINOGRAD_TAPS == w->points + tap;
     return;
   }
   double at = kt_winograd_point(w, point), weight = kt_lagrange_weight(w, point);

@@ -3,9 +3,9 @@
  * The polynomials are evaluated at points that come in pairs, p and -p, so that a pair shares its
  * even and odd parts. The order is: the pairs, each positive first; 0 if m is even; infinity.
  *
- * At a stride of 2, the even inputs meet taps 0 and 2, which is F(m, 2) at m + 1 points, and the odd
- * inputs meet tap 1 alone, which needs no product at infinity. The products of these two phases are
- * added at each point, so m outputs take 2m + 1 of them instead of 3m. */
+ * At a stride of 2, the even inputs meet taps 0 and 2, which is F(m, 2) at m + 1 points, and the
+ * odd inputs meet tap 1 alone, which needs no product at infinity. The products of these two phases
+ * are added at each point, so m outputs take 2m + 1 of them instead of 3m. */
 #ifndef KT_IR_WINOGRAD_H
 #define KT_IR_WINOGRAD_H
 

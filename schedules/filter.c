@@ -119,7 +119,8 @@ kt_packing kt_filter_packing(const kt_filter *f, const kt_winograd sides[2], int
       kt_panels_along(f->nest, f->weight->operands[0], f->column, &f->channels, width);
   /* The points of the transform go between the tiles and the channels. */
   for (int i = packing.rank++; i > 1; i--) packing.axes[i] = packing.axes[i - 1];
-  packing.axes[1] = (kt_packed_axis){.extent = (int64_t)kt_winograd_products(&sides[0]) * kt_winograd_products(&sides[1])};
+  packing.axes[1] = (kt_packed_axis){.extent = (int64_t)kt_winograd_products(&sides[0]) *
+                                               kt_winograd_products(&sides[1])};
   packing.filter =
       (kt_filter_transform){.outputs = {sides[0].outputs, sides[1].outputs},
                             .strides = {weight_stride(f, f->taps[0]), weight_stride(f, f->taps[1])},

@@ -10,7 +10,7 @@ typedef struct kt_filter {
   const kt_nest *nest;
   const kt_expr *input, *weight; /* the two KT_READs */
   int taps[2], pixels[2];        /* the axes of the window, and those that it slides along */
-  int stride; /* on both sides */
+  int stride;                    /* on both sides */
   int column;                    /* the axis of the output channels */
   kt_axis_list images, channels; /* the other spatial axes, and the other reduction axes */
 } kt_filter;
@@ -25,8 +25,8 @@ bool kt_find_filter(kt_arena *arena, const kt_nest *nest, kt_filter *filter);
 /* The same with any stride; the former wants 1. */
 bool kt_find_strided_filter(kt_arena *arena, const kt_nest *nest, int stride, kt_filter *filter);
 
-/* The input at `point`, under the first tap unless that sets them, whose pixels may lie past the output's; 0 outside the
- * image. With `is_inside` the caller knows that it is not. */
+/* The input at `point`, under the first tap unless that sets them, whose pixels may lie past the
+ * output's; 0 outside the image. With `is_inside` the caller knows that it is not. */
 const kt_expr *kt_filter_input(kt_builder *b, const kt_filter *filter, kt_point point,
                                bool is_inside);
 

@@ -45,6 +45,9 @@ typedef struct kt_template {
    * NULL if it packs none, or does not serve ranges. */
   kt_packing (*packing)(const void *analysis, const int *values);
 
+  /* Whether it stores each element of the output once, and nothing else there. NULL: it may not. */
+  bool (*stores_once)(const void *analysis, const int *values);
+
   bool serves_doubles; /* it keeps every float in a local, so its code is right in float64 too */
   bool serves_ranges;  /* its loops follow a nest's limits */
 
@@ -94,6 +97,14 @@ bool kt_mixes_inputs(kt_backend backend, const char *text);
 /* Whether a GPU's schedules may round the factors of float products to 10 bits of mantissa: if the
  * user allows TF32, or where a float16 workload dequantises its weights. */
 bool kt_may_round_factors(const kt_problem *problem);
+
+/* For kt_template's `stores_once`, where every schedule does. */
+bool kt_always_stores_once(const void *analysis, const int *values);
+
+/* Whether the output may take an operand's memory: each of its elements is read only for the
+ * output's element in the same place. */
+bool kt_can_overwrite(kt_arena *arena, const kt_space *space, const kt_schedule *schedule,
+                      int operand);
 
 /* The greatest divisor of `extent` that is at most `limit`, and at least 1. */
 int kt_divisor_up_to(int64_t extent, int64_t limit);

@@ -94,3 +94,29 @@ bool kt_mixes_inputs(kt_backend backend, const char *text) {
   }
   return false;
 }
+
+bool kt_always_stores_once(const void *analysis, const int *values) {
+  (void)analysis, (void)values;
+  return true;
+}
+
+bool kt_can_overwrite(kt_arena *arena, const kt_space *space, const kt_schedule *schedule,
+                      int operand) {
+  const kt_nest *nest = space->nest;
+  const kt_workload *workload = nest->problem.workload;
+  const kt_template *template = schedule->variant->template;
+  if (!template->stores_once ||
+      !template->stores_once(schedule->variant->analysis, schedule->values) ||
+      workload->tensors[operand].dtype != kt_workload_output(workload)->dtype)
+    return false;
+  const kt_expr *earlier[] = {nest->identity, nest->term, nest->guard};
+  for (int i = 0; i < KT_COUNT(earlier); i++) {
+    if (kt_holds(arena, earlier[i], KT_READ, operand)) return false;
+  }
+  kt_expr_list reads = kt_reads_of(arena, nest->result);
+  for (int i = 0; i < reads.count; i++) {
+    if (reads.items[i]->number == operand && reads.items[i]->operands[0] != nest->position)
+      return false;
+  }
+  return true;
+}

@@ -22,8 +22,7 @@ size_t kt_plan_allocate(kt_memory_plan *plan, size_t bytes) {
   size_t size = padded(plan, bytes), offset = plan->size;
   for (int i = 0; i < plan->gaps.count; i++) {
     gap *g = &plan->gaps.items[i];
-    size_t room = g->end - g->begin;
-    if (plan->keeps_sizes ? room != size : room < size && g->end < plan->size) continue;
+    if (g->end - g->begin < size && g->end < plan->size) continue;
     offset = g->begin;
     g->begin += size;
     if (g->begin >= g->end) remove_gap(plan, i);
@@ -40,7 +39,7 @@ void kt_plan_free(kt_memory_plan *plan, size_t offset, size_t bytes) {
   int at = plan->gaps.count - 1;
   for (; at > 0 && gaps[at - 1].begin > offset; at--) gaps[at] = gaps[at - 1];
   gaps[at] = freed;
-  for (int left = at; left >= 0 && left >= at - 1 && !plan->keeps_sizes; left--) {
+  for (int left = at; left >= 0 && left >= at - 1; left--) {
     if (left + 1 == plan->gaps.count || gaps[left].end != gaps[left + 1].begin) continue;
     gaps[left].end = gaps[left + 1].end;
     remove_gap(plan, left + 1);

@@ -2,18 +2,17 @@
  * that prefetches past its own fetches those of the next. */
 #include "compiler/plan/plan.h"
 
+#include "compiler/plan/centring.h"
 #include "compiler/plan/directives.h"
 #include "compiler/plan/memory_plan.h"
 #include "compiler/plan/size_table.h"
 
-/* A larger arena would be in no cache by the time that it is reused. */
-enum { MOST_BYTES_BY_SIZE = 24 << 20 };
-
 typedef struct allocation {
   kt_place place;
-  bool is_placed;
-  int first_call, last_call; /* from 1; 0: it is never freed */
-  int next_freed;            /* another tensor with the same last call, from 1 */
+  bool is_placed, is_overwritten; /* by another tensor, which then frees its place */
+  int buffer;                     /* from 1; 0: it is in none of the planner's */
+  int first_call, last_call;      /* from 1; 0: it is never freed */
+  int next_freed;                 /* another tensor with the same last call, from 1 */
 } allocation;
 
 typedef struct planner {
@@ -24,6 +23,8 @@ typedef struct planner {
   allocation *allocations; /* of each tensor that lies within no other */
   int *first_freed;        /* after each call: a tensor, from 1 */
   kt_memory_plan memory;
+  kt_buffer_list buffers;
+  KT_LIST(int) buffer_of_operand; /* from 1; 0: none */
   kt_weight_list weights;
   int *latest_packings;          /* for each tensor, one of those, from 1; 0: none */
   KT_LIST(int) earlier_packings; /* for each stored weight, likewise another of its tensor */
@@ -61,35 +62,75 @@ static kt_place place_weight(planner *p, int tensor, const kt_buffer *buffer) {
   return (kt_place){.region = KT_IN_WEIGHTS, .offset = p->weights.items[at - 1].offset};
 }
 
-static kt_place place_argument(planner *p, const kt_call *call, int position,
-                               const kt_buffer *buffer) {
+static bool is_straight(const kt_graph *graph) {
+  return !graph->dimensions.count && !graph->control.directives.count;
+}
+
+static allocation allocate(planner *p, size_t bytes, allocation made) {
+  made.place = (kt_place){.region = KT_IN_ARENA, .offset = kt_plan_allocate(&p->memory, bytes)};
+  KT_PUSH(p->arena, p->buffers,
+          (kt_planned_buffer){.bytes = bytes,
+                              .offset = made.place.offset,
+                              .first_call = made.first_call,
+                              .last_call = made.last_call});
+  made.is_placed = true, made.buffer = p->buffers.count;
+  return made;
+}
+
+/* An operand that nothing reads afterwards gives its place to the output, which then needs no more
+ * of the caches. A loop's next trip may read it, and a range may have tiles that overlap. */
+static void place_over_operand(planner *p, int index, const kt_build *build) {
+  const kt_graph *graph = p->program->graph;
+  const kt_call *call = &p->program->calls.items[index];
+  int output = p->program->workloads.items[call->workload].workload->operand_count;
+  int base = alias_of(p, call, output)->base;
+  allocation *own = &p->allocations[base];
+  size_t bytes = bytes_of(&build->arguments.items[output]);
+  if (own->is_placed || bytes != tensor_bytes(p, base) || !is_straight(graph)) return;
+  for (int i = 0; i < output; i++) {
+    int other = alias_of(p, call, i)->base, readings = 0;
+    allocation *operand = &p->allocations[other];
+    if (!operand->buffer || operand->last_call != index + 1 || tensor_bytes(p, other) != bytes ||
+        bytes_of(&build->arguments.items[i]) != bytes)
+      continue;
+    for (int j = 0; j < output; j++) readings += alias_of(p, call, j)->base == other;
+    if (readings > 1 || !kt_can_overwrite(p->arena, build->space, &build->schedule, i)) continue;
+    own->place = operand->place, own->buffer = operand->buffer;
+    own->is_placed = operand->is_overwritten = true;
+    p->buffers.items[own->buffer - 1].last_call = own->last_call;
+    return;
+  }
+}
+
+static kt_place place_argument(planner *p, int index, int position, const kt_buffer *buffer,
+                               int *planned) {
   if (buffer->storage == KT_SIZES) return (kt_place){.region = KT_IN_ARENA};
-  if (buffer->storage == KT_TEMPORARY)
-    return (kt_place){.region = KT_IN_ARENA,
-                      .offset = kt_plan_allocate(&p->memory, bytes_of(buffer))};
-  const kt_alias *alias = alias_of(p, call, position);
+  if (buffer->storage == KT_TEMPORARY) {
+    allocation own = allocate(p, bytes_of(buffer),
+                              (allocation){.first_call = index + 1, .last_call = index + 1});
+    *planned = own.buffer;
+    return own.place;
+  }
+  const kt_alias *alias = alias_of(p, &p->program->calls.items[index], position);
   if (p->program->graph->tensors.items[alias->base].role == KT_WEIGHT)
     return place_weight(p, alias->base, buffer);
   allocation *allocated = &p->allocations[alias->base];
-  if (!allocated->is_placed) {
-    allocated->place =
-        (kt_place){.region = KT_IN_ARENA,
-                   .offset = kt_plan_allocate(&p->memory, tensor_bytes(p, alias->base))};
-  }
-  allocated->is_placed = true;
+  if (!allocated->is_placed) *allocated = allocate(p, tensor_bytes(p, alias->base), *allocated);
+  *planned = allocated->buffer;
   return (kt_place){.region = allocated->place.region,
                     .index = allocated->place.index,
                     .offset = allocated->place.offset + alias->offset};
 }
 
 static void add_call(planner *p, int index, int note, const kt_build *build) {
-  const kt_call *call = &p->program->calls.items[index];
   kt_artifact *artifact = p->artifact;
   int count = build->arguments.count;
   kt_place *places = KT_NEW(p->arena, kt_place, count);
+  int *planned = KT_NEW(p->arena, int, count);
+  place_over_operand(p, index, build);
   for (int i = 0; i < count; i++) {
     const kt_buffer *buffer = &build->arguments.items[i];
-    places[i] = place_argument(p, call, i, buffer);
+    places[i] = place_argument(p, index, i, buffer, &planned[i]);
     places[i].bytes = bytes_of(buffer);
     places[i].use = buffer->storage == KT_SIZES ? KT_HOLDS_SIZES
                     : buffer->is_written        ? KT_IS_WRITTEN
@@ -101,7 +142,10 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
                            .note = note,
                            .first_operand = artifact->operands.count,
                            .operand_count = count});
-    for (int i = 0; i < count; i++) KT_PUSH(p->arena, artifact->operands, places[i]);
+    for (int i = 0; i < count; i++) {
+      KT_PUSH(p->arena, artifact->operands, places[i]);
+      KT_PUSH(p->arena, p->buffer_of_operand, planned[i]);
+    }
   }
   for (int i = 0; i < count; i++) {
     const kt_buffer *buffer = &build->arguments.items[i];
@@ -111,8 +155,10 @@ static void add_call(planner *p, int index, int note, const kt_build *build) {
 }
 
 static void free_after(planner *p, int call) {
-  for (int next = p->first_freed[call]; next; next = p->allocations[next - 1].next_freed)
-    kt_plan_free(&p->memory, p->allocations[next - 1].place.offset, tensor_bytes(p, next - 1));
+  for (int next = p->first_freed[call]; next; next = p->allocations[next - 1].next_freed) {
+    const allocation *a = &p->allocations[next - 1];
+    if (!a->is_overwritten) kt_plan_free(&p->memory, a->place.offset, tensor_bytes(p, next - 1));
+  }
 }
 
 /* Every trip of a loop reads what was made before it. */
@@ -176,40 +222,40 @@ static void find_lifetimes(planner *p) {
   }
 }
 
-/* Returns the first step of each call, and the end. */
-static const int *add_calls(planner *p, const kt_build *builds, const kt_sized_calls *plan,
-                            bool keeps_sizes) {
+/* For a graph with nothing but its tensors in the arena, and so with one plan. */
+static void centre_buffers(planner *p) {
+  kt_buffer_list moved = p->buffers;
+  if (!moved.count) return;
+  moved.items = kt_duplicate(p->arena, moved.items, (size_t)moved.count * sizeof *moved.items);
+  if (!kt_centre_buffers(p->arena, moved, p->memory.alignment, &p->memory.size)) return;
+  for (int i = 0; i < p->buffer_of_operand.count; i++) {
+    int at = p->buffer_of_operand.items[i] - 1;
+    if (at >= 0)
+      p->artifact->operands.items[i].offset += moved.items[at].offset - p->buffers.items[at].offset;
+  }
+}
+
+/* Plans share the weights, and each has the whole arena. */
+static void add_plan(planner *p, const kt_build *builds, const kt_sized_calls *plan) {
   kt_artifact *artifact = p->artifact;
-  p->memory = (kt_memory_plan){.arena = p->arena,
-                               .alignment = kt_tensor_alignment(artifact->backend),
-                               .keeps_sizes = keeps_sizes};
-  if (p->program->graph->dimensions.count) kt_plan_allocate(&p->memory, sizeof(kt_sizes));
+  const kt_graph *graph = p->program->graph;
+  int first = artifact->steps.count;
+  p->memory =
+      (kt_memory_plan){.arena = p->arena, .alignment = kt_tensor_alignment(artifact->backend)};
+  if (graph->dimensions.count) kt_plan_allocate(&p->memory, sizeof(kt_sizes));
   find_lifetimes(p);
   int *first_steps = KT_NEW(p->arena, int, p->program->calls.count + 1);
-  first_steps[0] = artifact->steps.count;
+  first_steps[0] = first;
   for (int i = 0; i < p->program->calls.count; i++) {
     int instance = plan->instance_of_call[i];
     if (!p->assignment->is_in_place[i]) add_call(p, i, instance, &builds[instance]);
     free_after(p, i);
     first_steps[i + 1] = artifact->steps.count;
   }
-  return first_steps;
-}
-
-/* Plans share the weights, and each has the whole arena. With a range, threads divide only the part
- * of a buffer that is used, so its size tells nothing. */
-static void add_plan(planner *p, const kt_build *builds, const kt_sized_calls *plan) {
-  kt_artifact *artifact = p->artifact;
-  const kt_graph *graph = p->program->graph;
-  int first = artifact->steps.count, first_operand = artifact->operands.count;
-  const int *first_steps =
-      add_calls(p, builds, plan, artifact->threads > 1 && !graph->dimensions.count);
-  if (p->memory.keeps_sizes && p->memory.size > MOST_BYTES_BY_SIZE) {
-    artifact->steps.count = first, artifact->operands.count = first_operand;
-    first_steps = add_calls(p, builds, plan, false);
-  }
   if (artifact->control.directives.count)
     kt_add_segments(p->arena, p->program, first_steps, &artifact->control);
+  if (artifact->threads > 1 && is_straight(graph) && !graph->control.variables.count)
+    centre_buffers(p);
   if (p->memory.size > artifact->arena_bytes) artifact->arena_bytes = p->memory.size;
   if (!kt_needs_size_table(graph)) return;
   KT_PUSH(p->arena, artifact->sizes.plans,

@@ -56,6 +56,12 @@ static kt_packing packing(const void *given, const int *values) {
   return kt_panel_packing(&tiling);
 }
 
+/* Between chunks, the output holds the partial sums. */
+static bool stores_once(const void *given, const int *values) {
+  const analysis *s = given;
+  return kt_tiling_of(s->mapping, values, s->knob_count).chunks == 1;
+}
+
 static void features(const void *given, const int *values, float *out) {
   (void)given;
   out[0] = (float)(values[KT_KNOB_ROWS] * values[KT_KNOB_VECTORS]);
@@ -72,6 +78,7 @@ const kt_template kt_contraction_template = {.name = "contraction",
                                              .features = features,
                                              .build = build,
                                              .packing = packing,
+                                             .stores_once = stores_once,
                                              .serves_ranges = true};
 
 const kt_template kt_window_template = {.name = "window",
@@ -85,6 +92,7 @@ const kt_template kt_window_template = {.name = "window",
                                         .features = features,
                                         .build = build,
                                         .packing = packing,
+                                        .stores_once = stores_once,
                                         .serves_ranges = true,
                                         .serves_doubles = true};
 
@@ -139,5 +147,6 @@ const kt_template kt_map_template = {.name = "map",
                                      .legalize = legalize_map,
                                      .estimate = estimate_map,
                                      .build = build_map,
+                                     .stores_once = kt_always_stores_once,
                                      .serves_ranges = true,
                                      .serves_doubles = true};

@@ -1,4 +1,5 @@
 /* The memory planner, against a map of which bytes are in use. */
+#include "compiler/plan/centring.h"
 #include "compiler/plan/memory_plan.h"
 #include "tests/support/check.h"
 
@@ -77,10 +78,47 @@ static void a_chain_of_layers_of_any_length_needs_two_buffers(void **state) {
   assert_int_equal(plan.size, 2 * bytes);
 }
 
+static void centred_buffers_are_apart_or_share_their_middle(void **state) {
+  enum { ALIGNMENT = 64 };
+  for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    kt_random random = {.state = seed};
+    kt_buffer_list all = {0};
+    for (int call = 0; all.count < STEPS / 4; call += kt_random_below(&random, 2)) {
+      KT_PUSH(*state, all,
+              (kt_planned_buffer){.bytes = 1 + (size_t)kt_random_below(&random, 5000),
+                                  .first_call = call,
+                                  .last_call = call + kt_random_below(&random, 4)});
+    }
+    size_t size = 0;
+    assert_true(kt_centre_buffers(*state, all, ALIGNMENT, &size));
+    for (const kt_planned_buffer *a = all.items; a < all.items + all.count; a++) {
+      assert_true(a->offset % ALIGNMENT == 0 && a->offset + a->bytes <= size);
+      for (const kt_planned_buffer *b = all.items; b < a; b++) {
+        if (a->offset >= b->offset + b->bytes || b->offset >= a->offset + a->bytes) continue;
+        assert_true(b->last_call < a->first_call);
+        assert_in_range(a->offset + a->bytes / 2 + ALIGNMENT - b->offset - b->bytes / 2, 0,
+                        2 * ALIGNMENT);
+      }
+    }
+  }
+}
+
+static void buffers_are_not_centred_at_much_cost_in_memory(void **state) {
+  const size_t bytes = 16 << 20;
+  kt_planned_buffer buffers[] = {{2 * bytes, 0, 1, 1}, {bytes, 0, 2, 2}, {bytes, bytes, 2, 2}};
+  size_t size = 2 * bytes;
+  assert_false(
+      kt_centre_buffers(*state, (kt_buffer_list){.items = buffers, .count = 3}, 64, &size));
+  assert_int_equal(size, 2 * bytes);
+  assert_int_equal(buffers[2].offset, bytes);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(buffers_are_aligned_apart_and_as_low_as_they_can_be),
       cmocka_unit_test(a_chain_of_layers_of_any_length_needs_two_buffers),
+      cmocka_unit_test(centred_buffers_are_apart_or_share_their_middle),
+      cmocka_unit_test(buffers_are_not_centred_at_much_cost_in_memory),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
 }

@@ -120,6 +120,12 @@ static void compare(kt_rig *rig, const kt_space *space, kt_schedule schedule,
     fail_msg("element %d is %.8g, not %.8g, in %s with %s, %d threads, layout %d", i, actual[i],
              expected[i], problem->workload->text, text, problem->threads, problem->layouts[0]);
   }
+  for (int i = 0; i < problem->workload->operand_count; i++) {
+    if (tensors[i].role == KT_WEIGHT || !kt_can_overwrite(rig->arena, space, &schedule, i))
+      continue;
+    assert_memory_equal(kt_rig_output_over(rig, space, &schedule, tensors, i), actual,
+                        kt_tensor_bytes(output->dtype, &output->shape));
+  }
 }
 
 static void check_layer(kt_rig *rig, const layer *l, const kt_space *space, kt_schedule schedule,
@@ -128,6 +134,17 @@ static void check_layer(kt_rig *rig, const layer *l, const kt_space *space, kt_s
   kt_tensor *tensors = kt_random_tensors(rig->arena, workload, random);
   compute_layer(l, tensors, (float *)tensors[workload->count - 1].data);
   compare(rig, space, schedule, tensors);
+}
+
+/* False if that template does not apply. */
+static bool check_variant(kt_rig *rig, const layer *l, const kt_space *space, const char *name,
+                          kt_random *random) {
+  for (int i = 0; i < space->variants.count; i++) {
+    if (strcmp(space->variants.items[i]->name, name) != 0) continue;
+    check_layer(rig, l, space, kt_random_of_variant(space, i, random), random);
+    return true;
+  }
+  return false;
 }
 
 typedef struct sampler {
@@ -189,6 +206,7 @@ static void winograd_is_right(void **state) {
     assert_in_range(tries, 0, 200 * s.cases);
     kt_rig *rig = next_rig(&s);
     layer l = random_layer(&s.random, FILTER, s.most_terms);
+
     kt_space space =
         *kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_PLAIN, KT_CHANNELS_LAST, 16));
     const kt_variant *only = any_winograd(&space, &s.random);
@@ -197,6 +215,25 @@ static void winograd_is_right(void **state) {
       check_layer(rig, &l, &space, any_schedule(&space, &s.random), &s.random);
       done++;
     }
+    kt_arena_destroy(rig->arena);
+  }
+}
+
+static void global_pools_are_right_by_partial_sums(void **state) {
+  sampler s = open_sampler(*state);
+  if (s.device->target.device.backend != KT_CPU) skip();
+  for (int done = 0, tries = 0; done < s.cases; tries++) {
+    assert_in_range(tries, 0, 10 * s.cases);
+    kt_rig *rig = next_rig(&s);
+    rig->threads = ANY(&s.random, 2, 2, 3, 5);
+    layer l = random_layer(&s.random, tries % 3 ? AVERAGE : MAXIMUM, INFINITY);
+    for (int side = 0; side < 2; side++) {
+      l.taps[side] = l.size[side] = ANY(&s.random, 4, 7, 13, 28);
+      l.padding[side] = 0, l.out[side] = 1;
+    }
+    const kt_space *space =
+        kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 8, 16));
+    done += check_variant(rig, &l, space, "partial_sums", &s.random);
     kt_arena_destroy(rig->arena);
   }
 }
@@ -223,11 +260,7 @@ static void stems_are_right_by_polyphase_winograd(void **state) {
     layer l = random_stem(&s.random);
     const kt_space *space =
         kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 16));
-    for (int i = 0; i < space->variants.count; i++) {
-      if (strcmp(space->variants.items[i]->name, "polyphase_winograd") != 0) continue;
-      check_layer(rig, &l, space, kt_random_of_variant(space, i, &s.random), &s.random);
-      done++;
-    }
+    done += check_variant(rig, &l, space, "polyphase_winograd", &s.random);
     kt_arena_destroy(rig->arena);
   }
 }
@@ -249,6 +282,25 @@ static void narrow_layers_are_right_with_two_lanes_a_column(void **state) {
       check_layer(rig, &l, space, schedule, &s.random);
       done++;
     }
+    kt_arena_destroy(rig->arena);
+  }
+}
+
+static void strided_and_semicompact_winograd_are_right(void **state) {
+  sampler s = open_sampler(*state);
+  if (s.device->target.device.backend != KT_CPU || !s.device->target.has_fma) skip();
+  for (int done = 0, tries = 0; done < s.cases; tries++) {
+    assert_in_range(tries, 0, 20 * s.cases);
+    kt_rig *rig = next_rig(&s);
+    layer l = random_layer(&s.random, FILTER, s.most_terms);
+    int stride = 1 + done % 2;
+    l.channels = ANY(&s.random, 16, 32, 48, 144);
+    for (int side = 0; side < 2; side++)
+      l.stride[side] = stride, l.out[side] = (l.out[side] - 1) / stride + 1;
+    const kt_space *space =
+        kt_rig_space(rig, text_of(rig->arena, &l), ANY(&s.random, KT_CHANNELS_LAST, 16));
+    done += check_variant(rig, &l, space, stride > 1 ? "strided_winograd" : "semicompact_winograd",
+                          &s.random);
     kt_arena_destroy(rig->arena);
   }
 }
@@ -287,6 +339,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(layers_are_right),
       cmocka_unit_test(winograd_is_right),
+      cmocka_unit_test(strided_and_semicompact_winograd_are_right),
+      cmocka_unit_test(global_pools_are_right_by_partial_sums),
       cmocka_unit_test(stems_are_right_by_polyphase_winograd),
       cmocka_unit_test(narrow_layers_are_right_with_two_lanes_a_column),
       cmocka_unit_test(products_are_right),

@@ -140,6 +140,19 @@ static void many_chunks_are_accurate(void **state) {
   }
 }
 
+static void the_threads_partial_sums_are_accurate(void **state) {
+  kt_rig *rig = kt_rig_open(*state);
+  if (rig->target.device.backend != KT_CPU) skip();
+  for (pattern p = 0; p < PATTERNS; p++) {
+    rig->threads = p == LARGE_FIRST ? 40 : 3;
+    const kt_space *space = space_of(rig, &families[1], 10007);
+    kt_schedule schedule;
+    assert_in_range(kt_read_schedule(space, "partial_sums vectors=2", 1, &schedule), KT_AS_WRITTEN,
+                    KT_LEGALIZED);
+    check_sums(rig, space, &schedule, evaluate(*state, space->nest->problem.workload, 10007, p));
+  }
+}
+
 /* Its transforms mix neighbouring pixels, so the bound holds only where those are alike. */
 static void winograd_sums_channels_accurately(void **state) {
   kt_rig *rig = kt_rig_open(*state);
@@ -157,9 +170,11 @@ static void winograd_sums_channels_accurately(void **state) {
       kt_schedule schedule;
       assert_in_range(kt_read_schedule(space, text, 1, &schedule), KT_AS_WRITTEN, KT_LEGALIZED);
       check_sums(rig, space, &schedule, tensors);
-      if (kt_read_schedule(space, kt_format(*state, "compact_%s", text), 1, &schedule) <=
-          KT_LEGALIZED)
-        check_sums(rig, space, &schedule, tensors);
+      for (int form = 0; form < 2; form++) {
+        const char *other = kt_format(*state, "%scompact_%s", form ? "semi" : "", text);
+        if (kt_read_schedule(space, other, 1, &schedule) <= KT_LEGALIZED)
+          check_sums(rig, space, &schedule, tensors);
+      }
     }
   }
 }
@@ -169,6 +184,7 @@ int main(void) {
       cmocka_unit_test(long_sums_are_accurate),
       cmocka_unit_test(the_longest_sum_is_accurate),
       cmocka_unit_test(many_chunks_are_accurate),
+      cmocka_unit_test(the_threads_partial_sums_are_accurate),
       cmocka_unit_test(winograd_sums_channels_accurately),
   };
   return kt_run_tests(tests, KT_COUNT(tests));

@@ -170,8 +170,9 @@ static const kt_memory *memory_for(kt_rig *rig, const kt_buffer *buffer, const k
   return kt_rig_memory(rig, data, size);
 }
 
-const void *const *kt_rig_outputs(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
-                                  const kt_tensor *tensors) {
+static const void *const *outputs_of(kt_rig *rig, const kt_space *space,
+                                     const kt_schedule *schedule, const kt_tensor *tensors,
+                                     int overwritten) {
   const kt_routine *routine;
   assert_ok(kt_lower(rig->arena, space, schedule, &routine));
   kt_argument *arguments = KT_NEW(rig->arena, kt_argument, routine->buffers.count);
@@ -179,8 +180,9 @@ const void *const *kt_rig_outputs(kt_rig *rig, const kt_space *space, const kt_s
     arguments[i].memory =
         memory_for(rig, &routine->buffers.items[i], tensors, space->nest->problem.layouts);
   }
-  kt_rig_run(rig, routine, arguments);
   const kt_workload *workload = space->nest->problem.workload;
+  if (overwritten >= 0) arguments[workload->operand_count] = arguments[overwritten];
+  kt_rig_run(rig, routine, arguments);
   void **outputs = KT_NEW(rig->arena, void *, workload->port_count);
   for (int i = 0; i < workload->port_count - workload->operand_count; i++) {
     const kt_memory *memory = arguments[workload->operand_count + i].memory;
@@ -188,6 +190,16 @@ const void *const *kt_rig_outputs(kt_rig *rig, const kt_space *space, const kt_s
     assert_ok(rig->driver->download(rig->device.handle, memory, outputs[i], memory->size));
   }
   return (const void *const *)outputs;
+}
+
+const void *const *kt_rig_outputs(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                                  const kt_tensor *tensors) {
+  return outputs_of(rig, space, schedule, tensors, -1);
+}
+
+const void *kt_rig_output_over(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                               const kt_tensor *tensors, int operand) {
+  return outputs_of(rig, space, schedule, tensors, operand)[0];
 }
 
 const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,

@@ -50,6 +50,10 @@ const void *kt_rig_output(kt_rig *rig, const kt_space *space, const kt_schedule 
 const void *const *kt_rig_outputs(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
                                   const kt_tensor *tensors);
 
+/* As kt_rig_output, with the output in the memory of an operand. */
+const void *kt_rig_output_over(kt_rig *rig, const kt_space *space, const kt_schedule *schedule,
+                               const kt_tensor *tensors, int operand);
+
 /* One of the integers that follow `random`. */
 #define ANY(random, ...)                                                                           \
   ((const int[]){__VA_ARGS__})[kt_random_below(random, KT_COUNT(((const int[]){__VA_ARGS__})))]

@@ -84,6 +84,31 @@ static double mean_best(kt_arena *arena, const char *preset, const char *strateg
   return sum / SEEDS;
 }
 
+/* Of the trials in the next batch, after one of a second variant at `ratio` times the best. */
+static int trials_of_other_variant(kt_arena *arena, double ratio) {
+  kt_history *history = large_space(arena);
+  kt_search search = search_of(arena, "default", "guided", history, 1);
+  run(arena, &search, 4);
+  kt_variant *other = kt_synthetic_variant(arena, KT_SYNTHETIC_KNOBS, 16);
+  other->name = "other";
+  kt_space space = {0};
+  KT_PUSH(arena, space.variants, history->best.variant);
+  KT_PUSH(arena, space.variants, other);
+  history->space = &space;
+  kt_schedule first;
+  assert_true(kt_first_schedule(other, &first));
+  kt_synthetic_observe(history, &first, ratio * history->best_ratio);
+  kt_schedule_list proposed = propose(arena, &search);
+  int count = 0;
+  for (int i = 0; i < BATCH / 3; i++) count += proposed.items[i].variant == other;
+  return count;
+}
+
+static void a_variant_that_is_a_little_behind_gets_more_trials(void **state) {
+  assert_int_equal(trials_of_other_variant(*state, 1.2), 2);
+  assert_int_equal(trials_of_other_variant(*state, 2), 0);
+}
+
 static void the_guided_search_halves_the_random_ones_distance_from_the_optimum(void **state) {
   double half = (mean_best(*state, "default", "random") - 1) / 2;
   assert_true(mean_best(*state, "default", "guided") - 1 < half);
@@ -122,6 +147,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(without_an_estimate_the_default_is_the_first_choices),
       cmocka_unit_test(each_strategy_tries_every_legal_schedule_once),
+      cmocka_unit_test(a_variant_that_is_a_little_behind_gets_more_trials),
       cmocka_unit_test(the_guided_search_halves_the_random_ones_distance_from_the_optimum),
       cmocka_unit_test(a_seed_fixes_the_search),
       cmocka_unit_test(the_best_of_similar_spaces_and_of_the_family_come_first),

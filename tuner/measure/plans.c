@@ -133,10 +133,11 @@ kt_status kt_load_plan(kt_model_timer *t, const kt_layout_options *group, const 
     builds[i] = *kt_build_of_option(t, group, i, own[i]);
   }
   kt_timed_plan *made = KT_NEW(t->arena, kt_timed_plan, 1);
-  *made = (kt_timed_plan){.group = group,
-                          .choices = own,
-                          .artifact = {.backend = t->runner->facts.backend, .threads = t->tuner->setting.threads},
-                          .series = {.loaded_id = t->loaded++}};
+  *made = (kt_timed_plan){
+      .group = group,
+      .choices = own,
+      .artifact = {.backend = t->runner->facts.backend, .threads = t->tuner->setting.threads},
+      .series = {.loaded_id = t->loaded++}};
   kt_plan_calls(t->arena, assignment->program, assignment, builds, &made->artifact);
   KT_PUSH(t->arena, *plans, made);
   return send_plan(t, &made->artifact);
@@ -155,7 +156,7 @@ kt_status kt_time_plans(kt_model_timer *t, kt_plan_list plans, double share, boo
   }
   each = fmin(each, 1.5 * plans.count * t->latency);
   if (t->runner->facts.backend == KT_CPU && each < plans.count * KT_SHORT_PLAN_SECONDS) each *= 2;
-int rounds = kt_rounds_within((t->end - kt_now()) * share, each, kt_fewest_rounds(t->model),
+  int rounds = kt_rounds_within((t->end - kt_now()) * share, each, kt_fewest_rounds(t->model),
                                 KT_MOST_PLAN_ROUNDS);
   return kt_time_interleaved(t->runner, t->arena, series, plans.count, rounds, each, is_reliable);
 }

@@ -10,7 +10,7 @@
 
 /* A row. Knobs of the same name share a column, and what a schedule lacks is NaN. */
 enum {
-  KNOB_COLUMNS = 40,
+  KNOB_COLUMNS = 48,
   ESTIMATE_COLUMN = KNOB_COLUMNS, /* the logarithm of its ratio to the default's */
   VARIANT_COLUMN,
   SCHEDULE_FEATURES,

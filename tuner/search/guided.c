@@ -8,6 +8,7 @@
 #include "tuner/search/search.h"
 
 enum { PARENTS = 6, RANDOM_STARTS = 64, GENERATIONS = 3, OFFSPRING = 160, SURVIVORS = 32 };
+enum { MOST_REVISITS = 12 };
 
 typedef struct scored {
   const kt_schedule *schedule;
@@ -102,6 +103,46 @@ static void try_other_variants(kt_proposal *proposal) {
   }
 }
 
+/* The untried schedules of one variant that are worth scoring: near its best, and anywhere. */
+static kt_schedule_list population_of(kt_search *search, const kt_proposal *proposal,
+                                      const kt_schedule *best) {
+  const kt_variant *variant = best->variant;
+  const kt_space alone = {.variants = {.items = &variant, .count = 1}};
+  kt_schedule_list population = {0};
+  for (int i = 0; i < OFFSPRING; i++) {
+    kt_schedule step = kt_random_schedule(&alone, &search->random), mixed = *best;
+    memcpy(mixed.values, step.values, (size_t)variant->leading_knobs * sizeof *step.values);
+    KT_PUSH(proposal->arena, population, kt_legalize_schedule(&mixed) ? mixed : step);
+    if (i % 4 == 0) KT_PUSH(proposal->arena, population, kt_mutate(*best, &search->random));
+  }
+  return population;
+}
+
+/* An algorithm's first schedule is seldom its best. One that is behind would get no more trials, so
+ * it gets some for as long as it is near, and the nearer it is the longer. */
+static kt_status revisit_other_variants(kt_search *search, kt_proposal *proposal, int count) {
+  const double first_margin = 0.5, trials_to_halve = 3;
+  const kt_history *history = proposal->history;
+  for (int i = 0; i < history->space->variants.count; i++) {
+    const kt_variant *variant = history->space->variants.items[i];
+    const kt_observation *best = NULL;
+    int trials = 0;
+    for (int j = 0; j < history->observations.count && variant != history->best.variant; j++) {
+      const kt_observation *observation = &history->observations.items[j];
+      if (observation->schedule.variant != variant) continue;
+      trials++;
+      if (!best || observation->ratio < best->ratio) best = observation;
+    }
+    double margin = first_margin * exp2(-trials / trials_to_halve);
+    if (!best || trials >= MOST_REVISITS || best->ratio > history->best_ratio * (1 + margin))
+      continue;
+    kt_schedule_list population = population_of(search, proposal, &best->schedule);
+    KT_TRY(sort_by_score(search, proposal, &population));
+    take(proposal, population, count, 1);
+  }
+  return NULL;
+}
+
 /* Coordinate descent: every other value of each knob, in the model's order. */
 static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
   const kt_schedule *best = &proposal->history->best;
@@ -194,6 +235,7 @@ static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
     KT_TRY(change_leading_knobs(search, proposal, wanted / 4));
     KT_TRY(descend(search, proposal, history->idle_batches % 2 ? wanted / 2 : wanted / 3));
   }
+  if (!is_first) KT_TRY(revisit_other_variants(search, proposal, wanted / 6));
   if (!is_first) kt_propose_promising(search, proposal, (int)(preset->bayesian * wanted));
   KT_TRY(evolve(search, proposal));
   kt_propose_at_random(search, proposal, wanted);

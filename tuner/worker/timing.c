@@ -35,8 +35,8 @@ static void rewrite_part(const kt_session *session, int port, int thread, int th
   }
 }
 
-/* Leaves each thread's part of the first `ports` ports in its caches, and in no other's. Returns the
- * time that the threads took on average. */
+/* Leaves each thread's part of the first `ports` ports in its caches, and in no other's. Returns
+ * the time that the threads took on average. */
 static double rewrite_ports(const kt_session *session, int ports) {
   const cpu_set_t *cores = kt_cores_for(session->threads);
   double seconds = 0;
@@ -62,8 +62,7 @@ static double sharing_seconds(const kt_session *session) {
   return UNHIDDEN_SHARING * fmax(0, shared - owned);
 }
 
-static kt_status take_sample(kt_worker *worker, kt_loaded_candidate *candidate,
-                             kt_timing *timing) {
+static kt_status take_sample(kt_worker *worker, kt_loaded_candidate *candidate, kt_timing *timing) {
   const kt_session *session = &worker->session;
   for (int i = 0; i < candidate->weights.count; i++) {
     const kt_cold_weight *weight = &candidate->weights.items[i];
@@ -77,7 +76,8 @@ static kt_status take_sample(kt_worker *worker, kt_loaded_candidate *candidate,
     const kt_workload *workload = session->vectors->workload;
     rewrite_ports(session, session->threads > 1 ? workload->port_count : workload->operand_count);
   }
-  if (candidate->is_short_plan) kt_status_free(worker->device.driver->run(candidate->sequence, NULL));
+  if (candidate->is_short_plan)
+    kt_status_free(worker->device.driver->run(candidate->sequence, NULL));
   kt_status status = worker->device.driver->run(candidate->sequence, timing);
   candidate->is_short_plan = !session->vectors && worker->device.driver->uses_host_memory &&
                              timing->total < KT_SHORT_PLAN_SECONDS;
@@ -87,6 +87,26 @@ static kt_status take_sample(kt_worker *worker, kt_loaded_candidate *candidate,
   /* A plan's weights are not real, so an index among them may be out of range. */
   kt_status_free(status);
   return NULL;
+}
+
+/* While the tuner builds, it fills the cores. A thread that woke then may have been put beside
+ * another of the team, where it would stay for several samples. */
+static void spread_threads(int threads) {
+  cpu_set_t taken, allowed;
+  CPU_ZERO(&taken);
+  kt_allowed_cores(&allowed);
+#pragma omp parallel num_threads(threads) if (threads > 1)
+#pragma omp critical
+  {
+    cpu_set_t vacant, before;
+    int core = sched_getcpu();
+    CPU_XOR(&vacant, &allowed, &taken);
+    if (core >= 0 && CPU_ISSET(core, &taken) && kt_pin_thread(&vacant, &before)) {
+      core = sched_getcpu();
+      kt_unpin_thread(&before);
+    }
+    if (core >= 0) CPU_SET(core, &taken);
+  }
 }
 
 kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
@@ -104,6 +124,7 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
     timings[i].launches =
         KT_NEW(exchange->arena, double, session->loaded.items[chosen[i]].launches);
   }
+  if (worker->device.driver->uses_host_memory) spread_threads(session->threads);
   double start = kt_now(), used = kt_read_clock(CLOCK_PROCESS_CPUTIME_ID);
   for (int round = 0; round < rounds; round++) {
     /* Each round starts one further on, so that no loaded candidate always goes first. */

@@ -15,7 +15,7 @@ typedef struct kt_loaded_candidate {
 
   bool is_short_plan; /* see KT_SHORT_PLAN_SECONDS; by its latest sample */
 
-/* A CPU candidate's weights, which move through the cold weights from sample to sample. */
+  /* A CPU candidate's weights, which move through the cold weights from sample to sample. */
   KT_LIST(struct kt_cold_weight) weights;
 } kt_loaded_candidate;
 

@@ -14,8 +14,8 @@
 /* Any Arm code may come to run on a Cortex-A53, or on Android, which keeps x18 for itself. */
 #define ARM_FEATURES "+fix-cortex-a53-835769,+reserve-x18"
 
-/* PREFETCHW is in no level, but in every CPU with AVX-512. Without it, a prefetch for writing leaves
- * the line in other cores' caches too, and the store still has to wait for them. */
+/* PREFETCHW is in no level, but in every CPU with AVX-512. Without it, a prefetch for writing
+ * leaves the line in other cores' caches too, and the store still has to wait for them. */
 #define AVX512_FEATURES "+prfchw"
 
 typedef struct toolchain {

@@ -289,6 +289,7 @@ const kt_template kt_inner_product_template = {
     .build = build,
     .effort = effort,
     .packing = packing,
+    .stores_once = kt_always_stores_once,
     .serves_ranges = true,
     .mixes_inputs = true,
     .needs_trial = true,

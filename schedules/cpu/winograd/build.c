@@ -1,5 +1,5 @@
-/* The loops of schedules/cpu/winograd/plan.h. Each transform makes two passes, down and along, with a
- * small buffer between them, since a patch does not fit the registers. */
+/* The loops of schedules/cpu/winograd/plan.h. Each transform makes two passes, down and along, with
+ * a small buffer between them, since a patch does not fit the registers. */
 #include "schedules/cpu/core.h"
 #include "schedules/cpu/ranges.h"
 #include "schedules/cpu/tile.h"
@@ -179,7 +179,8 @@ static void prefetch_weights(const product *p, const kt_expr *channel) {
   int64_t tiles = (2 * plan->row_tiles + plan->row_blocks - 1) / (2 * plan->row_blocks);
   int64_t pace = kt_ceil_quotient(plan->width, is_next ? tiles : 1);
   const kt_expr *place_in_block = kt_sub(pool, p->row_tile, s->first_tile);
-  const kt_expr *progress = is_next ? kt_add(pool, kt_mul(pool, place_in_block, p->steps), channel) : channel;
+  const kt_expr *progress =
+      is_next ? kt_add(pool, kt_mul(pool, place_in_block, p->steps), channel) : channel;
   int64_t distance = is_next ? kt_greater(plan->steps * plan->width, AHEAD) : AHEAD;
   const kt_expr *first = kt_step(pool, progress, pace, kt_offset(pool, p->panel, distance));
   for (int64_t offset = 0; offset < pace * plan->unroll; offset += LINE) {
@@ -259,7 +260,8 @@ static void place_panel(product *p) {
                            kt_remainder(pool, p->point, plan->sides[1].points)};
     const kt_expr *phases[2];
     for (int side = 0; side < 2; side++)
-      phases[side] = kt_sub(pool, kt_int(pool, 2), kt_quotient(pool, at[side], plan->sides[side].points - 1));
+      phases[side] =
+          kt_sub(pool, kt_int(pool, 2), kt_quotient(pool, at[side], plan->sides[side].points - 1));
     before = kt_step(pool, at[0], 2L * kt_winograd_products(&plan->sides[1]),
                      kt_scale(pool, kt_mul(pool, at[1], phases[0]), 2));
     p->steps = kt_let(p->s->b, kt_scale(pool, kt_mul(pool, phases[0], phases[1]), channels),

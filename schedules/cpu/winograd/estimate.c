@@ -106,16 +106,18 @@ double kt_estimate_winograd(const kt_winograd_plan *plan) {
   fetching +=
       tasks * spilt * (inputs * (column_tiles + 1) + 2 * products * column_tiles) / KT_SHARED_RATE;
   double multiplying = tasks * column_tiles *
-                       (plan->form == KT_COMPACT ? compact_product_cycles : plan->form == KT_SEMICOMPACT ? semicompact_product_cycles : product_cycles)(plan, tiles);
+                       (plan->form == KT_COMPACT       ? compact_product_cycles
+                        : plan->form == KT_SEMICOMPACT ? semicompact_product_cycles
+                                                       : product_cycles)(plan, tiles);
   double hiding = plan->prefetch == KT_PREFETCH_NEXT_PANEL ? multiplying : multiplying / tiles;
   double cycles = multiplying - hiding +
                   kt_overlapped(hiding, fetching * (plan->prefetch ? 1 : KT_UNPREFETCHED_SLOWDOWN));
 
   double outputs = plan->sides[0].outputs * plan->sides[1].outputs;
-  cycles +=
-      tasks * patches *
-      (transform_cycles(plan) * (ceil((double)plan->steps / plan->lanes) + OUTPUT_TRANSFORM_SHARE * vectors) +
-       vectors * outputs * (plan->result.loads + plan->result.arithmetic));
+  cycles += tasks * patches *
+            (transform_cycles(plan) *
+                 (ceil((double)plan->steps / plan->lanes) + OUTPUT_TRANSFORM_SHARE * vectors) +
+             vectors * outputs * (plan->result.loads + plan->result.arithmetic));
   double share = tasks * patches / (double)plan->patches;
   double data = share * (plan->input_bytes + plan->result_bytes / (double)plan->column_blocks);
   cycles += (plan->streams ? KT_UNHIDDEN_SHARE : UNHIDDEN_TRAFFIC) * data *
@@ -124,16 +126,16 @@ double kt_estimate_winograd(const kt_winograd_plan *plan) {
   /* Columns divide the output otherwise than its readers do, so half of its lines are elsewhere. */
   double lines = tasks * patches * vectors * outputs;
   cycles += lines * (plan->prefetches_results ? OUTPUT_PREFETCH_CYCLES
-                                             : plan->splits_columns * FOREIGN_STORE_CYCLES);
+                                              : plan->splits_columns * FOREIGN_STORE_CYCLES);
   if (problem->threads > 1) cycles += KT_BARRIER_CYCLES;
   return cycles / KT_CYCLES_PER_SECOND;
 }
 
 kt_effort kt_winograd_effort(const kt_winograd_plan *plan) {
   double filters = (double)plan->filter->channels.points * (double)plan->columns;
-  return (kt_effort){
-      .flops =
-          2 * filters *
-          (plan->products * (double)plan->patches + filter_operations(plan) * (double)plan->row_tiles),
-      .bytes = 4 * filters * (stored_points(plan) - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
+  return (kt_effort){.flops = 2 * filters *
+                              (plan->products * (double)plan->patches +
+                               filter_operations(plan) * (double)plan->row_tiles),
+                     .bytes =
+                         4 * filters * (stored_points(plan) - KT_WINOGRAD_TAPS * KT_WINOGRAD_TAPS)};
 }

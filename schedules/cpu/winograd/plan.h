@@ -37,16 +37,16 @@ typedef struct kt_winograd_plan {
   int lanes, rows, vectors, unroll; /* of the register tile; the last row tiles have a row fewer */
   int prefetch;                     /* KT_PREFETCH_... */
   bool prefetches_products;         /* the lines that a tile will store */
-  bool prefetches_results; /* and those of the epilogue, while the products are made */
-bool splits_columns;              /* among the threads; otherwise patches */
+  bool prefetches_results;          /* and those of the epilogue, while the products are made */
+  bool splits_columns;              /* among the threads; otherwise patches */
 
   int chunk; /* the channels that a tile sums, unless the filters are transformed */
 
   const kt_streams *streams; /* to prefetch; may be NULL */
 
   int points, width;
-  int products; /* of a channel and a column, at all the points */
-  int64_t steps; /* the most that a register tile has */
+  int products;                  /* of a channel and a column, at all the points */
+  int64_t steps;                 /* the most that a register tile has */
   int64_t across, down, patches; /* patches along an image, down it, and in all */
   int64_t columns, row_tiles, column_tiles, row_blocks, column_blocks;
   int64_t block_patches;   /* the most in a block */

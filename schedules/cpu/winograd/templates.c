@@ -1,7 +1,7 @@
 /* The Winograd templates, one for each form of the filters: where they apply, and their knobs. */
-#include "schedules/cpu/winograd/plan.h"
 #include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
+#include "schedules/cpu/winograd/plan.h"
 
 enum {
   HEIGHT,
@@ -19,8 +19,8 @@ enum {
 };
 enum { FEWEST_CHANNELS = 8, MOST_SCRATCH_ELEMENTS = 1 << 22, MOST_UNROLL = 8 };
 
-/* Of the compact forms. A term passes through a chunk's additions and then one for each chunk, which
- * together keep within the bound of schedules/summation.h. */
+/* Of the compact forms. A term passes through a chunk's additions and then one for each chunk,
+ * which together keep within the bound of schedules/summation.h. */
 enum { CHUNK = 64, MOST_CHUNKS = 80, FILTER_REGISTERS = 4 };
 
 _Static_assert((int)KNOB_COUNT == KT_WINOGRAD_KNOBS && WIDTH + 1 == KT_LEADING_WINOGRAD_KNOBS,
@@ -46,7 +46,8 @@ typedef struct analysis {
   kt_winograd_plan plan; /* without its knobs */
 } analysis;
 
-static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, int stride, kt_knob_values *choices) {
+static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, int stride,
+                                kt_knob_values *choices) {
   analysis s = {0};
   if (!kt_find_strided_filter(arena, nest, stride, &s.filter)) return NULL;
   const kt_filter *f = &s.filter;
@@ -54,8 +55,9 @@ static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, int stride
   if (nest->problem.workload->tensors[f->weight->number].dtype != KT_FLOAT32) return NULL;
   const kt_target *target = nest->problem.target;
   int last = f->channels.axes[f->channels.count - 1];
-  bool is_dense = kt_first_stride(arena, f->input->operands[0], last) == 1 &&
-                  ((f->channels.count == 1 && stride == 1) || nest->extents[last] % target->lanes == 0);
+  bool is_dense =
+      kt_first_stride(arena, f->input->operands[0], last) == 1 &&
+      ((f->channels.count == 1 && stride == 1) || nest->extents[last] % target->lanes == 0);
   if (!is_dense || kt_lesser(f->channels.points, nest->extents[f->column]) < FEWEST_CHANNELS) {
     return NULL;
   }
@@ -64,7 +66,7 @@ static analysis *analyze_filter(kt_arena *arena, const kt_nest *nest, int stride
   s.plan.result = kt_result_work_along(arena, nest, f->column);
   s.plan.input_bytes = kt_bytes_read(arena, nest, f->input);
   s.plan.result_bytes = kt_bytes_read(arena, nest, nest->result) +
-                   4.0 * (double)kt_nest_points(nest, 0, nest->spatial_count);
+                        4.0 * (double)kt_nest_points(nest, 0, nest->spatial_count);
 
   kt_axis_list positions = f->images;
   for (int side = 0; side < 2; side++) kt_add_axis(nest, &positions, f->pixels[side]);
@@ -269,6 +271,7 @@ const kt_template kt_winograd_template = {
     .build = build,
     .effort = effort,
     .packing = packing,
+    .stores_once = kt_always_stores_once,
     .serves_ranges = true,
     .mixes_inputs = true,
 };
@@ -286,6 +289,7 @@ const kt_template kt_strided_winograd_template = {
     .build = build,
     .effort = effort,
     .packing = packing,
+    .stores_once = kt_always_stores_once,
     .serves_ranges = true,
     .mixes_inputs = true,
     .needs_trial = true,
@@ -304,6 +308,7 @@ const kt_template kt_semicompact_winograd_template = {
     .build = build,
     .effort = effort,
     .packing = packing,
+    .stores_once = kt_always_stores_once,
     .serves_ranges = true,
     .mixes_inputs = true,
     .needs_trial = true,
@@ -321,6 +326,7 @@ const kt_template kt_compact_winograd_template = {
     .build = build,
     .effort = effort,
     .packing = packing,
+    .stores_once = kt_always_stores_once,
     .serves_ranges = true,
     .mixes_inputs = true,
 };
