@@ -89,13 +89,13 @@ static kt_status take_sample(kt_worker *worker, kt_loaded_candidate *candidate, 
   return NULL;
 }
 
-/* While the tuner builds, it fills the cores. A thread that woke then may have been put beside
- * another of the team, where it would stay for several samples. */
-static void spread_threads(int threads) {
+void kt_spread_threads(const kt_worker *worker) {
+  int threads = worker->session.threads;
+  if (threads == 1 || !worker->device.driver->uses_host_memory) return;
   cpu_set_t taken, allowed;
   CPU_ZERO(&taken);
   kt_allowed_cores(&allowed);
-#pragma omp parallel num_threads(threads) if (threads > 1)
+#pragma omp parallel num_threads(threads)
 #pragma omp critical
   {
     cpu_set_t vacant, before;
@@ -124,7 +124,7 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
     timings[i].launches =
         KT_NEW(exchange->arena, double, session->loaded.items[chosen[i]].launches);
   }
-  if (worker->device.driver->uses_host_memory) spread_threads(session->threads);
+  kt_spread_threads(worker);
   double start = kt_now(), used = kt_read_clock(CLOCK_PROCESS_CPUTIME_ID);
   for (int round = 0; round < rounds; round++) {
     /* Each round starts one further on, so that no loaded candidate always goes first. */
