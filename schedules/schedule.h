@@ -41,7 +41,11 @@ typedef struct kt_template {
    * has a schedule for each on its own, or zeros. The values need legalising. Otherwise NULL. */
   void (*inherit)(const void *analysis, const kt_schedule *alone, int *values);
 
-  /* How it packs the first weight that it does pack, so that several schedules can share one copy.
+  /* For a block's template that runs its last member by another, with the rest folded in: that
+   * template, whose knobs it has. Otherwise NULL. */
+  const struct kt_template *extends;
+
+/* How it packs the first weight that it does pack, so that several schedules can share one copy.
    * NULL if it packs none, or does not serve ranges. */
   kt_packing (*packing)(const void *analysis, const int *values);
 
@@ -64,6 +68,9 @@ typedef struct kt_template {
 
 /* Every schedule of a problem. */
 kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_space **space);
+
+/* NULL if the template does not apply. */
+const kt_variant *kt_variant_of(const kt_space *space, const kt_template *template);
 
 /* The time that the best algorithm of the space would take if it were held back only by a device's
  * arithmetic, or only by the bytes that have to reach its cores: the weights, and the activations

@@ -13,7 +13,7 @@ static const kt_template *const cpu_templates[] = {
     &kt_blockwise_template,        &kt_map_template,
     &kt_attention_template,        &kt_bands_template,
     &kt_siblings_template,         &kt_decoding_template,
-    &kt_scaled_weights_template,   NULL};
+    &kt_scaled_weights_template, &kt_prologue_template,   NULL};
 
 static const kt_template *const gpu_templates[] = {
     &kt_gpu_elementwise_template,      &kt_gpu_direct_template,

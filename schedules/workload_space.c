@@ -23,7 +23,7 @@ static kt_status build(kt_arena *arena, const kt_space *space, const kt_schedule
 }
 
 /* NULL if the template does not apply. */
-static const kt_variant *variant_of(kt_arena *arena, const kt_template *template,
+static const kt_variant *make_variant(kt_arena *arena, const kt_template *template,
                                     const kt_nest *nest) {
   kt_variant variant = {.name = template->name,
                         .knobs = template->knobs,
@@ -71,7 +71,7 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
     if ((*entry)->serves_blocks != (problem->workload->member_count > 0)) continue;
     if (problem->workload->has_sizes && !(*entry)->serves_ranges) continue;
     if (problem->workload->has_doubles && !(*entry)->serves_doubles) continue;
-    const kt_variant *variant = variant_of(arena, *entry, made->nest);
+    const kt_variant *variant = make_variant(arena, *entry, made->nest);
     if (!variant) continue;
     if (problem->is_strict && (*entry)->mixes_inputs) {
       made->is_restricted |= !variant->needs_trial;
@@ -80,9 +80,18 @@ kt_status kt_space_create(kt_arena *arena, const kt_problem *problem, const kt_s
     }
   }
   *space = made;
-  if (made->variants.count) return NULL;
+  for (int i = 0; i < made->variants.count; i++) {
+    if (!made->variants.items[i]->needs_trial) return NULL;
+  }
   return kt_fail(KT_UNSUPPORTED, "there is no %s schedule for %s", kt_backend_name(backend),
                  problem->workload->label);
+}
+
+const kt_variant *kt_variant_of(const kt_space *space, const kt_template *template) {
+  for (int i = 0; i < space->variants.count; i++) {
+    if (space->variants.items[i]->template == template) return space->variants.items[i];
+  }
+  return NULL;
 }
 
 bool kt_mixes_inputs(kt_backend backend, const char *text) {

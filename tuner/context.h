@@ -86,6 +86,10 @@ kt_status kt_consider_fusions(kt_tune_context *tuner, bool can_measure);
 /* If it is time to, gives each block that may still gain its members' best tiles to try. */
 void kt_offer_member_tiles(kt_tune_context *tuner);
 
+/* The last member's best schedule as one of the block's, if a template of that `extends` it. */
+bool kt_extend_last_member(const kt_layout_candidate *unfused, const kt_fusion *fusion,
+                           const kt_space *block, kt_schedule *schedule);
+
 /* Of one call of an instance that has no task: its estimate, until a calibration corrects it. */
 double *kt_fixed_seconds_of(kt_tune_model *model, const kt_space *space);
 

@@ -26,6 +26,11 @@ int kt_port_of(const kt_workload *block, int tensor) {
   return port;
 }
 
+void kt_place_ports(const kt_workload *block, int *buffers) {
+  for (int port = 0; port < block->port_count; port++)
+    buffers[kt_port_position(block, port)] = port;
+}
+
 kt_problem kt_member_problem(kt_arena *arena, const kt_problem *block, int index) {
   const kt_workload *whole = block->workload;
   const kt_member *member = &whole->members[index];
@@ -169,4 +174,12 @@ kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space
   int64_t *room = &b->routine->buffers.items[arguments[count].buffer].elements;
   *room = kt_greater(*room, (int64_t)kt_shared_offset(routine, routine->buffers.count));
   return (kt_callee){.routine = routine, .arguments = arguments};
+}
+
+void kt_call_in_turn(kt_builder *b, kt_callee callee) {
+  for (int k = 0; k < callee.routine->kernels.count; k++) {
+    const kt_expr *task = kt_begin_kernel(b, callee.routine->kernels.items[k]->tasks, 0, 1)->task;
+    kt_call_site site = {.callee = callee.routine, .kernel = k, .arguments = callee.arguments};
+    kt_call_kernel(b, &site, task, kt_offset(b->pool, task, 1));
+  }
 }

@@ -29,6 +29,9 @@ bool kt_can_call_members(kt_arena *arena, const kt_workload *block);
 /* The port that holds a tensor of the block, or -1. */
 int kt_port_of(const kt_workload *block, int tensor);
 
+/* Gives each of the block's tensors that is a port the buffer of that port. */
+void kt_place_ports(const kt_workload *block, int *buffers);
+
 /* Member `index` on its own. Between members, feature maps have their channels last. */
 kt_problem kt_member_problem(kt_arena *arena, const kt_problem *block, int index);
 
@@ -58,5 +61,8 @@ typedef struct kt_callee {
  */
 kt_callee kt_lower_member(kt_builder *b, const kt_member *member, const kt_space *space,
                           const kt_schedule *schedule, const int *buffers, const int *common);
+
+/* Adds a kernel for each of the callee's, with the same tasks. */
+void kt_call_in_turn(kt_builder *b, kt_callee callee);
 
 #endif

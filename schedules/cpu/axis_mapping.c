@@ -293,11 +293,15 @@ static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
   mapping->streams = kt_find_streams(arena, nest, &positions);
 }
 
-const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest) {
+static const kt_axis_mapping *map_axes(kt_arena *arena, const kt_nest *nest, bool prefers_packing) {
   kt_arena *scratch = kt_arena_child(arena);
   kt_axis_mapping best = map_with_column(scratch, nest, nest->spatial_count - 1);
   for (int column = nest->spatial_count - 2; column >= 0; column--) {
     kt_axis_mapping other = map_with_column(scratch, nest, column);
+    if (prefers_packing && best.can_pack != other.can_pack) {
+      if (other.can_pack && other.result_work.loads <= best.result_work.loads) best = other;
+      continue;
+    }
     if (cycles_per_element(&other) < CLEARLY_BETTER * cycles_per_element(&best)) best = other;
   }
   sort_conditions(arena, &best);
@@ -306,4 +310,12 @@ const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest) {
   measure_data(scratch, &best);
   kt_arena_destroy(scratch);
   return kt_duplicate(arena, &best, sizeof best);
+}
+
+const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest) {
+  return map_axes(arena, nest, false);
+}
+
+const kt_axis_mapping *kt_map_axes_for_copied_rows(kt_arena *arena, const kt_nest *nest) {
+  return map_axes(arena, nest, true);
 }

@@ -57,6 +57,10 @@ typedef struct kt_axis_mapping {
 
 const kt_axis_mapping *kt_map_axes(kt_arena *arena, const kt_nest *nest);
 
+/* For a template that works the term out once for each row. However long that takes, it is then no
+ * reason to give up a panel that can be packed. */
+const kt_axis_mapping *kt_map_axes_for_copied_rows(kt_arena *arena, const kt_nest *nest);
+
 /* The work in `e` when `axis`, which may be -1, runs along vectors of the target's width. */
 kt_work kt_work_along(kt_arena *arena, const kt_nest *nest, const kt_expr *e, int axis);
 

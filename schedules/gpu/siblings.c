@@ -85,8 +85,7 @@ static void build(kt_builder *b, const void *given, const int *values) {
   const analysis *s = given;
   const kt_workload *block = s->problem->workload;
   int buffers[KT_MOST_TENSORS], scratch = kt_add_scratch(b, KT_SHARED, KT_UINT8, 0);
-  for (int port = 0; port < block->port_count; port++)
-    buffers[kt_port_position(block, port)] = port;
+  kt_place_ports(block, buffers);
   kt_callee callees[KT_MOST_MEMBERS];
   int64_t firsts[KT_MOST_MEMBERS + 1] = {0};
   int threads = 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/evaluate.h"
+#include "schedules/cpu/templates.h"
 #include "schedules/cpu/tiling.h"
 #include "tests/support/rig.h"
 
@@ -109,8 +110,8 @@ static void write_squeeze_and_excitation(writer *w) {
   kt_append(&w->stages, "; Y:f32%s=T0[i,j,k,l]*G[i,j]", map_axes(w));
 }
 
-static void write_scaled_product(writer *w) {
-  const int dims[] = {1, ANY(w->random, 16, 24, 37, 96, 240), ANY(w->random, 7, 19),
+static void write_product_after_scaling(writer *w, int channels) {
+  const int dims[] = {1, channels, ANY(w->random, 7, 19),
                       ANY(w->random, 5, 14)};
   memcpy(w->dims, dims, sizeof dims);
   kt_append(&w->operands, "T0:f32[1,%d,%d,%d]; G:f32[1,%d,1,1]", dims[1], dims[2], dims[3],
@@ -119,6 +120,14 @@ static void write_scaled_product(writer *w) {
             ANY(w->random, 0, 1) ? "G[0,j,0,0]*T0[i,j,k,l]" : "T0[i,j,k,l]*G[0,j,0,0]");
   w->last = 1;
   add_layer(w, POINTWISE, 1, ANY(w->random, 0, 0, 1) ? "+T0[i,j,k,l]" : NULL);
+}
+
+static void write_scaled_product(writer *w) {
+  write_product_after_scaling(w, ANY(w->random, 16, 24, 37, 96, 240));
+}
+
+static void write_long_scaled_product(writer *w) {
+  write_product_after_scaling(w, ANY(w->random, 48, 77, 96, 240));
 }
 
 static void write_siblings(writer *w) {
@@ -265,6 +274,19 @@ static void scaled_weights_are_right(void **state) {
   check(*state, write_scaled_product, "scaled_weights", 2);
 }
 
+static void an_inner_product_with_a_prologue_is_right(void **state) {
+  kt_rig *rig = kt_rig_open(*state);
+  if (rig->target.lanes != 16) skip();
+  check(*state, write_long_scaled_product, "prologue_inner_product", 1);
+  /* Here the pixels would fill vectors as well as the columns do. */
+  const char *text =
+      "G:f32[1,480,1,1]; X:f32[1,480,14,14]; W:const f32[80,480,1,1];"
+      "T:f32[i:1,j:480,k:14,l:14]=G[0,j,0,0]*X[0,j,k,l];"
+      "Y:f32[i:1,j:80,k:14,l:14]=sum[r:480] T[0,r,k,l]*W[j,r,0,0]";
+  assert_non_null(kt_variant_of(kt_rig_space(rig, text, KT_CHANNELS_LAST), &kt_prologue_template));
+  assert_non_null(kt_variant_of(kt_rig_space(rig, text, 16), &kt_prologue_template));
+}
+
 static void integer_chains_are_exact(void **state) {
   check(*state, write_integer_chain, "bands", 1);
 }
@@ -342,6 +364,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(chains_are_right),
       cmocka_unit_test(scaled_weights_are_right),
+      cmocka_unit_test(an_inner_product_with_a_prologue_is_right),
       cmocka_unit_test(integer_chains_are_exact),
       cmocka_unit_test(overlapping_bands_read_no_output),
       cmocka_unit_test(a_block_inherits_its_members_tiles),

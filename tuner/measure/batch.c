@@ -217,12 +217,13 @@ static kt_status screening_pass(const batch_state *s, double margin,
 static kt_status screen(const batch_state *s) {
   kt_measure_batch *batch = s->batch;
   kt_candidate *candidates = batch->candidates.items;
+  double fastest = INFINITY;
   for (int i = 0; i < batch->candidates.count; i++) {
     candidates[i].ratio = candidates[i].first_seconds / candidates[batch->reference].first_seconds;
+    if (is_ok(batch, i)) fastest = fmin(fastest, candidates[i].first_seconds);
   }
-  /* A first run also pays for page faults and wakes threads, which matters only if it is short. */
-  double first_run = candidates[batch->reference].first_seconds;
-  KT_TRY(screening_pass(s, first_pass_cutoff + 20e-3 / first_run, first_pass_rounds));
+  /* A first run may also pay for page faults and wake threads, which matters only if it is short. */
+  KT_TRY(screening_pass(s, first_pass_cutoff + 20e-3 / fastest, first_pass_rounds));
   KT_TRY(screening_pass(s, second_pass_cutoff, second_pass_rounds));
   for (int i = 0; i < batch->candidates.count; i++) {
     if (!is_ok(batch, i) || !candidates[i].is_new) continue;

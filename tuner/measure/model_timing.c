@@ -11,15 +11,21 @@
 #include "compiler/select/model_record.h"
 #include "tuner/measure/plans.h"
 
-enum { MOST_ALTERNATIVES = 5 };
+enum { MOST_ALTERNATIVES = 5, MOST_LAYOUTS = 3 };
 
-/* A layout assignment that is slower than the best by more than the margin is not timed. An
+/* A layout assignment that is slower than the best by more than the margin, or than several others, is not timed. An
  * instance keeps its best schedule unless another beats it by more than noise. */
 static const double layout_margin = 1.12, worthwhile_ratio = 0.985;
 
 static bool is_within_margin(const kt_tune_model *model, const kt_layout_candidate *layout,
                              double margin) {
-  return kt_layout_is_measured(layout) &&
+  int faster = 0;
+  for (int i = 0; i < model->layout_candidates.count; i++) {
+    const kt_layout_candidate *other = &model->layout_candidates.items[i];
+    faster += kt_layout_is_measured(other) &&
+              kt_layout_seconds(other, false) < kt_layout_seconds(layout, false);
+  }
+  return faster < MOST_LAYOUTS && kt_layout_is_measured(layout) &&
          kt_layout_seconds(layout, false) <=
              margin * kt_layout_seconds(kt_best_layout_candidate(model), false);
 }

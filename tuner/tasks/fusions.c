@@ -2,6 +2,7 @@
  * faster. */
 #include "compiler/partition/fusions.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "tuner/context.h"
@@ -100,6 +101,11 @@ static kt_status consider(kt_tune_context *tuner, kt_tune_model *model, kt_layou
       double share =
           instances[i].seconds / kt_unfused_seconds(unfused.assignment, fusion, estimates);
       gains[i] = apart * (KT_WORTHWHILE_FUSION - share);
+      kt_schedule extended;
+      if (kt_extend_last_member(&unfused, fusion, instances[i].instance.space, &extended)) {
+        int last = fusion->calls[fusion->block->member_count - 1];
+        gains[i] = fmax(gains[i], apart - seconds[unfused.assignment->instance_of_call[last]]);
+      }
     }
   }
   const bool *is_fused = kt_choose_fusions(tuner->arena, program, gains);

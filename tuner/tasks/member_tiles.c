@@ -9,12 +9,30 @@ static const double moments[] = {0.4, 0.68};
  * must come within the second of them. */
 static const double worthwhile = 0.98, hopeful = 1.03;
 
+bool kt_extend_last_member(const kt_layout_candidate *unfused, const kt_fusion *fusion,
+                           const kt_space *block, kt_schedule *schedule) {
+  int call = fusion->calls[fusion->block->member_count - 1];
+  const kt_task *member = unfused->tasks[unfused->assignment->instance_of_call[call]];
+  for (int i = 0; member && i < block->variants.count; i++) {
+    if (block->variants.items[i]->template->extends != member->history.best.variant->template)
+      continue;
+    *schedule = member->history.best, schedule->variant = block->variants.items[i];
+    return kt_legalize_schedule(schedule);
+  }
+  return false;
+}
+
 static void offer(const kt_tune_context *tuner, const kt_layout_candidate *unfused,
                   const kt_fusion *fusion) {
   kt_io_layouts layouts = kt_fusion_layouts(unfused->assignment, fusion);
   kt_task *block = kt_find_task(tuner, fusion->block->text, &layouts);
   if (!block || !block->is_measured || block->inherited.variant) return;
-  kt_schedule schedule = block->history.best, alone[KT_MOST_TENSORS] = {0};
+  kt_schedule schedule = block->history.best, alone[KT_MOST_TENSORS] = {0}, extended;
+  if (kt_extend_last_member(unfused, fusion, block->instance->space, &extended) &&
+      !kt_has_tried(&block->history, &extended)) {
+    block->inherited = extended;
+    return;
+  }
   const kt_template *template = schedule.variant->template;
   if (!template->inherit) return;
   double tuned = 0, untuned = 0;

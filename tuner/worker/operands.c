@@ -101,7 +101,6 @@ kt_status kt_run_and_check(kt_worker *worker, kt_arena *arena, kt_sequence_handl
   kt_arena *scratch = kt_arena_child(arena);
   for (int port = first; port < end; port++) KT_TRY(write_operand(worker, scratch, port));
   kt_arena_destroy(scratch);
-  kt_spread_threads(worker);
   KT_TRY(worker->device.driver->run(sequence, timing));
   *fault = NULL;
   for (int port = first; port < end && !*fault; port++)

@@ -89,26 +89,6 @@ static kt_status take_sample(kt_worker *worker, kt_loaded_candidate *candidate, 
   return NULL;
 }
 
-void kt_spread_threads(const kt_worker *worker) {
-  int threads = worker->session.threads;
-  if (threads == 1 || !worker->device.driver->uses_host_memory) return;
-  cpu_set_t taken, allowed;
-  CPU_ZERO(&taken);
-  kt_allowed_cores(&allowed);
-#pragma omp parallel num_threads(threads)
-#pragma omp critical
-  {
-    cpu_set_t vacant, before;
-    int core = sched_getcpu();
-    CPU_XOR(&vacant, &allowed, &taken);
-    if (core >= 0 && CPU_ISSET(core, &taken) && kt_pin_thread(&vacant, &before)) {
-      core = sched_getcpu();
-      kt_unpin_thread(&before);
-    }
-    if (core >= 0) CPU_SET(core, &taken);
-  }
-}
-
 kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
   const kt_session *session = &worker->session;
   kt_reader *in = &exchange->in;
@@ -124,7 +104,6 @@ kt_status kt_serve_time(kt_worker *worker, kt_exchange *exchange) {
     timings[i].launches =
         KT_NEW(exchange->arena, double, session->loaded.items[chosen[i]].launches);
   }
-  kt_spread_threads(worker);
   double start = kt_now(), used = kt_read_clock(CLOCK_PROCESS_CPUTIME_ID);
   for (int round = 0; round < rounds; round++) {
     /* Each round starts one further on, so that no loaded candidate always goes first. */

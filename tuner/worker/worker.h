@@ -114,10 +114,6 @@ size_t kt_next_cold_weights(kt_worker *worker, size_t bytes);
 /* Reads a kernel, and finds its code. */
 kt_launch kt_get_launch(const kt_worker *worker, kt_reader *in);
 
-/* Moves apart any of a CPU's threads that share a core. One that wakes while the tuner's builds fill
- * the cores is often put beside another, and a run then takes whole time slices. */
-void kt_spread_threads(const kt_worker *worker);
-
 /* Seconds, and then those of `launches` launches if the timing has them. */
 void kt_put_timing(kt_text *out, const kt_timing *timing, int launches);
 

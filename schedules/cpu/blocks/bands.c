@@ -273,8 +273,7 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_span run = kt_block_of(b->pool, band, plan->tasks, plan->slicing.bands);
   if (plan->lines.rows) band = kt_let(b, kt_for_span(b, run), 0, plan->slicing.bands - 1);
   int buffers[KT_MOST_TENSORS];
-  for (int port = 0; port < block->port_count; port++)
-    buffers[kt_port_position(block, port)] = port;
+  kt_place_ports(block, buffers);
   for (int i = 0; i < block->member_count; i++) {
     const kt_member *member = &block->members[i];
     const kt_space *space = plan->members.spaces[i];

@@ -165,8 +165,7 @@ static void build(kt_builder *b, const void *given, const int *values) {
   const kt_workload *block = s->problem->workload;
   kt_schedule schedule = schedule_of(s, values);
   int buffers[KT_MOST_TENSORS];
-  for (int port = 0; port < block->port_count; port++)
-    buffers[kt_port_position(block, port)] = port;
+  kt_place_ports(block, buffers);
   buffers[s->scaled] = s->input;
   int64_t parts = (int64_t)values[PARTS] * s->problem->threads;
   const kt_expr *part = kt_begin_kernel(b, parts, 0, s->problem->target->lanes)->task;

@@ -83,8 +83,7 @@ static void build(kt_builder *b, const void *given, const int *values) {
   kt_schedule schedules[KT_MOST_MEMBERS];
   legal_plan(s, values, schedules);
   int buffers[KT_MOST_TENSORS];
-  for (int port = 0; port < block->port_count; port++)
-    buffers[kt_port_position(block, port)] = port;
+  kt_place_ports(block, buffers);
   int64_t parts = (int64_t)values[PARTS] * s->problem->threads;
   const kt_expr *part = kt_begin_kernel(b, parts, 0, 1)->task;
   for (int i = 0; i < block->member_count; i++) {

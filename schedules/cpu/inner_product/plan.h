@@ -14,7 +14,11 @@
 #define KT_SCHEDULES_CPU_INNER_PRODUCT_PLAN_H
 
 #include "schedules/cpu/axis_mapping.h"
+#include "schedules/space.h"
 #include "schedules/summation.h"
+
+enum { KT_INNER_PRODUCT_KNOBS = 10, KT_LEADING_INNER_PRODUCT_KNOBS = 3 };
+extern const kt_knob kt_inner_product_knobs[KT_INNER_PRODUCT_KNOBS];
 
 typedef struct kt_inner_product_plan {
   const kt_axis_mapping *mapping;

@@ -28,7 +28,10 @@ enum {
 };
 enum { MOST_VECTORS = 6, MOST_GROUPS = 3, FARTHEST_PREFETCH = 2, CORRECTION_OPERATIONS = 3 };
 
-static const kt_knob knobs[KNOB_COUNT] = {
+_Static_assert((int)KNOB_COUNT == KT_INNER_PRODUCT_KNOBS && SPLIT + 1 == KT_LEADING_INNER_PRODUCT_KNOBS,
+               "plan.h counts the knobs");
+
+const kt_knob kt_inner_product_knobs[KNOB_COUNT] = {
     [ROWS] = {"rows"},
     [VECTORS] = {"vectors"},
     [SPLIT] = {"split", (const char *const[]){"rows", "columns", NULL}},
@@ -63,7 +66,7 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
     return NULL;
   int64_t terms = kt_nest_points(nest, nest->spatial_count, nest->axis_count);
   if (terms < KT_PAIRED_GROUP || !is_accurate(terms, 2L * KT_PAIRED_GROUP)) return NULL;
-  const kt_axis_mapping *m = kt_map_axes(arena, nest);
+  const kt_axis_mapping *m = kt_map_axes_for_copied_rows(arena, nest);
   if (!m->is_contraction || !m->can_pack || m->batches.count || m->row < 0 ||
       m->columns < FEWEST_COLUMNS || kt_uses(nest->guard, m->column) ||
       problem->workload->tensors[m->panel->number].dtype != KT_FLOAT32)
@@ -279,7 +282,7 @@ static void features(const void *analysis, const int *values, float *out) {
 const kt_template kt_inner_product_template = {
     .name = "inner_product",
     .version = 1,
-    .knobs = knobs,
+    .knobs = kt_inner_product_knobs,
     .knob_count = KNOB_COUNT,
     .leading_knobs = SPLIT + 1,
     .analyze = analyze,

@@ -86,10 +86,7 @@ static const void *analyze(kt_arena *arena, const kt_nest *nest, kt_knob_values 
   if (!transpose(arena, &nest->problem, &transposed) ||
       !succeeds(kt_space_create(arena, &transposed, &s.space)))
     return NULL;
-  for (int i = 0; i < s.space->variants.count; i++) {
-    if (s.space->variants.items[i]->template == &kt_winograd_template)
-      s.winograd = s.space->variants.items[i];
-  }
+  s.winograd = kt_variant_of(s.space, &kt_winograd_template);
   if (!s.winograd) return NULL;
   for (int port = 0; port < transposed.workload->port_count; port++) {
     if (transposed.layouts[port] != nest->problem.layouts[port] &&
@@ -126,12 +123,7 @@ static void call(kt_builder *b, const kt_space *space, const kt_schedule *schedu
   int ports[KT_MOST_TENSORS];
   for (int i = 0; i < KT_MOST_TENSORS; i++) ports[i] = i;
   kt_member member = {.workload = space->nest->problem.workload, .tensors = ports};
-  kt_callee callee = kt_lower_member(b, &member, space, schedule, buffers, NULL);
-  for (int k = 0; k < callee.routine->kernels.count; k++) {
-    const kt_expr *task = kt_begin_kernel(b, callee.routine->kernels.items[k]->tasks, 0, 1)->task;
-    kt_call_site site = {.callee = callee.routine, .kernel = k, .arguments = callee.arguments};
-    kt_call_kernel(b, &site, task, kt_offset(b->pool, task, 1));
-  }
+  kt_call_in_turn(b, kt_lower_member(b, &member, space, schedule, buffers, NULL));
 }
 
 static void build(kt_builder *b, const void *given, const int *values) {
