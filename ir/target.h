@@ -26,7 +26,7 @@ typedef struct kt_target {
   bool has_masks;            /* partial vectors load and store as cheaply as whole ones */
   bool has_memory_broadcast; /* a multiplication can broadcast an operand from memory */
 
-  bool has_basic_packing; /* the worker that measures on it cannot balance weights */
+  bool has_basic_packing; /* the worker that measures on it has only the first release's packings */
 
   /* GPU. But for the last two, these follow from the device's facts. */
   int capability;            /* CUDA: 86 for sm_86; otherwise 0 */

@@ -45,7 +45,7 @@ typedef struct kt_template {
    * template, whose knobs it has. Otherwise NULL. */
   const struct kt_template *extends;
 
-/* How it packs the first weight that it does pack, so that several schedules can share one copy.
+  /* How it packs the first weight that it does pack, so that several schedules can share one copy.
    * NULL if it packs none, or does not serve ranges. */
   kt_packing (*packing)(const void *analysis, const int *values);
 

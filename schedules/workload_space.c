@@ -24,7 +24,7 @@ static kt_status build(kt_arena *arena, const kt_space *space, const kt_schedule
 
 /* NULL if the template does not apply. */
 static const kt_variant *make_variant(kt_arena *arena, const kt_template *template,
-                                    const kt_nest *nest) {
+                                      const kt_nest *nest) {
   kt_variant variant = {.name = template->name,
                         .knobs = template->knobs,
                         .knob_count = template->knob_count,

@@ -16,6 +16,7 @@ from bench.support.accuracy import TOLERANCE, worst_error
 from bench.support.command import Compilation, Kerntune, Tuning, input_options, remove_log
 from bench.support.errors import BenchError
 from bench.support.options import network_list, positive, thread_list
+from bench.support.peaks import Peaks
 from bench.support.process import Argument, execute
 from bench.support.results import Results, Row
 from bench.support.timing import Timer, Timing, alternate
@@ -26,13 +27,23 @@ DEFAULT_NETWORKS = (
 )
 PROFILES = 7
 LEGEND = """\
-Float32; times in ms. A time is the median of the rounds ± half their interquartile range. A ratio
-is the median of the peer's time over Kerntune's in each round. The floor is that of `kerntune bench
---profile`, and "Over floor" the median of the time over the floor in each of several such runs. The
-error is relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is what running
-the network adds, at its peak, to a process that has the engine's libraries loaded. "Predicted" is
-the latency that `tune` printed against the `bench` that follows it, and "Later" against the
-rounds."""
+Float32; times in ms. A time is the median of the rounds ± half their interquartile range. A
+ratio is the median of the peer's time over Kerntune's in each round. The floor is that of
+`kerntune bench --profile`, and "Over floor" the median of the time over the floor in each of
+several such runs. With threads, it is given for each time that a cache line was seen to take
+between their cores. "Of the peak" counts the workloads' own multiply-adds, in the same runs.
+The error is relative L2 against ONNX Runtime, the worse of tuned and untuned. Memory is what
+running the network adds, at its peak, to a process that has the engine's libraries loaded.
+"Predicted" is the latency that `tune` printed against the `bench` that follows it, and "Later"
+against the rounds."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    floor_ms: float
+    over_floor: float
+    of_peak: float
+    transfer_ns: float  # 0 on one thread.
 
 
 @dataclass(frozen=True)
@@ -46,8 +57,7 @@ class Result:
     compilations: dict[str, Compilation]  # By variant.
     errors: dict[str, float]  # By variant.
     timings: dict[str, Timing]  # By peer and by variant.
-    floor_ms: float
-    over_floor: float
+    profiles: list[Profile]
     megabytes: dict[str, float]  # Of ONNX Runtime, and by variant.
 
     def speeds(self) -> dict[str, float]:
@@ -86,6 +96,31 @@ def baseline_timer(model: Model, threads: int, options: argparse.Namespace, stem
     if not artifact.exists():
         baseline.tune_from_empty_log(model, stem, threads, "--time", options.time)
     return partial(baseline.median_ms, model, artifact, threads)
+
+
+def take_profile(kerntune: Kerntune, peaks: Peaks, artifact: Path, threads: int) -> Profile:
+    profile = kerntune.bench(artifact, "--profile")
+    flops = sum(kernel["flops"] * kernel["count"] for kernel in profile["kernels"])
+    return Profile(
+        profile["floor_ms"],
+        profile["median_ms"] / profile["floor_ms"],
+        flops / profile["median_ms"] / profile["peak_gflops"] / 1e6,
+        peaks.transfer_ns(threads) if threads > 1 else 0,
+    )
+
+
+def over_floor_text(profiles: list[Profile]) -> str:
+    """A virtual machine's cores may share a cache at one moment and not at the next."""
+    nearest = min(profile.transfer_ns for profile in profiles)
+    groups = [
+        [p for p in profiles if (p.transfer_ns > 2 * nearest) == far] for far in (False, True)
+    ]
+    return ", ".join(
+        f"{median(p.over_floor for p in group):.2f}x"
+        + (f" at {median(p.transfer_ns for p in group):.0f} ns" if nearest else "")
+        for group in groups
+        if group
+    )
 
 
 def measure(
@@ -134,9 +169,8 @@ def measure(
         errors[variant] = worst_error(outputs, reference.outputs)
         timers[variant] = partial(kerntune.median_ms, model, artifact, threads)
         megabytes[variant] = kerntune.run_with_peak_memory("bench", artifact, "--runs", 3)[1] - idle
-    profiles = [kerntune.bench(best, "--profile") for _ in range(PROFILES)]
-    floor_ms = median(profile["floor_ms"] for profile in profiles)
-    over_floor = median(profile["median_ms"] / profile["floor_ms"] for profile in profiles)
+    peaks = Peaks(folder)
+    profiles = [take_profile(kerntune, peaks, best, threads) for _ in range(PROFILES)]
     timings = alternate(timers, options.rounds, turn_ms=150)
     return Result(
         model.name,
@@ -146,8 +180,7 @@ def measure(
         compilations,
         errors,
         timings,
-        floor_ms,
-        over_floor,
+        profiles,
         megabytes,
     )
 
@@ -155,8 +188,9 @@ def measure(
 def speed_row(result: Result) -> Row:
     return {
         **{engine[0].upper() + engine[1:]: str(time) for engine, time in result.timings.items()},
-        "Floor": f"{result.floor_ms:.2f}",
-        "Over floor": f"{result.over_floor:.2f}x",
+        "Floor": f"{median(profile.floor_ms for profile in result.profiles):.2f}",
+        "Over floor": over_floor_text(result.profiles),
+        "Of the peak": f"{median(profile.of_peak for profile in result.profiles):.0%}",
         **{heading: f"{speed:.2f}x" for heading, speed in result.speeds().items()},
         "Error": f"{max(result.errors.values()):.0e}",
     }

@@ -1,8 +1,12 @@
 /* Measures what the machine can do, apart from Kerntune. peaks.py builds and runs it.
  *
  *   peaks THREADS INSTRUCTION    prints its 8-bit multiply-adds a second
- *   peaks THREADS memory BYTES   prints the bytes a second at which so many can be read */
+ *   peaks THREADS memory BYTES   prints the bytes a second at which so many can be read
+ *   peaks THREADS transfer       prints how often a second a cache line passes to the next thread
+ */
 #include <omp.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -143,12 +147,31 @@ static double read_rate(size_t bytes, int threads) {
   return best;
 }
 
+static double transfer_rate(int threads) {
+  enum { LAPS = 2000 };
+  double seconds[SAMPLES];
+  for (int i = 0; i < SAMPLES; i++) {
+    _Alignas(128) atomic_int turn = 0;
+    double start = omp_get_wtime();
+#pragma omp parallel num_threads(threads)
+    for (int own = omp_get_thread_num(); own < LAPS * threads; own += omp_get_num_threads()) {
+      for (int spins = 0; atomic_load(&turn) != own; spins++) {
+        if (spins > LAPS) sched_yield(); /* the threads outnumber the cores */
+      }
+      atomic_store_explicit(&turn, own + 1, memory_order_release);
+    }
+    seconds[i] = omp_get_wtime() - start;
+  }
+  return (double)threads * LAPS / median(seconds);
+}
+
 int main(int count, char **words) {
   int threads = count > 2 ? (int)strtol(words[1], NULL, 10) : 0;
   double rate = 0;
   if (threads > 0 && count == 4 && strcmp(words[2], "memory") == 0) {
     rate = read_rate(strtoull(words[3], NULL, 10), threads);
   }
+  if (threads > 0 && strcmp(words[2], "transfer") == 0) rate = transfer_rate(threads);
   for (const instruction *each = instructions; threads > 0 && each->name; each++) {
     if (strcmp(words[2], each->name) == 0) rate = multiply_add_rate(each, threads);
   }

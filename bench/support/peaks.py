@@ -1,4 +1,4 @@
-"""The machine's peak rates of integer multiply-adds and of reading memory, from peaks.c."""
+"""The machine's peak rates of multiply-adds, of reading memory and between cores, from peaks.c."""
 
 from pathlib import Path
 
@@ -42,3 +42,14 @@ class Peaks:
 
     def reading(self, size: int, threads: int) -> Timer:
         return self._timer(size, threads, "memory", size)
+
+    def transfer_ns(self, threads: int) -> float:
+        """What a cache line takes from one core to the next."""
+        command: list[Argument] = [
+            "env",
+            "OMP_PROC_BIND=spread",
+            self._program,
+            threads,
+            "transfer",
+        ]
+        return 1e9 / float(execute(command))

@@ -111,8 +111,7 @@ static void write_squeeze_and_excitation(writer *w) {
 }
 
 static void write_product_after_scaling(writer *w, int channels) {
-  const int dims[] = {1, channels, ANY(w->random, 7, 19),
-                      ANY(w->random, 5, 14)};
+  const int dims[] = {1, channels, ANY(w->random, 7, 19), ANY(w->random, 5, 14)};
   memcpy(w->dims, dims, sizeof dims);
   kt_append(&w->operands, "T0:f32[1,%d,%d,%d]; G:f32[1,%d,1,1]", dims[1], dims[2], dims[3],
             dims[1]);
@@ -279,10 +278,9 @@ static void an_inner_product_with_a_prologue_is_right(void **state) {
   if (rig->target.lanes != 16) skip();
   check(*state, write_long_scaled_product, "prologue_inner_product", 1);
   /* Here the pixels would fill vectors as well as the columns do. */
-  const char *text =
-      "G:f32[1,480,1,1]; X:f32[1,480,14,14]; W:const f32[80,480,1,1];"
-      "T:f32[i:1,j:480,k:14,l:14]=G[0,j,0,0]*X[0,j,k,l];"
-      "Y:f32[i:1,j:80,k:14,l:14]=sum[r:480] T[0,r,k,l]*W[j,r,0,0]";
+  const char *text = "G:f32[1,480,1,1]; X:f32[1,480,14,14]; W:const f32[80,480,1,1];"
+                     "T:f32[i:1,j:480,k:14,l:14]=G[0,j,0,0]*X[0,j,k,l];"
+                     "Y:f32[i:1,j:80,k:14,l:14]=sum[r:480] T[0,r,k,l]*W[j,r,0,0]";
   assert_non_null(kt_variant_of(kt_rig_space(rig, text, KT_CHANNELS_LAST), &kt_prologue_template));
   assert_non_null(kt_variant_of(kt_rig_space(rig, text, 16), &kt_prologue_template));
 }

@@ -222,7 +222,8 @@ static kt_status screen(const batch_state *s) {
     candidates[i].ratio = candidates[i].first_seconds / candidates[batch->reference].first_seconds;
     if (is_ok(batch, i)) fastest = fmin(fastest, candidates[i].first_seconds);
   }
-  /* A first run may also pay for page faults and wake threads, which matters only if it is short. */
+  /* A first run may also pay for page faults and wake threads, which matters only if it is short.
+   */
   KT_TRY(screening_pass(s, first_pass_cutoff + 20e-3 / fastest, first_pass_rounds));
   KT_TRY(screening_pass(s, second_pass_cutoff, second_pass_rounds));
   for (int i = 0; i < batch->candidates.count; i++) {

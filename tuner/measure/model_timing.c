@@ -13,8 +13,8 @@
 
 enum { MOST_ALTERNATIVES = 5, MOST_LAYOUTS = 3 };
 
-/* A layout assignment that is slower than the best by more than the margin, or than several others, is not timed. An
- * instance keeps its best schedule unless another beats it by more than noise. */
+/* A layout assignment that is slower than the best by more than the margin, or than several others,
+ * is not timed. An instance keeps its best schedule unless another beats it by more than noise. */
 static const double layout_margin = 1.12, worthwhile_ratio = 0.985;
 
 static bool is_within_margin(const kt_tune_model *model, const kt_layout_candidate *layout,

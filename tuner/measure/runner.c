@@ -220,7 +220,7 @@ static kt_status handshake(kt_runner *runner, kt_arena *arena, kt_device_facts *
   runner->knows_blocks = reply.left && kt_get_integer(&reply, 0, 1);
   runner->extends_launches = reply.left && kt_get_integer(&reply, 0, 1);
   runner->takes_own_kernels = reply.left && kt_get_integer(&reply, 0, 1);
-  runner->balances_weights = reply.left && kt_get_integer(&reply, 0, 1);
+  runner->extends_packings = reply.left && kt_get_integer(&reply, 0, 1);
   return kt_runner_check(runner, &reply);
 }
 

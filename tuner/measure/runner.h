@@ -25,7 +25,7 @@ typedef struct kt_runner_options {
 typedef struct kt_runner {
   kt_runner_options options;
   kt_device_facts facts;
-  bool knows_blocks, extends_launches, takes_own_kernels, balances_weights;
+  bool knows_blocks, extends_launches, takes_own_kernels, extends_packings;
   bool is_emulated;
   bool is_up; /* after a call that failed: whether it was just the worker's answer */
 

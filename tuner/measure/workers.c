@@ -65,7 +65,7 @@ static kt_status use_device_facts(kt_tune_context *tuner, const kt_runner *runne
   facts.features = usable.device.features;
   KT_TRY(kt_target_from_device(&facts, found));
   found->allows_tf32 = tuner->setting.target->allows_tf32;
-  found->has_basic_packing = !runner->balances_weights || tuner->setting.target->has_basic_packing;
+  found->has_basic_packing = !runner->extends_packings || tuner->setting.target->has_basic_packing;
   if (facts.backend == KT_CUDA &&
       (!runner->extends_launches || tuner->setting.target->has_basic_launches))
     kt_limit_to_basic_launches(found);

@@ -10,7 +10,7 @@
  *                                                       whether it can check blocks, whether it
  *                                                       has more than basic launches, whether it
  *                                                       takes a user's kernels, and whether it
- *                                                       balances weights
+ *                                                       has more than basic packings
  *   PEAK      threads, the bytes of weights             the three rates of a kt_peak
  *   RESET     whether to unload the units too,
  *             threads, the bytes of a run's weights

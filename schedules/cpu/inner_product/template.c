@@ -28,7 +28,8 @@ enum {
 };
 enum { MOST_VECTORS = 6, MOST_GROUPS = 3, FARTHEST_PREFETCH = 2, CORRECTION_OPERATIONS = 3 };
 
-_Static_assert((int)KNOB_COUNT == KT_INNER_PRODUCT_KNOBS && SPLIT + 1 == KT_LEADING_INNER_PRODUCT_KNOBS,
+_Static_assert((int)KNOB_COUNT == KT_INNER_PRODUCT_KNOBS &&
+                   SPLIT + 1 == KT_LEADING_INNER_PRODUCT_KNOBS,
                "plan.h counts the knobs");
 
 const kt_knob kt_inner_product_knobs[KNOB_COUNT] = {
