@@ -102,12 +102,10 @@ copy_row(const packer *job, size_t size, int64_t position, int64_t column, int64
   }
 }
 
-static void combine(const double factors[TAPS], const double *first, ptrdiff_t stride,
-                    double *restrict sums) {
-  for (int i = 0; i < GROUP; i++) {
+static void combine(const double factors[TAPS], const double *taps, double *restrict sums) {
+  for (int i = 0; i < GROUP; i++)
     sums[i] =
-        factors[0] * first[i] + factors[1] * first[stride + i] + factors[2] * first[2 * stride + i];
-  }
+        factors[0] * taps[i] + factors[1] * taps[GROUP + i] + factors[2] * taps[2 * GROUP + i];
 }
 
 static void store_group(const packer *job, const double *sums, int count, int64_t to) {
@@ -137,13 +135,13 @@ static void transform(const packer *job, int64_t position, int64_t column, int c
     int phases = kt_phases_at(&job->sides[0], y);
     for (int phase = 0; phase < phases; phase++) {
       for (ptrdiff_t x = 0; x < TAPS; x++)
-        combine(job->rows[0][y][phase], taps + x * TAPS * GROUP, GROUP, half[phase] + x * GROUP);
+        combine(job->rows[0][y][phase], taps + x * TAPS * GROUP, half[phase] + x * GROUP);
     }
     for (int x = 0; x < job->sides[1].points; x++) {
       for (int pair = 0; pair < KT_PHASE_PAIRS; pair++) {
         int down = kt_phase_in_pair(pair, 0), along = kt_phase_in_pair(pair, 1);
         if (down >= phases || along >= kt_phases_at(&job->sides[1], x)) continue;
-        combine(job->rows[1][x][along], half[down], GROUP, sums);
+        combine(job->rows[1][x][along], half[down], sums);
         store_group(job, sums, count, to);
         to += job->steps[filter->axis];
       }

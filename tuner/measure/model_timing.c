@@ -19,15 +19,14 @@ static const double layout_margin = 1.12, worthwhile_ratio = 0.985;
 
 static bool is_within_margin(const kt_tune_model *model, const kt_layout_candidate *layout,
                              double margin) {
+  double seconds = kt_layout_seconds(layout, false);
   int faster = 0;
   for (int i = 0; i < model->layout_candidates.count; i++) {
     const kt_layout_candidate *other = &model->layout_candidates.items[i];
-    faster += kt_layout_is_measured(other) &&
-              kt_layout_seconds(other, false) < kt_layout_seconds(layout, false);
+    faster += kt_layout_is_measured(other) && kt_layout_seconds(other, false) < seconds;
   }
   return faster < MOST_LAYOUTS && kt_layout_is_measured(layout) &&
-         kt_layout_seconds(layout, false) <=
-             margin * kt_layout_seconds(kt_best_layout_candidate(model), false);
+         seconds <= margin * kt_layout_seconds(kt_best_layout_candidate(model), false);
 }
 
 /* To build the layout assignments within `margin` and the untuned one, and to time them for
