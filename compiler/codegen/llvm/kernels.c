@@ -158,6 +158,17 @@ static void set_attribute(const kt_emitter *e, const char *name, const char *set
   LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, attribute);
 }
 
+/* LLVM finds out too late that it has to spill vectors, and then leaves their slots unaligned. A
+ * store across two cache lines takes several times as long. */
+static void align_stack(const kt_emitter *e) {
+  static const char name[] = "alignstack";
+  unsigned kind = LLVMGetEnumAttributeKindForName(name, sizeof name - 1);
+  uint64_t bytes = (uint64_t)e->target->lanes * sizeof(float);
+  if (bytes <= 16) return;
+  LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+                          LLVMCreateEnumAttribute(e->context, kind, bytes));
+}
+
 static void begin_function(kt_emitter *e, const char *name) {
   LLVMTypeRef parameters[] = {e->pointer, e->int64, e->int64, e->pointer};
   e->function = LLVMAddFunction(
@@ -165,6 +176,7 @@ static void begin_function(kt_emitter *e, const char *name) {
   LLVMSetVisibility(e->function, LLVMHiddenVisibility);
   /* Code then lies in the cache's lines in a model as it did when it was measured. */
   LLVMSetAlignment(e->function, 64);
+  align_stack(e);
   set_attribute(e, "nounwind", NULL);
   set_attribute(e, "no-builtins", "");
   set_attribute(e, "prefer-vector-width", "512");
