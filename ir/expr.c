@@ -69,6 +69,7 @@ static const kt_op_facts op_facts[KT_OP_COUNT] = {
 
     [KT_EXP_NONPOSITIVE] = {"exp_nonpositive", 0, 1, REALS},
     [KT_LOGISTIC] = {"logistic", 0, 1, REALS},
+    [KT_SILU] = {"silu", 0, 1, REALS},
     [KT_FMA_I16] = {.name = "fma_i16", .arity = 3, .accepts = INTEGERS},
     [KT_ADD_PAIRS] = {.name = "add_pairs", .arity = 2, .accepts = REALS},
 };
@@ -79,7 +80,7 @@ const kt_op_facts *kt_op_facts_of(kt_op op) {
 
 bool kt_is_costly(kt_op op) {
   return (op >= KT_EXP && op <= KT_POW) || op == KT_FMOD || op == KT_EXP_NONPOSITIVE ||
-         op == KT_LOGISTIC;
+         op == KT_LOGISTIC || op == KT_SILU;
 }
 
 kt_dtype kt_value_type(kt_dtype dtype) {

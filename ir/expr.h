@@ -74,6 +74,7 @@ typedef enum kt_op {
   KT_FMA,             /* a * b + c, fused if the target can */
   KT_EXP_NONPOSITIVE, /* exp(a), for an `a` that is at most 0, or a NaN */
   KT_LOGISTIC,        /* on the CPU: 1 / (1 + exp(-a)) */
+  KT_SILU,            /* on the CPU: a times that */
   KT_LANE,            /* the position within a vector, in [0, most] */
   KT_LOCAL,           /* the present value of mutable local `number` */
   KT_READ,            /* element a of buffer `number` if b holds, else 0 */

@@ -272,6 +272,10 @@ static const kt_expr *simplify_activation(kt_pool *pool, const kt_expr *e, void 
       continue;
     if (is_real(x[0], 1)) return kt_unary(pool, KT_LOGISTIC, decay->operands[0]->operands[0]);
   }
+  for (int side = 0; e->op == KT_MUL && side < 2; side++) {
+    if (x[side]->op == KT_LOGISTIC && x[side]->operands[0] == x[!side])
+      return kt_unary(pool, KT_SILU, x[!side]);
+  }
   return e;
 }
 
@@ -293,6 +297,7 @@ const kt_nest *kt_nest_derive(kt_arena *arena, const kt_problem *problem) {
     d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_ERF, simplify_activation, NULL);
     if (problem->target->device.backend != KT_CPU) continue;
     d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_DIV, simplify_activation, NULL);
+    d.parts[i] = kt_rewrite(d.pool, d.parts[i], KT_MUL, simplify_activation, NULL);
   }
   sort_axes(&d, nest);
   d.pool = kt_pool_create(arena);

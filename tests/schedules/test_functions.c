@@ -10,6 +10,10 @@ static double logistic(double x) {
   return 1 / (1 + exp(-x));
 }
 
+static double silu(double x) {
+  return x * logistic(x);
+}
+
 static double scaled_erf(double x) {
   return erf(x / 1.5);
 }
@@ -30,6 +34,7 @@ static const struct function {
     {"sin(A[i])", sin, 0.25},
     {"cos(A[i])", cos, 0.25},
     {"1.0/(exp(-A[i])+1.0)", logistic, 1e-7, 8},
+    {"A[i]*(1.0/(exp(-A[i])+1.0))", silu, 1e-6, 8},
     {"erf(A[i]/1.5)", scaled_erf, 1e-31},
 };
 

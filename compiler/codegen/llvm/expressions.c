@@ -259,6 +259,7 @@ static LLVMValueRef compute(kt_emitter *e, const kt_expr *x) {
     case KT_ALTERNATE_BYTES:
     case KT_FMA_I16: return kt_emit_conversion(e, kt_emit_on_halves(e, x), type);
     case KT_LOGISTIC:
+    case KT_SILU:
     case KT_EXP_NONPOSITIVE: return kt_emit_function(e, x->op, kt_emit(e, x->operands[0]), NULL);
     case KT_TO_FLOAT: {
       const kt_expr *shorter = e->is_double ? NULL : kt_without_integers(e->routine->pool, x);

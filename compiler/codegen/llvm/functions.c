@@ -28,12 +28,27 @@ static value on_all_lanes(kt_emitter *e, const char *name, value a, value b) {
   return kt_call_overloaded(e, name, NULL, 0, arguments, KT_COUNT(arguments));
 }
 
-/* a - floor(a), and 0 for an infinity. */
-static value above_floor(kt_emitter *e, value a, value unused) {
-  enum { DOWN_AND_QUIET = 9 };
-  (void)unused;
+static bool has_avx512(const kt_emitter *e, value a) {
+  return !e->is_double && e->lanes == 16 && kt_is_vector(LLVMTypeOf(a)) &&
+         kt_target_has(e->target, KT_CPU_AVX512DQ);
+}
+
+enum { DOWN_AND_QUIET = 9 };
+
+/* What `a` has over a multiple of 2^-bits, and 0 for an infinity. */
+static value above_multiple(kt_emitter *e, value a, int bits) {
   return on_all_lanes(e, "llvm.x86.avx512.mask.reduce.ps.512", a,
-                      kt_integer_constant(e->int32, DOWN_AND_QUIET));
+                      kt_integer_constant(e->int32, bits << 4 | DOWN_AND_QUIET));
+}
+
+static value above_floor(kt_emitter *e, value a, value unused) {
+  (void)unused;
+  return above_multiple(e, a, 0);
+}
+
+static value above_sixteenths(kt_emitter *e, value a, value unused) {
+  (void)unused;
+  return above_multiple(e, a, 4);
 }
 
 /* a 2^floor(b), and 0 where that would be subnormal for an `a` from 1 to 2. */
@@ -53,8 +68,7 @@ static value exp_with_avx512(kt_emitter *e, value a) {
 static value exp_of_nonpositive(kt_emitter *e, value a) {
   static const double series[] = {
       1, 0.693146977, 0.240222421, 0.0555073374, 0.00967151287, 0.00132647271};
-  if (e->lanes == 16 && kt_is_vector(LLVMTypeOf(a)) && kt_target_has(e->target, KT_CPU_AVX512DQ))
-    return exp_with_avx512(e, a);
+  if (has_avx512(e, a)) return exp_with_avx512(e, a);
   const double rounder = 0x1.8p23 + 127;
   value x = kt_emit_extreme(e, KT_MAX, a, like(a, -88)), slope = like(x, M_LOG2E);
   value shifted = multiply_add(e, x, slope, like(x, rounder));
@@ -83,6 +97,33 @@ static value logistic_of(kt_emitter *e, value a) {
   value even = multiply_add(e, r, r, like(x, c));
   value above = fused(e, r, like(x, b), even), below = fused(e, r, like(x, -b), even);
   return apply(e, LLVMFDiv, below, fused(e, above, power, below));
+}
+
+/* From 0 to 1/16, 2^r = c (r^2 + b r + a). */
+static const struct { double a, b, c; } small_power = {4.0736603, 2.82314399, 0.245479581};
+
+/* c 2^n, for the multiple n of 1/16 under x. The sum leaves the sixteenths in its low bits. */
+static value power_from_table(kt_emitter *e, value x, value unused) {
+  (void)unused;
+  value table[16], sum[] = {x, like(x, 0x1.8p19), kt_integer_constant(e->int32, DOWN_AND_QUIET)};
+  for (int i = 0; i < KT_COUNT(table); i++)
+    table[i] = LLVMConstReal(e->real, small_power.c * exp2(i / 16.0));
+  value index = kt_call_overloaded(e, "llvm.x86.avx512.add.ps.512", NULL, 0, sum, KT_COUNT(sum));
+  value pick[] = {LLVMConstVector(table, KT_COUNT(table)), reinterpret(e, index, e->int32)};
+  value entry =
+      kt_call_overloaded(e, "llvm.x86.avx512.permvar.sf.512", NULL, 0, pick, KT_COUNT(pick));
+  return on_all_lanes(e, "llvm.x86.avx512.mask.scalef.ps.512", entry, x);
+}
+
+/* It follows a product, whose multipliers are the busy ports. With a table they have four
+ * instructions here, against eight. */
+static value silu_of(kt_emitter *e, value a) {
+  if (!has_avx512(e, a)) return apply(e, LLVMFMul, a, kt_emit_function(e, KT_LOGISTIC, a, NULL));
+  value x = kt_keep_in_step(e, kt_emit_extreme(e, KT_MAX, times(e, a, -M_LOG2E), like(a, -100)));
+  value r = kt_map_registers(e, above_sixteenths, x, NULL);
+  value power = kt_map_registers(e, power_from_table, x, NULL);
+  value series = multiply_add(e, r, plus(e, r, small_power.b), like(r, small_power.a));
+  return apply(e, LLVMFDiv, a, fused(e, series, power, like(r, 1)));
 }
 
 /* The logarithm of float `a`, worked out in `precision`: n ln 2 + 2 atanh((m - 1) / (m + 1)), with
@@ -210,7 +251,7 @@ static value fmod_of(kt_emitter *e, value a, value b) {
 }
 
 LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValueRef b) {
-  if (e->is_double && op != KT_ABS && op != KT_SQRT && op != KT_POW)
+  if (e->is_double && op != KT_ABS && op != KT_SQRT && op != KT_POW && op != KT_SILU)
     return kt_emit_double_function(e, op, a, b);
   switch (op) {
     case KT_ABS: return magnitude(e, a);
@@ -220,6 +261,7 @@ LLVMValueRef kt_emit_function(kt_emitter *e, kt_op op, LLVMValueRef a, LLVMValue
     case KT_EXP: return exp_of(e, a);
     case KT_EXP_NONPOSITIVE: return exp_of_nonpositive(e, a);
     case KT_LOGISTIC: return logistic_of(e, a);
+    case KT_SILU: return silu_of(e, a);
     case KT_LOG: return log_in(e, a, e->real);
     case KT_TANH: return tanh_of(e, a);
     case KT_ERF: return erf_of(e, a);
