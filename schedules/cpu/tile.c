@@ -128,6 +128,7 @@ void kt_build_tile(kt_tile tile) {
   if (t->knobs[KT_KNOB_PREFETCH_OUTPUT]) {
     KT_WITHIN(b, kt_if(b, is_final)) kt_prefetch_results(&tile);
   }
+  if (t->knobs[KT_KNOB_PREFETCH_WEIGHTS]) kt_prefetch_next_weights(&tile);
   if (t->mapping->nest->reducer) reduce(&tile);
   KT_WITHIN(b, kt_if(b, is_final)) {
     kt_store_tile(&tile);

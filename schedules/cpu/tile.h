@@ -67,6 +67,9 @@ void kt_copy_panel(const kt_tile *tile);
 /* A vector of the panel, at step number `step` of the chunk and the tile's point. */
 const kt_expr *kt_panel_at(const kt_tile *tile, const kt_expr *step, int vector);
 
+/* For KT_KNOB_PREFETCH_WEIGHTS: this tile's part of them. */
+void kt_prefetch_next_weights(const kt_tile *tile);
+
 /* The prefetches that go with `count` steps from `step` on. */
 void kt_prefetch_panel(const kt_tile *tile, const kt_expr *step, int count);
 

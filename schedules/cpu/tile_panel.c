@@ -157,6 +157,15 @@ static void prefetch_run(const kt_tile *tile, const kt_expr *first, int64_t coun
   }
 }
 
+void kt_prefetch_next_weights(const kt_tile *tile) {
+  kt_pool *pool = tile->b->pool;
+  const kt_tiling *t = tile->tiling;
+  int64_t pace = kt_round_up(kt_ceil_quotient(t->steps * t->width, t->row_tiles / t->row_blocks),
+                             KT_CACHE_LINE / kt_panel_lane_bytes(t));
+  const kt_expr *next = packed_index(tile, kt_int(pool, kt_column_lead(t) * t->steps), 0);
+  prefetch_run(tile, kt_step(pool, tile->place_in_block, pace, next), pace, KT_TO_LEVEL_2);
+}
+
 void kt_prefetch_panel(const kt_tile *tile, const kt_expr *step, int count) {
   kt_pool *pool = tile->b->pool;
   const kt_tiling *t = tile->tiling;

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "schedules/cpu/core.h"
+
 enum { MOST_UNROLLED_OPERATIONS = 512, MOST_SCRATCH_ELEMENTS = 1 << 20 };
 
 const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
@@ -18,6 +20,7 @@ const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
     [KT_KNOB_EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
     [KT_KNOB_INSTRUCTION] = {"instruction", kt_instruction_names, .is_added = true},
     [KT_KNOB_PREFETCH_ROWS] = {"prefetch_rows", .is_added = true},
+    [KT_KNOB_PREFETCH_WEIGHTS] = {"prefetch_weights", .is_added = true},
     [KT_KNOB_DEPTH] = {"depth"},
     [KT_KNOB_PACKING] = {"packing",
                          (const char *const[]){"panels", "vectors", "scratch", "none", NULL}},
@@ -192,6 +195,22 @@ static bool can_prefetch_rows(const kt_tiling *t) {
   return false;
 }
 
+int64_t kt_column_lead(const kt_tiling *t) {
+  return t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER
+             ? 1
+             : kt_ceil_quotient(t->column_tiles, t->column_blocks);
+}
+
+/* A contraction's are large, and are asked for within its loop instead. */
+static bool can_prefetch_weights(const kt_tiling *t) {
+  enum { MOST_LINES = 64 }; /* for one tile */
+  const kt_axis_mapping *mapping = t->mapping;
+  return !mapping->is_contraction && mapping->can_pack &&
+         t->column_tiles * mapping->batches.points > kt_column_lead(t) &&
+         t->steps * t->width * kt_panel_lane_bytes(t) / KT_CACHE_LINE <=
+             MOST_LINES * (t->row_tiles / t->row_blocks);
+}
+
 int kt_epilogue_rows(const kt_tiling *t) {
   enum { CHAINS = 4 };
   return t->knobs[KT_KNOB_VECTORS] > 2 ? 1 : CHAINS / t->knobs[KT_KNOB_VECTORS];
@@ -208,6 +227,8 @@ bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, 
   legalize_panel(t);
   t->knobs[KT_KNOB_PREFETCH_OUTPUT] = t->knobs[KT_KNOB_PREFETCH_OUTPUT] > 0;
   t->knobs[KT_KNOB_PREFETCH_ROWS] = t->knobs[KT_KNOB_PREFETCH_ROWS] && can_prefetch_rows(t);
+  t->knobs[KT_KNOB_PREFETCH_WEIGHTS] =
+      t->knobs[KT_KNOB_PREFETCH_WEIGHTS] && can_prefetch_weights(t);
   bool can_loop = mapping->nest->reducer && kt_dtype_size(mapping->nest->accumulator) == 4 &&
                   t->knobs[KT_KNOB_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
   if (!can_loop) t->knobs[KT_KNOB_EPILOGUE] = KT_UNROLLED_EPILOGUE;
@@ -278,6 +299,7 @@ void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values 
   offer_range(&choices[KT_KNOB_EPILOGUE], KT_UNROLLED_EPILOGUE, KT_LOOPED_EPILOGUE);
   int fastest = kt_fastest_instruction(target, &mapping->factors);
   kt_offer(&choices[KT_KNOB_INSTRUCTION], fastest);
+  offer_range(&choices[KT_KNOB_PREFETCH_WEIGHTS], 0, !mapping->is_contraction && mapping->can_pack);
   if (count == KT_WINDOW_KNOBS) return;
   kt_instruction instruction;
   kt_legalize_instruction(target, &mapping->factors, fastest, &instruction);

@@ -31,7 +31,8 @@ enum {
   KT_KNOB_PREFETCH_OUTPUT,
   KT_KNOB_EPILOGUE,
   KT_KNOB_INSTRUCTION,
-  KT_KNOB_PREFETCH_ROWS, /* the activations of the next row tile, or of the next block */
+  KT_KNOB_PREFETCH_ROWS,    /* the activations of the next row tile, or of the next block */
+  KT_KNOB_PREFETCH_WEIGHTS, /* of a window: those of the next columns */
   KT_WINDOW_KNOBS,
 
   KT_KNOB_DEPTH = KT_WINDOW_KNOBS, /* of a chunk, not counting the window; 0: all */
@@ -94,6 +95,9 @@ bool kt_finishes_row_tiles(const kt_tiling *tiling);
 
 /* Of KT_KNOB_PREFETCH_ROWS: a pass is what is finished at a time, and a part is a row tile. */
 kt_stream_pace kt_pace_of(const kt_tiling *tiling);
+
+/* How far the next columns are, in column tiles: those that follow a pass over a block's rows. */
+int64_t kt_column_lead(const kt_tiling *tiling);
 
 /* The points of reduction axis `axis` that one step takes. */
 int kt_group_along(const kt_tiling *tiling, int axis);

@@ -219,6 +219,11 @@ static double weight_wait(const kt_tiling *t, const footprint *f, const shares *
   double first =
       bytes / (mapping->can_pack ? kt_weight_rate(&mapping->nest->problem) : KT_SHARED_RATE);
   double later = bytes * (again + thrash) / KT_SHARED_RATE;
+  if (t->knobs[KT_KNOB_PREFETCH_WEIGHTS]) {
+    double unfetched = near / kt_weight_rate(&mapping->nest->problem);
+    double asking = PREFETCH_CYCLES * visits * (bytes / KT_CACHE_LINE + f->rows * bytes / f->panel);
+    return kt_overlapped(busy, first + later) - busy + unfetched + asking;
+  }
   if (t->knobs[KT_KNOB_PREFETCH] == KT_PREFETCH_NEXT_PANEL) {
     double unfetched = f->panel / kt_weight_rate(&mapping->nest->problem);
     return kt_overlapped(busy, first + later) - busy + unfetched + bytes * thrash / KT_SHARED_RATE;
