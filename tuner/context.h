@@ -66,6 +66,10 @@ kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
 kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
                       const kt_io_layouts *layouts);
 
+/* That of a fusion in the layouts of an assignment that has none, or NULL. */
+kt_task *kt_find_block_task(const kt_tune_context *tuner, const kt_layout_candidate *unfused,
+                            const kt_fusion *fusion);
+
 /* A task that is yet to be loaded, and is not among the run's. */
 kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance);
 
@@ -96,6 +100,7 @@ double *kt_fixed_seconds_of(kt_tune_model *model, const kt_space *space);
 /* The time of one call within a model, with the best schedule so far. */
 double kt_task_seconds(const kt_task *task);
 double kt_instance_seconds(const kt_layout_candidate *layout, int instance);
+double *kt_seconds_of_instances(kt_arena *arena, const kt_layout_candidate *layout);
 
 /* The time of one run with the best schedules so far, or with the defaults. */
 double kt_layout_seconds(const kt_layout_candidate *layout, bool with_defaults);

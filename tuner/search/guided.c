@@ -119,9 +119,11 @@ static kt_schedule_list population_of(kt_search *search, const kt_proposal *prop
 }
 
 /* An algorithm's first schedule is seldom its best. One that is behind would get no more trials, so
- * it gets some for as long as it is near, and the nearer it is the longer. */
+ * it gets some for as long as it is near, and the nearer it is the longer. One that should win by
+ * the estimate goes on getting one: it may have lost only while the core's other thread was busy.
+ */
 static kt_status revisit_other_variants(kt_search *search, kt_proposal *proposal, int count) {
-  const double first_margin = 0.5, trials_to_halve = 3;
+  const double first_margin = 0.5, trials_to_halve = 3, doubtful_margin = 0.3;
   const kt_history *history = proposal->history;
   for (int i = 0; i < history->space->variants.count; i++) {
     const kt_variant *variant = history->space->variants.items[i];
@@ -134,11 +136,15 @@ static kt_status revisit_other_variants(kt_search *search, kt_proposal *proposal
       if (!best || observation->ratio < best->ratio) best = observation;
     }
     double margin = first_margin * exp2(-trials / trials_to_halve);
-    if (!best || trials >= MOST_REVISITS || best->ratio > history->best_ratio * (1 + margin))
-      continue;
+    if (!best) continue;
+    bool is_near = trials < MOST_REVISITS && best->ratio <= history->best_ratio * (1 + margin);
+    bool should_win = kt_space_has_estimate(history->space) &&
+                      best->ratio <= history->best_ratio * (1 + doubtful_margin) &&
+                      kt_estimate(&best->schedule) < kt_estimate(&history->best);
+    if (!is_near && !should_win) continue;
     kt_schedule_list population = population_of(search, proposal, &best->schedule);
     KT_TRY(sort_by_score(search, proposal, &population));
-    take(proposal, population, count, 1);
+    take(proposal, population, is_near ? count : count > 0, 1);
   }
   return NULL;
 }

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "compiler/select/samples.h"
 
 enum { TASKS_IN_A_ROUND = 12 }; /* where each has one schedule to try */
 
@@ -17,34 +16,6 @@ double kt_budget_spent(const kt_tune_context *tuner) {
   const kt_tune_options *options = tuner->options;
   double time = options->seconds ? (kt_now() - options->started) / options->seconds : 0;
   return fmax(time, options->trials ? (double)tuner->trials / (double)options->trials : 0);
-}
-
-/* A layout assignment that is behind may yet catch up, though less and less as the run goes on. */
-static double chance_of(const kt_layout_candidate *layout, const kt_layout_candidate *best,
-                        double progress) {
-  if (layout == best) return 1;
-  double gap = kt_layout_seconds(layout, false) / kt_layout_seconds(best, false) - 1;
-  return 0.7 * exp(-fmax(gap, 0) / (0.01 + 0.07 * pow(fmax(0, 1 - progress), 3)));
-}
-
-static void weigh_tasks(const kt_tune_context *tuner) {
-  double progress = kt_budget_spent(tuner);
-  for (int i = 0; i < tuner->tasks.count; i++) tuner->tasks.items[i]->weight = 0;
-  for (int m = 0; m < tuner->models.count; m++) {
-    const kt_tune_model *model = &tuner->models.items[m];
-    const kt_layout_candidate *best = kt_best_layout_candidate(model);
-    for (int p = 0; p < model->layout_candidates.count; p++) {
-      const kt_layout_candidate *layout = &model->layout_candidates.items[p];
-      double chance = chance_of(layout, best, progress);
-      for (int i = 0; i < layout->assignment->instances.count; i++) {
-        if (!layout->tasks[i]) continue;
-        const kt_kernel_instance *instance = &layout->assignment->instances.items[i];
-        const kt_size_samples *samples = model->program->samples;
-        layout->tasks[i]->weight +=
-            chance * instance->count * (samples ? samples->importances[instance->workload] : 1);
-      }
-    }
-  }
 }
 
 /* Nothing of it has run: its default is yet to be tried, or has failed. */
@@ -163,7 +134,7 @@ double kt_seconds_to_search(const kt_tune_context *tuner) {
 kt_allocation_list kt_allocate_round(kt_tune_context *tuner, kt_arena *arena, double seconds) {
   const kt_tune_options *options = tuner->options;
   int64_t room = options->trials ? options->trials - tuner->trials : INT32_MAX;
-  weigh_tasks(tuner);
+  kt_weigh_tasks(tuner);
   tuner->has_converged = false;
   int64_t most_tasks = kt_lesser(room, (int64_t)TASKS_IN_A_ROUND * tuner->runners.count);
   kt_allocation_list allocations = allocate_defaults(tuner, arena, most_tasks);

@@ -16,6 +16,9 @@ typedef KT_LIST(kt_allocation) kt_allocation_list;
  * is finished, the context's `has_converged` is set. Updates the tasks' weights. */
 kt_allocation_list kt_allocate_round(kt_tune_context *tuner, kt_arena *arena, double seconds);
 
+/* Sets each task's `weight`. */
+void kt_weigh_tasks(const kt_tune_context *tuner);
+
 /* The part of the time or of the trials that is spent, whichever is greater. */
 double kt_budget_spent(const kt_tune_context *tuner);
 

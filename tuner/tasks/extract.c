@@ -42,6 +42,12 @@ kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
   return task;
 }
 
+kt_task *kt_find_block_task(const kt_tune_context *tuner, const kt_layout_candidate *unfused,
+                            const kt_fusion *fusion) {
+  kt_io_layouts layouts = kt_fusion_layouts(unfused->assignment, fusion);
+  return kt_find_task(tuner, fusion->block->text, &layouts);
+}
+
 kt_task *kt_make_task(kt_tune_context *tuner, const kt_kernel_instance *instance) {
   kt_arena *arena = tuner->arena;
   kt_task task = {.arena = arena,
@@ -211,6 +217,13 @@ double kt_task_seconds(const kt_task *task) {
 double kt_instance_seconds(const kt_layout_candidate *layout, int instance) {
   const kt_task *task = layout->tasks[instance];
   return task ? kt_task_seconds(task) : *layout->fixed_seconds[instance];
+}
+
+double *kt_seconds_of_instances(kt_arena *arena, const kt_layout_candidate *layout) {
+  double *seconds = KT_NEW(arena, double, layout->assignment->instances.count);
+  for (int i = 0; i < layout->assignment->instances.count; i++)
+    seconds[i] = kt_instance_seconds(layout, i);
+  return seconds;
 }
 
 double kt_layout_seconds(const kt_layout_candidate *layout, bool with_defaults) {

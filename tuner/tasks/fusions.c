@@ -10,14 +10,11 @@
 /* Of the time apart: an estimate up to the first is tried. A whole model must gain the second. */
 static const double doubtful = 1.1, worthwhile = 0.995;
 
-/* Of each instance: its default's estimate, or its best time. */
-static const double *seconds_of(kt_arena *arena, const kt_layout_candidate *layout,
-                                bool is_estimated) {
-  double *seconds = KT_NEW(arena, double, layout->assignment->instances.count);
+/* Of each instance's default. */
+static const double *estimates_of(kt_arena *arena, const kt_layout_candidate *layout) {
+  double *seconds = kt_seconds_of_instances(arena, layout);
   for (int i = 0; i < layout->assignment->instances.count; i++) {
-    const kt_task *task = layout->tasks[i];
-    seconds[i] =
-        task && is_estimated ? task->history.default_estimate : kt_instance_seconds(layout, i);
+    if (layout->tasks[i]) seconds[i] = layout->tasks[i]->history.default_estimate;
   }
   return seconds;
 }
@@ -62,7 +59,7 @@ kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model)
     return NULL;
   }
   KT_TRY(kt_fused_instances(model->assigner, unfused.assignment, &instances));
-  const double *seconds = seconds_of(tuner->arena, &unfused, true),
+  const double *seconds = estimates_of(tuner->arena, &unfused),
                shares[] = {KT_WORTHWHILE_FUSION, doubtful};
   double *gains = KT_NEW(tuner->arena, double, program->fusions.count);
   for (int round = 0; round < KT_COUNT(shares); round++) {
@@ -84,16 +81,15 @@ kt_status kt_add_estimated_fusions(kt_tune_context *tuner, kt_tune_model *model)
 static kt_status consider(kt_tune_context *tuner, kt_tune_model *model, kt_layout_candidate unfused,
                           bool tries_new) {
   const kt_program *program = model->program;
-  const double *seconds = seconds_of(tuner->arena, &unfused, false),
-               *estimates = seconds_of(tuner->arena, &unfused, true);
+  const double *seconds = kt_seconds_of_instances(tuner->arena, &unfused),
+               *estimates = estimates_of(tuner->arena, &unfused);
   const kt_fused_instance *instances = NULL;
   if (tries_new) KT_TRY(kt_fused_instances(model->assigner, unfused.assignment, &instances));
   double *gains = KT_NEW(tuner->arena, double, program->fusions.count),
          total = kt_layout_seconds(&unfused, false);
   for (int i = 0; i < program->fusions.count; i++) {
     const kt_fusion *fusion = &program->fusions.items[i];
-    kt_io_layouts io = kt_fusion_layouts(unfused.assignment, fusion);
-    const kt_task *task = kt_find_task(tuner, fusion->block->text, &io);
+    const kt_task *task = kt_find_block_task(tuner, &unfused, fusion);
     double apart = kt_unfused_seconds(unfused.assignment, fusion, seconds);
     if (task && task->is_measured) {
       gains[i] = apart - kt_task_seconds(task);

@@ -24,8 +24,7 @@ bool kt_extend_last_member(const kt_layout_candidate *unfused, const kt_fusion *
 
 static void offer(const kt_tune_context *tuner, const kt_layout_candidate *unfused,
                   const kt_fusion *fusion) {
-  kt_io_layouts layouts = kt_fusion_layouts(unfused->assignment, fusion);
-  kt_task *block = kt_find_task(tuner, fusion->block->text, &layouts);
+  kt_task *block = kt_find_block_task(tuner, unfused, fusion);
   if (!block || !block->is_measured || block->inherited.variant) return;
   kt_schedule schedule = block->history.best, alone[KT_MOST_TENSORS] = {0}, extended;
   if (kt_extend_last_member(unfused, fusion, block->instance->space, &extended) &&

@@ -36,7 +36,7 @@ typedef struct kt_task {
   bool is_finished;
   kt_schedule inherited; /* of a block, from its members: to be tried next, unless it is zeros */
 
-  double weight; /* its calls, each by the chance that its layout assignment is the one compiled */
+  double weight; /* its calls, each by the chance that it is in the compiled model */
 } kt_task;
 
 /* Starts the history from kt_best_estimated's list, and reads the log's trials into it. */
