@@ -77,6 +77,10 @@ const kt_variant *kt_variant_of(const kt_space *space, const kt_template *templa
  * for which the cores' own caches have no room. */
 double kt_roofline_seconds(const kt_space *space, const kt_peak *peak);
 
+/* A schedule of that algorithm. The estimate, whose rates are a typical core's, may prefer another.
+ * False if it is the workload's own formula. */
+bool kt_roofline_schedule(const kt_space *space, const kt_peak *peak, kt_schedule *schedule);
+
 const char *kt_schedule_text(kt_arena *arena, const kt_schedule *schedule);
 
 /* How a stored schedule suits a space. */

@@ -13,6 +13,9 @@ static const double first_pass_cutoff = 5, second_pass_cutoff = 1.2;
 /* One this much slower than the reference is still confirmed: in the model it may be faster. */
 static const double confirmation_cutoff = 1.03;
 
+/* The same for the one that the estimate prefers, which allows for caches as cold as a model's. */
+static const double estimated_cutoff = 1.1;
+
 /* The time spent on each candidate. */
 static const double first_pass_seconds = 0.4e-3, second_pass_seconds = 2e-3,
                     confirmation_seconds = 6e-3;
@@ -236,6 +239,19 @@ static kt_status screen(const batch_state *s) {
   return NULL;
 }
 
+/* Of those that are not yet in: the best by the estimate, if that beats the reference; or -1. */
+static int best_estimated(const kt_measure_batch *batch, const bool *is_in) {
+  const kt_candidate *candidates = batch->candidates.items;
+  double least = kt_estimate(&candidates[batch->reference].code.schedule);
+  int best = -1;
+  for (int i = 0; i < batch->candidates.count; i++) {
+    if (is_in[i] || !is_ok(batch, i) || candidates[i].ratio > estimated_cutoff) continue;
+    double seconds = kt_estimate(&candidates[i].code.schedule);
+    if (seconds < least) least = seconds, best = i;
+  }
+  return best;
+}
+
 static kt_status confirm(const batch_state *s) {
   kt_measure_batch *batch = s->batch;
   kt_candidate *candidates = batch->candidates.items;
@@ -252,6 +268,8 @@ static kt_status confirm(const batch_state *s) {
     if (next < 0) break;
     is_in[next] = true;
   }
+  int estimated = second_pass_rounds(reference_seconds(s)) ? best_estimated(batch, is_in) : -1;
+  if (estimated >= 0) is_in[estimated] = true, chosen++;
   /* A long default can wait for the confirmation that its first fast candidates bring. */
   bool can_wait = batch->candidates.count == 1 && !second_pass_rounds(reference_seconds(s));
   if (!chosen && (!batch->needs_confirmation || can_wait)) return NULL;

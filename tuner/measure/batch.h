@@ -3,8 +3,9 @@
  *   check    each candidate runs once, and its whole output is compared with the reference
  *   screen   all are timed, interleaved with the incumbent (the best so far), and the clearly slow
  *            drop out early. Where a run is long, the one that was checked decides
- *   confirm  the best few are interleaved with the incumbent and the default, on fresh samples, so
- *            that the luck which brought them there does not count */
+ *   confirm  the best few, and a close one that the estimate prefers, are interleaved with the
+ *            incumbent and the default, on fresh samples, so that the luck which brought them there
+ *            does not count */
 #ifndef KT_TUNER_MEASURE_BATCH_H
 #define KT_TUNER_MEASURE_BATCH_H
 

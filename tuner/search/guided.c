@@ -149,6 +149,14 @@ static kt_status revisit_other_variants(kt_search *search, kt_proposal *proposal
   return NULL;
 }
 
+/* The best so far, with the estimate's choice of all but its leading knobs. */
+static void descend_by_estimate(kt_proposal *proposal) {
+  const kt_schedule *best = &proposal->history->best;
+  if (!kt_space_has_estimate(proposal->history->space)) return;
+  kt_schedule descended = kt_descend(*best, best->variant->leading_knobs);
+  kt_propose(proposal, &descended);
+}
+
 /* Coordinate descent: every other value of each knob, in the model's order. */
 static kt_status descend(kt_search *search, kt_proposal *proposal, int count) {
   const kt_schedule *best = &proposal->history->best;
@@ -241,6 +249,7 @@ static kt_status propose_guided(kt_search *search, kt_proposal *proposal) {
     KT_TRY(change_leading_knobs(search, proposal, wanted / 4));
     KT_TRY(descend(search, proposal, history->idle_batches % 2 ? wanted / 2 : wanted / 3));
   }
+  if (preset->analytic_start && !is_first) descend_by_estimate(proposal);
   if (!is_first) KT_TRY(revisit_other_variants(search, proposal, wanted / 6));
   if (!is_first) kt_propose_promising(search, proposal, (int)(preset->bayesian * wanted));
   KT_TRY(evolve(search, proposal));

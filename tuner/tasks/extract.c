@@ -141,6 +141,9 @@ static kt_status load_tasks(kt_tune_context *tuner, kt_lookup *lookup, int first
     }
     if (tuner->peak.flops <= 0) continue;
     task->least_seconds = kt_roofline_seconds(task->instance->space, &tuner->peak);
+    kt_schedule least;
+    if (kt_roofline_schedule(task->instance->space, &tuner->peak, &least))
+      KT_PUSH(arena, task->history.similar, least);
   }
   return NULL;
 }

@@ -2,6 +2,7 @@
 #include "tuner/tasks/task.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/hash.h"
 
@@ -33,6 +34,22 @@ static const kt_trial *copy_trial(kt_task *task, const kt_trial *trial) {
   return copy;
 }
 
+/* The fastest alone are often alike, and so alike within the model too. Every other place therefore
+ * goes to the best of the rest by the estimate. */
+static void choose_finalists(kt_schedule_list *close) {
+  kt_schedule *all = close->items;
+  for (int place = 1; place < close->count && place < MOST_FINALISTS; place += 2) {
+    int best = place;
+    for (int i = place + 1; i < close->count; i++) {
+      if (kt_estimate(&all[i]) < kt_estimate(&all[best])) best = i;
+    }
+    kt_schedule chosen = all[best];
+    memmove(&all[place + 1], &all[place], (size_t)(best - place) * sizeof *all);
+    all[place] = chosen;
+  }
+  close->count = (int)kt_lesser(close->count, MOST_FINALISTS);
+}
+
 static void rank(kt_task *task) {
   kt_arena *scratch = kt_arena_child(task->arena);
   kt_record_list records =
@@ -53,11 +70,10 @@ static void rank(kt_task *task) {
     }
     if (!record->is_confirmed) break;
     kt_observe(&task->history, &schedule, record->ratio);
-    if (task->finalists.count < MOST_FINALISTS &&
-        record->seconds <= task->seconds * finalist_margin) {
+    if (record->seconds <= task->seconds * finalist_margin)
       KT_PUSH(task->arena, task->finalists, schedule);
-    }
   }
+  choose_finalists(&task->finalists);
   kt_arena_destroy(scratch);
 }
 
