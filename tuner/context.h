@@ -23,6 +23,8 @@ typedef struct kt_tune_model {
   KT_LIST(kt_layout_candidate) layout_candidates;
   kt_map fixed_seconds; /* by space */
   int calibrations, calibrated_candidates;
+  double calibrating; /* the seconds that those have taken */
+  double slowness;    /* during those: see kt_trust_in. 0 before the first */
 } kt_tune_model;
 
 typedef struct kt_tune_context {

@@ -50,16 +50,12 @@ typedef struct batch_state {
 
 typedef KT_LIST(kt_sample_series *) series_list;
 
-kt_runnable kt_runnable_of(kt_arena *arena, const kt_batch *built, const kt_build *build) {
-  kt_text buffers = {.arena = arena};
-  kt_put_integer(&buffers, build->arguments.count);
-  for (int i = 0; i < build->arguments.count; i++) {
-    kt_put_buffer(&buffers, &build->arguments.items[i]);
-  }
-  return (kt_runnable){.schedule = build->schedule,
-                       .unit = built->units.items[build->kernels.items[0].unit],
-                       .buffers = {buffers.data, buffers.size},
-                       .kernels = {.items = build->kernels.items, .count = build->kernels.count}};
+kt_runnable kt_runnable_of(const kt_batch *built, const kt_build *build) {
+  return (kt_runnable){
+      .schedule = build->schedule,
+      .unit = built->units.items[build->kernels.items[0].unit],
+      .arguments = {.items = build->arguments.items, .count = build->arguments.count},
+      .kernels = {.items = build->kernels.items, .count = build->kernels.count}};
 }
 
 static void fail(kt_arena *arena, kt_candidate *candidate, kt_outcome outcome,
@@ -100,7 +96,9 @@ static kt_status send_candidate(const batch_state *s, kt_candidate *candidate, i
   }
   KT_TRY(status);
   kt_text request = kt_begin_request(s->arena, KT_CHECK);
-  kt_append_bytes(&request, candidate->code.buffers.data, candidate->code.buffers.size);
+  kt_put_integer(&request, candidate->code.arguments.count);
+  for (int i = 0; i < candidate->code.arguments.count; i++)
+    kt_put_buffer(&request, &candidate->code.arguments.items[i]);
   kt_put_integer(&request, candidate->code.kernels.count);
   for (int i = 0; i < candidate->code.kernels.count; i++) {
     kt_kernel_entry kernel = candidate->code.kernels.items[i];

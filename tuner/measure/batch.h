@@ -16,12 +16,12 @@
 typedef struct kt_runnable {
   kt_schedule schedule;
   kt_bytes unit;
-  kt_bytes buffers; /* as the protocol spells them */
+  KT_LIST(kt_buffer) arguments;
   KT_LIST(kt_kernel_entry) kernels;
 } kt_runnable;
 
-/* The unit stays in `built`. */
-kt_runnable kt_runnable_of(kt_arena *arena, const kt_batch *built, const kt_build *build);
+/* Its parts stay in `built`. */
+kt_runnable kt_runnable_of(const kt_batch *built, const kt_build *build);
 
 typedef struct kt_candidate {
   kt_runnable code;

@@ -8,11 +8,14 @@
 #include "tuner/measure/plans.h"
 #include "tuner/tasks/allocation.h"
 
-enum { ROUNDS = 15, MOST_CALIBRATIONS = 4 };
+enum { ROUNDS = 15, CALIBRATIONS = 8 };
 
-/* Of the run's time, for one calibration; and how far behind an assignment may be, to be in one
- * that is not the first. */
-static const double most_share = 0.05, margin = 1.25;
+/* Of the run's time, for one calibration and for all; and how far behind an assignment may be, to
+ * be in one that is not the first. */
+static const double most_share = 0.05, share_of_all = 0.1, margin = 1.25;
+
+/* Of a calibration against the earlier ones, so that a machine which stays slow is followed. */
+static const double least_weight = 0.15;
 
 static const double least_seconds = 0.4; /* of timing, where ROUNDS take less */
 
@@ -41,6 +44,11 @@ static void add_times(const kt_model_timer *t, const kt_timed_plan *plan, time_l
   }
 }
 
+double kt_trust_in(const kt_tune_model *model, double slowness) {
+  const double steepness = 12; /* a quarter for a timing that is a tenth slower */
+  return model->slowness > 0 ? 1 / (1 + pow(slowness / model->slowness, steepness)) : 0.5;
+}
+
 /* The sum stays what it was, so that tasks which took no part still compare with these. Earlier
  * calibrations count too: a virtual machine's cores may share a cache at one moment and not at the
  * next, and what passes between kernels then takes several times as long. */
@@ -48,13 +56,16 @@ static void set_times(time_list times, kt_tune_model *model) {
   double measured = 0, expected = 0;
   for (int i = 0; i < times.count; i++)
     measured += times.items[i].measured, expected += times.items[i].expected;
-  for (const instance_time *time = times.items; measured > 0 && time < times.items + times.count;
-       time++) {
+  if (measured <= 0) return;
+  double slowness = measured / expected;
+  double weight = model->slowness > 0 ? fmax(kt_trust_in(model, slowness), least_weight) : 1;
+  model->slowness += weight * (slowness - model->slowness);
+  for (const instance_time *time = times.items; time < times.items + times.count; time++) {
     double seconds = time->measured / time->calls * expected / measured;
     double *known =
         time->task ? &time->task->calibrated_seconds : kt_fixed_seconds_of(model, time->space);
     if (time->task) seconds /= time->task->history.best_ratio;
-    *known = *known > 0 && model->calibrations > 1 ? (*known + seconds) / 2 : seconds;
+    *known = *known > 0 ? *known + weight * (seconds - *known) : seconds;
   }
 }
 
@@ -67,8 +78,7 @@ static kt_status calibrate(kt_model_timer *t, kt_tune_model *model) {
     kt_add_options(t, layout, KT_BEST_ALONE);
     round += seconds;
   }
-  double least =
-      t->batch.builds.count * t->tuner->build_seconds + (kt_fewest_rounds(model) + 2) * round;
+  double least = t->unbuilt * t->tuner->build_seconds + (kt_fewest_rounds(model) + 2) * round;
   if (t->groups.count < 2 || least > t->end - kt_now()) return NULL;
   bool is_built, is_reliable;
   KT_TRY(kt_build_options(t, &is_built));
@@ -91,8 +101,9 @@ static bool is_due(const kt_tune_context *tuner, const kt_tune_model *model, boo
     if (!kt_layout_is_measured(&model->layout_candidates.items[i])) return false;
   }
   bool has_new = model->layout_candidates.count > model->calibrated_candidates;
-  bool is_stale = kt_budget_spent(tuner) * MOST_CALIBRATIONS > model->calibrations + 0.5;
-  return (is_last || ((has_new || is_stale) && model->calibrations + 1 < MOST_CALIBRATIONS)) &&
+  bool is_stale = kt_budget_spent(tuner) * CALIBRATIONS > model->calibrations + 0.5;
+  double allowed = share_of_all * (kt_now() - tuner->options->started) / tuner->models.count;
+  return (is_last || ((has_new || is_stale) && model->calibrating < allowed)) &&
          tuner->setting.target->device.backend == KT_CPU && kt_can_time_model(tuner, model) &&
          !kt_is_interrupted(tuner);
 }
@@ -103,8 +114,10 @@ void kt_calibrate(kt_tune_context *tuner, double seconds, bool is_last) {
     kt_tune_model *model = &tuner->models.items[i];
     if (!is_due(tuner, model, is_last)) continue;
     model->calibrations++, model->calibrated_candidates = model->layout_candidates.count;
+    double start = kt_now();
     kt_model_timer t = kt_start_timer(tuner, kt_arena_child(tuner->arena), model, seconds);
     kt_status_free(calibrate(&t, model));
     kt_arena_destroy(t.arena);
+    model->calibrating += kt_now() - start;
   }
 }

@@ -39,7 +39,7 @@ static void add_built_candidate(kt_arena *arena, kt_task_batch *b, const kt_batc
                                        : kt_format(arena, "it spills %d bytes of registers",
                                                    build->object.spilled_bytes);
   } else {
-    candidate.code = kt_runnable_of(arena, built, build);
+    candidate.code = kt_runnable_of(built, build);
   }
   add_candidate(arena, b, candidate);
 }
@@ -54,10 +54,12 @@ static void add_batch(kt_round *round, kt_task *task) {
                                .incumbent = -1,
                                .needs_confirmation = !task->is_confirmed,
                                .deadline = round->deadline}};
-  if (task->default_code && !task->has_no_default)
-    add_candidate(arena, &b, (kt_candidate){.code = *task->default_code});
-  if (task->best_code && b.batch.incumbent < 0)
-    add_candidate(arena, &b, (kt_candidate){.code = *task->best_code});
+  const kt_runnable *default_code = kt_task_code(task, &task->history.default_schedule),
+                    *best_code = kt_task_code(task, &task->history.best);
+  if (default_code && !task->has_no_default)
+    add_candidate(arena, &b, (kt_candidate){.code = *default_code});
+  if (best_code && b.batch.incumbent < 0)
+    add_candidate(arena, &b, (kt_candidate){.code = *best_code});
   int known = b.batch.candidates.count;
   for (int i = 0; i < built->builds.count; i++) {
     const kt_build *build = &built->builds.items[i];

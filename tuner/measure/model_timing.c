@@ -15,7 +15,10 @@ enum { MOST_ALTERNATIVES = 5, MOST_LAYOUTS = 3 };
 
 /* A layout assignment that is slower than the best by more than the margin, or than several others,
  * is not timed. An instance keeps its best schedule unless another beats it by more than noise. */
-static const double layout_margin = 1.12, worthwhile_ratio = 0.985;
+static const double layout_margin = 1.12, worthwhile_ratio = 0.99;
+
+/* Of a profile against the times alone; and the trust below which a timing chooses no layouts. */
+static const double most_profile_weight = 0.7, least_trust = 0.25;
 
 static bool is_within_margin(const kt_tune_model *model, const kt_layout_candidate *layout,
                              double margin) {
@@ -29,9 +32,18 @@ static bool is_within_margin(const kt_tune_model *model, const kt_layout_candida
          seconds <= margin * kt_layout_seconds(kt_best_layout_candidate(model), false);
 }
 
+/* An instance without a task has one schedule, and the others their best and default at least. */
+static int missing_builds(const kt_tune_context *tuner, const kt_task *task, int alternatives) {
+  if (!task) return 1;
+  int builds = !kt_is_at_hand(tuner, task, &task->history.best) +
+               !kt_is_at_hand(tuner, task, &task->history.default_schedule);
+  for (int i = 1; i < task->finalists.count && i <= alternatives; i++)
+    builds += !kt_is_at_hand(tuner, task, &task->finalists.items[i]);
+  return builds;
+}
+
 /* To build the layout assignments within `margin` and the untuned one, and to time them for
- * `rounds`. An instance without a task has one build, and the others their best and default at
- * least. */
+ * `rounds`. */
 static double cost_of(const kt_tune_context *tuner, const kt_tune_model *model, double margin,
                       int alternatives, int rounds) {
   double seconds = kt_layout_seconds(model->layout_candidates.items, true); /* to fill its memory */
@@ -41,7 +53,7 @@ static double cost_of(const kt_tune_context *tuner, const kt_tune_model *model, 
     if (p > 0 && !is_tried) continue;
     int options = 2 + (is_tried ? alternatives : 0), builds = 0;
     for (int i = 0; i < layout->assignment->instances.count; i++) {
-      builds += layout->tasks[i] ? options : 1;
+      builds += missing_builds(tuner, layout->tasks[i], options - 2);
     }
     int plans = (p == 0) + (!is_tried ? 0 : alternatives ? options + 2 : 1);
     seconds +=
@@ -52,11 +64,27 @@ static double cost_of(const kt_tune_context *tuner, const kt_tune_model *model, 
 
 kt_time_needed kt_model_timing_seconds(const kt_tune_context *tuner, const kt_tune_model *model) {
   if (!kt_can_time_model(tuner, model)) return (kt_time_needed){0};
-  return (kt_time_needed){.least = 0.1 + cost_of(tuner, model, 1, 0, kt_fewest_rounds(model)),
-                          .ample = 0.1 + cost_of(tuner, model, layout_margin, MOST_ALTERNATIVES,
-                                                 KT_MOST_PLAN_ROUNDS / 3)};
+  return (kt_time_needed){
+      .least = 0.1 + cost_of(tuner, model, 1, 0, kt_fewest_rounds(model)),
+      .ample = 0.1 + cost_of(tuner, model, layout_margin, MOST_ALTERNATIVES, KT_MOST_PLAN_ROUNDS)};
 }
 
+static double trust_in_plan(const kt_model_timer *t, const kt_timed_plan *plan) {
+  double expected = kt_layout_seconds(plan->group->layout, false);
+  return kt_trust_in(t->model, kt_median(t->arena, plan->series.totals) / expected);
+}
+
+/* A schedule's time over the best's, as the search has found it. */
+static double ratio_alone(const kt_history *history, const kt_schedule *schedule) {
+  for (int i = 0; i < history->observations.count; i++) {
+    const kt_observation *observation = &history->observations.items[i];
+    if (kt_schedule_equal(&observation->schedule, schedule))
+      return observation->ratio / history->best_ratio;
+  }
+  return 1;
+}
+
+/* The profile has the caches right, but is of one moment; the times alone are of the whole run. */
 static kt_status profile_options(kt_model_timer *t, kt_layout_options *group, double share) {
   kt_plan_list plans = {0};
   for (int level = 0; level < group->most_options; level++) {
@@ -64,12 +92,16 @@ static kt_status profile_options(kt_model_timer *t, kt_layout_options *group, do
     plans.items[level]->series.launches = plans.items[level]->artifact.steps.count;
   }
   KT_TRY(kt_time_plans(t, plans, share, NULL));
+  double weight = fmin(2 * trust_in_plan(t, plans.items[0]), 1) * most_profile_weight;
   for (int i = 0; i < group->layout->assignment->instances.count; i++) {
     kt_samples first = kt_instance_samples(t->arena, plans.items[0], i);
     double least = worthwhile_ratio;
     for (int option = 1; option < group->options[i].count; option++) {
       double ratio =
           kt_paired_ratio(t->arena, kt_instance_samples(t->arena, plans.items[option], i), first);
+      double alone = ratio_alone(&group->layout->tasks[i]->history,
+                                 &kt_build_of_option(t, group, i, option)->schedule);
+      ratio = pow(ratio, weight) * pow(alone, 1 - weight);
       if (ratio < least) least = ratio, group->fastest[i] = option;
     }
   }
@@ -98,6 +130,16 @@ static kt_trial trial_of(const kt_model_timer *t, const kt_timed_plan *plan, kt_
   return trial;
 }
 
+/* Leaves the untuned plan, which is the first, and those of the best layout assignment. */
+static void drop_others_if_disturbed(const kt_model_timer *t, kt_plan_list *plans) {
+  const kt_layout_candidate *best = kt_best_layout_candidate(t->model);
+  kt_plan_list kept = {0};
+  for (int i = 0; i < plans->count; i++) {
+    if (i == 0 || plans->items[i]->group->layout == best) KT_PUSH(t->arena, kept, plans->items[i]);
+  }
+  if (kept.count > 1 && trust_in_plan(t, kept.items[1]) < least_trust) *plans = kept;
+}
+
 static kt_status confirm_plans(kt_model_timer *t, kt_timed_model *timed) {
   kt_tune_context *tuner = t->tuner;
   kt_plan_list plans = {0};
@@ -117,6 +159,7 @@ static kt_status confirm_plans(kt_model_timer *t, kt_timed_model *timed) {
             "logged; tune again when it is quiet");
     return NULL;
   }
+  drop_others_if_disturbed(t, &plans);
   kt_trial common = kt_new_trial(tuner), *trials = KT_NEW(t->arena, kt_trial, plans.count);
   common.key = kt_model_key(t->arena, t->model->program, &tuner->setting, NULL);
   common.template_version = KT_MODEL_RECORD_VERSION, common.is_confirmed = true,

@@ -23,4 +23,9 @@ kt_status kt_time_model(kt_tune_context *tuner, kt_arena *arena, const kt_tune_m
  * leaves the times as they were; kt_time_model will meet it again and tell of it. */
 void kt_calibrate(kt_tune_context *tuner, double seconds, bool is_last);
 
+/* A timing's slowness is its time over what the tasks' times add up to. While other work shares the
+ * cores that rises, and other schedules win. Returns the weight of such a timing against the
+ * calibrations so far, from 0 to 1: a half if it is as slow as they were, or if there are none. */
+double kt_trust_in(const kt_tune_model *model, double slowness);
+
 #endif

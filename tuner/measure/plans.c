@@ -34,14 +34,35 @@ kt_model_timer kt_start_timer(kt_tune_context *tuner, kt_arena *arena, const kt_
                           .latency = kt_layout_seconds(model->layout_candidates.items, true)};
 }
 
-static void add_option(kt_model_timer *t, kt_option_list *options, const kt_space *space,
-                       const kt_schedule *schedule) {
+/* An OpenCL driver builds a unit each time that it is loaded. */
+bool kt_is_at_hand(const kt_tune_context *tuner, const kt_task *task, const kt_schedule *schedule) {
+  return task && kt_task_code(task, schedule) && tuner->setting.target->device.backend != KT_OPENCL;
+}
+
+static void take_code(kt_model_timer *t, const kt_runnable *code, kt_build *build) {
+  for (int i = 0; i < code->arguments.count; i++)
+    KT_PUSH(t->arena, build->arguments, code->arguments.items[i]);
+  for (int i = 0; i < code->kernels.count; i++) {
+    KT_PUSH(t->arena, build->kernels, code->kernels.items[i]);
+    build->kernels.items[i].unit = t->batch.units.count;
+  }
+  KT_PUSH(t->arena, t->batch.units, code->unit);
+}
+
+static void add_option(kt_model_timer *t, kt_option_list *options, const kt_task *task,
+                       const kt_space *space, const kt_schedule *schedule) {
   int build = 0;
   for (; build < t->batch.builds.count; build++) {
     if (kt_schedule_equal(&t->batch.builds.items[build].schedule, schedule)) break;
   }
-  if (build == t->batch.builds.count)
+  if (build == t->batch.builds.count) {
     KT_PUSH(t->arena, t->batch.builds, (kt_build){.space = space, .schedule = *schedule});
+    if (kt_is_at_hand(t->tuner, task, schedule)) {
+      take_code(t, kt_task_code(task, schedule), &t->batch.builds.items[build]);
+    } else {
+      t->unbuilt++;
+    }
+  }
   KT_PUSH(t->arena, *options, build);
 }
 
@@ -58,27 +79,33 @@ void kt_add_options(kt_model_timer *t, const kt_layout_candidate *layout, int al
     kt_schedule default_schedule =
         task ? task->history.default_schedule : kt_default_schedule(space);
     kt_option_list *options = &made.options[i];
-    if (task) add_option(t, options, space, &task->history.best);
+    if (task) add_option(t, options, task, space, &task->history.best);
     for (int k = 1; task && k < task->finalists.count && options->count <= alternatives; k++) {
       if (kt_schedule_equal(&task->finalists.items[k], &default_schedule)) continue;
-      add_option(t, options, space, &task->finalists.items[k]);
+      add_option(t, options, task, space, &task->finalists.items[k]);
     }
     if (!task || (!task->has_no_default && alternatives != KT_BEST_ALONE))
-      add_option(t, options, space, &default_schedule);
+      add_option(t, options, task, space, &default_schedule);
     made.most_options = (int)kt_greater(made.most_options, options->count);
   }
   KT_PUSH(t->arena, t->groups, made);
 }
 
 kt_status kt_build_options(kt_model_timer *t, bool *is_built) {
-  int asked = t->batch.builds.count;
-  t->batch.deadline = t->end, t->batch.interrupted = t->tuner->options->interrupted;
-  KT_TRY(kt_build_batch(t->arena, &t->tuner->toolchain, &t->batch));
-  *is_built = t->batch.builds.count == asked;
+  kt_build *all = t->batch.builds.items;
+  kt_batch rest = {.deadline = t->end, .interrupted = t->tuner->options->interrupted};
+  for (int i = 0; i < t->batch.builds.count; i++) {
+    if (!all[i].kernels.count) KT_PUSH(t->arena, rest.builds, all[i]);
+  }
+  KT_TRY(kt_build_batch(t->arena, &t->tuner->toolchain, &rest));
+  *is_built = rest.builds.count == t->unbuilt;
   if (!*is_built) return NULL;
-  for (int i = 0; i < asked; i++) {
-    const kt_build *build = &t->batch.builds.items[i];
+  for (int i = 0, next = 0; i < t->batch.builds.count; i++) {
+    if (all[i].kernels.count) continue;
+    const kt_build *build = &rest.builds.items[next++];
     if (build->failure) return kt_fail(build->failure_code, "%s", build->failure);
+    kt_runnable code = kt_runnable_of(&rest, build);
+    take_code(t, &code, &all[i]);
   }
   return kt_runner_reset(t->runner, t->arena, t->tuner->setting.threads, 0);
 }

@@ -29,7 +29,8 @@ typedef struct kt_model_timer {
   const kt_tune_model *model;
   kt_runner *runner;
   KT_LIST(kt_layout_options) groups; /* the first has the untuned model's layout assignment */
-  kt_batch batch;
+  kt_batch batch; /* those that the tasks have kept are in it as if they were built already */
+  int unbuilt;    /* the others */
   int loaded;
   double margin; /* how much slower than the best a layout assignment may be, and be timed */
   double end, latency;
@@ -46,6 +47,9 @@ kt_model_timer kt_start_timer(kt_tune_context *tuner, kt_arena *arena, const kt_
 /* Adds a group, with so many finalists between each instance's best and its default.
  * KT_BEST_ALONE leaves the default out too. */
 void kt_add_options(kt_model_timer *t, const kt_layout_candidate *layout, int alternatives);
+
+/* Whether a plan gets a schedule's code at no cost. `task` may be NULL. */
+bool kt_is_at_hand(const kt_tune_context *tuner, const kt_task *task, const kt_schedule *schedule);
 
 /* Builds all the groups' options, if there is time, and clears the worker for their plans. */
 kt_status kt_build_options(kt_model_timer *t, bool *is_built);

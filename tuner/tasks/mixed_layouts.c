@@ -6,8 +6,8 @@
 #include "compiler/layout/search.h"
 #include "tuner/tasks/allocation.h"
 
-enum { MOST_LAYOUT_SEARCHES = 2 };
-static const double progress_between = 0.25, worthwhile = 0.985, new_layout_penalty = 1.05;
+enum { MOST_LAYOUT_SEARCHES = 3 };
+static const double progress_between = 0.22, worthwhile = 0.985, new_layout_penalty = 1.05;
 
 typedef struct cost_context {
   const kt_tune_context *tuner;

@@ -35,9 +35,10 @@ static kt_status propose_for_task(kt_tune_context *tuner, kt_arena *arena, kt_al
     if (task->is_finished) return NULL;
   }
   const kt_schedule *default_schedule = &task->history.default_schedule;
-  if (!task->default_code && !task->has_no_default)
+  if (!kt_task_code(task, default_schedule) && !task->has_no_default)
     add_build(arena, batch, task, *default_schedule, false);
-  if (!task->best_code && !kt_schedule_equal(&task->history.best, default_schedule)) {
+  if (!kt_task_code(task, &task->history.best) &&
+      !kt_schedule_equal(&task->history.best, default_schedule)) {
     add_build(arena, batch, task, task->history.best, false);
   }
   for (int i = 0; i < proposal.schedules.count; i++) {

@@ -112,6 +112,21 @@ kt_status kt_task_load(kt_task *task, kt_schedule_list best_estimated, kt_log *l
   return NULL;
 }
 
+const kt_runnable *kt_task_code(const kt_task *task, const kt_schedule *schedule) {
+  for (int i = 0; i < task->codes.count; i++) {
+    if (kt_schedule_equal(&task->codes.items[i]->schedule, schedule)) return task->codes.items[i];
+  }
+  return NULL;
+}
+
+static bool is_needed_again(const kt_task *task, const kt_schedule *schedule) {
+  for (int i = 0; i < task->finalists.count; i++) {
+    if (kt_schedule_equal(&task->finalists.items[i], schedule)) return true;
+  }
+  return kt_schedule_equal(schedule, &task->history.best) ||
+         kt_schedule_equal(schedule, &task->history.default_schedule);
+}
+
 /* Units are shared by many candidates, and are large. */
 static const kt_runnable *copy_code(kt_task *task, const kt_runnable *code) {
   kt_runnable *copy = kt_duplicate(task->arena, code, sizeof *code);
@@ -122,7 +137,9 @@ static const kt_runnable *copy_code(kt_task *task, const kt_runnable *code) {
     kt_map_put(task->units, &hash, sizeof hash, unit);
     copy->unit.data = unit;
   }
-  copy->buffers.data = kt_duplicate(task->arena, code->buffers.data, code->buffers.size);
+  copy->arguments.items =
+      kt_duplicate(task->arena, code->arguments.items,
+                   (size_t)code->arguments.count * sizeof *code->arguments.items);
   copy->kernels.items = kt_duplicate(task->arena, code->kernels.items,
                                      (size_t)code->kernels.count * sizeof *code->kernels.items);
   return copy;
@@ -206,18 +223,11 @@ bool kt_task_update(kt_task *task, kt_arena *arena, const kt_measure_batch *batc
   bool is_reliable = batch->is_reliable && add_confirmation(task, arena, batch, common, trials);
   rank(task);
 
-  if (task->best_code && !kt_schedule_equal(&task->best_code->schedule, &task->history.best)) {
-    task->best_code = NULL;
-  }
   for (int i = 0; i < batch->candidates.count; i++) {
-    const kt_candidate *candidate = &batch->candidates.items[i];
-    if (candidate->outcome != KT_TRIAL_OK) continue;
-    if (!task->default_code && i == batch->default_index) {
-      task->default_code = copy_code(task, &candidate->code);
-    }
-    if (!task->best_code && kt_schedule_equal(&candidate->code.schedule, &task->history.best)) {
-      task->best_code = copy_code(task, &candidate->code);
-    }
+    const kt_runnable *code = &batch->candidates.items[i].code;
+    if (batch->candidates.items[i].outcome == KT_TRIAL_OK &&
+        is_needed_again(task, &code->schedule) && !kt_task_code(task, &code->schedule))
+      KT_PUSH(task->arena, task->codes, copy_code(task, code));
   }
   bool has_gained = task->history.best_ratio < before * worthwhile_gain;
   if (is_reliable)

@@ -26,7 +26,7 @@ typedef struct kt_task {
   double default_seconds, seconds; /* estimates, until it is measured */
   double calibrated_seconds;       /* of the default within a model; 0 until kt_calibrate sets it */
   double least_seconds;            /* by the roofline; 0 if that is not known */
-  const kt_runnable *default_code, *best_code; /* NULL until they are built */
+  KT_LIST(const kt_runnable *) codes; /* of the default, and of each that has been a finalist */
 
   /* Of this run. */
   int64_t trials;
@@ -43,6 +43,9 @@ typedef struct kt_task {
 kt_status kt_task_load(kt_task *task, kt_schedule_list best_estimated, kt_log *log);
 
 const kt_workload *kt_task_workload(const kt_task *task);
+
+/* NULL unless this run has built the schedule and kept it. */
+const kt_runnable *kt_task_code(const kt_task *task, const kt_schedule *schedule);
 
 /* Adds a batch's results, and appends to `trials` what the log should get. Each starts as a copy of
  * `common`, and lives in `arena`. False if the confirmation was unreliable, and so confirms
