@@ -64,6 +64,10 @@ kt_status kt_add_model(kt_tune_context *tuner, const kt_program *program);
 kt_status kt_add_layout_candidate(kt_tune_context *tuner, kt_tune_model *model,
                                   const kt_layout_assignment *assignment);
 
+/* Puts a task among the run's, as that of a workload's text in those layouts. */
+void kt_add_task(kt_tune_context *tuner, const char *workload, const kt_io_layouts *layouts,
+                 kt_task *task);
+
 /* The run's task of a workload's text in those layouts, or NULL. */
 kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
                       const kt_io_layouts *layouts);

@@ -39,8 +39,9 @@ static const struct function {
 };
 
 static const float *arguments(kt_arena *arena) {
-  static const float edges[] = {0,     -0.0F, 1,    -1,      0.5F,       1.5F,     2.5F,      -2.5F,
-                                88.7F, 89,    -104, FLT_MIN, 8388607.5F, INFINITY, -INFINITY, NAN};
+  static const float edges[] = {0,         -0.0F, 1,    -1,    0.5F,    1.5F,       2.5F,
+                                -2.5F,     88.7F, 89,   -104,  FLT_MIN, 8388607.5F, INFINITY,
+                                -INFINITY, NAN,   3e5F, -3e5F, FLT_MAX, -FLT_MAX};
   float *values = KT_NEW(arena, float, COUNT);
   kt_random random = {.state = 1};
   kt_fill_random(&random, KT_FLOAT32, COUNT, values);

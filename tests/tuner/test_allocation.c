@@ -116,6 +116,58 @@ static void a_slower_layout_weighs_less_and_less(void **state) {
   assert_true(faster->weight == 2 && slower->weight < early / 10);
 }
 
+/* A model of calls that each have their own task, of a millisecond and never searched. */
+static kt_task **add_calls(fixture *f, int count) {
+  kt_arena *arena = f->tuner.arena;
+  kt_tune_model *model = f->tuner.models.items;
+  kt_layout_assignment *assignment =
+      (kt_layout_assignment *)model->layout_candidates.items->assignment;
+  int *instances = KT_NEW(arena, int, count);
+  for (int i = 0; i < count; i++) add_task(f, 1e-3, 1, 1), instances[i] = i;
+  assignment->instance_of_call = instances, assignment->layouts = KT_NEW(arena, kt_layout, 1);
+  assignment->is_in_place = KT_NEW(arena, bool, count);
+  ((kt_program *)model->program)->calls.count = count;
+  f->tuner.tasks_by_key.arena = arena;
+  return model->layout_candidates.items->tasks;
+}
+
+/* Of call `first` and the next. */
+static kt_task *add_block(fixture *f, int first, double seconds) {
+  kt_arena *arena = f->tuner.arena;
+  kt_fusion fusion = {.tensors = KT_NEW(arena, int, 2),
+                      .calls = kt_duplicate(arena, (int[]){first, first + 1}, sizeof(int[2]))};
+  const char *text =
+      kt_format(arena, "A:f32[4,%d]; B:f32[i:4]=sum[r:%d] A[i,r]; C:f32[]=sum[r:4] B[r]", first + 2,
+                first + 2);
+  assert_null(kt_workload_parse(arena, text, &fusion.block));
+  KT_PUSH(arena, ((kt_program *)f->tuner.models.items->program)->fusions, fusion);
+  kt_task *task = KT_NEW(arena, kt_task, 1);
+  *task = (kt_task){.seconds = seconds, .is_measured = true, .history.observations.count = 13};
+  kt_add_task(&f->tuner, fusion.block->text, &(kt_io_layouts){.input_count = 1}, task);
+  return task;
+}
+
+static void a_layer_weighs_by_its_own_block_alone(void **state) {
+  fixture *f = new_fixture(*state);
+  f->options.trials = 1000, f->tuner.trials = 500;
+  kt_task **layers = add_calls(f, 5);
+  kt_task *narrow = add_block(f, 0, 1.96e-3), *overlapping = add_block(f, 1, 1.97e-3);
+  kt_task *wide = add_block(f, 2, 1e-3);
+  kt_weigh_tasks(&f->tuner);
+  assert_true(narrow->weight == 1 && wide->weight == 1 && layers[4]->weight == 1);
+  assert_true(layers[0]->weight > 0.5 && layers[0]->weight < 1);
+  assert_true(layers[3]->weight < 0.01 && overlapping->weight < 0.01);
+
+  double unsearched = layers[0]->weight;
+  layers[0]->history.observations.count = 13;
+  kt_weigh_tasks(&f->tuner);
+  assert_true(layers[0]->weight < 0.8 * unsearched);
+
+  layers[0]->seconds = 0.9e-3;
+  kt_weigh_tasks(&f->tuner);
+  assert_true(layers[0]->weight == 1 && narrow->weight > 0.05 && narrow->weight < 0.5);
+}
+
 static void the_run_ends_when_every_task_has_converged(void **state) {
   fixture *f = new_fixture(*state);
   kt_task *idle = add_task(f, 1e-3, 1, 13), *at_roofline = add_task(f, 1e-3, 1, 13);
@@ -173,6 +225,7 @@ int main(void) {
       cmocka_unit_test(each_sign_of_less_gain_moves_the_batch_to_the_other_task),
       cmocka_unit_test(of_equal_gains_the_cheaper_to_measure_goes_first),
       cmocka_unit_test(a_slower_layout_weighs_less_and_less),
+      cmocka_unit_test(a_layer_weighs_by_its_own_block_alone),
       cmocka_unit_test(the_run_ends_when_every_task_has_converged),
       cmocka_unit_test(a_resumed_run_starts_with_what_was_not_searched),
       cmocka_unit_test(batches_fit_the_runners_the_trials_and_the_time),

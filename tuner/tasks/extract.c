@@ -33,6 +33,13 @@ static kt_text task_key(kt_arena *arena, const char *workload, const kt_io_layou
   return key;
 }
 
+void kt_add_task(kt_tune_context *tuner, const char *workload, const kt_io_layouts *layouts,
+                 kt_task *task) {
+  kt_text key = task_key(tuner->arena, workload, layouts);
+  kt_map_put(&tuner->tasks_by_key, key.data, key.size, task);
+  KT_PUSH(tuner->arena, tuner->tasks, task);
+}
+
 kt_task *kt_find_task(const kt_tune_context *tuner, const char *workload,
                       const kt_io_layouts *layouts) {
   kt_arena *scratch = kt_arena_child(tuner->arena);
@@ -72,9 +79,7 @@ static kt_task *task_for(kt_tune_context *tuner, const kt_kernel_instance *insta
   kt_task *task = kt_find_task(tuner, workload->text, &instance->layouts);
   if (!task) {
     task = kt_make_task(tuner, instance);
-    kt_text key = task_key(arena, workload->text, &instance->layouts);
-    kt_map_put(&tuner->tasks_by_key, key.data, key.size, task);
-    KT_PUSH(arena, tuner->tasks, task);
+    kt_add_task(tuner, workload->text, &instance->layouts, task);
   }
   return task;
 }
