@@ -148,25 +148,25 @@ static void emit_block(kt_emitter *e, const kt_block *block) {
   }
 }
 
-static void set_attribute(const kt_emitter *e, const char *name, const char *setting) {
-  size_t length = strlen(name);
-  LLVMAttributeRef attribute =
-      setting
-          ? LLVMCreateStringAttribute(e->context, name, (unsigned)length, setting,
-                                      (unsigned)strlen(setting))
-          : LLVMCreateEnumAttribute(e->context, LLVMGetEnumAttributeKindForName(name, length), 0);
+static void add_attribute(const kt_emitter *e, LLVMAttributeRef attribute) {
   LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, attribute);
+}
+
+static void set_attribute(const kt_emitter *e, const char *name, const char *setting) {
+  add_attribute(e, LLVMCreateStringAttribute(e->context, name, (unsigned)strlen(name), setting,
+                                             (unsigned)strlen(setting)));
+}
+
+static void set_enum_attribute(const kt_emitter *e, const char *name, uint64_t value) {
+  unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+  add_attribute(e, LLVMCreateEnumAttribute(e->context, kind, value));
 }
 
 /* LLVM finds out too late that it has to spill vectors, and then leaves their slots unaligned. A
  * store across two cache lines takes several times as long. */
 static void align_stack(const kt_emitter *e) {
-  static const char name[] = "alignstack";
-  unsigned kind = LLVMGetEnumAttributeKindForName(name, sizeof name - 1);
   uint64_t bytes = (uint64_t)e->target->lanes * sizeof(float);
-  if (bytes <= 16) return;
-  LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                          LLVMCreateEnumAttribute(e->context, kind, bytes));
+  if (bytes > 16) set_enum_attribute(e, "alignstack", bytes);
 }
 
 static void begin_function(kt_emitter *e, const char *name) {
@@ -177,7 +177,7 @@ static void begin_function(kt_emitter *e, const char *name) {
   /* Code then lies in the cache's lines in a model as it did when it was measured. */
   LLVMSetAlignment(e->function, 64);
   align_stack(e);
-  set_attribute(e, "nounwind", NULL);
+  set_enum_attribute(e, "nounwind", 0);
   set_attribute(e, "no-builtins", "");
   set_attribute(e, "prefer-vector-width", "512");
   set_attribute(e, "min-legal-vector-width", "512");
