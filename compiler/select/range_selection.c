@@ -122,17 +122,19 @@ static kt_schedule descend_within(kt_schedule schedule, const kt_packing *packin
   return schedule;
 }
 
-/* The best that packs as `model`, a schedule for other sizes, does. Its time is infinite if there
- * is none. */
+/* The best that packs as `model`, a schedule for other sizes, does: a measured one before any
+ * estimate. Its time is infinite if there is none. */
 static kt_choice best_like(const sized_instance *own, const kt_choice *model) {
   kt_packing packing = packing_of(&model->schedule);
   kt_choice best = {.seconds = INFINITY};
-  for (int i = own->candidates.count - 1; i >= 0; i--) {
-    if (has_packing(&own->candidates.items[i].schedule, &packing)) best = own->candidates.items[i];
+  for (int i = 0; i < own->candidates.count; i++) {
+    const kt_choice *candidate = &own->candidates.items[i];
+    if (!has_packing(&candidate->schedule, &packing)) continue;
+    if (candidate->origin == KT_EXACT) return *candidate;
+    if (candidate->seconds < best.seconds) best = *candidate;
   }
   kt_schedule moved;
-  if (best.origin == KT_EXACT ||
-      !kt_transfer_schedule(own->instance.space, &model->schedule, &moved) ||
+  if (!kt_transfer_schedule(own->instance.space, &model->schedule, &moved) ||
       !has_packing(&moved, &packing))
     return best;
   kt_origin origin = model->origin == KT_EXACT ? KT_SIMILAR : model->origin;

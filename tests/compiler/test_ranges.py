@@ -127,10 +127,21 @@ def test_tuning_goes_to_the_typical_sizes_and_compiling_finds_them(compiler):
     for seq in (1, 9, 20, 70):
         check_at(compiler, g, {"batch": 1, "seq": seq})
     profile = kerntune("bench", compiler.artifact, "--dim", "seq=30", "--runs", 1, "--profile")
-    products = [x for x in profile["kernels"] if x["label"].startswith("matmul")]
-    assert {(x["origin"], x["label"].split()[-1]) for x in products} == {("exact", "seq=33")}
+    assert {x["label"].split()[-1] for x in profile["kernels"]} == {"seq=33"}
+    # The times decide whose packing the products share. The other kernels have none to share.
+    others = [x for x in profile["kernels"] if not x["label"].startswith("matmul")]
+    assert {x["origin"] for x in others} == {"exact", "fixed"}
     listed = kerntune("workloads", *setting)["workloads"]
     assert {x["origin"] for x in listed} <= {"exact", "fixed"}
+
+
+def test_a_range_with_one_plan_takes_the_records_of_its_products(compiler):
+    g, kerntune = encoder(batch=(1, 1), seq=(30, 36)), Kerntune(compiler.folder)
+    setting = [compiler.path_of(g.finish()), *g.options(), "--threads", 1, "--no-packs"]
+    kerntune("tune", *setting, "--typical", "seq=33", "--trials", 20)
+    kerntune("compile", *setting, "-o", compiler.artifact, "--require-tuned")
+    kernels = kerntune("inspect", compiler.artifact)["kernels"]
+    assert {x["origin"] for x in kernels if x["label"].startswith("matmul")} == {"exact"}
 
 
 def test_ranges_run_on_arm(compiler):
