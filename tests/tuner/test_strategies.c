@@ -84,20 +84,30 @@ static double mean_best(kt_arena *arena, const char *preset, const char *strateg
   return sum / SEEDS;
 }
 
-/* Of the trials in the next batch, after one of a second variant at `ratio` times the best. */
-static int trials_of_other_variant(kt_arena *arena, double ratio) {
+static double given_estimate(const void *seconds, const int *values) {
+  (void)values;
+  return *(const double *)seconds;
+}
+
+/* Of the trials in the next batch, after `tried` of a second variant at `ratio` times the best. Its
+ * estimate is `estimated` times the first variant's. */
+static int trials_of_other_variant(kt_arena *arena, int tried, double ratio, double estimated) {
   kt_history *history = large_space(arena);
   kt_search search = search_of(arena, "default", "guided", history, 1);
   run(arena, &search, 4);
   kt_variant *other = kt_synthetic_variant(arena, KT_SYNTHETIC_KNOBS, 16);
   other->name = "other";
+  kt_variant *own = (kt_variant *)history->best.variant;
+  own->estimate = other->estimate = given_estimate;
+  own->analysis = &(double){1}, other->analysis = &estimated;
   kt_space space = {0};
-  KT_PUSH(arena, space.variants, history->best.variant);
+  KT_PUSH(arena, space.variants, own);
   KT_PUSH(arena, space.variants, other);
-  history->space = &space;
+  history->space = &space, history->default_estimate = 1;
   kt_schedule first;
   assert_true(kt_first_schedule(other, &first));
-  kt_synthetic_observe(history, &first, ratio * history->best_ratio);
+  for (; first.values[0] <= tried; first.values[0]++)
+    kt_synthetic_observe(history, &first, ratio * history->best_ratio);
   kt_schedule_list proposed = propose(arena, &search);
   int count = 0;
   for (int i = 0; i < BATCH / 3; i++) count += proposed.items[i].variant == other;
@@ -105,8 +115,14 @@ static int trials_of_other_variant(kt_arena *arena, double ratio) {
 }
 
 static void a_variant_that_is_a_little_behind_gets_more_trials(void **state) {
-  assert_int_equal(trials_of_other_variant(*state, 1.2), 2);
-  assert_int_equal(trials_of_other_variant(*state, 2), 0);
+  assert_int_equal(trials_of_other_variant(*state, 1, 1.2, 1), 2);
+  assert_int_equal(trials_of_other_variant(*state, 1, 2, 1), 0);
+}
+
+static void a_variant_that_the_estimate_prefers_is_not_given_up(void **state) {
+  assert_int_equal(trials_of_other_variant(*state, 14, 1.2, 1), 0);
+  assert_int_equal(trials_of_other_variant(*state, 14, 1.2, 0.99), 1);
+  assert_int_equal(trials_of_other_variant(*state, 14, 2, 0.99), 0);
 }
 
 static void the_guided_search_halves_the_random_ones_distance_from_the_optimum(void **state) {
@@ -148,6 +164,7 @@ int main(void) {
       cmocka_unit_test(without_an_estimate_the_default_is_the_first_choices),
       cmocka_unit_test(each_strategy_tries_every_legal_schedule_once),
       cmocka_unit_test(a_variant_that_is_a_little_behind_gets_more_trials),
+      cmocka_unit_test(a_variant_that_the_estimate_prefers_is_not_given_up),
       cmocka_unit_test(the_guided_search_halves_the_random_ones_distance_from_the_optimum),
       cmocka_unit_test(a_seed_fixes_the_search),
       cmocka_unit_test(the_best_of_similar_spaces_and_of_the_family_come_first),
