@@ -33,22 +33,12 @@ static bool has_avx512(const kt_emitter *e, value a) {
          kt_target_has(e->target, KT_CPU_AVX512DQ);
 }
 
-enum { DOWN_AND_QUIET = 9 };
-
-/* What `a` has over a multiple of 2^-bits, and 0 for an infinity. */
-static value above_multiple(kt_emitter *e, value a, int bits) {
-  return on_all_lanes(e, "llvm.x86.avx512.mask.reduce.ps.512", a,
-                      kt_integer_constant(e->int32, bits << 4 | DOWN_AND_QUIET));
-}
-
+/* 0 for an infinity. */
 static value above_floor(kt_emitter *e, value a, value unused) {
+  enum { DOWN_AND_QUIET = 9 };
   (void)unused;
-  return above_multiple(e, a, 0);
-}
-
-static value above_sixteenths(kt_emitter *e, value a, value unused) {
-  (void)unused;
-  return above_multiple(e, a, 4);
+  return on_all_lanes(e, "llvm.x86.avx512.mask.reduce.ps.512", a,
+                      kt_integer_constant(e->int32, DOWN_AND_QUIET));
 }
 
 /* a 2^floor(b), and 0 where that would be subnormal for an `a` from 1 to 2. */
@@ -99,29 +89,30 @@ static value logistic_of(kt_emitter *e, value a) {
   return apply(e, LLVMFDiv, below, fused(e, above, power, below));
 }
 
-/* From 0 to 1/16, 2^r = c (r^2 + b r + a). */
-static const struct { double a, b, c; } small_power = {4.0736603, 2.82314399, 0.245479581};
+/* Within 1/32 of 0, 2^r = c (r^2 + b r + a). It has no real root, so an infinite power stays one.
+ */
+static const struct { double a, b, c; } small_power = {4.16285992, 2.88564396, 0.240219471};
 
-/* c 2^n, for the multiple n of 1/16 under x. The sum leaves the sixteenths in its low bits. */
-static value power_from_table(kt_emitter *e, value x, value unused) {
-  (void)unused;
-  value table[16], sum[] = {x, like(x, 0x1.8p19), kt_integer_constant(e->int32, DOWN_AND_QUIET)};
+/* c 2^n, for a multiple n of 1/16 whose sixteenths are the low bits of `shifted`. */
+static value power_from_table(kt_emitter *e, value shifted, value n) {
+  value table[16];
   for (int i = 0; i < KT_COUNT(table); i++)
     table[i] = LLVMConstReal(e->real, small_power.c * exp2(i / 16.0));
-  value index = kt_call_overloaded(e, "llvm.x86.avx512.add.ps.512", NULL, 0, sum, KT_COUNT(sum));
-  value pick[] = {LLVMConstVector(table, KT_COUNT(table)), reinterpret(e, index, e->int32)};
+  value pick[] = {LLVMConstVector(table, KT_COUNT(table)), reinterpret(e, shifted, e->int32)};
   value entry =
       kt_call_overloaded(e, "llvm.x86.avx512.permvar.sf.512", NULL, 0, pick, KT_COUNT(pick));
-  return on_all_lanes(e, "llvm.x86.avx512.mask.scalef.ps.512", entry, x);
+  return on_all_lanes(e, "llvm.x86.avx512.mask.scalef.ps.512", entry, n);
 }
 
-/* It follows a product, whose multipliers are the busy ports. With a table they have four
- * instructions here, against eight. */
+/* With a table, which shares the work evenly between the multipliers and the adders. The bound
+ * keeps the power from being subnormal. */
 static value silu_of(kt_emitter *e, value a) {
   if (!has_avx512(e, a)) return apply(e, LLVMFMul, a, kt_emit_function(e, KT_LOGISTIC, a, NULL));
-  value x = kt_keep_in_step(e, kt_emit_extreme(e, KT_MAX, times(e, a, -M_LOG2E), like(a, -100)));
-  value r = kt_map_registers(e, above_sixteenths, x, NULL);
-  value power = kt_map_registers(e, power_from_table, x, NULL);
+  const double rounder = 0x1.8p19;
+  value x = kt_emit_extreme(e, KT_MIN, a, like(a, 64)), slope = like(a, -M_LOG2E);
+  value shifted = multiply_add(e, x, slope, like(a, rounder)), n = plus(e, shifted, -rounder);
+  value r = fused(e, x, slope, LLVMBuildFNeg(e->builder, n, ""));
+  value power = kt_map_registers(e, power_from_table, shifted, n);
   value series = multiply_add(e, r, plus(e, r, small_power.b), like(r, small_power.a));
   return apply(e, LLVMFDiv, a, fused(e, series, power, like(r, 1)));
 }
