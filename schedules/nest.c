@@ -103,10 +103,14 @@ static const kt_expr *the_total(kt_pool *pool, const kt_expr *placeholder, void 
   return placeholder->number < KT_FIRST_LOOP_NAME ? total : placeholder;
 }
 
+const kt_expr *kt_with_total(kt_pool *pool, const kt_expr *e, const kt_expr *total) {
+  return kt_rewrite(pool, e, KT_LOCAL, the_total, (void *)total);
+}
+
 const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point,
                             const kt_expr *total) {
   const kt_expr *value = kt_at_point(b, nest->result, point);
-  return nest->reducer ? kt_rewrite(b->pool, value, KT_LOCAL, the_total, (void *)total) : value;
+  return nest->reducer ? kt_with_total(b->pool, value, total) : value;
 }
 
 void kt_store_result(kt_builder *b, const kt_nest *nest, const kt_point *point,

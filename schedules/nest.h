@@ -146,6 +146,9 @@ void kt_place_axes(kt_pool *pool, const kt_nest *nest, const kt_axis_list *list,
 /* The nest's expression `e` at `point`, in the builder's pool. */
 const kt_expr *kt_at_point(kt_builder *b, const kt_expr *e, const kt_point *point);
 
+/* `e`, in `pool`, with `total` in place of the nest's. */
+const kt_expr *kt_with_total(kt_pool *pool, const kt_expr *e, const kt_expr *total);
+
 /* The result at `point`, and its store. `total` is ignored if there is no reducer. */
 const kt_expr *kt_result_at(kt_builder *b, const kt_nest *nest, const kt_point *point,
                             const kt_expr *total);

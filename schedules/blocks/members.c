@@ -50,7 +50,7 @@ kt_problem kt_member_problem(kt_arena *arena, const kt_problem *block, int index
                       .is_strict = true};
 }
 
-const char *const kt_member_epilogues[] = {"estimated", "unrolled", "looped", NULL};
+const char *const kt_member_epilogues[] = {"estimated", "unrolled", "looped", "pipelined", NULL};
 
 /* A member's knobs that the block sets, in the order of KT_TILE_KNOB_NAMES. */
 static const char *const tile_knobs[KT_TILE_KNOBS] = {"rows", "vectors", "unroll", "epilogue"};

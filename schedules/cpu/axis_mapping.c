@@ -276,6 +276,42 @@ static void find_factors(kt_axis_mapping *mapping) {
   mapping->panel_size = mapping->can_pack ? element_size(nest, panel) : 0;
 }
 
+/* The innermost node through which alone `e` depends on anything; NULL if it is a constant. */
+static const kt_expr *sole_argument(const kt_expr *e) {
+  if (e->op == KT_CONSTANT) return NULL;
+  const kt_expr *found = NULL;
+  for (int i = 0; i < e->count && e->op != KT_READ; i++) {
+    const kt_expr *argument = sole_argument(e->operands[i]);
+    if (found && argument && argument != found) return e;
+    if (argument) found = argument;
+  }
+  return found ? found : e;
+}
+
+/* For vectors of any width that divides the columns. */
+static bool stores_whole_vectors(kt_arena *arena, const kt_nest *nest, int column) {
+  int64_t stride;
+  if (nest->limits[column]) return false;
+  if (kt_stride_of(nest->position, column, &stride)) return stride == 1;
+  return nest->extents[column] % nest->problem.target->lanes == 0 &&
+         access_cycles(arena, nest, nest->position, column, NULL) == KT_PORT_CYCLES;
+}
+
+static void find_activation(kt_arena *arena, kt_axis_mapping *mapping) {
+  enum { MOST_NODES = 256 };
+  const kt_nest *nest = mapping->nest;
+  if (!mapping->panel || nest->accumulator != KT_FLOAT32 || !(nest->result->flags & KT_IS_COSTLY) ||
+      nest->result->size > MOST_NODES || !stores_whole_vectors(arena, nest, mapping->column))
+    return;
+  kt_pool *pool = kt_pool_create(arena);
+  const kt_expr *result = kt_substitute(pool, nest->result, 0, NULL),
+                *argument = sole_argument(result);
+  if (!argument || argument->type != KT_FLOAT32 || (argument->flags & KT_IS_COSTLY)) return;
+  mapping->preactivation = argument;
+  mapping->activation =
+      kt_replace(pool, result, argument, kt_substitute(pool, nest->total, 0, NULL));
+}
+
 static void measure_data(kt_arena *arena, kt_axis_mapping *mapping) {
   const kt_nest *nest = mapping->nest;
   mapping->input_bytes = kt_bytes_read(arena, nest, mapping->checked_term);
@@ -307,6 +343,7 @@ static const kt_axis_mapping *map_axes(kt_arena *arena, const kt_nest *nest, boo
   sort_conditions(arena, &best);
   find_chunked_axis(&best);
   find_factors(&best);
+  find_activation(arena, &best);
   measure_data(scratch, &best);
   kt_arena_destroy(scratch);
   return kt_duplicate(arena, &best, sizeof best);

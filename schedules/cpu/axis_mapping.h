@@ -48,6 +48,10 @@ typedef struct kt_axis_mapping {
   bool is_panel_grouped; /* its bytes lie side by side along that axis too */
   int panel_size;        /* the bytes of an element of a panel that can be packed */
 
+  /* If a float32 product's result ends in a costly function of one value, and is stored in whole
+   * vectors: that value, and the function, whose argument is written as the total. Else NULL. */
+  const kt_expr *preactivation, *activation;
+
   kt_work term_work, panel_work, result_work;    /* the last includes the store */
   double input_bytes, panel_bytes, result_bytes; /* read by the term; read and written after it */
   int64_t row_stride;                            /* of the term's first input, in elements */

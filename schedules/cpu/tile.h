@@ -7,6 +7,12 @@
 /* What is known of the rows at one end of a tile that may meet the padding. */
 typedef enum kt_edge_rows { KT_EDGE_UNKNOWN, KT_EDGE_INSIDE, KT_EDGE_OUTSIDE } kt_edge_rows;
 
+/* Of KT_PIPELINED_EPILOGUE: the vectors of the tile before that are yet to be activated. */
+typedef struct kt_pending {
+  int values, places;   /* buffers */
+  const kt_expr *count; /* a local */
+} kt_pending;
+
 typedef struct kt_tile {
   kt_builder *b;
   const kt_tiling *tiling;
@@ -15,6 +21,7 @@ typedef struct kt_tile {
   int partial_sums; /* that in which totals wait between chunks: the output, if it has their type */
   int compensation; /* that of what rounding drops between chunks, if they are that many; or -1 */
   int widened_input; /* that of KT_KNOB_WIDEN_INPUT, or -1 */
+  kt_pending pending;
 
   kt_point point; /* the batch, the line, and the reduction axes so far */
   const kt_expr *batch, *chunk;
@@ -55,6 +62,18 @@ void kt_prefetch_result(kt_builder *b, const kt_nest *nest, int row, const kt_po
 void kt_prefetch_results(const kt_tile *tile);
 
 void kt_store_tile(const kt_tile *tile);
+
+/* tile_pipeline.c. These do nothing for another kind of epilogue, except kt_set_tile_aside. */
+
+/* At the start of a task, and at its end. */
+void kt_begin_pipeline(kt_tile *tile);
+void kt_finish_all_pending(const kt_tile *tile);
+
+/* The share that goes with `steps` steps. It has branches, so it must start a loop's round: LLVM
+ * would move the multiply-adds before it to its end, and spill their operands. */
+void kt_finish_some_pending(const kt_tile *tile, int steps);
+
+void kt_set_tile_aside(const kt_tile *tile);
 
 /* tile_panel.c */
 

@@ -79,8 +79,10 @@ static void store_in_a_loop(const kt_tile *tile) {
 }
 
 void kt_store_tile(const kt_tile *tile) {
-  if (tile->tiling->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE &&
-      tile->rows >= 2 * kt_epilogue_rows(tile->tiling)) {
+  if (tile->tiling->knobs[KT_KNOB_EPILOGUE] == KT_PIPELINED_EPILOGUE) {
+    kt_set_tile_aside(tile);
+  } else if (tile->tiling->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE &&
+             tile->rows >= 2 * kt_epilogue_rows(tile->tiling)) {
     store_in_a_loop(tile);
   } else {
     store_results(tile);

@@ -199,7 +199,9 @@ static void prefetch_rows(const kt_tile *tile, const kt_expr *step, int count) {
     kt_prefetch_stream(tile->b, &t->mapping->streams.items[i], &pace, first, number, step, count);
 }
 
-static void prefetch(const kt_tile *tile, const kt_expr *step, int count) {
+/* Of the innermost loop, which takes `count` steps. */
+static void begin_round(const kt_tile *tile, const kt_expr *step, int count) {
+  kt_finish_some_pending(tile, count);
   kt_prefetch_panel(tile, step, count);
   prefetch_rows(tile, step, count);
 }
@@ -217,7 +219,7 @@ static void loop_over_run(kt_tile tile, int axis, const kt_expr *step, kt_span t
     shorten(&tile, axis, condition, &taps.begin, &taps.end);
   }
   KT_WITHIN(b, step = kt_advance(&tile, axis, kt_for_span(b, taps), step)) {
-    if (is_last(&tile, axis)) prefetch(&tile, step, 1);
+    if (is_last(&tile, axis)) begin_round(&tile, step, 1);
     reduce_within(&tile, axis, step, true);
   }
 }
@@ -237,6 +239,7 @@ static void loop_sliding(const kt_tile *outer, int axis, const kt_expr *outer_st
       outer,
       kt_step(b->pool, outer_step, outer->tiling->extents[axis], kt_scale(b->pool, round, taps)),
       taps);
+  kt_finish_some_pending(outer, taps);
   int stride = outer->tiling->mapping->taps_apart;
   kt_tile *at = KT_NEW(kt_pool_arena(b->pool), kt_tile, taps);
   const kt_expr **weights = KT_NEW(kt_pool_arena(b->pool), const kt_expr *, taps);
@@ -270,7 +273,7 @@ static void loop_unrolled(kt_tile tile, int axis, const kt_expr *outer_step, kt_
     for (int i = 0; i < factor; i++) {
       const kt_expr *offset = kt_step(b->pool, round, factor, kt_int(b->pool, i));
       const kt_expr *step = kt_advance(&tile, axis, offset, outer_step);
-      if (i == 0) prefetch(&tile, step, factor);
+      if (i == 0) begin_round(&tile, step, factor);
       reduce_within(&tile, axis, step, false);
     }
   }

@@ -17,7 +17,8 @@ const kt_knob kt_tiling_knobs[KT_TILING_KNOBS] = {
     [KT_KNOB_BLOCK_COLUMNS] = {"block_columns"},
     [KT_KNOB_UNROLL] = {"unroll", .absent = 1},
     [KT_KNOB_PREFETCH_OUTPUT] = {"prefetch_output"},
-    [KT_KNOB_EPILOGUE] = {"epilogue", (const char *const[]){"unrolled", "looped", NULL}},
+    [KT_KNOB_EPILOGUE] = {"epilogue",
+                          (const char *const[]){"unrolled", "looped", "pipelined", NULL}},
     [KT_KNOB_INSTRUCTION] = {"instruction", kt_instruction_names, .is_added = true},
     [KT_KNOB_PREFETCH_ROWS] = {"prefetch_rows", .is_added = true},
     [KT_KNOB_PREFETCH_WEIGHTS] = {"prefetch_weights", .is_added = true},
@@ -216,6 +217,16 @@ int kt_epilogue_rows(const kt_tiling *t) {
   return t->knobs[KT_KNOB_VECTORS] > 2 ? 1 : CHAINS / t->knobs[KT_KNOB_VECTORS];
 }
 
+static void legalize_epilogue(kt_tiling *t) {
+  const kt_axis_mapping *mapping = t->mapping;
+  int *epilogue = &t->knobs[KT_KNOB_EPILOGUE];
+  bool can_pipeline = mapping->activation && mapping->columns % t->knobs[KT_KNOB_LANES] == 0;
+  bool can_loop = mapping->nest->reducer && kt_dtype_size(mapping->nest->accumulator) == 4 &&
+                  t->knobs[KT_KNOB_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
+  if (*epilogue == KT_PIPELINED_EPILOGUE && !can_pipeline) *epilogue = KT_LOOPED_EPILOGUE;
+  if (*epilogue == KT_LOOPED_EPILOGUE && !can_loop) *epilogue = KT_UNROLLED_EPILOGUE;
+}
+
 bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, kt_tiling *t) {
   t->mapping = mapping;
   memset(t->knobs, 0, sizeof t->knobs);
@@ -229,9 +240,7 @@ bool kt_legalize_tiling(const kt_axis_mapping *mapping, int *values, int count, 
   t->knobs[KT_KNOB_PREFETCH_ROWS] = t->knobs[KT_KNOB_PREFETCH_ROWS] && can_prefetch_rows(t);
   t->knobs[KT_KNOB_PREFETCH_WEIGHTS] =
       t->knobs[KT_KNOB_PREFETCH_WEIGHTS] && can_prefetch_weights(t);
-  bool can_loop = mapping->nest->reducer && kt_dtype_size(mapping->nest->accumulator) == 4 &&
-                  t->knobs[KT_KNOB_ROWS] - 1 >= 2 * kt_epilogue_rows(t);
-  if (!can_loop) t->knobs[KT_KNOB_EPILOGUE] = KT_UNROLLED_EPILOGUE;
+  legalize_epilogue(t);
   memcpy(values, t->knobs, (size_t)count * sizeof *values);
   return true;
 }
@@ -296,7 +305,8 @@ void kt_offer_tilings(const kt_axis_mapping *mapping, int count, kt_knob_values 
   }
   offer_range(&choices[KT_KNOB_PREFETCH_OUTPUT], 0, 1);
   offer_range(&choices[KT_KNOB_PREFETCH_ROWS], 0, mapping->streams.count > 0);
-  offer_range(&choices[KT_KNOB_EPILOGUE], KT_UNROLLED_EPILOGUE, KT_LOOPED_EPILOGUE);
+  offer_range(&choices[KT_KNOB_EPILOGUE], KT_UNROLLED_EPILOGUE,
+              mapping->activation ? KT_PIPELINED_EPILOGUE : KT_LOOPED_EPILOGUE);
   int fastest = kt_fastest_instruction(target, &mapping->factors);
   kt_offer(&choices[KT_KNOB_INSTRUCTION], fastest);
   offer_range(&choices[KT_KNOB_PREFETCH_WEIGHTS], 0, !mapping->is_contraction && mapping->can_pack);

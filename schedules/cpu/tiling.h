@@ -49,7 +49,8 @@ extern const kt_knob kt_tiling_knobs[KT_TILING_KNOBS];
 enum { KT_WEIGHTS_OUTER, KT_INPUTS_OUTER };
 enum {
   KT_UNROLLED_EPILOGUE,
-  KT_LOOPED_EPILOGUE, /* over totals set aside in scratch, which frees their registers for it */
+  KT_LOOPED_EPILOGUE,    /* over totals set aside in scratch, which frees their registers for it */
+  KT_PIPELINED_EPILOGUE, /* a costly activation is worked out during the next tile's sum */
 };
 enum { KT_SPLIT_ROWS, KT_SPLIT_COLUMNS, KT_SPLIT_NONE };
 enum {

@@ -22,6 +22,9 @@
 #define MOST_EPILOGUE_REGISTERS 12
 #define SHORT_EPILOGUE_CYCLES 1.5 /* up to which it needs no registers to speak of */
 #define SPILL_SLOWDOWN 0.05
+#define PIPELINED_CYCLES 1.5 /* of each total's activation, which the next tile's sum hides */
+#define PIPELINE_REGISTERS 6
+#define PIPELINE_BRANCH_CYCLES 0.5
 #define PREFETCHED_OUTPUT_SHARE 0.8 /* of its traffic, which still shows */
 #define STRIDED_SLOWDOWN 0.5        /* of traffic in narrow strips, when they are far apart */
 #define LEAST_SPREAD 0.1
@@ -125,6 +128,16 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
 }
 
+/* A window's short loops hide nothing. */
+static double pipeline_cycles(const kt_tiling *t, double totals) {
+  const kt_nest *nest = t->mapping->nest;
+  double rounds = (double)(t->steps * t->chunks) / t->knobs[KT_KNOB_UNROLL];
+  bool hides = t->mapping->is_contraction && t->extents[nest->axis_count - 1] == t->steps &&
+               t->row_tiles > t->row_blocks &&
+               totals + PIPELINE_REGISTERS <= target_of(t)->registers;
+  return rounds * PIPELINE_BRANCH_CYCLES + totals * (SPILL_CYCLES - hides * PIPELINED_CYCLES);
+}
+
 static double tile_cycles(const kt_tiling *t, const footprint *f, int64_t columns) {
   const kt_axis_mapping *mapping = t->mapping;
   double vectors = (double)kt_ceil_quotient(columns, t->knobs[KT_KNOB_LANES]);
@@ -151,6 +164,8 @@ static double tile_cycles(const kt_tiling *t, const footprint *f, int64_t column
                     target_of(t)->registers;
   if (t->knobs[KT_KNOB_EPILOGUE] == KT_LOOPED_EPILOGUE) {
     cycles += SPILL_CYCLES * totals;
+  } else if (t->knobs[KT_KNOB_EPILOGUE] == KT_PIPELINED_EPILOGUE) {
+    cycles += pipeline_cycles(t, totals);
   } else if (crowding > 0 && !kt_is_integer(output) &&
              mapping->result_work.arithmetic > SHORT_EPILOGUE_CYCLES) {
     cycles += totals + SPILL_SLOWDOWN * cycles;

@@ -306,6 +306,7 @@ void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
     widen(b, &t->mapping->nest->problem, (int)t->mapping->bare_term->number, tile.widened_input);
   }
   task_tiles own = begin_task(&tile);
+  kt_begin_pipeline(&tile);
   if (t->knobs[KT_KNOB_ORDER] == KT_WEIGHTS_OUTER) {
     for (tile_loop columns = {0}; next_column_tiles(&columns, &own, &tile);) {
       KT_WITHIN(b, tile.chunk = kt_for_range(b, 0, t->chunks)) {
@@ -321,4 +322,5 @@ void kt_build_tiling(kt_builder *b, const kt_tiling *t) {
       }
     }
   }
+  kt_finish_all_pending(&tile);
 }

@@ -67,8 +67,9 @@ static void add_layer(writer *w, layer kind, int source, const char *residual) {
               "; T%d:u8%s=min(max(round16(float(S%d[i,j,k,l])*0.0009765625)+100,0),255)", n,
               map_axes(w), n);
   } else {
-    kt_append(&w->stages, "; T%d:f32%s=max(S%d[i,j,k,l]*0.25+B%d[j],-1.0)%s", n, map_axes(w), n, n,
-              residual ? residual : "");
+    bool is_costly = ANY(w->random, false, true);
+    kt_append(&w->stages, "; T%d:f32%s=%s(S%d[i,j,k,l]*0.25+B%d[j]%s)%s", n, map_axes(w),
+              is_costly ? "tanh" : "max", n, n, is_costly ? "" : ",-1.0", residual ? residual : "");
   }
 }
 

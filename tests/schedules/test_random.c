@@ -286,6 +286,27 @@ static void narrow_layers_are_right_with_two_lanes_a_column(void **state) {
   }
 }
 
+static void activations_are_right_when_pipelined(void **state) {
+  sampler s = open_sampler(*state);
+  if (s.device->target.device.backend != KT_CPU) skip();
+  for (int done = 0, tries = 0; done < s.cases; tries++) {
+    assert_in_range(tries, 0, 50 * s.cases);
+    kt_rig *rig = next_rig(&s);
+    layer l = random_layer(&s.random, (kind)(tries % MAXIMUM), s.most_terms);
+    l.epilogue = SWISH;
+    const kt_space *space = kt_rig_space(rig, text_of(rig->arena, &l),
+                                         ANY(&s.random, KT_PLAIN, KT_CHANNELS_LAST, 8, 16));
+    kt_schedule schedule = kt_random_of_variant(space, 0, &s.random);
+    if (schedule.variant->knobs == kt_tiling_knobs &&
+        kt_set_knob(&schedule, KT_KNOB_EPILOGUE, KT_PIPELINED_EPILOGUE) &&
+        schedule.values[KT_KNOB_EPILOGUE] == KT_PIPELINED_EPILOGUE) {
+      check_layer(rig, &l, space, schedule, &s.random);
+      done++;
+    }
+    kt_arena_destroy(rig->arena);
+  }
+}
+
 static void strided_and_semicompact_winograd_are_right(void **state) {
   sampler s = open_sampler(*state);
   if (s.device->target.device.backend != KT_CPU || !s.device->target.has_fma) skip();
@@ -343,6 +364,7 @@ int main(void) {
       cmocka_unit_test(global_pools_are_right_by_partial_sums),
       cmocka_unit_test(stems_are_right_by_polyphase_winograd),
       cmocka_unit_test(narrow_layers_are_right_with_two_lanes_a_column),
+      cmocka_unit_test(activations_are_right_when_pipelined),
       cmocka_unit_test(products_are_right),
   };
   return kt_run_tests(tests, KT_COUNT(tests));
