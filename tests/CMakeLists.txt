@@ -49,6 +49,9 @@ foreach(folder ${folders})
   if(inputs)
     pytest(${folder}/inputs.py ${inputs})
     set_tests_properties(${folder}/inputs.py PROPERTIES LABELS sanitized)
+    if(NOT folder MATCHES "runtime|formats") # These skip cases under the sanitizers.
+      set_property(TEST ${folder}/inputs.py APPEND PROPERTY LABELS once)
+    endif()
   endif()
   if(others)
     pytest(${folder}.py ${others})
@@ -60,11 +63,12 @@ include(gpu/devices.cmake)
 include(schedules/levels.cmake)
 include(runtime/allocations.cmake)
 
-# What ./dev test runs again under the sanitizers, where starting a program takes ten times as long:
-# the C tests, and the scripts that feed the parsers and the importer.
+# What ./dev test runs under the sanitizers, where starting a program takes ten times as long: the C
+# tests, and the scripts that feed the parsers and the importer. Those labelled `once` then need no
+# run without them.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni|standin/gpu_warps)")
-set_tests_properties(${all_tests} PROPERTIES LABELS sanitized)
+set_tests_properties(${all_tests} PROPERTIES LABELS "sanitized;once")
 
 # tests/install, tests/compat and bench/ build these themselves. This lists them for clang-tidy.
 add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/embed/infer.c ../examples/embed/tune.c
