@@ -128,7 +128,7 @@ static double step_cycles(const kt_tiling *t, const footprint *f, double rows, d
   return kt_overlapped(cycles, bytes / KT_LEVEL_2_RATE) * conflict_factor(t, rows);
 }
 
-/* A window's short loops hide nothing. */
+/* Only a product's one long loop is sure to hide an activation; a window's short ones may not. */
 static double pipeline_cycles(const kt_tiling *t, double totals) {
   const kt_nest *nest = t->mapping->nest;
   double rounds = (double)(t->steps * t->chunks) / t->knobs[KT_KNOB_UNROLL];

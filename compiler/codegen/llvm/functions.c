@@ -89,7 +89,7 @@ static value logistic_of(kt_emitter *e, value a) {
   return apply(e, LLVMFDiv, below, fused(e, above, power, below));
 }
 
-/* Within 1/32 of 0, 2^r = c (r^2 + b r + a). It has no real root, so an infinite power stays one.
+/* Within 1/32 of 0, 2^r = c (r^2 + b r + a). That is positive for any r, which an overflow needs.
  */
 static const struct { double a, b, c; } small_power = {4.16285992, 2.88564396, 0.240219471};
 
