@@ -89,8 +89,7 @@ static value logistic_of(kt_emitter *e, value a) {
   return apply(e, LLVMFDiv, below, fused(e, above, power, below));
 }
 
-/* Within 1/32 of 0, 2^r = c (r^2 + b r + a). That is positive for any r, which an overflow needs.
- */
+/* Within 1/32 of 0, 2^r = c (r^2 + b r + a). An overflow needs it positive for any r. */
 static const struct { double a, b, c; } small_power = {4.16285992, 2.88564396, 0.240219471};
 
 /* c 2^n, for a multiple n of 1/16 whose sixteenths are the low bits of `shifted`. */
