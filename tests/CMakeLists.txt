@@ -49,9 +49,6 @@ foreach(folder ${folders})
   if(inputs)
     pytest(${folder}/inputs.py ${inputs})
     set_tests_properties(${folder}/inputs.py PROPERTIES LABELS sanitized)
-    if(NOT folder MATCHES "runtime|formats") # These skip cases under the sanitizers.
-      set_property(TEST ${folder}/inputs.py APPEND PROPERTY LABELS once)
-    endif()
   endif()
   if(others)
     pytest(${folder}.py ${others})
@@ -64,8 +61,8 @@ include(schedules/levels.cmake)
 include(runtime/allocations.cmake)
 
 # What ./dev test runs under the sanitizers, where starting a program takes ten times as long: the C
-# tests, and the scripts that feed the parsers and the importer. Those labelled `once` then need no
-# run without them.
+# tests, and the scripts that feed the parsers and the importer. The scripts skip some cases there,
+# so only the C tests are labelled `once`, and need no run without them.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
 list(FILTER all_tests EXCLUDE REGEX "\\.py$|^(pocl|oclgrind|x86-64|avxvnni|standin/gpu_warps)")
 set_tests_properties(${all_tests} PROPERTIES LABELS "sanitized;once")
