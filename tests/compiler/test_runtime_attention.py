@@ -1,7 +1,8 @@
-"""ONNX Runtime's attention and normalisations, against their definitions in NumPy."""
+"""ONNX Runtime's attention and normalisations, and ONNX's rotary embedding, against NumPy."""
 
 import numpy as np
 import pytest
+from models import Graph
 
 HEADS, SHARED, WIDTH = 4, 2, 8
 
@@ -136,6 +137,17 @@ def test_rotary_embedding(compiler, g, interleaved):
         operands = g.given(joined(x)), g.given([7], np.int64), *cut
         y = g(operator, *operands, interleaved=interleaved, **attributes)
         g.expect(y, joined(rotate(x, following, *cut, interleaved)))
+    compiler.check(g)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_the_standard_rotary_embedding(compiler, interleaved):
+    g = Graph(opset=23)
+    g.noise, x, tables = 1e-6, g.values(2, HEADS, 5, WIDTH), g.values(2, 30, 4)
+    positions = g.rng.integers(0, 30, (2, 5))
+    operands = g.given(x), *tables, g.given(positions, np.int64)
+    y = g("RotaryEmbedding", *operands, interleaved=interleaved)
+    g.expect(y, rotate(x, positions, *tables, interleaved))
     compiler.check(g)
 
 
